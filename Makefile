@@ -1,0 +1,65 @@
+# Builds verbtrace, rdmatest and verbtrace-vm into build/. The other targets are in mk/.
+
+VERSION := 0.1.0
+BUILD ?= build
+CFLAGS ?= -O2 -g
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(shell PATH="$$PATH:/usr/sbin:/sbin" command -v bpftool) bpftool)
+PKG_CONFIG ?= pkg-config
+
+LIBRARIES := glib-2.0 jansson zlib libbpf libelf libdw capstone liblzma libzstd libmnl \
+	     libibverbs librdmacm
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
+	    -Wno-format-nonliteral
+LIBRARY_CFLAGS = $(eval LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,\
+	$(shell $(PKG_CONFIG) --cflags $(LIBRARIES))))$(LIBRARY_CFLAGS)
+ALL_CPPFLAGS = -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -Iuser -Iinclude -isystem $(BUILD)/bpf \
+	       $(LIBRARY_CFLAGS) $(CPPFLAGS)
+ALL_CFLAGS = -std=gnu11 $(WARNINGS) $(CFLAGS)
+ALL_LDLIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -pthread -lm $(LDLIBS)
+
+BPF_ARCH := $(shell uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/; s/ppc64le/powerpc/')
+BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter \
+	     -D__TARGET_ARCH_$(BPF_ARCH) -Iinclude -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+
+objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
+MAINS := user/cli/main.c user/cli/rdmatest.c
+LIBRARY_SOURCES := $(filter-out $(MAINS) user/vm/%,$(wildcard user/*/*.c))
+SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/bpf/%.skel.h,$(wildcard bpf/*.bpf.c))
+ARCHIVE := $(BUILD)/libverbtrace.a
+PROGRAMS := $(BUILD)/verbtrace $(if $(wildcard user/cli/rdmatest.c),$(BUILD)/rdmatest) $(if $(wildcard user/vm/*.c),$(BUILD)/verbtrace-vm)
+
+# `make V=1` shows whole commands.
+say = $(if $(V),,@printf '  %-7s %s\n' '$(1)' '$@';) mkdir -p $(@D);
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(PROGRAMS)
+
+$(BUILD)/verbtrace: $(call objects,user/cli/main.c $(wildcard user/cli/cmd_*.c)) $(ARCHIVE)
+$(BUILD)/rdmatest: $(call objects,user/cli/rdmatest.c) $(ARCHIVE)
+$(BUILD)/verbtrace-vm: $(call objects,$(wildcard user/vm/*.c)) $(ARCHIVE)
+$(PROGRAMS):
+	$(call say,LINK) $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(ALL_LDLIBS)
+
+$(ARCHIVE): $(call objects,$(LIBRARY_SOURCES))
+	$(call say,AR) rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/%.o: %.c | $(SKELETONS)
+	$(call say,CC) $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c -o $@ $<
+
+# `gen object` drops the DWARF and keeps the BTF, so the embedded object stays small.
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	$(call say,BPF) $(CLANG) $(BPF_CFLAGS) -MD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.dwarf $< && \
+		$(BPFTOOL) gen object $@ $@.dwarf
+
+$(BUILD)/bpf/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	$(call say,SKEL) $(BPFTOOL) gen skeleton $< name $*_bpf > $@
+
+clean:
+	rm -rf $(BUILD)
+
+include $(wildcard mk/*.mk)
+-include $(wildcard $(BUILD)/bpf/*.d $(BUILD)/user/*/*.d $(BUILD)/tests/*/*.d)

@@ -1,0 +1,52 @@
+/* What every command line shares: one table for options and help, messages and exit statuses. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+/* Our own trouble, usage errors included: `git bisect run` skips the commit instead of blaming it.
+ */
+#define EXIT_TROUBLE 125
+#define DEFAULT_RECORDING "verbtrace.data"
+
+/* Keys from here up have no short option. */
+#define CLI_LONG_ONLY 256
+
+struct cli_option {
+	int key; /* the short option's letter, or CLI_LONG_ONLY and up */
+	const char *name;
+	const char *argument; /* its name in the help, or NULL for a flag */
+	const char *help;
+};
+
+struct command {
+	const char *name; /* NULL for a program without subcommands */
+	const char *summary;
+	const char *usage; /* what follows the name */
+	const struct cli_option *options; /* ends with a zero key */
+	const char *example;
+	bool runs_command; /* options end at the first operand, which starts CMD */
+	int (*run)(int argc, char **argv); /* returns the exit status */
+};
+
+/* Names the program in messages and sends notices to stderr. Call it first. */
+void cli__init(const char *program);
+
+/*
+ * getopt_long() over @command's options: returns a key and sets optarg, or -1 with optind at the
+ * operands. It answers --help and --version itself, and exits on a usage error.
+ */
+int cli__next_option(const struct command *command, int argc, char **argv);
+
+/* Whether the options were ended by "--", so that the operands are a CMD. */
+bool cli__saw_separator(char **argv);
+
+/* Prints "program: message" on stderr, with recorded text made printable. */
+void cli__say(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* These print a message and return EXIT_TROUBLE. cli__fail() prints error__text(). */
+int cli__fail(void);
+int cli__usage_error(const struct command *command, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Flushes stdout. Returns @status, or EXIT_TROUBLE if the output could not be written. */
+int cli__finish(int status);

@@ -1,0 +1,14 @@
+/* The subcommands of verbtrace, one in each cmd_*.c. */
+#pragma once
+
+#include "cli/cli.h"
+
+extern const struct command record_command __attribute__((weak));
+extern const struct command report_command __attribute__((weak));
+extern const struct command explain_command __attribute__((weak));
+extern const struct command extract_command __attribute__((weak));
+extern const struct command replay_command __attribute__((weak));
+extern const struct command diff_command __attribute__((weak));
+extern const struct command inject_command __attribute__((weak));
+extern const struct command sweep_command __attribute__((weak));
+extern const struct command doctor_command __attribute__((weak));
