@@ -1,0 +1,21 @@
+/* Streams the events of one recording. Memory grows only with live objects. */
+#pragma once
+
+#include "decode/event.h"
+
+struct decoder;
+
+int decoder__open(struct decoder **decoder, const char *path);
+
+/* Returns 1 with an event that the caller unrefs, 0 at the end, or a negative errno. */
+int decoder__next(struct decoder *decoder, struct event **event);
+
+struct host *decoder__host(const struct decoder *decoder);
+
+/* The objects that live at the last event returned, borrowed. The caller frees the array. */
+GPtrArray *decoder__live_objects(const struct decoder *decoder);
+
+void decoder__close(struct decoder *decoder);
+
+/* Finds the event @seq, or for 0 the first failure that is not harmless. The caller unrefs it. */
+int decoder__seek_failure(struct decoder *decoder, uint64_t seq, struct event **event);

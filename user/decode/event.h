@@ -1,0 +1,93 @@
+/* A recording as named calls and events, tied to their objects and processes. */
+#pragma once
+
+#include "verbs/wire.h"
+
+/* One recording's host. It lives as long as an event of it does. */
+struct host {
+	const char *name; /* interned */
+	char *path; /* of the recording */
+	json_t *facts; /* as known at the point that the decoder has reached */
+};
+
+/* Reference counted. */
+struct object {
+	enum object_kind kind;
+	char name[24]; /* "qp2": unique in its recording */
+	uint32_t file;
+	uint64_t handle;
+	uint32_t number; /* a QP's or an SRQ's number, an MR's lkey or an MW's rkey */
+	uint64_t created_seq; /* 0 if it is older than the recording */
+	uint64_t destroyed_seq; /* 0 while it lives */
+	GPtrArray *history; /* while it lives: its creation and the latest calls that changed it */
+};
+
+enum event_kind {
+	EVENT_CALL,
+	EVENT_COMPLETION,
+	EVENT_CM,
+	EVENT_ASYNC,
+	EVENT_FINDING,
+	EVENT_LOST,
+	EVENT_OTHER, /* notes has its "kind" */
+};
+
+#define EVENT_MAX_OBJECTS 8
+
+/* Reference counted. */
+struct event {
+	enum event_kind kind;
+	struct host *host;
+	uint64_t seq;
+	uint64_t time_ns;
+	uint32_t pid;
+	uint32_t tid;
+	const char *device; /* interned, or NULL */
+	json_t *process; /* the process's facts at that time, or NULL */
+	json_t *notes; /* a call's notes or NULL; all that is known of any other event */
+	struct object *object; /* what it made or acted on, or NULL */
+	bool failed; /* an errno, an error status or event, a finding or a loss */
+	bool harmless; /* healthy programs fail in this way too */
+	bool recovered; /* harmless because the program tried again and got past it */
+
+	/* Calls only. */
+	const struct verb *verb; /* NULL if unknown */
+	enum form form;
+	struct raw_call call;
+	size_t use_count;
+	struct use {
+		const struct field *field;
+		struct object *object;
+	} uses[EVENT_MAX_OBJECTS];
+};
+
+struct event *event__ref(struct event *event);
+void event__unref(struct event *event);
+struct object *object__ref(struct object *object);
+void object__unref(struct object *object);
+
+/* A new event that is no call, at the time and on the host of @near. Takes @notes. */
+struct event *event__derive(const struct event *near, enum event_kind kind, json_t *notes);
+
+/* Failed, and not harmless: what `report --failed` keeps. */
+bool event__is_failure(const struct event *event);
+
+/* Whether it is a call of the verb with this name. */
+bool event__is(const struct event *event, const char *verb);
+
+/* The verb's name, or "unknown". */
+const char *event__verb(const struct event *event);
+
+/* False if the call does not carry @field, or its mask says that the field does not count. */
+bool event__arg(const struct event *event, const struct field *field, struct value *value);
+bool event__reply(const struct event *event, const struct field *field, struct value *value);
+
+/* The same by name, for numbers. */
+uint64_t event__arg_number(const struct event *event, const char *name, uint64_t absent);
+uint64_t event__reply_number(const struct event *event, const char *name, uint64_t absent);
+
+/* The object in the argument @name, borrowed, or NULL. */
+struct object *event__arg_object(const struct event *event, const char *name);
+
+/* The event as `report --json` prints it, its notes included. A new reference. */
+json_t *event__json(const struct event *event);

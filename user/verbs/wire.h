@@ -1,0 +1,17 @@
+/* Reads the bytes of a raw call through the table of verbs. */
+#pragma once
+
+#include "verbs/value.h"
+
+/* The verb of @call and its form, or NULL for an unknown or vendor-private command. */
+const struct verb *wire__identify(const struct raw_call *call, enum form *form);
+
+const struct raw_part *wire__part(const struct raw_call *call, uint16_t id,
+				  enum direction direction);
+
+/* Reads an argument or a reply field. False if the call does not carry it. */
+bool wire__read(const struct raw_call *call, enum form form, enum direction direction,
+		const struct field *field, struct value *value);
+
+/* Whether attribute @id of this ioctl method is only written by the kernel, never read. */
+bool wire__is_output(uint32_t method, uint16_t id);
