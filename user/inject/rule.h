@@ -1,0 +1,64 @@
+/* A fault rule, such as "modify_qp:error=ENETUNREACH:if=qp_state==RTR:when=2+": see docs/inject.md.
+ */
+#pragma once
+
+#include "verbs/value.h"
+
+#define RULE_MAX_CONDITIONS 4
+#define RULE_MAX_CHANGES 4
+
+enum comparison {
+	COMPARE_EQUAL,
+	COMPARE_UNEQUAL,
+	COMPARE_AT_MOST,
+	COMPARE_AT_LEAST,
+	COMPARE_LESS,
+	COMPARE_GREATER,
+	COMPARE_ANY_BIT,
+};
+
+/* An if= on an argument, or a set= on a reply, whose comparison is COMPARE_EQUAL. */
+struct term {
+	const struct field *field;
+	enum comparison comparison;
+	struct value value;
+};
+
+enum rule_event {
+	RULE_NO_EVENT,
+	RULE_CM_EVENT, /* the event that answers the call becomes this error */
+	RULE_ASYNC_EVENT, /* the program gets this event when the call has succeeded */
+};
+
+struct rule {
+	char *text; /* as it was written */
+	const struct verb *verb;
+
+	/* Which calls. Those that pass the device and the conditions are counted from 1. */
+	char *device; /* or NULL */
+	size_t condition_count;
+	struct term conditions[RULE_MAX_CONDITIONS];
+	uint32_t first, last, step;
+	double probability;
+	uint64_t seed;
+
+	/* What happens to them. */
+	int err; /* a positive errno, or 0 */
+	uint64_t delay_ns;
+	size_t change_count;
+	struct term changes[RULE_MAX_CHANGES];
+	enum rule_event event_kind;
+	int event; /* an enum rdma_cm_event_type or an enum ibv_event_type */
+	int status; /* of a CM event */
+	bool breaks_qp;
+};
+
+/* Needs no root and no RDMA. A failure's message quotes the rule and gives the reason. */
+int rule__parse(struct rule **rule, const char *text);
+void rule__free(struct rule *rule);
+
+/*
+ * The text of a rule with @rule's actions that hits only the @nth call (from 1) of its verb, on
+ * any device: what repeats one injected call in another program. The caller frees it.
+ */
+char *rule__for_call(const struct rule *rule, unsigned nth);
