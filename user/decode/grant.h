@@ -1,0 +1,10 @@
+/* Finds calls that succeed but grant less than was asked. */
+#pragma once
+
+#include "decode/event.h"
+
+/*
+ * Returns the EVENT_FINDING that follows @call, which the caller unrefs, or NULL. A query is
+ * compared with the history of its object, which must already hold @call or end just before it.
+ */
+struct event *grant__from_call(const struct event *call);
