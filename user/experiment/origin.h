@@ -1,0 +1,29 @@
+/*
+ * Finds the origin of failed calls: the deepest function whose error reached the caller. The
+ * answer is the notes "origin", "stack" and "frames". frames[0] is the origin; each later frame's
+ * "offset" is where in its "symbol" the call to the frame before it returns.
+ */
+#pragma once
+
+#include "experiment/recorder.h"
+#include "experiment/target.h"
+
+/* Whether this kernel has multi-kprobes, which make live origins quick to arm. */
+bool origin__live_is_quick(void);
+
+/* An instrument that notes the origin of each failed call as it happens. */
+struct instrument *origin__new_live(void);
+void origin__free(struct instrument *instrument);
+
+/*
+ * Runs @workload again, twice where there are no multi-kprobes, and gives new *@notes on @target.
+ * Fails with -ENOENT if the failure did not recur.
+ */
+int experiment__find_origin(struct recorder *recorder, const struct workload *workload,
+			    const struct target *target, json_t **notes);
+
+/*
+ * Replays each distinct failure of the finished recording @path, except harmless and injected
+ * ones, and adds their origins to it. Spends 30 s at most, and says what it does with notice().
+ */
+int experiment__annotate_origins(struct recorder *recorder, const char *path);
