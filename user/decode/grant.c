@@ -1,0 +1,182 @@
+/* Finds calls that succeed but grant less than was asked. */
+#include "decode/grant.h"
+
+#include <infiniband/verbs.h>
+#include <string.h>
+
+#include "decode/labels.h"
+#include "util/json.h"
+
+enum queue {
+	QUEUE_ONLY,
+	QUEUE_SEND,
+	QUEUE_RECEIVE,
+};
+
+static const struct capacity {
+	const char *name; /* the last part of a field's name */
+	enum queue queue;
+} capacities[] = {
+	{ "max_send_wr", QUEUE_SEND },	   { "max_send_sge", QUEUE_SEND },
+	{ "max_inline_data", QUEUE_SEND }, { "max_recv_wr", QUEUE_RECEIVE },
+	{ "max_recv_sge", QUEUE_RECEIVE }, { "cqe", QUEUE_ONLY },
+	{ "max_wr", QUEUE_ONLY },	   { "max_sge", QUEUE_ONLY },
+};
+
+static const struct field *field_ending_in(const struct field *list, const char *name)
+{
+	for_each_field(field, list) {
+		const char *dot = strrchr(field->name, '.');
+
+		if (!strcmp(dot ? dot + 1 : field->name, name))
+			return field;
+	}
+	return NULL;
+}
+
+static bool read_grant(const struct event *call, const char *name, uint64_t *granted)
+{
+	const struct field *field = field_ending_in(call->verb->reply, name);
+	struct value value;
+
+	if (!field || !event__reply(call, field, &value))
+		return false;
+	*granted = value.number;
+	return true;
+}
+
+/* Whether the object has this queue, and @answer describes it. */
+static bool describes(const struct event *request, const struct event *answer, enum queue queue)
+{
+	uint64_t type = event__arg_number(request, "qp_type", IBV_QPT_RC);
+	uint64_t depth = 0;
+
+	if (queue == QUEUE_ONLY)
+		/* An XRC or tag-matching SRQ has limits of its own. */
+		return event__arg_number(request, "srq_type", IBV_SRQT_BASIC) == IBV_SRQT_BASIC;
+	if (type == IBV_QPT_XRC_RECV || type == IBV_QPT_DRIVER)
+		return false;
+	if (queue == QUEUE_RECEIVE) {
+		if (type == IBV_QPT_XRC_SEND || event__arg_object(request, "srq") ||
+		    event__arg_object(request, "rwq_ind_tbl"))
+			return false;
+		if (!event__arg_number(request, "cap.max_recv_wr", 0))
+			return false;
+	}
+	if (request == answer)
+		return true;
+	/* Where the provider sizes a queue, as mlx4's and mlx5's do, the kernel answers zeroes. */
+	return read_grant(answer, queue == QUEUE_SEND ? "max_send_wr" : "max_recv_wr", &depth) &&
+	       depth;
+}
+
+/* Appends {field, asked, granted} if @answer gives less of @capacity than @request asked. */
+static void compare(const struct event *request, const struct event *answer,
+		    const struct capacity *capacity, json_t *shortfalls)
+{
+	const struct field *field = field_ending_in(request->verb->args, capacity->name);
+	uint64_t granted, granted_before;
+	struct value asked;
+
+	if (!field || !event__arg(request, field, &asked) ||
+	    !read_grant(answer, capacity->name, &granted) || granted >= asked.number ||
+	    asked.number > INT32_MAX || !describes(request, answer, capacity->queue))
+		return;
+	if (request != answer && read_grant(request, capacity->name, &granted_before) &&
+	    granted_before == granted)
+		return;
+	json_array_append_new(shortfalls,
+			      json_pack("{s:s, s:I, s:I}", "field", field->name, "asked",
+					(json_int_t)asked.number, "granted", (json_int_t)granted));
+}
+
+static bool resizes(const struct event *call)
+{
+	uint64_t mask = event__arg_number(call, "attr_mask", 0);
+
+	return (event__is(call, "modify_qp") && mask & IBV_QP_CAP) ||
+	       (event__is(call, "modify_srq") && mask & IBV_SRQ_MAX_WR);
+}
+
+/* The call that asked for the sizes that @call reports, or NULL if that is not known. */
+static const struct event *find_request(const struct event *call)
+{
+	const GPtrArray *history = call->object ? call->object->history : NULL;
+	const struct event *creation;
+
+	if (!(call->verb->flags & VERB_QUERY))
+		return call;
+	if (!history || !history->len)
+		return NULL;
+	for (guint i = 1; i < history->len; i++)
+		if (resizes(history->pdata[i]))
+			return NULL;
+	creation = history->pdata[0];
+	return creation->verb && verb__creates(creation->verb) ? creation : NULL;
+}
+
+static json_t *describe(const struct event *request, const struct event *call, json_t *shortfalls)
+{
+	json_t *notes =
+		json_pack("{s:s, s:s, s:s, s:o}", "kind", "finding", "finding", "short_grant",
+			  "verb", event__verb(call), "shortfalls", shortfalls);
+	g_autoptr(GString) text = g_string_new(NULL);
+	json_t *shortfall;
+	size_t i;
+
+	g_string_printf(text, "%s succeeded but granted less than %s asked:", event__verb(call),
+			request == call ? "was" : event__verb(request));
+	json_array_foreach(shortfalls, i, shortfall)
+		g_string_append_printf(text, "%s %s is %" G_GINT64_FORMAT ", not %" G_GINT64_FORMAT,
+				       i ? "," : "", json__text(shortfall, "field", ""),
+				       json__number(shortfall, "granted", 0),
+				       json__number(shortfall, "asked", 0));
+	json__put(notes, "text", json__string(text->str));
+	json__put(notes, "cause",
+		  json__format("%s. %s", text->str,
+			       json__flag(call->notes, "injected") ?
+				       "The reply was changed by an injected fault" :
+				       "The driver lowered it and gave no error"));
+	json__put(notes, "fix",
+		  json_pack("{s:s, s:b}", "text",
+			    "use the size that was granted, not the one that was asked", "verified",
+			    false));
+	if (call->object)
+		json__put(notes, "object", json__string(call->object->name));
+	return notes;
+}
+
+struct event *grant__from_call(const struct event *call)
+{
+	const struct event *request;
+	struct event *finding;
+	json_t *shortfalls;
+
+	if (!call->verb || call->call.err || !call->object)
+		return NULL;
+	switch (call->object->kind) {
+	case OBJECT_QP:
+	case OBJECT_CQ:
+	case OBJECT_SRQ:
+	case OBJECT_WQ:
+		break;
+	default:
+		return NULL;
+	}
+	request = call->verb->reply ? find_request(call) : NULL;
+	if (!request)
+		return NULL;
+
+	shortfalls = json_array();
+	for (size_t i = 0; i < G_N_ELEMENTS(capacities); i++)
+		compare(request, call, &capacities[i], shortfalls);
+	if (!json_array_size(shortfalls)) {
+		json_decref(shortfalls);
+		return NULL;
+	}
+	finding = event__derive(call, EVENT_FINDING, describe(request, call, shortfalls));
+	finding->object = object__ref(call->object);
+	finding->failed = true;
+	event__copy_labels(finding, call);
+	return finding;
+}
