@@ -32,6 +32,9 @@ struct instrument {
 	/* The ring has been drained: a few times a second, and once more after the workload. */
 	void (*on_idle)(struct instrument *self);
 
+	/* A kernel module was loaded during the run, and its functions can now be probed. */
+	void (*on_module)(struct instrument *self, const char *name);
+
 	/* Removes what arm() attached, and may still add events. The owner frees the instrument. */
 	void (*disarm)(struct instrument *self);
 };
@@ -48,3 +51,19 @@ void capture__add_event(struct capture *capture, uint64_t when, json_t *event);
 /* Stores a call that the capture's own hooks cannot see. Takes @notes, which may be NULL. */
 void capture__add_call(struct capture *capture, uint64_t when, const struct raw_call *call,
 		       json_t *notes);
+
+/*
+ * The pid and tid in the recording of the thread in a ring header. False if it has made no call
+ * and was not announced through bpf/identity.h.
+ */
+bool capture__find_thread(const struct capture *capture, uint32_t kernel_tid, uint32_t *pid,
+			  uint32_t *tid);
+
+/* The device ("rxe0", interned) of a uverbs file numbered by bpf/shared.h, or NULL. */
+const char *capture__file_device(const struct capture *capture, uint32_t file);
+
+/* Replaces the top-level keys of the host facts that @facts has. Takes @facts. */
+void capture__add_host_facts(struct capture *capture, json_t *facts);
+
+/* Whether to hook @module's functions with fentry and fexit, and not with kprobes. */
+bool capture__uses_fentry(const struct capture *capture, const char *module);

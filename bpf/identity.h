@@ -1,0 +1,136 @@
+/*
+ * Tells user space who a thread is and what a file is, once, so that later records can name them
+ * by number. An instrument needs this only to report a call that the capture's hooks never see.
+ */
+#pragma once
+
+#include "shared.h"
+
+#define RLIMIT_MEMLOCK_INDEX 8
+#define MAX_PID_NAMESPACE_DEPTH 8
+
+/* The state of the current thread, made on first use, or NULL if it is not followed. */
+static __always_inline struct thread_state *followed_thread(void)
+{
+	struct capture_control *ctl = get_control();
+	void *task = current_task();
+	struct thread_state *thread = bpf_task_storage_get(&threads, task, 0, 0);
+
+	if (!ctl)
+		return NULL;
+	if (thread && thread->run == ctl->run)
+		return thread;
+	if (!is_followed())
+		return NULL;
+	thread = bpf_task_storage_get(&threads, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (!thread) {
+		count_lost();
+		return NULL;
+	}
+	thread->run = ctl->run;
+	thread->announced = false;
+	return thread;
+}
+
+static __always_inline struct upid___vt *pid_at_level(struct pid___vt *pid, __u32 level)
+{
+	return (void *)pid + bpf_core_field_offset(struct pid___vt, numbers) +
+	       level * bpf_core_type_size(struct upid___vt);
+}
+
+/* The number of the struct pid at @address in the recorder's namespace, or 0 if it has none. */
+__noinline __u32 visible_pid(__u64 address)
+{
+	struct capture_control *ctl = get_control();
+	struct pid___vt *pid = (void *)address;
+	__u32 deepest = BPF_CORE_READ(pid, level);
+
+	for (__u32 level = 0; ctl && level <= deepest && level < MAX_PID_NAMESPACE_DEPTH; level++) {
+		struct upid___vt *upid = pid_at_level(pid, level);
+
+		if (BPF_CORE_READ(upid, ns, ns.inum) == ctl->pid_namespace)
+			return BPF_CORE_READ(upid, nr);
+	}
+	return 0;
+}
+
+static __always_inline bool send_thread(const struct thread_standing *standing)
+{
+	struct ring_thread *record = ring_reserve(RING_THREAD, sizeof(*record));
+	struct task_struct___vt *task = current_task();
+	struct upid___vt *own;
+
+	if (!record)
+		return false;
+	own = pid_at_level(BPF_CORE_READ(task, thread_pid), task->thread_pid->level);
+	record->standing = *standing;
+	record->code_address = task->mm->start_code;
+	record->kernel_pid = task->tgid;
+	record->pid = visible_pid((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
+	record->tid = visible_pid((__u64)BPF_CORE_READ(task, thread_pid));
+	record->ppid =
+		visible_pid((__u64)BPF_CORE_READ(task, real_parent, group_leader, thread_pid));
+	record->net_namespace = task->nsproxy->net_ns->ns.inum;
+	record->mnt_namespace = task->nsproxy->mnt_ns->ns.inum;
+	record->pid_namespace = BPF_CORE_READ(own, ns, ns.inum);
+	bpf_core_read(record->comm, sizeof(record->comm), &task->group_leader->comm);
+	/* The reader has to look in /proc while the process still lives. */
+	ring_submit(record, true);
+	return true;
+}
+
+/* Makes the current thread known to capture__find_thread(), with its standing at this moment. */
+__noinline int announce_thread(struct thread_state *thread)
+{
+	struct task_struct___vt *task = current_task();
+	const struct cred___vt *cred = task->cred;
+	struct thread_standing now = {
+		/* One 64-bit word or two 32-bit ones, depending on the kernel. */
+		.capabilities = *(const __u64 *)&cred->cap_effective,
+		.memlock = task->signal->rlim[RLIMIT_MEMLOCK_INDEX].rlim_cur,
+		.exec_id = task->self_exec_id,
+		.namespaces = (__u64)task->nsproxy,
+		.cgroups = (__u64)task->cgroups,
+		.uid = cred->uid.val,
+		.euid = cred->euid.val,
+		.gid = cred->gid.val,
+		.user_namespace = cred->user_ns->ns.inum,
+	};
+	__u64 changed = 0;
+
+	if (!thread)
+		return 0;
+#pragma unroll
+	for (unsigned i = 0; i < sizeof(now) / sizeof(__u64); i++) {
+		changed |= ((__u64 *)&now)[i] ^ ((__u64 *)&thread->standing)[i];
+		/* Keeps it one branch, which the verifier walks once. */
+		asm volatile("" : "+r"(changed));
+	}
+	if (changed || !thread->announced) {
+		thread->standing = now;
+		thread->announced = send_thread(&now);
+	}
+	return 0;
+}
+
+/* The recording's number for the open device file at @address, which it gets on first use. */
+__noinline __u32 announce_file(__u64 address)
+{
+	struct capture_control *ctl = get_control();
+	struct file___vt *file = (void *)address;
+	void *key = BPF_CORE_READ(file, private_data);
+	struct ring_file record = { .file = file_number(key) };
+	struct file_state state;
+
+	if (record.file || !ctl)
+		return record.file;
+	record.file = __sync_fetch_and_add(&ctl->last_file, 1) + 1;
+	record.device = BPF_CORE_READ(file, f_inode, i_rdev);
+	state = (struct file_state){ ctl->run, record.file };
+	if (!ring_send(&record, RING_FILE, sizeof(record), true))
+		return 0;
+	/* Of two threads that meet a file at once, the first one's number stands. */
+	if (bpf_map_update_elem(&files, &key, &state, BPF_NOEXIST) && !file_number(key))
+		bpf_map_update_elem(&files, &key, &state, BPF_EXIST);
+	return file_number(key);
+}

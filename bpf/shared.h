@@ -1,0 +1,192 @@
+/*
+ * What every BPF object shares with the capture: the ring, the loss counter, and who is followed.
+ * User space joins the maps with capture__share_maps().
+ */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "kernel_types.h"
+#include "records.h"
+
+#define MAX_ATTRIBUTES 32
+
+/* The call that a thread is in. Its record is built here, and sent once the outcome is known. */
+struct call_state {
+	__u32 used; /* bytes of @parts */
+	__u32 doorbell;
+	__u64 kernel_file; /* struct file * */
+	__u64 request; /* user addresses */
+	__u64 reply;
+	__u32 reply_size;
+	__u32 driver_reply_size;
+	__u32 attribute_count;
+	__u32 write_command;
+	__u64 attributes[2 * MAX_ATTRIBUTES]; /* struct ib_uverbs_attr */
+	struct ring_call record;
+	__u8 parts[RING_CALL_BYTES + sizeof(struct ring_part) + RING_PART_BYTES];
+};
+
+/* Made for a followed thread when it first touches a device. */
+struct thread_state {
+	__u32 run;
+	__u8 in_call;
+	__u8 announced;
+	__u8 open_reported;
+	struct thread_standing standing;
+	struct call_state call;
+};
+
+struct file_state {
+	__u32 run;
+	__u32 number;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, RING_BYTES);
+} ring SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct capture_control);
+} control SEC(".maps");
+
+/* The run that a task belongs to. */
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, __u32);
+} followed SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct thread_state);
+} threads SEC(".maps");
+
+/* Keyed by a file's private data: a struct ib_uverbs_file or a struct ucma_file. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 16384);
+	__type(key, __u64);
+	__type(value, struct file_state);
+} files SEC(".maps");
+
+static __always_inline struct capture_control *get_control(void)
+{
+	__u32 zero = 0;
+
+	return bpf_map_lookup_elem(&control, &zero);
+}
+
+static __always_inline struct task_struct___vt *current_task(void)
+{
+	return (void *)bpf_get_current_task_btf();
+}
+
+static __always_inline void count_lost(void)
+{
+	struct capture_control *ctl = get_control();
+
+	if (ctl)
+		__sync_fetch_and_add(&ctl->lost, 1);
+}
+
+/* The last quarter of the ring is kept for failures: drop what is merely useful when this holds. */
+static __always_inline bool ring_is_crowded(void)
+{
+	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > RING_BYTES / 4 * 3;
+}
+
+static __always_inline void ring_fill_header(struct ring_header *header, __u16 type, __u16 size)
+{
+	header->type = type;
+	header->size = size;
+	header->tid = (__u32)bpf_get_current_pid_tgid();
+	header->time = bpf_ktime_get_ns();
+}
+
+/*
+ * Sends @record, which starts with a struct ring_header that this fills in, or counts it as lost.
+ * The reader comes by itself a few times a second; an @urgent record wakes it, which is costly.
+ */
+static __always_inline bool ring_send(void *record, __u16 type, __u16 size, bool urgent)
+{
+	ring_fill_header(record, type, size);
+	if (!bpf_ringbuf_output(&ring, record, size,
+				urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
+		return true;
+	count_lost();
+	return false;
+}
+
+/* Room for a record of constant @size with its header filled in, or NULL after counting a loss. */
+static __always_inline void *ring_reserve(__u16 type, __u16 size)
+{
+	struct ring_header *header = bpf_ringbuf_reserve(&ring, size, 0);
+
+	if (header)
+		ring_fill_header(header, type, size);
+	else
+		count_lost();
+	return header;
+}
+
+static __always_inline void ring_submit(void *record, bool urgent)
+{
+	bpf_ringbuf_submit(record, urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+/* Whether the current task is being recorded. In an interrupt, that is the interrupted task. */
+static __always_inline bool is_followed(void)
+{
+	struct capture_control *ctl = get_control();
+	struct task_struct___vt *task = current_task();
+	__u32 *run;
+
+	if (!ctl || !ctl->run)
+		return false;
+	if (ctl->follow_all)
+		return true;
+	run = bpf_task_storage_get(&followed, (void *)task, 0, 0);
+	/* User space can mark only the leader of a process that is already running. */
+	if (!run)
+		run = bpf_task_storage_get(&followed, (void *)task->group_leader, 0, 0);
+	return run && *run == ctl->run;
+}
+
+/* The current thread's call, or NULL. A send doorbell counts as a call. Needs no CO-RE. */
+static __always_inline struct call_state *current_call(void)
+{
+	struct thread_state *thread = bpf_task_storage_get(&threads, (void *)current_task(), 0, 0);
+
+	return thread && thread->in_call ? &thread->call : NULL;
+}
+
+static __always_inline bool in_recorded_call(void)
+{
+	return current_call() != NULL;
+}
+
+/*
+ * The recording's number for the file with this private data, or 0 if no followed thread has
+ * finished a call on it. Works in any context.
+ */
+static __always_inline __u32 file_number(const void *private_data)
+{
+	struct capture_control *ctl = get_control();
+	__u64 key = (__u64)private_data;
+	struct file_state *file = bpf_map_lookup_elem(&files, &key);
+
+	return ctl && file && file->run == ctl->run ? file->number : 0;
+}

@@ -1,0 +1,139 @@
+/* What the capture's BPF programs and user space exchange: ring records and the control block. */
+#pragma once
+
+#include <linux/types.h>
+
+/* Every record on the ring starts with this. */
+struct ring_header {
+	__u16 type;
+	__u16 size; /* of the whole record */
+	__u32 tid; /* in the initial PID namespace */
+	__u64 time; /* CLOCK_MONOTONIC */
+};
+
+/* Instruments number theirs from 32: origins 32-39, checks 40-47, faults 48-63, the rest 64-95. */
+enum ring_type {
+	RING_CALL = 1,
+	RING_THREAD,
+	RING_THREAD_EXIT,
+	RING_FILE,
+	RING_STACK,
+	RING_MAPPING,
+	RING_MODULE,
+	RING_CM_ATTACH,
+	RING_CM_EVENT,
+	RING_FIRST_INSTRUMENT = 32,
+};
+
+#define RING_BYTES (8 << 20)
+
+/* The one element of the `control` map, which user space maps into its memory. */
+struct capture_control {
+	__u32 run; /* numbers the run in progress; 0 between runs, when nobody is followed */
+	__u32 follow_all;
+	__u32 pid_namespace; /* the inode number of the recorder's */
+	__u32 last_file;
+	__u64 lost; /* records that did not fit, and calls whose end was not seen */
+	__u64 shed; /* successful calls that were dropped to leave room for failures */
+};
+
+/* What a call depends on, and what a thread can change between two calls. */
+struct thread_standing {
+	__u64 capabilities;
+	__u64 memlock;
+	__u64 exec_id;
+	__u64 namespaces; /* this and the next are kernel addresses, only ever compared */
+	__u64 cgroups;
+	__u32 uid;
+	__u32 euid;
+	__u32 gid;
+	__u32 user_namespace;
+};
+
+/* Comes before a thread's first call, and again before a call that saw its standing change. */
+struct ring_thread {
+	struct ring_header header;
+	struct thread_standing standing;
+	__u64 code_address; /* inside the program's executable */
+	__u32 kernel_pid;
+	__u32 pid; /* this and the next two as the recorder sees them, or 0 if it cannot */
+	__u32 tid;
+	__u32 ppid;
+	__u32 net_namespace;
+	__u32 pid_namespace;
+	__u32 mnt_namespace;
+	__u32 reserved;
+	char comm[16];
+};
+
+/* Comes before the first call on a device file. */
+struct ring_file {
+	struct ring_header header;
+	__u32 file;
+	__u32 device; /* the kernel's dev_t: 12 bits of major number, 20 of minor */
+};
+
+/* Followed by @kept bytes, padded to a multiple of 8. */
+struct ring_part {
+	__u32 size;
+	__u16 id;
+	__u16 kept; /* with RING_PART_OUT */
+};
+
+#define RING_PART_OUT 0x8000
+#define RING_PART_BYTES 1024
+#define RING_CALL_BYTES 2048
+
+/* The values of enum route in trace/record.h. */
+enum ring_route {
+	RING_ROUTE_WRITE = 1,
+	RING_ROUTE_IOCTL,
+	RING_ROUTE_CM,
+	RING_ROUTE_OPEN,
+	RING_ROUTE_MMAP,
+	RING_ROUTE_CLOSE,
+};
+
+/* Followed by its parts. The header has the time at which the call began. */
+struct ring_call {
+	struct ring_header header;
+	__u64 duration;
+	__u32 command;
+	__u32 file;
+	__u32 err;
+	__u32 route;
+};
+
+#define RING_STACK_BYTES (16 << 10)
+#define RING_STACK_REGISTERS 34
+
+/* Comes before a failed call. It is unwound, and never stored. */
+struct ring_stack {
+	struct ring_header header;
+	__u64 registers[RING_STACK_REGISTERS]; /* the start of struct pt_regs */
+	__u64 address;
+	__u64 length;
+	__u8 bytes[RING_STACK_BYTES];
+};
+
+/* Comes before a failed registration: the mapping that stands out in its range. */
+struct ring_mapping {
+	struct ring_header header;
+	__u64 start;
+	__u64 end; /* 0 if nothing is mapped at @start */
+	__u64 flags; /* VM_* */
+	__u64 pinned_pages; /* by the whole process */
+	__u32 mode; /* of the mapped file, or 0 */
+	__u32 links;
+	char name[64];
+};
+
+/* The kernel's CM bound an id to a device (in the thread's next call), or made an event for one. */
+struct ring_cm {
+	struct ring_header header;
+	__u32 file;
+	__u32 id;
+	__u32 event;
+	__s32 status;
+	char device[64];
+};
