@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# What the host scripts of verbtrace-vm share: messages, and a cache that is safe to interrupt.
+
+set -euo pipefail
+shopt -s inherit_errexit nullglob
+export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin
+
+cache=$(realpath -m "${VERBTRACE_CACHE:-${XDG_CACHE_HOME:-${HOME:-$(echo ~)}/.cache}/verbtrace}")
+
+say() {
+	echo "verbtrace-vm: $*" >&2
+}
+
+die() {
+	say "$@"
+	exit 125
+}
+
+# need PROGRAM PACKAGE
+need() {
+	command -v "$1" >/dev/null || die "cannot find $1 (install the package $2)"
+}
+
+digest() {
+	sha256sum | cut -c 1-16
+}
+
+# cached DIRECTORY MAKER...: unless DIRECTORY exists, runs MAKER in an empty directory that then
+# takes that name. A directory in the cache is therefore whole, and only one process makes it.
+cached() {
+	local directory=$1
+	shift
+	[ ! -d "$directory" ] || return 0
+	mkdir -p "${directory%/*}" || die "cannot write to $cache (set VERBTRACE_CACHE)"
+	(
+		if ! flock -n 9; then
+			say "waiting for another process to make $directory"
+			flock 9
+		fi
+		[ ! -d "$directory" ] || exit 0
+		rm -rf "$directory.partial"
+		trap 'rm -rf "$directory.partial"' EXIT
+		mkdir "$directory.partial"
+		cd "$directory.partial"
+		"$@" >&2
+		mv -T "$directory.partial" "$directory"
+	) 9>"$directory.lock"
+}
+
+# is_series KERNEL: whether KERNEL names one of Debian's kernels rather than a tree.
+is_series() {
+	[[ $1 != 6.1 && $1 != 6.12 ]] || return 0
+	[ -d "$1" ] || die "--kernel takes 6.1, 6.12 or the directory of a built kernel, not '$1'"
+	return 1
+}

@@ -1,0 +1,22 @@
+/* What the user asked of verbtrace-vm. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+struct vm_options {
+	const char *kernel; /* a Debian series, or a built tree */
+	GPtrArray *modules; /* paths of .ko files */
+	bool debuginfo;
+	bool icount;
+	bool cold;
+	bool console;
+	bool bond;
+	bool siw;
+	bool pair;
+	double loss_percent;
+	unsigned int timeout_s;
+	unsigned int memory_mib;
+	unsigned int cpus;
+	char **command;
+};

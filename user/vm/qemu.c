@@ -1,0 +1,246 @@
+/* Builds QEMU's command line, and starts, saves, restores and stops the process. */
+#include "vm/qemu.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "util/error.h"
+#include "util/json.h"
+#include "vm/channel.h"
+#include "vm/qmp.h"
+#include "vm/stop.h"
+
+#define QEMU "qemu-system-x86_64"
+
+/* A busy host upsets the kernel's checks of its timers, and the fall-back clock is slow to read. */
+#define KERNEL_ARGUMENTS                                                 \
+	"console=ttyS0 panic=-1 loglevel=5 no_timer_check tsc=reliable " \
+	"cryptomgr.notests printk.devkmsg=on"
+
+/* The descriptors that QEMU inherits. */
+enum {
+	FD_MONITOR = 3,
+	FD_CONTROL,
+	FD_AGENT,
+	FD_NETWORK
+};
+
+static G_GNUC_PRINTF(3, 4) void add(GStrvBuilder *line, const char *option, const char *format, ...)
+{
+	g_autofree char *value = NULL;
+	va_list args;
+
+	va_start(args, format);
+	value = g_strdup_vprintf(format, args);
+	va_end(args);
+	g_strv_builder_add_many(line, option, value, NULL);
+}
+
+static char *escape_commas(const char *path)
+{
+	GString *text = g_string_new(path);
+
+	g_string_replace(text, ",", ",,", 0);
+	return g_string_free(text, FALSE);
+}
+
+static char *cpu_description(void)
+{
+	char *text = NULL;
+
+	return g_file_get_contents("/proc/cpuinfo", &text, NULL, NULL) ? text : g_strdup("");
+}
+
+/* Some virtual machines offer /dev/kvm without the CPU's support, and a guest then hangs. */
+static bool kvm_works(void)
+{
+	g_autofree char *cpu = cpu_description();
+
+	return g_regex_match_simple("^flags.* (vmx|svm)( |$)", cpu, G_REGEX_MULTILINE, 0) &&
+	       !access("/dev/kvm", R_OK | W_OK) && g_strcmp0(g_getenv("VERBTRACE_VM_ACCEL"), "tcg");
+}
+
+static void add_port(GStrvBuilder *line, const char *name, int number, int fd)
+{
+	add(line, "-chardev", "socket,id=%s,fd=%d", name, fd);
+	add(line, "-device", "virtserialport,chardev=%s,name=%s,nr=%d", name, name, number);
+}
+
+/* All that a snapshot depends on. */
+static void add_hardware(GStrvBuilder *line, const struct vm_options *options)
+{
+	g_strv_builder_add_many(line, QEMU, "-nodefaults", "-no-user-config", "-no-reboot", NULL);
+	add(line, "-machine", "pc,memory-backend=ram,i8042=off");
+	add(line, "-accel", !options->icount && kvm_works() ? "kvm" : "tcg");
+	add(line, "-cpu", "max,la57=off");
+	add(line, "-smp", "%u", options->icount ? 1 : options->cpus);
+	add(line, "-m", "%u", options->memory_mib);
+	if (options->icount)
+		add(line, "-icount", "shift=0,sleep=off");
+	add(line, "-display", "none");
+	add(line, "-serial", "stdio");
+	add(line, "-append", KERNEL_ARGUMENTS);
+	add(line, "-chardev", "socket,id=monitor,fd=%d", FD_MONITOR);
+	add(line, "-mon", "monitor,mode=control");
+	add(line, "-device", "virtio-serial-pci,max_ports=3");
+	add_port(line, "control", 1, FD_CONTROL);
+	add_port(line, "agent", 2, FD_AGENT);
+	add(line, "-fsdev", "local,id=host,path=/,security_model=none,readonly=on,multidevs=remap");
+	add(line, "-device", "virtio-9p-pci,fsdev=host,mount_tag=host");
+	add(line, "-device", "virtio-9p-pci,fsdev=share,mount_tag=share");
+	if (options->pair) {
+		add(line, "-netdev", "socket,id=peer,fd=%d", FD_NETWORK);
+		add(line, "-device", "virtio-net-pci,netdev=peer,romfile=");
+	}
+}
+
+static char **command_line(const struct machine *machine, enum qemu_memory memory, const char *file)
+{
+	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
+	g_autofree char *share = escape_commas(machine->share);
+	g_autofree char *path = escape_commas(file);
+	unsigned int size = machine->options->memory_mib;
+
+	add_hardware(line, machine->options);
+	add(line, "-kernel", "%s/kernel", machine->run_directory);
+	add(line, "-initrd", "%s/initramfs", machine->run_directory);
+	add(line, "-fsdev", "local,id=share,path=%s,security_model=none,multidevs=remap", share);
+	if (memory == QEMU_MEMORY_FRESH)
+		add(line, "-object", "memory-backend-ram,id=ram,size=%uM", size);
+	else
+		add(line, "-object", "memory-backend-file,id=ram,size=%uM,mem-path=%s,share=%s",
+		    size, path, memory == QEMU_MEMORY_SAVED ? "on" : "off");
+	if (memory == QEMU_MEMORY_RESTORED)
+		add(line, "-incoming", "defer");
+	return g_strv_builder_end(line);
+}
+
+char *machine__identity(const struct machine *machine)
+{
+	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
+	g_autofree char *program = g_find_program_in_path(QEMU);
+	g_autofree char *cpu = cpu_description();
+	const char *model = strstr(cpu, "model name");
+	g_auto(GStrv) words = NULL;
+	struct stat status = { 0 };
+
+	add_hardware(line, machine->options);
+	if (program)
+		stat(program, &status);
+	add(line, "qemu", "%jd %jd", (intmax_t)status.st_size, (intmax_t)status.st_mtime);
+	/* The guest has measured the rate of the host's time stamp counter. */
+	if (model)
+		add(line, "cpu", "%.*s", (int)strcspn(model, "\n"), model);
+	words = g_strv_builder_end(line);
+	return g_strjoinv(" ", words);
+}
+
+/* Its own group keeps Ctrl-C from QEMU, and it must not outlive a SIGKILL of ours. */
+static void detach_child(void *unused G_GNUC_UNUSED)
+{
+	setpgid(0, 0);
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+int qemu__start(struct qemu *qemu, const struct machine *machine, enum qemu_memory memory,
+		const char *memory_file)
+{
+	static const int targets[] = { FD_MONITOR, FD_CONTROL, FD_AGENT, FD_NETWORK };
+	g_auto(GStrv) line = command_line(machine, memory, memory_file);
+	int *ours[] = { &qemu->monitor, &qemu->control, &qemu->agent };
+	int theirs[] = { -1, -1, -1, machine->network };
+	g_autoptr(GError) error = NULL;
+
+	*qemu = (struct qemu){ 0, -1, -1, -1 };
+	for (size_t i = 0; i < G_N_ELEMENTS(ours); i++) {
+		int ends[2];
+
+		if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+			return fail_errno(-errno, "cannot make a socket for QEMU");
+		*ours[i] = ends[0];
+		theirs[i] = ends[1];
+	}
+	g_spawn_async_with_pipes_and_fds(
+		NULL, (const char *const *)line, NULL,
+		G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, detach_child, NULL, -1,
+		machine->console, machine->console, theirs, targets,
+		G_N_ELEMENTS(ours) + (machine->network >= 0), &qemu->pid, NULL, NULL, NULL, &error);
+	for (size_t i = 0; i < G_N_ELEMENTS(ours); i++)
+		close(theirs[i]);
+	if (error)
+		return fail(-ENOEXEC, "cannot start QEMU: %s", error->message);
+	stop__guard(qemu->pid);
+	return 0;
+}
+
+void qemu__stop(struct qemu *qemu)
+{
+	if (!qemu->pid)
+		return;
+	stop__guard(0);
+	kill(qemu->pid, SIGKILL);
+	TEMP_FAILURE_RETRY(waitpid(qemu->pid, NULL, 0));
+	close(qemu->monitor);
+	close(qemu->control);
+	close(qemu->agent);
+	qemu->pid = 0;
+}
+
+int qemu__wait_booted(struct qemu *qemu)
+{
+	g_autofree char *line = channel__read_line(qemu->control);
+
+	return line ? 0 : fail(-EPIPE, "the guest did not boot");
+}
+
+/* With x-ignore-shared, migration leaves out the memory that a file backs. */
+static int migrate(struct qemu *qemu, const char *command, int fd)
+{
+	int err = qmp__call(qemu->monitor, "migrate-set-capabilities",
+			    json_pack("{s:[{s:s,s:b}]}", "capabilities", "capability",
+				      "x-ignore-shared", "state", true),
+			    -1, NULL);
+
+	err = err   ?:
+		      qmp__call(qemu->monitor, "getfd", json_pack("{s:s}", "fdname", "state"), fd,
+				NULL);
+	err = err   ?:
+		      qmp__call(qemu->monitor, command, json_pack("{s:s}", "uri", "fd:state"), -1,
+				NULL);
+	while (!err) {
+		json_auto_t *reply = NULL;
+		const char *status;
+
+		err = qmp__call(qemu->monitor, "query-migrate", NULL, -1, &reply);
+		status = json__text(reply, "status", "");
+		if (!strcmp(status, "completed"))
+			break;
+		if (!strcmp(status, "failed"))
+			err = fail(-EIO, "QEMU could not transfer the guest's state");
+		g_usleep(2000);
+	}
+	return err;
+}
+
+int qemu__save(struct qemu *qemu, int fd)
+{
+	int err = qmp__call(qemu->monitor, "qmp_capabilities", NULL, -1, NULL);
+
+	err = err ?: qmp__call(qemu->monitor, "stop", NULL, -1, NULL);
+	return err ?: migrate(qemu, "migrate", fd);
+}
+
+int qemu__restore(struct qemu *qemu, int fd)
+{
+	int err = qmp__call(qemu->monitor, "qmp_capabilities", NULL, -1, NULL);
+
+	err = err ?: migrate(qemu, "migrate-incoming", fd);
+	return err ?: qmp__call(qemu->monitor, "cont", NULL, -1, NULL);
+}
