@@ -38,6 +38,7 @@ enum part_id {
 	PART_REQUEST = 0,
 	PART_REPLY = 1,
 	PART_WRITE_COMMAND = 2,
+	PART_OPTION_VALUE = 3, /* what rdma_set_option() points to */
 	PART_DRIVER_REQUEST = 0x1000,
 	PART_DRIVER_REPLY = 0x1001,
 };

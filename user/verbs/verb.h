@@ -69,6 +69,7 @@ struct place {
 	uint16_t part; /* enum part_id, or an attribute id */
 	uint16_t offset;
 	uint16_t size; /* 0: the field is not there */
+	uint32_t bits; /* if not 0, the field is only these bits; one bit alone reads as 0 or 1 */
 };
 
 struct field {
@@ -78,6 +79,8 @@ struct field {
 	enum object_kind object;
 	const struct constant_set *constants;
 	uint32_t needs; /* it counts only with one of these bits in the verb's mask_field */
+	/* If set, says whether the bytes at its place mean this field in this call. */
+	bool (*applies)(const struct raw_call *call, enum form form);
 	struct place at[FORM_COUNT];
 	struct place member; /* in the verb's attr_type; size 0 for a parameter of the function */
 };
@@ -87,6 +90,7 @@ enum verb_flag {
 	VERB_QUERY = 1 << 1, /* changes nothing */
 	VERB_CM = 1 << 2, /* librdmacm's */
 	VERB_INTERNAL = 1 << 3, /* the library issues it by itself, and no function maps to it */
+	VERB_DATA_PATH = 1 << 4, /* posts, polls or arms: no part of an object's history */
 };
 
 struct encoding {
@@ -106,10 +110,9 @@ struct verb {
 	const char *mask_field; /* "attr_mask" */
 };
 
-#define for_each_field(field, list) \
-	for (const struct field *field = (list); field && field->name; field++)
-#define for_each_verb(verb) \
-	for (const struct verb *verb = verb__next(NULL); verb; verb = verb__next(verb))
+#define for_each_field(it, list) for (const struct field *it = (list); (it) && (it)->name; (it)++)
+#define for_each_verb(it) \
+	for (const struct verb *it = verb__next(NULL); (it); (it) = verb__next(it))
 
 /* The verb after @verb in the table, or the first for NULL. */
 const struct verb *verb__next(const struct verb *verb);

@@ -15,3 +15,9 @@ bool wire__read(const struct raw_call *call, enum form form, enum direction dire
 
 /* Whether attribute @id of this ioctl method is only written by the kernel, never read. */
 bool wire__is_output(uint32_t method, uint16_t id);
+
+/* A numeric argument, or 0 if the call does not carry it. */
+uint64_t wire__number(const struct raw_call *call, enum form form, const struct field *field);
+
+/* The write command that @call is or wraps in INVOKE_WRITE. False for any other call. */
+bool wire__write_command(const struct raw_call *call, uint32_t *command);
