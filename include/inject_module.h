@@ -18,6 +18,7 @@
 #define INJECT_OPERATIONS(X)          \
 	X(get_context, NONE)          \
 	X(query_context, NONE)        \
+	X(mmap, NONE)                 \
 	X(query_device, NONE)         \
 	X(query_port, NONE)           \
 	X(alloc_pd, NONE)             \

@@ -27,6 +27,7 @@ typedef USER_DATA_TYPE(reg_user_mr_dmabuf, struct ib_mr *, struct ib_pd *, u64, 
 #define CONTROL_OPERATIONS(X) \
 	X(alloc_ucontext, get_context, int, struct ib_ucontext *, struct ib_udata *) \
 	X(query_ucontext, query_context, int, struct ib_ucontext *, struct uverbs_attr_bundle *) \
+	X(mmap, mmap, int, struct ib_ucontext *, struct vm_area_struct *) \
 	X(query_device, query_device, int, struct ib_device *, struct ib_device_attr *, \
 	  struct ib_udata *) \
 	X(query_port, query_port, int, struct ib_device *, u32, struct ib_port_attr *) \

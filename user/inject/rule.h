@@ -6,6 +6,7 @@
 
 #define RULE_MAX_CONDITIONS 4
 #define RULE_MAX_CHANGES 4
+#define RULE_DEVICE_BYTES 64
 
 enum comparison {
 	COMPARE_EQUAL,
@@ -32,6 +33,7 @@ enum rule_event {
 
 struct rule {
 	char *text; /* as it was written */
+	GString *actions; /* its clauses that are actions, each after a colon */
 	const struct verb *verb;
 
 	/* Which calls. Those that pass the device and the conditions are counted from 1. */
@@ -50,6 +52,7 @@ struct rule {
 	enum rule_event event_kind;
 	int event; /* an enum rdma_cm_event_type or an enum ibv_event_type */
 	int status; /* of a CM event */
+	uint32_t port; /* of an async event for a port */
 	bool breaks_qp;
 };
 
