@@ -24,7 +24,7 @@ struct symbol {
 	const char *name; /* as the linker has it: "create_qp.part.0", "rxe_create_qp.cold" */
 	struct image *image;
 	enum symbol_kind kind;
-	bool global;
+	bool global; /* other images can use it */
 	uint64_t address;
 	uint64_t size; /* in memory, the distance to the next symbol */
 	const struct symbol *cold; /* a function's .cold part, or NULL */
@@ -50,6 +50,9 @@ const struct symbol *image__symbols(const struct image *image, size_t *count);
 /* The first symbol with exactly this name, or NULL. Static names can repeat. */
 const struct symbol *image__symbol(const struct image *image, const char *name);
 
+/* The same among the symbols that other images can use. */
+const struct symbol *image__export(const struct image *image, const char *name);
+
 /* The symbol that holds @address, or NULL. From memory, it may be another image's. */
 const struct symbol *image__symbol_at(const struct image *image, uint64_t address);
 
@@ -58,6 +61,9 @@ bool image__read(const struct image *image, uint64_t address, void *buffer, size
 
 /* The name in the source, without ".cold", ".isra.0" and the like. Interned. */
 const char *symbol__source_name(const struct symbol *symbol);
+
+/* The section of a file that holds @symbol, and how far into it; NULL if it is from memory. */
+const char *symbol__section(const struct symbol *symbol, uint64_t *offset);
 
 /* The function that @symbol is or is the .cold part of. */
 static inline const struct symbol *symbol__function(const struct symbol *symbol)
@@ -76,10 +82,13 @@ static inline const struct symbol *symbol__function(const struct symbol *symbol)
  */
 int kernel__image(const char *name, struct image **image);
 
+/* Takes note of modules that were loaded or unloaded since. Earlier symbols stay readable. */
+void kernel__refresh(void);
+
 /* Where @symbol is in the running kernel, or 0 if that is unknown. */
 uint64_t kernel__address(const struct symbol *symbol);
 
-/* The symbol at an @address of the running kernel and the offset into it, or NULL. */
+/* The symbol at a code @address of the running kernel and the offset into it, or NULL. */
 const struct symbol *kernel__symbol_at(uint64_t address, uint64_t *offset);
 
 /* For an import, the symbol in the image that defines it, or NULL. For any other, itself. */

@@ -37,6 +37,7 @@ enum operation {
 	OP_SHIFT_RIGHT,
 	OP_SHIFT_RIGHT_SIGNED,
 	OP_MULTIPLY, /* 0 = 0 * 1, or with three operands 0 = 1 * 2 */
+	OP_EXCHANGE_ADD, /* 0 += 1, and 1 = the old 0 */
 	OP_NOT,
 	OP_NEGATE,
 	OP_SWAP_BYTES,
@@ -94,6 +95,7 @@ struct operand {
 struct insn {
 	uint64_t address; /* in its image */
 	uint64_t target;
+	uint64_t patched_target; /* in a file, where a static key can make this NOP or JUMP go */
 	uint8_t size;
 	uint8_t operation;
 	uint8_t condition;
@@ -106,6 +108,7 @@ struct insn {
 /* A function's instructions and those of its .cold part, by rising address. */
 struct code {
 	const struct symbol *function;
+	bool traceable; /* it starts with the function tracer's hook */
 	size_t count;
 	struct insn insns[];
 };
@@ -128,7 +131,7 @@ int code__decode(struct code **code, const struct symbol *symbol);
 /* The instruction that starts at @address, or NULL if that is outside the function. */
 const struct insn *code__at(const struct code *code, uint64_t address);
 
-/* The instruction that @insn falls through to, or NULL at the end of a part. */
+/* The instruction that @insn falls through to, or NULL after a part or a call of panic(). */
 const struct insn *code__next(const struct code *code, const struct insn *insn);
 
 /*

@@ -1,0 +1,147 @@
+/* Reaches tracefs, and keeps track of what in it is ours. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "locate/ftrace.h"
+#include "util/error.h"
+
+#define PREFIX "verbtrace_"
+
+static int root = -1;
+
+/* A mount that is attached nowhere changes nothing on the host, and ends with its descriptor. */
+static int mount_privately(void)
+{
+	int context = fsopen("tracefs", FSOPEN_CLOEXEC), fd = -1;
+
+	if (context < 0)
+		return -1;
+	if (!fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
+		fd = fsmount(context, FSMOUNT_CLOEXEC, 0);
+	close(context);
+	return fd;
+}
+
+static int open_root(void)
+{
+	static const char *const usual[] = { "/sys/kernel/tracing", "/sys/kernel/debug/tracing" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(usual); i++) {
+		int fd = open(usual[i], O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+		if (fd >= 0 && !faccessat(fd, "trace", F_OK, 0))
+			return fd;
+		if (fd >= 0)
+			close(fd);
+	}
+	return mount_privately();
+}
+
+int tracefs__root(void)
+{
+	if (root < 0 && (root = open_root()) < 0)
+		return fail(-ENOENT, "cannot reach tracefs (as root: mount -t tracefs nodev "
+				     "/sys/kernel/tracing)");
+	return root;
+}
+
+int tracefs__open(const char *path, int flags)
+{
+	int fd = tracefs__root();
+
+	if (fd < 0)
+		return fd;
+	fd = openat(fd, path, flags | O_CLOEXEC);
+	return fd < 0 ? fail_errno(-errno, "cannot open %s in tracefs", path) : fd;
+}
+
+char *tracefs__read(const char *path)
+{
+	int fd = tracefs__open(path, O_RDONLY);
+	char buffer[16384];
+	GString *text;
+	ssize_t size;
+
+	if (fd < 0)
+		return NULL;
+	text = g_string_new(NULL);
+	while ((size = TEMP_FAILURE_RETRY(read(fd, buffer, sizeof(buffer)))) > 0)
+		g_string_append_len(text, buffer, size);
+	close(fd);
+	return g_string_free(text, FALSE);
+}
+
+/* tracefs is shared by all PID namespaces, so a pid alone names no process. */
+static unsigned long pid_namespace(void)
+{
+	struct stat status;
+
+	return stat("/proc/self/ns/pid", &status) ? 0 : status.st_ino;
+}
+
+char *tracefs__new_name(void)
+{
+	static unsigned count;
+
+	return g_strdup_printf(PREFIX "%lx_%d_%u", pid_namespace(), getpid(), count++);
+}
+
+bool tracefs__is_abandoned(const char *name)
+{
+	unsigned long namespace;
+	int pid;
+
+	return sscanf(name, PREFIX "%lx_%d_", &namespace, &pid) == 2 && pid > 0 &&
+	       namespace == pid_namespace() && kill(pid, 0) && errno == ESRCH;
+}
+
+static void close_all_but(int *kept, size_t count)
+{
+	int highest = 0;
+
+	for (size_t i = 0; i < count; i++)
+		highest = MAX(highest, kept[i]);
+	for (int fd = 0; fd < highest; fd++) {
+		bool keep = false;
+
+		for (size_t i = 0; i < count; i++)
+			keep |= kept[i] == fd;
+		if (!keep)
+			close(fd);
+	}
+	closefrom(highest + 1);
+}
+
+void tracefs__finish_later(void (*finish)(int fd, const char *argument), int fd,
+			   const char *argument)
+{
+	int gate[2];
+	pid_t child = pipe2(gate, O_CLOEXEC) ? -1 : fork();
+	char byte;
+
+	if (child < 0) {
+		finish(fd, argument);
+		return;
+	}
+	if (!child) {
+		close_all_but((int[]){ fd, root, gate[0] }, 3);
+		setsid();
+		if (!chdir("/") && fork() > 0)
+			_exit(0);
+		/* The last close of @fd does the slow work, so ours must come first. */
+		TEMP_FAILURE_RETRY(read(gate[0], &byte, 1));
+		finish(fd, argument);
+		_exit(0);
+	}
+	close(fd);
+	close(gate[0]);
+	close(gate[1]);
+	TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+}
