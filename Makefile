@@ -7,8 +7,7 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell PATH="$$PATH:/usr/sbin:/sbin" command -v bpftool) bpftool)
 PKG_CONFIG ?= pkg-config
 
-LIBRARIES := glib-2.0 jansson zlib libbpf libelf libdw capstone liblzma libzstd libmnl \
-	     libibverbs librdmacm
+LIBRARIES := $(shell scripts/packages libraries)
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
 	    -Wno-format-nonliteral
 LIBRARY_CFLAGS = $(eval LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,\
@@ -27,16 +26,30 @@ MAINS := user/cli/main.c user/cli/rdmatest.c
 LIBRARY_SOURCES := $(filter-out $(MAINS) user/vm/%,$(wildcard user/*/*.c))
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/bpf/%.skel.h,$(wildcard bpf/*.bpf.c))
 ARCHIVE := $(BUILD)/libverbtrace.a
-PROGRAMS := $(BUILD)/verbtrace $(if $(wildcard user/cli/rdmatest.c),$(BUILD)/rdmatest) $(if $(wildcard user/vm/*.c),$(BUILD)/verbtrace-vm)
+PROGRAMS := $(BUILD)/verbtrace $(if $(wildcard user/cli/rdmatest.c),$(BUILD)/rdmatest) $(BUILD)/verbtrace-vm
 
 # `make V=1` shows whole commands.
 say = $(if $(V),,@printf '  %-7s %s\n' '$(1)' '$@';) mkdir -p $(@D);
 
-.PHONY: all clean
+# For targets that install packages and then build. It uses every core unless -j or JOBS is given.
+JOBS ?= $(shell nproc)
+PARALLEL_MAKE = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all clean skeletons FORCE
 .DELETE_ON_ERROR:
-.SECONDARY:
+.SECONDARY: $(SKELETONS:.skel.h=.bpf.o)
 
 all: $(PROGRAMS)
+skeletons: $(SKELETONS)
+
+packages-%: FORCE
+	@scripts/packages install build $* $(if $(filter test,$*),vm)
+
+$(BUILD)/dependencies-found:
+	@CC='$(CC)' CLANG='$(CLANG)' BPFTOOL='$(BPFTOOL)' PKG_CONFIG='$(PKG_CONFIG)' \
+		scripts/packages check
+	@mkdir -p $(@D) && touch $@
 
 $(BUILD)/verbtrace: $(call objects,user/cli/main.c $(wildcard user/cli/cmd_*.c)) $(ARCHIVE)
 $(BUILD)/rdmatest: $(call objects,user/cli/rdmatest.c) $(ARCHIVE)
@@ -47,11 +60,11 @@ $(PROGRAMS):
 $(ARCHIVE): $(call objects,$(LIBRARY_SOURCES))
 	$(call say,AR) rm -f $@ && $(AR) qcs $@ $^
 
-$(BUILD)/%.o: %.c | $(SKELETONS)
+$(BUILD)/%.o: %.c | $(BUILD)/dependencies-found $(SKELETONS)
 	$(call say,CC) $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c -o $@ $<
 
 # `gen object` drops the DWARF and keeps the BTF, so the embedded object stays small.
-$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c | $(BUILD)/dependencies-found
 	$(call say,BPF) $(CLANG) $(BPF_CFLAGS) -MD -MP -MT $@ -MF $(@:.o=.d) -c -o $@.dwarf $< && \
 		$(BPFTOOL) gen object $@ $@.dwarf
 

@@ -1,11 +1,11 @@
 # shellcheck shell=sh
 # What the guest's scripts share.
 
-# Gives d0 its addresses and puts rxe0 on it. The order decides the GID table: link-local first.
+# add_rxe NETDEV HOST: gives NETDEV the address 192.0.2.HOST, puts rxe0 on it and waits for GID 1.
 add_rxe() {
-	ip link set d0 up
-	ip address add "192.0.2.$1/24" dev d0
-	rdma link add rxe0 type rxe netdev d0
+	ip link set "$1" up
+	ip address add "192.0.2.$2/24" dev "$1"
+	rdma link add rxe0 type rxe netdev "$1"
 	tries=500
 	until port_is_ready; do
 		[ $((tries -= 1)) -gt 0 ] || return 1
