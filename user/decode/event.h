@@ -17,6 +17,10 @@ struct object {
 	uint32_t file;
 	uint64_t handle;
 	uint32_t number; /* a QP's or an SRQ's number, an MR's lkey or an MW's rkey */
+	const char *device; /* interned, or NULL while it is not known */
+	struct object *parent; /* the CM id of a multicast join */
+	uint64_t uid; /* what the program calls a CM id; connection requests name the listener by it
+		       */
 	uint64_t created_seq; /* 0 if it is older than the recording */
 	uint64_t destroyed_seq; /* 0 while it lives */
 	GPtrArray *history; /* while it lives: its creation and the latest calls that changed it */
@@ -46,6 +50,7 @@ struct event {
 	json_t *process; /* the process's facts at that time, or NULL */
 	json_t *notes; /* a call's notes or NULL; all that is known of any other event */
 	struct object *object; /* what it made or acted on, or NULL */
+	GPtrArray *history; /* of a failure: the earlier calls on its objects, or NULL */
 	bool failed; /* an errno, an error status or event, a finding or a loss */
 	bool harmless; /* healthy programs fail in this way too */
 	bool recovered; /* harmless because the program tried again and got past it */
@@ -61,10 +66,26 @@ struct event {
 	} uses[EVENT_MAX_OBJECTS];
 };
 
+/* A new event with a copy of @record's call or event, not yet tied to anything. */
+struct event *event__new(struct host *host, const struct record *record);
+
+struct host *host__new(const char *path);
+void host__unref(struct host *host);
+
+/* The facts of the device @name, borrowed, or NULL. */
+json_t *host__device(const struct host *host, const char *name);
+
 struct event *event__ref(struct event *event);
 void event__unref(struct event *event);
 struct object *object__ref(struct object *object);
 void object__unref(struct object *object);
+
+/* For a variable that is unreffed when it goes out of scope. */
+#define event_autoptr __attribute__((cleanup(event__clear))) struct event
+void event__clear(struct event **event);
+
+/* A new array that unrefs the events in it. */
+GPtrArray *events__new(void);
 
 /* A new event that is no call, at the time and on the host of @near. Takes @notes. */
 struct event *event__derive(const struct event *near, enum event_kind kind, json_t *notes);
@@ -74,6 +95,12 @@ bool event__is_failure(const struct event *event);
 
 /* Whether it is a call of the verb with this name. */
 bool event__is(const struct event *event, const char *verb);
+
+/* Whether verbtrace made it happen. */
+bool event__is_injected(const struct event *event);
+
+/* Its "kind" in JSON. */
+const char *event__kind_name(const struct event *event);
 
 /* The verb's name, or "unknown". */
 const char *event__verb(const struct event *event);
@@ -86,8 +113,12 @@ bool event__reply(const struct event *event, const struct field *field, struct v
 uint64_t event__arg_number(const struct event *event, const char *name, uint64_t absent);
 uint64_t event__reply_number(const struct event *event, const char *name, uint64_t absent);
 
-/* The object in the argument @name, borrowed, or NULL. */
+/* The object in an argument or reply field, borrowed, or NULL. */
+struct object *event__object_in(const struct event *event, const struct field *field);
 struct object *event__arg_object(const struct event *event, const char *name);
 
 /* The event as `report --json` prints it, its notes included. A new reference. */
 json_t *event__json(const struct event *event);
+
+/* Its "args" or its "reply" alone. A new reference. */
+json_t *event__fields_json(const struct event *event, enum direction direction);

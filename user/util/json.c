@@ -32,13 +32,18 @@ bool json__flag(const json_t *root, const char *path)
 	return json_is_true(member);
 }
 
+bool json__is_text(const json_t *root, const char *path, const char *text)
+{
+	return text && !g_strcmp0(json__text(root, path, NULL), text);
+}
+
 json_t *json__find_text(const json_t *array, const char *key, const char *text)
 {
 	json_t *element;
 	size_t i;
 
 	json_array_foreach(array, i, element)
-		if (text && !g_strcmp0(json__text(element, key, NULL), text))
+		if (json__is_text(element, key, text))
 			return element;
 	return NULL;
 }

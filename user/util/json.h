@@ -14,6 +14,7 @@ json_t *json__at(const json_t *root, const char *path);
 const char *json__text(const json_t *root, const char *path, const char *absent);
 int64_t json__number(const json_t *root, const char *path, int64_t absent);
 bool json__flag(const json_t *root, const char *path);
+bool json__is_text(const json_t *root, const char *path, const char *text);
 
 /* The first element of @array whose @key has that value, borrowed, or NULL. */
 json_t *json__find_text(const json_t *array, const char *key, const char *text);

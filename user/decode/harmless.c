@@ -1,0 +1,195 @@
+/* Tells the failures that healthy programs produce from real ones. */
+#include "decode/harmless.h"
+
+#include <errno.h>
+#include <infiniband/ib.h>
+#include <string.h>
+
+#include "verbs/abi.h"
+
+#define MOST_RETRIES 64
+#define MOST_THREADS 65536
+
+/* Two in a row could be a test of a limit's two sides. More is a search for the limit. */
+#define SEARCH_TRIALS 3
+
+/* A thread's run of objects that were made only to be destroyed at once. */
+struct trials {
+	struct event *last; /* the latest attempt */
+	unsigned count;
+};
+
+struct judge {
+	GHashTable *threads; /* tid -> struct trials */
+};
+
+static void free_trials(gpointer data)
+{
+	event__unref(((struct trials *)data)->last);
+	g_free(data);
+}
+
+struct judge *judge__new(void)
+{
+	struct judge *judge = g_new0(struct judge, 1);
+
+	judge->threads = g_hash_table_new_full(NULL, NULL, NULL, free_trials);
+	return judge;
+}
+
+void judge__free(struct judge *judge)
+{
+	g_hash_table_unref(judge->threads);
+	g_free(judge);
+}
+
+static bool means_unsupported(int err)
+{
+	return err == ENOTTY || err == EPROTONOSUPPORT;
+}
+
+/* libibverbs learns whether ioctls work from how a QUERY_DEVICE with no buffers fails. */
+static bool is_ioctl_probe(const struct event *call)
+{
+	return call->call.route == ROUTE_IOCTL &&
+	       !wire__part(&call->call, PART_REQUEST, DIRECTION_IN) &&
+	       (call->call.err == ENOSPC || means_unsupported(call->call.err));
+}
+
+/* librdmacm learns whether AF_IB works by binding the empty address with this service id. */
+static bool is_af_ib_probe(const struct event *call)
+{
+	struct sockaddr_ib probe = {
+		.sib_family = AF_IB,
+		.sib_sid = GUINT64_TO_BE(RDMA_IB_IP_PS_TCP),
+		.sib_sid_mask = GUINT64_TO_BE(RDMA_IB_IP_PS_MASK),
+	};
+	struct value address, expected = { 0 };
+
+	memcpy(expected.bytes, &probe, sizeof(probe));
+	return event__arg(call, fields__named(call->verb->args, "addr"), &address) &&
+	       !memcmp(&address, &expected, sizeof(address));
+}
+
+static bool is_expected(const struct event *call)
+{
+	int err = call->call.err;
+
+	if (event__is(call, "query_device"))
+		return is_ioctl_probe(call) ||
+		       (call->form == FORM_EXTENDED && (err == EOPNOTSUPP || err == ENOSYS));
+	/* An empty entry, or a kernel without the method: the library then reads sysfs. */
+	if (event__is(call, "query_gid"))
+		return err == ENODATA || means_unsupported(err);
+	if (event__is(call, "query_gid_table"))
+		return means_unsupported(err);
+	if (event__is(call, "rdma_get_cm_event"))
+		return err == EAGAIN || err == EINTR;
+	return event__is(call, "rdma_bind_addr") && is_af_ib_probe(call);
+}
+
+static bool falls_back(const struct event *call, const struct event *next)
+{
+	return means_unsupported(call->call.err) && next && next->verb == call->verb &&
+	       (next->form != call->form || next->call.route != call->call.route);
+}
+
+/* Whether @retry wants the same thing as @failed, or less of it, or the same from another address.
+ */
+static bool asks_no_more(const struct field *field, const struct value *failed,
+			 const struct value *retry)
+{
+	if (field->role == ROLE_GID_INDEX || field->type == FIELD_GID ||
+	    field->type == FIELD_SOCKADDR)
+		return true;
+	if (field->type == FIELD_MASK)
+		return !(retry->number & ~failed->number);
+	if (field->role == ROLE_PLAIN && (field->type == FIELD_UINT || field->type == FIELD_INT))
+		return retry->number <= failed->number;
+	return retry->number == failed->number;
+}
+
+/* How many arguments of @modest differ from @greedy's, or -1 if it is no retry of it with less. */
+static int count_concessions(const struct event *greedy, const struct event *modest)
+{
+	int count = 0;
+
+	if (greedy->verb != modest->verb || greedy->call.file != modest->call.file)
+		return -1;
+	for_each_field(field, greedy->verb->args) {
+		struct value more = { 0 }, less = { 0 };
+
+		event__arg(greedy, field, &more);
+		event__arg(modest, field, &less);
+		if (!asks_no_more(field, &more, &less))
+			return -1;
+		count += !!memcmp(&more, &less, sizeof(more));
+	}
+	return count;
+}
+
+static bool is_retried(const struct event *call, const struct lookahead *later)
+{
+	for (unsigned i = 0; i < MOST_RETRIES; i++) {
+		const struct event *next = later->peek(later->context, call, i);
+
+		if (!next || next->verb != call->verb)
+			return false;
+		if (!next->failed)
+			return count_concessions(call, next) >= 0;
+	}
+	return false;
+}
+
+/* A search for a limit may end on a failure: the answer is then an earlier attempt. */
+static bool ends_search(const struct event *call, const struct trials *trials)
+{
+	return trials && trials->count >= SEARCH_TRIALS &&
+	       count_concessions(call, trials->last) == 1;
+}
+
+static void note_trial(struct judge *judge, struct trials *trials, struct event *call)
+{
+	gpointer tid = GUINT_TO_POINTER(call->tid);
+
+	if (call->failed || (call->verb && call->verb->flags & VERB_INTERNAL))
+		return;
+	if (trials && call->verb && call->verb->flags & VERB_DESTROYS &&
+	    call->verb->args->object == verb__creates(trials->last->verb)) {
+		trials->count++;
+	} else if (!call->verb || !verb__creates(call->verb)) {
+		if (trials)
+			trials->count = 0;
+	} else if (trials) {
+		if (trials->count && count_concessions(call, trials->last) != 1)
+			trials->count = 0;
+		event__unref(trials->last);
+		trials->last = event__ref(call);
+	} else {
+		if (g_hash_table_size(judge->threads) == MOST_THREADS)
+			g_hash_table_remove_all(judge->threads);
+		trials = g_new0(struct trials, 1);
+		trials->last = event__ref(call);
+		g_hash_table_insert(judge->threads, tid, trials);
+	}
+}
+
+static bool may_recover(const struct event *call)
+{
+	return call->call.route != ROUTE_LIBRARY &&
+	       !(call->verb->flags & (VERB_QUERY | VERB_INTERNAL));
+}
+
+void judge__call(struct judge *judge, struct event *call, const struct lookahead *later)
+{
+	struct trials *trials = g_hash_table_lookup(judge->threads, GUINT_TO_POINTER(call->tid));
+
+	if (call->failed && call->verb && !event__is_injected(call)) {
+		call->harmless =
+			is_expected(call) || falls_back(call, later->peek(later->context, call, 0));
+		call->recovered = !call->harmless && may_recover(call) &&
+				  (is_retried(call, later) || ends_search(call, trials));
+		call->harmless |= call->recovered;
+	}
+	note_trial(judge, trials, call);
+}
