@@ -6,6 +6,8 @@
 struct run_options {
 	const char *device; /* in place of the scenario's own, or NULL */
 	bool allow_remote; /* it may connect and send to other hosts */
+	bool stop_early; /* the run ends at the first outcome that is not the written one */
+	unsigned patience_ms; /* how long to wait for a completion or an event; 0 for 30 s */
 };
 
 enum step_state {
@@ -22,7 +24,8 @@ struct outcome {
 	enum step_state state;
 	int err; /* the errno that it gave, or 0 */
 	bool failed; /* an errno, an error completion or an error event */
-	char text[246]; /* what it gave ("EINVAL", "status=SUCCESS"), or why it did not run */
+	uint32_t duration_ms;
+	char text[240]; /* what it gave ("EINVAL", "status=SUCCESS"), or why it did not run */
 };
 
 /*

@@ -1,0 +1,15 @@
+/* The memory of a running scenario, which is the only memory that its calls may touch. */
+#pragma once
+
+#include "scenario/scenario.h"
+
+/* Adds the mapping that a memory step describes to @regions, and gives its address. */
+int memory__map(GArray *regions, const struct step *step, uint64_t *address);
+
+GArray *memory__new_regions(void);
+
+/* Whether all of the range lies in one of @regions, and if @readable, can be read. */
+bool memory__holds(const GArray *regions, uint64_t address, uint64_t length, bool readable);
+
+/* Whether pinning from @address up meets a fault before any memory that is not the scenario's. */
+bool memory__is_fenced(const GArray *regions, uint64_t address);
