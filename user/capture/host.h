@@ -20,6 +20,9 @@ json_t *host__devices(void);
 /* {netdevs, routes, neighbours, gids}. Each of the gids also has its "device" and "port". */
 json_t *host__network(void);
 
+/* The same, in the network namespace of @pid if that still runs and may be entered. */
+json_t *host__network_of(pid_t pid);
+
 /*
  * {pid, comm, port, state, address, device} of an RDMA CM id that is bound to @port in the
  * RDMA_PS_*
@@ -28,7 +31,26 @@ json_t *host__network(void);
 json_t *host__port_holder(uint16_t port, uint32_t port_space);
 
 /*
+ * [{device, qp_num, state, type, dest_qp_num, pid, comm}] with the kernel's numbers for state and
+ * type, or NULL if the kernel would not say. A NULL @device and a @qp_num of 0 match any.
+ */
+json_t *host__queue_pairs(const char *device, uint32_t qp_num);
+
+/*
  * {max, current}, each {DEVICE: {hca_handle, hca_object}} with -1 for no limit, or NULL if no RDMA
  * controller governs @pid. Of @pid's cgroup and its ancestors, the one with least room counts.
  */
 json_t *host__rdma_cgroup(pid_t pid);
+
+/* The kernel's lockdown mode, such as "none", or NULL if it has none. The caller frees it. */
+char *host__lockdown(void);
+
+/* Every GID of the "devices" array @devices in one array, each with its "device" and "port". */
+json_t *host__gids(const json_t *devices);
+
+/*
+ * The RDMA devices in @facts and the links under them, one line for each thing that can change:
+ * {"GID 1 of rxe0 port 1": "::ffff:192.0.2.1 (RoCE v2 on d0)", ...}. Links count if they are keys
+ * of @links, to which those that @facts ties to a device are added first.
+ */
+json_t *host__outline(const json_t *facts, json_t *links);

@@ -1,0 +1,134 @@
+/* Gathers the host's facts: its kernel, its libraries, its devices and its network. */
+#include <dlfcn.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <rdma/rdma_cma.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "capture/host_parts.h"
+#include "util/json.h"
+#include "util/sysfs.h"
+
+void host__put_text(json_t *object, const char *key, char *text)
+{
+	if (text && *text)
+		json__put(object, key, json__string(text));
+	g_free(text);
+}
+
+static char *kernel_build_id(void)
+{
+	g_autofree char *notes = NULL;
+	gsize size = 0;
+	Elf64_Nhdr note;
+
+	g_file_get_contents("/sys/kernel/notes", &notes, &size, NULL);
+	for (size_t at = 0; at + sizeof(note) <= size;) {
+		size_t name = at + sizeof(note), id;
+		GString *text;
+
+		memcpy(&note, notes + at, sizeof(note));
+		id = name + ((note.n_namesz + 3ul) & ~3ul);
+		at = id + ((note.n_descsz + 3ul) & ~3ul);
+		if (at > size || note.n_type != NT_GNU_BUILD_ID || strcmp(notes + name, "GNU") != 0)
+			continue;
+		text = g_string_new(NULL);
+		for (size_t i = 0; i < note.n_descsz; i++)
+			g_string_append_printf(text, "%02x", (uint8_t)notes[id + i]);
+		return g_string_free(text, FALSE);
+	}
+	return NULL;
+}
+
+char *host__lockdown(void)
+{
+	g_autofree char *modes = sysfs__read("/sys/kernel/security/lockdown");
+	const char *chosen = modes ? strchr(modes, '[') : NULL;
+
+	return chosen ? g_strndup(chosen + 1, strcspn(chosen + 1, "]")) : NULL;
+}
+
+/* rdma-core has no version call, but its release is in the file's name: libibverbs.so.1.14.44.0. */
+static char *library_version(void *function)
+{
+	g_autofree char *path = NULL;
+	const char *suffix;
+	Dl_info library;
+
+	if (dladdr(function, &library))
+		path = realpath(library.dli_fname, NULL);
+	suffix = path ? g_strrstr(path, ".so.") : NULL;
+	return suffix ? g_strdup(suffix + strlen(".so.")) : NULL;
+}
+
+json_t *host__snapshot(void)
+{
+	json_t *facts = json_object();
+	struct utsname names = { 0 };
+
+	uname(&names);
+	json__put(facts, "hostname", json__string(names.nodename));
+	json__put(facts, "verbtrace", json_string(VERSION));
+	json__put(facts, "kernel.release", json__string(names.release));
+	json__put(facts, "kernel.version", json__string(names.version));
+	json__put(facts, "kernel.machine", json__string(names.machine));
+	host__put_text(facts, "kernel.build_id", kernel_build_id());
+	host__put_text(facts, "kernel.boot_id", sysfs__read("/proc/sys/kernel/random/boot_id"));
+	host__put_text(facts, "kernel.lockdown", host__lockdown());
+	host__put_text(facts, "libraries.libibverbs", library_version(ibv_open_device));
+	host__put_text(facts, "libraries.librdmacm", library_version(rdma_create_id));
+	json__put(facts, "devices", host__devices());
+	host__add_network(facts);
+	return facts;
+}
+
+json_t *host__gids(const json_t *devices)
+{
+	json_t *gids = json_array();
+	json_t *device, *port, *gid;
+	size_t i, j, k;
+
+	json_array_foreach(devices, i, device)
+		json_array_foreach(json__at(device, "ports"), j, port)
+			json_array_foreach(json__at(port, "gids"), k, gid) {
+				json_t *copy = json_copy(gid);
+
+				json_object_set(copy, "device", json__at(device, "name"));
+				json_object_set(copy, "port", json__at(port, "port"));
+				json_array_append_new(gids, copy);
+			}
+	return gids;
+}
+
+json_t *host__network(void)
+{
+	json_t *network = json_object();
+	json_t *devices = host__devices();
+
+	host__add_network(network);
+	json__put(network, "gids", host__gids(devices));
+	json_decref(devices);
+	return network;
+}
+
+json_t *host__network_of(pid_t pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/ns/net", pid);
+	int ours = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+	int theirs = open(path, O_RDONLY | O_CLOEXEC);
+	/* Rights over its namespace do not imply the right to come back, so try that first. */
+	bool entered = !setns(ours, CLONE_NEWNET) && !setns(theirs, CLONE_NEWNET);
+	json_t *network = host__network();
+
+	if (entered)
+		setns(ours, CLONE_NEWNET);
+	if (theirs >= 0)
+		close(theirs);
+	if (ours >= 0)
+		close(ours);
+	return network;
+}

@@ -1,0 +1,60 @@
+/* Reads the small text files and directories of /sys and /proc. */
+#include "util/sysfs.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#define FORMAT_PATH(path, format)                              \
+	do {                                                   \
+		va_list args;                                  \
+                                                               \
+		va_start(args, format);                        \
+		g_vsnprintf(path, sizeof(path), format, args); \
+		va_end(args);                                  \
+	} while (0)
+
+char *sysfs__read(const char *format, ...)
+{
+	char path[PATH_MAX], text[4096];
+	ssize_t size;
+	int fd;
+
+	FORMAT_PATH(path, format);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return NULL;
+	size = read(fd, text, sizeof(text));
+	close(fd);
+	return size < 0 ? NULL : g_strstrip(g_strndup(text, (size_t)size));
+}
+
+char *sysfs__link_name(const char *format, ...)
+{
+	g_autofree char *target = NULL;
+	char path[PATH_MAX];
+
+	FORMAT_PATH(path, format);
+	target = g_file_read_link(path, NULL);
+	return target ? g_path_get_basename(target) : NULL;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+GStrv sysfs__list(const char *format, ...)
+{
+	GPtrArray *names = g_ptr_array_new();
+	g_autoptr(GDir) directory = NULL;
+	char path[PATH_MAX];
+
+	FORMAT_PATH(path, format);
+	directory = g_dir_open(path, 0, NULL);
+	for (const char *name; directory && (name = g_dir_read_name(directory));)
+		g_ptr_array_add(names, g_strdup(name));
+	g_ptr_array_sort(names, compare_names);
+	g_ptr_array_add(names, NULL);
+	return (GStrv)g_ptr_array_free(names, FALSE);
+}
