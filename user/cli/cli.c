@@ -144,3 +144,10 @@ bool cli__saw_separator(char **argv)
 {
 	return optind > 1 && !strcmp(argv[optind - 1], "--");
 }
+
+const char *const *cli__recordings(char **argv)
+{
+	static const char *const fallback[] = { DEFAULT_RECORDING, NULL };
+
+	return argv[optind] ? (const char *const *)argv + optind : fallback;
+}

@@ -1,0 +1,65 @@
+/* What one reading of some recordings yields: counts, latencies, and failures folded into groups.
+ */
+#pragma once
+
+#include "decode/event.h"
+
+struct verb_stats {
+	const char *verb;
+	uint64_t calls;
+	uint64_t failed; /* not counting harmless failures */
+	uint64_t total_ns;
+	uint64_t longest_ns;
+};
+
+/* Failures that are alike in all but their process, host, objects and addresses. */
+struct failure_group {
+	struct event *first;
+	uint64_t count;
+	unsigned recordings; /* how many it occurs in */
+	const struct host *latest;
+};
+
+struct digest {
+	GPtrArray *hosts; /* of struct host, one for each recording, with its final facts */
+	GPtrArray *verbs; /* of struct verb_stats, most called first */
+	GPtrArray *groups; /* of struct failure_group: causes before consequences, then by time */
+	GPtrArray *recoveries; /* the same for failures that the program got past */
+	GPtrArray *
+		failures; /* of struct event: all of them in order, or NULL if there are too many */
+	uint64_t calls;
+	uint64_t failed; /* calls, not counting harmless ones */
+	uint64_t harmless; /* calls, not counting recovered ones */
+	uint64_t recovered;
+	uint64_t injected;
+	uint64_t lost;
+	uint64_t ungrouped; /* failures beyond the limit on groups */
+	struct peers *peers;
+};
+
+/* Reads the NULL-terminated @paths. The caller frees *@digest. */
+int digest__read(struct digest **digest, const char *const *paths);
+void digest__free(struct digest *digest);
+
+/* For a variable that is freed when it goes out of scope. */
+#define digest_autoptr __attribute__((cleanup(digest__clear))) struct digest
+void digest__clear(struct digest **digest);
+
+/* The failure that comes first in its groups, borrowed, or NULL. A loss is none. */
+struct event *digest__lead(const struct digest *digest);
+
+/* The host hook may be NULL. Hosts and events are borrowed. */
+struct visitor {
+	void (*host)(void *context, const struct host *host);
+	void (*event)(void *context, const struct event *event);
+	void *context;
+};
+
+/*
+ * Reads the recordings again, one after another since their clocks may disagree, and visits every
+ * event with what the first reading learnt of it. Findings that span recordings come last.
+ */
+int digest__visit(const struct digest *digest, const struct visitor *visitor);
+
+/* The same for what `report --failed` keeps. It visits no host. */
+int digest__visit_failures(const struct digest *digest, const struct visitor *visitor);

@@ -1,0 +1,120 @@
+/* Writes an event on one line. */
+#include "render/line.h"
+
+#include "util/json.h"
+
+/* Zero is left out as in scenarios, unless it is a named state or a choice that a mask announces.
+ */
+static bool is_worth_showing(const struct field *field, const struct value *value,
+			     enum direction direction)
+{
+	if (!value__is_zero(value))
+		return true;
+	if (direction == DIRECTION_OUT)
+		return field->type == FIELD_ENUM && field->at[FORM_PLAIN].part == PART_REPLY &&
+		       !field->member.size;
+	return field->role == ROLE_GID_INDEX || g_str_has_suffix(field->name, "is_global") ||
+	       (field->needs && field->type == FIELD_ENUM);
+}
+
+static void add_fields(struct pen *pen, const struct event *call, enum direction direction)
+{
+	json_auto_t *noted = NULL;
+
+	if (!call->verb || call->call.route == ROUTE_LIBRARY) {
+		noted = event__fields_json(call, direction);
+		pen__add_members(pen, noted);
+		return;
+	}
+	for_each_field(field, direction == DIRECTION_IN ? call->verb->args : call->verb->reply) {
+		const struct object *object = event__object_in(call, field);
+		struct value value;
+
+		if (object && field == call->verb->reply)
+			continue;
+		if (object) {
+			g_string_append_printf(pen->text, " %s=%s", field->name, object->name);
+		} else if ((direction == DIRECTION_IN ? event__arg : event__reply)(call, field,
+										   &value) &&
+			   (field->type == FIELD_OBJECT ||
+			    is_worth_showing(field, &value, direction))) {
+			g_string_append_printf(pen->text, " %s=", field->name);
+			value__format(pen->text, field, &value);
+		}
+	}
+}
+
+void line__add_arguments(struct pen *pen, const struct event *call)
+{
+	add_fields(pen, call, DIRECTION_IN);
+}
+
+static void add_result(struct pen *pen, const struct event *call)
+{
+	gsize before = pen->text->len, arrow;
+
+	g_string_append(pen->text, " =>");
+	arrow = pen->text->len;
+	if (call->call.err)
+		pen__add(pen, call->harmless ? TONE_FAINT : TONE_BAD, " %s",
+			 errno__name(call->call.err));
+	else
+		add_fields(pen, call, DIRECTION_OUT);
+	if (pen->text->len == arrow)
+		g_string_truncate(pen->text, before);
+}
+
+static void add_call(struct pen *pen, const struct event *call)
+{
+	if (call->object && call->verb && verb__creates(call->verb) && !call->call.err)
+		pen__add(pen, TONE_PLAIN, "%s = ", call->object->name);
+	pen__add(pen, TONE_STRONG, "%s", event__verb(call));
+	line__add_arguments(pen, call);
+	add_result(pen, call);
+	if (call->harmless)
+		pen__add(pen, TONE_FAINT, "  # %s", call->recovered ? "recovered" : "harmless");
+	else if (json__at(call->notes, "origin"))
+		pen__add(pen, TONE_FAINT, "  # from %s",
+			 json__text(call->notes, "origin.function", "?"));
+}
+
+const char *line__outcome(const struct event *event)
+{
+	return json__text(event->notes, "event", json__text(event->notes, "status", NULL));
+}
+
+char *line__injection(const struct event *event)
+{
+	if (!event__is_injected(event))
+		return NULL;
+	return g_strdup_printf("injected by %s (%s)", json__text(event->notes, "rule", "a rule"),
+			       json__text(event->notes, "backend", "?"));
+}
+
+static void add_other(struct pen *pen, const struct event *event)
+{
+	const char *text = json__text(event->notes, "text", NULL);
+
+	pen__add(pen, TONE_STRONG, "%s", event__kind_name(event));
+	if (event->object)
+		pen__add(pen, TONE_PLAIN, " %s", event->object->name);
+	if (line__outcome(event))
+		pen__add(pen, event__is_failure(event) ? TONE_BAD : TONE_PLAIN, " %s",
+			 line__outcome(event));
+	if (text)
+		pen__add(pen, TONE_PLAIN, ": %s", text);
+	else if (!line__outcome(event))
+		pen__add_members(pen, event->notes);
+}
+
+void line__add_event(struct pen *pen, const struct event *event)
+{
+	g_autofree char *injection = line__injection(event);
+
+	if (event->kind == EVENT_CALL)
+		add_call(pen, event);
+	else
+		add_other(pen, event);
+	if (injection)
+		pen__add(pen, TONE_FAINT, "  # %s", injection);
+}

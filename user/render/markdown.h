@@ -1,0 +1,10 @@
+/* A bug report ready to paste: the failures, the hosts, and a scenario that reproduces the first.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "explain/digest.h"
+
+/* With @masked, addresses and host names are replaced by stand-ins. */
+void markdown__print(FILE *out, const struct digest *digest, bool masked);

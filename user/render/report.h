@@ -1,0 +1,18 @@
+/* Whole recordings as text and as JSON Lines. */
+#pragma once
+
+#include <stdio.h>
+
+#include "explain/digest.h"
+
+enum report_scope {
+	REPORT_ALL,
+	REPORT_FAILURES,
+	REPORT_VERBS, /* only the table of counts and latencies */
+};
+
+int report__print_text(FILE *out, const struct digest *digest, enum report_scope scope);
+int report__print_json(FILE *out, const struct digest *digest, enum report_scope scope);
+
+/* Prints @object, which it takes, as one line. Everything outside ASCII is escaped. */
+void report__print_json_line(FILE *out, json_t *object);
