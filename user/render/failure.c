@@ -165,7 +165,7 @@ static void add_fix(struct pen *pen, const json_t *notes)
 	pen__end_line(pen);
 }
 
-static void add_callers(struct pen *pen, const json_t *frames)
+void failure__add_callers(struct pen *pen, const json_t *frames)
 {
 	if (!json_array_size(frames))
 		return;
@@ -206,6 +206,6 @@ void failure__add(struct pen *pen, const struct failure_group *group, bool name_
 	add_check(pen, event->notes);
 	pen__row(pen, "cause", json__text(event->notes, "cause", NULL));
 	add_fix(pen, event->notes);
-	add_callers(pen, json__at(event->notes, "call_site"));
+	failure__add_callers(pen, json__at(event->notes, "call_site"));
 	add_history(pen, event->history);
 }

@@ -1,0 +1,275 @@
+/* Theories on addresses: the chain from a GID through its netdev and route to the neighbour. */
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "explain/network.h"
+#include "explain/theory.h"
+#include "util/json.h"
+#include "verbs/sockaddr.h"
+
+/* An address vector, and what the recording knows of its port. */
+struct path {
+	const struct evidence *evidence;
+	const char *prefix; /* of its fields: "ah_attr." or "" */
+	const json_t *network;
+	json_t *gids;
+	uint64_t port;
+	uint64_t index;
+	const json_t *source; /* the entry of @gids at @index, or NULL */
+	char *destination;
+};
+
+static bool read_field(const struct path *path, const char *name, struct value *value)
+{
+	g_autofree char *full = g_strconcat(path->prefix, name, NULL);
+	const struct event *call = path->evidence->call;
+
+	return event__arg(call, fields__named(call->verb->args, full), value);
+}
+
+static void edit_field(struct theory *theory, const struct path *path, const char *name,
+		       const char *text)
+{
+	g_autofree char *full = g_strconcat(path->prefix, name, NULL);
+
+	theory__edit(theory, EDIT_ARGUMENT, full, text);
+}
+
+/* A replay cannot ask the peer for its other GIDs, so the local GID stands in at both ends. */
+static void edit_gid(struct theory *theory, const struct path *path, const json_t *gid)
+{
+	g_autofree char *meaning =
+		g_strdup_printf("gid(%s)", address__kind(json__text(gid, "gid", "")));
+
+	edit_field(theory, path, "grh.sgid_index", meaning);
+	edit_field(theory, path, "grh.dgid", meaning);
+}
+
+/* The GID of the port that is likeliest to work: it has a route, and is IPv4 and RoCE v2 if it can.
+ */
+static const json_t *find_usable_gid(const struct path *path, const json_t *except)
+{
+	const json_t *best = NULL;
+	int best_score = -1;
+	json_t *gid;
+	size_t i;
+
+	json_array_foreach(path->gids, i, gid) {
+		const char *address = json__text(gid, "gid", "");
+		int score = 2 * !strcmp(address__kind(address), "ipv4") +
+			    json__is_text(gid, "type", "RoCE v2");
+
+		if (gid != except && score > best_score &&
+		    network__route(path->network, address, json__text(gid, "netdev", ""))) {
+			best = gid;
+			best_score = score;
+		}
+	}
+	return best;
+}
+
+static void advise_gid(struct theory *theory, const struct path *path)
+{
+	const json_t *gid = find_usable_gid(path, path->source);
+
+	if (!gid)
+		return;
+	theory__advise(theory,
+		       "use GID %" PRId64 " (%s): %sgrh.sgid_index=%" PRId64
+		       ", with the peer's GID of the same kind in %sgrh.dgid",
+		       json__number(gid, "index", 0), json__text(gid, "gid", "?"), path->prefix,
+		       json__number(gid, "index", 0), path->prefix);
+	edit_gid(theory, path, gid);
+}
+
+/* "GID 0 of rxe0 (fe80::1) is link-local, on d0". */
+static char *describe_source(const struct path *path)
+{
+	const char *address = json__text(path->source, "gid", "?");
+	const char *kind = address__kind(address);
+	g_autofree char *netdev = network__describe_netdev(
+		path->network, json__text(path->source, "netdev", "no netdev"));
+
+	if (strcmp(kind, "link-local") != 0)
+		kind = strcmp(kind, "ipv4") == 0 ? "IPv4" : "IPv6";
+	return g_strdup_printf("GID %" PRIu64 " of %s (%s) is %s, on %s", path->index,
+			       evidence__device(path->evidence), address, kind, netdev);
+}
+
+static void on_missing_header(GPtrArray *theories, const struct path *path)
+{
+	const struct event *call = path->evidence->call;
+	bool is_roce =
+		g_str_has_prefix(json__text(json_array_get(path->gids, 0), "type", ""), "RoCE");
+	struct theory *theory;
+
+	if (call->call.err != EINVAL || !is_roce)
+		return;
+	/* No RoCE port takes such an address, but another check may have come first. */
+	theory = theory__add(theories,
+			     json__is_text(call->notes, "origin.function", "rdma_check_ah_attr"),
+			     "%sis_global is 0, but port %" PRIu64
+			     " of %s is RoCE, where every address needs a GRH",
+			     path->prefix, path->port, evidence__device(path->evidence));
+	theory__advise(theory, "%sis_global=1, with the GIDs of both ends in %sgrh", path->prefix,
+		       path->prefix);
+	edit_field(theory, path, "is_global", "1");
+	if (!path->source || !network__owner(path->network, path->destination))
+		edit_gid(theory, path,
+			 find_usable_gid(path, NULL) ?: json_array_get(path->gids, 0));
+}
+
+static void on_missing_gid(GPtrArray *theories, const struct path *path)
+{
+	int err = path->evidence->call->call.err;
+
+	if (json_array_size(path->gids) && (err == EINVAL || err == ENODATA))
+		advise_gid(theory__add(theories, err == ENODATA,
+				       "port %" PRIu64 " of %s has no GID at index %" PRIu64,
+				       path->port, evidence__device(path->evidence), path->index),
+			   path);
+}
+
+static void on_unreachable(GPtrArray *theories, const struct path *path, const char *source)
+{
+	const char *name = json__text(path->source, "netdev", "");
+	const json_t *netdev = network__netdev(path->network, name);
+	bool is_ipv4 = !strcmp(address__kind(path->destination), "ipv4");
+	struct theory *theory;
+
+	if (json_is_false(json__at(netdev, "up"))) {
+		theory__advise(theory__add(theories, true, "%s; %s is down", source, name),
+			       "bring %s up", name);
+		return;
+	}
+	if (!network__is_whole(path->network, "routes") ||
+	    network__route(path->network, path->destination, name))
+		return;
+	theory = theory__add(
+		theories, true, "%s; %s has no %s route to %s%s", source, name,
+		is_ipv4 ? "IPv4" : "IPv6", address__plain(path->destination),
+		!is_ipv4 && json__flag(netdev, "ipv6_disabled") ? " (IPv6 is disabled on it)" : "");
+	theory__advise(theory, "give %s a route to it", name);
+	/* The replay goes to a local stand-in, which says nothing of a route to a distant subnet.
+	 */
+	if (!strcmp(address__kind(path->destination), "link-local"))
+		advise_gid(theory, path);
+}
+
+static void on_silence(GPtrArray *theories, const struct path *path, const char *source)
+{
+	const char *netdev = json__text(path->source, "netdev", NULL);
+	g_autofree char *silence =
+		network__describe_silence(path->network, path->destination, netdev);
+	const char *module = json__text(path->evidence->call->notes, "origin.module", "ib_core");
+
+	/* ib_core resolves the neighbour. A driver's own timeout is another matter. */
+	if (silence && !strcmp(module, "ib_core"))
+		theory__advise(
+			theory__add(theories, true, "%s; %s", source, silence),
+			"check that %s is the peer's address, and that the peer is up and on the network of %s",
+			address__plain(path->destination), netdev ? netdev : "this GID");
+}
+
+static void on_routed_path(GPtrArray *theories, const struct path *path)
+{
+	bool from_ipv4 = !strcmp(address__kind(json__text(path->source, "gid", "")), "ipv4");
+	bool to_ipv4 = !strcmp(address__kind(path->destination), "ipv4");
+	g_autofree char *source = describe_source(path);
+	int err = path->evidence->call->call.err;
+	struct theory *theory;
+
+	if (from_ipv4 != to_ipv4 || !strcmp(path->destination, "::")) {
+		theory = theory__add(theories, false,
+				     "%s, but the destination GID %s is not of that kind", source,
+				     path->destination);
+		theory__advise(theory, "put the peer's GID of the same kind in %sgrh.dgid",
+			       path->prefix);
+		edit_gid(theory, path, path->source);
+	}
+	if (err == ENETUNREACH || err == EHOSTUNREACH || err == EADDRNOTAVAIL)
+		on_unreachable(theories, path, source);
+	if (err == ETIMEDOUT)
+		on_silence(theories, path, source);
+}
+
+static void on_path(GPtrArray *theories, const struct evidence *evidence, const char *prefix)
+{
+	struct path path = { evidence, prefix, .network = network__at(evidence->call) };
+	struct value is_global, port, index, dgid;
+
+	if (!read_field(&path, "is_global", &is_global) || !read_field(&path, "port_num", &port) ||
+	    !read_field(&path, "grh.sgid_index", &index) || !read_field(&path, "grh.dgid", &dgid))
+		return;
+	path.port = port.number;
+	path.index = index.number;
+	path.gids = network__gids(path.network, evidence->call->device, path.port);
+	path.source = json__find_number(path.gids, "index", (int64_t)path.index);
+	path.destination = value__text(&(struct field){ .type = FIELD_GID }, &dgid);
+	if (!is_global.number)
+		on_missing_header(theories, &path);
+	else if (!path.source)
+		on_missing_gid(theories, &path);
+	else if (json__text(path.source, "netdev", NULL))
+		on_routed_path(theories, &path);
+	json_decref(path.gids);
+	g_free(path.destination);
+}
+
+static void on_gid_query(GPtrArray *theories, const struct event *call)
+{
+	uint64_t port = event__arg_number(call, "port_num", 0),
+		 index = event__arg_number(call, "index", 0);
+	const json_t *facts = json__find_number(
+		json__at(host__device(call->host, call->device), "ports"), "port", (int64_t)port);
+	int64_t length = json__number(facts, "gid_table_len", 0);
+	struct theory *theory;
+
+	if (call->call.err != EINVAL || length <= 0 || index < (uint64_t)length)
+		return;
+	theory = theory__add(theories, true,
+			     "index is %" PRIu64 ", and the GID table of %s port %" PRIu64
+			     " has %" PRId64 " entries",
+			     index, call->device, port, length);
+	theory__advise(theory, "an index that is in use, such as index=0");
+	theory__edit(theory, EDIT_ARGUMENT, "index", "0");
+}
+
+static void on_local_address(GPtrArray *theories, const struct event *call, const char *name)
+{
+	const json_t *network = network__at(call);
+	g_autofree char *address = NULL, *local = NULL;
+	const json_t *owner;
+	struct theory *theory;
+	struct value value;
+
+	if ((call->call.err != ENODEV && call->call.err != EADDRNOTAVAIL) ||
+	    !event__arg(call, fields__named(call->verb->args, name), &value))
+		return;
+	address = sockaddr__address(&value);
+	if (!address || !network__is_whole(network, "netdevs") || !strcmp(address, "0.0.0.0") ||
+	    !strcmp(address, "::"))
+		return;
+	owner = network__owner(network, address);
+	if (owner)
+		theory = theory__add(theories, false, "%s is on %s, which no RDMA device serves",
+				     address, json__text(owner, "name", "?"));
+	else
+		theory = theory__add(theories, true, "%s is no address of this host", address);
+	local = g_strdup_printf("local:%u", sockaddr__port(&value));
+	theory__advise(theory, "set %s to an address of the RDMA device's netdev", name);
+	theory__edit(theory, EDIT_ARGUMENT, name, local);
+}
+
+void theories__on_addresses(GPtrArray *theories, const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+
+	on_path(theories, evidence, event__is(call, "modify_qp") ? "ah_attr." : "");
+	if (event__is(call, "query_gid"))
+		on_gid_query(theories, call);
+	if (call->verb->flags & VERB_CM)
+		on_local_address(theories, call,
+				 event__is(call, "rdma_bind_addr") ? "addr" : "src_addr");
+}

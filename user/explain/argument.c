@@ -1,0 +1,203 @@
+/* Theories on one argument's value: from the operands of the check, or else by trial. */
+#include <errno.h>
+#include <string.h>
+
+#include "explain/theory.h"
+#include "util/json.h"
+
+/* What the check says of an argument: how it is wrong, and the nearest value that passes. */
+struct objection {
+	const char *phrase;
+	int64_t accepted;
+};
+
+static bool is_number(const struct field *field)
+{
+	return field->type == FIELD_UINT || field->type == FIELD_INT || field->type == FIELD_ENUM;
+}
+
+static char *number_text(const struct field *field, uint64_t number)
+{
+	return value__text(field, &(struct value){ .number = number });
+}
+
+/* The kernel may hold a 32-bit argument as signed or as unsigned. */
+static bool holds(const json_t *operand, uint64_t number)
+{
+	int64_t seen = json__number(operand, "value", (int64_t)~number);
+
+	return seen == (int64_t)number || seen == (int32_t)number || seen == (uint32_t)number;
+}
+
+static bool ends_with_words(const char *name, const char *words)
+{
+	size_t spare = strlen(name) - strlen(words);
+
+	return *words && g_str_has_suffix(name, words) &&
+	       (!spare || !g_ascii_isalnum(name[spare - 1]));
+}
+
+/* Whether the kernel's name for @operand is the library's for @field: cmd.mw_type and type. */
+static bool is_named_like(const json_t *operand, const struct field *field)
+{
+	const char *kernel = json__text(operand, "field", json__text(operand, "name", ""));
+	const char *dot = strrchr(field->name, '.');
+	const char *library = dot ? dot + 1 : field->name;
+
+	return ends_with_words(kernel, library) || ends_with_words(library, kernel);
+}
+
+static bool object_to(const char *relation, bool flipped, int64_t limit,
+		      struct objection *objection)
+{
+	static const struct {
+		const char *relation, *flipped, *phrase;
+		int step;
+	} relations[] = {
+		{ ">", "<", "over the limit of", 0 },	 { ">=", "<=", "and must be below", -1 },
+		{ "<", ">", "under the minimum of", 0 }, { "<=", ">=", "and must be above", 1 },
+		{ "!=", "!=", "and must be", 0 },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(relations); i++) {
+		if (strcmp(relation, flipped ? relations[i].flipped : relations[i].relation) != 0)
+			continue;
+		objection->phrase = relations[i].phrase;
+		return !__builtin_add_overflow(limit, relations[i].step, &objection->accepted);
+	}
+	return false;
+}
+
+static void advise_value(struct theory *theory, const struct field *field, uint64_t number)
+{
+	g_autofree char *text = number_text(field, number);
+
+	theory__advise(theory, "%s=%s", field->name, text);
+	g_array_set_size(theory->edits, 0);
+	theory__edit(theory, EDIT_ARGUMENT, field->name, text);
+}
+
+static void on_range(GPtrArray *theories, const json_t *check, const struct field *field,
+		     int64_t given, bool certain)
+{
+	int64_t low = json__number(check, "range.low", 0),
+		high = json__number(check, "range.high", 0);
+	g_autofree char *text = number_text(field, (uint64_t)given);
+	bool outside = json__is_text(check, "relation", "outside");
+	struct theory *theory =
+		theory__add(theories, certain,
+			    "%s is %s, and must lie %s %" G_GINT64_FORMAT " to %" G_GINT64_FORMAT,
+			    field->name, text, outside ? "within" : "outside", low, high);
+
+	advise_value(theory, field,
+		     outside ? (uint64_t)CLAMP(given, low, high) : (uint64_t)low - 1);
+}
+
+static void on_comparison(GPtrArray *theories, const struct evidence *evidence,
+			  const struct field *field, uint64_t given, size_t side)
+{
+	const json_t *check = json__at(evidence->call->notes, "check");
+	const json_t *operand = json_array_get(json__at(check, "values"), side);
+	const json_t *limit = json_array_get(json__at(check, "values"), !side);
+	g_autofree char *text = number_text(field, given);
+	g_autofree char *source = NULL, *bound = NULL;
+	bool certain = is_named_like(operand, field);
+	struct objection objection;
+	struct theory *theory;
+
+	if (!holds(operand, given) || json__flag(operand, "constant"))
+		return;
+	if (json__at(check, "range") && !side) {
+		on_range(theories, check, field, (int64_t)given, certain);
+		return;
+	}
+	if (!limit || !object_to(json__text(check, "relation", ""), side,
+				 json__number(limit, "value", 0), &objection))
+		return;
+	bound = number_text(field, (uint64_t)json__number(limit, "value", 0));
+	source = json__flag(limit, "constant") ?
+			 g_strdup("") :
+			 g_strdup_printf(" (%s)", json__text(limit, "name", "?"));
+	theory = theory__add(theories, certain, "%s is %s, %s %s%s on %s", field->name, text,
+			     objection.phrase, bound, source, evidence__device(evidence));
+	advise_value(theory, field, (uint64_t)objection.accepted);
+}
+
+void theories__on_arguments(GPtrArray *theories, const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+	struct value value;
+
+	for_each_field(field, call->verb->args) {
+		if (!is_number(field) || !event__arg(call, field, &value))
+			continue;
+		on_comparison(theories, evidence, field, value.number, 0);
+		on_comparison(theories, evidence, field, value.number, 1);
+	}
+}
+
+void theory__settle(struct theory *theory, const struct event *call, uint64_t accepted)
+{
+	const struct field *field = theory->search;
+	g_autofree char *refused = number_text(field, theory->refused);
+	g_autofree char *nearest = number_text(field, accepted);
+
+	g_free(theory->cause);
+	theory->cause = g_strdup_printf(
+		"%s is %s, which %s refuses; the nearest value that it took in replays is %s",
+		field->name, refused, call->device ? call->device : "the kernel", nearest);
+	theory->accepted = accepted;
+	advise_value(theory, field, accepted);
+}
+
+static void try_number(GPtrArray *theories, const struct event *call, const struct field *field,
+		       uint64_t given, uint64_t instead)
+{
+	struct theory *theory = theory__add(theories, false, "%s", field->name);
+
+	theory->search = field;
+	theory->refused = given;
+	theory__settle(theory, call, instead);
+}
+
+static void try_constants(GPtrArray *theories, const struct evidence *evidence,
+			  const struct field *field, uint64_t given)
+{
+	g_autofree char *text = number_text(field, given);
+
+	for (const struct constant *constant = field->constants->constants; constant->name;
+	     constant++)
+		if ((uint64_t)constant->value != given)
+			advise_value(theory__add(theories, false, "%s refuses %s=%s",
+						 evidence__device(evidence), field->name, text),
+				     field, (uint64_t)constant->value);
+}
+
+/* Another state or option would be another call altogether, and its success would prove nothing. */
+static bool may_vary(const struct field *field)
+{
+	return is_number(field) && field->role == ROLE_PLAIN &&
+	       !g_str_has_suffix(field->name, "qp_state") && strcmp(field->name, "optname") != 0 &&
+	       !g_str_has_suffix(field->name, "is_global");
+}
+
+void theories__by_trial(GPtrArray *theories, const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+	struct value value;
+
+	/* A wait that timed out would do so in every trial. */
+	if (call->call.err == ETIMEDOUT)
+		return;
+	for_each_field(field, call->verb->args)
+		if (may_vary(field) && field->type != FIELD_ENUM &&
+		    event__arg(call, field, &value) && value.number > 1)
+			try_number(theories, call, field, value.number, 1);
+	for_each_field(field, call->verb->args)
+		if (may_vary(field) && field->type != FIELD_ENUM &&
+		    event__arg(call, field, &value) && value.number <= 1)
+			try_number(theories, call, field, value.number, !value.number);
+	for_each_field(field, call->verb->args)
+		if (may_vary(field) && field->type == FIELD_ENUM && event__arg(call, field, &value))
+			try_constants(theories, evidence, field, value.number);
+}

@@ -1,0 +1,163 @@
+/* Theories on masks and QP transitions: a bit that is missing or refused, a state out of reach. */
+#include <errno.h>
+#include <string.h>
+
+#include "explain/theory.h"
+#include "util/json.h"
+#include "verbs/abi.h"
+
+#define UNKNOWN_STATE UINT64_MAX
+
+/* The last value of @name in the history of the call's own object. */
+static uint64_t recall(const struct event *call, const char *name, uint64_t absent)
+{
+	for (guint i = 0; call->history && i < call->history->len; i++) {
+		const struct event *earlier = call->history->pdata[i];
+
+		if (earlier->object == call->object)
+			absent = event__arg_number(earlier, name, absent);
+	}
+	return absent;
+}
+
+static uint64_t current_state(const struct event *call)
+{
+	return recall(call, "qp_state",
+		      call->object && call->object->created_seq ? IBV_QPS_RESET : UNKNOWN_STATE);
+}
+
+static const char *brief_name(const struct constant_set *set, uint64_t value)
+{
+	const char *name = constant_set__name(set, (int64_t)value);
+
+	return name ? constant_set__shorten(set, name) : "?";
+}
+
+/* " for INIT -> RTR on this RC QP", or "". */
+static char *describe_transition(const struct event *call)
+{
+	uint64_t from = current_state(call);
+
+	if (!event__is(call, "modify_qp") || from == UNKNOWN_STATE)
+		return g_strdup("");
+	return g_strdup_printf(" for %s -> %s on this %s QP", brief_name(&qp_states, from),
+			       brief_name(&qp_states, event__arg_number(call, "qp_state", from)),
+			       brief_name(&qp_types, recall(call, "qp_type", 0)));
+}
+
+static char *full_names(const struct field *field, uint64_t bits)
+{
+	json_auto_t *names = value__json(field, &(struct value){ .number = bits });
+	GString *text = g_string_new(NULL);
+	json_t *name;
+	size_t i;
+
+	json_array_foreach(names, i, name)
+		g_string_append_printf(text, "%s%s", i ? "|" : "", json_string_value(name));
+	return g_string_free(text, FALSE);
+}
+
+/* The attributes for which zero is no valid value. */
+static void fill_attributes(struct theory *theory, uint64_t added)
+{
+	if (added & IBV_QP_PORT)
+		theory__edit(theory, EDIT_ARGUMENT, "port_num", "1");
+	if (added & IBV_QP_PATH_MTU)
+		theory__edit(theory, EDIT_ARGUMENT, "path_mtu", "256");
+	if (!(added & IBV_QP_AV))
+		return;
+	theory__edit(theory, EDIT_ARGUMENT, "ah_attr.port_num", "1");
+	theory__edit(theory, EDIT_ARGUMENT, "ah_attr.is_global", "1");
+	theory__edit(theory, EDIT_ARGUMENT, "ah_attr.grh.sgid_index", "gid(ipv4)");
+	theory__edit(theory, EDIT_ARGUMENT, "ah_attr.grh.dgid", "gid(ipv4)");
+}
+
+/* The theory that @bits, all set or all clear in @given, should be the other way. */
+static void flip(GPtrArray *theories, const struct event *call, const struct field *field,
+		 uint64_t given, uint64_t bits, bool established)
+{
+	g_autofree char *changed = value__text(field, &(struct value){ .number = given ^ bits });
+	g_autofree char *transition = describe_transition(call);
+	g_autofree char *names = full_names(field, bits);
+	bool missing = !(given & bits);
+	struct theory *theory =
+		theory__add(theories, established, "%s %s %s, which is %s%s", field->name,
+			    missing ? "lacks" : "has", names, missing ? "required" : "refused",
+			    *transition ? transition : " here");
+
+	theory__advise(theory, "%s %s %s %s", missing ? "add" : "drop", names,
+		       missing ? "to" : "from", field->name);
+	theory__edit(theory, EDIT_ARGUMENT, field->name, changed);
+	if (missing && field->constants == &qp_attr_mask && event__is(call, "modify_qp"))
+		fill_attributes(theory, bits);
+}
+
+static void on_checked_bits(GPtrArray *theories, const struct event *call,
+			    const struct field *field, uint64_t given)
+{
+	const json_t *check = json__at(call->notes, "check");
+	const json_t *operand =
+		json__find_number(json__at(check, "values"), "value", (int64_t)given);
+	uint64_t bits = (uint64_t)json__number(check, "bits", 0);
+	const char *name = json__text(operand, "name", "");
+
+	/* The operand is this argument if it has its value and is named as masks are. */
+	if (bits && (!(given & bits) || (given & bits) == bits))
+		flip(theories, call, field, given, bits,
+		     strstr(name, "mask") || strstr(name, "access") || strstr(name, "flags"));
+}
+
+static void try_each_bit(GPtrArray *theories, const struct event *call, const struct field *field,
+			 uint64_t given)
+{
+	/* Without the state, modify_qp would be another call, and its success would prove nothing.
+	 */
+	uint64_t fixed = field->constants == &qp_attr_mask ? IBV_QP_STATE : 0;
+	uint64_t unnamed = given;
+
+	for (const struct constant *bit = field->constants->constants; bit->name; bit++) {
+		unnamed &= ~(uint64_t)bit->value;
+		if (!((given | fixed) & (uint64_t)bit->value))
+			flip(theories, call, field, given, (uint64_t)bit->value, false);
+	}
+	if (unnamed)
+		flip(theories, call, field, given, unnamed, false);
+	for (const struct constant *bit = field->constants->constants; bit->name; bit++)
+		if (given & ~fixed & (uint64_t)bit->value)
+			flip(theories, call, field, given, (uint64_t)bit->value, false);
+}
+
+/* The InfiniBand specification takes a QP through RESET, INIT, RTR and RTS, a step at a time. */
+static void on_skipped_state(GPtrArray *theories, const struct event *call)
+{
+	uint64_t from = current_state(call),
+		 to = event__arg_number(call, "qp_state", IBV_QPS_RESET);
+	const json_t *check = json__at(call->notes, "check");
+	struct theory *theory;
+
+	if (from > IBV_QPS_RTS || to > IBV_QPS_RTS || to <= from + 1 || call->call.err != EINVAL)
+		return;
+	/* The call is refused for this in any case, but another check may have come first. */
+	if (!json__is_text(check, "function", "ib_modify_qp_is_ok"))
+		return;
+	theory = theory__add(theories, true, "%s is in %s, and cannot go straight to %s",
+			     call->object->name, brief_name(&qp_states, from),
+			     brief_name(&qp_states, to));
+	theory__advise(theory, "move it to %s first", brief_name(&qp_states, from + 1));
+}
+
+void theories__on_masks(GPtrArray *theories, const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+	struct value value;
+
+	if (event__is(call, "modify_qp") && call->object)
+		on_skipped_state(theories, call);
+	for_each_field(field, call->verb->args) {
+		if (field->type != FIELD_MASK || !event__arg(call, field, &value))
+			continue;
+		on_checked_bits(theories, call, field, value.number);
+		if (call->call.err != ETIMEDOUT)
+			try_each_bit(theories, call, field, value.number);
+	}
+}

@@ -1,0 +1,128 @@
+/* Theories on registering memory: the locked-memory limit, and the mapping behind the range. */
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <string.h>
+
+#include "explain/theory.h"
+#include "util/json.h"
+#include "verbs/abi.h"
+
+/* The smallest page size: with larger pages the range only needs more. */
+#define PAGE_BYTES 4096
+#define WRITING                                                                        \
+	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | \
+	 IBV_ACCESS_MW_BIND)
+
+static char *size_text(uint64_t bytes)
+{
+	static const char *const units[] = { "bytes", "KiB", "MiB", "GiB" };
+	size_t unit = 0;
+
+	for (; bytes && bytes % 1024 == 0 && unit + 1 < G_N_ELEMENTS(units); unit++)
+		bytes /= 1024;
+	return g_strdup_printf("%" PRIu64 " %s", bytes, units[unit]);
+}
+
+/* The kernel charges every page that the range touches, and for each registration anew. */
+static uint64_t pages_touched(const struct event *call)
+{
+	uint64_t length = event__arg_number(call, "length", 0);
+
+	length += event__arg_number(call, "addr", 0) % PAGE_BYTES;
+	return length / PAGE_BYTES + !!(length % PAGE_BYTES);
+}
+
+static void advise_memlock(struct theory *theory, uint64_t bytes)
+{
+	g_autofree char *limit = g_strdup_printf("%" PRIu64, bytes);
+
+	theory__advise(theory,
+		       "raise RLIMIT_MEMLOCK to at least %" PRIu64
+		       " KiB (ulimit -l, or LimitMEMLOCK= for a service)",
+		       bytes / 1024);
+	theory__edit(theory, EDIT_MEMLOCK, NULL, limit);
+}
+
+static void on_memlock(GPtrArray *theories, const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+	int64_t limit = json__number(call->process, "memlock", -1);
+	uint64_t pinned = (uint64_t)json__number(call->notes, "memory.pinned_bytes", 0);
+	uint64_t needed = pinned + pages_touched(call) * PAGE_BYTES;
+	g_autofree char *asked = size_text(event__arg_number(call, "length", 0));
+	g_autofree char *most = size_text((uint64_t)limit), *held = size_text(pinned);
+	g_autofree char *besides =
+		pinned ? g_strdup_printf(", on top of %s already pinned,", held) : g_strdup("");
+
+	if (limit < 0 || !evidence__lacks(evidence, CAP_IPC_LOCK))
+		return;
+	if (call->call.err == EPERM && !limit)
+		advise_memlock(
+			theory__add(
+				theories, true,
+				"RLIMIT_MEMLOCK is 0 and the process lacks CAP_IPC_LOCK, so it may pin no memory at all"),
+			needed);
+	if (call->call.err == ENOMEM && needed > (uint64_t)limit)
+		advise_memlock(
+			theory__add(
+				theories, true,
+				"pinning %s%s exceeds RLIMIT_MEMLOCK of %s, and the process lacks CAP_IPC_LOCK",
+				asked, besides, most),
+			needed);
+}
+
+static void on_protection(GPtrArray *theories, const struct event *call, const char *mapping)
+{
+	const char *prot = json__text(call->notes, "memory.prot", "rw");
+	uint64_t access = event__arg_number(call, "access", 0);
+	g_autofree char *asked = value__text(fields__named(call->verb->args, "access"),
+					     &(struct value){ .number = access & WRITING });
+	struct theory *theory;
+
+	if (strchr(prot, 'w') || !(access & WRITING))
+		return;
+	theory = theory__add(theories, true, "write access (%s) was asked on %s mapping: %s", asked,
+			     strchr(prot, 'r') ? "a read-only" : "an inaccessible", mapping);
+	theory__advise(theory, "map the range writable, or register it without %s", asked);
+	theory__edit(theory, EDIT_PROTECTION, NULL, "rw-");
+}
+
+static void on_mapping(GPtrArray *theories, const struct event *call)
+{
+	const json_t *memory = json__at(call->notes, "memory");
+	const char *backing = json__text(memory, "backing", "unknown");
+	g_autofree char *mapping = g_strdup_printf(
+		"%s-%s %s %s", json__text(memory, "start", "?"), json__text(memory, "end", "?"),
+		json__text(memory, "prot", "?"), json__text(memory, "path", backing));
+
+	if (!strcmp(backing, "unmapped") || json__flag(memory, "hole") ||
+	    json__text(memory, "hole", NULL)) {
+		theory__advise(
+			theory__add(theories, true,
+				    "the %" PRIu64 " bytes at 0x%" PRIx64 " are not all mapped",
+				    event__arg_number(call, "length", 0),
+				    event__arg_number(call, "addr", 0)),
+			"check the address and the length, and that the buffer has not been freed");
+		return;
+	}
+	on_protection(theories, call, mapping);
+	if (!strcmp(backing, "device"))
+		theory__advise(
+			theory__add(
+				theories, true,
+				"the range is a device's memory, whose pages cannot be pinned: %s",
+				mapping),
+			"register it as a dma-buf, with ibv_reg_dmabuf_mr()");
+}
+
+void theories__on_memory(GPtrArray *theories, const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+
+	if (!event__is(call, "reg_mr") && !event__is(call, "rereg_mr"))
+		return;
+	on_memlock(theories, evidence);
+	if (call->call.err == EFAULT)
+		on_mapping(theories, call);
+}

@@ -1,0 +1,213 @@
+/* Theories on what a process may have: capabilities, cgroup limits, ports, and objects still in
+ * use. */
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <string.h>
+
+#include "explain/theory.h"
+#include "util/json.h"
+#include "verbs/abi.h"
+#include "verbs/sockaddr.h"
+
+#define MOST_USERS_NAMED 8
+#define FIRST_OPEN_PORT 1024
+
+static void blame_capability(GPtrArray *theories, const struct event *call, const char *what,
+			     const char *capability)
+{
+	struct theory *theory = theory__add(
+		theories, true, "%s needs %s, which this process (uid %" PRId64 ") does not have",
+		what, capability, json__number(call->process, "euid", -1));
+
+	theory__advise(theory, "give the process %s", capability);
+	theory__edit(theory, EDIT_CAPABILITY, NULL, capability);
+}
+
+static uint16_t bound_port(const struct event *call)
+{
+	struct value address;
+
+	if (event__arg(call,
+		       fields__named(call->verb->args,
+				     event__is(call, "rdma_bind_addr") ? "addr" : "src_addr"),
+		       &address))
+		return sockaddr__port(&address);
+	return 0;
+}
+
+static void on_capabilities(GPtrArray *theories, const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+	bool raw = event__arg_number(call, "qp_type", 0) == IBV_QPT_RAW_PACKET;
+	json_t *argument;
+	size_t i;
+
+	if (call->call.err == EPERM && raw && evidence__lacks(evidence, CAP_NET_RAW))
+		blame_capability(theories, call, "a raw packet QP", "CAP_NET_RAW");
+	if (call->call.err == EACCES && bound_port(call) && bound_port(call) < FIRST_OPEN_PORT &&
+	    evidence__lacks(evidence, CAP_NET_BIND_SERVICE))
+		blame_capability(theories, call, "a port below 1024", "CAP_NET_BIND_SERVICE");
+	json_array_foreach(json__at(call->notes, "check.callee_arguments"), i, argument)
+		if (g_str_has_prefix(json__text(argument, "symbol", ""), "CAP_"))
+			blame_capability(theories, call, "this request",
+					 json__text(argument, "symbol", ""));
+}
+
+/* The controller refuses a charge with EAGAIN. A context counts as a handle, all else as an object.
+ */
+static void on_cgroup(GPtrArray *theories, const struct event *call)
+{
+	const char *resource = event__is(call, "get_context") ? "hca_handle" : "hca_object";
+	const json_t *limits =
+		call->device ?
+			json_object_get(json__at(call->process, "rdma_cgroup.max"), call->device) :
+			NULL;
+	int64_t limit = json__number(limits, resource, -1);
+	const char *origin = json__text(call->notes, "origin.function", NULL);
+
+	if (call->call.err != EAGAIN || limit < 0 || (origin && !strstr(origin, "rdmacg")))
+		return;
+	theory__advise(
+		theory__add(theories, true,
+			    "the RDMA cgroup %s allows %s=%" PRId64 " on %s, and that is used up",
+			    json__text(call->process, "cgroup", "of the process"), resource, limit,
+			    call->device),
+		"raise %s in that cgroup's rdma.max, or free what is no longer needed", resource);
+}
+
+static void on_open(GPtrArray *theories, const struct event *call)
+{
+	if (call->call.err == EACCES)
+		theory__advise(
+			theory__add(theories, true,
+				    "uid %" PRId64
+				    " may not open the device's node for reading and writing",
+				    json__number(call->process, "euid", -1)),
+			"check the modes of the files in /dev/infiniband");
+	if (call->call.err == ENOENT)
+		theory__advise(
+			theory__add(theories, true,
+				    "the device has no node in this process's /dev/infiniband"),
+			"load ib_uverbs and rdma_ucm; pass /dev/infiniband to a container");
+	/* That function has one EPERM, and a device cgroup refuses before it is reached. */
+	if (call->call.err == EPERM &&
+	    json__is_text(call->notes, "origin.function", "ib_uverbs_open"))
+		theory__advise(
+			theory__add(
+				theories, true,
+				"the device belongs to another network namespace than the process"),
+			"move it there with 'rdma dev set', or share it with 'rdma system set netns shared'");
+}
+
+/* A CM id of the recording that bound @port with success. */
+static const struct object *find_binder(const struct evidence *evidence, uint16_t port,
+					uint32_t *pid)
+{
+	for (guint i = 0; i < evidence->live->len; i++) {
+		const struct object *id = evidence->live->pdata[i];
+
+		for (guint j = 0; id->kind == OBJECT_CM_ID && j < id->history->len; j++) {
+			const struct event *earlier = id->history->pdata[j];
+
+			*pid = earlier->pid;
+			if (id != evidence->call->object && bound_port(earlier) == port)
+				return id;
+		}
+	}
+	return NULL;
+}
+
+static void on_port(GPtrArray *theories, const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+	const json_t *holder = json__at(call->notes, "port_holder");
+	uint16_t port = bound_port(call);
+	g_autofree char *other = g_strdup_printf("%u", port < UINT16_MAX ? port + 1 : port - 1);
+	g_autoptr(GString) who = g_string_new(NULL);
+	const struct object *id;
+	struct theory *theory;
+	uint32_t pid = 0;
+
+	if (call->call.err != EADDRINUSE || !port)
+		return;
+	id = find_binder(evidence, port, &pid);
+	if (id && (!holder || json__number(holder, "pid", 0) == pid))
+		g_string_printf(who, "%s of %s (pid %u)", id->name,
+				pid == call->pid ?
+					json__text(call->process, "comm", "this process") :
+					"another recorded process",
+				pid);
+	else if (holder)
+		g_string_printf(who, "%s (pid %" PRId64 ")",
+				json__text(holder, "comm", "the kernel"),
+				json__number(holder, "pid", 0));
+	else
+		return;
+	if (json__text(holder, "state", NULL))
+		g_string_append_printf(who, ", in state %s", json__text(holder, "state", ""));
+	theory = theory__add(theories, true, "port %u is held by %s", port, who->str);
+	theory__advise(theory, "release it first, or use a free port such as %s", other);
+	theory__edit(theory, EDIT_PORT, event__is(call, "rdma_bind_addr") ? "addr" : "src_addr",
+		     other);
+}
+
+static bool was_made_from(const struct object *user, const struct object *used)
+{
+	const struct event *creation =
+		user->created_seq && user->history->len ? user->history->pdata[0] : NULL;
+
+	for (size_t i = 0; creation && i < creation->use_count; i++)
+		if (creation->uses[i].object == used)
+			return true;
+	return false;
+}
+
+static void destroy_first(struct theory *theory, const struct object *object)
+{
+	for_each_verb(verb) {
+		if (verb->flags & VERB_DESTROYS && verb->args->object == object->kind) {
+			g_autofree char *line = g_strdup_printf("%s %s=%s", verb->name,
+								verb->args->name, object->name);
+
+			theory__edit(theory, EDIT_PRECEDE, NULL, line);
+			return;
+		}
+	}
+}
+
+static void on_busy(GPtrArray *theories, const struct evidence *evidence)
+{
+	const struct object *busy = evidence->call->object;
+	g_autoptr(GPtrArray) users = g_ptr_array_new();
+	g_autoptr(GString) names = g_string_new(NULL);
+	struct theory *theory;
+
+	if (evidence->call->call.err != EBUSY || !busy ||
+	    !(evidence->call->verb->flags & VERB_DESTROYS))
+		return;
+	for (guint i = 0; i < evidence->live->len; i++)
+		if (was_made_from(evidence->live->pdata[i], busy))
+			g_ptr_array_add(users, evidence->live->pdata[i]);
+	for (guint i = 0; i < MIN(users->len, MOST_USERS_NAMED); i++)
+		g_string_append_printf(names, "%s%s", i ? ", " : "",
+				       ((struct object *)users->pdata[i])->name);
+	if (users->len > MOST_USERS_NAMED)
+		g_string_append_printf(names, " and %u more", users->len - MOST_USERS_NAMED);
+	if (!users->len)
+		return;
+	theory = theory__add(theories, true, "%s is still used by %s", busy->name, names->str);
+	theory__advise(theory, "destroy %s first", names->str);
+	for (guint i = users->len; i > 0; i--)
+		destroy_first(theory, users->pdata[i - 1]);
+}
+
+void theories__on_resources(GPtrArray *theories, const struct evidence *evidence)
+{
+	on_capabilities(theories, evidence);
+	on_cgroup(theories, evidence->call);
+	on_port(theories, evidence);
+	on_busy(theories, evidence);
+	if (evidence->call->call.route == ROUTE_OPEN)
+		on_open(theories, evidence->call);
+}

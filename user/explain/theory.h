@@ -1,0 +1,68 @@
+/*
+ * Theories on why a call failed, each with the change to a scenario that would prove it.
+ * A guess is never shown unless a replay with that change succeeds.
+ */
+#pragma once
+
+#include "decode/event.h"
+
+/* What a recording holds about one failed call. */
+struct evidence {
+	const struct event *call; /* its notes may have "origin" and "check" */
+	const GPtrArray *live; /* the objects that lived at that call */
+};
+
+enum edit_kind {
+	EDIT_ARGUMENT, /* sets @field to @text */
+	EDIT_PORT, /* the same for only the port of an address */
+	EDIT_MEMLOCK,
+	EDIT_CAPABILITY,
+	EDIT_PROTECTION,
+	EDIT_PRECEDE, /* issues the scenario line @text first */
+};
+
+struct edit {
+	enum edit_kind kind;
+	char *field;
+	char *text;
+};
+
+struct theory {
+	bool established; /* by the check or the recorded facts; otherwise it is a guess */
+	char *cause;
+	char *fix; /* or NULL */
+	GArray *edits; /* of struct edit; empty if the fix cannot be tested */
+
+	/* If set, the fix is the accepted value of this argument that is nearest to @refused. */
+	const struct field *search;
+	uint64_t refused;
+	uint64_t accepted;
+};
+
+/* Every theory, the established ones first. The caller unrefs the array. */
+GPtrArray *theories__form(const struct evidence *evidence);
+
+/* What can be said with no theory: only what was observed. NULL if nothing. The caller frees it. */
+char *evidence__describe(const struct evidence *evidence);
+
+/* Rewrites a search's cause and fix for the value that was found. */
+void theory__settle(struct theory *theory, const struct event *call, uint64_t accepted);
+
+/* The rest is for the files that form theories. */
+struct theory *theory__add(GPtrArray *theories, bool established, const char *cause, ...)
+	G_GNUC_PRINTF(3, 4);
+void theory__advise(struct theory *theory, const char *fix, ...) G_GNUC_PRINTF(2, 3);
+void theory__edit(struct theory *theory, enum edit_kind kind, const char *field, const char *text);
+
+/* Whether the failed call's process lacked this CAP_*. False if that is not known. */
+bool evidence__lacks(const struct evidence *evidence, unsigned capability);
+
+/* The failed call's device, or "the device". */
+const char *evidence__device(const struct evidence *evidence);
+
+void theories__on_arguments(GPtrArray *theories, const struct evidence *evidence);
+void theories__on_masks(GPtrArray *theories, const struct evidence *evidence);
+void theories__on_addresses(GPtrArray *theories, const struct evidence *evidence);
+void theories__on_memory(GPtrArray *theories, const struct evidence *evidence);
+void theories__on_resources(GPtrArray *theories, const struct evidence *evidence);
+void theories__by_trial(GPtrArray *theories, const struct evidence *evidence);
