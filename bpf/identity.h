@@ -70,8 +70,6 @@ static __always_inline bool send_thread(const struct thread_standing *standing)
 	record->tid = visible_pid((__u64)BPF_CORE_READ(task, thread_pid));
 	record->ppid =
 		visible_pid((__u64)BPF_CORE_READ(task, real_parent, group_leader, thread_pid));
-	record->net_namespace = task->nsproxy->net_ns->ns.inum;
-	record->mnt_namespace = task->nsproxy->mnt_ns->ns.inum;
 	record->pid_namespace = BPF_CORE_READ(own, ns, ns.inum);
 	bpf_core_read(record->comm, sizeof(record->comm), &task->group_leader->comm);
 	/* The reader has to look in /proc while the process still lives. */
@@ -89,8 +87,9 @@ __noinline int announce_thread(struct thread_state *thread)
 		.capabilities = *(const __u64 *)&cred->cap_effective,
 		.memlock = task->signal->rlim[RLIMIT_MEMLOCK_INDEX].rlim_cur,
 		.exec_id = task->self_exec_id,
-		.namespaces = (__u64)task->nsproxy,
-		.cgroups = (__u64)task->cgroups,
+		.cgroup_id = bpf_get_current_cgroup_id(),
+		.net_namespace = task->nsproxy->net_ns->ns.inum,
+		.mnt_namespace = task->nsproxy->mnt_ns->ns.inum,
 		.uid = cred->uid.val,
 		.euid = cred->euid.val,
 		.gid = cred->gid.val,

@@ -72,6 +72,7 @@ struct mm_struct___vt {
 
 struct task_struct___vt {
 	int tgid;
+	int exit_code;
 	__u64 self_exec_id;
 	struct task_struct___vt *group_leader;
 	struct task_struct___vt *real_parent;
@@ -80,7 +81,6 @@ struct task_struct___vt {
 	struct signal_struct___vt *signal;
 	struct nsproxy___vt *nsproxy;
 	struct mm_struct___vt *mm;
-	void *cgroups;
 	char comm[16];
 };
 
@@ -114,6 +114,31 @@ struct vm_area_struct___vt {
 	unsigned long vm_flags;
 	unsigned long vm_pgoff;
 	struct file___vt *vm_file;
+};
+
+struct module___vt {
+	char name[56];
+};
+
+/* These are the RDMA modules' own, so they are missing where modules have no BTF. */
+
+struct ib_device___vt {
+	char name[64];
+};
+
+struct rdma_cm_id___vt {
+	struct ib_device___vt *device;
+	void *context;
+};
+
+struct rdma_cm_event___vt {
+	int status;
+};
+
+struct ucma_context___vt {
+	__u32 id;
+	void *file;
+	struct rdma_cm_id___vt *cm_id;
 };
 
 #pragma clang attribute pop

@@ -18,14 +18,15 @@
 /* The call that a thread is in. Its record is built here, and sent once the outcome is known. */
 struct call_state {
 	__u32 used; /* bytes of @parts */
-	__u32 doorbell;
+	__u32 doorbell; /* a send with no work request, which is only counted if it succeeds */
+	__u32 injecting; /* an injector is raising an event in this call */
 	__u64 kernel_file; /* struct file * */
 	__u64 request; /* user addresses */
 	__u64 reply;
 	__u32 reply_size;
 	__u32 driver_reply_size;
 	__u32 attribute_count;
-	__u32 write_command;
+	__u32 write_command; /* of a plain write or an INVOKE_WRITE, else RING_NO_COMMAND */
 	__u64 attributes[2 * MAX_ATTRIBUTES]; /* struct ib_uverbs_attr */
 	struct ring_call record;
 	__u8 parts[RING_CALL_BYTES + sizeof(struct ring_part) + RING_PART_BYTES];

@@ -33,6 +33,8 @@ struct capture_control {
 	__u32 follow_all;
 	__u32 pid_namespace; /* the inode number of the recorder's */
 	__u32 last_file;
+	__u32 page_size;
+	__u32 all_stacks; /* successful calls send their stack too */
 	__u64 lost; /* records that did not fit, and calls whose end was not seen */
 	__u64 shed; /* successful calls that were dropped to leave room for failures */
 };
@@ -42,8 +44,9 @@ struct thread_standing {
 	__u64 capabilities;
 	__u64 memlock;
 	__u64 exec_id;
-	__u64 namespaces; /* this and the next are kernel addresses, only ever compared */
-	__u64 cgroups;
+	__u64 cgroup_id;
+	__u32 net_namespace;
+	__u32 mnt_namespace;
 	__u32 uid;
 	__u32 euid;
 	__u32 gid;
@@ -59,11 +62,21 @@ struct ring_thread {
 	__u32 pid; /* this and the next two as the recorder sees them, or 0 if it cannot */
 	__u32 tid;
 	__u32 ppid;
-	__u32 net_namespace;
 	__u32 pid_namespace;
-	__u32 mnt_namespace;
 	__u32 reserved;
 	char comm[16];
+};
+
+struct ring_thread_exit {
+	struct ring_header header;
+	__u32 kernel_pid;
+	__u16 last; /* of its process */
+	__u16 signal; /* that killed it, or 0 */
+};
+
+struct ring_module {
+	struct ring_header header;
+	char name[56];
 };
 
 /* Comes before the first call on a device file. */
@@ -94,6 +107,12 @@ enum ring_route {
 	RING_ROUTE_CLOSE,
 };
 
+/* The command of a request that is too short to have one, or could not be read. */
+#define RING_NO_COMMAND 0xffffffff
+
+/* The id of the part that holds what rdma_set_option's optval points to. */
+#define RING_PART_OPTION_VALUE 3
+
 /* Followed by its parts. The header has the time at which the call began. */
 struct ring_call {
 	struct ring_header header;
@@ -111,20 +130,27 @@ struct ring_call {
 struct ring_stack {
 	struct ring_header header;
 	__u64 registers[RING_STACK_REGISTERS]; /* the start of struct pt_regs */
-	__u64 address;
-	__u64 length;
+	__u64 address; /* of @bytes */
 	__u8 bytes[RING_STACK_BYTES];
 };
+
+/* The kernel's VM_* flags, which are the same everywhere. */
+#define RING_VM_READ 0x1
+#define RING_VM_WRITE 0x2
+#define RING_VM_EXEC 0x4
+#define RING_VM_MAYSHARE 0x80
+#define RING_VM_DEVICE 0x4400 /* VM_IO and VM_PFNMAP */
+#define RING_VM_HUGETLB 0x400000
 
 /* Comes before a failed registration: the mapping that stands out in its range. */
 struct ring_mapping {
 	struct ring_header header;
 	__u64 start;
 	__u64 end; /* 0 if nothing is mapped at @start */
-	__u64 flags; /* VM_* */
+	__u64 flags; /* RING_VM_* */
 	__u64 pinned_pages; /* by the whole process */
 	__u32 mode; /* of the mapped file, or 0 */
-	__u32 links;
+	__u32 links; /* of that file: 0 for shared anonymous memory */
 	char name[64];
 };
 

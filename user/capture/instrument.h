@@ -67,3 +67,9 @@ void capture__add_host_facts(struct capture *capture, json_t *facts);
 
 /* Whether to hook @module's functions with fentry and fexit, and not with kprobes. */
 bool capture__uses_fentry(const struct capture *capture, const char *module);
+
+/* The CLOCK_MONOTONIC time at which the run's time_ns is 0. */
+uint64_t capture__start_time(const struct capture *capture);
+
+/* The CLOCK_MONOTONIC time @when as a time_ns of the recording. */
+uint64_t capture__time(const struct capture *capture, uint64_t when);

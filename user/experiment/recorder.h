@@ -14,12 +14,15 @@ struct workload {
 	const char *user; /* run argv as this user, with that user's groups and limits */
 	bool stdout_to_stderr;
 	bool quiet; /* stdin, stdout and stderr are /dev/null */
+	bool all_call_sites; /* successful calls get a "call_site" note too */
+	const char *origin_mode; /* for the host facts */
 	uint64_t timeout_ns; /* then the workload and its descendants are killed; 0 for never */
 };
 
 struct run_result {
 	int status; /* as a shell gives it: 128+N for signal N, 126 or 127 if it could not start */
 	int signal; /* that ended it, or 0 */
+	int descendant_signal; /* the first of SEGV, BUS, ABRT, ILL and FPE to end any process */
 	bool timed_out;
 	bool interrupted; /* the user asked verbtrace to stop */
 	uint64_t calls;
@@ -30,6 +33,9 @@ struct recorder;
 
 /* Loads the capture, which takes a while, so one recorder serves many runs. */
 int recorder__open(struct recorder **recorder);
+
+/* The same, with kprobes even where fentry would load. */
+int recorder__open_with_kprobes(struct recorder **recorder);
 
 /*
  * Arms @instruments (NULL, or a NULL-terminated list), runs @workload to its end, and disarms them.

@@ -1,0 +1,191 @@
+/*
+ * Builds the record of a verb between its entry and its exit. A program that refuses a verb before
+ * the capture's hooks see it records it by calling an enter_*() and then the matching leave_*().
+ */
+#pragma once
+
+#include "capture_failure.h"
+#include "capture_requests.h"
+#include "identity.h"
+
+#define WAKE_BYTES (RING_BYTES / 16)
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} doorbells SEC(".maps");
+
+static __always_inline void reset_call(struct call_state *call, __u32 route, __u32 command,
+				       void *file)
+{
+	call->used = 0;
+	call->doorbell = false;
+	call->injecting = false;
+	call->kernel_file = (__u64)file;
+	call->reply_size = 0;
+	call->driver_reply_size = 0;
+	call->attribute_count = 0;
+	call->write_command = RING_NO_COMMAND;
+	call->record.route = route;
+	call->record.command = command;
+	call->record.file = 0;
+	ring_fill_header(&call->record.header, RING_CALL, 0);
+}
+
+/* The state for a call that the current thread begins, or NULL if it is not followed. */
+static __always_inline struct call_state *begin_call(__u32 route, __u32 command, void *file)
+{
+	struct thread_state *thread = followed_thread();
+
+	if (!thread)
+		return NULL;
+	/* The last call's end was missed: a function has only so many return probes at once. */
+	if (thread->in_call)
+		count_lost();
+	thread->in_call = true;
+	reset_call(&thread->call, route, command, file);
+	return &thread->call;
+}
+
+/* The state of a thread that was in a call until now, with the outcome filled in, or NULL. */
+static __always_inline struct thread_state *leave_call(int result)
+{
+	struct thread_state *thread = bpf_task_storage_get(&threads, (void *)current_task(), 0, 0);
+
+	if (!thread || !thread->in_call)
+		return NULL;
+	thread->in_call = false;
+	thread->call.record.err = result < 0 ? -result : 0;
+	/* The program sees either EINTR or, after a restart, another call. */
+	if (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK)
+		thread->call.record.err = EINTR;
+	return thread;
+}
+
+/* Wakes the reader once for every WAKE_BYTES that wait, since each wake-up costs half a verb. */
+__noinline int send_call(struct call_state *call, bool urgent)
+{
+	struct capture_control *ctl = get_control();
+	__u64 waiting = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+	__u64 size;
+
+	if (!call || !ctl)
+		return 0;
+	if (!urgent && waiting > RING_BYTES / 4 * 3) {
+		__sync_fetch_and_add(&ctl->shed, 1);
+		return 0;
+	}
+	size = sizeof(call->record) + at_most(call->used, sizeof(call->parts));
+	call->record.header.size = size;
+	urgent |= (waiting ^ (waiting + BPF_RINGBUF_HDR_SZ + size)) >= WAKE_BYTES;
+	if (bpf_ringbuf_output(&ring, &call->record, size,
+			       urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
+		count_lost();
+	return 0;
+}
+
+__noinline int finish_call(struct thread_state *thread)
+{
+	struct capture_control *ctl = get_control();
+	struct call_state *call;
+	bool notable;
+
+	/* A call that blocked may outlast its run. */
+	if (!thread || !ctl || thread->run != ctl->run)
+		return 0;
+	call = &thread->call;
+	call->record.duration = bpf_ktime_get_ns() - call->record.header.time;
+	announce_thread(thread);
+	if (call->kernel_file)
+		call->record.file = announce_file(call->kernel_file);
+	notable = call->record.err && !is_routine_failure(call);
+	if (notable || ctl->all_stacks)
+		send_stack();
+	return send_call(call, notable);
+}
+
+/* Kept out of finish_call(), so that only two programs pay the verifier for it. */
+static __always_inline void finish_verb(struct thread_state *thread)
+{
+	if (thread->call.record.err) {
+		announce_thread(thread);
+		describe_registration(&thread->call);
+	}
+	finish_call(thread);
+}
+
+static __always_inline int enter_ioctl(void *file, __u32 command, __u64 address)
+{
+	struct call_state *call;
+
+	if (command != RDMA_VERBS_IOCTL)
+		return 0;
+	call = begin_call(RING_ROUTE_IOCTL, RING_NO_COMMAND, file);
+	if (call)
+		copy_ioctl_request(call, address);
+	return 0;
+}
+
+static __always_inline int leave_ioctl(int result)
+{
+	struct thread_state *thread = leave_call(result);
+
+	if (!thread)
+		return 0;
+	if (result >= 0)
+		copy_ioctl_reply(&thread->call);
+	finish_verb(thread);
+	return 0;
+}
+
+static __always_inline int enter_write(void *file, __u64 address, __u64 size)
+{
+	struct call_state *call = begin_call(RING_ROUTE_WRITE, RING_NO_COMMAND, file);
+
+	if (call)
+		copy_write_request(call, address, size);
+	return 0;
+}
+
+static __always_inline int leave_write(int result)
+{
+	struct thread_state *thread = leave_call(result);
+	__u32 zero = 0;
+	__u64 *count;
+
+	if (!thread)
+		return 0;
+	if (result >= 0 && thread->call.doorbell) {
+		count = bpf_map_lookup_elem(&doorbells, &zero);
+		if (count)
+			++*count;
+		return 0;
+	}
+	if (result >= 0)
+		copy_write_reply(&thread->call);
+	finish_verb(thread);
+	return 0;
+}
+
+static __always_inline int enter_cm_write(void *file, __u64 address, __u64 size)
+{
+	struct call_state *call = begin_call(RING_ROUTE_CM, RING_NO_COMMAND, file);
+
+	if (call)
+		copy_cm_request(call, address, size);
+	return 0;
+}
+
+static __always_inline int leave_cm_write(int result)
+{
+	struct thread_state *thread = leave_call(result);
+
+	if (!thread)
+		return 0;
+	if (result >= 0)
+		copy_cm_reply(&thread->call);
+	finish_call(thread);
+	return 0;
+}

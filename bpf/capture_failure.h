@@ -1,0 +1,146 @@
+/* Saves what will be gone if a program exits right after a failed call: its stack and a mapping. */
+#pragma once
+
+#include <linux/bpf_perf_event.h>
+#include <linux/errno.h>
+#include <rdma/ib_user_ioctl_verbs.h>
+
+#include <bpf/bpf_tracing.h>
+
+#include "capture_requests.h"
+
+#define ERESTARTSYS 512
+#define ERESTART_RESTARTBLOCK 516
+#define STACK_STEP 4096
+#define MAX_MAPPINGS 16
+#define WRITE_ACCESS                                                    \
+	(IB_UVERBS_ACCESS_LOCAL_WRITE | IB_UVERBS_ACCESS_REMOTE_WRITE | \
+	 IB_UVERBS_ACCESS_REMOTE_ATOMIC | IB_UVERBS_ACCESS_MW_BIND)
+
+enum bpf_func_id___vt {
+	BPF_FUNC_find_vma___vt,
+};
+
+/* A kernel that has bpf_find_vma() has the older bpf_task_pt_regs() as well. */
+#define HAS_FIND_VMA bpf_core_enum_value_exists(enum bpf_func_id___vt, BPF_FUNC_find_vma___vt)
+
+/* Healthy programs fail in these ways all the time, so they do not deserve a stack or a wake-up. */
+static __always_inline bool is_routine_failure(const struct call_state *call)
+{
+	switch (call->record.err) {
+	case EINTR:
+	case ENODATA:
+		return true;
+	case EAGAIN:
+		return call->record.route == RING_ROUTE_CM;
+	case ENOSPC:
+		return call->write_command == IB_USER_VERBS_CMD_QUERY_DEVICE;
+	default:
+		return false;
+	}
+}
+
+__noinline int send_stack(void)
+{
+	struct ring_stack *record;
+
+	if (!HAS_FIND_VMA || bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > RING_BYTES / 2)
+		return 0;
+	record = ring_reserve(RING_STACK, sizeof(*record));
+	if (!record)
+		return 0;
+	bpf_probe_read_kernel(record->registers, sizeof(bpf_user_pt_regs_t),
+			      (void *)bpf_task_pt_regs((void *)current_task()));
+	record->address = PT_REGS_SP((struct pt_regs *)record->registers) & -STACK_STEP;
+	/* A page at a time, since a read that meets one absent page yields nothing at all. */
+#pragma unroll
+	for (unsigned at = 0; at < RING_STACK_BYTES; at += STACK_STEP)
+		bpf_probe_read_user(record->bytes + at, STACK_STEP, (void *)record->address + at);
+	ring_submit(record, false);
+	return 0;
+}
+
+struct found_mapping {
+	__u64 start;
+	__u64 end;
+	__u64 flags;
+	__u64 file;
+};
+
+static long note_mapping(void *task, struct vm_area_struct___vt *vma, struct found_mapping *found)
+{
+	found->start = vma->vm_start;
+	found->end = vma->vm_end;
+	found->flags = vma->vm_flags;
+	found->file = (__u64)BPF_CORE_READ(vma, vm_file);
+	return 0;
+}
+
+/* Sets @mapping to the one at @address, or to a hole there. Nonzero if that cannot be told. */
+__noinline int find_mapping(struct found_mapping *mapping, __u64 address)
+{
+	struct found_mapping found = { .start = address };
+	long err;
+
+	if (!HAS_FIND_VMA || !mapping)
+		return 1;
+	err = bpf_find_vma((void *)current_task(), address, note_mapping, &found, 0);
+	*mapping = found;
+	return err && err != -ENOENT;
+}
+
+/* The first mapping of the range that cannot be pinned with this access, else its first. */
+static __always_inline bool find_odd_mapping(struct found_mapping *found, __u64 start, __u64 length,
+					     __u32 access)
+{
+	__u64 wanted = access & WRITE_ACCESS ? RING_VM_WRITE : RING_VM_READ;
+	__u64 address = start;
+
+#pragma nounroll
+	for (int i = 0; i < MAX_MAPPINGS; i++) {
+		if (find_mapping(found, address))
+			return false;
+		if ((found->flags & (wanted | RING_VM_DEVICE)) != wanted)
+			return true;
+		address = found->end;
+		if (address - start >= length)
+			break;
+	}
+	return !find_mapping(found, start);
+}
+
+__noinline int send_mapping(__u64 start, __u64 length, __u32 access)
+{
+	struct found_mapping found = {};
+	struct ring_mapping record = {};
+	struct file___vt *file;
+
+	if (!find_odd_mapping(&found, start, length, access))
+		return 0;
+	file = (void *)found.file;
+	record.start = found.start;
+	record.end = found.end;
+	record.flags = found.flags;
+	record.pinned_pages = current_task()->mm->pinned_vm.counter;
+	record.mode = BPF_CORE_READ(file, f_inode, i_mode);
+	record.links = BPF_CORE_READ(file, f_inode, i_nlink);
+	bpf_probe_read_kernel_str(record.name, sizeof(record.name),
+				  BPF_CORE_READ(file, f_path.dentry, d_name.name));
+	return ring_send(&record, RING_MAPPING, sizeof(record), false);
+}
+
+static __always_inline void describe_registration(const struct call_state *call)
+{
+	union {
+		struct ib_uverbs_reg_mr reg;
+		struct ib_uverbs_rereg_mr rereg;
+	} request;
+	const void *address = (void *)call->request;
+
+	if (call->write_command == IB_USER_VERBS_CMD_REG_MR &&
+	    !bpf_probe_read_user(&request, sizeof(request.reg), address))
+		send_mapping(request.reg.start, request.reg.length, request.reg.access_flags);
+	if (call->write_command == IB_USER_VERBS_CMD_REREG_MR &&
+	    !bpf_probe_read_user(&request, sizeof(request.rereg), address) && request.rereg.length)
+		send_mapping(request.rereg.start, request.rereg.length, request.rereg.access_flags);
+}

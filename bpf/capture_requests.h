@@ -1,0 +1,274 @@
+/* Copies a call's request and reply out of the program's memory, as parts of the call's record. */
+#pragma once
+
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_user_verbs.h>
+#include <rdma/rdma_user_cm.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+
+#include "shared.h"
+
+#define IN 0
+#define OUT RING_PART_OUT
+#define WITHHELD 0
+#define INVOKE_WRITE (UVERBS_OBJECT_DEVICE << 16 | UVERBS_METHOD_INVOKE_WRITE)
+
+/* @value, at most @limit, in a form whose bound the verifier can see. */
+static __always_inline __u64 at_most(__u64 value, const __u64 limit)
+{
+	asm volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(value) : "i"(limit));
+	return value;
+}
+
+static __always_inline struct ring_part *next_part(struct call_state *call)
+{
+	if (call->used > RING_CALL_BYTES)
+		return NULL;
+	return (void *)&call->parts[at_most(call->used, RING_CALL_BYTES)];
+}
+
+/* Adds the @size bytes at the user's @address, or only their size. Returns how many it kept. */
+__noinline int add_part(struct call_state *call, __u32 id, __u32 direction, __u32 size,
+			__u64 address)
+{
+	struct ring_part *part = call ? next_part(call) : NULL;
+	__u64 kept = at_most(size, RING_PART_BYTES);
+
+	if (!part)
+		return 0;
+	if (!address || bpf_probe_read_user(part + 1, kept, (void *)address))
+		kept = 0;
+	*part = (struct ring_part){ .size = size, .id = id, .kept = kept | direction };
+	call->used += sizeof(*part) + ((kept + 7) & ~7);
+	return kept;
+}
+
+/* Adds an attribute's data word: a handle or an fd, or up to 8 bytes of input. */
+static __always_inline void add_word(struct call_state *call, const struct ib_uverbs_attr *attr,
+				     __u32 direction)
+{
+	struct ring_part *part = next_part(call);
+
+	if (!part)
+		return;
+	part->size = attr->len;
+	part->id = attr->attr_id;
+	part->kept = (attr->len ?: sizeof(attr->data)) | direction;
+	*(__u64 *)(part + 1) = attr->data;
+	call->used += sizeof(*part) + sizeof(attr->data);
+}
+
+static __always_inline struct ib_uverbs_attr *attribute(struct call_state *call, __u32 index)
+{
+	return (struct ib_uverbs_attr *)call->attributes + (index & (MAX_ATTRIBUTES - 1));
+}
+
+static __always_inline bool is_vendors(struct call_state *call, const struct ib_uverbs_attr *attr)
+{
+	return (call->record.command >> 16 | call->record.command | attr->attr_id) &
+	       UVERBS_ID_NS_MASK;
+}
+
+__noinline int add_input(struct call_state *call, __u32 index)
+{
+	struct ib_uverbs_attr *attr;
+	bool invoked;
+
+	if (!call)
+		return 0;
+	attr = attribute(call, index);
+	invoked = call->record.command == INVOKE_WRITE;
+	if (invoked && attr->attr_id == UVERBS_ATTR_WRITE_CMD)
+		call->write_command = attr->data;
+	if (invoked && attr->attr_id == UVERBS_ATTR_CORE_IN)
+		call->request = attr->data;
+
+	if (is_vendors(call, attr) || (invoked && attr->attr_id == UVERBS_ATTR_CORE_OUT))
+		add_part(call, attr->attr_id, IN, attr->len, WITHHELD);
+	else if (attr->len <= sizeof(attr->data))
+		add_word(call, attr, IN);
+	else
+		add_part(call, attr->attr_id, IN, attr->len, attr->data);
+	return 0;
+}
+
+/* Any handle may be a new one: only user space knows each method's attributes. */
+__noinline int add_output(struct call_state *call, __u32 index)
+{
+	struct ib_uverbs_attr *attr;
+
+	if (!call)
+		return 0;
+	attr = attribute(call, index);
+	if (attr->flags & UVERBS_ATTR_F_VALID_OUTPUT)
+		add_part(call, attr->attr_id, OUT, attr->len,
+			 is_vendors(call, attr) ? WITHHELD : attr->data);
+	else if (!attr->len && !is_vendors(call, attr))
+		add_word(call, attr, OUT);
+	return 0;
+}
+
+/* Reads the ioctl's attributes, which are at call->reply. Returns how many there are. */
+static __always_inline __u32 read_attributes(struct call_state *call)
+{
+	__u64 count = at_most(call->attribute_count, MAX_ATTRIBUTES);
+
+	if (bpf_probe_read_user(call->attributes, count * sizeof(struct ib_uverbs_attr),
+				(void *)call->reply))
+		return 0;
+	return call->attribute_count;
+}
+
+static __always_inline void copy_ioctl_request(struct call_state *call, __u64 address)
+{
+	struct ib_uverbs_ioctl_hdr header;
+	__u32 count;
+
+	if (bpf_probe_read_user(&header, sizeof(header), (void *)address))
+		return;
+	call->record.command = header.object_id << 16 | header.method_id;
+	call->attribute_count = header.num_attrs;
+	call->reply = address + sizeof(header);
+	count = read_attributes(call);
+#pragma nounroll
+	for (__u32 i = 0; i < MAX_ATTRIBUTES && i < count; i++)
+		add_input(call, i);
+}
+
+static __always_inline void copy_ioctl_reply(struct call_state *call)
+{
+	__u32 count = read_attributes(call);
+
+#pragma nounroll
+	for (__u32 i = 0; i < MAX_ATTRIBUTES && i < count; i++)
+		add_output(call, i);
+}
+
+/* An extended command's lengths count 8-byte words, and leave out the headers. */
+static __always_inline void copy_extended_request(struct call_state *call,
+						  const struct ib_uverbs_cmd_hdr *header)
+{
+	struct ib_uverbs_ex_cmd_hdr extension;
+
+	if (bpf_probe_read_user(&extension, sizeof(extension), (void *)call->request))
+		return;
+	call->request += sizeof(extension);
+	call->reply = extension.response;
+	call->reply_size = header->out_words * 8;
+	call->driver_reply_size = extension.provider_out_words * 8;
+	add_part(call, UVERBS_ATTR_CORE_IN, IN, header->in_words * 8, call->request);
+	if (extension.provider_in_words)
+		add_part(call, UVERBS_ATTR_UHW_IN, IN, extension.provider_in_words * 8, WITHHELD);
+}
+
+/* A plain command that has a reply starts with the reply's address. */
+static __always_inline void copy_write_request(struct call_state *call, __u64 address, __u64 size)
+{
+	struct ib_uverbs_post_send *send = (void *)call->parts + sizeof(struct ring_part);
+	struct ib_uverbs_cmd_hdr header;
+	int kept;
+
+	if (size < sizeof(header) || bpf_probe_read_user(&header, sizeof(header), (void *)address))
+		return;
+	call->record.command = call->write_command = header.command;
+	call->request = address + sizeof(header);
+	if (header.command & IB_USER_VERBS_CMD_FLAG_EXTENDED) {
+		copy_extended_request(call, &header);
+		return;
+	}
+	kept = add_part(call, UVERBS_ATTR_CORE_IN, IN, size - sizeof(header), call->request);
+	if (kept >= (int)sizeof(send->response)) {
+		call->reply = send->response;
+		call->reply_size = header.out_words * 4;
+	}
+	call->doorbell = header.command == IB_USER_VERBS_CMD_POST_SEND &&
+			 kept >= (int)sizeof(*send) && !send->wr_count;
+}
+
+static __always_inline void copy_write_reply(struct call_state *call)
+{
+	if (call->reply_size)
+		add_part(call, UVERBS_ATTR_CORE_OUT, OUT, call->reply_size, call->reply);
+	if (call->driver_reply_size)
+		add_part(call, UVERBS_ATTR_UHW_OUT, OUT, call->driver_reply_size, WITHHELD);
+}
+
+static __always_inline void blank(void *bytes, __u32 size)
+{
+	/* A read that faults fills its target with zeros. */
+	bpf_probe_read_kernel(bytes, size, NULL);
+}
+
+static __always_inline void copy_cm_request(struct call_state *call, __u64 address, __u64 size)
+{
+	union {
+		__u64 response;
+		struct rdma_ucm_create_id create;
+		struct rdma_ucm_connect connect;
+		struct rdma_ucm_accept accept;
+		struct rdma_ucm_reject reject;
+		struct rdma_ucm_set_option option;
+	} *request = (void *)call->parts + sizeof(struct ring_part);
+	struct rdma_ucm_cmd_hdr header;
+
+	if (size < sizeof(header) || bpf_probe_read_user(&header, sizeof(header), (void *)address))
+		return;
+	call->record.command = header.cmd;
+	size -= sizeof(header);
+	if (!add_part(call, UVERBS_ATTR_CORE_IN, IN, header.in < size ? header.in : size,
+		      address + sizeof(header)))
+		return;
+
+	switch (header.cmd) {
+	case RDMA_USER_CM_CMD_CONNECT:
+		blank(request->connect.conn_param.private_data, RDMA_MAX_PRIVATE_DATA);
+		return;
+	case RDMA_USER_CM_CMD_ACCEPT:
+		blank(request->accept.conn_param.private_data, RDMA_MAX_PRIVATE_DATA);
+		return;
+	case RDMA_USER_CM_CMD_REJECT:
+		blank(request->reject.private_data, RDMA_MAX_PRIVATE_DATA);
+		return;
+	case RDMA_USER_CM_CMD_SET_OPTION:
+		if (header.in >= sizeof(request->option))
+			add_part(call, RING_PART_OPTION_VALUE, IN, request->option.optlen,
+				 request->option.level == RDMA_OPTION_ID &&
+						 request->option.optlen <= 8 ?
+					 request->option.optval :
+					 WITHHELD);
+		return;
+	case RDMA_USER_CM_CMD_CREATE_ID:
+		call->reply = request->create.response;
+		break;
+	default:
+		call->reply = request->response;
+	}
+	call->reply_size = header.out;
+}
+
+/*
+ * An event does not say which member of its union it uses. A datagram's private data ends before
+ * the place of a connection's private_data_len, so that byte is 0 unless a connection has some.
+ */
+static __always_inline void blank_event(struct rdma_ucm_event_resp *event, __u32 kept)
+{
+	struct rdma_ucm_conn_param *conn = &event->param.conn;
+	struct rdma_ucm_ud_param *ud = &event->param.ud;
+
+	if (conn->private_data_len || kept < offsetof(struct rdma_ucm_event_resp, reserved))
+		blank(conn->private_data, RDMA_MAX_PRIVATE_DATA);
+	else
+		blank(ud->private_data, RDMA_MAX_PRIVATE_DATA - sizeof(ud->ah_attr));
+}
+
+static __always_inline void copy_cm_reply(struct call_state *call)
+{
+	struct ring_part *part = next_part(call);
+	int kept;
+
+	if (!part || !call->reply_size)
+		return;
+	kept = add_part(call, UVERBS_ATTR_CORE_OUT, OUT, call->reply_size, call->reply);
+	if (call->record.command == RDMA_USER_CM_CMD_GET_EVENT)
+		blank_event((void *)(part + 1), kept);
+}

@@ -1,0 +1,36 @@
+/*
+ * Remembers which files processes have mapped for execution. A program often exits before its
+ * failed call is read from the ring, and /proc has nothing on it then; perf's side-band events do.
+ */
+#pragma once
+
+#include <stdint.h>
+
+struct mapping {
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset;
+	uint64_t inode;
+	uint64_t time; /* CLOCK_MONOTONIC; 0 if it was found in /proc */
+	char path[];
+};
+
+struct mappings;
+
+/* Never fails: without perf events it knows only what /proc does. Adds its fds to @epoll. */
+struct mappings *mappings__new(int epoll);
+void mappings__free(struct mappings *mappings);
+
+/* Takes in the kernel's events. */
+void mappings__update(struct mappings *mappings);
+
+/* Drops the processes that exited before @time. */
+void mappings__forget(struct mappings *mappings, uint64_t time);
+
+/* What @pid had at @address at @time, valid until the next mappings__forget(), or NULL. */
+const struct mapping *mappings__find(struct mappings *mappings, uint32_t pid, uint64_t address,
+				     uint64_t time);
+
+/* The path of any file that a running process has mapped at @address, or NULL. The caller frees it.
+ */
+char *mappings__live_path(uint32_t pid, uint64_t address);

@@ -1,0 +1,130 @@
+/* The options and the flow that every command that makes a recording shares. */
+#include "cli/recording.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "capture/watcher.h"
+#include "render/summary.h"
+#include "util/output.h"
+#include "util/text.h"
+
+static const char *const origin_modes[] = {
+	[ORIGIN_LIVE] = "live",
+	[ORIGIN_REPLAY] = "replay",
+	[ORIGIN_OFF] = "off",
+};
+
+static enum origin_mode parse_origin(const struct command *command, const char *value)
+{
+	for (enum origin_mode mode = ORIGIN_LIVE; mode <= ORIGIN_OFF; mode++)
+		if (!strcmp(value, origin_modes[mode]))
+			return mode;
+	exit(cli__usage_error(command, "--origin takes live, replay or off, not '%s'", value));
+}
+
+void recording__take_option(struct recording_options *options, const struct command *command,
+			    int key, const char *value)
+{
+	switch (key) {
+	case 'o':
+		options->output = value;
+		break;
+	case 'u':
+		options->user = value;
+		break;
+	case RECORDING_KEY_ORIGIN:
+		options->origin = parse_origin(command, value);
+		break;
+	case RECORDING_KEY_DATA_PATH:
+		options->data_path = true;
+		break;
+	case RECORDING_KEY_LIBRARY:
+		options->library = true;
+		break;
+	case RECORDING_KEY_HOOKS:
+		options->kprobes = !strcmp(value, "kprobes");
+		if (!options->kprobes && strcmp(value, "auto") != 0)
+			exit(cli__usage_error(command, "--hooks takes auto or kprobes, not '%s'",
+					      value));
+		break;
+	case RECORDING_KEY_FLIGHT:
+		if (!text__parse_size(value, &options->flight_bytes) || !options->flight_bytes)
+			exit(cli__usage_error(
+				command, "--flight takes a size such as 64M, not '%s'", value));
+		break;
+	default:
+		g_assert_not_reached();
+	}
+}
+
+/* Each rank of a parallel job runs its own recorder, often in one shared directory. */
+static char *expand_path(const char *pattern)
+{
+	GString *path = g_string_new(NULL);
+
+	for (const char *at = pattern; *at; at++) {
+		if (at[0] != '%' || !at[1] || !strchr("hp%", at[1]))
+			g_string_append_c(path, *at);
+		else if (*++at == 'h')
+			g_string_append(path, g_get_host_name());
+		else if (*at == 'p')
+			g_string_append_printf(path, "%d", getpid());
+		else
+			g_string_append_c(path, '%');
+	}
+	return g_string_free(path, FALSE);
+}
+
+static void announce(struct instrument *self G_GNUC_UNUSED, pid_t pid)
+{
+	if (pid)
+		cli__say("recording process %d until it exits; Ctrl-C stops", pid);
+	else
+		cli__say("recording every process; Ctrl-C stops");
+}
+
+static int record(struct recorder *recorder, const struct recording_options *options,
+		  const struct workload *workload, struct instrument *const *extra,
+		  const char *path, struct run_result *result)
+{
+	g_autoptr(GPtrArray) instruments = g_ptr_array_new();
+	struct instrument announcer = { .on_start = announce };
+	struct instrument *watcher = watcher__new();
+	int err;
+
+	(void)options;
+	g_ptr_array_add(instruments, watcher);
+	while (extra && *extra)
+		g_ptr_array_add(instruments, *extra++);
+	if (workload->pid || workload->all)
+		g_ptr_array_add(instruments, &announcer);
+	g_ptr_array_add(instruments, NULL);
+	err = recorder__run(recorder, workload, (struct instrument **)instruments->pdata, path,
+			    result);
+	watcher__free(watcher);
+	return err;
+}
+
+int recording__run(const struct recording_options *options, const struct workload *workload,
+		   struct instrument *const *extra)
+{
+	g_autofree char *path = expand_path(options->output ?: DEFAULT_RECORDING);
+	struct workload chosen = *workload;
+	struct recorder *recorder;
+	struct run_result result;
+	int err = options->kprobes ? recorder__open_with_kprobes(&recorder) :
+				     recorder__open(&recorder);
+
+	if (err)
+		return cli__fail();
+	chosen.user = options->user ?: workload->user;
+	chosen.origin_mode = origin_modes[ORIGIN_OFF];
+	err = record(recorder, options, &chosen, extra, path, &result);
+	if (!err && !options->no_summary && !output__is_stream(path))
+		cli__say("%ju calls, %ju lost; saved %s", result.calls, result.lost, path);
+	if (err)
+		result.status = cli__fail();
+	recorder__close(recorder);
+	return result.status;
+}

@@ -1,0 +1,11 @@
+/* Small questions about running processes. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+/* "/proc/@pid/@name", or NULL if /proc shows another PID namespace. The caller frees it. */
+char *process__path(pid_t pid, const char *name);
+
+/* A pidfd, or a negative errno without a message. */
+int process__open(pid_t pid);
