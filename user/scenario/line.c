@@ -119,10 +119,11 @@ static int parse_arguments(struct step *step, char **words)
 static int parse_bare_outcome(struct step *step, const char *word)
 {
 	const struct field *field = verb__outcome_field(step->verb);
+	int err;
 
 	if (!g_ascii_strcasecmp(word, "ok") || (!field && !strcmp(word, "0")))
 		return 0;
-	if (field && (g_ascii_tolower(*word) != 'e' || errno__parse(word, &step->err)))
+	if (field && (g_ascii_tolower(*word) != 'e' || errno__parse(word, &err)))
 		return add_operand(step->reply, field, word);
 	return errno__parse(word + (*word == '-'), &step->err);
 }

@@ -1,0 +1,59 @@
+/* A scenario while it is being written from a recording. */
+#pragma once
+
+#include "decode/event.h"
+#include "scenario/step.h"
+
+/* Where a registered region lies in the scenario's memory. */
+struct drafted_region {
+	char mr[SCENARIO_NAME_SIZE];
+	char memory[SCENARIO_NAME_SIZE]; /* or "" if its address is kept as a number */
+	uint64_t offset;
+	uint64_t address, iova;
+	uint32_t lkey, rkey;
+};
+
+struct credentials {
+	uint32_t pid;
+	uint32_t uid; /* as recorded */
+	uint32_t stated_uid; /* as the scenario last set it */
+	uint64_t capabilities;
+	int64_t memlock;
+	bool memlock_stated;
+};
+
+struct draft {
+	struct scenario *scenario;
+	bool real_peer;
+	GHashTable *makers; /* name -> the step that makes it */
+	GHashTable *queue_pairs; /* meaning__qp_key() -> name */
+	GHashTable *regions; /* an MR's name -> struct drafted_region, while it lives */
+	GHashTable *rules; /* step -> the text of the rule that hit its call */
+	unsigned memory_count;
+
+	struct credentials credentials;
+	GHashTable *contexts; /* a recorded file -> its context's number */
+	unsigned epoch; /* counts changes of credentials, since each needs a fresh context */
+	const char *device; /* the current one, and its context */
+	unsigned context;
+};
+
+/* Takes @step, and returns it. */
+struct step *draft__add(struct draft *draft, struct step *step);
+
+/* Adds a line that is known to parse, and returns its step. */
+struct step *draft__add_line(struct draft *draft, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Adds the lines that give the next step the credentials and the device that @event had. */
+void draft__set_scene(struct draft *draft, const struct event *event);
+
+/* These add the steps for one event. They fail with -EOPNOTSUPP, and the reason, if there are none.
+ */
+int draft__add_call(struct draft *draft, const struct event *call);
+int draft__add_completion(struct draft *draft, const struct event *completion);
+
+/* Gives each connection whose other end was not recorded a local one. */
+void scenario__add_stand_ins(struct scenario *scenario);
+
+/* Parses a line that is known to be right. */
+struct step *step__format(const char *format, va_list args) G_GNUC_PRINTF(1, 0);
