@@ -1,0 +1,252 @@
+/*
+ * Sees error completions in rxe and siw, and async events of any driver. Work requests and
+ * completions are read by the drivers' user ABI, and all else by offsets from BTF, if there is any.
+ */
+#include "completion.h"
+
+#include <rdma/ib_user_verbs.h>
+#include <rdma/rdma_user_rxe.h>
+#include <rdma/siw-abi.h>
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+#define MAX_QP_NUM 0xffffff
+#define NAK_INVALID_REQUEST 0x61
+#define NAK_OPERATIONAL_ERROR 0x63
+
+struct kernel_layout layout;
+
+#define READ(type, base, offset)                                                           \
+	({                                                                                 \
+		type value_;                                                               \
+		bpf_probe_read_kernel(&value_, sizeof(value_), (void *)(base) + (offset)); \
+		value_;                                                                    \
+	})
+#define READ_ABI(pointer, member) READ(typeof((void)0, (pointer)->member), &(pointer)->member, 0)
+
+static __always_inline void read_device_name(char *name, const void *device)
+{
+	bpf_probe_read_kernel_str(name, DEVICE_NAME_BYTES, device + layout.device_name);
+}
+
+static __always_inline void read_rxe_request(struct work_request *out,
+					     const struct rxe_send_wqe *wqe)
+{
+	out->known = true;
+	out->status = READ_ABI(wqe, status);
+	out->wr_id = READ_ABI(wqe, wr.wr_id);
+	out->opcode = READ_ABI(wqe, wr.opcode);
+	out->send_flags = READ_ABI(wqe, wr.send_flags);
+	out->length = READ_ABI(wqe, dma.length);
+	out->remote_addr = READ_ABI(wqe, wr.wr.rdma.remote_addr);
+	out->rkey = is_atomic(out->opcode) ? READ_ABI(wqe, wr.wr.atomic.rkey) :
+					     READ_ABI(wqe, wr.wr.rdma.rkey);
+	out->remote_qpn = READ_ABI(wqe, wr.wr.ud.remote_qpn);
+	out->remote_qkey = READ_ABI(wqe, wr.wr.ud.remote_qkey);
+	if (out->send_flags & SEND_INLINE)
+		return;
+	out->sge_count = READ_ABI(wqe, dma.num_sge);
+	bpf_probe_read_kernel(out->sge, kept_sge_bytes(out->sge_count), wqe->dma.sge);
+}
+
+static __always_inline bool is_real_error(__u32 status)
+{
+	return status && status != WC_FLUSHED;
+}
+
+/* User space believes this record only if the next completion has the same wr_id and status. */
+SEC("kprobe")
+int BPF_KPROBE(rxe_send_done, void *qp, const struct rxe_send_wqe *wqe)
+{
+	struct ring_work_request record;
+
+	if (!is_real_error(READ_ABI(wqe, status)) || !enabled)
+		return 0;
+	__builtin_memset(&record, 0, sizeof(record));
+	read_rxe_request(&record.request, wqe);
+	ring_send(&record, RING_WORK_REQUEST, sizeof(record), false);
+	return 0;
+}
+
+SEC("kprobe")
+int BPF_KPROBE(rxe_completion, void *cq, const struct ib_uverbs_wc *wc)
+{
+	__u32 status = READ_ABI(wc, status);
+	struct ring_completion record;
+
+	if (!status || !enabled)
+		return 0;
+	__builtin_memset(&record, 0, sizeof(record));
+	record.key.queue = (__u64)cq;
+	record.key.qp_num = READ_ABI(wc, qp_num);
+	/* A kernel user's completion has the upper half of a pointer there. */
+	if (record.key.qp_num > MAX_QP_NUM)
+		return 0;
+	record.source = SOURCE_RXE;
+	record.status = status;
+	record.flush = status == WC_FLUSHED;
+	record.wr_id = READ_ABI(wc, wr_id);
+	if (layout.has_core)
+		read_device_name(record.device, READ(void *, cq, layout.cq_device));
+	send_completion(&record);
+	return 0;
+}
+
+/* The request that the requester took last. */
+static __always_inline const struct rxe_send_wqe *last_rxe_request(void *qp)
+{
+	void *queue = READ(void *, qp, layout.rxe_send_queue);
+	const struct rxe_queue_buf *buffer = READ(void *, queue, layout.rxe_queue_buffer);
+	__u64 index = (READ(__u32, qp, layout.rxe_next_request) - 1) &
+		      READ(__u32, queue, layout.rxe_queue_mask);
+
+	return (const void *)buffer->data + (index << READ(__u32, queue, layout.rxe_queue_shift));
+}
+
+/*
+ * Two errors have no completion of their own: a request of the peer that the responder refuses,
+ * and on newer kernels a faulty local request, which is flushed along with the rest.
+ */
+SEC("kprobe")
+int BPF_KPROBE(rxe_qp_failed, void *qp)
+{
+	__u8 syndrome = READ(__u8, qp, layout.rxe_syndrome);
+	void *base = qp + layout.rxe_base;
+	struct ring_qp_error record = {};
+	const struct rxe_send_wqe *wqe;
+
+	if (!enabled)
+		return 0;
+	wqe = last_rxe_request(qp);
+	if (syndrome >= NAK_INVALID_REQUEST && syndrome <= NAK_OPERATIONAL_ERROR) {
+		record.syndrome = syndrome;
+		record.refused_addr = READ(__u64, qp, layout.rxe_responder_addr);
+		record.refused_rkey = READ(__u32, qp, layout.rxe_responder_rkey);
+		record.refused_length = READ(__u32, qp, layout.rxe_responder_length);
+	} else if (is_real_error(READ_ABI(wqe, status))) {
+		read_rxe_request(&record.request, wqe);
+	} else {
+		return 0;
+	}
+	record.qp_num = READ(__u32, base, layout.qp_num);
+	read_device_name(record.device, READ(void *, base, layout.qp_device));
+	ring_send(&record, RING_QP_ERROR, sizeof(record), false);
+	return 0;
+}
+
+/* False unless @qp starts with its struct ib_qp, which points to itself. */
+static __always_inline bool start_siw_record(struct ring_completion *record, void *qp, __u32 status)
+{
+	if (!status || !enabled || READ(void *, qp, layout.qp_real_qp) != qp)
+		return false;
+	__builtin_memset(record, 0, sizeof(*record));
+	record->source = SOURCE_SIW;
+	record->status = status;
+	record->flush = status == SIW_WC_WR_FLUSH_ERR;
+	record->key.queue = (__u64)qp;
+	record->key.qp_num = READ(__u32, qp, layout.qp_num);
+	record->request.known = true;
+	read_device_name(record->device, READ(void *, qp, layout.qp_device));
+	return true;
+}
+
+static __always_inline void read_siw_sges(struct work_request *out, const struct siw_sge *sges,
+					  __u32 count)
+{
+	out->sge_count = count;
+	bpf_probe_read_kernel(out->sge, kept_sge_bytes(count), sges);
+	for (__u32 i = 0; i < count && i < SIW_MAX_SGE; i++)
+		out->length += READ_ABI(&sges[i], length);
+}
+
+SEC("kprobe")
+int BPF_KPROBE(siw_send_done, void *qp, const struct siw_sqe *sqe, __u32 bytes, __u32 status)
+{
+	struct ring_completion record;
+
+	if (!start_siw_record(&record, qp, status))
+		return 0;
+	record.wr_id = READ_ABI(sqe, id);
+	record.request.opcode = READ_ABI(sqe, opcode);
+	record.request.remote_addr = READ_ABI(sqe, raddr);
+	record.request.rkey = READ_ABI(sqe, rkey);
+	if (READ_ABI(sqe, flags) & SIW_WQE_INLINE) {
+		record.request.send_flags = SEND_INLINE;
+		record.request.length = READ_ABI(sqe, sge[0].length);
+	} else {
+		read_siw_sges(&record.request, sqe->sge, READ_ABI(sqe, num_sge));
+	}
+	send_completion(&record);
+	return 0;
+}
+
+SEC("kprobe")
+int BPF_KPROBE(siw_receive_done, void *qp, const struct siw_rqe *rqe, __u32 bytes, __u32 stag,
+	       __u32 status)
+{
+	struct ring_completion record;
+
+	if (!start_siw_record(&record, qp, status))
+		return 0;
+	record.wr_id = READ_ABI(rqe, id);
+	record.request.receive = true;
+	read_siw_sges(&record.request, rqe->sge, READ_ABI(rqe, num_sge));
+	send_completion(&record);
+	return 0;
+}
+
+/* @uobject_at is where the event's element points to its user object, which starts every kind. */
+static __always_inline int send_async(void *event, enum async_subject subject, __u32 uobject_at)
+{
+	struct ring_async_event record = { .subject = subject };
+	void *element, *uobject;
+
+	if (!enabled)
+		return 0;
+	record.event = READ(__u32, event, layout.event_type);
+	read_device_name(record.device, READ(void *, event, layout.event_device));
+	if (subject == ASYNC_DEVICE) {
+		record.number = READ(__u32, event, layout.event_element);
+	} else {
+		element = READ(void *, event, layout.event_element);
+		uobject = READ(void *, element, uobject_at);
+		record.file = file_number(READ(void *, uobject, layout.uobject_file));
+		record.handle = READ(__u32, uobject, layout.uobject_id);
+		if (subject == ASYNC_QP)
+			record.number = READ(__u32, element, layout.qp_num);
+		else if (!record.file)
+			return 0;
+	}
+	ring_send(&record, RING_ASYNC_EVENT, sizeof(record), false);
+	return 0;
+}
+
+SEC("kprobe")
+int BPF_KPROBE(device_event, void *event)
+{
+	return send_async(event, ASYNC_DEVICE, 0);
+}
+
+SEC("kprobe")
+int BPF_KPROBE(qp_event, void *event)
+{
+	return send_async(event, ASYNC_QP, layout.qp_uobject);
+}
+
+SEC("kprobe")
+int BPF_KPROBE(cq_event, void *event)
+{
+	return send_async(event, ASYNC_CQ, layout.cq_uobject);
+}
+
+SEC("kprobe")
+int BPF_KPROBE(srq_event, void *event)
+{
+	return send_async(event, ASYNC_SRQ, layout.srq_uobject);
+}
+
+SEC("kprobe")
+int BPF_KPROBE(wq_event, void *event)
+{
+	return send_async(event, ASYNC_WQ, layout.wq_uobject);
+}

@@ -1,0 +1,52 @@
+/* Who owns each QP and device file: an error seen in a driver says nothing of its process. */
+#pragma once
+
+#include <glib.h>
+
+#include "capture/instrument.h"
+
+enum driver {
+	DRIVER_HARDWARE,
+	DRIVER_RXE,
+	DRIVER_SIW,
+};
+
+struct owned_qp {
+	const char *device; /* interned */
+	uint32_t qp_num;
+	uint32_t pid;
+	uint32_t file; /* 0 if it is older than the recording */
+	uint32_t handle;
+	uint32_t type;
+	uint32_t dest_qp_num;
+	bool stopped; /* the program moved it to the error state itself */
+	bool reported; /* the error that it is in has been recorded */
+};
+
+struct owners;
+
+struct owners *owners__new(struct capture *capture);
+void owners__free(struct owners *owners);
+
+/* Adopts the existing QPs of @pid, or of every process for 0. */
+void owners__adopt(struct owners *owners, pid_t pid);
+
+/* Takes every call of the followed processes. */
+void owners__on_call(struct owners *owners, const struct raw_call *call);
+
+/* The followed QP with this number, borrowed, or NULL. */
+struct owned_qp *owners__qp(const struct owners *owners, const char *device, uint32_t qp_num);
+
+/* The process that last used @file, or 0. */
+uint32_t owners__file_pid(const struct owners *owners, uint32_t file);
+
+/* The interned names of the devices that followed processes have used, as a set. Borrowed. */
+GHashTable *owners__used_devices(const struct owners *owners);
+
+enum driver owners__driver(const struct owners *owners, const char *device);
+
+/* How many devices of this host have @driver. @last, which may be NULL, gets one of their names. */
+unsigned owners__count_devices(const struct owners *owners, enum driver driver, const char **last);
+
+/* A new event of @kind, tied to @qp. */
+json_t *owned_qp__event(const struct owned_qp *qp, const char *kind);

@@ -1,0 +1,197 @@
+/* Watches the state of QPs through netlink, and the error counters of ports through sysfs. */
+#include "capture/signs.h"
+
+#include <glob.h>
+#include <infiniband/verbs.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "capture/host.h"
+#include "util/json.h"
+#include "util/sysfs.h"
+
+#define STATE_PERIOD_US (G_USEC_PER_SEC / 2)
+#define COUNTER_PERIOD_US (10 * G_USEC_PER_SEC)
+/* Each QP that is listed costs a firmware command, so many QPs are listed less often. */
+#define REST_PER_WORK 50
+
+struct signs {
+	struct capture *capture;
+	struct owners *owners;
+	const struct completion_hooks *hooks;
+	GHashTable *counters; /* path -> its last value, a uint64_t */
+	gint64 next_state_us;
+	gint64 next_counters_us;
+};
+
+static uint64_t now_ns(void)
+{
+	return g_get_monotonic_time() * 1000;
+}
+
+/* Each driver has its own names, and most of them count healthy traffic. */
+static bool counts_trouble(const char *name)
+{
+	static const char *const words[] = { "err",	"retry", "retrans",	  "seq",
+					     "dup",	"nak",	 "rnr",		  "drop",
+					     "discard", "down",	 "out_of_buffer", "timeout" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
+		if (strstr(name, words[i]))
+			return !strstr(name, "deferred");
+	return false;
+}
+
+/* How much the counter at @path has risen since it was last read. */
+static uint64_t read_rise(struct signs *signs, const char *path)
+{
+	uint64_t *last = g_hash_table_lookup(signs->counters, path);
+	g_autofree char *text = sysfs__read("%s", path);
+	uint64_t value, rise;
+
+	if (!text)
+		return 0;
+	value = g_ascii_strtoull(text, NULL, 10);
+	rise = last && value > *last ? value - *last : 0;
+	g_hash_table_insert(signs->counters, g_strdup(path), g_memdup2(&value, sizeof(value)));
+	return rise;
+}
+
+/* Reads the counters of @device, which may be a pattern, and stores those that rose. */
+static void read_counters(struct signs *signs, const char *device)
+{
+	g_autofree char *pattern =
+		g_strdup_printf("/sys/class/infiniband/%s/ports/*/*counters/*", device);
+	g_autoptr(GString) text = g_string_new(NULL);
+	json_t *rises = json_object(), *event;
+	glob_t found = { 0 };
+
+	glob(pattern, 0, NULL, &found);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		const char *name = strrchr(found.gl_pathv[i], '/') + 1;
+		uint64_t rise = counts_trouble(name) ? read_rise(signs, found.gl_pathv[i]) : 0;
+
+		if (!rise)
+			continue;
+		g_string_append_printf(text, " %s +%" PRIu64, name, rise);
+		json_object_set_new(rises, name, json_integer(json__number(rises, name, 0) + rise));
+	}
+	globfree(&found);
+	if (!text->len) {
+		json_decref(rises);
+		return;
+	}
+	event = json_pack("{s:s, s:o}", "kind", "counters", "rises", rises);
+	json__put(event, "device", json__string(device));
+	json__put(event, "text",
+		  json__format("counters of %s, for all its users:%s", device, text->str));
+	capture__add_event(signs->capture, now_ns(), event);
+}
+
+static void read_used_counters(struct signs *signs)
+{
+	GHashTableIter iter;
+	void *device;
+
+	g_hash_table_iter_init(&iter, owners__used_devices(signs->owners));
+	while (g_hash_table_iter_next(&iter, &device, NULL))
+		read_counters(signs, device);
+	signs->next_counters_us = g_get_monotonic_time() + COUNTER_PERIOD_US;
+}
+
+struct signs *signs__new(struct capture *capture, struct owners *owners,
+			 const struct completion_hooks *hooks)
+{
+	struct signs *signs = g_new0(struct signs, 1);
+
+	signs->capture = capture;
+	signs->owners = owners;
+	signs->hooks = hooks;
+	signs->counters = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	signs->next_counters_us = g_get_monotonic_time() + COUNTER_PERIOD_US;
+	read_counters(signs, "*");
+	return signs;
+}
+
+static void add_failed_qps(const struct signs *signs, const char *device, GPtrArray *failed)
+{
+	json_t *listed = host__queue_pairs(device, 0), *entry;
+	size_t i;
+
+	json_array_foreach(listed, i, entry) {
+		struct owned_qp *qp =
+			owners__qp(signs->owners, device, json__number(entry, "qp_num", 0));
+
+		if (qp && !qp->stopped && !qp->reported &&
+		    json__number(entry, "state", 0) == IBV_QPS_ERR)
+			g_ptr_array_add(failed, qp);
+	}
+	json_decref(listed);
+}
+
+/* The followed QPs that are in an error state of which nothing has been recorded. */
+static GPtrArray *list_failed_qps(const struct signs *signs)
+{
+	GPtrArray *failed = g_ptr_array_new();
+	GHashTableIter iter;
+	void *device;
+
+	g_hash_table_iter_init(&iter, owners__used_devices(signs->owners));
+	while (g_hash_table_iter_next(&iter, &device, NULL))
+		if (!completion_hooks__cover(signs->hooks, device))
+			add_failed_qps(signs, device, failed);
+	return failed;
+}
+
+struct owned_qp *signs__failed_qp(struct signs *signs, uint32_t pid)
+{
+	g_autoptr(GPtrArray) failed = list_failed_qps(signs);
+	struct owned_qp *found = NULL;
+
+	for (guint i = 0; i < failed->len; i++) {
+		struct owned_qp *qp = failed->pdata[i];
+
+		if (qp->pid != pid)
+			continue;
+		if (found)
+			return NULL;
+		found = qp;
+	}
+	return found;
+}
+
+static void store_failed_qps(struct signs *signs)
+{
+	g_autoptr(GPtrArray) failed = list_failed_qps(signs);
+
+	for (guint i = 0; i < failed->len; i++) {
+		struct owned_qp *qp = failed->pdata[i];
+		json_t *event = owned_qp__event(qp, "qp_error");
+
+		qp->reported = true;
+		json__put(event, "source", json_string("qp_state"));
+		json__put(event, "text",
+			  json__format("QP %#x was found in the error state", qp->qp_num));
+		capture__add_event(signs->capture, now_ns(), event);
+	}
+}
+
+void signs__poll(struct signs *signs)
+{
+	gint64 start = g_get_monotonic_time();
+
+	if (start >= signs->next_state_us) {
+		store_failed_qps(signs);
+		signs->next_state_us =
+			start + STATE_PERIOD_US + (g_get_monotonic_time() - start) * REST_PER_WORK;
+	}
+	if (start >= signs->next_counters_us)
+		read_used_counters(signs);
+}
+
+void signs__finish(struct signs *signs)
+{
+	read_used_counters(signs);
+	g_hash_table_unref(signs->counters);
+	g_free(signs);
+}

@@ -1,0 +1,247 @@
+/* Ties an error completion to its cause, where the recordings hold the evidence. */
+#include <infiniband/verbs.h>
+#include <inttypes.h>
+
+#include "explain/network.h"
+#include "explain/peer_verdict.h"
+#include "util/json.h"
+#include "util/text.h"
+
+#define ATOMIC_BYTES 8
+
+int64_t incident__opcode(const struct incident *incident)
+{
+	const char *name = json__text(incident->request, "opcode", NULL);
+	int64_t opcode;
+
+	return name && !constant_set__parse(&wr_opcodes, name, &opcode) ? opcode : UNSET;
+}
+
+static int64_t request_length(const struct incident *incident)
+{
+	return json__number(incident->request, "length", UNSET);
+}
+
+static char *describe_peer(const struct incident *incident)
+{
+	const struct qp_end *qp = incident->qp;
+
+	if (incident->peer)
+		return life__describe(&incident->peer->life);
+	if (qp && qp->destination && qp->settings[QP_DEST] != UNSET)
+		return g_strdup_printf("QP %#x at %s", qp->settings[QP_DEST],
+				       address__plain(qp->destination));
+	return g_strdup("the receiving QP");
+}
+
+/* The status itself says this: a responder sends an RNR NAK for no other reason. */
+static void explain_no_receive(const struct incident *incident, struct verdict *verdict)
+{
+	g_autofree char *peer = describe_peer(incident);
+	int32_t retries = incident->qp ? incident->qp->settings[QP_RNR_RETRY] : UNSET;
+
+	verdict__blame(verdict, "no_receive",
+		       "The peer had posted no receive%s: %s answered \"receiver not ready\"",
+		       incident->peer && incident->peer->has_srq ? " to its SRQ" : "", peer);
+	if (retries != UNSET)
+		verdict__add(verdict, " until the retries ran out (rnr_retry=%d)", retries);
+	verdict__advise(verdict, "post receives at the peer before it is sent to, or set "
+				 "rnr_retry=7 to wait for them without end");
+}
+
+static bool check_qp_rights(const struct incident *incident, struct verdict *verdict)
+{
+	uint32_t right = incident__remote_right(incident);
+	const char *name = constant_set__name(&access_flags, right);
+	const struct qp_end *peer = incident->peer;
+	g_autofree char *who = NULL;
+
+	if (!peer || !right || peer->iwarp)
+		return false;
+	who = life__describe(&peer->life);
+	if (peer->settings[QP_ACCESS] != UNSET && !(peer->settings[QP_ACCESS] & right)) {
+		verdict__blame(verdict, "qp_rights",
+			       "Missing rights: the peer, %s, has no %s in its qp_access_flags",
+			       who, name);
+		return verdict__advise(verdict, "add %s to the peer's qp_access_flags", name);
+	}
+	if (right == IBV_ACCESS_REMOTE_WRITE || peer->settings[QP_DEST_RD_ATOMIC])
+		return false;
+	verdict__blame(verdict, "no_responder_resources",
+		       "The peer, %s, accepts no reads or atomics: its max_dest_rd_atomic is 0",
+		       who);
+	return verdict__advise(verdict, "set the peer's max_dest_rd_atomic to 1 or more");
+}
+
+static bool check_alignment(const struct incident *incident, struct verdict *verdict)
+{
+	uint64_t address;
+
+	if (incident__remote_right(incident) != IBV_ACCESS_REMOTE_ATOMIC ||
+	    !text__parse_number(json__text(incident->request, "remote_addr", ""), &address) ||
+	    !(address % ATOMIC_BYTES))
+		return false;
+	verdict__blame(verdict, "misaligned_atomic",
+		       "The atomic operation's address %#" PRIx64 " is not aligned to 8 bytes",
+		       address);
+	return verdict__advise(verdict, "use a remote_addr that is a multiple of 8");
+}
+
+/* A message that fits into one packet at both ends does not show the difference. */
+bool completion__check_mtu(const struct incident *incident, struct verdict *verdict)
+{
+	const struct qp_end *qp = incident->qp, *peer = incident->peer;
+	int64_t length = request_length(incident);
+
+	if (!qp || !peer || (length != UNSET && length <= MIN(qp__mtu(qp), qp__mtu(peer))) ||
+	    !qps__differ_in_mtu(qp, peer, verdict))
+		return false;
+	if (length != UNSET)
+		verdict__add(verdict,
+			     ". So they cut this message of %" PRId64
+			     " bytes into different packets",
+			     length);
+	return true;
+}
+
+static bool is_receive(const struct event *event)
+{
+	return event && json__is_text(event->notes, "queue", "receive");
+}
+
+/* For an invalid request, rxe completes the receive with the status that the sender gets. */
+static bool check_receive_size(const struct incident *incident, struct verdict *verdict)
+{
+	const struct event *error = incident->peer ? incident->peer->error : NULL;
+	g_autofree char *peer = describe_peer(incident);
+
+	if (incident__remote_right(incident) || !error ||
+	    !(json__is_text(error->notes, "status", "IBV_WC_LOC_LEN_ERR") ||
+	      (is_receive(error) &&
+	       json__is_text(error->notes, "status", "IBV_WC_REM_INV_REQ_ERR"))))
+		return false;
+	verdict__blame(verdict, "receive_too_small", "The message");
+	if (request_length(incident) != UNSET)
+		verdict__add(verdict, " of %" PRId64 " bytes", request_length(incident));
+	verdict__add(verdict,
+		     " was longer than the receive buffer that %s had posted: that receive (wr_id "
+		     "%s) failed with %s",
+		     peer, json__text(error->notes, "wr_id", "unknown"),
+		     json__text(error->notes, "status", ""));
+	return verdict__advise(verdict, "post receives that hold the longest message");
+}
+
+static bool check_peer_receive(const struct incident *incident, struct verdict *verdict)
+{
+	const struct event *error = incident->peer ? incident->peer->error : NULL;
+	g_autofree char *peer = describe_peer(incident);
+
+	if (!is_receive(error))
+		return false;
+	verdict->consequence = true;
+	return verdict__blame(
+		verdict, "peer_failed",
+		"The peer, %s, could not use the receive buffer that it had posted: that "
+		"receive (wr_id %s) failed with %s",
+		peer, json__text(error->notes, "wr_id", "unknown"),
+		json__text(error->notes, "status", ""));
+}
+
+static void admit_ignorance(const struct incident *incident, const char *meaning,
+			    struct verdict *verdict)
+{
+	const char *lack = "the recordings show no fault in it";
+
+	if (!incident->qp || !incident->qp->life.seen_created)
+		lack = "its QP's set-up was not recorded";
+	else if (!incident->request)
+		lack = is_receive(incident->event) ? "the posted receive was not recorded" :
+						     "the work request was not recorded";
+	else if (!incident->peer && incident->status >= IBV_WC_REM_INV_REQ_ERR)
+		lack = "the other end is not in these recordings";
+	verdict__blame(verdict, "unknown", "%s. The cause is unknown: %s", meaning, lack);
+	if (!incident->request && !json__is_text(incident->event->notes, "source", "driver"))
+		verdict__advise(verdict, "record again with --data-path, at both ends");
+	else if (!incident->peer && incident->status >= IBV_WC_REM_INV_REQ_ERR)
+		verdict__advise(verdict,
+				"record the other end too, and explain both files together");
+}
+
+/* A receive that failed because of what was sent is explained on the sender's side. */
+static bool check_sender(const struct incident *incident, struct verdict *verdict)
+{
+	const struct event *error = incident->peer ? incident->peer->error : NULL;
+	struct incident sent = { incident->fabric, error,	IBV_WC_REM_INV_REQ_ERR, NULL,
+				 incident->peer,   incident->qp };
+
+	if (!error || is_receive(error) ||
+	    !json__is_text(error->notes, "status", "IBV_WC_REM_INV_REQ_ERR"))
+		return false;
+	sent.request = json__at(error->notes, "work_request");
+	completion__explain(&sent, verdict);
+	verdict->consequence = true;
+	return true;
+}
+
+static void explain_long_message(const struct incident *incident, struct verdict *verdict)
+{
+	if (check_sender(incident, verdict) ||
+	    completion__check_mtu(&(struct incident){ .qp = incident->qp, .peer = incident->peer },
+				  verdict))
+		return;
+	verdict__blame(verdict, "receive_too_small", "A message was longer than this receive's");
+	if (request_length(incident) != UNSET)
+		verdict__add(verdict, " %" PRId64 "-byte", request_length(incident));
+	verdict__add(verdict, " buffer%s",
+		     incident->peer || (incident->qp && incident->qp->iwarp) ?
+			     "" :
+			     ", or came in packets of another size than this QP expects");
+	verdict__advise(verdict, "post receives that hold the longest message");
+}
+
+void completion__explain(const struct incident *incident, struct verdict *verdict)
+{
+	switch (incident->status) {
+	case IBV_WC_RETRY_EXC_ERR:
+		completion__explain_silence(incident, verdict);
+		break;
+	case IBV_WC_RNR_RETRY_EXC_ERR:
+		explain_no_receive(incident, verdict);
+		break;
+	case IBV_WC_REM_ACCESS_ERR:
+		if (!completion__check_remote_memory(incident, verdict) &&
+		    !check_qp_rights(incident, verdict))
+			admit_ignorance(incident,
+					"The peer refused the request's key, rights or bounds",
+					verdict);
+		break;
+	case IBV_WC_REM_INV_REQ_ERR:
+		if (is_receive(incident->event))
+			explain_long_message(incident, verdict);
+		else if (!check_qp_rights(incident, verdict) &&
+			 !check_alignment(incident, verdict) &&
+			 !completion__check_mtu(incident, verdict) &&
+			 !check_receive_size(incident, verdict))
+			admit_ignorance(incident, "The peer refused the request as invalid",
+					verdict);
+		break;
+	case IBV_WC_REM_OP_ERR:
+		if (!check_peer_receive(incident, verdict))
+			admit_ignorance(incident, "The peer could not carry out the request",
+					verdict);
+		break;
+	case IBV_WC_LOC_LEN_ERR:
+		if (is_receive(incident->event))
+			explain_long_message(incident, verdict);
+		break;
+	case IBV_WC_LOC_PROT_ERR:
+	case IBV_WC_LOC_ACCESS_ERR:
+	case IBV_WC_LOC_QP_OP_ERR:
+		if (!completion__check_local_memory(incident, verdict))
+			admit_ignorance(incident, "The device refused the request or its buffers",
+					verdict);
+		break;
+	default:
+		break;
+	}
+}

@@ -1,0 +1,162 @@
+/* Ties a CM event that is an error to its cause. */
+#include <errno.h>
+
+#include "explain/network.h"
+#include "explain/peer_verdict.h"
+#include "util/json.h"
+
+/* From a REJ message, and from the answer to a datagram id's request. */
+#define REJECT_NO_LISTENER 8
+#define REJECT_BY_PROGRAM 28
+#define LOOKUP_NO_LISTENER 1
+#define LOOKUP_REFUSED 2
+
+#define SHOWN_LISTENERS 4
+
+static void explain_address(const struct cm_end *id, int status, struct verdict *verdict)
+{
+	const json_t *network = id->life.recording->host->facts;
+	const char *netdev =
+		json__text(network__route(network, id->destination_ip, NULL), "dev", NULL);
+	g_autofree char *silence = network__describe_silence(network, id->destination_ip, NULL);
+
+	if (status == -ETIMEDOUT) {
+		verdict__blame(verdict, "no_neighbour", "Address resolution timed out: ");
+		if (silence)
+			verdict__add(verdict, "%s", silence);
+		else
+			verdict__add(verdict, "nobody answered for %s%s%s", id->destination_ip,
+				     netdev ? " on " : "", netdev ? netdev : "");
+		verdict__advise(verdict, "check the address, and that its host is up on that link");
+	} else if (status == -ENETUNREACH || status == -EHOSTUNREACH) {
+		verdict__blame(verdict, "no_route", "There is no route to %s", id->destination_ip);
+		if (id->source)
+			verdict__add(verdict, " from %s", id->source);
+		verdict__advise(verdict,
+				"add a route to it through a netdev that has an RDMA device");
+	} else if (status == -ENODEV && netdev) {
+		verdict__blame(
+			verdict, "no_rdma_device",
+			"The route to %s leaves through %s, and no RDMA device has a GID for it",
+			id->destination_ip, netdev);
+		verdict__advise(verdict, "use an address that is reached through an RDMA device");
+	}
+}
+
+static void explain_no_listener(const struct fabric *fabric, const struct cm_end *id,
+				struct verdict *verdict)
+{
+	const GPtrArray *listeners = fabric__listeners(fabric, id->destination_ip);
+
+	verdict__blame(
+		verdict, "no_listener",
+		"Nobody was listening on port %u at %s, so the kernel there refused the request",
+		id->port, id->destination_ip);
+	verdict__advise(verdict, "check the port, and start the listener before connecting");
+	for (guint i = 0; listeners && i < MIN(listeners->len, SHOWN_LISTENERS); i++) {
+		const struct cm_end *listener = listeners->pdata[i];
+
+		verdict__add(verdict, "%s pid %u on %s",
+			     i ? "," : ". Recorded listeners there:", listener->life.pid,
+			     listener->source ? listener->source : "any port");
+		if (listener->port == id->port)
+			verdict__add(verdict, " (not yet, no longer, or for another address)");
+	}
+}
+
+static void explain_refusal(const struct cm_end *id, const struct cm_end *other,
+			    struct verdict *verdict)
+{
+	g_autofree char *who = other ? life__describe(&other->life) : NULL;
+
+	if (!other) {
+		verdict__blame(
+			verdict, "rejected",
+			"The program at %s refused the connection: it called rdma_reject, or "
+			"dropped the request without accepting it",
+			id->destination);
+		verdict__advise(verdict, "record that end too, and explain both files together");
+		return;
+	}
+	if (other->rejected_ns != NEVER)
+		verdict__blame(
+			verdict, "rejected",
+			"The program at %s refused the connection: rdma_reject was called on %s",
+			id->destination, who);
+	else
+		verdict__blame(
+			verdict, "rejected",
+			"The program at %s dropped the connection before it was set up: %s %s",
+			id->destination, who,
+			other->life.ending ? other->life.ending : "never completed it");
+	verdict__add_earlier_failure(verdict, &other->life,
+				     MIN(other->rejected_ns, other->life.ended_ns));
+}
+
+static void explain_silence(const struct cm_end *id, const struct cm_end *other,
+			    struct verdict *verdict)
+{
+	g_autofree char *who = other ? life__describe(&other->life) : NULL;
+
+	if (other && !other->accepted && other->rejected_ns == NEVER) {
+		verdict__blame(
+			verdict, "not_accepted",
+			"The request reached %s, whose program neither accepted nor rejected it",
+			who);
+		verdict__add_earlier_failure(verdict, &other->life, NEVER);
+		return;
+	}
+	verdict__blame(
+		verdict, "no_answer",
+		"No answer came from the connection manager at %s. The recordings do not show "
+		"whether messages were lost, or it has no RDMA device on that address",
+		id->destination);
+}
+
+static void explain_connection(const struct fabric *fabric, const struct cm_end *id, bool rejected,
+			       int status, struct verdict *verdict)
+{
+	const struct cm_end *other = fabric__other_id(fabric, id);
+
+	if (status == -ETIMEDOUT)
+		explain_silence(id, other, verdict);
+	else if (status == (rejected ? REJECT_NO_LISTENER : LOOKUP_NO_LISTENER))
+		explain_no_listener(fabric, id, verdict);
+	else if (status == (rejected ? REJECT_BY_PROGRAM : LOOKUP_REFUSED) ||
+		 (rejected && status < 0 && other))
+		explain_refusal(id, other, verdict);
+	else if (status == -ECONNREFUSED)
+		verdict__blame(
+			verdict, "refused",
+			"%s refused the connection: nobody was listening there, or its program "
+			"rejected the request. iWARP gives the same status for both",
+			id->destination);
+}
+
+void cm_event__explain(const struct fabric *fabric, const struct event *event,
+		       const struct cm_end *id, struct verdict *verdict)
+{
+	const char *name = json__text(event->notes, "event", "");
+	const char *reason = json__text(event->notes, "reason", NULL);
+	int status = (int)json__number(event->notes, "status", 0);
+	bool rejected = g_str_has_suffix(name, "_REJECTED");
+
+	if (json__at(event->notes, "failed_call")) {
+		verdict__blame(
+			verdict, "follow_up_failed",
+			"The kernel reported %s, and librdmacm turned it into this event: %s",
+			json__text(event->notes, "kernel_event", "success"), reason ? reason : "");
+		verdict->consequence = true;
+		return;
+	}
+	if (!id || !id->destination_ip)
+		return;
+	if (g_str_has_suffix(name, "_ADDR_ERROR"))
+		explain_address(id, status, verdict);
+	else if (rejected || g_str_has_suffix(name, "_UNREACHABLE") ||
+		 g_str_has_suffix(name, "_CONNECT_ERROR"))
+		explain_connection(fabric, id, rejected, status, verdict);
+	if (!verdict->id && rejected && reason)
+		verdict__blame(verdict, "rejected", "%s rejected the connection: %s",
+			       id->destination, reason);
+}

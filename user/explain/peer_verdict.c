@@ -1,0 +1,65 @@
+/* Builds the sentences of a verdict. */
+#include "explain/peer_verdict.h"
+
+#include "util/json.h"
+
+bool verdict__blame(struct verdict *verdict, const char *id, const char *format, ...)
+{
+	va_list arguments;
+
+	g_free(verdict->cause);
+	va_start(arguments, format);
+	verdict->cause = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	verdict->id = id;
+	return true;
+}
+
+bool verdict__add(struct verdict *verdict, const char *format, ...)
+{
+	g_autofree char *start = verdict->cause, *more = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	more = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	verdict->cause = g_strconcat(start ? start : "", more, NULL);
+	return true;
+}
+
+bool verdict__advise(struct verdict *verdict, const char *format, ...)
+{
+	va_list arguments;
+
+	g_free(verdict->fix);
+	va_start(arguments, format);
+	verdict->fix = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	return true;
+}
+
+void verdict__add_earlier_failure(struct verdict *verdict, const struct life *life, uint64_t ns)
+{
+	const struct event *failure = life__earlier_failure(life, ns);
+
+	if (!failure)
+		return;
+	verdict__add(verdict, ". Before that, %s had failed with %s in that process",
+		     event__verb(failure), errno__name(failure->call.err));
+	verdict->consequence = true;
+}
+
+void verdict__store(struct verdict *verdict, json_t *notes)
+{
+	json__put(notes, "cause", json__string(verdict->cause));
+	json__put(notes, "cause_id", json__string(verdict->id));
+	if (verdict->fix) {
+		json__put(notes, "fix.text", json__string(verdict->fix));
+		json__put(notes, "fix.verified", json_false());
+	}
+	if (verdict->consequence)
+		json__put(notes, "consequence", json_true());
+	g_free(verdict->cause);
+	g_free(verdict->fix);
+	*verdict = (struct verdict){ 0 };
+}

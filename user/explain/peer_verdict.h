@@ -1,0 +1,73 @@
+/* What the two ends of a connection say about one failure, and the parts that work it out. */
+#pragma once
+
+#include "explain/pair.h"
+
+/* Start it zeroed. */
+struct verdict {
+	const char *id; /* the same for the same kind of cause; NULL while there is none */
+	char *cause;
+	char *fix;
+	bool consequence; /* of another failure in the recordings */
+};
+
+/* Each returns true, for a caller that stops at the first cause. */
+bool verdict__blame(struct verdict *verdict, const char *id, const char *format, ...)
+	G_GNUC_PRINTF(3, 4);
+bool verdict__add(struct verdict *verdict, const char *format, ...) G_GNUC_PRINTF(2, 3);
+bool verdict__advise(struct verdict *verdict, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Says that a call of @life's process had failed before its moment @ns, if one had. */
+void verdict__add_earlier_failure(struct verdict *verdict, const struct life *life, uint64_t ns);
+
+/* Moves the verdict into @notes as "cause", "cause_id", "fix" and "consequence". */
+void verdict__store(struct verdict *verdict, json_t *notes);
+
+/* A failed request and the ends that it ran between. */
+struct incident {
+	const struct fabric *fabric;
+	const struct event *event;
+	int64_t status; /* enum ibv_wc_status, or UNSET */
+	const json_t *request; /* a "work_request", or NULL */
+	const struct qp_end *qp; /* or NULL */
+	const struct qp_end *peer; /* or NULL */
+};
+
+/* The request's enum ibv_wr_opcode, or UNSET. */
+int64_t incident__opcode(const struct incident *incident);
+
+/* The enum ibv_access_flags that the request needs at the peer, or 0. */
+uint32_t incident__remote_right(const struct incident *incident);
+
+/* explain/completion.c: the cause of an error completion. */
+void completion__explain(const struct incident *incident, struct verdict *verdict);
+
+/* Whether the ends' path MTUs differ in a way that matters to the request. */
+bool completion__check_mtu(const struct incident *incident, struct verdict *verdict);
+
+/* explain/completion_retry.c: why no acknowledgement came. */
+void completion__explain_silence(const struct incident *incident, struct verdict *verdict);
+
+/* explain/completion_memory.c: each returns whether it found the request at fault. */
+bool completion__check_local_memory(const struct incident *incident, struct verdict *verdict);
+bool completion__check_remote_memory(const struct incident *incident, struct verdict *verdict);
+
+/* explain/pair_agreement.c: each returns whether the two connected QPs disagree on that. */
+bool qps__differ_in_mtu(const struct qp_end *qp, const struct qp_end *peer,
+			struct verdict *verdict);
+bool qps__differ_in_psn(const struct qp_end *sender, const struct qp_end *receiver,
+			struct verdict *verdict);
+bool qps__differ_in_type(const struct qp_end *qp, const struct qp_end *peer,
+			 struct verdict *verdict);
+bool qps__differ_in_gid_type(const struct qp_end *qp, const struct qp_end *peer,
+			     struct verdict *verdict);
+
+/* Whether @qp's destination lies outside the subnet of its source address. */
+bool qp__leaves_subnet(const struct qp_end *qp, struct verdict *verdict);
+
+/* The path MTU in bytes, or 0. */
+uint32_t qp__mtu(const struct qp_end *qp);
+
+/* explain/peer_cm.c: the cause of a CM event that is an error. @id may be NULL. */
+void cm_event__explain(const struct fabric *fabric, const struct event *event,
+		       const struct cm_end *id, struct verdict *verdict);

@@ -1,0 +1,63 @@
+/* Closes files whose release is slow, such as probes, without making the user wait. */
+#include "util/background.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static int compare_fds(const void *a, const void *b)
+{
+	return *(const int *)a - *(const int *)b;
+}
+
+/* Runs after a fork, so it allocates nothing. @kept is sorted. */
+static G_NORETURN void hold(const int *kept, size_t count, int gate)
+{
+	unsigned first = 0;
+	char byte;
+
+	setsid();
+	for (size_t i = 0; i < count; i++) {
+		if ((unsigned)kept[i] > first)
+			close_range(first, kept[i] - 1, 0);
+		first = kept[i] + 1;
+	}
+	close_range(first, ~0U, 0);
+	if (chdir("/"))
+		_exit(1);
+	while (read(gate, &byte, 1) < 0 && errno == EINTR)
+		;
+	_exit(0);
+}
+
+int background__hold(const int *fds, size_t count)
+{
+	g_autofree int *kept = g_new(int, count + 1);
+	int gate[2];
+	pid_t child;
+
+	if (!count || pipe2(gate, O_CLOEXEC))
+		return -1;
+	memcpy(kept, fds, count * sizeof(*fds));
+	kept[count] = gate[0];
+	qsort(kept, count + 1, sizeof(*kept), compare_fds);
+
+	child = fork();
+	if (!child) {
+		if (!fork())
+			hold(kept, count + 1, gate[0]);
+		_exit(0);
+	}
+	close(gate[0]);
+	if (child < 0) {
+		close(gate[1]);
+		return -1;
+	}
+	while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
+		;
+	return gate[1];
+}
