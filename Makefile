@@ -6,9 +6,10 @@ CFLAGS ?= -O2 -g
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell PATH="$$PATH:/usr/sbin:/sbin" command -v bpftool) bpftool)
 PKG_CONFIG ?= pkg-config
+WERROR ?= -Werror
 
 LIBRARIES := $(shell scripts/packages libraries)
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
+WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
 	    -Wno-format-nonliteral
 LIBRARY_CFLAGS = $(eval LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,\
 	$(shell $(PKG_CONFIG) --cflags $(LIBRARIES))))$(LIBRARY_CFLAGS)
@@ -18,7 +19,7 @@ ALL_CFLAGS = -std=gnu11 $(WARNINGS) $(CFLAGS)
 ALL_LDLIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -pthread -lm $(LDLIBS)
 
 BPF_ARCH := $(shell uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/; s/ppc64le/powerpc/')
-BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter \
+BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Wextra $(WERROR) -Wno-unused-parameter \
 	     -D__TARGET_ARCH_$(BPF_ARCH) -Iinclude -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
@@ -26,7 +27,7 @@ MAINS := user/cli/main.c user/cli/rdmatest.c
 LIBRARY_SOURCES := $(filter-out $(MAINS) user/vm/%,$(wildcard user/*/*.c))
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/bpf/%.skel.h,$(wildcard bpf/*.bpf.c))
 ARCHIVE := $(BUILD)/libverbtrace.a
-PROGRAMS := $(BUILD)/verbtrace $(if $(wildcard user/cli/rdmatest.c),$(BUILD)/rdmatest) $(BUILD)/verbtrace-vm
+PROGRAMS := $(BUILD)/verbtrace $(BUILD)/rdmatest $(BUILD)/verbtrace-vm
 
 # `make V=1` shows whole commands.
 say = $(if $(V),,@printf '  %-7s %s\n' '$(1)' '$@';) mkdir -p $(@D);

@@ -6,9 +6,11 @@
 #include <linux/random.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -17,6 +19,7 @@
 #include "vm/channel.h"
 
 #define PORT "/dev/verbtrace-vm/agent"
+#define PIPE_MAX_BYTES (1024 * 1024)
 
 enum {
 	WATCH_STDIN,
@@ -67,6 +70,7 @@ static G_GNUC_NORETURN void exec_command(char **command, char **environment, con
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 	setsid();
+	ioctl(streams[STDIN_FILENO], TIOCSCTTY, 0);
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		dup2(streams[fd], fd);
 	environ = environment;
@@ -76,10 +80,8 @@ static G_GNUC_NORETURN void exec_command(char **command, char **environment, con
 	_exit(err == ENOENT ? 127 : 126);
 }
 
-static int start_command(struct agent *agent, char **command, char **environment)
+static int open_pipes(struct agent *agent, int *theirs)
 {
-	int theirs[STDERR_FILENO + 1];
-
 	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
 		bool input = stream == STDIN_FILENO;
 		int ends[2];
@@ -89,7 +91,38 @@ static int start_command(struct agent *agent, char **command, char **environment
 		theirs[stream] = ends[!input];
 		agent->watch[stream] = (struct pollfd){ ends[input], input ? 0 : POLLIN, 0 };
 		fcntl(ends[input], F_SETFL, O_NONBLOCK);
+		/* A CMD that drops its privileges may still open /dev/stdout. */
+		fchmod(ends[input], 0666);
 	}
+	return 0;
+}
+
+static int open_terminal(struct agent *agent, int *theirs, const void *size)
+{
+	int master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+
+	if (master < 0 || unlockpt(master) || ioctl(master, TIOCSWINSZ, size))
+		return fail_errno(-errno, "cannot make a terminal");
+	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
+		theirs[stream] = ioctl(master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+	agent->watch[WATCH_STDIN] = (struct pollfd){ fcntl(master, F_DUPFD_CLOEXEC, 0), 0, 0 };
+	agent->watch[WATCH_STDOUT] = (struct pollfd){ master, POLLIN, 0 };
+	agent->watch[WATCH_STDERR].fd = -1;
+	return 0;
+}
+
+static int start_command(struct agent *agent, char **command, char **environment)
+{
+	int theirs[STDERR_FILENO + 1];
+	struct message start;
+	int err;
+
+	if (channel__send(agent->port, MESSAGE_READY, NULL, 0) ||
+	    channel__receive(agent->port, &start))
+		return fail(-EPIPE, "lost the host");
+	err = start.size ? open_terminal(agent, theirs, start.data) : open_pipes(agent, theirs);
+	if (err)
+		return err;
 	agent->command = fork();
 	if (agent->command < 0)
 		return fail_errno(-errno, "cannot fork");
@@ -112,7 +145,7 @@ static size_t pass_output(struct agent *agent, int stream)
 	char data[MESSAGE_MAX];
 	ssize_t count = read(agent->watch[stream].fd, data, sizeof(data));
 
-	if (!count)
+	if (!count || (count < 0 && errno != EAGAIN))
 		close_watch(&agent->watch[stream]);
 	if (count <= 0)
 		return 0;
@@ -126,7 +159,7 @@ static void pass_input(struct agent *agent)
 	struct pollfd *watch = &agent->watch[WATCH_STDIN];
 	ssize_t count = -1;
 
-	if (!(watch->revents & POLLERR))
+	if (!(watch->revents & (POLLERR | POLLHUP)))
 		count = write(watch->fd, agent->input.data + agent->input_done,
 			      agent->input.size - agent->input_done);
 	if (count < 0) {
@@ -158,19 +191,17 @@ static int obey_host(struct agent *agent)
 	return 0;
 }
 
-/* A daemon that CMD left may hold its pipes and write for ever, so take only what is there. */
+/* A daemon that CMD left may hold its pipes and write for ever, so take no more than one holds. */
 static void report_exit(struct agent *agent, int wait_status)
 {
 	unsigned char status =
 		WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 
 	for (int stream = WATCH_STDOUT; stream <= WATCH_STDERR; stream++) {
-		int left = 0;
-		size_t count;
+		size_t taken = 0, count;
 
-		ioctl(agent->watch[stream].fd, FIONREAD, &left);
-		while (left > 0 && (count = pass_output(agent, stream)))
-			left -= (int)count;
+		while (taken < PIPE_MAX_BYTES && (count = pass_output(agent, stream)))
+			taken += count;
 		close_watch(&agent->watch[stream]);
 	}
 	channel__send(agent->port, MESSAGE_EXIT, &status, 1);
@@ -236,9 +267,6 @@ int agent__run(const char *run_directory, const char *share)
 	agent.watch[WATCH_CHILDREN] =
 		(struct pollfd){ signalfd(-1, &signals, SFD_CLOEXEC), POLLIN, 0 };
 
-	if (channel__send(agent.port, MESSAGE_READY, NULL, 0) ||
-	    channel__receive(agent.port, &agent.input))
-		return fail(-EPIPE, "lost the host");
 	err = start_command(&agent, command, environment);
 	return err ? err : serve(&agent);
 }

@@ -8,7 +8,7 @@
 
 enum message_type {
 	/* From the host. */
-	MESSAGE_START,
+	MESSAGE_START, /* with a struct winsize if CMD is to have a terminal */
 	MESSAGE_STDIN, /* empty at the end of input; the next waits for MESSAGE_WANT_STDIN */
 	MESSAGE_SIGNAL, /* one byte */
 	/* From the agent. */

@@ -2,11 +2,14 @@
 #include "vm/guest.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <termios.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -36,6 +39,8 @@ struct guest {
 	int number;
 	int partner;
 	bool started;
+	bool lent_terminal;
+	struct termios terminal; /* as it was before */
 	int status; /* negative until it is known */
 };
 
@@ -87,6 +92,34 @@ static void pass_input(struct guest *guest)
 	channel__send(guest->qemu.agent, MESSAGE_STDIN, data, MAX(count, 0));
 }
 
+/* Keys go to the guest as typed, except Ctrl-\, which must still stop a guest that hangs. */
+static bool lend_terminal(struct guest *guest)
+{
+	struct termios raw;
+
+	if (guest->partner >= 0 || !isatty(STDOUT_FILENO) || !isatty(STDERR_FILENO) ||
+	    tcgetpgrp(STDIN_FILENO) != getpgrp() || tcgetattr(STDIN_FILENO, &guest->terminal))
+		return false;
+	raw = guest->terminal;
+	raw.c_iflag &= ~(ICRNL | IXON);
+	raw.c_lflag &= ~(ICANON | ECHO | IEXTEN);
+	raw.c_cc[VINTR] = raw.c_cc[VSUSP] = _POSIX_VDISABLE;
+	raw.c_cc[VMIN] = 1;
+	return !tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
+}
+
+static void start_command(struct guest *guest)
+{
+	struct winsize size = { 0 };
+
+	guest->started = true;
+	guest->lent_terminal = lend_terminal(guest);
+	stop__defer_signals();
+	ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+	channel__send(guest->qemu.agent, MESSAGE_START, &size,
+		      guest->lent_terminal ? sizeof(size) : 0);
+}
+
 static int hear_agent(struct guest *guest)
 {
 	struct message message;
@@ -98,9 +131,7 @@ static int hear_agent(struct guest *guest)
 	case MESSAGE_READY:
 		if (!meet_partner(guest))
 			return fail(-ECANCELED, "the other guest did not start");
-		guest->started = true;
-		stop__defer_signals();
-		channel__send(guest->qemu.agent, MESSAGE_START, NULL, 0);
+		start_command(guest);
 		return 0;
 	case MESSAGE_WANT_STDIN:
 		guest->watch[WATCH_STDIN].fd = STDIN_FILENO;
@@ -180,10 +211,13 @@ int guest__run(struct machine *machine, int number, int partner)
 	bool live_console = machine->options->console;
 	int err;
 
-	machine->console = live_console ? STDERR_FILENO : memfd_create("console", MFD_CLOEXEC);
+	machine->console = live_console ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0) :
+					  memfd_create("console", MFD_CLOEXEC);
 	stop__after(machine->options->timeout_s);
 	err = boot__guest(&guest.qemu, machine);
 	err = err ?: relay(&guest);
+	if (guest.lent_terminal)
+		tcsetattr(STDIN_FILENO, TCSADRAIN, &guest.terminal);
 	/* The other guest may still need this one's answers. */
 	if (!err)
 		meet_partner(&guest);

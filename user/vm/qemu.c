@@ -76,10 +76,13 @@ static void add_port(GStrvBuilder *line, const char *name, int number, int fd)
 /* All that a snapshot depends on. */
 static void add_hardware(GStrvBuilder *line, const struct vm_options *options)
 {
+	bool kvm = !options->icount && kvm_works();
+
 	g_strv_builder_add_many(line, QEMU, "-nodefaults", "-no-user-config", "-no-reboot", NULL);
 	add(line, "-machine", "pc,memory-backend=ram,i8042=off");
-	add(line, "-accel", !options->icount && kvm_works() ? "kvm" : "tcg");
-	add(line, "-cpu", "max,la57=off");
+	add(line, "-accel", kvm ? "kvm" : "tcg");
+	/* Emulation runs `rep movsb` a byte at a time. Benchmarks keep it, as real CPUs have it. */
+	add(line, "-cpu", "max,la57=off%s", kvm || options->icount ? "" : ",erms=off,fsrm=off");
 	add(line, "-smp", "%u", options->icount ? 1 : options->cpus);
 	add(line, "-m", "%u", options->memory_mib);
 	if (options->icount)

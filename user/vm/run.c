@@ -82,7 +82,7 @@ static void own_group(void *unused G_GNUC_UNUSED)
 	setpgid(0, 0);
 }
 
-/* The script says for itself what went wrong. @output takes its stdout. */
+/* The script says for itself what went wrong. @output, unless it is -1, takes its stdout. */
 static int run_script(const char *name, GPtrArray *arguments, int output)
 {
 	g_autofree char *relative = g_build_filename("user/vm/host", name, NULL);
@@ -120,7 +120,7 @@ int run__prepare(const struct vm_options *options, const char *share, char **dir
 	err = write_strings(*directory, "command", options->command);
 	err = err ?: write_strings(*directory, "environment", environment);
 	err = err ?: write_settings(*directory, options, self, share);
-	return err ?: run_script("prepare", arguments, STDERR_FILENO);
+	return err ?: run_script("prepare", arguments, -1);
 }
 
 static int remove_entry(const char *path, const struct stat *status G_GNUC_UNUSED,

@@ -11,7 +11,7 @@ static volatile sig_atomic_t guarded_group, deferring, deferred, deferred_taken,
 
 static void on_signal(int number)
 {
-	if (deferring && !deferred && number != SIGALRM) {
+	if (deferring && !deferred && number != SIGALRM && number != SIGQUIT) {
 		deferred = number;
 		alarm(GRACE_SECONDS);
 		return;
@@ -24,7 +24,7 @@ static void on_signal(int number)
 
 void stop__init(void)
 {
-	static const int numbers[] = { SIGHUP, SIGINT, SIGTERM, SIGALRM };
+	static const int numbers[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGALRM };
 	const struct sigaction action = { .sa_handler = on_signal };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++) {

@@ -16,7 +16,7 @@ void stop__after(unsigned int seconds);
 /* Names the process group that a stop kills, or 0 for none. Returns the one before. */
 pid_t stop__guard(pid_t group);
 
-/* From now on the first signal is kept for CMD, which gets a few seconds to end by itself. */
+/* From now on the first signal other than SIGQUIT is kept for CMD, which gets time to end. */
 void stop__defer_signals(void);
 
 /* Returns that signal once, else 0. */

@@ -5,7 +5,8 @@ set -euo pipefail
 shopt -s inherit_errexit nullglob
 export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin
 
-cache=$(realpath -m "${VERBTRACE_CACHE:-${XDG_CACHE_HOME:-${HOME:-$(echo ~)}/.cache}/verbtrace}")
+home=~
+cache=$(realpath -m "${VERBTRACE_CACHE:-${XDG_CACHE_HOME:-$home/.cache}/verbtrace}")
 
 say() {
 	echo "verbtrace-vm: $*" >&2
@@ -25,6 +26,14 @@ digest() {
 	sha256sum | cut -c 1-16
 }
 
+# Speaks up now and then until its stdin closes.
+show_progress() {
+	local began=$SECONDS
+	while read -r -t 15 || [ $? -gt 128 ]; do
+		say "still at it after $((SECONDS - began)) s: $(du -sh 2>/dev/null | cut -f 1) so far"
+	done
+}
+
 # cached DIRECTORY MAKER...: unless DIRECTORY exists, runs MAKER in an empty directory that then
 # takes that name. A directory in the cache is therefore whole, and only one process makes it.
 cached() {
@@ -42,7 +51,7 @@ cached() {
 		trap 'rm -rf "$directory.partial"' EXIT
 		mkdir "$directory.partial"
 		cd "$directory.partial"
-		"$@" >&2
+		"$@" >&2 8> >(show_progress 9>&-)
 		mv -T "$directory.partial" "$directory"
 	) 9>"$directory.lock"
 }

@@ -1,0 +1,99 @@
+verbtrace-vm(1)
+
+# NAME
+
+verbtrace-vm - run a command in a throwaway guest that has a soft-RoCE device
+
+# SYNOPSIS
+
+*verbtrace-vm* [_OPTION_]... *--* _CMD_...
+
+# DESCRIPTION
+
+Runs _CMD_ as root in a QEMU guest. It needs no privileges and changes nothing
+on the host outside its cache and the current directory.
+
+The guest starts in the current directory, which is shared and writable, and
+sees the rest of the host under an overlay that is thrown away. *verbtrace* and
+*rdmatest* are on its PATH. It has the device rxe0 on the veth d0 at
+192.0.2.1/24, with GID 0 link-local and GID 1 IPv4, and no outside network.
+
+_CMD_ gets the caller's environment and standard streams. Only its output
+reaches stdout. If all three streams are a terminal it gets one too, and
+Ctrl-\\ stops the guest.
+
+*modprobe verbtrace* and *modprobe siw* in the guest make the host build those
+modules.
+
+# OPTIONS
+
+*--kernel* *6.1*|*6.12*|_TREE_
+	Debian's kernel of that series, downloaded on first use, or the directory
+	of a built one. The default is 6.12. A tree needs the options in
+	_share/verbtrace/user/vm/kernel.config_.
+
+*--debuginfo*
+	Put the DWARF of the kernel and its RDMA modules under _/usr/lib/debug_.
+	For Debian's kernels this downloads about 1 GB, once.
+
+*--module* _FILE.ko_
+	Load this file in place of the stock module of the same name, and make it
+	and its DWARF findable. May be repeated.
+
+*--timeout* _SECONDS_
+	Stop the guest this long after it starts to boot. The default is 3600.
+
+*--icount*
+	Make the clock count instructions, on one processor, for benchmarks.
+
+*--siw*
+	Add the soft-iWARP device siw0.
+
+*--bond*
+	Put rxe0 and the address on bond0, an active-backup bond of d0 and d2.
+
+*--pair*
+	Run _CMD_ in two linked guests, at 192.0.2.1 and 192.0.2.2. The first gets
+	stdin. The status is the first guest's, unless that is 0.
+
+*--loss* _PERCENT_
+	With *--pair*, drop this share of the packets that each guest sends.
+
+*--memory* _MIB_, *--cpus* _COUNT_
+	The guest's size. The defaults are 2048 and 2.
+
+*--cold*
+	Boot the kernel instead of restoring a snapshot.
+
+*--console*
+	Show the guest's console on stderr as it runs. Otherwise its end is shown
+	when the guest dies or times out.
+
+# EXIT STATUS
+
+That of _CMD_: 128+N for signal N, and 126 or 127 if it cannot start. 1 if the
+kernel dies while _CMD_ runs. 125 for a usage error, a timeout, or a guest that
+fails before _CMD_ starts.
+
+# ENVIRONMENT
+
+*VERBTRACE_CACHE*
+	Where kernels, modules and snapshots are kept. The default is _verbtrace_
+	under *XDG_CACHE_HOME* or _~/.cache_. It may be deleted between runs.
+
+*VERBTRACE_VM_ACCEL*
+	*tcg* forces emulation where KVM would be used.
+
+*VERBTRACE_VM*, *VERBTRACE_VM_PEER*
+	Set in the guest: its number, 1 or 2, and with *--pair* the other's address.
+
+# EXAMPLE
+
+```
+verbtrace-vm -- verbtrace record -- rdmatest qedr-create-qp-einval
+verbtrace-vm --debuginfo -- verbtrace explain
+```
+
+# SEE ALSO
+
+*verbtrace*(1), *rdmatest*(1)

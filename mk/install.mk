@@ -1,0 +1,53 @@
+# `make install`, `make uninstall` and `make deb`.
+
+PREFIX ?= /usr/local
+SCDOC ?= scdoc
+
+# The programs look for their data in ../share/verbtrace, so the layout under PREFIX is fixed.
+ROOT = $(DESTDIR)$(PREFIX)
+DATA = $(wildcard scenarios/*) $(MODULE_SOURCES) user/vm/kernel.config \
+       $(wildcard user/vm/host/* user/vm/guest/*)
+MAN_PAGES := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
+COMPLETIONS = $(ROOT)/share/bash-completion/completions
+
+.PHONY: man install install-dkms uninstall deb
+
+man: $(MAN_PAGES)
+
+$(BUILD)/man/%: docs/man/%.scd
+	$(call say,SCDOC) $(SCDOC) < $< > $@
+
+# A missing scdoc costs the man pages and nothing else.
+install: all $(if $(shell command -v $(SCDOC)),man)
+	install -D -m 755 -t '$(ROOT)/bin' $(PROGRAMS)
+	@for file in $(DATA); do \
+		install -D -m "$$(test -x $$file && echo 755 || echo 644)" $$file \
+			'$(ROOT)/share/verbtrace/'$$file || exit; \
+	done
+	@command -v $(SCDOC) >/dev/null || echo 'no man pages: they need scdoc (Debian package scdoc)' >&2
+	@for page in $(MAN_PAGES); do \
+		test ! -f $$page || \
+			install -D -m 644 -t '$(ROOT)/share/man/man'$${page##*.} $$page || exit; \
+	done
+	install -D -m 644 -t '$(ROOT)/share/doc/verbtrace' $(wildcard README.md docs/*.md)
+	install -D -m 644 scripts/completion.bash '$(COMPLETIONS)/verbtrace'
+	ln -sf verbtrace '$(COMPLETIONS)/rdmatest'
+	ln -sf verbtrace '$(COMPLETIONS)/verbtrace-vm'
+
+install-dkms: DKMS = $(DESTDIR)/usr/src/verbtrace-$(VERSION)
+install-dkms:
+	@for file in $(MODULE_SOURCES); do install -D -m 644 $$file '$(DKMS)/'$$file || exit; done
+	sed 's/@VERSION@/$(VERSION)/' debian/dkms.conf.in > '$(DKMS)/dkms.conf'
+
+uninstall:
+	rm -rf '$(ROOT)/share/verbtrace' '$(ROOT)/share/doc/verbtrace'
+	rm -f $(foreach name,$(notdir $(PROGRAMS)),'$(ROOT)/bin/$(name)' '$(COMPLETIONS)/$(name)') \
+		$(foreach page,$(notdir $(MAN_PAGES)),'$(ROOT)/share/man/man$(subst .,,$(suffix $(page)))/$(page)')
+
+# dpkg-buildpackage cleans the tree and writes beside it, so it gets a copy.
+deb: packages-deb
+	rm -rf $(BUILD)/deb $(BUILD)/verbtrace_*.deb
+	mkdir -p $(BUILD)/deb/verbtrace
+	cp -a $(filter-out build $(BUILD) %.data %.data.old,$(wildcard *)) $(BUILD)/deb/verbtrace
+	cd $(BUILD)/deb/verbtrace && env -u MAKEFLAGS -u MAKELEVEL -u BUILD dpkg-buildpackage -b -us -uc -J$(JOBS)
+	mv $(BUILD)/deb/*.deb $(BUILD)

@@ -1,0 +1,42 @@
+"""Installed from a clone or from the Debian package, verbtrace works with the checkout gone."""
+
+import shutil
+import unittest
+
+import support
+
+RECORD = ("verbtrace", "record", "--", "rdmatest", "qedr-create-qp-einval")
+
+
+class Package(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.work = support.temp_dir()
+        clone = cls.work / "clone"
+        support.run("git", "clone", f"file://{support.ROOT}", clone)
+        make = {"cwd": clone, "timeout": None, "env": {"MAKEFLAGS": ""}}
+        support.run("make", "install", f"PREFIX={cls.work}/prefix", **make)
+        support.run("make", "deb", **make)
+        package, = (clone / "build").glob("verbtrace_*.deb")
+        cls.package = shutil.move(package, cls.work)
+        shutil.rmtree(clone)
+
+    def check(self, prefix, *command):
+        result = support.run(prefix / "bin/verbtrace-vm", "--", *command, cwd=support.temp_dir())
+        return result.stdout + result.stderr
+
+    def test_installed_from_a_clone(self):
+        self.assertIn("rxe_qp_chk_cap", self.check(self.work / "prefix", *RECORD))
+        self.check(self.work / "prefix", "modprobe", "verbtrace")
+
+    def test_unpacked_package(self):
+        support.run("dpkg-deb", "-x", self.package, self.work / "root")
+        self.assertIn("rxe_qp_chk_cap", self.check(self.work / "root/usr", *RECORD))
+        source, = (self.work / "root/usr/src").iterdir()
+        self.assertIn(source.name.partition("-")[2], (source / "dkms.conf").read_text())
+        self.assertEqual(support.build_module("6.12", source).name, "verbtrace.ko")
+
+    def test_package_installs_and_purges_in_a_guest(self):
+        script = """dpkg -i "$0" && PATH=/usr/bin "$@" && dpkg -P verbtrace &&
+                    test ! -e /usr/share/verbtrace"""
+        self.assertIn("rxe_qp_chk_cap", support.vm("sh", "-c", script, self.package, *RECORD).stderr)
