@@ -196,7 +196,7 @@ static void finish(struct reading *reading)
 	g_ptr_array_sort(digest->verbs, by_calls);
 }
 
-static void free_group(gpointer data)
+void failure_group__free(void *data)
 {
 	event__unref(((struct failure_group *)data)->first);
 	g_free(data);
@@ -212,8 +212,8 @@ int digest__read(struct digest **result, const char *const *paths)
 
 	digest->hosts = g_ptr_array_new_with_free_func((GDestroyNotify)host__unref);
 	digest->verbs = g_ptr_array_new_with_free_func(g_free);
-	digest->groups = g_ptr_array_new_with_free_func(free_group);
-	digest->recoveries = g_ptr_array_new_with_free_func(free_group);
+	digest->groups = g_ptr_array_new_with_free_func(failure_group__free);
+	digest->recoveries = g_ptr_array_new_with_free_func(failure_group__free);
 	digest->peers = peers__new();
 	for (; *paths; paths++) {
 		int err = read_one(&reading, *paths);

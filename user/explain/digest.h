@@ -20,6 +20,9 @@ struct failure_group {
 	const struct host *latest;
 };
 
+/* Frees a struct failure_group and unrefs its event. */
+void failure_group__free(void *data);
+
 struct digest {
 	GPtrArray *hosts; /* of struct host, one for each recording, with its final facts */
 	GPtrArray *verbs; /* of struct verb_stats, most called first */
