@@ -3,13 +3,7 @@
 #pragma once
 
 #include "capture/instrument.h"
-#include "inject/rule.h"
-
-enum backend {
-	BACKEND_AUTO, /* for each rule the module if it can act and load, else the LSM */
-	BACKEND_MODULE,
-	BACKEND_LSM,
-};
+#include "inject/backend.h"
 
 struct injector;
 
@@ -21,6 +15,17 @@ int injector__new(struct injector **injector, const char *const *rules, enum bac
 
 /* For recorder__run(), any number of times: each run counts calls from 1. Borrowed. */
 struct instrument *injector__instrument(struct injector *injector);
+
+/*
+ * Leaves only the rule at @index in force. From then on the BPF programs stay loaded between runs,
+ * which must all be of one recorder.
+ */
+void injector__isolate(struct injector *injector, size_t index);
+
+/* After a run: whether a rule did anything. */
+bool injector__fired(const struct injector *injector);
+
+enum backend injector__backend(const struct injector *injector, size_t index);
 
 /* After a run: a notice() for each rule, with how often it fired and by which back end, or never.
  */

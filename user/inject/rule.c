@@ -6,11 +6,12 @@
 #include <string.h>
 
 #include "inject/abilities.h"
+#include "util/clock.h"
 #include "util/error.h"
 #include "util/text.h"
 
 #define LONGEST_RULE 1024
-#define LONGEST_DELAY_NS (3600 * 1000000000ull)
+#define LONGEST_DELAY_NS (3600 * NS_PER_S)
 #define LARGEST_ERRNO 4095
 
 /* ERESTARTSYS to ERESTART_RESTARTBLOCK: the kernel acts on these and does not return them. */
@@ -34,16 +35,19 @@ enum clause_id {
 	CLAUSE_COUNT,
 };
 
-static int parse_error(struct rule *rule, const char *text)
+int rule__parse_errno(const char *text, int *err)
 {
-	int err = errno__parse(text, &rule->err);
-
-	if (err)
-		return err;
-	if (rule->err <= 0 || rule->err > LARGEST_ERRNO ||
-	    (rule->err >= FIRST_RESTART_ERRNO && rule->err <= LAST_RESTART_ERRNO))
+	if (errno__parse(text, err))
+		return -EINVAL;
+	if (*err <= 0 || *err > LARGEST_ERRNO ||
+	    (*err >= FIRST_RESTART_ERRNO && *err <= LAST_RESTART_ERRNO))
 		return fail(-EINVAL, "'%s' is no errno that a call can return", text);
 	return 0;
+}
+
+static int parse_error(struct rule *rule, const char *text)
+{
+	return rule__parse_errno(text, &rule->err);
 }
 
 static int parse_delay(struct rule *rule, const char *text)
@@ -62,24 +66,15 @@ static bool is_address(const struct field *field)
 	return field->type == FIELD_GID || field->type == FIELD_SOCKADDR;
 }
 
-static size_t widest_place(const struct field *field)
+/* Whether the field always lies at a fixed place in a request or a reply. */
+static bool is_reachable(const struct verb *verb, const struct field *field)
 {
-	size_t size = 0;
-
+	if (field->applies || verb->forms[FORM_PLAIN].route == ROUTE_MMAP)
+		return false;
 	for (int form = 0; form < FORM_COUNT; form++)
-		size = MAX(size, field->at[form].size);
-	return size;
-}
-
-static bool fits(const struct field *field, uint64_t number)
-{
-	size_t bits = 8 * widest_place(field);
-
-	if (bits >= 64 || is_address(field))
-		return true;
-	if (field->type == FIELD_INT)
-		number += 1ull << (bits - 1);
-	return !(number >> bits);
+		if (field->at[form].size)
+			return true;
+	return false;
 }
 
 static int parse_term(const struct verb *verb, const struct field *list, const char *name,
@@ -92,12 +87,17 @@ static int parse_term(const struct verb *verb, const struct field *list, const c
 	if (term->field->type == FIELD_OBJECT)
 		return fail(-EINVAL, "%s is an object, whose handle differs from run to run",
 			    term->field->name);
-	if (!widest_place(term->field))
-		return fail(-EINVAL, "%s does not pass through the kernel", term->field->name);
-	err = value__parse(term->field, value, &term->value);
-	if (!err && !fits(term->field, term->value.number))
-		return fail(-EINVAL, "%s does not fit in %s", value, term->field->name);
-	return err;
+	if (!is_reachable(verb, term->field))
+		return fail(-EINVAL, "rules cannot reach %s of %s", term->field->name, verb->name);
+	return value__parse(term->field, value, &term->value);
+}
+
+static bool can_change(const struct field *field)
+{
+	for (int form = 0; form < FORM_COUNT; form++)
+		if (field->at[form].bits)
+			return false;
+	return field->type != FIELD_SOCKADDR && field->role != ROLE_FD;
 }
 
 static int parse_set(struct rule *rule, const char *text)
@@ -115,7 +115,7 @@ static int parse_set(struct rule *rule, const char *text)
 	err = parse_term(rule->verb, rule->verb->reply, sides[0], sides[1], change);
 	if (err)
 		return fail_context(err, "in the reply");
-	if (change->field->type == FIELD_SOCKADDR || change->field->role == ROLE_FD)
+	if (!can_change(change->field))
 		return fail(-EINVAL, "%s cannot be changed", change->field->name);
 	rule->change_count++;
 	return 0;

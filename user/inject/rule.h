@@ -2,21 +2,12 @@
  */
 #pragma once
 
+#include "inject_rules.h"
 #include "verbs/value.h"
 
 #define RULE_MAX_CONDITIONS 4
 #define RULE_MAX_CHANGES 4
-#define RULE_DEVICE_BYTES 64
-
-enum comparison {
-	COMPARE_EQUAL,
-	COMPARE_UNEQUAL,
-	COMPARE_AT_MOST,
-	COMPARE_AT_LEAST,
-	COMPARE_LESS,
-	COMPARE_GREATER,
-	COMPARE_ANY_BIT,
-};
+#define RULE_DEVICE_BYTES (INJECT_DEVICE_WORDS * sizeof(uint64_t))
 
 /* An if= on an argument, or a set= on a reply, whose comparison is COMPARE_EQUAL. */
 struct term {
@@ -59,6 +50,9 @@ struct rule {
 /* Needs no root and no RDMA. A failure's message quotes the rule and gives the reason. */
 int rule__parse(struct rule **rule, const char *text);
 void rule__free(struct rule *rule);
+
+/* Reads what error= takes into a positive errno. */
+int rule__parse_errno(const char *text, int *err);
 
 /*
  * The text of a rule with @rule's actions that hits only the @nth call (from 1) of its verb, on

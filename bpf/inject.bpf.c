@@ -1,0 +1,469 @@
+/*
+ * Carries out verdicts: refuses a call in the LSM, answers verbtrace.ko's questions, and changes
+ * replies and CM events on their way out. The kernel runs the latest fexit program first, so the
+ * capture, which was attached earlier, records what the program gets.
+ */
+#include <linux/ptrace.h>
+#include <rdma/rdma_user_cm.h>
+
+#include "call.h"
+#include "inject_match.h"
+
+#include <bpf/bpf_tracing.h>
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+#define MAY_WRITE 2
+#define FILE_TYPE_MASK 0170000
+#define CHARACTER_DEVICE 0020000
+#define CM_EVENT_MULTICAST_JOIN 12
+
+/* Loading a program that can write to user memory leaves a line in the kernel's log. */
+const volatile bool changes_replies;
+
+/* With the LSM attached, calls are matched there, which comes before the entry points. */
+bool lsm_matches;
+
+struct awaited_event {
+	__u32 run;
+	__u32 rule;
+	__u64 process;
+	__u64 token;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 16384);
+	__type(key, struct awaited_event);
+	__type(value, __u32);
+} awaited SEC(".maps");
+
+static __always_inline struct awaited_event awaited_key(const struct verdict *verdict, __u32 index,
+							__u64 token)
+{
+	return (struct awaited_event){ verdict->run, index, bpf_get_current_pid_tgid() >> 32,
+				       token };
+}
+
+/* Done on entry, since another thread may fetch the event before this call returns. */
+__noinline int await_event(struct verdict *verdict, __u32 index, int wanted)
+{
+	struct awaited_event key;
+
+	if (!verdict ||
+	    !read_argument(verdict,
+			   &rule_at(index)->cm_token[bounded(verdict->form, INJECT_FORMS)]))
+		return 0;
+	key = awaited_key(verdict, index, verdict->number);
+	if (wanted)
+		bpf_map_update_elem(&awaited, &key, &index, BPF_ANY);
+	else
+		bpf_map_delete_elem(&awaited, &key);
+	return 0;
+}
+
+__noinline int match_rule(struct verdict *verdict, __u32 index)
+{
+	const struct inject_rule *rule = rule_at(index);
+	bool chosen;
+
+	if (!verdict || !verdict->route || !is_of_verb(verdict, index))
+		return 0;
+	chosen = is_chosen(verdict, index);
+	if (rule->replaces)
+		await_event(verdict, index, chosen);
+	if (!chosen)
+		return 0;
+	verdict->hit |= 1u << index;
+	if (rule->operation) {
+		verdict->before_operation |= 1u << index;
+	} else if (rule->err && !verdict->refusers) {
+		verdict->refusers = 1u << index;
+		verdict->acted = 1u << index;
+		verdict->refusal = rule->err;
+	}
+	return 0;
+}
+
+static __always_inline void match_rules(struct verdict *verdict)
+{
+	for_each_rule(index) match_rule(verdict, index);
+}
+
+__noinline int count_firing(struct verdict *verdict, __u32 index)
+{
+	/* A CM event's rule labels the call that asked as well, but fires with the event. */
+	if (verdict && (verdict->acted >> index & 1) &&
+	    !(rule_at(index)->replaces && (verdict->hit >> index & 1) &&
+	      !rule_at(index)->patch_count))
+		__sync_fetch_and_add(&counts_at(index)->fired, 1);
+	return 0;
+}
+
+static __always_inline void report(struct verdict *verdict, bool is_recorded)
+{
+	struct ring_fault record = { .rules = verdict->acted, .refusers = verdict->refusers };
+
+	if (!verdict->acted)
+		return;
+	for_each_rule(index) count_firing(verdict, index);
+	if (is_recorded)
+		ring_send(&record, RING_FAULT, sizeof(record), false);
+}
+
+/* The LSM back end. */
+
+/* The route of a write to @file, or 0. Libraries and container runtimes keep the nodes' names. */
+static __always_inline enum ring_route route_of(struct file___vt *file)
+{
+	__u64 name = 0;
+
+	if (!is_followed() ||
+	    (BPF_CORE_READ(file, f_inode, i_mode) & FILE_TYPE_MASK) != CHARACTER_DEVICE)
+		return 0;
+	bpf_probe_read_kernel_str(&name, sizeof(name),
+				  BPF_CORE_READ(file, f_path.dentry, d_name.name));
+	if (name == *(const __u64 *)"rdma_cm")
+		return RING_ROUTE_CM;
+	return name << 16 == *(const __u64 *)"\0\0uverbs" ? RING_ROUTE_WRITE : 0;
+}
+
+/* The capture is told of a refused call here, because it never reaches the capture's hooks. */
+static __always_inline bool is_refused(struct verdict *verdict)
+{
+	match_rules(verdict);
+	report(verdict, true);
+	return verdict->refusal;
+}
+
+/* In a range that the verifier can see. */
+static __always_inline int refusal(const struct verdict *verdict)
+{
+	__s64 result = -(__s64)verdict->refusal;
+
+	asm volatile("" : "+r"(result));
+	return result < -4095 || result > 0 ? 0 : result;
+}
+
+SEC("?lsm/file_ioctl")
+int BPF_PROG(refuse_ioctl, void *file, unsigned int command, unsigned long address)
+{
+	struct verdict *verdict;
+
+	if (command != RDMA_VERBS_IOCTL || route_of(file) != RING_ROUTE_WRITE)
+		return 0;
+	verdict = new_verdict(file);
+	if (!verdict)
+		return 0;
+	identify_ioctl(verdict, address);
+	if (!is_refused(verdict))
+		return 0;
+	enter_ioctl(file, command, address);
+	leave_ioctl(refusal(verdict));
+	return refusal(verdict);
+}
+
+/* This hook gets only the file, so the buffer comes from the system call's registers. */
+SEC("?lsm/file_permission")
+int BPF_PROG(refuse_write, void *file, int mask)
+{
+	enum ring_route route = mask == MAY_WRITE ? route_of(file) : 0;
+	struct verdict *verdict = route ? new_verdict(file) : NULL;
+	__u64 address = 0, size = 0;
+	struct pt_regs *registers;
+
+	if (!verdict)
+		return 0;
+	registers = (void *)bpf_task_pt_regs((void *)current_task());
+	bpf_probe_read_kernel(&address, sizeof(address), &PT_REGS_PARM2(registers));
+	bpf_probe_read_kernel(&size, sizeof(size), &PT_REGS_PARM3(registers));
+	identify_write(verdict, route, address, size);
+	if (!is_refused(verdict))
+		return 0;
+	if (verdict->route == RING_ROUTE_CM) {
+		enter_cm_write(file, address, size);
+		leave_cm_write(refusal(verdict));
+	} else {
+		enter_write(file, address, size);
+		leave_write(refusal(verdict));
+	}
+	return refusal(verdict);
+}
+
+/* The capture sees this refusal by itself, as it does any other of a node's path. */
+SEC("?lsm/file_open")
+int BPF_PROG(refuse_open, void *file)
+{
+	enum ring_route route = route_of(file);
+	struct verdict *verdict = route ? new_verdict(file) : NULL;
+
+	if (!verdict)
+		return 0;
+	verdict->route = RING_ROUTE_OPEN;
+	verdict->command = route == RING_ROUTE_CM; /* an enum device_node */
+	return is_refused(verdict) ? refusal(verdict) : 0;
+}
+
+/* The module's back end. */
+
+__noinline int answer_before(struct verdict *verdict, __u32 index, struct inject_question *question)
+{
+	const struct inject_rule *rule = rule_at(index);
+	__u32 bit = 1u << index;
+
+	if (!verdict || !question || !(verdict->before_operation & bit) ||
+	    rule->operation != question->operation)
+		return 0;
+	verdict->before_operation &= ~bit;
+	question->claimed = true;
+	question->delay_ns += rule->delay_ns;
+	if (rule->delay_ns)
+		verdict->acted |= bit;
+	if (rule->err && !question->err) {
+		question->err = rule->err;
+		verdict->acted |= bit;
+		verdict->refusers = bit;
+	}
+	if (rule->effects)
+		verdict->after_operation |= bit;
+	return 0;
+}
+
+/* While this is set, the capture's hooks for async events leave the recording of one to us. */
+static __always_inline void mark_injecting(bool injecting)
+{
+	struct call_state *call = current_call();
+
+	if (call)
+		call->injecting = injecting;
+}
+
+__noinline int answer_after(struct verdict *verdict, __u32 index, struct inject_question *question)
+{
+	const struct inject_rule *rule = rule_at(index);
+	struct ib_uverbs_file___inject *file;
+
+	if (!verdict || !question || question->claimed || !(verdict->after_operation >> index & 1))
+		return 0;
+	verdict->after_operation &= ~(1u << index);
+	verdict->asked = index + 1;
+	file = (void *)verdict->private_data;
+	question->claimed = true;
+	question->effects = rule->effects;
+	question->event = rule->event;
+	question->port = rule->port;
+	question->handler =
+		(__u64)BPF_CORE_READ(file, default_async_file) +
+		bpf_core_field_offset(struct ib_uverbs_async_event_file___inject, event_handler);
+	mark_injecting(true);
+	return 0;
+}
+
+static __always_inline void note_effects(struct verdict *verdict,
+					 const struct inject_question *question)
+{
+	struct ring_effect record = {
+		.rule = verdict->asked - 1,
+		.effects = question->effects,
+		.file = file_number((void *)verdict->private_data),
+		.qp_num = question->qp_num,
+	};
+
+	if (!verdict->asked)
+		return;
+	verdict->asked = 0;
+	mark_injecting(false);
+	if (!record.effects)
+		return;
+	verdict->acted |= 1u << record.rule;
+	ring_send(&record, RING_EFFECT, sizeof(record), false);
+}
+
+SEC("?raw_tp.w/verbtrace_ask")
+int BPF_PROG(answer, struct inject_question *asked)
+{
+	struct verdict *verdict = current_verdict();
+	struct inject_question question;
+
+	if (!verdict || !verdict->active || !verdict->hit)
+		return 0;
+	question = *asked;
+	if (question.stage == STAGE_BEFORE) {
+		for_each_rule(index) answer_before(verdict, index, &question);
+	} else if (question.stage == STAGE_WAITING) {
+		question.claimed |= verdict->acted;
+	} else if (question.stage == STAGE_AFTER) {
+		for_each_rule(index) answer_after(verdict, index, &question);
+	} else {
+		note_effects(verdict, &question);
+	}
+	*asked = question;
+	return 0;
+}
+
+/* Replies and CM events. */
+
+static __always_inline bool write_user(__u64 address, const void *from, __u64 size)
+{
+	asm volatile("" : "+r"(size));
+	return changes_replies && size && size <= sizeof(__u64) &&
+	       !bpf_probe_write_user((void *)address, from, size);
+}
+
+__noinline int apply_patch(struct verdict *verdict, const struct inject_term *patch)
+{
+	const struct call_state *call = current_call();
+	const struct inject_place *place;
+	__u64 value;
+
+	if (!verdict || !patch || !call)
+		return false;
+	place = &patch->at[bounded(verdict->form, INJECT_FORMS)];
+	verdict->part = (struct span){ call->reply, call->reply_size };
+	if (verdict->attributes && !find_attribute(verdict, place->part, true))
+		return false;
+	value = patch->value;
+	return place->size && write_user(verdict->part.address + place->offset, &value,
+					 bytes_present(&verdict->part, place));
+}
+
+__noinline int change_reply(struct verdict *verdict, __u32 index)
+{
+	const struct inject_rule *rule = rule_at(index);
+	__u32 changed = rule->replaces;
+
+	if (!verdict || !(verdict->hit >> index & 1))
+		return 0;
+	for (__u32 i = 0; i < INJECT_MAX_PATCHES && i < rule->patch_count; i++) {
+		changed |= apply_patch(verdict, &rule->patches[i]);
+		asm volatile("" : "+r"(changed));
+	}
+	if (changed)
+		verdict->acted |= 1u << index;
+	return 0;
+}
+
+__noinline int change_event(struct verdict *verdict, __u32 index)
+{
+	const struct inject_rule *rule = rule_at(index);
+	const struct call_state *call = current_call();
+	__u32 error[2] = { rule->event, rule->status };
+	struct awaited_event key;
+	struct {
+		__u64 uid;
+		__u32 id, event;
+	} reply;
+
+	if (!verdict || !call || !read_user(&reply, sizeof(reply), call->reply) ||
+	    reply.event >= 32 || !(rule->replaces >> reply.event & 1))
+		return 0;
+	key = awaited_key(verdict, index,
+			  reply.event == CM_EVENT_MULTICAST_JOIN ? reply.uid : reply.id);
+	if (!bpf_map_delete_elem(&awaited, &key) &&
+	    write_user(call->reply + __builtin_offsetof(struct rdma_ucm_event_resp, event), error,
+		       sizeof(error)))
+		verdict->acted |= 1u << index;
+	return 0;
+}
+
+/* The entry points: a verdict holds from here until the call returns. */
+
+static __always_inline int activate(struct verdict *verdict, bool needs_matching)
+{
+	if (!verdict)
+		return 0;
+	if (needs_matching)
+		match_rules(verdict);
+	verdict->active = true;
+	return 0;
+}
+
+static __always_inline int begin_write(void *file, enum ring_route route, __u64 address, __u64 size)
+{
+	struct verdict *verdict;
+
+	if (lsm_matches)
+		return activate(current_verdict(), false);
+	verdict = new_verdict(file);
+	if (verdict)
+		identify_write(verdict, route, address, size);
+	return activate(verdict, true);
+}
+
+static __always_inline int end(int result)
+{
+	struct verdict *verdict = current_verdict();
+	const struct call_state *call = current_call();
+
+	if (!verdict || !verdict->active)
+		return 0;
+	if (result >= 0 && verdict->hit)
+		for_each_rule(index) change_reply(verdict, index);
+	if (result >= 0 && verdict->route == RING_ROUTE_CM &&
+	    verdict->command == RDMA_USER_CM_CMD_GET_EVENT)
+		for_each_rule(index) change_event(verdict, index);
+	report(verdict, call && (result < 0 || !call->doorbell));
+	*verdict = (struct verdict){ 0 };
+	return 0;
+}
+
+SEC("?fentry/ib_uverbs_ioctl")
+int BPF_PROG(begin_ioctl, void *file, unsigned int command, unsigned long address)
+{
+	struct verdict *verdict;
+
+	if (command != RDMA_VERBS_IOCTL)
+		return 0;
+	if (lsm_matches)
+		return activate(current_verdict(), false);
+	verdict = new_verdict(file);
+	if (verdict)
+		identify_ioctl(verdict, address);
+	return activate(verdict, true);
+}
+
+SEC("?fexit/ib_uverbs_ioctl")
+int end_ioctl(__u64 *ctx)
+{
+	return end(ctx[3]);
+}
+
+SEC("?fentry/ib_uverbs_write")
+int begin_uverbs_write(__u64 *ctx)
+{
+	return begin_write((void *)ctx[0], RING_ROUTE_WRITE, ctx[1], ctx[2]);
+}
+
+SEC("?fexit/ib_uverbs_write")
+int end_uverbs_write(__u64 *ctx)
+{
+	return end(ctx[4]);
+}
+
+SEC("?fentry/ucma_write")
+int begin_cm_write(__u64 *ctx)
+{
+	return begin_write((void *)ctx[0], RING_ROUTE_CM, ctx[1], ctx[2]);
+}
+
+SEC("?fexit/ucma_write")
+int end_cm_write(__u64 *ctx)
+{
+	return end(ctx[4]);
+}
+
+SEC("?fentry/ib_uverbs_mmap")
+int BPF_PROG(begin_mmap, void *file)
+{
+	struct verdict *verdict = new_verdict(file);
+
+	if (verdict)
+		verdict->route = RING_ROUTE_MMAP;
+	return activate(verdict, true);
+}
+
+SEC("?fexit/ib_uverbs_mmap")
+int end_mmap(__u64 *ctx)
+{
+	return end(ctx[2]);
+}

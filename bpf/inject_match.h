@@ -1,0 +1,344 @@
+/* Decides, as a call enters the kernel, which rules hit it. Both back ends act on that verdict. */
+#pragma once
+
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_user_verbs.h>
+
+#include "inject_rules.h"
+#include "shared.h"
+
+#define INVOKE_WRITE (UVERBS_OBJECT_DEVICE << 16 | UVERBS_METHOD_INVOKE_WRITE)
+#define IOCTL_HEADER_BYTES 24
+#define COMMAND_HEADER_BYTES 8
+#define EXTENDED_HEADER_BYTES 24
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct ib_device___inject {
+	char name[64];
+};
+
+struct ib_uverbs_device___inject {
+	struct ib_device___inject *ib_dev;
+};
+
+struct ib_uverbs_async_event_file___inject {
+	struct {
+		void *device;
+	} event_handler;
+};
+
+struct ib_uverbs_file___inject {
+	struct ib_uverbs_device___inject *device;
+	struct ib_uverbs_async_event_file___inject *default_async_file;
+};
+
+#pragma clang attribute pop
+
+/* Bytes in the program's memory. */
+struct span {
+	__u64 address;
+	__u64 size;
+};
+
+/* A thread's present call. Each set of rules has a bit for each. */
+struct verdict {
+	__u32 run;
+	__u32 active; /* the call has passed the LSM, and has not returned */
+	__u32 route; /* INVOKE_WRITE counts as the write that it carries */
+	__u32 command;
+	__u32 form;
+	__u32 attribute_count;
+	__u64 attributes; /* 0 unless it is an ioctl */
+	struct span request;
+	__u64 private_data;
+
+	__u32 hit;
+	__u32 before_operation; /* hit, and left for the module to do */
+	__u32 after_operation;
+	__u32 asked; /* 1 + the rule whose effects the module is causing */
+	__u32 acted;
+	__u32 refusers;
+	__u32 refusal; /* the errno that the LSM is to return */
+
+	/* What the helpers below found last. */
+	struct span part;
+	__u64 number;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct verdict);
+} verdicts SEC(".maps");
+
+/* User space writes these between runs. */
+__u32 rule_count;
+struct inject_rule rules[INJECT_MAX_RULES];
+struct inject_counts counts[INJECT_MAX_RULES];
+
+#define for_each_rule(index) \
+	for (__u32 index = 0; index < INJECT_MAX_RULES && index < rule_count; index++)
+
+/* Keeps the compiler from checking one copy of an index and using another. */
+static __always_inline __u32 bounded(__u32 index, __u32 count)
+{
+	__u64 wide = index;
+
+	asm volatile("" : "+r"(wide));
+	return wide < count ? wide : 0;
+}
+
+static __always_inline struct inject_rule *rule_at(__u32 index)
+{
+	asm volatile("" : "+r"(index));
+	return &rules[index & (INJECT_MAX_RULES - 1)];
+}
+
+static __always_inline struct inject_counts *counts_at(__u32 index)
+{
+	asm volatile("" : "+r"(index));
+	return &counts[index & (INJECT_MAX_RULES - 1)];
+}
+
+static __always_inline bool read_user(void *to, __u32 size, __u64 address)
+{
+	return !bpf_probe_read_user(to, size, (const void *)address);
+}
+
+/* Sets verdict->part to an ioctl's attribute. An input of up to 8 bytes lies in the attribute. */
+__noinline int find_attribute(struct verdict *verdict, __u32 id, int is_output)
+{
+	struct {
+		__u16 id, length;
+		__u32 flags;
+		__u64 data;
+	} attribute;
+
+	for (__u32 i = 0; verdict && i < verdict->attribute_count && i < MAX_ATTRIBUTES; i++) {
+		__u64 address = verdict->attributes + i * sizeof(attribute);
+
+		if (!read_user(&attribute, sizeof(attribute), address) || attribute.id != id)
+			continue;
+		verdict->part.size = attribute.length;
+		verdict->part.address = attribute.data;
+		if (!is_output && attribute.length <= sizeof(attribute.data))
+			verdict->part.address =
+				address + sizeof(attribute) - sizeof(attribute.data);
+		return true;
+	}
+	return false;
+}
+
+/* How many bytes of @place lie in @part. One number may be narrower than its place. */
+static __always_inline __u32 bytes_present(const struct span *part,
+					   const struct inject_place *place)
+{
+	if (place->offset + place->size <= part->size)
+		return place->size;
+	return place->offset ? 0 : part->size;
+}
+
+/* Sets verdict->number to an argument of the call. */
+__noinline int read_argument(struct verdict *verdict, const struct inject_place *place)
+{
+	__u64 size;
+
+	if (!verdict || !place || !place->size)
+		return false;
+	verdict->part = verdict->request;
+	if (verdict->attributes ? !find_attribute(verdict, place->part, false) : place->part)
+		return false;
+	size = bytes_present(&verdict->part, place);
+	verdict->number = 0;
+	asm volatile("" : "+r"(size));
+	if (!size || size > sizeof(verdict->number) ||
+	    bpf_probe_read_user(&verdict->number, size,
+				(void *)verdict->part.address + place->offset))
+		return false;
+	if (place->bits)
+		verdict->number = place->bits & (place->bits - 1) ?
+					  verdict->number & place->bits :
+					  !!(verdict->number & place->bits);
+	return true;
+}
+
+__noinline int passes(struct verdict *verdict, const struct inject_term *test)
+{
+	const struct inject_place *place;
+	__u64 left, right;
+
+	if (!verdict || !test)
+		return false;
+	place = &test->at[bounded(verdict->form, INJECT_FORMS)];
+	if (!read_argument(verdict, place))
+		return false;
+	left = verdict->number;
+	right = test->value;
+	if (test->is_signed) {
+		__u32 spare = 64 - 8 * place->size;
+
+		/* With the sign bit flipped, signed numbers order as unsigned ones do. */
+		left = (__s64)(left << spare) >> spare;
+		if (test->comparison != COMPARE_ANY_BIT) {
+			left ^= 1ull << 63;
+			right ^= 1ull << 63;
+		}
+	}
+	switch (test->comparison) {
+	case COMPARE_EQUAL:
+		return left == right;
+	case COMPARE_UNEQUAL:
+		return left != right;
+	case COMPARE_AT_MOST:
+		return left <= right;
+	case COMPARE_AT_LEAST:
+		return left >= right;
+	case COMPARE_LESS:
+		return left < right;
+	case COMPARE_GREATER:
+		return left > right;
+	default:
+		return (left & right) != 0;
+	}
+}
+
+static __always_inline bool is_on_device(const struct verdict *verdict,
+					 const struct inject_rule *rule)
+{
+	struct ib_uverbs_file___inject *file = (void *)verdict->private_data;
+	__u64 name[INJECT_DEVICE_WORDS] = {};
+	__u64 difference = 0;
+
+	if (!rule->device[0])
+		return true;
+	BPF_CORE_READ_STR_INTO(&name, file, device, ib_dev, name);
+#pragma unroll
+	for (int i = 0; i < INJECT_DEVICE_WORDS; i++) {
+		difference |= name[i] ^ rule->device[i];
+		asm volatile("" : "+r"(difference));
+	}
+	return !difference;
+}
+
+/* Whether the call is of the rule's verb. Sets verdict->form if so. */
+__noinline int is_of_verb(struct verdict *verdict, __u32 index)
+{
+	const struct inject_rule *rule = rule_at(index);
+
+	for (__u32 form = 0; verdict && form < INJECT_FORMS; form++) {
+		if (rule->forms[form].route == verdict->route &&
+		    rule->forms[form].command == verdict->command) {
+			verdict->form = form;
+			return true;
+		}
+	}
+	return false;
+}
+
+__noinline int passes_tests(struct verdict *verdict, __u32 index)
+{
+	const struct inject_rule *rule = rule_at(index);
+
+	if (!verdict || !is_on_device(verdict, rule))
+		return false;
+	for (__u32 i = 0; i < INJECT_MAX_TESTS && i < rule->test_count; i++)
+		if (!passes(verdict, &rule->tests[i]))
+			return false;
+	return true;
+}
+
+/* The @nth output of SplitMix64, so that a seed always chooses the same calls. */
+static __always_inline __u32 throw_dice(__u64 seed, __u64 nth)
+{
+	__u64 x = seed + nth * 0x9e3779b97f4a7c15ull;
+
+	x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9ull;
+	x = (x ^ (x >> 27)) * 0x94d049bb133111ebull;
+	return (x ^ (x >> 31)) >> 32;
+}
+
+/* Counts a call of the rule's verb, and says whether the rule hits it. */
+__noinline int is_chosen(struct verdict *verdict, __u32 index)
+{
+	const struct inject_rule *rule = rule_at(index);
+	struct inject_counts *count = counts_at(index);
+	__u64 nth;
+
+	__sync_fetch_and_add(&count->calls, 1);
+	if (!passes_tests(verdict, index))
+		return false;
+	nth = __sync_fetch_and_add(&count->matched, 1) + 1;
+	if (nth < rule->first || (nth > rule->last && rule->last != ~0u) ||
+	    (nth - rule->first) % rule->step || throw_dice(rule->seed, nth) >= rule->threshold)
+		return false;
+	__sync_fetch_and_add(&count->chosen, 1);
+	return true;
+}
+
+/* An empty verdict for the call that the current thread begins, or NULL if it is not followed. */
+static __always_inline struct verdict *new_verdict(struct file___vt *file)
+{
+	struct capture_control *ctl = get_control();
+	struct verdict *verdict;
+
+	if (!ctl || !is_followed())
+		return NULL;
+	verdict = bpf_task_storage_get(&verdicts, (void *)current_task(), 0,
+				       BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (verdict)
+		*verdict = (struct verdict){
+			.run = ctl->run,
+			.private_data = (__u64)BPF_CORE_READ(file, private_data),
+		};
+	return verdict;
+}
+
+static __always_inline struct verdict *current_verdict(void)
+{
+	struct verdict *verdict = bpf_task_storage_get(&verdicts, (void *)current_task(), 0, 0);
+	struct capture_control *ctl = get_control();
+
+	return verdict && ctl && verdict->run == ctl->run ? verdict : NULL;
+}
+
+/* These leave the route at 0, which no rule has, for a request that makes no sense. */
+static __always_inline void identify_ioctl(struct verdict *verdict, __u64 address)
+{
+	struct inject_place write_command = { .part = UVERBS_ATTR_WRITE_CMD, .size = 4 };
+	struct {
+		__u16 length, object, method, attribute_count;
+	} header;
+
+	if (!read_user(&header, sizeof(header), address))
+		return;
+	verdict->attributes = address + IOCTL_HEADER_BYTES;
+	verdict->attribute_count = header.attribute_count;
+	verdict->command = (__u32)header.object << 16 | header.method;
+	if (verdict->command != INVOKE_WRITE) {
+		verdict->route = RING_ROUTE_IOCTL;
+		return;
+	}
+	/* libibverbs probes for this method with a command that has no request and must fail. */
+	if (!find_attribute(verdict, UVERBS_ATTR_CORE_IN, false) ||
+	    !read_argument(verdict, &write_command))
+		return;
+	verdict->route = RING_ROUTE_WRITE;
+	verdict->command = verdict->number;
+}
+
+static __always_inline void identify_write(struct verdict *verdict, enum ring_route route,
+					   __u64 address, __u64 size)
+{
+	__u64 header_size = COMMAND_HEADER_BYTES;
+
+	if (!read_user(&verdict->command, sizeof(verdict->command), address))
+		return;
+	if (route == RING_ROUTE_WRITE && (verdict->command & IB_USER_VERBS_CMD_FLAG_EXTENDED))
+		header_size = EXTENDED_HEADER_BYTES;
+	if (size < header_size)
+		return;
+	verdict->route = route;
+	verdict->request = (struct span){ address + header_size, size - header_size };
+}
