@@ -36,6 +36,9 @@ json_t *host__port_holder(uint16_t port, uint32_t port_space);
  */
 json_t *host__queue_pairs(const char *device, uint32_t qp_num);
 
+/* [{kind, device, pid, kernel_module}] of every object that the kernel tracks, or NULL. */
+json_t *host__objects(void);
+
 /*
  * {max, current}, each {DEVICE: {hca_handle, hca_object}} with -1 for no limit, or NULL if no RDMA
  * controller governs @pid. Of @pid's cgroup and its ancestors, the one with least room counts.

@@ -1,4 +1,5 @@
-/* Finds who holds RDMA CM ports and QP numbers, through the resource tracker's netlink interface.
+/* Finds who holds CM ports, QPs and other objects, through the resource tracker's netlink
+ * interface.
  */
 #include <arpa/inet.h>
 #include <rdma/rdma_netlink.h>
@@ -9,7 +10,7 @@
 #include "util/sysfs.h"
 
 #define NLDEV(command) RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_##command)
-#define MAX_QUEUE_PAIRS 65536
+#define MAX_RESOURCES 65536
 
 /* The kernel's enum rdma_cm_state, which netlink reports and no uapi header has. */
 static const char *const states[] = {
@@ -25,6 +26,7 @@ struct search {
 	const char *only_device;
 	uint32_t number; /* the port or the QP number */
 	uint32_t port_space;
+	const char *kind;
 
 	const char *device;
 	json_t *found;
@@ -48,7 +50,7 @@ static int on_table(const struct nlmsghdr *message, void *context)
 	attributes__of_message(&reply, message, 0);
 	if (reply.of[search->table])
 		mnl_attr_parse_nested(reply.of[search->table], on_entry, search);
-	return json_array_size(search->found) < MAX_QUEUE_PAIRS ? MNL_CB_OK : MNL_CB_STOP;
+	return json_array_size(search->found) < MAX_RESOURCES ? MNL_CB_OK : MNL_CB_STOP;
 }
 
 static int on_device(const struct nlmsghdr *message, void *context)
@@ -80,10 +82,10 @@ static json_t *with_owner(json_t *json, const struct search *search, const struc
 	int64_t pid = attributes__number(entry, RDMA_NLDEV_ATTR_RES_PID, 0);
 
 	json__put(json, "device", json__string(search->device));
-	if (pid) {
+	if (pid)
 		json__put(json, "pid", json_integer(pid));
+	if (pid && !search->kind)
 		host__put_text(json, "comm", sysfs__read("/proc/%d/comm", (int)pid));
-	}
 	json__put(json, "kernel_module",
 		  json__string(attributes__text(entry, RDMA_NLDEV_ATTR_RES_KERN_NAME)));
 	return json;
@@ -170,4 +172,37 @@ json_t *host__queue_pairs(const char *device, uint32_t qp_num)
 		return search.found;
 	json_decref(search.found);
 	return NULL;
+}
+
+static void offer_object(struct search *search, const struct attributes *object)
+{
+	json_array_append_new(search->found,
+			      with_owner(json_pack("{ss}", "kind", search->kind), search, object));
+}
+
+#define RESOURCE(name, text)                                                             \
+	{                                                                                \
+		.request = NLDEV(RES_##name##_GET), .table = RDMA_NLDEV_ATTR_RES_##name, \
+		.kind = (text)                                                           \
+	}
+
+json_t *host__objects(void)
+{
+	static const struct search kinds[] = {
+		RESOURCE(CTX, "context"), RESOURCE(PD, "PD"), RESOURCE(MR, "MR"),
+		RESOURCE(CQ, "CQ"),	  RESOURCE(QP, "QP"), RESOURCE(SRQ, "SRQ"),
+		RESOURCE(CM_ID, "CM id"),
+	};
+	json_auto_t *objects = json_array();
+	bool answered = false;
+
+	/* An older kernel refuses the kinds that it does not track. */
+	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
+		struct search search = kinds[i];
+
+		search.offer = offer_object;
+		search.found = objects;
+		answered |= search__run(&search);
+	}
+	return answered ? json_incref(objects) : NULL;
 }

@@ -5,6 +5,7 @@
 #include "capture/features.h"
 #include "capture/host.h"
 #include "cli/commands.h"
+#include "render/report.h"
 #include "util/json.h"
 #include "util/text.h"
 
@@ -18,29 +19,23 @@ static const char *const state_names[] = {
 	[FEATURE_UNTESTED] = "untested",
 };
 
-static void print_line(json_t *json)
-{
-	json_dumpf(json, stdout, JSON_COMPACT);
-	putchar('\n');
-	json_decref(json);
-}
-
 static void print_host(void)
 {
 	json_t *host = json_pack("{ss}", "kind", "host");
 
 	json_object_update_new(host, host__snapshot());
 	json_object_set(host, "host", json__at(host, "hostname"));
-	print_line(host);
+	report__print_json_line(stdout, host);
 }
 
 static void print_json(const struct feature_status *status)
 {
-	print_line(json_pack("{ss ss sb ss sb ss so ss?}", "kind", "finding", "feature",
-			     status->name, "ok", status->state == FEATURE_PRESENT, "state",
-			     state_names[status->state], "required", status->required, "needed_for",
-			     status->purpose, "text", json__string(status->detail), "remedy",
-			     status->remedy));
+	report__print_json_line(
+		stdout, json_pack("{ss ss sb ss sb ss so ss?}", "kind", "finding", "feature",
+				  status->name, "ok", status->state == FEATURE_PRESENT, "state",
+				  state_names[status->state], "required", status->required,
+				  "needed_for", status->purpose, "text",
+				  json__string(status->detail), "remedy", status->remedy));
 }
 
 static void print_text(const struct feature_status *status)

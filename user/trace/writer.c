@@ -96,6 +96,11 @@ void trace_writer__flush(struct trace_writer *writer)
 		append_chunk(writer, writer->kind, packed);
 }
 
+uint64_t trace_writer__size(const struct trace_writer *writer)
+{
+	return writer->file_size;
+}
+
 static void mark_complete(struct trace_writer *writer)
 {
 	trace_writer__flush(writer);
@@ -185,15 +190,14 @@ int trace_writer__create(struct trace_writer **writer, const char *path)
 }
 
 /* Notes after a cut would turn its last chunk, which can still be read in part, into damage. */
-static int check_complete(int fd, const char *path)
+static int check_complete(int fd, const char *path, struct chunk *last)
 {
-	struct chunk chunk = { 0 };
 	struct chunk_walk walk;
 
 	chunk_walk__start(&walk, fd, (uint64_t)lseek(fd, 0, SEEK_END));
-	while (chunk_walk__next(&walk, &chunk))
+	while (chunk_walk__next(&walk, last))
 		continue;
-	if (chunk.header.kind != CHUNK_END)
+	if (last->header.kind != CHUNK_END)
 		return fail(-ENODATA, "will not add to %s: it is cut short", path);
 	return 0;
 }
@@ -201,18 +205,21 @@ static int check_complete(int fd, const char *path)
 int trace_writer__reopen(struct trace_writer **writer, const char *path)
 {
 	int fd = output__reopen(path);
+	struct chunk last = { 0 };
 	int err;
 
 	if (fd < 0)
 		return fd;
 	err = file_header__check(fd, path);
 	if (!err)
-		err = check_complete(fd, path);
+		err = check_complete(fd, path, &last);
 	if (err) {
 		close(fd);
 		return err;
 	}
 	*writer = writer_new(path, fd);
+	(*writer)->file_size = (uint64_t)lseek(fd, 0, SEEK_END);
+	(*writer)->events_written = last.header.events_before;
 	return 0;
 }
 

@@ -30,5 +30,8 @@ void trace_writer__annotate(struct trace_writer *writer, const uint64_t *seqs, s
 /* Ends the current chunk, so that a crash loses nothing that was added before. */
 void trace_writer__flush(struct trace_writer *writer);
 
+/* The size of the file, without the current chunk. */
+uint64_t trace_writer__size(const struct trace_writer *writer);
+
 /* Marks the recording complete and frees @writer. Returns the first write error. */
 int trace_writer__close(struct trace_writer *writer);

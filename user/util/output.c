@@ -251,6 +251,27 @@ int output__save(const char *path, const void *data, size_t size, const char *in
 	return err;
 }
 
+int output__rename(const char *from, const char *path)
+{
+	DESTINATION(source);
+	DESTINATION(to);
+	int err = destination__find(&source, from);
+
+	if (!err)
+		err = destination__find(&to, path);
+	if (!err && renameat(source.directory, source.name, to.directory, to.name))
+		err = fail_errno(-errno, "cannot replace %s", path);
+	return err;
+}
+
+void output__remove(const char *path)
+{
+	DESTINATION(to);
+
+	if (!destination__find(&to, path))
+		unlinkat(to.directory, to.name, 0);
+}
+
 int output__write(int fd, const void *data, size_t size)
 {
 	sigset_t fatal, before;

@@ -20,6 +20,10 @@ int output__reopen(const char *path);
  */
 int output__save(const char *path, const void *data, size_t size, const char *input);
 
+/* rename() and unlink(), with the same care over the directories on the way. */
+int output__rename(const char *from, const char *path);
+void output__remove(const char *path);
+
 /* Writes all of @data. A closed pipe or a file size limit gives an error, not a signal. */
 int output__write(int fd, const void *data, size_t size);
 
