@@ -13,6 +13,10 @@ bool origin__live_is_quick(void);
 
 /* An instrument that notes the origin of each failed call as it happens. */
 struct instrument *origin__new_live(void);
+
+/* Whether a call got no origin because its driver had only just been loaded. A replay can tell. */
+bool origin__missed_calls(const struct instrument *instrument);
+
 void origin__free(struct instrument *instrument);
 
 /*
@@ -23,7 +27,7 @@ int experiment__find_origin(struct recorder *recorder, const struct workload *wo
 			    const struct target *target, json_t **notes);
 
 /*
- * Replays each distinct failure of the finished recording @path, except harmless and injected
+ * Replays each distinct failure of the finished recording @path, except harmless, injected and located
  * ones, and adds their origins to it. Spends 30 s at most, and says what it does with notice().
  */
 int experiment__annotate_origins(struct recorder *recorder, const char *path);

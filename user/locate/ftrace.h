@@ -1,30 +1,28 @@
-/* The tracing file system, and the function tracer in an instance of our own. */
+/*
+ * Learns which functions a call runs through, with the function tracer in an instance of our own.
+ * It shows no results, but it arms a thousand functions in the time that twenty kprobes take.
+ */
 #pragma once
 
-#include <glib.h>
 #include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
 
-/* A descriptor of tracefs, which need not be mounted anywhere. Borrowed. */
-int tracefs__root(void);
+#include "locate/origin_plan.h"
 
-/* Opens a file of tracefs. Returns a descriptor. */
-int tracefs__open(const char *path, int flags);
+struct ftrace;
 
-/* The contents of a file of tracefs, or NULL. The caller frees it. */
-char *tracefs__read(const char *path);
+/* Traces the modules of @plan, which must outlive it. */
+int ftrace__start(struct ftrace **ftrace, const struct origin_plan *plan);
 
-/* A name for an instance or an event group, unlike any other that is in use. The caller frees it.
- */
-char *tracefs__new_name(void);
-
-/* Whether @name starts with one from tracefs__new_name() whose process has ended. */
-bool tracefs__is_abandoned(const char *name);
+/* Forgets what was traced, and from now on follows only @pid and its descendants if it can. */
+void ftrace__follow(struct ftrace *ftrace, pid_t pid);
 
 /*
- * Calls @finish(@fd, @argument), which may only make system calls, in a detached process that holds
- * no other file of ours, and closes @fd here. Does it all here if no process can be started.
+ * Adds to the set @path the functions of the plan that the thread @kernel_tid entered between two
+ * CLOCK_MONOTONIC times. False if the trace no longer holds all of that.
  */
-void tracefs__finish_later(void (*finish)(int fd, const char *argument), int fd,
-			   const char *argument);
+bool ftrace__add_path(struct ftrace *ftrace, uint32_t kernel_tid, uint64_t from, uint64_t to,
+		      GHashTable *path);
+
+/* A detached process removes the instance. Takes NULL too. */
+void ftrace__stop(struct ftrace *ftrace);

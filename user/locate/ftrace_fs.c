@@ -1,4 +1,5 @@
 /* Reaches tracefs, and keeps track of what in it is ours. */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -9,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "locate/ftrace.h"
+#include "locate/ftrace_fs.h"
 #include "util/error.h"
 
 #define PREFIX "verbtrace_"
@@ -93,13 +94,64 @@ char *tracefs__new_name(void)
 	return g_strdup_printf(PREFIX "%lx_%d_%u", pid_namespace(), getpid(), count++);
 }
 
-bool tracefs__is_abandoned(const char *name)
+static bool is_abandoned(const char *name)
 {
 	unsigned long namespace;
 	int pid;
 
 	return sscanf(name, PREFIX "%lx_%d_", &namespace, &pid) == 2 && pid > 0 &&
 	       namespace == pid_namespace() && kill(pid, 0) && errno == ESRCH;
+}
+
+bool tracefs__append(const char *path, const char *text)
+{
+	int fd = openat(root, path, O_WRONLY | O_APPEND | O_CLOEXEC);
+	bool done = fd >= 0 && write(fd, text, strlen(text)) >= 0;
+
+	if (fd >= 0)
+		close(fd);
+	return done;
+}
+
+/* A killed run leaves its event defined, with every probe disabled. */
+static void clear_events(void)
+{
+	g_autofree char *text = tracefs__read(KPROBE_EVENTS);
+	g_auto(GStrv) lines = g_strsplit(text ?: "", "\n", 0);
+	g_autofree char *last = NULL;
+
+	for (char **line = lines; *line; line++) {
+		char *event = strchr(*line, ':');
+		char *removal;
+
+		if (!event || !is_abandoned(event + 1))
+			continue;
+		removal = g_strdup_printf("-%.*s\n", (int)strcspn(event, " "), event);
+		if (g_strcmp0(removal, last))
+			tracefs__append(KPROBE_EVENTS, removal);
+		g_free(last);
+		last = removal;
+	}
+}
+
+static void clear_instances(void)
+{
+	int fd = tracefs__open("instances", O_RDONLY | O_DIRECTORY);
+	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+
+	if (!directory)
+		return;
+	for (struct dirent *entry; (entry = readdir(directory));) {
+		if (is_abandoned(entry->d_name))
+			unlinkat(fd, entry->d_name, AT_REMOVEDIR);
+	}
+	closedir(directory);
+}
+
+void tracefs__clear_abandoned(void)
+{
+	clear_events();
+	clear_instances();
 }
 
 static void close_all_but(int *kept, size_t count)

@@ -88,6 +88,9 @@ void kernel__refresh(void);
 /* Where @symbol is in the running kernel, or 0 if that is unknown. */
 uint64_t kernel__address(const struct symbol *symbol);
 
+/* The name of the module, or "vmlinux", whose code may be at @address. It reads no image. */
+const char *kernel__module_at(uint64_t address);
+
 /* The symbol at a code @address of the running kernel and the offset into it, or NULL. */
 const struct symbol *kernel__symbol_at(uint64_t address, uint64_t *offset);
 

@@ -6,9 +6,9 @@
 #include "locate/image_private.h"
 #include "util/error.h"
 
-/* In the top 2 GiB, as the kernel's code model needs. */
-#define IMPORTS_START 0xffffffff81000000
-#define SECTIONS_START 0xffffffffc0000000
+/* In the top 2 GiB, as the code model needs, and unlike any ordinary constant. */
+#define IMPORTS_START 0xffffffff91370000
+#define SECTIONS_START 0xffffffffa5310000
 #define MAX_SECTIONS_SIZE (256u << 20)
 
 /* Code reaches into imported structs, so each import is given room. */

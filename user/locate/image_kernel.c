@@ -43,20 +43,9 @@ int kernel__image(const char *name, struct image **image)
 	return 0;
 }
 
-static const struct module *find_module(const GPtrArray *list, const char *name)
-{
-	for (guint i = 0; i < list->len; i++) {
-		const struct module *module = list->pdata[i];
-
-		if (!strcmp(module->name, name))
-			return module;
-	}
-	return NULL;
-}
-
 static gboolean was_unloaded(gpointer name, gpointer image, gpointer earlier)
 {
-	const struct module *then = find_module(earlier, name), *now = find_module(modules, name);
+	const struct module *then = modules__find(earlier, name), *now = modules__find(modules, name);
 	g_autofree char *build_id = module__build_id(name);
 
 	if (!strcmp(name, "vmlinux") || (then && now && then->address == now->address &&
@@ -119,6 +108,16 @@ static const struct module *module_below(uint64_t address)
 	return nearest;
 }
 
+const char *kernel__module_at(uint64_t address)
+{
+	const struct module *module;
+
+	if (!images)
+		kernel__refresh();
+	module = module_below(address);
+	return module ? g_intern_string(module->name) : "vmlinux";
+}
+
 static const struct symbol *code_in_file(struct image *image, uint64_t address)
 {
 	for (guint i = 0; i < image->sections->len; i++) {
@@ -137,13 +136,9 @@ static const struct symbol *code_in_file(struct image *image, uint64_t address)
 const struct symbol *kernel__symbol_at(uint64_t address, uint64_t *offset)
 {
 	const struct symbol *symbol = NULL;
-	const struct module *module;
 	struct image *image;
 
-	if (!images)
-		kernel__refresh();
-	module = module_below(address);
-	if (module && !kernel__image(module->name, &image) && image->path)
+	if (!kernel__image(kernel__module_at(address), &image) && image->path)
 		symbol = code_in_file(image, address);
 	symbol = symbol ?: memory__symbol_at(address);
 	if (symbol)

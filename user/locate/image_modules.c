@@ -48,6 +48,17 @@ GPtrArray *modules__list(void)
 	return modules;
 }
 
+const struct module *modules__find(const GPtrArray *modules, const char *name)
+{
+	for (guint i = 0; i < modules->len; i++) {
+		const struct module *module = modules->pdata[i];
+
+		if (!strcmp(module->name, name))
+			return module;
+	}
+	return NULL;
+}
+
 bool module__is_held_by(const struct module *module, const char *name)
 {
 	return g_strv_contains((const char *const *)module->holders, name);

@@ -14,6 +14,9 @@ struct module {
 /* The modules that are loaded now, as struct module. The caller unrefs the array. */
 GPtrArray *modules__list(void);
 
+/* The one of @modules with this name, or NULL. */
+const struct module *modules__find(const GPtrArray *modules, const char *name);
+
 bool module__is_held_by(const struct module *module, const char *name);
 
 /* Of a loaded module or "vmlinux", in hex, or NULL. The caller frees it. */

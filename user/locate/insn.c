@@ -166,3 +166,24 @@ GPtrArray *code__jump_table(const struct code *code, const struct insn *jump)
 	}
 	return targets;
 }
+
+static void add_insn(GPtrArray *insns, const struct insn *insn)
+{
+	if (insn)
+		g_ptr_array_add(insns, (gpointer)insn);
+}
+
+GPtrArray *code__successors(const struct code *code, const struct insn *insn, bool *leaves)
+{
+	bool jumps = insn->operation == OP_JUMP || insn->operation == OP_BRANCH;
+	GPtrArray *next = jumps ? code__jump_table(code, insn) : g_ptr_array_new();
+
+	if (jumps)
+		add_insn(next, code__at(code, insn->target));
+	*leaves = jumps && !next->len;
+	if (!jumps && insn->patched_target)
+		add_insn(next, code__at(code, insn->patched_target));
+	if (insn->operation != OP_RETURN && (insn->operation != OP_JUMP || insn->patched_target))
+		add_insn(next, code__next(code, insn));
+	return next;
+}

@@ -139,3 +139,9 @@ const struct insn *code__next(const struct code *code, const struct insn *insn);
  * The array is empty if it has no table, and is then a tail call. The caller frees the array.
  */
 GPtrArray *code__jump_table(const struct code *code, const struct insn *jump);
+
+/*
+ * Every instruction of the function that can run right after @insn. *@leaves tells whether it can
+ * also be a tail call. The caller frees the array.
+ */
+GPtrArray *code__successors(const struct code *code, const struct insn *insn, bool *leaves);

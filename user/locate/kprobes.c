@@ -15,10 +15,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "locate/ftrace.h"
+#include "locate/ftrace_fs.h"
 #include "util/error.h"
-
-#define EVENTS "kprobe_events"
 
 /* A function that sleeps needs a return slot for each thread that is inside it. */
 #define RETURN_SLOTS "128"
@@ -29,41 +27,10 @@ struct kprobes {
 	int link;
 };
 
-static bool command(const char *text)
-{
-	int fd = openat(tracefs__root(), EVENTS, O_WRONLY | O_APPEND | O_CLOEXEC);
-	bool done = fd >= 0 && write(fd, text, strlen(text)) >= 0;
-
-	if (fd >= 0)
-		close(fd);
-	return done;
-}
-
-/* A killed run leaves its event defined, with every probe disabled. One in use is not deleted. */
-static void clear_abandoned(void)
-{
-	g_autofree char *text = tracefs__read(EVENTS);
-	g_auto(GStrv) lines = g_strsplit(text ?: "", "\n", 0);
-	g_autofree char *last = NULL;
-
-	for (char **line = lines; *line; line++) {
-		char *event = strchr(*line, ':');
-		char *removal;
-
-		if (!event || !tracefs__is_abandoned(event + 1))
-			continue;
-		removal = g_strdup_printf("-%.*s\n", (int)strcspn(event, " "), event);
-		if (g_strcmp0(removal, last))
-			command(removal);
-		g_free(last);
-		last = removal;
-	}
-}
-
 static int define(const char *event, enum kprobe_kind kind, const uint64_t *addresses, size_t count,
 		  bool *armed)
 {
-	int fd = tracefs__open(EVENTS, O_WRONLY | O_APPEND), err = -EINVAL;
+	int fd = tracefs__open(KPROBE_EVENTS, O_WRONLY | O_APPEND), err = -EINVAL;
 	size_t defined = 0;
 
 	if (fd < 0)
@@ -113,7 +80,7 @@ int kprobes__attach(struct kprobes **out, const struct bpf_program *program, enu
 	struct kprobes *kprobes;
 	int err;
 
-	clear_abandoned();
+	tracefs__clear_abandoned();
 	err = define(event, kind, addresses, count, armed);
 	if (err)
 		return err;
@@ -132,7 +99,7 @@ static void remove_probes(int perf, const char *removal)
 	if (perf >= 0)
 		close(perf);
 	/* A child that was forked meanwhile may hold the perf event a little longer. */
-	for (int tries = 0; !command(removal) && errno == EBUSY && tries < 100; tries++)
+	for (int tries = 0; !tracefs__append(KPROBE_EVENTS, removal) && errno == EBUSY && tries < 100; tries++)
 		usleep(100000);
 }
 

@@ -1,0 +1,26 @@
+/* What the origin probes send to user space. */
+#pragma once
+
+#include "records.h"
+
+#define RING_ERROR_RETURN 32
+#define ERROR_RETURN_FRAMES 24
+
+/*
+ * The errno in a function's result, whether that is an int, a long or an ERR_PTR; else 0. The
+ * range is narrow, as the upper bytes of a bool are junk. 512 and up are the kernel's own.
+ */
+static inline int result__errno(__u64 result)
+{
+	__u32 err = -(__u32)result;
+
+	return err <= 133 || (err >= 512 && err <= 531) ? (int)err : 0;
+}
+
+/* A function returned an errno during a recorded call. Its addresses are never stored. */
+struct ring_error_return {
+	struct ring_header header;
+	__u64 function;
+	__u64 result;
+	__u64 frames[ERROR_RETURN_FRAMES]; /* return addresses, innermost first; then zeros */
+};

@@ -1,0 +1,24 @@
+/* Where in the running kernel to put the probes that find origins. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct origin_plan {
+	GHashTable *modules; /* the interned names of the modules that verbs run in */
+	GArray *addresses; /* of functions, as uint64_t, rising */
+};
+
+/*
+ * For the RDMA modules that are loaded now; with none, it is empty. The analysis is kept in
+ * /var/cache/verbtrace by build id. The caller frees *@plan.
+ */
+int origin_plan__make(struct origin_plan **plan);
+void origin_plan__free(struct origin_plan *plan);
+
+/* The function of @plan whose first few bytes hold @address, or 0. */
+uint64_t origin_plan__function_at(const struct origin_plan *plan, uint64_t address);
+
+/* Whether system calls enter the RDMA modules by a function of this name. These get no probe. */
+bool origin_plan__is_entry(const char *function);

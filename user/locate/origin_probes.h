@@ -1,0 +1,17 @@
+/* An instrument that watches functions return errors, and notes the origin of each failed call. */
+#pragma once
+
+#include <glib.h>
+
+#include "capture/instrument.h"
+
+/*
+ * @how goes into the notes. With @path, a set of addresses as pointers that stays the caller's,
+ * only those functions of the plan are probed. The probes stay over several runs of one recorder.
+ */
+struct instrument *origin_probes__new(const char *how, GHashTable *path);
+
+/* Whether a call failed while the probes for a newly loaded module were not yet in place. */
+bool origin_probes__missed_calls(const struct instrument *instrument);
+
+void origin_probes__free(struct instrument *instrument);
