@@ -31,9 +31,9 @@ bool origin__live_is_quick(void)
 	return feature__present(FEATURE_MULTI_KPROBES);
 }
 
-struct instrument *origin__new_live(void)
+struct instrument *origin__new_live(bool required)
 {
-	return origin_probes__new("live", NULL);
+	return origin_probes__new("live", NULL, required);
 }
 
 bool origin__missed_calls(const struct instrument *instrument)
@@ -72,8 +72,9 @@ static void on_call(struct instrument *instrument, struct record *record, uint32
 	query->recurred = true;
 	if (self->ftrace) {
 		began = capture__start_time(self->capture) + record->time_ns;
-		self->path_is_whole = ftrace__add_path(self->ftrace, kernel_tid, began,
-						       began + record->call.duration_ns, self->path);
+		self->path_is_whole =
+			ftrace__add_path(self->ftrace, kernel_tid, began,
+					 began + record->call.duration_ns, self->path);
 	} else if (json_object_get(record->json, "origin")) {
 		query->notes = json_object();
 		for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
@@ -96,7 +97,8 @@ static int run_query(const struct origin_search *search, struct spotter *spotter
 	struct run_result result;
 	int err;
 
-	spotter->instrument = (struct instrument){ .arm = arm, .on_start = on_start, .on_call = on_call };
+	spotter->instrument =
+		(struct instrument){ .arm = arm, .on_start = on_start, .on_call = on_call };
 	spotter->query->recurred = false;
 	/* One replay that hangs must leave time for the others. */
 	if (search->deadline)
@@ -126,7 +128,9 @@ static int learn_paths(const struct origin_search *search, struct origin_query *
 	*path = g_hash_table_new(NULL, NULL);
 	began = g_get_monotonic_time();
 	for (; !err && done < *count; done++) {
-		struct spotter spotter = { .query = &queries[done], .ftrace = ftrace, .path = *path };
+		struct spotter spotter = { .query = &queries[done],
+					   .ftrace = ftrace,
+					   .path = *path };
 		int64_t second_pass = g_get_monotonic_time() - began +
 				      (int64_t)g_hash_table_size(*path) * KPROBE_COST;
 
@@ -150,7 +154,7 @@ int origin_search__run(const struct origin_search *search, struct origin_query *
 
 	if (err)
 		return err;
-	probes = origin_probes__new(search->how, path);
+	probes = origin_probes__new("replay", path, true);
 	for (size_t i = 0; !err && i < count && time_left(search) > 0; i++) {
 		struct spotter spotter = { .query = &queries[i] };
 
@@ -166,7 +170,7 @@ int origin_search__run(const struct origin_search *search, struct origin_query *
 int experiment__find_origin(struct recorder *recorder, const struct workload *workload,
 			    const struct target *target, json_t **notes)
 {
-	struct origin_search search = { .recorder = recorder, .how = "replay" };
+	struct origin_search search = { .recorder = recorder };
 	struct origin_query query = { .workload = *workload, .target = *target };
 	int err = origin_search__run(&search, &query, 1);
 
@@ -178,7 +182,8 @@ int experiment__find_origin(struct recorder *recorder, const struct workload *wo
 		return fail(-ENOENT, "%s did not fail with %s when it was run again",
 			    target->verb->name, strerrorname_np(target->err) ?: "that errno");
 	if (!query.notes)
-		return fail(-ENODATA, "%s failed again, but no probe saw where", target->verb->name);
+		return fail(-ENODATA, "%s failed again, but no probe saw where",
+			    target->verb->name);
 	*notes = query.notes;
 	return 0;
 }

@@ -11,8 +11,11 @@
 /* Whether this kernel has multi-kprobes, which make live origins quick to arm. */
 bool origin__live_is_quick(void);
 
-/* An instrument that notes the origin of each failed call as it happens. */
-struct instrument *origin__new_live(void);
+/*
+ * An instrument that notes the origin of each failed call as it happens. Unless it is @required,
+ * a failure to arm it is only a notice().
+ */
+struct instrument *origin__new_live(bool required);
 
 /* Whether a call got no origin because its driver had only just been loaded. A replay can tell. */
 bool origin__missed_calls(const struct instrument *instrument);
@@ -27,7 +30,8 @@ int experiment__find_origin(struct recorder *recorder, const struct workload *wo
 			    const struct target *target, json_t **notes);
 
 /*
- * Replays each distinct failure of the finished recording @path, except harmless, injected and located
- * ones, and adds their origins to it. Spends 30 s at most, and says what it does with notice().
+ * Replays each distinct failure of the finished recording @path, except harmless, injected and
+ * located ones, and adds their origins to it. Spends 30 s at most, and says what it does with
+ * notice().
  */
 int experiment__annotate_origins(struct recorder *recorder, const char *path);

@@ -84,12 +84,14 @@ static char *signature_of(const struct event *call)
 	digest_text(digest, text ?: "");
 	digest_call(digest, call);
 	for (size_t i = 0; i < call->use_count; i++) {
-		const GPtrArray *history = call->uses[i].object ? call->uses[i].object->history : NULL;
+		const GPtrArray *history =
+			call->uses[i].object ? call->uses[i].object->history : NULL;
 
 		for (guint j = 0; history && j < history->len; j++) {
 			const struct event *earlier = history->pdata[j];
 
-			if (earlier->kind == EVENT_CALL && !earlier->failed && earlier->seq < call->seq)
+			if (earlier->kind == EVENT_CALL && !earlier->failed &&
+			    earlier->seq < call->seq)
 				digest_call(digest, earlier);
 		}
 	}
@@ -116,7 +118,8 @@ static struct failure *new_failure(GHashTable *variants, const struct event *cal
 
 static int by_variant(gconstpointer left, gconstpointer right)
 {
-	const struct failure *a = *(struct failure *const *)left, *b = *(struct failure *const *)right;
+	const struct failure *a = *(struct failure *const *)left,
+			     *b = *(struct failure *const *)right;
 
 	return (a->variant > b->variant) - (a->variant < b->variant);
 }
@@ -125,7 +128,8 @@ static int by_variant(gconstpointer left, gconstpointer right)
 static int find_failures(const char *path, int64_t deadline, GPtrArray *failures)
 {
 	g_autoptr(GHashTable) known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	g_autoptr(GHashTable) variants = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) variants =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	decoder_autoptr *decoder = NULL;
 	struct event *event;
 	int err = decoder__open(&decoder, path);
@@ -171,7 +175,8 @@ struct tally {
 /* An earlier step that went another way can lead to the same errno for another reason. */
 static bool went_as_recorded(const struct failure *failure)
 {
-	return replay__verdict(failure->replay, failure->scenario->steps->len - 1) == VERDICT_RECURS;
+	return replay__verdict(failure->replay, failure->scenario->steps->len - 1) ==
+	       VERDICT_RECURS;
 }
 
 static int save_answers(const char *path, GPtrArray *asked, const struct origin_query *queries,
@@ -236,7 +241,7 @@ static void tell_what_is_missing(const struct tally *tally, unsigned count)
 
 int experiment__annotate_origins(struct recorder *recorder, const char *path)
 {
-	struct origin_search search = { recorder, "replay", g_get_monotonic_time() + BUDGET };
+	struct origin_search search = { recorder, g_get_monotonic_time() + BUDGET };
 	g_autoptr(GPtrArray) failures = g_ptr_array_new_with_free_func(failure_free);
 	struct tally tally = { 0 };
 	guint next = 0;
@@ -249,7 +254,8 @@ int experiment__annotate_origins(struct recorder *recorder, const char *path)
 	notice("finding origins by replay: %u distinct failure%s, 30 s at most", failures->len,
 	       failures->len == 1 ? "" : "s");
 	/* Arming takes a few seconds, so a batch is not begun near the end. */
-	while (!err && next < failures->len && search.deadline - g_get_monotonic_time() > BUDGET / 4)
+	while (!err && next < failures->len &&
+	       search.deadline - g_get_monotonic_time() > BUDGET / 4)
 		err = run_batch(&search, path, failures, &next, &tally);
 	if (!err)
 		tell_what_is_missing(&tally, failures->len);

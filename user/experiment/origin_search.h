@@ -14,7 +14,6 @@ struct origin_query {
 
 struct origin_search {
 	struct recorder *recorder;
-	const char *how;
 	int64_t deadline; /* by g_get_monotonic_time(), or 0 for none */
 };
 

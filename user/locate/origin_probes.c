@@ -24,6 +24,8 @@ struct origin_probes {
 	struct instrument instrument;
 	const char *how;
 	GHashTable *path;
+	bool required;
+	bool broken;
 	struct capture *capture;
 	struct origin_bpf *skeleton;
 	struct origin_plan *plan;
@@ -143,10 +145,15 @@ static int arm(struct instrument *instrument, struct capture *capture)
 
 	self->capture = capture;
 	g_hash_table_remove_all(self->returns);
-	if (self->skeleton)
+	if (self->skeleton || self->broken)
 		return 0;
 	err = load(self);
-	return err ? fail_context(err, "cannot probe for origins (--origin=off does without)") : 0;
+	self->broken = err;
+	if (err && self->required)
+		return fail_context(err, "cannot probe for origins");
+	if (err)
+		notice("recording without origins: %s", error__text());
+	return 0;
 }
 
 static gboolean is_in_module(gpointer address G_GNUC_UNUSED, gpointer module, gpointer name)
@@ -160,10 +167,10 @@ static void on_module(struct instrument *instrument, const char *name)
 
 	/* Probes went with any earlier module of that name, which may have had the same place. */
 	g_hash_table_foreach_remove(self->probed, is_in_module, (gpointer)name);
-	if (!catch_up(self))
+	if (self->broken || !catch_up(self))
 		return;
 	notice("no more origins, as %s was loaded: %s", name, error__text());
-	self->complete_since = UINT64_MAX;
+	self->broken = true;
 }
 
 static void on_record(struct instrument *instrument, const void *record, size_t size)
@@ -192,7 +199,8 @@ static void on_record(struct instrument *instrument, const void *record, size_t 
 /* False for a call that never got to the RDMA modules. */
 static bool find_entry(const struct raw_call *raw, struct failed_call *call)
 {
-	bool cm = raw->route == ROUTE_CM || (raw->route == ROUTE_OPEN && raw->command == NODE_RDMA_CM);
+	bool cm = raw->route == ROUTE_CM ||
+		  (raw->route == ROUTE_OPEN && raw->command == NODE_RDMA_CM);
 
 	call->module = cm ? "rdma_ucm" : "ib_uverbs";
 	switch (raw->route) {
@@ -250,10 +258,11 @@ static void on_call(struct instrument *instrument, struct record *record, uint32
 
 	g_hash_table_steal_extended(self->returns, GUINT_TO_POINTER(kernel_tid), NULL,
 				    (gpointer *)&returns);
-	if (!call.err || !find_entry(&record->call, &call) ||
+	if (!call.err || self->broken || !find_entry(&record->call, &call) ||
 	    json_is_true(json_object_get(record->json, "injected")))
 		return;
-	if (began < self->complete_since || !g_hash_table_contains(self->plan->modules, call.module)) {
+	if (began < self->complete_since ||
+	    !g_hash_table_contains(self->plan->modules, call.module)) {
 		self->missed_calls = true;
 		return;
 	}
@@ -274,7 +283,7 @@ static void drop_notes(gpointer notes)
 	json_decref(notes);
 }
 
-struct instrument *origin_probes__new(const char *how, GHashTable *path)
+struct instrument *origin_probes__new(const char *how, GHashTable *path, bool required)
 {
 	struct origin_probes *self = g_new(struct origin_probes, 1);
 
@@ -285,6 +294,7 @@ struct instrument *origin_probes__new(const char *how, GHashTable *path)
 				.on_module = on_module },
 		.how = how,
 		.path = path,
+		.required = required,
 		.links = g_array_new(FALSE, FALSE, sizeof(int)),
 		.kprobes = g_ptr_array_new_with_free_func((GDestroyNotify)kprobes__detach),
 		.probed = g_hash_table_new(NULL, NULL),
