@@ -41,9 +41,11 @@ json_t *host__objects(void);
 
 /*
  * {max, current}, each {DEVICE: {hca_handle, hca_object}} with -1 for no limit, or NULL if no RDMA
- * controller governs @pid. Of @pid's cgroup and its ancestors, the one with least room counts.
+ * controller governs the process. Of its cgroup and that one's ancestors, the one with least room
+ * counts. @cgroup is its path in version 2, or NULL; version 1 is read through @pid, while it
+ * lives.
  */
-json_t *host__rdma_cgroup(pid_t pid);
+json_t *host__rdma_cgroup(const char *cgroup, pid_t pid);
 
 /* The kernel's lockdown mode, such as "none", or NULL if it has none. The caller frees it. */
 char *host__lockdown(void);

@@ -1,5 +1,6 @@
 /* Reads the limits that the RDMA cgroup controller puts on a process. */
 #include <string.h>
+#include <unistd.h>
 
 #include "capture/host_parts.h"
 #include "util/json.h"
@@ -7,23 +8,21 @@
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
-/* A line of /proc/PID/cgroup is "id:controllers:path", with no controllers for version 2. */
-static char *cgroup_directory(pid_t pid)
+/* Under cgroup version 1 the controller has a tree of its own: "5:rdma:/job" in /proc/PID/cgroup.
+ */
+static char *cgroup_directory(const char *cgroup, pid_t pid)
 {
-	g_autofree char *text = sysfs__read("/proc/%d/cgroup", pid);
-	g_auto(GStrv) lines = g_strsplit(text ? text : "", "\n", -1);
-	char *directory = NULL;
+	g_autofree char *text = NULL;
+	const char *line;
 
-	for (char **line = lines; *line; line++) {
-		g_auto(GStrv) fields = g_strsplit(*line, ":", 3);
-
-		if (g_strv_length(fields) == 3 &&
-		    (!strcmp(fields[1], "rdma") || (!*fields[1] && !directory))) {
-			g_free(directory);
-			directory = g_build_filename(CGROUP_ROOT, fields[1], fields[2], NULL);
-		}
-	}
-	return directory;
+	if (access(CGROUP_ROOT "/rdma/tasks", F_OK))
+		return cgroup ? g_build_filename(CGROUP_ROOT, cgroup, NULL) : NULL;
+	text = sysfs__read("/proc/%d/cgroup", pid);
+	line = text ? strstr(text, ":rdma:") : NULL;
+	if (!line)
+		return NULL;
+	line += strlen(":rdma:");
+	return g_strdup_printf(CGROUP_ROOT "/rdma%.*s", (int)strcspn(line, "\n"), line);
 }
 
 /* Each line is like "rxe0 hca_handle=2 hca_object=max". */
@@ -78,9 +77,9 @@ static void keep_tightest(json_t *limits, const char *device, json_t *max, const
 	}
 }
 
-json_t *host__rdma_cgroup(pid_t pid)
+json_t *host__rdma_cgroup(const char *cgroup, pid_t pid)
 {
-	g_autofree char *directory = cgroup_directory(pid);
+	g_autofree char *directory = cgroup_directory(cgroup, pid);
 	json_t *limits = NULL;
 
 	while (directory && g_str_has_prefix(directory, CGROUP_ROOT)) {

@@ -53,9 +53,8 @@ static void put_rdma_cgroup(json_t *facts)
 {
 	const char *cgroup = json__text(facts, "cgroup", NULL);
 
-	if (cgroup)
-		json__put(facts, "rdma_cgroup",
-			  host__rdma_cgroup((pid_t)json__number(facts, "pid", 0)));
+	json__put(facts, "rdma_cgroup",
+		  host__rdma_cgroup(cgroup, (pid_t)json__number(facts, "pid", 0)));
 }
 
 static json_t *describe(struct processes *processes, const struct ring_thread *record, uint32_t pid)

@@ -6,19 +6,19 @@
 #include <string.h>
 
 #include "capture/host_parts.h"
+#include "util/clock.h"
 #include "util/json.h"
 #include "util/kernel_log.h"
 #include "util/sysfs.h"
 
-#define SECOND UINT64_C(1000000000)
 /* Nothing announces a change of an InfiniBand port to a process that has not opened its device. */
-#define RESCAN_INTERVAL (5 * SECOND)
-#define SHORTEST_INTERVAL (SECOND / 10)
+#define RESCAN_INTERVAL (5 * NS_PER_S)
+#define SHORTEST_INTERVAL (NS_PER_S / 10)
 /* A worker in the kernel updates the GID tables a little after the address changed. */
 #define SCANS_AFTER_A_CHANGE 2
 
 #define LOG_LINES_PER_WINDOW 500
-#define LOG_WINDOW (60 * SECOND)
+#define LOG_WINDOW (60 * NS_PER_S)
 #define FRAMES_PER_WARNING 24
 
 struct watcher {
@@ -41,11 +41,6 @@ struct watcher {
 	unsigned lines_dropped;
 };
 
-static uint64_t monotonic_ns(void)
-{
-	return (uint64_t)g_get_monotonic_time() * 1000;
-}
-
 static void add_change(struct watcher *watcher, const char *subject, json_t *before, json_t *after)
 {
 	const char *old = json_string_value(before), *new = json_string_value(after);
@@ -58,7 +53,7 @@ static void add_change(struct watcher *watcher, const char *subject, json_t *bef
 	else
 		text = json__format("%s %s: %s", subject, old ? "went away" : "appeared",
 				    old ? old : new);
-	capture__add_event(watcher->capture, monotonic_ns(),
+	capture__add_event(watcher->capture, clock__now(),
 			   json_pack("{ss ss sO? sO? so}", "kind", "host_change", "subject",
 				     subject, "before", before, "after", after, "text", text));
 }
@@ -77,7 +72,7 @@ static void add_flaps(struct watcher *watcher, const json_t *facts)
 
 		if (before && count > 1 && json_object_get(watcher->links, name))
 			capture__add_event(
-				watcher->capture, monotonic_ns(),
+				watcher->capture, clock__now(),
 				json_pack("{ss ss+ so}", "kind", "host_change", "subject", "link ",
 					  name, "text",
 					  json__format("the carrier of %s changed %lld times", name,
@@ -115,7 +110,7 @@ static void scan(struct watcher *watcher)
 	json_decref(watcher->outline);
 	watcher->facts = facts;
 	watcher->outline = outline;
-	watcher->last_scan = monotonic_ns();
+	watcher->last_scan = clock__now();
 }
 
 /* What the messages say does not matter: a scan finds out, even after the socket overflowed. */
@@ -166,7 +161,7 @@ static void read_log(struct watcher *watcher)
 	struct kernel_line line;
 
 	while (watcher->log && kernel_log__next(watcher->log, &line)) {
-		uint64_t now = monotonic_ns();
+		uint64_t now = clock__now();
 
 		if (!is_wanted(watcher, &line))
 			continue;
@@ -201,7 +196,7 @@ static void look(struct watcher *watcher, uint64_t now)
 static void on_idle(struct instrument *self)
 {
 	struct watcher *watcher = (struct watcher *)self;
-	uint64_t now = monotonic_ns();
+	uint64_t now = clock__now();
 
 	if (now - watcher->last_look >= SHORTEST_INTERVAL)
 		look(watcher, now);
@@ -230,8 +225,8 @@ static void disarm(struct instrument *self)
 {
 	struct watcher *watcher = (struct watcher *)self;
 
-	look(watcher, monotonic_ns());
-	report_dropped_lines(watcher, monotonic_ns());
+	look(watcher, clock__now());
+	report_dropped_lines(watcher, clock__now());
 	if (watcher->changes)
 		mnl_socket_close(watcher->changes);
 	kernel_log__close(watcher->log);
