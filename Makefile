@@ -10,7 +10,7 @@ WERROR ?= -Werror
 
 LIBRARIES := $(shell scripts/packages libraries)
 WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
-	    -Wno-format-nonliteral
+	    -Wno-format-nonliteral -Wno-missing-field-initializers
 LIBRARY_CFLAGS = $(eval LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,\
 	$(shell $(PKG_CONFIG) --cflags $(LIBRARIES))))$(LIBRARY_CFLAGS)
 ALL_CPPFLAGS = -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -Iuser -Iinclude -isystem $(BUILD)/bpf \
