@@ -199,9 +199,11 @@ int BPF_KPROBE(siw_receive_done, void *qp, const struct siw_rqe *rqe, __u32 byte
 static __always_inline int send_async(void *event, enum async_subject subject, __u32 uobject_at)
 {
 	struct ring_async_event record = { .subject = subject };
+	const struct call_state *call = current_call();
 	void *element, *uobject;
 
-	if (!enabled)
+	/* The injector records the events that it raises. */
+	if (!enabled || (call && call->injecting))
 		return 0;
 	record.event = READ(__u32, event, layout.event_type);
 	read_device_name(record.device, READ(void *, event, layout.event_device));

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "capture/host.h"
+#include "util/clock.h"
 #include "util/json.h"
 #include "util/sysfs.h"
 
@@ -23,11 +24,6 @@ struct signs {
 	gint64 next_state_us;
 	gint64 next_counters_us;
 };
-
-static uint64_t now_ns(void)
-{
-	return g_get_monotonic_time() * 1000;
-}
 
 /* Each driver has its own names, and most of them count healthy traffic. */
 static bool counts_trouble(const char *name)
@@ -85,7 +81,7 @@ static void read_counters(struct signs *signs, const char *device)
 	json__put(event, "device", json__string(device));
 	json__put(event, "text",
 		  json__format("counters of %s, for all its users:%s", device, text->str));
-	capture__add_event(signs->capture, now_ns(), event);
+	capture__add_event(signs->capture, clock__now(), event);
 }
 
 static void read_used_counters(struct signs *signs)
@@ -172,7 +168,7 @@ static void store_failed_qps(struct signs *signs)
 		json__put(event, "source", json_string("qp_state"));
 		json__put(event, "text",
 			  json__format("QP %#x was found in the error state", qp->qp_num));
-		capture__add_event(signs->capture, now_ns(), event);
+		capture__add_event(signs->capture, clock__now(), event);
 	}
 }
 

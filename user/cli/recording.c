@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "capture/silent.h"
 #include "capture/watcher.h"
 #include "render/summary.h"
 #include "util/output.h"
@@ -41,6 +42,9 @@ void recording__take_option(struct recording_options *options, const struct comm
 		break;
 	case RECORDING_KEY_LIBRARY:
 		options->library = true;
+		break;
+	case RECORDING_KEY_NO_DRIVER_HOOKS:
+		options->no_driver_hooks = true;
 		break;
 	case RECORDING_KEY_HOOKS:
 		options->kprobes = !strcmp(value, "kprobes");
@@ -91,10 +95,18 @@ static int record(struct recorder *recorder, const struct recording_options *opt
 	g_autoptr(GPtrArray) instruments = g_ptr_array_new();
 	struct instrument announcer = { .on_start = announce };
 	struct instrument *watcher = watcher__new();
+	const struct silent_options wanted = {
+		.data_path = options->data_path,
+		.library = options->library,
+		.no_driver_hooks = options->no_driver_hooks,
+		.pid = workload->pid,
+		.all = workload->all,
+	};
+	struct silent *silent;
 	int err;
 
-	(void)options;
 	g_ptr_array_add(instruments, watcher);
+	silent = silent__new(&wanted, instruments);
 	while (extra && *extra)
 		g_ptr_array_add(instruments, *extra++);
 	if (workload->pid || workload->all)
@@ -102,6 +114,7 @@ static int record(struct recorder *recorder, const struct recording_options *opt
 	g_ptr_array_add(instruments, NULL);
 	err = recorder__run(recorder, workload, (struct instrument **)instruments->pdata, path,
 			    result);
+	silent__free(silent);
 	watcher__free(watcher);
 	return err;
 }

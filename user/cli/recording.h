@@ -17,6 +17,7 @@ struct recording_options {
 	enum origin_mode origin;
 	bool data_path;
 	bool library;
+	bool no_driver_hooks;
 	bool kprobes;
 	bool no_summary;
 	const char *user;
@@ -28,6 +29,7 @@ enum recording_key {
 	RECORDING_KEY_ORIGIN = CLI_LONG_ONLY,
 	RECORDING_KEY_DATA_PATH,
 	RECORDING_KEY_LIBRARY,
+	RECORDING_KEY_NO_DRIVER_HOOKS,
 	RECORDING_KEY_HOOKS,
 	RECORDING_KEY_FLIGHT,
 	RECORDING_KEY_END,
@@ -41,6 +43,7 @@ enum recording_key {
 	{ RECORDING_KEY_ORIGIN, "origin", "HOW", "find where calls fail: live, replay or off" }, \
 	{ RECORDING_KEY_DATA_PATH, "data-path", NULL, "also probe the data path, at a cost" }, \
 	{ RECORDING_KEY_LIBRARY, "library", NULL, "also record what libibverbs itself refuses" }, \
+	{ RECORDING_KEY_NO_DRIVER_HOOKS, "no-driver-hooks", NULL, "treat rxe and siw as hardware" }, \
 	{ RECORDING_KEY_FLIGHT, "flight", "SIZE", "keep the file under SIZE, for long runs" }, \
 	{ RECORDING_KEY_HOOKS, "hooks", "KIND", "auto (fentry where it loads) or kprobes" }
 /* clang-format on */
