@@ -12,13 +12,18 @@
 struct perfetto {
 	FILE *out;
 	bool started;
-	uint64_t origin_ns; /* on the wall clock: the start of the first event's recording */
+	uint64_t origin_ns; /* on the wall clock: the start of the earliest recording */
 	GHashTable *tracks; /* "pid host" -> the pid in the timeline */
 	GHashTable *taken_pids;
 	uint32_t next_spare_pid;
 };
 
-struct perfetto *perfetto__begin(FILE *out)
+static uint64_t start_of(const struct host *host)
+{
+	return (uint64_t)json__number(host->facts, "start_realtime_ns", 0);
+}
+
+struct perfetto *perfetto__begin(FILE *out, const GPtrArray *hosts)
 {
 	struct perfetto *perfetto = g_new0(struct perfetto, 1);
 
@@ -26,6 +31,10 @@ struct perfetto *perfetto__begin(FILE *out)
 	perfetto->tracks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	perfetto->taken_pids = g_hash_table_new(NULL, NULL);
 	perfetto->next_spare_pid = FIRST_SPARE_PID;
+	perfetto->origin_ns = UINT64_MAX;
+	for (guint i = 0; i < hosts->len; i++)
+		if (start_of(hosts->pdata[i]))
+			perfetto->origin_ns = MIN(perfetto->origin_ns, start_of(hosts->pdata[i]));
 	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", out);
 	return perfetto;
 }
@@ -83,15 +92,11 @@ static uint32_t track_of(struct perfetto *perfetto, const struct event *event)
 	return pid;
 }
 
-static uint64_t time_of(struct perfetto *perfetto, const struct event *event)
+static uint64_t time_of(const struct perfetto *perfetto, const struct event *event)
 {
-	uint64_t start = (uint64_t)json__number(event->host->facts, "start_realtime_ns", 0);
+	uint64_t start = start_of(event->host);
 
-	if (!perfetto->origin_ns)
-		perfetto->origin_ns = start;
-	if (!start)
-		return event->time_ns;
-	return MAX(start + event->time_ns, perfetto->origin_ns) - perfetto->origin_ns;
+	return event->time_ns + start - MIN(start, perfetto->origin_ns);
 }
 
 static json_t *title_of(const struct event *event)

@@ -7,9 +7,10 @@
 
 struct perfetto;
 
-struct perfetto *perfetto__begin(FILE *out);
+/* @hosts has the struct host of each recording; their wall clocks place them on the timeline. */
+struct perfetto *perfetto__begin(FILE *out, const GPtrArray *hosts);
 
-/* Events may come from several recordings, earliest first. */
+/* Events may come in any order. */
 void perfetto__add(struct perfetto *perfetto, const struct event *event);
 
 /* Closes the document and frees @perfetto. */
