@@ -151,3 +151,12 @@ const char *const *cli__recordings(char **argv)
 
 	return argv[optind] ? (const char *const *)argv + optind : fallback;
 }
+
+uint64_t cli__call_number(const struct command *command, const char *text)
+{
+	uint64_t seq;
+
+	if (!text__parse_number(text, &seq) || !seq)
+		exit(cli__usage_error(command, "--call takes a call's number, not '%s'", text));
+	return seq;
+}

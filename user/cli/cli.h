@@ -3,6 +3,7 @@
 
 #include <glib.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Our own trouble, usage errors included: `git bisect run` skips the commit instead of blaming it.
  */
@@ -43,6 +44,9 @@ bool cli__saw_separator(char **argv);
 
 /* The operands, or the default recording if there are none. NULL-terminated. */
 const char *const *cli__recordings(char **argv);
+
+/* The SEQ of --call. Exits with a usage error unless it is a number from 1 up. */
+uint64_t cli__call_number(const struct command *command, const char *text);
 
 /* Prints "program: message" on stderr, with recorded text made printable. */
 void cli__say(const char *format, ...) G_GNUC_PRINTF(1, 2);

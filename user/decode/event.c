@@ -239,7 +239,7 @@ struct object *event__object_in(const struct event *event, const struct field *f
 	for (size_t i = 0; i < event->use_count; i++)
 		if (event->uses[i].field == field)
 			return event->uses[i].object;
-	return event->verb && field == event->verb->reply ? event->object : NULL;
+	return field->object && event->verb && field == event->verb->reply ? event->object : NULL;
 }
 
 struct object *event__arg_object(const struct event *event, const char *name)

@@ -79,7 +79,7 @@ static void add_request(struct pen *pen, const struct event *event)
 	}
 }
 
-static void add_origin(struct pen *pen, const json_t *notes)
+void failure__add_origin(struct pen *pen, const json_t *notes)
 {
 	const char *function = json__text(notes, "origin.function", NULL);
 	const json_t *stack = json__at(notes, "stack");
@@ -174,6 +174,9 @@ void failure__add_callers(struct pen *pen, const json_t *frames)
 		const json_t *frame = json_array_get(frames, i);
 		g_autofree char *file = g_path_get_basename(json__text(frame, "file", "?"));
 
+		/* The C library's start-up code is under every call. */
+		if (i && g_str_has_prefix(file, "libc.so"))
+			break;
 		g_string_append(pen->text, i ? " <" : "");
 		if (json__at(frame, "function"))
 			pen__add(pen, TONE_PLAIN, " %s", json__text(frame, "function", "?"));
@@ -189,7 +192,7 @@ static void add_history(struct pen *pen, const GPtrArray *history)
 	for (guint i = 0; history && i < history->len; i++) {
 		pen__start_row(pen, i ? "" : "history");
 		g_string_append_c(pen->text, ' ');
-		line__add_event(pen, history->pdata[i]);
+		line__add_briefly(pen, history->pdata[i]);
 		pen__end_line(pen);
 	}
 }
@@ -202,7 +205,7 @@ void failure__add(struct pen *pen, const struct failure_group *group, bool name_
 	add_heading(pen, group, name_host);
 	add_request(pen, event);
 	pen__row(pen, "fault", injection);
-	add_origin(pen, event->notes);
+	failure__add_origin(pen, event->notes);
 	add_check(pen, event->notes);
 	pen__row(pen, "cause", json__text(event->notes, "cause", NULL));
 	add_fix(pen, event->notes);

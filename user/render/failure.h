@@ -10,5 +10,6 @@ void failure__add_title(struct pen *pen, const struct event *event);
 /* The title and its rows. With @name_host, the title says on which host it happened. */
 void failure__add(struct pen *pen, const struct failure_group *group, bool name_host);
 
-/* The row for a "call_site" note. */
+/* The rows for the "origin" and "stack" of @notes, and for a "call_site" note. */
+void failure__add_origin(struct pen *pen, const json_t *notes);
 void failure__add_callers(struct pen *pen, const json_t *frames);

@@ -1,6 +1,8 @@
 /* Writes an event on one line. */
 #include "render/line.h"
 
+#include <string.h>
+
 #include "util/json.h"
 
 /* Zero is left out as in scenarios, unless it is a named state or a choice that a mask announces.
@@ -11,8 +13,7 @@ static bool is_worth_showing(const struct field *field, const struct value *valu
 	if (!value__is_zero(value))
 		return true;
 	if (direction == DIRECTION_OUT)
-		return field->type == FIELD_ENUM && field->at[FORM_PLAIN].part == PART_REPLY &&
-		       !field->member.size;
+		return !strcmp(field->name, "event") || !strcmp(field->name, "qp_state");
 	return field->role == ROLE_GID_INDEX || g_str_has_suffix(field->name, "is_global") ||
 	       (field->needs && field->type == FIELD_ENUM);
 }
@@ -64,12 +65,24 @@ static void add_result(struct pen *pen, const struct event *call)
 		g_string_truncate(pen->text, before);
 }
 
-static void add_call(struct pen *pen, const struct event *call)
+static void add_request(struct pen *pen, const struct event *call)
 {
 	if (call->object && call->verb && verb__creates(call->verb) && !call->call.err)
 		pen__add(pen, TONE_PLAIN, "%s = ", call->object->name);
 	pen__add(pen, TONE_STRONG, "%s", event__verb(call));
 	line__add_arguments(pen, call);
+}
+
+void line__add_briefly(struct pen *pen, const struct event *call)
+{
+	add_request(pen, call);
+	if (call->verb && !call->verb->args)
+		add_result(pen, call);
+}
+
+static void add_call(struct pen *pen, const struct event *call)
+{
+	add_request(pen, call);
 	add_result(pen, call);
 	if (call->harmless)
 		pen__add(pen, TONE_FAINT, "  # %s", call->recovered ? "recovered" : "harmless");

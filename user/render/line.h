@@ -7,6 +7,9 @@
 /* "qp1 = create_qp pd=pd1 ... => qp_num=17", or what any other event says. */
 void line__add_event(struct pen *pen, const struct event *event);
 
+/* A successful call without the reply, unless that is all it has to say. */
+void line__add_briefly(struct pen *pen, const struct event *call);
+
 /* " pd=pd1 qp_type=RC ...", without the fields that are zero. */
 void line__add_arguments(struct pen *pen, const struct event *call);
 

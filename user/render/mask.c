@@ -7,8 +7,9 @@
 
 #define NAME_PATTERN "[\\w-]+(\\.[\\w-]+)*"
 #define IPV4_PATTERN "(?<![\\d.])\\d{1,3}(\\.\\d{1,3}){3}(?!\\.?\\d)"
-#define COLONS_PATTERN \
-	"(?<![[:alnum:]:])[[:xdigit:]]{0,4}(:[[:xdigit:]]{0,4}){1,18}:[[:xdigit:]]{1,4}(?![[:alnum:]]|\\.\\d)|(?<![[:alnum:]:])([[:xdigit:]]{1,4}:)+:"
+#define COLONS_PATTERN                                                 \
+	"(?<![[:alnum:]:])[[:xdigit:]]{0,4}(:[[:xdigit:]]{0,4}){1,18}" \
+	"(:[[:xdigit:]]{1,4}|::)(?![[:alnum:]]|[.:]\\d)"
 
 /* Numbers distinct keys from 1 in the order of their first appearance. */
 static guint number_of(GHashTable *numbers, const char *key)

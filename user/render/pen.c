@@ -4,16 +4,20 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/ioctl.h>
 
 #include "util/text.h"
+
+#define LABEL_WIDTH 10
 
 struct pen pen__for(FILE *out)
 {
 	const char *no_colour = getenv("NO_COLOR");
 	bool wanted = !(no_colour && *no_colour) && g_strcmp0(getenv("TERM"), "dumb") != 0;
+	struct winsize size = { 0 };
+	bool on_terminal = out && !ioctl(fileno(out), TIOCGWINSZ, &size);
 
-	return (struct pen){ g_string_new(NULL), out && wanted && isatty(fileno(out)) };
+	return (struct pen){ g_string_new(NULL), wanted && on_terminal, size.ws_col, 0 };
 }
 
 void pen__clear(struct pen *pen)
@@ -40,8 +44,37 @@ void pen__add(struct pen *pen, enum tone tone, const char *format, ...)
 		g_string_append(pen->text, "\033[0m");
 }
 
+/* Breaks the unfinished row between words, and indents the pieces to where its text starts. */
+static void fold_row(struct pen *pen)
+{
+	g_autofree char *indent = g_strdup_printf("\n%*s", LABEL_WIDTH, "");
+	unsigned column = LABEL_WIDTH, word = 0;
+	gssize space = 0;
+
+	for (gssize at = pen->row; at < (gssize)pen->text->len; at++) {
+		if (pen->text->str[at] == '\033') {
+			at += (gssize)strcspn(pen->text->str + at, "m");
+			continue;
+		}
+		if (pen->text->str[at] == ' ' && at > pen->row) {
+			space = at;
+			word = 0;
+		}
+		word++;
+		if (++column > pen->width && space) {
+			g_string_insert(pen->text, space, indent);
+			at += (gssize)strlen(indent);
+			column = LABEL_WIDTH + word;
+			space = 0;
+		}
+	}
+}
+
 void pen__end_line(struct pen *pen)
 {
+	if (pen->row && pen->width)
+		fold_row(pen);
+	pen->row = 0;
 	g_string_append_c(pen->text, '\n');
 }
 
@@ -85,7 +118,8 @@ void pen__add_members(struct pen *pen, const json_t *object)
 
 void pen__start_row(struct pen *pen, const char *label)
 {
-	pen__add(pen, TONE_FAINT, "  %-8s", label);
+	pen__add(pen, TONE_FAINT, "  %-*s", LABEL_WIDTH - 2, label);
+	pen->row = (gssize)pen->text->len;
 }
 
 void pen__row(struct pen *pen, const char *label, const char *text)

@@ -18,6 +18,8 @@ enum tone {
 struct pen {
 	GString *text;
 	bool colour;
+	unsigned width; /* at which rows are folded, or 0 */
+	gssize row; /* where the text of an unfinished row starts, or 0 */
 };
 
 /* A pen for @out: with colour on a terminal, unless NO_COLOR is set. NULL gives one without. */

@@ -1,4 +1,4 @@
-/* Prints whole recordings as text and as JSON Lines. */
+/* Prints whole recordings as text, as JSON Lines and as a Perfetto timeline. */
 #include "render/report.h"
 
 #include <inttypes.h>
@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "render/line.h"
+#include "render/perfetto.h"
 #include "render/summary.h"
 #include "util/json.h"
 
@@ -118,4 +119,19 @@ int report__print_json(FILE *out, const struct digest *digest, enum report_scope
 		return digest__visit_failures(digest, &visitor);
 	print_verbs_json(out, digest);
 	return 0;
+}
+
+static void add_to_timeline(void *perfetto, const struct event *event)
+{
+	perfetto__add(perfetto, event);
+}
+
+int report__print_perfetto(FILE *out, const struct digest *digest, enum report_scope scope)
+{
+	struct visitor visitor = { .event = add_to_timeline,
+				   .context = perfetto__begin(out, digest->hosts) };
+	int err = (scope == REPORT_ALL ? digest__visit : digest__visit_failures)(digest, &visitor);
+
+	perfetto__end(visitor.context);
+	return err;
 }

@@ -1,4 +1,4 @@
-/* Whole recordings as text and as JSON Lines. */
+/* Whole recordings as text, as JSON Lines and as a Perfetto timeline. */
 #pragma once
 
 #include <stdio.h>
@@ -13,6 +13,7 @@ enum report_scope {
 
 int report__print_text(FILE *out, const struct digest *digest, enum report_scope scope);
 int report__print_json(FILE *out, const struct digest *digest, enum report_scope scope);
+int report__print_perfetto(FILE *out, const struct digest *digest, enum report_scope scope);
 
 /* Prints @object, which it takes, as one line. Everything outside ASCII is escaped. */
 void report__print_json_line(FILE *out, json_t *object);

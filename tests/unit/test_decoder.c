@@ -1,0 +1,141 @@
+/* Objects keep their names, and only the failures of healthy programs are called harmless. */
+#include "forge.h"
+#include "render/line.h"
+#include "scratch.h"
+#include "util/json.h"
+
+#define QP "create_qp pd=0 qp_type=RC "
+
+static void assert_line(const GPtrArray *events, guint index, const char *expected)
+{
+	pen_auto pen = pen__for(NULL);
+
+	line__add_event(&pen, event_at(events, index));
+	assert_string_equal(pen.text->str, expected);
+}
+
+/* One letter for each failed call: Real, Harmless or recoVered. */
+static void assert_verdicts(GPtrArray *events, const char *expected)
+{
+	g_autoptr(GString) verdicts = g_string_new(NULL);
+
+	for (guint i = 0; i < events->len; i++) {
+		const struct event *event = event_at(events, i);
+
+		if (event->call.err)
+			g_string_append_c(verdicts, "RHV"[event->harmless + event->recovered]);
+	}
+	g_ptr_array_unref(events);
+	assert_string_equal(verdicts->str, expected);
+}
+
+static void reused_handles_get_new_names(UNUSED_STATE)
+{
+	g_autoptr(GPtrArray) events =
+		FORGE("open_device", "alloc_pd => pd=0", "dealloc_pd pd=0", "alloc_pd => pd=0",
+		      "alloc_pd @file=2 => pd=0", "alloc_mw pd=0 type=3 => EINVAL",
+		      "dealloc_pd pd=7 => EINVAL", "dereg_mr @file=2 mr=9");
+
+	assert_line(events, 2, "dealloc_pd pd=pd1");
+	assert_line(events, 4, "pd3 = alloc_pd");
+	assert_line(events, 5, "alloc_mw pd=pd2 type=3 => EINVAL");
+	assert_line(events, 6, "dealloc_pd pd=7 => EINVAL");
+	assert_line(events, 7, "dereg_mr mr=mr1");
+}
+
+static void closing_a_file_ends_its_objects(UNUSED_STATE)
+{
+	g_autoptr(GPtrArray) live = NULL;
+	g_autoptr(GPtrArray) events =
+		forge__decode((const char *[]){ "alloc_pd => pd=0", "alloc_pd @file=2 => pd=0",
+						"close_device", NULL },
+			      &live);
+
+	assert_int_equal(event_at(events, 0)->object->destroyed_seq, 3);
+	assert_int_equal(live->len, 1);
+	assert_string_equal(((struct object *)live->pdata[0])->name, "pd2");
+}
+
+static void a_failure_has_its_history_and_only_masked_fields(UNUSED_STATE)
+{
+	g_autoptr(GPtrArray) events = FORGE(
+		QP "=> qp=1 qp_num=17", "modify_qp qp=1 attr_mask=STATE qp_state=INIT",
+		"query_qp qp=1",
+		"modify_qp qp=1 attr_mask=STATE|AV qp_state=RTR ah_attr.grh.hop_limit=4 qkey=5 => EINVAL");
+	json_auto_t *json = event__json(event_at(events, 3));
+
+	assert_string_equal(json__text(json, "args.qp_state", ""), "IBV_QPS_RTR");
+	assert_int_equal(json__number(json, "args.ah_attr.grh.hop_limit", 0), 4);
+	assert_null(json__at(json, "args.qkey"));
+	assert_string_equal(json__text(json, "device", ""), "dev0");
+	assert_int_equal(json_array_size(json__at(json, "history")), 2);
+}
+
+static void probes_and_fallbacks_are_harmless(UNUSED_STATE)
+{
+	assert_verdicts(FORGE("query_gid index=3 => ENODATA", "query_gid index=9999 => EINVAL"),
+			"HR");
+	assert_verdicts(FORGE("query_device @form=1 => EOPNOTSUPP", "query_device => EOPNOTSUPP"),
+			"HR");
+	assert_verdicts(FORGE("rdma_get_cm_event => EAGAIN", "alloc_pd => EAGAIN"), "HR");
+	assert_verdicts(FORGE("create_cq @form=2 cqe=1 => EPROTONOSUPPORT", "alloc_pd @tid=2",
+			      "create_cq cqe=1 => EINVAL"),
+			"HR");
+	assert_verdicts(FORGE("create_cq @form=2 cqe=1 => EPROTONOSUPPORT", "alloc_pd"), "R");
+	assert_verdicts(FORGE("rdma_bind_addr @form=1 addr=ib[fe80::1]:0x10 => ENODEV"), "R");
+	assert_verdicts(FORGE("rdma_get_cm_event => EAGAIN {\"injected\":true}"), "R");
+}
+
+static void a_retry_with_less_recovers(UNUSED_STATE)
+{
+	assert_verdicts(FORGE(QP "cap.max_inline_data=2048 => EINVAL",
+			      QP "cap.max_inline_data=1024 => EINVAL",
+			      QP "cap.max_inline_data=512 => qp=1"),
+			"VV");
+	assert_verdicts(FORGE(QP "cap.max_inline_data=1024 => EINVAL", QP "@tid=2 => qp=1"), "R");
+	assert_verdicts(
+		FORGE(QP "cap.max_inline_data=1024 => EINVAL", QP "cap.max_send_wr=8 => qp=1"),
+		"R");
+	assert_verdicts(FORGE(QP "=> EINVAL", "create_qp qp_type=UD => qp=1"), "R");
+	assert_verdicts(FORGE(QP "=> EINVAL", "alloc_pd", QP "=> qp=1"), "R");
+}
+
+#define TRIAL(bytes) QP "cap.max_inline_data=" #bytes " => qp=1", "destroy_qp qp=1"
+
+static void a_search_may_end_on_a_failure(UNUSED_STATE)
+{
+	assert_verdicts(FORGE(TRIAL(128), TRIAL(256), TRIAL(512),
+			      QP "cap.max_inline_data=1024 => EINVAL",
+			      QP "cap.max_inline_data=514 => EINVAL"),
+			"VV");
+	assert_verdicts(FORGE(TRIAL(512), QP "cap.max_inline_data=513 => EINVAL"), "R");
+	assert_verdicts(
+		FORGE(TRIAL(512), TRIAL(512), TRIAL(512), QP "cap.max_inline_data=513 => EINVAL"),
+		"R");
+}
+
+static void a_connection_request_makes_an_id(UNUSED_STATE)
+{
+	g_autoptr(GPtrArray) events = FORGE(
+		"rdma_create_id ps=TCP => id=4", "rdma_get_cm_event => event=CONNECT_REQUEST id=5",
+		"rdma_migrate_id @file=2 id=5", "rdma_destroy_id @file=2 id=5");
+
+	assert_string_equal(event_at(events, 1)->object->name, "id2");
+	assert_string_equal(event__arg_object(event_at(events, 1), "listen_id")->name, "id1");
+	assert_line(events, events->len - 1, "rdma_destroy_id id=id2");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(reused_handles_get_new_names),
+		cmocka_unit_test(closing_a_file_ends_its_objects),
+		cmocka_unit_test(a_failure_has_its_history_and_only_masked_fields),
+		cmocka_unit_test(probes_and_fallbacks_are_harmless),
+		cmocka_unit_test(a_retry_with_less_recovers),
+		cmocka_unit_test(a_search_may_end_on_a_failure),
+		cmocka_unit_test(a_connection_request_makes_an_id),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
