@@ -14,3 +14,14 @@
  */
 int experiment__find_check(struct recorder *recorder, const struct workload *workload,
 			   const struct target *target, const char *debug_dir, json_t **notes);
+
+struct check_query {
+	const struct workload *workload; /* queries that share one share its runs */
+	struct target target;
+	json_t *notes; /* with "origin" and "frames" from this kernel; they gain the answer */
+	bool recurred;
+};
+
+/* The same for several failures whose origins are known, with each probe armed once. */
+int experiment__find_checks(struct recorder *recorder, struct check_query *queries, size_t count,
+			    const char *debug_dir);

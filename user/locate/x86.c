@@ -50,6 +50,10 @@ static const struct abi abi = {
 		      [RDI] = 14,
 		      [RSP] = 19 },
 	.flags_at = 18,
+	.ip_at = 16,
+	.from_dwarf = { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14,
+			R15 },
+	.call_frame_offset = 8,
 	.probe_skew = 1,
 };
 

@@ -1,0 +1,8 @@
+# Test programs that call the search for exact checks directly.
+
+DRIVERS := $(patsubst tests/drivers/%.c,$(BUILD)/tests/%,$(wildcard tests/drivers/*.c))
+
+test-programs unit-tests: $(DRIVERS)
+
+$(DRIVERS): $(BUILD)/tests/%: $(BUILD)/tests/drivers/%.o $(ARCHIVE)
+	$(call say,LINK) $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(ALL_LDLIBS)

@@ -1,0 +1,162 @@
+/*
+ * Finds the checks in ordinary compiled code, with the CPU's trap flag standing in for kprobes.
+ *
+ * usage: step_shapes OBJECT BINARY MAP
+ *
+ * BINARY is OBJECT linked flat at LOAD_ADDRESS, and MAP has a line "ADDRESS NAME" for each of its
+ * symbols. Every function case_*() is called, and must return an errno. Prints a line of JSON each.
+ */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include "locate/check.h"
+#include "locate/debuginfo.h"
+#include "util/error.h"
+
+#define LOAD_ADDRESS 0x53100000
+#define LOAD_BYTES (1 << 20)
+#define MAX_HITS 4096
+#define MAX_RUNS 8
+#define TRAP_FLAG "0x100"
+
+static struct image *image;
+static GHashTable *addresses; /* by name */
+static const struct probe *probes[LOAD_BYTES];
+static struct hit hits[MAX_HITS];
+static size_t hit_count;
+
+static uint64_t loaded_at(uint64_t address)
+{
+	const struct symbol *symbol = image__symbol_at(image, address);
+
+	if (!symbol)
+		return address;
+	return GPOINTER_TO_SIZE(g_hash_table_lookup(addresses, symbol->name)) + address -
+	       symbol->address;
+}
+
+static void read_memory(struct hit *hit, const struct operand *memory)
+{
+	uint64_t address = loaded_at(memory->value);
+
+	address += memory->base == REGISTER_NONE ? 0 : hit->registers[memory->base];
+	address +=
+		memory->index == REGISTER_NONE ? 0 : hit->registers[memory->index] * memory->scale;
+	if (address >> 63)
+		return;
+	hit->window_offset = address & 7;
+	hit->window_size = sizeof(hit->window);
+	for (size_t i = 0; i < sizeof(hit->window); i++)
+		hit->window[i] = ((const volatile uint8_t *)(address & ~7ULL))[i];
+}
+
+static void on_trap(int signal G_GNUC_UNUSED, siginfo_t *info G_GNUC_UNUSED, void *context)
+{
+	static const int in_dwarf_order[] = { REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+					      REG_RBP, REG_RSP, REG_R8,	 REG_R9,  REG_R10, REG_R11,
+					      REG_R12, REG_R13, REG_R14, REG_R15 };
+	const greg_t *saved = ((ucontext_t *)context)->uc_mcontext.gregs;
+	uint64_t offset = saved[REG_RIP] - LOAD_ADDRESS;
+	struct hit *hit = &hits[hit_count];
+
+	if (offset >= LOAD_BYTES || !probes[offset] || hit_count == MAX_HITS)
+		return;
+	*hit = (struct hit){ .probe = probes[offset],
+			     .address = saved[REG_RIP],
+			     .flags = saved[REG_EFL] };
+	for (int i = 0; i < REGISTER_COUNT; i++)
+		hit->registers[insn__abi()->from_dwarf[i]] = saved[in_dwarf_order[i]];
+	if (hit->probe->reads)
+		read_memory(hit, insn__memory_source(hit->probe->reads));
+	hit_count++;
+}
+
+static int run_stepping(int (*function)(void))
+{
+	int result;
+
+	hit_count = 0;
+	asm volatile("pushfq; orq $" TRAP_FLAG ", (%%rsp); popfq" : : : "memory", "cc");
+	result = function();
+	asm volatile("pushfq; andq $~" TRAP_FLAG ", (%%rsp); popfq" : : : "memory", "cc");
+	return result;
+}
+
+static void arm(GPtrArray *pending)
+{
+	for (guint i = 0; i < pending->len; i++) {
+		struct probe *probe = pending->pdata[i];
+
+		probes[loaded_at(probe->insn->address) - LOAD_ADDRESS] = probe;
+		probe->armed = true;
+	}
+	g_ptr_array_set_size(pending, 0);
+}
+
+static void examine(const struct symbol *function, const char *object)
+{
+	struct evidence evidence = { .hits = hits, .frames = &function, .frame_count = 1 };
+	json_t *notes = json_pack("{s:s}", "case", function->name);
+	struct plan *plan = plan__new(1000);
+	int runs = 0;
+
+	memset(probes, 0, sizeof(probes));
+	check__find(plan, &evidence, object, notes);
+	for (; runs < MAX_RUNS && plan__pending(plan)->len; runs++) {
+		arm(plan__pending(plan));
+		evidence.err = -run_stepping((int (*)(void))loaded_at(function->address));
+		evidence.hit_count = hit_count;
+		check__find(plan, &evidence, object, notes);
+	}
+	debuginfo__add_lines(notes, object);
+	json_object_set_new(notes, "runs", json_integer(runs));
+	json_dumpf(notes, stdout, 0);
+	putchar('\n');
+	json_decref(notes);
+	plan__free(plan);
+}
+
+static bool load(const char *binary, const char *map)
+{
+	void *memory = mmap((void *)LOAD_ADDRESS, LOAD_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+	g_autofree char *bytes = NULL, *text = NULL;
+	g_auto(GStrv) lines = NULL;
+	gsize size;
+
+	if (memory == MAP_FAILED || !g_file_get_contents(binary, &bytes, &size, NULL) ||
+	    size > LOAD_BYTES || !g_file_get_contents(map, &text, NULL, NULL))
+		return false;
+	memcpy(memory, bytes, size);
+	addresses = g_hash_table_new(g_str_hash, g_str_equal);
+	lines = g_strsplit(g_strchomp(text), "\n", 0);
+	for (char **line = lines; *line; line++) {
+		char *name;
+		uint64_t address = g_ascii_strtoull(*line, &name, 16);
+
+		g_hash_table_insert(addresses, g_strdup(name + 1), GSIZE_TO_POINTER(address));
+	}
+	return true;
+}
+
+int main(int argc, char **argv)
+{
+	struct sigaction action = { .sa_sigaction = on_trap, .sa_flags = SA_SIGINFO };
+	const struct symbol *symbols;
+	size_t count;
+
+	if (argc != 4 || image__open(&image, argv[1]) || !load(argv[2], argv[3])) {
+		fprintf(stderr, "usage: step_shapes OBJECT BINARY MAP (%s)\n", error__text());
+		return 2;
+	}
+	sigaction(SIGTRAP, &action, NULL);
+	symbols = image__symbols(image, &count);
+	for (size_t i = 0; i < count; i++)
+		if (g_str_has_prefix(symbols[i].name, "case_") && !symbols[i].hot)
+			examine(&symbols[i], argv[1]);
+	return 0;
+}

@@ -1,0 +1,82 @@
+/* Finds the source file that DWARF names, and quotes the lines around a position. */
+#include <dwarf.h>
+#include <glob.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "locate/debuginfo_private.h"
+#include "util/json.h"
+
+#define MAX_FILE_BYTES (8 << 20)
+#define LINES_BEFORE 1
+#define LINES_AFTER 3
+
+struct quote {
+	const struct frame *frame;
+	int declared_at; /* the line that names its function */
+};
+
+/* Source has no build id. Another version rarely declares the function on the very same line. */
+static json_t *quote_file(const struct quote *quote, const char *path)
+{
+	const struct frame *frame = quote->frame;
+	g_autofree char *text = NULL;
+	g_auto(GStrv) lines = NULL;
+	struct stat status;
+	json_t *source;
+	int count;
+
+	if (stat(path, &status) || !S_ISREG(status.st_mode) || status.st_size > MAX_FILE_BYTES ||
+	    !g_file_get_contents(path, &text, NULL, NULL))
+		return NULL;
+	lines = g_strsplit(text, "\n", 0);
+	count = g_strv_length(lines);
+	if (frame->line > count || quote->declared_at > count ||
+	    !strstr(lines[quote->declared_at - 1], frame->function))
+		return NULL;
+
+	source = json_array();
+	for (int line = MAX(frame->line - LINES_BEFORE, 1);
+	     line <= MIN(frame->line + LINES_AFTER, count); line++)
+		json_array_append_new(source, json_pack("{s:i,s:o}", "line", line, "text",
+							json__string(lines[line - 1])));
+	return source;
+}
+
+/* Tries the file's path below @root, and then ever shorter ends of it. */
+static json_t *quote_below(const struct quote *quote, const char *root)
+{
+	json_t *source = NULL;
+
+	for (const char *rest = quote->frame->file; root && rest && *rest && !source;
+	     rest = strchr(rest + 1, '/')) {
+		g_autofree char *path = g_build_filename(root, rest, NULL);
+
+		source = quote_file(quote, path);
+	}
+	return source;
+}
+
+json_t *position__source(struct position *position, const struct debuginfo *info,
+			 const char *debug_dir)
+{
+	struct quote quote = { &g_array_index(position->frames, struct frame, position->own), 0 };
+	Dwarf_Die *function = &g_array_index(position->scopes, Dwarf_Die, quote.frame->scope);
+	g_autofree char *real = realpath(info->path, NULL);
+	g_autofree char *beside = g_path_get_dirname(real ?: info->path);
+	json_t *source = NULL;
+	glob_t trees = {};
+
+	if (!quote.frame->file || quote.frame->line <= 0 ||
+	    dwarf_decl_line(function, &quote.declared_at) || quote.declared_at <= 0)
+		return NULL;
+	if (g_path_is_absolute(quote.frame->file))
+		source = quote_file(&quote, quote.frame->file);
+	source = source ?: quote_below(&quote, debug_dir) ?: quote_below(&quote, beside);
+	if (!source)
+		glob("/usr/src/linux{,-source-*,-[0-9]*}/", GLOB_BRACE, NULL, &trees);
+	for (size_t i = 0; i < trees.gl_pathc && !source; i++)
+		source = quote_below(&quote, trees.gl_pathv[i]);
+	globfree(&trees);
+	return source;
+}
