@@ -19,8 +19,9 @@ ALL_CFLAGS = -std=gnu11 $(WARNINGS) $(CFLAGS)
 ALL_LDLIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -pthread -lm $(LDLIBS)
 
 BPF_ARCH := $(shell uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/; s/ppc64le/powerpc/')
+MULTIARCH = $(shell $(CC) -print-multiarch 2>/dev/null || echo "$$(uname -m)-linux-gnu")
 BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Wextra $(WERROR) -Wno-unused-parameter \
-	     -D__TARGET_ARCH_$(BPF_ARCH) -Iinclude -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	     -D__TARGET_ARCH_$(BPF_ARCH) -Iinclude -idirafter /usr/include/$(MULTIARCH)
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 MAINS := user/cli/main.c user/cli/rdmatest.c

@@ -72,8 +72,8 @@ modules.
 # EXIT STATUS
 
 That of _CMD_: 128+N for signal N, and 126 or 127 if it cannot start. 1 if the
-kernel dies while _CMD_ runs. 125 for a usage error, a timeout, or a guest that
-fails before _CMD_ starts.
+kernel dies or oopses while _CMD_ runs. 125 for a usage error, a timeout, or a
+guest that fails before _CMD_ starts.
 
 # ENVIRONMENT
 

@@ -95,27 +95,3 @@ class Setups(unittest.TestCase):
         result = vm("sh", "-c", "busybox ping -c 1 -W 1 $VERBTRACE_VM_PEER",
                     flags=["--pair", "--loss", "100"], status=1)
         self.assertEqual(result.stdout.count("100% packet loss"), 2)
-
-    def tree_like_debians(self):
-        image = support.kernel_part("6.1", "image")
-        modules, = (image / "lib/modules").iterdir()
-        tree = support.temp_dir()
-        for directory in ("arch/x86/boot", "include/config"):
-            (tree / directory).mkdir(parents=True)
-        (tree / "include/config/kernel.release").write_text(modules.name + "\n")
-        (tree / "arch/x86/boot/bzImage").symlink_to(image / f"boot/vmlinuz-{modules.name}")
-        for entry in (modules / "kernel").iterdir():
-            (tree / entry.name).exists() or (tree / entry.name).symlink_to(entry)
-        return tree, modules
-
-    def test_tree_boots_and_dies_before_the_command_without_its_modules(self):
-        tree, modules = self.tree_like_debians()
-        result = vm("true", kernel=tree, status=125)
-        self.assertIn("Kernel panic", result.stderr)
-
-        wanted = ("virtio", "9p", "netfs", "fscache", "overlayfs", "veth", "udp_tunnel", "crc32_gen",
-                  "configfs", "infiniband/core", "sw/rxe")
-        files = (str(path.relative_to(modules / "kernel")) for path in modules.rglob("*.ko"))
-        (tree / "modules.order").write_text("".join(
-            f"{file}\n" for file in files if any(word in file for word in wanted) and "arch/" not in file))
-        self.assertIn("rxe0", vm("ibv_devices", kernel=tree).stdout)

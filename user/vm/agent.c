@@ -6,6 +6,7 @@
 #include <linux/random.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -59,6 +60,15 @@ static void reseed_random(void)
 	int fd = open("/dev/urandom", O_RDONLY);
 
 	ioctl(fd, RNDRESEEDCRNG);
+	close(fd);
+}
+
+/* After an oops, locks may be held for ever: better a clear verdict than a hang. */
+static void panic_on_oops(void)
+{
+	int fd = open("/proc/sys/kernel/panic_on_oops", O_WRONLY);
+
+	dprintf(fd, "1\n");
 	close(fd);
 }
 
@@ -260,6 +270,7 @@ int agent__run(const char *run_directory, const char *share)
 			environment = g_environ_setenv(environment, parts[0], parts[1], TRUE);
 	}
 	reseed_random();
+	panic_on_oops();
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &signals, NULL);

@@ -1,0 +1,54 @@
+"""The ways of starting a guest that each cost a full boot."""
+
+import os
+import unittest
+
+import support
+from support import vm
+
+
+class Boots(unittest.TestCase):
+    def test_icount_skips_idle_time_on_one_cpu(self):
+        result = vm("sh", "-c", "sleep 900; nproc", flags=["--icount"], timeout=600)
+        self.assertEqual(result.stdout, "1\n")
+
+    def test_damaged_snapshot_falls_back_to_a_boot(self):
+        image = support.kernel_part("6.1", "image")
+        cache = support.temp_dir()
+        (cache / "series").symlink_to(image.parent.parent / "series")
+        (cache / image.parent.name).mkdir()
+        (cache / image.parent.name / "image").symlink_to(image)
+        options = {"kernel": "6.1", "env": {"VERBTRACE_CACHE": cache}}
+        self.assertIn("for the first time", vm("true", **options).stderr)
+        draws = {vm("od", "-N", 16, "/dev/urandom", **options).stdout for _ in range(2)}
+        self.assertEqual(len(draws), 2)
+
+        state, = cache.glob("*/boot/*/*.state")
+        os.truncate(state, 100)
+        self.assertIn("booting without a snapshot", vm("true", **options).stderr)
+        self.assertFalse(state.exists())
+
+    def tree_like_debians(self):
+        image = support.kernel_part("6.1", "image")
+        modules, = (image / "lib/modules").iterdir()
+        tree = support.temp_dir()
+        for directory in ("arch/x86/boot", "include/config"):
+            (tree / directory).mkdir(parents=True)
+        (tree / "include/config/kernel.release").write_text(modules.name + "\n")
+        (tree / "arch/x86/boot/bzImage").symlink_to(image / f"boot/vmlinuz-{modules.name}")
+        for entry in (modules / "kernel").iterdir():
+            if entry.name != "arch":
+                (tree / entry.name).symlink_to(entry)
+        return tree, modules
+
+    def test_tree_boots_and_dies_before_the_command_without_its_modules(self):
+        tree, modules = self.tree_like_debians()
+        result = vm("true", kernel=tree, status=125)
+        self.assertIn("Kernel panic", result.stderr)
+
+        wanted = ("virtio", "9p", "netfs", "fscache", "overlayfs", "veth", "udp_tunnel", "crc32_gen",
+                  "configfs", "infiniband/core", "sw/rxe")
+        files = (str(path.relative_to(modules / "kernel")) for path in modules.rglob("*.ko"))
+        (tree / "modules.order").write_text("".join(
+            f"{file}\n" for file in files if any(word in file for word in wanted) and "arch/" not in file))
+        self.assertIn("rxe0", vm("ibv_devices", kernel=tree).stdout)
