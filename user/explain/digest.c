@@ -102,6 +102,13 @@ static void count_call(struct reading *reading, const struct event *call)
 	digest->recovered += call->recovered;
 }
 
+/* Whether a flush or a QP in the error state is a failure shows only once the ends are paired. */
+static bool may_be_failure(const struct event *event)
+{
+	return event__is_failure(event) || event->kind == EVENT_COMPLETION ||
+	       (event->kind == EVENT_OTHER && json__is_text(event->notes, "kind", "qp_error"));
+}
+
 static void take(struct reading *reading, struct event *event)
 {
 	struct digest *digest = reading->digest;
@@ -112,16 +119,16 @@ static void take(struct reading *reading, struct event *event)
 	if (event->kind == EVENT_LOST)
 		digest->lost += (uint64_t)json__number(event->notes, "count", 0);
 	digest->injected += event->kind != EVENT_CM && event__is_injected(event);
-	if (event->recovered)
+	if (event->recovered || (event->kind == EVENT_CALL && event__is_failure(event)))
 		add_to_group(reading, event);
-	if (!event__is_failure(event) && event->kind != EVENT_COMPLETION)
+	if (!may_be_failure(event))
 		return;
 	if (reading->held->len < MOST_HELD) {
 		g_ptr_array_add(reading->held, event__ref(event));
 		return;
 	}
 	reading->held_all = false;
-	if (event__is_failure(event))
+	if (event->kind != EVENT_CALL && event__is_failure(event))
 		add_to_group(reading, event);
 }
 
@@ -177,7 +184,8 @@ static void keep_failures(struct reading *reading, const GPtrArray *events)
 	for (guint i = 0; i < events->len; i++) {
 		if (!event__is_failure(events->pdata[i]))
 			continue;
-		add_to_group(reading, events->pdata[i]);
+		if (((struct event *)events->pdata[i])->kind != EVENT_CALL)
+			add_to_group(reading, events->pdata[i]);
 		if (reading->digest->failures)
 			g_ptr_array_add(reading->digest->failures, event__ref(events->pdata[i]));
 	}

@@ -65,7 +65,8 @@ static void add_request(struct pen *pen, const struct event *event)
 		line__add_arguments(pen, event);
 		pen__end_line(pen);
 	}
-	pen__row(pen, "what", json__text(event->notes, "text", NULL));
+	if (!json_equal(json__at(event->notes, "text"), json__at(event->notes, "cause")))
+		pen__row(pen, "what", json__text(event->notes, "text", NULL));
 	add_members_row(pen, "request", json__at(event->notes, "work_request"));
 	add_members_row(pen, "local", json__at(event->notes, "local"));
 	add_members_row(pen, "peer", json__at(event->notes, "peer"));
