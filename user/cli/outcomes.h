@@ -9,8 +9,9 @@
 	{ allow_remote_key, "allow-remote", NULL, "let it connect and send to other hosts" }
 /* clang-format on */
 
-/*
- * Prints the latest run of @replay. Returns 0 if every outcome is the written one, 1 if not, and
- * EXIT_TROUBLE, after a message, if this host could not run it.
+/* 0 if each outcome of the latest run is the written one, 1 if not, EXIT_TROUBLE for an unmet need.
  */
+int outcomes__status(const struct scenario *scenario, const struct replay *replay);
+
+/* Prints the latest run, with a message if it ended early, and returns outcomes__status(). */
 int outcomes__conclude(const struct scenario *scenario, const struct replay *replay, bool brief);

@@ -2,28 +2,51 @@
 #include "experiment/replay.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "scenario/step.h"
 #include "util/error.h"
+#include "util/sysfs.h"
 
 struct replay {
 	const struct scenario *scenario;
 	struct run_options options;
 	struct outcome *outcomes;
 	size_t size;
+	uint64_t oopses; /* before its first run */
 };
+
+/* TAINT_DIE. It stays set, so it shows only a kernel's first oops. */
+#define TAINTED_BY_OOPS (1 << 7)
+#define OOPS_CHECK_MS 1000
+
+static uint64_t read_number(const char *path)
+{
+	g_autofree char *text = sysfs__read("%s", path);
+
+	return text ? g_ascii_strtoull(text, NULL, 10) : 0;
+}
+
+/* Anyone can read both. Older kernels have no count. */
+static uint64_t count_oopses(void)
+{
+	return read_number("/sys/kernel/oops_count") +
+	       !!(read_number("/proc/sys/kernel/tainted") & TAINTED_BY_OOPS);
+}
 
 struct replay *replay__new(const struct scenario *scenario, const struct run_options *options)
 {
 	struct replay *replay = g_new0(struct replay, 1);
 
 	replay->scenario = scenario;
+	replay->oopses = count_oopses();
 	if (options)
 		replay->options = *options;
 	replay->size = (scenario->steps->len + 1) * sizeof(struct outcome);
@@ -56,6 +79,27 @@ struct workload replay__workload(struct replay *replay)
 	return (struct workload){ .function = run_in_child, .context = replay };
 }
 
+bool replay__oops(const struct replay *replay)
+{
+	return count_oopses() > replay->oopses;
+}
+
+/* An oops can leave a lock held, and the child waiting for it for ever. */
+static void await_child(const struct replay *replay, pid_t child)
+{
+	struct pollfd exit = { .fd = syscall(SYS_pidfd_open, child, 0), .events = POLLIN };
+	bool stuck = false;
+
+	while (exit.fd >= 0 && !stuck && poll(&exit, 1, OOPS_CHECK_MS) <= 0)
+		stuck = replay__oops(replay);
+	if (exit.fd >= 0)
+		close(exit.fd);
+	if (stuck)
+		kill(child, SIGKILL);
+	while (waitpid(child, NULL, stuck ? WNOHANG : 0) < 0 && errno == EINTR)
+		continue;
+}
+
 int replay__run(struct replay *replay)
 {
 	pid_t child = fork();
@@ -67,8 +111,7 @@ int replay__run(struct replay *replay)
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		_exit(run_in_child(replay));
 	}
-	while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
-		continue;
+	await_child(replay, child);
 	return 0;
 }
 

@@ -29,6 +29,9 @@ int replay__target(const struct replay *replay, unsigned index, struct target *t
 /* One for each step, from the latest run. Borrowed. */
 const struct outcome *replay__outcomes(const struct replay *replay);
 
+/* Whether the kernel has oopsed since the replay was made. */
+bool replay__oops(const struct replay *replay);
+
 /* What the latest run says of step @index. With VERDICT_NEITHER, error__text() tells why. */
 enum verdict replay__verdict(const struct replay *replay, unsigned index);
 

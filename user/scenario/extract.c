@@ -10,6 +10,7 @@
 #include "scenario/directive.h"
 #include "scenario/draft.h"
 #include "scenario/slice.h"
+#include "trace/reader.h"
 #include "util/error.h"
 #include "util/json.h"
 #include "verbs/abi.h"
@@ -376,4 +377,18 @@ int scenario__extract(struct scenario **scenario, const char *recording,
 		err = draft_scenario(scenario, recording, slice, options->real_peer);
 	slice__free(slice);
 	return err;
+}
+
+int scenario__open(struct scenario **scenario, const char *input,
+		   const struct extract_options *options)
+{
+	/* Looking into a pipe would consume it, and a recording is read twice in any case. */
+	bool regular = g_file_test(input, G_FILE_TEST_IS_REGULAR);
+
+	if (regular ? trace__is_recording(input) : g_str_has_suffix(input, ".data"))
+		return scenario__extract(scenario, input, options);
+	if (options->seq)
+		return fail(-EINVAL, "%s is not a recording, so --call does not apply to it",
+			    input);
+	return scenario__load(scenario, input);
 }

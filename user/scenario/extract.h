@@ -16,3 +16,7 @@ struct extract_options {
  */
 int scenario__extract(struct scenario **scenario, const char *recording,
 		      const struct extract_options *options);
+
+/* Extracts from @input if it is a recording, and otherwise loads it as scenario__load() does. */
+int scenario__open(struct scenario **scenario, const char *input,
+		   const struct extract_options *options);

@@ -1,0 +1,136 @@
+"""extract and the commands that run scenarios, as far as they go with no RDMA device."""
+
+from __future__ import annotations
+
+import resource
+import unittest
+from pathlib import Path
+from typing import Any
+
+import support
+from synthetic import call, churn, create_qp, host, modify_qp, recording, start
+
+SAMPLE = support.ROOT / "tests/samples/version-1.scn"
+PATH = "STATE|AV|DEST_QPN"
+
+
+def extract(path: Path, *flags: Any) -> list[str]:
+    text = support.verbtrace("extract", *flags, path).stdout
+    return [line for line in text.splitlines() if not line.startswith(("#", "version"))]
+
+
+def to_rtr(handle: int, dgid: str, peer: int, index: int = 0, **keys: Any) -> support.Json:
+    return modify_qp(handle, "RTR", PATH, {
+        "dest_qp_num": peer, "ah_attr.is_global": 1, "ah_attr.port_num": 1,
+        "ah_attr.grh.dgid": dgid, "ah_attr.grh.sgid_index": index}, **keys)
+
+
+def compile_c(source: str) -> None:
+    support.run("cc", "-Wall", "-Werror", "-x", "c", "-", "-o", support.temp_dir() / "a.out",
+                "-libverbs", "-lrdmacm", input=source)
+
+
+class Extract(unittest.TestCase):
+    def test_only_what_the_failure_depends_on_is_kept(self) -> None:
+        path = recording(host(), *start(), churn(100, threads=4), create_qp(5),
+                         create_qp(2, 513, errno="EINVAL", tid=105), create_qp(6))
+        self.assertEqual(extract(path), [
+            "device rxe0", "pd1 = alloc_pd", "cq1 = create_cq cqe=32",
+            "qp1 = create_qp pd=pd1 send_cq=cq1 recv_cq=cq1 qp_type=RC cap.max_send_wr=8 "
+            "cap.max_recv_wr=8 cap.max_inline_data=513 => EINVAL"])
+
+    def test_a_peer_in_another_process_is_named(self) -> None:
+        path = recording(host(), *start(), *start(200, 2), create_qp(3, pid=200, fd=2),
+                         create_qp(2), to_rtr(2, "192.0.2.1", 19, errno="EINVAL"))
+        last = extract(path)[-1]
+        self.assertIn("qp=qp2 ", last)
+        self.assertIn("dest_qp_num=qp1.qp_num", last)
+        self.assertIn("dgid=gid(ipv4) ah_attr.grh.sgid_index=gid(ipv4)", last)
+
+    def test_an_address_or_an_index_stays_only_if_it_is_the_mistake(self) -> None:
+        def last(*flags: str, **keys: Any) -> str:
+            return extract(recording(host(), *start(), create_qp(2),
+                                     to_rtr(2, "192.0.2.77", 99, **keys)), *flags)[-1]
+
+        self.assertIn("dgid=gid(ipv4)", last(errno="EINVAL"))
+        self.assertIn("dgid=::ffff:192.0.2.77", last("--allow-remote", errno="EINVAL"))
+        self.assertIn("dgid=::ffff:192.0.2.77", last(errno="ETIMEDOUT"))
+        self.assertIn("sgid_index=9 ", last(errno="ENODATA", index=9))
+
+    def test_a_busy_object_comes_with_its_users(self) -> None:
+        path = recording(host(), *start(), create_qp(2), create_qp(3), call("destroy_qp", {"qp": 2}),
+                         call("dealloc_pd", {"pd": 0}, errno="EBUSY"))
+        self.assertEqual([line.split()[0] for line in extract(path)],
+                         ["device", "pd1", "cq1", "qp2", "dealloc_pd"])
+
+    def test_credentials_are_stated_where_they_changed(self) -> None:
+        dropped = {"process": {"pid": 100, "euid": 65534, "caps_effective": "0", "memlock": 4096}}
+        region = {"pd": 0, "addr": 0x7f0000000010, "iova": 0x7f0000000010, "length": 8192}
+        path = recording(host(), *start(euid=0), dropped, call("reg_mr", region, errno="ENOMEM"))
+        self.assertEqual(extract(path)[2:], [
+            "memlock 4096", "user 65534", "mem1 = memory size=8208",
+            "mr1 = reg_mr pd=pd1 addr=mem1+16 length=8192 => ENOMEM"])
+
+    def test_a_call_that_cannot_be_replayed_is_named(self) -> None:
+        path = recording(host(), *start(), call("create_counters", errno="EINVAL"))
+        self.assertIn("create_counters (call 4) cannot be replayed",
+                      support.verbtrace("extract", path, status=125).stderr)
+        self.assertRegex(extract(path, "--all")[-1], "^unreplayable create_counters ")
+
+    def test_a_healthy_recording_has_nothing_to_extract(self) -> None:
+        result = support.verbtrace("extract", recording(host(), *start()), status=125)
+        self.assertIn("holds no failure", result.stderr)
+
+    def test_recorded_text_stays_text(self) -> None:
+        name = 'a*/\n#error "x" \\\n\x1b[2J??/\nuser 0'
+        path = recording(host(), *start(comm=name), create_qp(2, 513, errno="EINVAL"))
+        self.assertEqual(len(extract(path)), 4)
+        source = support.verbtrace("extract", "--c", path).stdout
+        self.assertNotIn("\x1b", source + support.verbtrace("extract", path).stdout)
+        compile_c(source)
+
+    def test_the_input_is_never_replaced(self) -> None:
+        path = recording(host(), *start(), create_qp(2, 513, errno="EINVAL"))
+        before = path.read_bytes()
+        support.verbtrace("extract", "-o", path, path, status=125)
+        self.assertEqual(path.read_bytes(), before)
+
+
+class Scenarios(unittest.TestCase):
+    def test_each_built_in_scenario_builds_as_c(self) -> None:
+        names = [line.split()[0] for line in support.run(support.RDMATEST, "-l").stdout.splitlines()]
+        self.assertGreaterEqual(len(names), 11)
+        for name in [*names, SAMPLE]:
+            with self.subTest(name):
+                compile_c(support.verbtrace("extract", "--c", name).stdout)
+
+    def test_a_mistyped_name_gets_a_suggestion(self) -> None:
+        self.assertIn("did you mean 'rc-exchange'",
+                      support.run(support.RDMATEST, "rc-exchang", status=125).stderr)
+
+    def test_a_stranger_s_faults_need_consent(self) -> None:
+        path = support.ROOT / "scenarios/mlx4-alloc-mw-eperm.scn"
+        self.assertIn("--allow-faults", support.verbtrace("replay", path, status=125).stderr)
+
+    def test_a_missing_device_is_our_trouble(self) -> None:
+        for flags in ([], ["--bisect"]):
+            result = support.verbtrace("replay", *flags, "--device", "none9",
+                                       "qedr-create-qp-einval", status=125)
+            self.assertIn("this host has no", result.stderr)
+
+    def test_limits_are_refused_in_bounded_memory_and_time(self) -> None:
+        def cap() -> None:
+            resource.setrlimit(resource.RLIMIT_AS, (512 << 20, 512 << 20))
+            resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+        inputs = {
+            "limit of 8192 bytes": "alloc_pd " + "x" * 9000,
+            "more than 200000 steps": "alloc_pd\n" * 200001,
+            "more than 100000 objects": "".join(f"p{i} = alloc_pd\n" for i in range(100001)),
+            "limit of 64 MiB": "\n" * ((64 << 20) + 1),
+        }
+        for message, text in inputs.items():
+            with self.subTest(message):
+                result = support.run(support.BUILD / "rdmatest", "/dev/stdin", input=text,
+                                     status=125, preexec_fn=cap)
+                self.assertIn(message, result.stderr)
