@@ -38,83 +38,67 @@ static __always_inline int leave_mmap(int result)
 	return 0;
 }
 
-static __always_inline int enter_open(void *file, __u32 node)
+/*
+ * Hooks the lookup of the path and not the driver's open, since permissions, the device cgroup or
+ * a missing node refuse an open before the driver sees it.
+ */
+static __always_inline int enter_open(struct filename___vt *filename)
 {
-	begin_call(RING_ROUTE_OPEN, node, file);
+	const unsigned prefix = sizeof(DEVICE_DIRECTORY) - 1;
+	char path[32] __attribute__((aligned(8))) = {};
+	struct call_state *call;
+	struct ring_part *part;
+	long length;
+
+	if (!is_followed())
+		return 0;
+	length = bpf_probe_read_kernel_str(path, sizeof(path), BPF_CORE_READ(filename, name)) - 1;
+	if (((__u64 *)path)[0] != ((__u64 *)DEVICE_DIRECTORY)[0] ||
+	    ((__u64 *)path)[1] != ((__u64 *)DEVICE_DIRECTORY)[1])
+		return 0;
+	/* Of the nodes there, only uverbsN has a 'v' in second place, and only rdma_cm a 'd'. */
+	if (path[prefix + 1] != 'v' && path[prefix + 1] != 'd')
+		return 0;
+	call = begin_call(RING_ROUTE_OPEN, path[prefix + 1] == 'v' ? NODE_UVERBS : NODE_RDMA_CM,
+			  NULL);
+	if (!call)
+		return 0;
+	part = (void *)call->parts;
+	*part = (struct ring_part){ .size = length, .kept = length };
+	__builtin_memcpy(part + 1, path, sizeof(path));
+	call->used = sizeof(*part) + ((length + 7) & ~7);
 	return 0;
 }
 
-static __always_inline void forget_file(__u64 address)
+static __always_inline int leave_open(__u64 pointer)
 {
-	void *key = BPF_CORE_READ((struct file___vt *)address, private_data);
+	struct call_state *call = current_call();
+	long result;
 
-	bpf_map_delete_elem(&files, &key);
-}
-
-static __always_inline int leave_open(int result)
-{
-	struct thread_state *thread = leave_call(result);
-
-	if (!thread)
+	/* A driver may open a file in the middle of a verb. */
+	if (!call || call->record.route != RING_ROUTE_OPEN)
 		return 0;
-	thread->open_reported = result < 0;
-	finish_call(thread);
-	/* The file got a number so that the call has a device, but it will never be closed. */
-	if (result < 0)
-		forget_file(thread->call.kernel_file);
+	/* A copy, because the verifier allows no arithmetic on what it knows to be a pointer. */
+	bpf_probe_read_kernel(&result, sizeof(result), &pointer);
+	if ((unsigned long)result < (unsigned long)-MAX_ERRNO) {
+		call->kernel_file = result;
+		result = 0;
+	}
+	finish_call(leave_call(result));
 	return 0;
 }
 
 /* Any task may drop the last reference, so this does not ask who is followed. */
 static __always_inline int enter_close(struct file___vt *file, __u32 node)
 {
-	struct ring_call record = { .route = RING_ROUTE_CLOSE, .command = node };
+	void *key = BPF_CORE_READ(file, private_data);
+	struct ring_call record = { .route = RING_ROUTE_CLOSE,
+				    .command = node,
+				    .file = file_number(key) };
 
-	record.file = file_number(BPF_CORE_READ(file, private_data));
-	forget_file((__u64)file);
+	bpf_map_delete_elem(&files, &key);
 	if (record.file)
 		ring_send(&record, RING_CALL, sizeof(record), false);
-	return 0;
-}
-
-/*
- * An open of a device node that permissions, the device cgroup or a missing node refused before
- * the driver saw it.
- */
-static __always_inline int leave_path_open(struct filename___vt *filename, void *pointer)
-{
-	const unsigned prefix = sizeof(DEVICE_DIRECTORY) - 1;
-	struct thread_state *thread;
-	struct ring_part *part;
-	char path[32] __attribute__((aligned(8))) = {};
-	long size, result;
-
-	if ((unsigned long)pointer < (unsigned long)-MAX_ERRNO || !is_followed())
-		return 0;
-	/* A copy, because the verifier allows no arithmetic on what it knows to be a pointer. */
-	bpf_probe_read_kernel(&result, sizeof(result), &pointer);
-	size = bpf_probe_read_kernel_str(path, sizeof(path), BPF_CORE_READ(filename, name));
-	if (size <= prefix || ((__u64 *)path)[0] != ((__u64 *)DEVICE_DIRECTORY)[0] ||
-	    ((__u64 *)path)[1] != ((__u64 *)DEVICE_DIRECTORY)[1])
-		return 0;
-	/* Of the nodes there, only uverbsN has a 'v' in second place, and only rdma_cm a 'd'. */
-	if (path[prefix + 1] != 'v' && path[prefix + 1] != 'd')
-		return 0;
-	thread = followed_thread();
-	if (!thread)
-		return 0;
-	if (thread->open_reported) {
-		thread->open_reported = false;
-		return 0;
-	}
-	reset_call(&thread->call, RING_ROUTE_OPEN,
-		   path[prefix + 1] == 'v' ? NODE_UVERBS : NODE_RDMA_CM, NULL);
-	part = (void *)thread->call.parts;
-	*part = (struct ring_part){ .size = size - 1, .kept = size - 1 };
-	__builtin_memcpy(part + 1, path, sizeof(path));
-	thread->call.used = sizeof(*part) + ((size - 1 + 7) & ~7);
-	thread->call.record.err = -result;
-	finish_call(thread);
 	return 0;
 }
 
@@ -149,22 +133,14 @@ ON_ENTRY(ib_uverbs_write, 3, enter_write((void *)a, b, c))
 ON_EXIT(ib_uverbs_write, 4, leave_write)
 ON_ENTRY(ib_uverbs_mmap, 2, enter_mmap((void *)a, (void *)b))
 ON_EXIT(ib_uverbs_mmap, 2, leave_mmap)
-ON_ENTRY(ib_uverbs_open, 2, enter_open((void *)b, NODE_UVERBS))
-ON_EXIT(ib_uverbs_open, 2, leave_open)
 ON_ENTRY(ib_uverbs_close, 2, enter_close((void *)b, NODE_UVERBS))
 
 ON_ENTRY(ucma_write, 3, enter_cm_write((void *)a, b, c))
 ON_EXIT(ucma_write, 4, leave_cm_write)
-ON_ENTRY(ucma_open, 2, enter_open((void *)b, NODE_RDMA_CM))
-ON_EXIT(ucma_open, 2, leave_open)
 ON_ENTRY(ucma_close, 2, enter_close((void *)b, NODE_RDMA_CM))
 
-/* Only fexit has both the arguments and the result, and two kprobes on every open cost too much. */
-SEC("?fexit/do_filp_open")
-int BPF_PROG(fo_do_filp_open, int directory, void *filename, void *flags, void *result)
-{
-	return leave_path_open(filename, result);
-}
+ON_ENTRY(do_filp_open, 2, enter_open((void *)b))
+ON_EXIT(do_filp_open, 3, leave_open)
 
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, void *parent, void *child)
@@ -189,7 +165,7 @@ int on_task_exit(void *ctx)
 	struct thread_state *thread = bpf_task_storage_get(&threads, (void *)task, 0, 0);
 	struct ring_thread_exit record = {
 		.kernel_pid = task->tgid,
-		.last = !task->signal->live.counter,
+		.last = !BPF_CORE_READ(task, signal, live.counter),
 		.signal = task->exit_code & 0x7f,
 	};
 

@@ -112,6 +112,7 @@ static __always_inline bool find_odd_mapping(struct found_mapping *found, __u64 
 __noinline int send_mapping(__u64 start, __u64 length, __u32 access)
 {
 	struct found_mapping found = {};
+	struct task_struct___vt *task = current_task();
 	struct ring_mapping record = {};
 	struct file___vt *file;
 
@@ -121,7 +122,7 @@ __noinline int send_mapping(__u64 start, __u64 length, __u32 access)
 	record.start = found.start;
 	record.end = found.end;
 	record.flags = found.flags;
-	record.pinned_pages = current_task()->mm->pinned_vm.counter;
+	record.pinned_pages = BPF_CORE_READ(task, mm, pinned_vm.counter);
 	record.mode = BPF_CORE_READ(file, f_inode, i_mode);
 	record.links = BPF_CORE_READ(file, f_inode, i_nlink);
 	bpf_probe_read_kernel_str(record.name, sizeof(record.name),

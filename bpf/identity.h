@@ -58,20 +58,32 @@ static __always_inline bool send_thread(const struct thread_standing *standing)
 {
 	struct ring_thread *record = ring_reserve(RING_THREAD, sizeof(*record));
 	struct task_struct___vt *task = current_task();
-	struct upid___vt *own;
+	struct task_struct___vt *leader = BPF_CORE_READ(task, group_leader);
+	struct nsproxy___vt *namespaces = (void *)standing->namespaces;
+	struct cred___vt *cred = (void *)standing->credentials;
+	struct pid___vt *pid = BPF_CORE_READ(task, thread_pid);
+	struct upid___vt *own = pid_at_level(pid, BPF_CORE_READ(pid, level));
 
 	if (!record)
 		return false;
-	own = pid_at_level(BPF_CORE_READ(task, thread_pid), task->thread_pid->level);
-	record->standing = *standing;
-	record->code_address = task->mm->start_code;
+	record->capabilities = standing->capabilities;
+	record->memlock = standing->memlock;
+	record->exec_id = standing->exec_id;
+	record->cgroup_id = standing->cgroup_id;
+	record->code_address = BPF_CORE_READ(task, mm, start_code);
 	record->kernel_pid = task->tgid;
-	record->pid = visible_pid((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
-	record->tid = visible_pid((__u64)BPF_CORE_READ(task, thread_pid));
+	record->pid = visible_pid((__u64)BPF_CORE_READ(leader, thread_pid));
+	record->tid = visible_pid((__u64)pid);
 	record->ppid =
 		visible_pid((__u64)BPF_CORE_READ(task, real_parent, group_leader, thread_pid));
+	record->uid = BPF_CORE_READ(cred, uid.val);
+	record->euid = BPF_CORE_READ(cred, euid.val);
+	record->gid = BPF_CORE_READ(cred, gid.val);
+	record->net_namespace = BPF_CORE_READ(namespaces, net_ns, ns.inum);
 	record->pid_namespace = BPF_CORE_READ(own, ns, ns.inum);
-	bpf_core_read(record->comm, sizeof(record->comm), &task->group_leader->comm);
+	record->user_namespace = BPF_CORE_READ(cred, user_ns, ns.inum);
+	record->mnt_namespace = BPF_CORE_READ(namespaces, mnt_ns, ns.inum);
+	bpf_core_read(record->comm, sizeof(record->comm), &leader->comm);
 	/* The reader has to look in /proc while the process still lives. */
 	ring_submit(record, true);
 	return true;
@@ -81,24 +93,20 @@ static __always_inline bool send_thread(const struct thread_standing *standing)
 __noinline int announce_thread(struct thread_state *thread)
 {
 	struct task_struct___vt *task = current_task();
-	const struct cred___vt *cred = task->cred;
+	const struct cred___vt *cred = BPF_CORE_READ(task, cred);
 	struct thread_standing now = {
-		/* One 64-bit word or two 32-bit ones, depending on the kernel. */
-		.capabilities = *(const __u64 *)&cred->cap_effective,
-		.memlock = task->signal->rlim[RLIMIT_MEMLOCK_INDEX].rlim_cur,
-		.exec_id = task->self_exec_id,
+		.credentials = (__u64)cred,
+		.memlock = BPF_CORE_READ(task, signal, rlim[RLIMIT_MEMLOCK_INDEX].rlim_cur),
+		.namespaces = (__u64)BPF_CORE_READ(task, nsproxy),
 		.cgroup_id = bpf_get_current_cgroup_id(),
-		.net_namespace = task->nsproxy->net_ns->ns.inum,
-		.mnt_namespace = task->nsproxy->mnt_ns->ns.inum,
-		.uid = cred->uid.val,
-		.euid = cred->euid.val,
-		.gid = cred->gid.val,
-		.user_namespace = cred->user_ns->ns.inum,
+		.exec_id = task->self_exec_id,
 	};
 	__u64 changed = 0;
 
 	if (!thread)
 		return 0;
+	/* One 64-bit word or two 32-bit ones, depending on the kernel. */
+	bpf_core_read(&now.capabilities, sizeof(now.capabilities), &cred->cap_effective);
 #pragma unroll
 	for (unsigned i = 0; i < sizeof(now) / sizeof(__u64); i++) {
 		changed |= ((__u64 *)&now)[i] ^ ((__u64 *)&thread->standing)[i];
@@ -121,7 +129,8 @@ __noinline __u32 announce_file(__u64 address)
 	struct ring_file record = { .file = file_number(key) };
 	struct file_state state;
 
-	if (record.file || !ctl)
+	/* An open with O_PATH leaves the driver out, and so will its close. */
+	if (record.file || !ctl || !key)
 		return record.file;
 	record.file = __sync_fetch_and_add(&ctl->last_file, 1) + 1;
 	record.device = BPF_CORE_READ(file, f_inode, i_rdev);

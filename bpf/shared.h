@@ -14,6 +14,7 @@
 #include "records.h"
 
 #define MAX_ATTRIBUTES 32
+#define INITIAL_PID_NAMESPACE 0xeffffffc
 
 /* The call that a thread is in. Its record is built here, and sent once the outcome is known. */
 struct call_state {
@@ -32,12 +33,21 @@ struct call_state {
 	__u8 parts[RING_CALL_BYTES + sizeof(struct ring_part) + RING_PART_BYTES];
 };
 
+/* Changes whenever what a call depends on does: credentials, limits, namespaces or the program. */
+struct thread_standing {
+	__u64 credentials;
+	__u64 capabilities; /* since new credentials may reuse the address of older ones */
+	__u64 memlock;
+	__u64 namespaces;
+	__u64 cgroup_id;
+	__u64 exec_id;
+};
+
 /* Made for a followed thread when it first touches a device. */
 struct thread_state {
 	__u32 run;
 	__u8 in_call;
 	__u8 announced;
-	__u8 open_reported;
 	struct thread_standing standing;
 	struct call_state call;
 };
@@ -90,6 +100,10 @@ static __always_inline struct capture_control *get_control(void)
 	return bpf_map_lookup_elem(&control, &zero);
 }
 
+/*
+ * Follow its pointers with BPF_CORE_READ(): for each one that is loaded directly, newer verifiers
+ * search all of the kernel's types up to four times.
+ */
 static __always_inline struct task_struct___vt *current_task(void)
 {
 	return (void *)bpf_get_current_task_btf();
@@ -148,21 +162,29 @@ static __always_inline void ring_submit(void *record, bool urgent)
 	bpf_ringbuf_submit(record, urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
+/* The current process as the recorder's PID namespace sees it, if it is the initial one or ours. */
+static __always_inline __u32 current_pid(const struct capture_control *ctl)
+{
+	struct bpf_pidns_info ids = {};
+
+	if (ctl->pid_namespace == INITIAL_PID_NAMESPACE)
+		return bpf_get_current_pid_tgid() >> 32;
+	bpf_get_ns_current_pid_tgid(ctl->namespace_device, ctl->pid_namespace, &ids, sizeof(ids));
+	return ids.tgid;
+}
+
 /* Whether the current task is being recorded. In an interrupt, that is the interrupted task. */
 static __always_inline bool is_followed(void)
 {
 	struct capture_control *ctl = get_control();
-	struct task_struct___vt *task = current_task();
 	__u32 *run;
 
 	if (!ctl || !ctl->run)
 		return false;
-	if (ctl->follow_all)
-		return true;
-	run = bpf_task_storage_get(&followed, (void *)task, 0, 0);
 	/* User space can mark only the leader of a process that is already running. */
-	if (!run)
-		run = bpf_task_storage_get(&followed, (void *)task->group_leader, 0, 0);
+	if (ctl->follow_all || (ctl->follow_pid && ctl->follow_pid == current_pid(ctl)))
+		return true;
+	run = bpf_task_storage_get(&followed, (void *)current_task(), 0, 0);
 	return run && *run == ctl->run;
 }
 

@@ -31,7 +31,9 @@ enum ring_type {
 struct capture_control {
 	__u32 run; /* numbers the run in progress; 0 between runs, when nobody is followed */
 	__u32 follow_all;
+	__u32 follow_pid; /* all threads of this process, which was running already */
 	__u32 pid_namespace; /* the inode number of the recorder's */
+	__u64 namespace_device; /* and its st_dev */
 	__u32 last_file;
 	__u32 page_size;
 	__u32 all_stacks; /* successful calls send their stack too */
@@ -39,31 +41,25 @@ struct capture_control {
 	__u64 shed; /* successful calls that were dropped to leave room for failures */
 };
 
-/* What a call depends on, and what a thread can change between two calls. */
-struct thread_standing {
+/* Comes before a thread's first call, and again before a call that saw any of this change. */
+struct ring_thread {
+	struct ring_header header;
 	__u64 capabilities;
 	__u64 memlock;
 	__u64 exec_id;
 	__u64 cgroup_id;
-	__u32 net_namespace;
-	__u32 mnt_namespace;
-	__u32 uid;
-	__u32 euid;
-	__u32 gid;
-	__u32 user_namespace;
-};
-
-/* Comes before a thread's first call, and again before a call that saw its standing change. */
-struct ring_thread {
-	struct ring_header header;
-	struct thread_standing standing;
 	__u64 code_address; /* inside the program's executable */
 	__u32 kernel_pid;
 	__u32 pid; /* this and the next two as the recorder sees them, or 0 if it cannot */
 	__u32 tid;
 	__u32 ppid;
+	__u32 uid;
+	__u32 euid;
+	__u32 gid;
+	__u32 net_namespace;
 	__u32 pid_namespace;
-	__u32 reserved;
+	__u32 user_namespace;
+	__u32 mnt_namespace;
 	char comm[16];
 };
 

@@ -51,6 +51,7 @@ static int connect_to_hooks(struct capture *capture)
 		return fail_errno(-errno, "cannot map the BPF programs' control block");
 	capture->control = control;
 	capture->control->pid_namespace = namespace.st_ino;
+	capture->control->namespace_device = namespace.st_dev;
 	capture->control->page_size = getpagesize();
 	if (!stat("/proc/self/ns/net", &namespace))
 		capture->own_network_namespace = (int64_t) namespace.st_ino;
@@ -130,6 +131,7 @@ void capture__begin(struct capture *capture, const struct capture_run *run)
 	capture->shed = capture->control->shed;
 	capture->control->last_file = 0;
 	capture->control->follow_all = false;
+	capture->control->follow_pid = 0;
 	capture->control->all_stacks = run->all_call_sites;
 	__atomic_store_n(&capture->control->run, ++capture->runs, __ATOMIC_RELEASE);
 	capture->start = clock__now();
@@ -147,13 +149,17 @@ int capture__arm(struct capture *capture)
 	return 0;
 }
 
-int capture__follow(struct capture *capture, int pidfd)
+int capture__follow(struct capture *capture, pid_t pid, int pidfd)
 {
-	if (pidfd < 0)
-		capture->control->follow_all = true;
-	else if (bpf_map_update_elem(map_fd(capture, "followed"), &pidfd, &capture->runs, BPF_ANY))
-		return fail_errno(-errno, "cannot follow the process");
+	if (bpf_map_update_elem(map_fd(capture, "followed"), &pidfd, &capture->runs, BPF_ANY))
+		return fail_errno(-errno, "cannot follow process %d", pid);
+	capture->control->follow_pid = pid;
 	return 0;
+}
+
+void capture__follow_all(struct capture *capture)
+{
+	capture->control->follow_all = true;
 }
 
 bool capture__follows(const struct capture *capture, int pidfd)

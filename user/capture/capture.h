@@ -25,8 +25,9 @@ void capture__begin(struct capture *capture, const struct capture_run *run);
 /* Arms the instruments in order. */
 int capture__arm(struct capture *capture);
 
-/* Follows the process of @pidfd with what it starts from now on, or for -1 every process. */
-int capture__follow(struct capture *capture, int pidfd);
+/* Follows the process @pid, whose pidfd is @pidfd, with what it starts from now on. */
+int capture__follow(struct capture *capture, pid_t pid, int pidfd);
+void capture__follow_all(struct capture *capture);
 bool capture__follows(const struct capture *capture, int pidfd);
 
 /* Readable when capture__drain() is due. Not every record makes it so. */

@@ -7,17 +7,20 @@
 #include <unistd.h>
 
 #include "capture.skel.h"
+#include "capture/fentry.h"
+#include "util/background.h"
 #include "util/error.h"
 
 struct hooked_module {
 	const char *name;
 	const char *prefix; /* of its functions */
-	const char *sign; /* exists while it is loaded or built in */
+	const char *sign; /* exists while it is loaded or built in; NULL if we can do without it */
 };
 
 static const struct hooked_module modules[] = {
 	{ "ib_uverbs", "ib_uverbs_", "/sys/class/infiniband_verbs" },
 	{ "rdma_ucm", "ucma_", "/sys/class/misc/rdma_cm" },
+	{ "vmlinux", "do_filp_open", NULL },
 };
 
 #define MODULE_COUNT G_N_ELEMENTS(modules)
@@ -42,11 +45,18 @@ static bool has_btf(const char *module)
 	return exists("/sys/kernel/btf/", module, "");
 }
 
+static bool is_needed_now(const struct hooked_module *module)
+{
+	return module->sign && !access(module->sign, F_OK);
+}
+
 static bool can_use_fentry(const struct hooked_module *module)
 {
 	bool built_in =
-		!access(module->sign, F_OK) && !exists("/sys/module/", module->name, "/initstate");
+		is_needed_now(module) && !exists("/sys/module/", module->name, "/initstate");
 
+	if (!module->sign)
+		return fentry__can_find(module->prefix);
 	return built_in || has_btf(module->name);
 }
 
@@ -82,7 +92,6 @@ static void choose_programs(struct hooks *hooks)
 				bpf_program__set_autoload(program, fentry == hooks->fentry[i]);
 		}
 	}
-	bpf_program__set_autoload(skeleton->progs.fo_do_filp_open, !hooks->kprobes_only);
 	bpf_program__set_autoload(skeleton->progs.on_cm_attach, cm_types);
 	bpf_program__set_autoload(skeleton->progs.on_cm_event, cm_types);
 }
@@ -120,8 +129,7 @@ static int attach_module(struct hooks *hooks, size_t index)
 static int attach_all(struct hooks *hooks)
 {
 	struct capture_bpf *skeleton = hooks->skeleton;
-	struct bpf_program *extras[] = { skeleton->progs.on_module, skeleton->progs.fo_do_filp_open,
-					 skeleton->progs.on_cm_attach,
+	struct bpf_program *extras[] = { skeleton->progs.on_module, skeleton->progs.on_cm_attach,
 					 skeleton->progs.on_cm_event };
 	int err = attach(hooks->links, skeleton->progs.on_fork) ?:
 			  attach(hooks->links, skeleton->progs.on_task_exit);
@@ -132,8 +140,7 @@ static int attach_all(struct hooks *hooks)
 			attach(hooks->links, extras[i]);
 	for (size_t i = 0; !err && i < MODULE_COUNT; i++) {
 		err = attach_module(hooks, i);
-		if (err && !hooks->fentry[i] && !exists("/sys/module/", modules[i].name, "") &&
-		    access(modules[i].sign, F_OK))
+		if (err && !is_needed_now(&modules[i]))
 			err = 0;
 	}
 	return err;
@@ -184,20 +191,46 @@ static int print_libbpf(enum libbpf_print_level level, const char *format, va_li
 int hooks__open(struct hooks **hooks, bool kprobes)
 {
 	libbpf_set_print(getenv("VERBTRACE_DEBUG") ? print_libbpf : NULL);
+	fentry__init();
 	if (!kprobes && !try_open(hooks, false))
 		return 0;
 	return try_open(hooks, true);
 }
 
+static void add_fds(GArray *fds, const GPtrArray *links)
+{
+	for (size_t i = 0; i < links->len; i++) {
+		int fd = bpf_link__fd(links->pdata[i]);
+
+		g_array_append_val(fds, fd);
+	}
+}
+
+/* Each hook takes the kernel a while to remove. Between runs they do nothing, so nobody waits. */
+static int remove_in_background(struct hooks *hooks)
+{
+	g_autoptr(GArray) fds = g_array_new(FALSE, FALSE, sizeof(int));
+
+	add_fds(fds, hooks->links);
+	for (size_t i = 0; i < MODULE_COUNT; i++)
+		add_fds(fds, hooks->module_links[i]);
+	return fds->len ? background__hold((int *)fds->data, fds->len) : -1;
+}
+
 void hooks__close(struct hooks *hooks)
 {
+	int holder;
+
 	if (!hooks)
 		return;
+	holder = remove_in_background(hooks);
 	for (size_t i = 0; i < MODULE_COUNT; i++)
 		g_ptr_array_unref(hooks->module_links[i]);
 	g_ptr_array_unref(hooks->links);
 	capture_bpf__destroy(hooks->skeleton);
 	g_free(hooks);
+	if (holder >= 0)
+		close(holder);
 }
 
 /* A module with fentry hooks cannot be unloaded; one with kprobes can, and they go with it. */

@@ -59,11 +59,10 @@ static void put_rdma_cgroup(json_t *facts)
 
 static json_t *describe(struct processes *processes, const struct ring_thread *record, uint32_t pid)
 {
-	const struct thread_standing *standing = &record->standing;
 	g_autofree char *comm = g_strndup(record->comm, sizeof(record->comm));
 	g_autofree char *cgroup =
-		cgroup_path_under("/sys/fs/cgroup", standing->cgroup_id) ?:
-			cgroup_path_under("/sys/fs/cgroup/unified", standing->cgroup_id);
+		cgroup_path_under("/sys/fs/cgroup", record->cgroup_id) ?:
+			cgroup_path_under("/sys/fs/cgroup/unified", record->cgroup_id);
 	const struct mapping *program =
 		record->pid ? mappings__find(processes->mappings, pid, record->code_address,
 					     record->header.time) :
@@ -74,16 +73,16 @@ static json_t *describe(struct processes *processes, const struct ring_thread *r
 	json__put(facts, "ppid", json_integer(record->ppid));
 	json__put(facts, "comm", json__string(comm));
 	json__put(facts, "exe", program ? json__string(program->path) : NULL);
-	json__put(facts, "uid", json_integer(standing->uid));
-	json__put(facts, "euid", json_integer(standing->euid));
-	json__put(facts, "gid", json_integer(standing->gid));
+	json__put(facts, "uid", json_integer(record->uid));
+	json__put(facts, "euid", json_integer(record->euid));
+	json__put(facts, "gid", json_integer(record->gid));
 	json__put(facts, "caps_effective",
-		  json__format("0x%" PRIx64, (uint64_t)standing->capabilities));
-	json__put(facts, "memlock", json_integer(MAX((int64_t)standing->memlock, -1)));
-	json__put(facts, "namespaces.net", json_integer(standing->net_namespace));
+		  json__format("0x%" PRIx64, (uint64_t)record->capabilities));
+	json__put(facts, "memlock", json_integer(MAX((int64_t)record->memlock, -1)));
+	json__put(facts, "namespaces.net", json_integer(record->net_namespace));
 	json__put(facts, "namespaces.pid", json_integer(record->pid_namespace));
-	json__put(facts, "namespaces.user", json_integer(standing->user_namespace));
-	json__put(facts, "namespaces.mnt", json_integer(standing->mnt_namespace));
+	json__put(facts, "namespaces.user", json_integer(record->user_namespace));
+	json__put(facts, "namespaces.mnt", json_integer(record->mnt_namespace));
 	json__put(facts, "cgroup", json__string(cgroup));
 	json__put(facts, "exited", json_false());
 	put_rdma_cgroup(facts);
@@ -123,7 +122,7 @@ struct thread *processes__update(struct processes *processes, const struct ring_
 		process->pid = record->pid ?: record->kernel_pid;
 		g_hash_table_insert(processes->processes, key, process);
 	}
-	*executed = thread && thread->exec_id != record->standing.exec_id;
+	*executed = thread && thread->exec_id != record->exec_id;
 	if (!thread || thread->process != process) {
 		thread = g_new0(struct thread, 1);
 		thread->process = g_rc_box_acquire(process);
@@ -133,7 +132,7 @@ struct thread *processes__update(struct processes *processes, const struct ring_
 	thread->pid = process->pid;
 	thread->tid = record->tid ?: record->header.tid;
 	thread->visible = record->pid;
-	thread->exec_id = record->standing.exec_id;
+	thread->exec_id = record->exec_id;
 	json_decref(thread->facts);
 	thread->facts = describe(processes, record, thread->pid);
 	return thread;

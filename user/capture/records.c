@@ -78,7 +78,7 @@ static void take_file(struct capture *capture, const struct ring_file *record)
 	capture__store_json(capture, RECORD_FILE, record->header.time, facts);
 }
 
-/* An open that never reached the driver has a path and no file. */
+/* A failed open has a path and no file. */
 static void note_refused_device(struct record *record)
 {
 	const struct raw_part *part = wire__part(&record->call, PART_REQUEST, DIRECTION_IN);
@@ -170,7 +170,7 @@ static void take_call(struct capture *capture, const struct ring_call *ring, siz
 		note_network(capture, &record, thread, ring->header.time + ring->duration);
 	capture__store_call(capture, &record, ring->header.tid);
 
-	if (record.call.route == ROUTE_CLOSE || (record.call.route == ROUTE_OPEN && ring->err)) {
+	if (record.call.route == ROUTE_CLOSE) {
 		cm_ids__close_file(capture->cm_ids, ring->file);
 		g_hash_table_remove(capture->files, GUINT_TO_POINTER(ring->file));
 	}

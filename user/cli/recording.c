@@ -124,20 +124,24 @@ int recording__run(const struct recording_options *options, const struct workloa
 {
 	g_autofree char *path = expand_path(options->output ?: DEFAULT_RECORDING);
 	struct workload chosen = *workload;
-	struct recorder *recorder;
+	struct recorder *recorder = options->recorder;
 	struct run_result result;
-	int err = options->kprobes ? recorder__open_with_kprobes(&recorder) :
-				     recorder__open(&recorder);
+	int err = 0;
 
+	chosen.flight_bytes = options->flight_bytes;
+	if (!recorder)
+		err = options->kprobes ? recorder__open_with_kprobes(&recorder) :
+					 recorder__open(&recorder);
 	if (err)
 		return cli__fail();
 	chosen.user = options->user ?: workload->user;
 	chosen.origin_mode = origin_modes[ORIGIN_OFF];
 	err = record(recorder, options, &chosen, extra, path, &result);
 	if (!err && !options->no_summary && !output__is_stream(path))
-		cli__say("%ju calls, %ju lost; saved %s", result.calls, result.lost, path);
+		err = summary__print_recording(stderr, path);
 	if (err)
 		result.status = cli__fail();
-	recorder__close(recorder);
+	if (!options->recorder)
+		recorder__close(recorder);
 	return result.status;
 }

@@ -22,6 +22,7 @@ struct recording_options {
 	bool no_summary;
 	const char *user;
 	uint64_t flight_bytes;
+	struct recorder *recorder; /* the caller's own, if it has one open already */
 };
 
 /* A command's own long options start at RECORDING_KEY_END. */

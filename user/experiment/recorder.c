@@ -9,6 +9,7 @@
 
 #include "capture/capture.h"
 #include "capture/host.h"
+#include "decode/flight.h"
 #include "experiment/child.h"
 #include "trace/writer.h"
 #include "util/clock.h"
@@ -31,6 +32,7 @@ struct run {
 	struct instrument *const *instruments;
 	struct run_result *result;
 	struct trace_writer *writer;
+	struct flight *flight;
 	struct child child; /* its pid is 0 if the workload was already running */
 	int pidfd; /* -1 when every process is followed */
 	int signals;
@@ -72,7 +74,12 @@ void recorder__close(struct recorder *recorder)
 
 static void store(void *context, const struct record *record)
 {
-	trace_writer__add(((struct run *)context)->writer, record);
+	struct run *run = context;
+
+	if (run->writer)
+		trace_writer__add(run->writer, record);
+	if (run->writer && run->flight)
+		flight__keep_bound(run->flight, &run->writer);
 }
 
 static void store_host_facts(struct run *run)
@@ -232,14 +239,18 @@ static int open_process(struct run *run, pid_t pid)
 
 static int follow_to_end(struct run *run)
 {
-	int err = run->child.pid ? open_process(run, run->child.pid) : 0;
+	pid_t pid = run->child.pid ?: run->workload->pid;
+	int err = run->child.pid ? open_process(run, pid) : 0;
 
-	err = err ?: capture__follow(run->capture, run->pidfd);
+	if (!pid)
+		capture__follow_all(run->capture);
+	else if (!err)
+		err = capture__follow(run->capture, pid, run->pidfd);
 	if (err)
 		return err;
 	for (struct instrument *const *at = run->instruments; *at; at++)
 		if ((*at)->on_start)
-			(*at)->on_start(*at, run->child.pid ?: run->workload->pid);
+			(*at)->on_start(*at, pid);
 	if (run->writer)
 		trace_writer__flush(run->writer);
 	if (run->child.pid)
@@ -298,6 +309,8 @@ int recorder__run(struct recorder *recorder, const struct workload *workload,
 
 	*result = (struct run_result){ 0 };
 	guard(&recorder->inheritance);
+	if (!err && output && workload->flight_bytes)
+		err = flight__new(&run.flight, output, workload->flight_bytes);
 	if (!err && output)
 		err = trace_writer__create(&run.writer, output);
 	err = err ?: capture_workload(&run, &recorder->inheritance);
@@ -306,6 +319,7 @@ int recorder__run(struct recorder *recorder, const struct workload *workload,
 
 		err = err ?: write_err;
 	}
+	flight__free(run.flight);
 	if (run.signals >= 0) {
 		take_signals(&run, false);
 		close(run.signals);

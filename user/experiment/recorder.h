@@ -16,6 +16,7 @@ struct workload {
 	bool quiet; /* stdin, stdout and stderr are /dev/null */
 	bool all_call_sites; /* successful calls get a "call_site" note too */
 	const char *origin_mode; /* for the host facts */
+	uint64_t flight_bytes; /* the recording is kept under this size; 0 for no limit */
 	uint64_t timeout_ns; /* then the workload and its descendants are killed; 0 for never */
 };
 
