@@ -91,11 +91,13 @@ static struct step *last_step(const struct draft *draft)
 	return scenario__step(draft->scenario, draft->scenario->steps->len - 1);
 }
 
-/* The library issues these by itself when a scenario runs. */
+/* The library issues these by itself when a scenario runs, or they serve traffic that is left out.
+ */
 static bool is_folded(const struct event *call)
 {
 	return call->verb && !event__is_failure(call) &&
-	       (call->verb->flags & VERB_INTERNAL || event__is(call, "rdma_migrate_id"));
+	       (call->verb->flags & (VERB_INTERNAL | VERB_DATA_PATH) ||
+		event__is(call, "rdma_migrate_id"));
 }
 
 static int add_call(struct extraction *extraction, const struct event *call)
@@ -250,8 +252,10 @@ static int read_recording(struct extraction *extraction, const char *recording)
 		status = take(extraction, event);
 	}
 	if (status >= 0 && !extraction->draft.scenario->steps->len)
-		return fail(-EOPNOTSUPP, "%s holds no call that a scenario would make there",
-			    recording);
+		return fail(
+			-EOPNOTSUPP,
+			"there is nothing to replay in %s: the library makes such calls by itself",
+			recording);
 	return MIN(status, 0);
 }
 

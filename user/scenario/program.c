@@ -209,13 +209,14 @@ static void add_reply_test(struct writer *writer, const struct step *step, unsig
 		    (!field->member.size && !(in_object && variable)))
 			continue;
 		if (field->member.size)
-			g_string_append_printf(writer->out, "%sattr%u.%s == (", separator, index,
+			g_string_append_printf(writer->out, "%sattr%u.%s == ", separator, index,
 					       field->name);
 		else
-			g_string_append_printf(writer->out, "%s%s->%s == (", separator, variable,
+			g_string_append_printf(writer->out, "%s%s->%s == ", separator, variable,
 					       field->name);
+		g_string_append(writer->out, field->type == FIELD_MASK ? "(" : "");
 		program__add_operand(writer->out, step, operand, writer->destroyed);
-		g_string_append_c(writer->out, ')');
+		g_string_append(writer->out, field->type == FIELD_MASK ? ")" : "");
 		separator = " && ";
 	}
 	g_string_append(writer->out, *separator ? "" : "1");
@@ -386,12 +387,7 @@ static void add_main(struct writer *writer, int failure)
 {
 	GString *out = writer->out;
 
-	g_string_append(out,
-			"int main(void)\n{\n\tstruct ibv_context *ctx __attribute__((unused));\n");
-	if (writer->device_lines > 1)
-		g_string_append_printf(
-			out, "\tstruct ibv_context *contexts[%u] __attribute__((unused));\n",
-			writer->device_lines);
+	g_string_append(out, "int main(void)\n{");
 	for (unsigned i = 0; i < writer->end; i++) {
 		const struct step *step = scenario__step(writer->scenario, i);
 
@@ -408,6 +404,14 @@ static void add_main(struct writer *writer, int failure)
 			add_directive(writer, step);
 	}
 	g_string_append(out, failure < 0 ? "\treturn 0;\n}\n" : "}\n");
+	if (writer->device_lines > 1) {
+		g_autofree char *array = g_strdup_printf(
+			"static struct ibv_context *contexts[%u];\n\n", writer->device_lines);
+
+		g_string_prepend(out, array);
+	}
+	if (writer->has_context)
+		g_string_prepend(out, "static struct ibv_context *ctx;\n\n");
 }
 
 static void add_headers(GString *out, const char *code)
@@ -446,7 +450,7 @@ void scenario__print_program(GString *out, const struct scenario *scenario)
 		writer.device_lines += step__is(scenario__step(scenario, i), "device");
 	add_main(&writer, failure);
 	program__add_helpers(code, body->str);
-	g_string_append(code, body->str);
+	program__add_wrapped(code, body->str);
 	program__add_comment(out, "", heading);
 	add_headers(out, code->str);
 	g_string_append_printf(out, "\n%s", code->str);

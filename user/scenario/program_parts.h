@@ -19,3 +19,6 @@ void program__add_string(GString *out, const char *text);
 
 /* Appends @text as a comment that nothing in it can end, each line after @indent. */
 void program__add_comment(GString *out, const char *indent, const char *text);
+
+/* Appends @code with its long lines broken after a comma or an operator. */
+void program__add_wrapped(GString *out, const char *code);

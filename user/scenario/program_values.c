@@ -7,6 +7,9 @@
 #include "verbs/abi.h"
 #include "verbs/sockaddr.h"
 
+#define COLUMNS 100
+#define TAB 8
+
 /* Keywords and the libraries' names do not end in a digit, but for a few. */
 char *program__variable(const char *name)
 {
@@ -175,5 +178,30 @@ void program__add_operand(GString *out, const struct step *step, const struct op
 		else
 			g_string_append_printf(out, "local_lid(ctx, %u)", port);
 		break;
+	}
+}
+
+void program__add_wrapped(GString *out, const char *code)
+{
+	size_t line = out->len, space = 0, indent = 1;
+	bool quoted = false;
+
+	for (; *code; code++) {
+		if (*code == '\n') {
+			line = out->len + 1;
+			space = 0;
+			indent = 1;
+			quoted = false;
+		}
+		quoted ^= *code == '"';
+		if (*code == ' ' && !quoted && strchr(",|&", code[-1]))
+			space = out->len;
+		g_string_append_c(out, *code);
+		if (space && out->len - line + indent * (TAB - 1) > COLUMNS) {
+			g_string_insert(g_string_erase(out, space, 1), space, "\n\t\t");
+			line = space + 1;
+			space = 0;
+			indent = 2;
+		}
 	}
 }
