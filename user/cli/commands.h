@@ -3,12 +3,12 @@
 
 #include "cli/cli.h"
 
-extern const struct command record_command __attribute__((weak));
-extern const struct command report_command __attribute__((weak));
-extern const struct command explain_command __attribute__((weak));
-extern const struct command extract_command __attribute__((weak));
-extern const struct command replay_command __attribute__((weak));
-extern const struct command diff_command __attribute__((weak));
-extern const struct command inject_command __attribute__((weak));
+extern const struct command record_command;
+extern const struct command report_command;
+extern const struct command explain_command;
+extern const struct command extract_command;
+extern const struct command replay_command;
+extern const struct command diff_command;
+extern const struct command inject_command;
 extern const struct command sweep_command __attribute__((weak));
-extern const struct command doctor_command __attribute__((weak));
+extern const struct command doctor_command;

@@ -88,6 +88,8 @@ static void describe_call(struct event *event)
 	else
 		event->verb = wire__identify(&event->call, &event->form);
 	event->failed = event->call.err != 0;
+	if (event->verb && event->verb->mask_field)
+		event->mask = (uint32_t)event__arg_number(event, event->verb->mask_field, 0);
 }
 
 static void describe_other(struct event *event)
@@ -180,7 +182,7 @@ bool event__is_failure(const struct event *event)
 
 bool event__is(const struct event *event, const char *verb)
 {
-	return event->verb && !strcmp(event->verb->name, verb);
+	return event->verb && *event->verb->name == *verb && !strcmp(event->verb->name, verb);
 }
 
 bool event__is_injected(const struct event *event)
@@ -205,9 +207,8 @@ const char *event__verb(const struct event *event)
 
 bool event__arg(const struct event *event, const struct field *field, struct value *value)
 {
-	if (!field || !wire__read(&event->call, event->form, DIRECTION_IN, field, value))
-		return false;
-	return !field->needs || event__arg_number(event, event->verb->mask_field, 0) & field->needs;
+	return field && (!field->needs || event->mask & field->needs) &&
+	       wire__read(&event->call, event->form, DIRECTION_IN, field, value);
 }
 
 bool event__reply(const struct event *event, const struct field *field, struct value *value)

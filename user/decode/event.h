@@ -58,6 +58,7 @@ struct event {
 	/* Calls only. */
 	const struct verb *verb; /* NULL if unknown */
 	enum form form;
+	uint32_t mask; /* the value of the verb's mask_field */
 	struct raw_call call;
 	size_t use_count;
 	struct use {

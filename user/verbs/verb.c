@@ -81,9 +81,21 @@ enum object_kind verb__creates(const struct verb *verb)
 
 const struct field *fields__named(const struct field *list, const char *name)
 {
-	for_each_field(field, list)
-		if (!strcmp(field->name, name))
+	/* Readers ask for the same few literals at every call of a recording. */
+	static __thread struct {
+		const struct field *list, *field;
+	} recent[251];
+	size_t slot = ((uintptr_t)name ^ (uintptr_t)list) % G_N_ELEMENTS(recent);
+
+	if (list && recent[slot].list == list && !strcmp(recent[slot].field->name, name))
+		return recent[slot].field;
+	for_each_field(field, list) {
+		if (*field->name == *name && !strcmp(field->name, name)) {
+			recent[slot].list = list;
+			recent[slot].field = field;
 			return field;
+		}
+	}
 	return NULL;
 }
 

@@ -1,0 +1,11 @@
+/* Decides whether a scenario's faults may be injected. */
+#pragma once
+
+#include "inject/injector.h"
+#include "scenario/scenario.h"
+
+/*
+ * Gives an injector that the caller frees, or NULL if @scenario has no faults. Fails if it has some
+ * and is neither built in nor @allowed.
+ */
+int faults__prepare(struct injector **injector, const struct scenario *scenario, bool allowed);
