@@ -51,8 +51,7 @@ __noinline int await_event(struct verdict *verdict, __u32 index, int wanted)
 	struct awaited_event key;
 
 	if (!verdict ||
-	    !read_argument(verdict,
-			   &rule_at(index)->cm_token[bounded(verdict->form, INJECT_FORMS)]))
+	    !read_argument(verdict, &rule_at(index)->cm_token[below(verdict->form, INJECT_FORMS)]))
 		return 0;
 	key = awaited_key(verdict, index, verdict->number);
 	if (wanted)
@@ -136,17 +135,20 @@ static __always_inline bool is_refused(struct verdict *verdict)
 	return verdict->refusal;
 }
 
-/* In a range that the verifier can see. */
-static __always_inline int refusal(const struct verdict *verdict)
+/* In assembly, since the verifier must see the range in the very register that is returned. */
+static __always_inline long refusal(const struct verdict *verdict)
 {
-	__s64 result = -(__s64)verdict->refusal;
+	long result = -(long)verdict->refusal;
 
-	asm volatile("" : "+r"(result));
-	return result < -4095 || result > 0 ? 0 : result;
+	asm volatile("if %0 s> 0 goto +1\n"
+		     "if %0 s>= -4095 goto +1\n"
+		     "%0 = 0"
+		     : "+r"(result));
+	return result;
 }
 
 SEC("?lsm/file_ioctl")
-int BPF_PROG(refuse_ioctl, void *file, unsigned int command, unsigned long address)
+long BPF_PROG(refuse_ioctl, void *file, unsigned int command, unsigned long address)
 {
 	struct verdict *verdict;
 
@@ -165,7 +167,7 @@ int BPF_PROG(refuse_ioctl, void *file, unsigned int command, unsigned long addre
 
 /* This hook gets only the file, so the buffer comes from the system call's registers. */
 SEC("?lsm/file_permission")
-int BPF_PROG(refuse_write, void *file, int mask)
+long BPF_PROG(refuse_write, void *file, int mask)
 {
 	enum ring_route route = mask == MAY_WRITE ? route_of(file) : 0;
 	struct verdict *verdict = route ? new_verdict(file) : NULL;
@@ -192,7 +194,7 @@ int BPF_PROG(refuse_write, void *file, int mask)
 
 /* The capture sees this refusal by itself, as it does any other of a node's path. */
 SEC("?lsm/file_open")
-int BPF_PROG(refuse_open, void *file)
+long BPF_PROG(refuse_open, void *file)
 {
 	enum ring_route route = route_of(file);
 	struct verdict *verdict = route ? new_verdict(file) : NULL;
@@ -305,9 +307,8 @@ int BPF_PROG(answer, struct inject_question *asked)
 
 static __always_inline bool write_user(__u64 address, const void *from, __u64 size)
 {
-	asm volatile("" : "+r"(size));
-	return changes_replies && size && size <= sizeof(__u64) &&
-	       !bpf_probe_write_user((void *)address, from, size);
+	return changes_replies && size &&
+	       !bpf_probe_write_user((void *)address, from, below(size - 1, sizeof(__u64)) + 1);
 }
 
 __noinline int apply_patch(struct verdict *verdict, const struct inject_term *patch)
@@ -318,7 +319,7 @@ __noinline int apply_patch(struct verdict *verdict, const struct inject_term *pa
 
 	if (!verdict || !patch || !call)
 		return false;
-	place = &patch->at[bounded(verdict->form, INJECT_FORMS)];
+	place = &patch->at[below(verdict->form, INJECT_FORMS)];
 	verdict->part = (struct span){ call->reply, call->reply_size };
 	if (verdict->attributes && !find_attribute(verdict, place->part, true))
 		return false;

@@ -81,25 +81,25 @@ struct inject_counts counts[INJECT_MAX_RULES];
 #define for_each_rule(index) \
 	for (__u32 index = 0; index < INJECT_MAX_RULES && index < rule_count; index++)
 
-/* Keeps the compiler from checking one copy of an index and using another. */
-static __always_inline __u32 bounded(__u32 index, __u32 count)
-{
-	__u64 wide = index;
-
-	asm volatile("" : "+r"(wide));
-	return wide < count ? wide : 0;
-}
+/* @number if it is below @limit, else 0. In C the compiler may check one copy and use another. */
+#define below(number, limit)                        \
+	({                                          \
+		__u64 checked = (number);           \
+		asm volatile("if %0 < %1 goto +1\n" \
+			     "%0 = 0"               \
+			     : "+r"(checked)        \
+			     : "i"(limit));         \
+		checked;                            \
+	})
 
 static __always_inline struct inject_rule *rule_at(__u32 index)
 {
-	asm volatile("" : "+r"(index));
-	return &rules[index & (INJECT_MAX_RULES - 1)];
+	return &rules[below(index, INJECT_MAX_RULES)];
 }
 
 static __always_inline struct inject_counts *counts_at(__u32 index)
 {
-	asm volatile("" : "+r"(index));
-	return &counts[index & (INJECT_MAX_RULES - 1)];
+	return &counts[below(index, INJECT_MAX_RULES)];
 }
 
 static __always_inline bool read_user(void *to, __u32 size, __u64 address)
@@ -152,10 +152,8 @@ __noinline int read_argument(struct verdict *verdict, const struct inject_place 
 		return false;
 	size = bytes_present(&verdict->part, place);
 	verdict->number = 0;
-	asm volatile("" : "+r"(size));
-	if (!size || size > sizeof(verdict->number) ||
-	    bpf_probe_read_user(&verdict->number, size,
-				(void *)verdict->part.address + place->offset))
+	if (!size || bpf_probe_read_user(&verdict->number, below(size, sizeof(__u64) + 1),
+					 (void *)verdict->part.address + place->offset))
 		return false;
 	if (place->bits)
 		verdict->number = place->bits & (place->bits - 1) ?
@@ -171,7 +169,7 @@ __noinline int passes(struct verdict *verdict, const struct inject_term *test)
 
 	if (!verdict || !test)
 		return false;
-	place = &test->at[bounded(verdict->form, INJECT_FORMS)];
+	place = &test->at[below(verdict->form, INJECT_FORMS)];
 	if (!read_argument(verdict, place))
 		return false;
 	left = verdict->number;
