@@ -1,0 +1,27 @@
+"""The sample recording of format version 1 must open for ever, and whole."""
+
+import unittest
+
+import support
+
+SAMPLE = support.ROOT / "tests/samples/version1.data"
+
+
+class SampleTest(unittest.TestCase):
+    def test_it_opens_whole(self):
+        result = support.verbtrace("report", "--json", SAMPLE)
+        self.assertEqual(result.stderr, "")
+        events = support.json_lines(result.stdout)
+        calls = support.select(events)
+        self.assertEqual(len(calls), 90)
+        self.assertEqual(support.select(events, "lost") + support.select(events, verb="unknown"), [])
+
+        failures = [call for call in calls if call["errno"] and not call["harmless"]]
+        self.assertEqual([(call["verb"], call["errno"]) for call in failures],
+                         [("create_qp", "EINVAL"), ("modify_qp", "EINVAL"), ("reg_mr", "EFAULT"),
+                          ("rdma_bind_addr", "EADDRINUSE")])
+        self.assertEqual(failures[0]["args"]["cap"]["max_inline_data"], 513)
+
+    def test_it_yields_a_scenario(self):
+        self.assertRegex(support.verbtrace("extract", SAMPLE).stdout,
+                         r"create_qp .*cap\.max_inline_data=513.* => EINVAL")
