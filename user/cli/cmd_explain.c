@@ -191,10 +191,11 @@ static int explain_run(struct request *request, const struct scenario *scenario)
 	g_autofree char *path = NULL;
 	int status;
 
-	if (!directory)
+	if (!directory || recorder__open(&request->investigation.recorder))
 		return cli__fail();
 	path = g_build_filename(directory, DEFAULT_RECORDING, NULL);
 	recording.output = path;
+	recording.recorder = request->investigation.recorder;
 	/* Where live origins are slow to arm, the search for the check finds the origin too. */
 	recording.origin = origin__live_is_quick() ? ORIGIN_LIVE : ORIGIN_OFF;
 	status = scenario ? record_scenario(request, scenario, &recording) :

@@ -1,0 +1,218 @@
+verbtrace(1)
+
+# NAME
+
+verbtrace - record RDMA verbs, and name the kernel check that refused one
+
+# SYNOPSIS
+
+*verbtrace record* [_OPTION_]... (*--* _CMD_... | *-p* _PID_ | *-a*)++
+*verbtrace report* [_OPTION_]... [_FILE_]...++
+*verbtrace explain* [_OPTION_]... [_SCENARIO_ | _FILE_... | *--* _CMD_...]++
+*verbtrace extract* [_OPTION_]... [_FILE_]++
+*verbtrace replay* [_OPTION_]... [_NAME_ | _SCENARIO_ | _FILE_]++
+*verbtrace diff* [*--json*] _GOOD_ _BAD_++
+*verbtrace inject* [_OPTION_]... *-e* _RULE_... *--* _CMD_...++
+*verbtrace sweep* [_OPTION_]... *--* _CMD_...++
+*verbtrace doctor* [*--json*]
+
+# DESCRIPTION
+
+When an RDMA verb fails, Linux gives only an errno. *verbtrace* records every
+verb with eBPF, finds the kernel function and the check that refused one, turns
+the failure into a scenario that replays elsewhere, and injects failures.
+
+_FILE_ is a recording, _verbtrace.data_ by default. A _SCENARIO_ is a text file,
+see *verbtrace-scenario*(5), and _NAME_ is a built-in one. Every command takes
+*--help* and *--version*. *--json* always means one JSON object a line.
+
+# RECORD
+
+Records _CMD_ with its threads and descendants. It needs root. Its own words go
+to standard error, and an existing _FILE_ is kept as _FILE_.old.
+
+*-p*, *--pid* _PID_
+	Record a running process and what it starts, until it exits or Ctrl-C.
+
+*-a*, *--all*
+	Record every process, until Ctrl-C.
+
+*-o*, *--output* _FILE_
+	Write _FILE_. *%h* in it stands for the host's name and *%p* for the
+	recorder's process id.
+
+*-u*, *--user* _USER_
+	Run _CMD_ as _USER_, with that user's groups and limits. Root would hide a
+	missing capability or a low memlock limit.
+
+*--origin* *live*|*replay*|*off*
+	How to find the function that refused a call: with probes during the run,
+	by replaying each distinct failure afterwards, or not at all. The default
+	is *live* on kernels with multi-kprobes. On others it is *replay*, or *off*
+	under *-p* and *-a*.
+
+*--library*
+	Also record what libibverbs, its providers and librdmacm refuse themselves.
+
+*--data-path*
+	Also probe the provider's post and poll functions, which slows them.
+
+*--no-driver-hooks*
+	Take no completions from the kernel side of rxe and siw, as on hardware.
+
+*--flight* _SIZE_
+	Keep the file under _SIZE_: it holds the history of live objects and the
+	calls around each failure.
+
+*--hooks* *auto*|*kprobes*
+	Use fentry where it loads, or always kprobes.
+
+# REPORT
+
+Prints recordings, and merges several. It needs no root and no RDMA.
+
+*--failed*
+	Only real failures, error completions and events, findings and losses.
+
+*--summary*
+	Only the counts and latencies of each verb.
+
+*--json*, *--markdown*, *--perfetto*
+	JSON Lines, a bug report, or a timeline that Perfetto opens.
+
+*--mask*
+	With *--markdown*, replace addresses and host names by stand-ins.
+
+# EXPLAIN
+
+Replays the first failure under probes, and prints the check that refused it,
+the values that it compared, the cause and a fix. A fix is marked as verified
+only if the call succeeded with it. Without root or the device, it says what the
+recording alone shows. _CMD_ is run again if a replay does not fail as it did.
+
+*--call* _SEQ_, *--all*
+	Explain that call, or each distinct failure.
+
+*--debug-dir* _DIR_
+	Look here first for debug info and source.
+
+*-o*, *--output* _OUT_
+	Save the recording with the answers added. The input is never altered.
+
+*--json*, *--user* _USER_, *--allow-faults*
+	As for the other commands.
+
+# EXTRACT
+
+Writes the first failure, and the calls that it depends on, as a scenario.
+
+*--call* _SEQ_, *--all*
+	Extract that call, or every call.
+
+*--minimize*
+	Replay it to drop each call and attribute that does not matter. This needs
+	the device, and takes *--device* and *--allow-remote* as *replay* does.
+
+*--c*
+	Write a stand-alone C program, which exits with 1 if the failure recurs.
+
+*-o*, *--output* _OUT_
+	Write _OUT_, not standard output.
+
+# REPLAY
+
+Issues the calls again, and compares each outcome with the written one.
+
+*--bisect*
+	Exit as *git bisect run* expects. This needs no root, BPF or BTF.
+
+*--call* _SEQ_
+	Only that call of a recording, and what it depends on.
+
+*--repeat* _N_
+	Run it _N_ times.
+
+*-d*, *--device* _DEV_
+	Use this device.
+
+*--allow-faults*
+	Inject the faults of a scenario that is not built in.
+
+*--allow-remote*
+	Let it connect and send to other hosts, not only to a local stand-in.
+
+*--no-origin*
+	Do not look for the function that refused a call.
+
+*-o*, *--output* _FILE_
+	Also record the run.
+
+# DIFF
+
+Shows where two recordings part ways, and how their hosts differ.
+
+# INJECT
+
+Records _CMD_ while making chosen calls fail. It takes *record*'s options.
+
+*-e*, *--rule* _RULE_
+	A verb, an action and selectors, such as *alloc_mw:error=EPERM*,
+	*modify_qp:error=ENETUNREACH:if=qp_state==RTR:when=2+*,
+	*reg_mr:error=ENOMEM:prob=0.1:seed=7*, *create_cq:delay=50ms* or
+	*query_qp:set=cap.max_inline_data=0*. It may be given many times.
+
+*--backend* *auto*|*module*|*lsm*
+	Fail the driver's operation with _verbtrace.ko_, or the system call with a
+	BPF security module.
+
+# SWEEP
+
+Runs _CMD_ once to list its fault points, then fails each in turn. It reports
+crashes, hangs, ignored errors, objects left in the kernel and kernel warnings,
+each with the *inject* command that repeats it.
+
+# DOCTOR
+
+Says what works on this host, and how to get the rest.
+
+# EXIT STATUS
+
+*125* is always verbtrace's own trouble, usage errors included. Otherwise:
+
+*record*, *inject*
+	That of _CMD_: 128+N for signal N, and 126 or 127 if it cannot start.
+
+*replay*
+	0 if every outcome is the written one, else 1. With *--bisect*: 1 if the
+	failure recurs or the kernel oopses, 0 if the call succeeds, else 125.
+
+*diff*, *sweep*
+	1 if they find something, else 0.
+
+*doctor*
+	0 if this user can record here, else 1.
+
+# ENVIRONMENT
+
+*NO_COLOR*
+	Print no colour.
+
+*DEBUGINFOD_URLS*
+	Servers to ask for debug info. None is asked without it.
+
+*VERBTRACE_DEBUG*
+	Print the messages of libbpf and the verifier.
+
+# EXAMPLES
+
+```
+sudo verbtrace record -u "$USER" -- ./app
+sudo verbtrace explain -o answered.data
+verbtrace report --markdown --mask answered.data
+mpirun verbtrace record -o job.%h.%p.data -- ./app
+```
+
+# SEE ALSO
+
+*rdmatest*(1), *verbtrace-vm*(1), *verbtrace-scenario*(5), *rdma*(8), and the
+manual pages in verbtrace's documentation directory.
