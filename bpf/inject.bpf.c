@@ -22,7 +22,7 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 const volatile bool changes_replies;
 
 /* With the LSM attached, calls are matched there, which comes before the entry points. */
-bool lsm_matches;
+const volatile bool lsm_matches;
 
 struct awaited_event {
 	__u32 run;

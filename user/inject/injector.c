@@ -8,7 +8,7 @@
 
 #include "capture/features.h"
 #include "inject/compile.h"
-#include "inject/hooks.h"
+#include "inject/programs.h"
 #include "util/error.h"
 #include "util/json.h"
 
@@ -22,9 +22,10 @@ struct injector {
 	/* The rules in force are @count from @first. BPF numbers them from 0. */
 	size_t first, count;
 	bool isolated;
+	bool has_run;
 	struct inject_counts counts[INJECT_MAX_RULES];
 
-	struct hooks *hooks;
+	struct programs *programs;
 	struct capture *capture;
 	GHashTable *faults; /* a kernel tid -> the struct ring_fault for its next call */
 };
@@ -38,24 +39,26 @@ static int arm(struct instrument *self, struct capture *capture)
 	if (injector->count > INJECT_MAX_RULES)
 		return fail(-E2BIG, "at most %d rules can be in force", INJECT_MAX_RULES);
 	for (size_t i = 0; i < injector->total; i++)
-		groups |= hooks__needed(&injector->compiled[i]);
+		groups |= programs__needed(&injector->compiled[i]);
 	injector->capture = capture;
 	g_hash_table_remove_all(injector->faults);
-	if (!injector->isolated)
-		g_clear_pointer(&injector->hooks, hooks__free);
-	if (!injector->hooks)
-		err = hooks__load(&injector->hooks, capture, groups);
-	return err   ?:
-		       hooks__attach(injector->hooks, &injector->compiled[injector->first],
-				     injector->count);
+	if (!injector->programs)
+		err = programs__open(&injector->programs, capture, groups);
+	if (!err)
+		programs__start(injector->programs, &injector->compiled[injector->first],
+				injector->count);
+	injector->has_run = !err;
+	return err;
 }
 
 static void disarm(struct instrument *self)
 {
 	struct injector *injector = (struct injector *)self;
 
-	if (injector->hooks)
-		hooks__detach(injector->hooks, injector->counts);
+	if (injector->programs)
+		programs__stop(injector->programs, injector->counts);
+	if (!injector->isolated)
+		g_clear_pointer(&injector->programs, programs__close);
 }
 
 static void label(const struct injector *injector, size_t index, json_t *notes)
@@ -263,7 +266,7 @@ static char *why_never(const struct rule *rule, enum backend backend,
 
 void injector__report(const struct injector *injector)
 {
-	if (!injector->hooks)
+	if (!injector->has_run)
 		return;
 	for (size_t i = 0; i < injector->count; i++) {
 		const struct rule *rule = injector->rules[injector->first + i];
@@ -285,7 +288,7 @@ void injector__free(struct injector *injector)
 {
 	if (!injector)
 		return;
-	hooks__free(injector->hooks);
+	programs__close(injector->programs);
 	for (size_t i = 0; i < injector->total; i++)
 		rule__free(injector->rules[i]);
 	g_free(injector->rules);
