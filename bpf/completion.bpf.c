@@ -46,7 +46,7 @@ static __always_inline void read_rxe_request(struct work_request *out,
 	if (out->send_flags & SEND_INLINE)
 		return;
 	out->sge_count = READ_ABI(wqe, dma.num_sge);
-	bpf_probe_read_kernel(out->sge, kept_sge_bytes(out->sge_count), wqe->dma.sge);
+	READ_SGES(bpf_probe_read_kernel, out, wqe->dma.sge);
 }
 
 static __always_inline bool is_real_error(__u32 status)
@@ -92,15 +92,28 @@ int BPF_KPROBE(rxe_completion, void *cq, const struct ib_uverbs_wc *wc)
 	return 0;
 }
 
-/* The request that the requester took last. */
-static __always_inline const struct rxe_send_wqe *last_rxe_request(void *qp)
+/* The entry of a work queue that comes before the one at @index. */
+static __always_inline const void *rxe_entry_before(void *queue, __u32 index)
 {
-	void *queue = READ(void *, qp, layout.rxe_send_queue);
 	const struct rxe_queue_buf *buffer = READ(void *, queue, layout.rxe_queue_buffer);
-	__u64 index = (READ(__u32, qp, layout.rxe_next_request) - 1) &
-		      READ(__u32, queue, layout.rxe_queue_mask);
+	__u64 slot = (index - 1) & READ(__u32, queue, layout.rxe_queue_mask);
 
-	return (const void *)buffer->data + (index << READ(__u32, queue, layout.rxe_queue_shift));
+	return buffer->data + (slot << READ(__u32, queue, layout.rxe_queue_shift));
+}
+
+static __always_inline void read_last_receive(struct work_request *out, void *qp)
+{
+	void *queue = READ(void *, qp, layout.rxe_receive_queue);
+	const struct rxe_recv_wqe *wqe =
+		rxe_entry_before(queue, READ(__u32, queue, layout.rxe_queue_index));
+
+	if (!queue)
+		return;
+	out->known = out->receive = true;
+	out->wr_id = READ_ABI(wqe, wr_id);
+	out->length = READ_ABI(wqe, dma.length);
+	out->sge_count = READ_ABI(wqe, dma.num_sge);
+	READ_SGES(bpf_probe_read_kernel, out, wqe->dma.sge);
 }
 
 /*
@@ -117,8 +130,10 @@ int BPF_KPROBE(rxe_qp_failed, void *qp)
 
 	if (!enabled)
 		return 0;
-	wqe = last_rxe_request(qp);
+	wqe = rxe_entry_before(READ(void *, qp, layout.rxe_send_queue),
+			       READ(__u32, qp, layout.rxe_next_request));
 	if (syndrome >= NAK_INVALID_REQUEST && syndrome <= NAK_OPERATIONAL_ERROR) {
+		read_last_receive(&record.receive, qp);
 		record.syndrome = syndrome;
 		record.refused_addr = READ(__u64, qp, layout.rxe_responder_addr);
 		record.refused_rkey = READ(__u32, qp, layout.rxe_responder_rkey);
@@ -154,7 +169,7 @@ static __always_inline void read_siw_sges(struct work_request *out, const struct
 					  __u32 count)
 {
 	out->sge_count = count;
-	bpf_probe_read_kernel(out->sge, kept_sge_bytes(count), sges);
+	READ_SGES(bpf_probe_read_kernel, out, sges);
 	for (__u32 i = 0; i < count && i < SIW_MAX_SGE; i++)
 		out->length += READ_ABI(&sges[i], length);
 }

@@ -50,7 +50,8 @@ static __always_inline bool is_atomic(__u32 opcode)
 	return opcode == WR_COMPARE_AND_SWAP || opcode == WR_FETCH_AND_ADD;
 }
 
-static __always_inline __u32 kept_sge_bytes(__u32 count)
-{
-	return (count < KEPT_SGES ? count : KEPT_SGES) * sizeof(struct work_sge);
-}
+/* One at a time, since older verifiers lose the bound of a computed size. */
+#define READ_SGES(read, request, sges)           \
+	for (__u32 i_ = 0; i_ < KEPT_SGES; i_++) \
+		if (i_ < (request)->sge_count)   \
+	read(&(request)->sge[i_], sizeof(struct work_sge), (const struct work_sge *)(sges) + i_)

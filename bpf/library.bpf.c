@@ -186,9 +186,10 @@ int function_return(struct pt_regs *ctx)
 	record->device[0] = '\0';
 	context = frame.arguments[0];
 	if (probe->subject != PROBE_ON_OTHER)
-		read_device_name(record->device, probe->subject == PROBE_ON_OBJECT ?
-							 READ(__u64, context) :
-							 context);
+		read_device_name(record->device, probe->subject == PROBE_ON_CONTEXT ?
+							 context :
+							 READ(__u64, context));
+	record->qp_num = probe->subject == PROBE_ON_QP ? READ(struct user_qp, context).qp_num : 0;
 	ring_submit(record, false);
 	return 0;
 }
@@ -247,7 +248,7 @@ __noinline __u64 remember_request(__u64 qp_address, __u64 address, bool receive)
 	request->remote_qpn = wr.wr.ud.remote_qpn;
 	request->remote_qkey = wr.wr.ud.remote_qkey;
 	request->sge_count = wr.num_sge;
-	bpf_probe_read_user(request->sge, kept_sge_bytes(wr.num_sge), (void *)wr.sg_list);
+	READ_SGES(bpf_probe_read_user, request, wr.sg_list);
 	if (wr.num_sge <= KEPT_SGES)
 		for (__u32 i = 0; i < KEPT_SGES; i++)
 			request->length += request->sge[i].length;

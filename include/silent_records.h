@@ -73,6 +73,7 @@ struct ring_completion {
 struct ring_qp_error {
 	struct ring_header header;
 	struct work_request request;
+	struct work_request receive; /* the one that the responder took last */
 	__u64 refused_addr;
 	__u32 refused_rkey;
 	__u32 refused_length;
@@ -121,12 +122,14 @@ struct kernel_layout {
 	__u32 has_rxe;
 	__u32 rxe_base;
 	__u32 rxe_send_queue;
+	__u32 rxe_receive_queue;
 	__u32 rxe_next_request;
 	__u32 rxe_syndrome;
 	__u32 rxe_responder_addr;
 	__u32 rxe_responder_rkey;
 	__u32 rxe_responder_length;
 	__u32 rxe_queue_buffer;
+	__u32 rxe_queue_index;
 	__u32 rxe_queue_shift;
 	__u32 rxe_queue_mask;
 };
@@ -146,6 +149,7 @@ enum probe_subject {
 	PROBE_ON_OTHER,
 	PROBE_ON_CONTEXT,
 	PROBE_ON_OBJECT, /* a struct that starts with its context */
+	PROBE_ON_QP,
 };
 
 /* A probed library function, found by the cookie of its probes. */
@@ -167,7 +171,7 @@ struct ring_refusal {
 	__u32 probe;
 	__u32 err; /* 0 if it could not be read */
 	__u32 has_attr;
-	__u32 reserved;
+	__u32 qp_num;
 	__u8 attr[PROBE_ATTR_BYTES];
 	char device[DEVICE_NAME_BYTES];
 };

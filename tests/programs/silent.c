@@ -75,6 +75,15 @@ static int transfer_in(enum ibv_wr_opcode opcode, uint32_t length, int access)
 	return transfer(opcode, length, mr->lkey, mr->rkey);
 }
 
+static void await_completions(int count)
+{
+	struct ibv_wc wc;
+
+	for (int waited = 0; count && waited < 10000; waited++, usleep(1000))
+		count -= ibv_poll_cq(cq, 1, &wc) == 1;
+	NEED(!count);
+}
+
 static int wrong_rkey(void)
 {
 	connect_pair(ALL_RIGHTS);
@@ -114,7 +123,7 @@ static int small_receive(void)
 	connect_pair(0);
 	post_receives(far, 1, 16);
 	transfer_in(IBV_WR_SEND, 64, 0);
-	usleep(100000);
+	await_completions(1);
 	return 1;
 }
 
@@ -142,15 +151,6 @@ static int mtu_mismatch(void)
 {
 	connect_far_with(IBV_MTU_256, 0);
 	return transfer_in(IBV_WR_RDMA_WRITE, 2048, ALL_RIGHTS);
-}
-
-static void await_completions(int count)
-{
-	struct ibv_wc wc;
-
-	for (int waited = 0; count && waited < 10000; waited++, usleep(1000))
-		count -= ibv_poll_cq(cq, 1, &wc) == 1;
-	NEED(!count);
 }
 
 static int flushes(void)
@@ -307,6 +307,18 @@ static int cm_wrong_rkey(void)
 	return transfer(IBV_WR_RDMA_READ, 64, region(ALL_RIGHTS)->lkey, 0xbad00);
 }
 
+static int receive_lkey(void)
+{
+	struct ibv_sge sge = { (uintptr_t)page, 64, 0xbad00 };
+	struct ibv_recv_wr wr = { .sg_list = &sge, .num_sge = 1 }, *bad;
+
+	connect_pair(0);
+	NEED(!ibv_post_recv(far, &wr, &bad));
+	transfer_in(IBV_WR_SEND, 64, 0);
+	await_completions(1);
+	return 1;
+}
+
 static int lib_no_support(void)
 {
 	return made("alloc_dm", ibv_alloc_dm(ctx, &(struct ibv_alloc_dm_attr){ .length = 64 }));
@@ -346,6 +358,7 @@ static const struct named_case cases[] = {
 	{ "region-rights", region_rights },
 	{ "qp-rights", qp_rights },
 	{ "small-receive", small_receive },
+	{ "receive-lkey", receive_lkey },
 	{ "peer-gone", peer_gone },
 	{ "peer-not-ready", peer_not_ready },
 	{ "psn-mismatch", psn_mismatch },

@@ -81,7 +81,7 @@ static json_t *in_words(const json_t *event, const struct ring_completion *recor
 	if (count == 1 && json__at(event, "work_request.length"))
 		g_string_append_printf(text, " of %u bytes", record->request.length);
 	if (json__at(event, "qp_num"))
-		g_string_append_printf(text, " on QP %#" PRIx64, json__number(event, "qp_num", 0));
+		g_string_append_printf(text, " on QP %" PRId64, json__number(event, "qp_num", 0));
 	g_string_append_printf(text, " completed with %s (%s)",
 			       json__text(event, "status", "an unknown status"),
 			       ibv_wc_status_str(record->status));
@@ -116,7 +116,11 @@ json_t *completion__event(const struct ring_completion *record, struct owned_qp 
 	json__put(event, "text", in_words(event, record, count));
 	if (!qp || record->flush)
 		return event;
+	if (qp->dest_qp_num)
+		json__put(event, "peer.qp_num", json_integer(qp->dest_qp_num));
 	qp->reported = true;
+	qp->failed_receive = request->receive && !request->known;
+	qp->failed_wr_id = record->wr_id;
 	/* The destination may be a QP of this host whose process is not being recorded. */
 	if (record->status == IBV_WC_RETRY_EXC_ERR && qp->dest_qp_num)
 		json__put(event, "same_number_here", host__queue_pairs(NULL, qp->dest_qp_num));

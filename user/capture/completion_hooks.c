@@ -249,15 +249,20 @@ static void on_qp_error(struct completion_hooks *hooks, const struct ring_qp_err
 	struct owned_qp *qp = owners__qp(hooks->owners, record->device, record->qp_num);
 	enum ibv_wc_status status =
 		record->syndrome ? answers[record->syndrome & 3] : record->request.status;
+	bool adds_receive = qp && qp->failed_receive && record->receive.known &&
+			    record->receive.wr_id == qp->failed_wr_id;
 	json_t *event;
 
-	if (!qp || qp->reported || qp->stopped)
+	if (!qp || qp->stopped || (qp->reported && !adds_receive))
 		return;
 	qp->reported = true;
+	qp->failed_receive = false;
 	event = owned_qp__event(qp, "qp_error");
 	json__put(event, record->syndrome ? "refused.status" : "driver_status",
 		  json__string(constant_set__name(&wc_statuses, status)));
-	if (!record->syndrome) {
+	if (adds_receive) {
+		json__put(event, "work_request", work_request__json(&record->receive, qp));
+	} else if (!record->syndrome) {
 		json__put(event, "work_request", work_request__json(&record->request, qp));
 	} else if (status == IBV_WC_REM_ACCESS_ERR) {
 		json__put(event, "refused.remote_addr",
@@ -266,7 +271,7 @@ static void on_qp_error(struct completion_hooks *hooks, const struct ring_qp_err
 		json__put(event, "refused.length", json_integer(record->refused_length));
 	}
 	json__put(event, "text",
-		  json__format("QP %#x entered the error state: %s (%s)", qp->qp_num,
+		  json__format("QP %u entered the error state: %s (%s)", qp->qp_num,
 			       record->syndrome ? "it refused a request of its peer" :
 						  "a request of its own failed",
 			       ibv_wc_status_str(status)));

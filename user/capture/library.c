@@ -266,6 +266,8 @@ static void on_refusal(struct library_probes *probes, const struct ring_refusal 
 			  site->function->name, "module", library_name(site->path), "how", "live");
 	if (*record->device)
 		json__put(notes, "device", json__string(record->device));
+	if (record->qp_num)
+		json__put(notes, "qp_num", json_integer(record->qp_num));
 	capture__add_call(probes->around.capture, record->start, &call, notes);
 	g_hash_table_insert(probes->failures, GUINT_TO_POINTER(record->header.tid),
 			    g_memdup2(&failure, sizeof(failure)));

@@ -25,7 +25,7 @@ G_STATIC_ASSERT(sizeof(struct ibv_qp_attr) < PROBE_ATTR_BYTES);
 #define CM(text) .name = "rdma_" #text, .verb = "rdma_" #text, DOES(OTHER)
 
 static const struct library_function exported[] = {
-	{ VARIANT(open_device, open_device), MAKES(OTHER) },
+	{ VERB(open_device), MAKES(OTHER) },
 	{ VERB(alloc_pd), MAKES(CONTEXT) },
 	{ VARIANT(reg_mr_iova2, reg_mr), MAKES(OBJECT),
 	  .parameters = { NULL, "addr", "length", "iova", "access" } },
@@ -36,11 +36,11 @@ static const struct library_function exported[] = {
 	{ VERB(modify_srq), DOES(OBJECT), ATTR(2, ibv_srq_attr), .parameters[2] = "attr_mask" },
 	{ VERB(query_srq), DOES(OBJECT) },
 	{ VERB(create_qp), MAKES(OBJECT), ATTR(2, ibv_qp_init_attr) },
-	{ VERB(modify_qp), DOES(OBJECT), ATTR(2, ibv_qp_attr), .parameters[2] = "attr_mask" },
-	{ VERB(query_qp), DOES(OBJECT), .parameters[2] = "attr_mask" },
+	{ VERB(modify_qp), DOES(QP), ATTR(2, ibv_qp_attr), .parameters[2] = "attr_mask" },
+	{ VERB(query_qp), DOES(QP), .parameters[2] = "attr_mask" },
 	{ VERB(create_ah), MAKES(OBJECT), ATTR(2, ibv_ah_attr) },
-	{ VERB(attach_mcast), DOES(OBJECT), .parameters[2] = "lid" },
-	{ VERB(detach_mcast), DOES(OBJECT), .parameters[2] = "lid" },
+	{ VERB(attach_mcast), DOES(QP), .parameters[2] = "lid" },
+	{ VERB(detach_mcast), DOES(QP), .parameters[2] = "lid" },
 	{ CM(create_id), .parameters[3] = "ps" },
 	{ CM(bind_addr) },
 	{ CM(resolve_addr), .parameters[3] = "timeout_ms" },
@@ -48,7 +48,7 @@ static const struct library_function exported[] = {
 	{ .name = "rdma_create_qp_ex",
 	  .verb = "create_qp",
 	  DOES(OTHER),
-	  ATTR(2, ibv_qp_init_attr_ex) },
+	  ATTR(2, ibv_qp_init_attr) },
 	{ CM(listen), .parameters[1] = "backlog" },
 	{ CM(connect), ATTR(2, rdma_conn_param) },
 	{ CM(accept), ATTR(2, rdma_conn_param) },
@@ -94,25 +94,24 @@ static const struct indirect control_operations[] = {
 	{ OF_CONTEXT(open_xrcd), { VERB(open_xrcd), MAKES(CONTEXT), ATTR(2, ibv_xrcd_init_attr) } },
 	{ OF_CONTEXT(create_wq), { VERB(create_wq), MAKES(CONTEXT), ATTR(2, ibv_wq_init_attr) } },
 	{ OF_CONTEXT(create_rwq_ind_table), { VERB(create_rwq_ind_table), MAKES(CONTEXT) } },
-	{ OF_CONTEXT(ibv_create_flow),
-	  { VERB(create_flow), MAKES(OBJECT), ATTR(2, ibv_flow_attr) } },
+	{ OF_CONTEXT(ibv_create_flow), { VERB(create_flow), MAKES(QP), ATTR(2, ibv_flow_attr) } },
 	{ OF_CONTEXT(alloc_dm), { VERB(alloc_dm), MAKES(CONTEXT), ATTR(2, ibv_alloc_dm_attr) } },
 	{ OF_CONTEXT(create_counters), { VERB(create_counters), MAKES(CONTEXT) } },
 	{ OF_CONTEXT(advise_mr), { VERB(advise_mr), DOES(OBJECT) } },
 	{ OF_CONTEXT(alloc_td), { VERB(alloc_td), MAKES(CONTEXT) } },
 	{ OF_CONTEXT(alloc_parent_domain), { VERB(alloc_parent_domain), MAKES(CONTEXT) } },
 	{ OF_CONTEXT(alloc_null_mr), { VERB(alloc_null_mr), MAKES(OBJECT) } },
-	{ OF_CONTEXT(modify_qp_rate_limit), { VERB(modify_qp_rate_limit), DOES(OBJECT) } },
+	{ OF_CONTEXT(modify_qp_rate_limit), { VERB(modify_qp_rate_limit), DOES(QP) } },
 	{ 0 },
 };
 
 static const struct indirect post_operations[] = {
 	{ OF_CONTEXT(context.ops.post_send),
-	  { VERB(post_send), DOES(OBJECT), .role = SITE_POST_SEND } },
+	  { VERB(post_send), DOES(QP), .role = SITE_POST_SEND } },
 	{ OF_CONTEXT(context.ops.post_recv),
-	  { VERB(post_recv), DOES(OBJECT), .role = SITE_POST_RECV } },
+	  { VERB(post_recv), DOES(QP), .role = SITE_POST_RECV } },
 	{ OF_CONTEXT(context.ops.post_srq_recv), { VERB(post_srq_recv), DOES(OBJECT) } },
-	{ OF_CONTEXT(context.ops.bind_mw), { VERB(bind_mw), DOES(OBJECT) } },
+	{ OF_CONTEXT(context.ops.bind_mw), { VERB(bind_mw), DOES(QP) } },
 	{ 0 },
 };
 
@@ -128,7 +127,7 @@ static const struct indirect cq_operations[] = {
 };
 
 static const struct indirect qp_operations[] = {
-	{ OF_QP(wr_complete), { VARIANT(wr_complete, post_send), DOES(OBJECT) } },
+	{ OF_QP(wr_complete), { VARIANT(wr_complete, post_send), DOES(QP) } },
 	{ OF_QP(wr_set_sge), { .name = "ibv_wr_set_sge", .role = SITE_SET_SGE } },
 	BUILDS(wr_send, SEND),
 	BUILDS(wr_send_imm, SEND_WITH_IMM),

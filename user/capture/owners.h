@@ -20,6 +20,8 @@ struct owned_qp {
 	uint32_t type;
 	uint32_t dest_qp_num;
 	bool stopped; /* the program moved it to the error state itself */
+	bool failed_receive; /* its latest error was a receive's, whose buffers are not known yet */
+	uint64_t failed_wr_id;
 	bool reported; /* the error that it is in has been recorded */
 };
 

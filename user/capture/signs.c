@@ -167,7 +167,7 @@ static void store_failed_qps(struct signs *signs)
 		qp->reported = true;
 		json__put(event, "source", json_string("qp_state"));
 		json__put(event, "text",
-			  json__format("QP %#x was found in the error state", qp->qp_num));
+			  json__format("QP %u was found in the error state", qp->qp_num));
 		capture__add_event(signs->capture, clock__now(), event);
 	}
 }

@@ -34,22 +34,39 @@ static const struct field *field_ending_in(const struct field *list, const char 
 	return NULL;
 }
 
-static bool read_grant(const struct event *call, const char *name, uint64_t *granted)
-{
-	const struct field *field = field_ending_in(call->verb->reply, name);
-	struct value value;
+/* Where a verb asks for each capacity, and where it grants it. */
+struct places {
+	const struct field *asked[G_N_ELEMENTS(capacities)];
+	const struct field *granted[G_N_ELEMENTS(capacities)];
+};
 
-	if (!field || !event__reply(call, field, &value))
-		return false;
-	*granted = value.number;
-	return true;
+/* Every call comes by here, so the names are looked up once for each verb. */
+static const struct places *places_in(const struct verb *verb)
+{
+	static GHashTable *known;
+
+	if (g_once_init_enter(&known)) {
+		GHashTable *table = g_hash_table_new(NULL, NULL);
+
+		for_each_verb(each) {
+			struct places *places = g_new(struct places, 1);
+
+			for (size_t i = 0; i < G_N_ELEMENTS(capacities); i++) {
+				places->asked[i] = field_ending_in(each->args, capacities[i].name);
+				places->granted[i] =
+					field_ending_in(each->reply, capacities[i].name);
+			}
+			g_hash_table_insert(table, (void *)each, places);
+		}
+		g_once_init_leave(&known, table);
+	}
+	return g_hash_table_lookup(known, verb);
 }
 
 /* Whether the object has this queue, and @answer describes it. */
 static bool describes(const struct event *request, const struct event *answer, enum queue queue)
 {
 	uint64_t type = event__arg_number(request, "qp_type", IBV_QPT_RC);
-	uint64_t depth = 0;
 
 	if (queue == QUEUE_ONLY)
 		/* An XRC or tag-matching SRQ has limits of its own. */
@@ -66,36 +83,43 @@ static bool describes(const struct event *request, const struct event *answer, e
 	if (request == answer)
 		return true;
 	/* Where the provider sizes a queue, as mlx4's and mlx5's do, the kernel answers zeroes. */
-	return read_grant(answer, queue == QUEUE_SEND ? "max_send_wr" : "max_recv_wr", &depth) &&
-	       depth;
+	return event__reply_number(answer,
+				   queue == QUEUE_SEND ? "cap.max_send_wr" : "cap.max_recv_wr", 0);
 }
 
-/* Appends {field, asked, granted} if @answer gives less of @capacity than @request asked. */
-static void compare(const struct event *request, const struct event *answer,
-		    const struct capacity *capacity, json_t *shortfalls)
+/* [{field, asked, granted}] for what @answer gives less of than @request asked, or NULL. */
+static json_t *compare(const struct event *request, const struct event *answer)
 {
-	const struct field *field = field_ending_in(request->verb->args, capacity->name);
-	uint64_t granted, granted_before;
-	struct value asked;
+	const struct places *first = places_in(request->verb), *last = places_in(answer->verb);
+	json_t *shortfalls = NULL;
 
-	if (!field || !event__arg(request, field, &asked) ||
-	    !read_grant(answer, capacity->name, &granted) || granted >= asked.number ||
-	    asked.number > INT32_MAX || !describes(request, answer, capacity->queue))
-		return;
-	if (request != answer && read_grant(request, capacity->name, &granted_before) &&
-	    granted_before == granted)
-		return;
-	json_array_append_new(shortfalls,
-			      json_pack("{s:s, s:I, s:I}", "field", field->name, "asked",
-					(json_int_t)asked.number, "granted", (json_int_t)granted));
+	for (size_t i = 0; i < G_N_ELEMENTS(capacities); i++) {
+		struct value asked, granted, granted_before;
+
+		if (!last->granted[i] || !event__arg(request, first->asked[i], &asked) ||
+		    !asked.number || asked.number > INT32_MAX ||
+		    !event__reply(answer, last->granted[i], &granted) ||
+		    granted.number >= asked.number ||
+		    !describes(request, answer, capacities[i].queue))
+			continue;
+		if (request != answer &&
+		    event__reply(request, first->granted[i], &granted_before) &&
+		    granted_before.number == granted.number)
+			continue;
+		if (!shortfalls)
+			shortfalls = json_array();
+		json_array_append_new(shortfalls,
+				      json_pack("{s:s, s:I, s:I}", "field", first->asked[i]->name,
+						"asked", (json_int_t)asked.number, "granted",
+						(json_int_t)granted.number));
+	}
+	return shortfalls;
 }
 
 static bool resizes(const struct event *call)
 {
-	uint64_t mask = event__arg_number(call, "attr_mask", 0);
-
-	return (event__is(call, "modify_qp") && mask & IBV_QP_CAP) ||
-	       (event__is(call, "modify_srq") && mask & IBV_SRQ_MAX_WR);
+	return event__arg_number(call, "attr_mask", 0) &
+	       (call->object->kind == OBJECT_QP ? IBV_QP_CAP : IBV_SRQ_MAX_WR);
 }
 
 /* The call that asked for the sizes that @call reports, or NULL if that is not known. */
@@ -164,16 +188,9 @@ struct event *grant__from_call(const struct event *call)
 		return NULL;
 	}
 	request = call->verb->reply ? find_request(call) : NULL;
-	if (!request)
+	shortfalls = request ? compare(request, call) : NULL;
+	if (!shortfalls)
 		return NULL;
-
-	shortfalls = json_array();
-	for (size_t i = 0; i < G_N_ELEMENTS(capacities); i++)
-		compare(request, call, &capacities[i], shortfalls);
-	if (!json_array_size(shortfalls)) {
-		json_decref(shortfalls);
-		return NULL;
-	}
 	finding = event__derive(call, EVENT_FINDING, describe(request, call, shortfalls));
 	finding->object = object__ref(call->object);
 	finding->failed = true;

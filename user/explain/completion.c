@@ -17,6 +17,13 @@ int64_t incident__opcode(const struct incident *incident)
 	return name && !constant_set__parse(&wr_opcodes, name, &opcode) ? opcode : UNSET;
 }
 
+json_t *qp__failed_request(const struct qp_end *qp)
+{
+	json_t *request = qp->error ? json__at(qp->error->notes, "work_request") : NULL;
+
+	return request || !qp->sign ? request : json__at(qp->sign->notes, "work_request");
+}
+
 static int64_t request_length(const struct incident *incident)
 {
 	return json__number(incident->request, "length", UNSET);
@@ -29,7 +36,7 @@ static char *describe_peer(const struct incident *incident)
 	if (incident->peer)
 		return life__describe(&incident->peer->life);
 	if (qp && qp->destination && qp->settings[QP_DEST] != UNSET)
-		return g_strdup_printf("QP %#x at %s", qp->settings[QP_DEST],
+		return g_strdup_printf("QP %d at %s", qp->settings[QP_DEST],
 				       address__plain(qp->destination));
 	return g_strdup("the receiving QP");
 }
@@ -109,25 +116,33 @@ static bool is_receive(const struct event *event)
 	return event && json__is_text(event->notes, "queue", "receive");
 }
 
-/* For an invalid request, rxe completes the receive with the status that the sender gets. */
+/* Drivers differ in the statuses that they give this, so the two lengths decide where known. */
 static bool check_receive_size(const struct incident *incident, struct verdict *verdict)
 {
 	const struct event *error = incident->peer ? incident->peer->error : NULL;
-	g_autofree char *peer = describe_peer(incident);
+	int64_t sent = request_length(incident), room;
+	g_autofree char *peer = NULL;
 
-	if (incident__remote_right(incident) || !error ||
-	    !(json__is_text(error->notes, "status", "IBV_WC_LOC_LEN_ERR") ||
-	      (is_receive(error) &&
-	       json__is_text(error->notes, "status", "IBV_WC_REM_INV_REQ_ERR"))))
+	if (incident__remote_right(incident) || !error)
 		return false;
+	room = is_receive(error) ?
+		       json__number(qp__failed_request(incident->peer), "length", UNSET) :
+		       UNSET;
+	if (sent != UNSET && room != UNSET ?
+		    sent <= room :
+		    !json__is_text(error->notes, "status", "IBV_WC_LOC_LEN_ERR") &&
+			    !(is_receive(error) &&
+			      json__is_text(error->notes, "status", "IBV_WC_REM_INV_REQ_ERR")))
+		return false;
+	peer = describe_peer(incident);
 	verdict__blame(verdict, "receive_too_small", "The message");
-	if (request_length(incident) != UNSET)
-		verdict__add(verdict, " of %" PRId64 " bytes", request_length(incident));
-	verdict__add(verdict,
-		     " was longer than the receive buffer that %s had posted: that receive (wr_id "
-		     "%s) failed with %s",
-		     peer, json__text(error->notes, "wr_id", "unknown"),
-		     json__text(error->notes, "status", ""));
+	if (sent != UNSET)
+		verdict__add(verdict, " of %" PRId64 " bytes", sent);
+	verdict__add(verdict, " was longer than the");
+	if (room != UNSET)
+		verdict__add(verdict, " %" PRId64 "-byte", room);
+	verdict__add(verdict, " receive buffer that %s had posted (wr_id %s)", peer,
+		     json__text(error->notes, "wr_id", "unknown"));
 	return verdict__advise(verdict, "post receives that hold the longest message");
 }
 
@@ -150,6 +165,8 @@ static bool check_peer_receive(const struct incident *incident, struct verdict *
 static void admit_ignorance(const struct incident *incident, const char *meaning,
 			    struct verdict *verdict)
 {
+	bool lacks_peer = !incident->peer && (incident->status >= IBV_WC_REM_INV_REQ_ERR ||
+					      is_receive(incident->event));
 	const char *lack = "the recordings show no fault in it";
 
 	if (!incident->qp || !incident->qp->life.seen_created)
@@ -157,50 +174,58 @@ static void admit_ignorance(const struct incident *incident, const char *meaning
 	else if (!incident->request)
 		lack = is_receive(incident->event) ? "the posted receive was not recorded" :
 						     "the work request was not recorded";
-	else if (!incident->peer && incident->status >= IBV_WC_REM_INV_REQ_ERR)
+	else if (lacks_peer)
 		lack = "the other end is not in these recordings";
 	verdict__blame(verdict, "unknown", "%s. The cause is unknown: %s", meaning, lack);
 	if (!incident->request && !json__is_text(incident->event->notes, "source", "driver"))
 		verdict__advise(verdict, "record again with --data-path, at both ends");
-	else if (!incident->peer && incident->status >= IBV_WC_REM_INV_REQ_ERR)
+	else if (lacks_peer)
 		verdict__advise(verdict,
 				"record the other end too, and explain both files together");
 }
 
-/* A receive that failed because of what was sent is explained on the sender's side. */
+/* A receive that failed because of what was sent is explained from the sender's side. */
 static bool check_sender(const struct incident *incident, struct verdict *verdict)
 {
 	const struct event *error = incident->peer ? incident->peer->error : NULL;
-	struct incident sent = { incident->fabric, error,	IBV_WC_REM_INV_REQ_ERR, NULL,
-				 incident->peer,   incident->qp };
+	struct incident sent = { .qp = incident->peer, .peer = incident->qp };
 
-	if (!error || is_receive(error) ||
-	    !json__is_text(error->notes, "status", "IBV_WC_REM_INV_REQ_ERR"))
+	if (!error || is_receive(error))
 		return false;
-	sent.request = json__at(error->notes, "work_request");
-	completion__explain(&sent, verdict);
-	verdict->consequence = true;
-	return true;
+	sent.request = qp__failed_request(incident->peer);
+	verdict->consequence =
+		completion__check_mtu(&sent, verdict) || check_receive_size(&sent, verdict);
+	return verdict->consequence;
 }
 
-static void explain_long_message(const struct incident *incident, struct verdict *verdict)
+static void explain_receive(const struct incident *incident, struct verdict *verdict)
 {
-	if (check_sender(incident, verdict) ||
-	    completion__check_mtu(&(struct incident){ .qp = incident->qp, .peer = incident->peer },
-				  verdict))
+	if (check_sender(incident, verdict))
 		return;
+	/* For an invalid request, rxe completes the receive with the status that the sender gets.
+	 */
+	if (incident->status != IBV_WC_LOC_LEN_ERR && incident->status != IBV_WC_REM_INV_REQ_ERR) {
+		if (!completion__check_local_memory(incident, verdict))
+			admit_ignorance(incident,
+					"The device could not put a message into this receive",
+					verdict);
+		return;
+	}
 	verdict__blame(verdict, "receive_too_small", "A message was longer than this receive's");
 	if (request_length(incident) != UNSET)
 		verdict__add(verdict, " %" PRId64 "-byte", request_length(incident));
-	verdict__add(verdict, " buffer%s",
-		     incident->peer || (incident->qp && incident->qp->iwarp) ?
-			     "" :
-			     ", or came in packets of another size than this QP expects");
+	verdict__add(verdict, " buffer");
+	if (incident->status == IBV_WC_REM_INV_REQ_ERR)
+		verdict__add(verdict, ", or was otherwise invalid");
 	verdict__advise(verdict, "post receives that hold the longest message");
 }
 
 void completion__explain(const struct incident *incident, struct verdict *verdict)
 {
+	if (is_receive(incident->event)) {
+		explain_receive(incident, verdict);
+		return;
+	}
 	switch (incident->status) {
 	case IBV_WC_RETRY_EXC_ERR:
 		completion__explain_silence(incident, verdict);
@@ -216,24 +241,19 @@ void completion__explain(const struct incident *incident, struct verdict *verdic
 					verdict);
 		break;
 	case IBV_WC_REM_INV_REQ_ERR:
-		if (is_receive(incident->event))
-			explain_long_message(incident, verdict);
-		else if (!check_qp_rights(incident, verdict) &&
-			 !check_alignment(incident, verdict) &&
-			 !completion__check_mtu(incident, verdict) &&
-			 !check_receive_size(incident, verdict))
+		if (!check_qp_rights(incident, verdict) && !check_alignment(incident, verdict) &&
+		    !completion__check_mtu(incident, verdict) &&
+		    !check_receive_size(incident, verdict))
 			admit_ignorance(incident, "The peer refused the request as invalid",
 					verdict);
 		break;
 	case IBV_WC_REM_OP_ERR:
-		if (!check_peer_receive(incident, verdict))
+		if (!check_receive_size(incident, verdict) &&
+		    !check_peer_receive(incident, verdict))
 			admit_ignorance(incident, "The peer could not carry out the request",
 					verdict);
 		break;
-	case IBV_WC_LOC_LEN_ERR:
-		if (is_receive(incident->event))
-			explain_long_message(incident, verdict);
-		break;
+
 	case IBV_WC_LOC_PROT_ERR:
 	case IBV_WC_LOC_ACCESS_ERR:
 	case IBV_WC_LOC_QP_OP_ERR:

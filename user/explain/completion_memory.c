@@ -6,6 +6,9 @@
 #include "util/json.h"
 #include "util/text.h"
 
+/* Nothing is claimed of a key that more regions than this have had. */
+#define MAX_KEY_USES 256
+
 /* One use of memory through a key. */
 struct access {
 	const struct qp_end *qp; /* through which it is reached */
@@ -53,6 +56,8 @@ static struct key_search find_region(const struct access *access)
 	/* Windows are bound on the data path, so their bounds are not known. */
 	if (access->remote && windows && ((struct life *)windows->pdata[0])->kind == OBJECT_MW)
 		search.uncertain = true;
+	if (list && list->len > MAX_KEY_USES)
+		return (struct key_search){ .uncertain = true };
 	for (guint i = 0; list && i < list->len; i++) {
 		const struct region *region = list->pdata[i];
 
@@ -76,9 +81,10 @@ static bool blame_key(const struct access *access, struct verdict *verdict)
 	if (!access->qp->pd || !access->qp->pd->created_seq || recording->has_gaps ||
 	    recording->forgot[OBJECT_MR] || recording->forgot[OBJECT_MW])
 		return false;
-	verdict__blame(verdict, "wrong_key",
-		       "Wrong key: no memory region has %s %#x in %s, the protection domain of %s",
-		       key_name(access), access->key, access->qp->pd->name, owner);
+	verdict__blame(
+		verdict, "wrong_key",
+		"Wrong key: no memory region has %s %#x (%u) in %s, the protection domain of %s",
+		key_name(access), access->key, access->key, access->qp->pd->name, owner);
 	return verdict__advise(verdict, "use the %s that reg_mr returned for that buffer",
 			       key_name(access));
 }
@@ -91,7 +97,7 @@ static bool check_rights(const struct access *access, const struct region *regio
 	if (!(access->rights & ~region->access))
 		return false;
 	verdict__blame(verdict, "region_rights",
-		       "Missing rights: %s region %s (%s %#x) was registered without %s",
+		       "Missing rights: %s region %s (%s %u) was registered without %s",
 		       whose(access), region->life.name, key_name(access), access->key, right);
 	return verdict__advise(verdict, "add %s to the access flags of that reg_mr", right);
 }
@@ -142,7 +148,7 @@ static bool check_access(const struct access *access, struct verdict *verdict)
 		return blame_key(access, verdict);
 	if (order_of(access, region->life.ended_ns) == ORDER_BEFORE) {
 		verdict__blame(verdict, "stale_key",
-			       "Stale key: %s region %s (%s %#x) %s before the request completed",
+			       "Stale key: %s region %s (%s %u) %s before the request completed",
 			       whose(access), region->life.name, key_name(access), access->key,
 			       region->life.ending);
 		return verdict__advise(verdict,
@@ -151,7 +157,7 @@ static bool check_access(const struct access *access, struct verdict *verdict)
 	if (region->pd && access->qp->pd && region->pd != access->qp->pd) {
 		verdict__blame(
 			verdict, "wrong_pd",
-			"Wrong protection domain: %s region %s (%s %#x) belongs to %s, and its "
+			"Wrong protection domain: %s region %s (%s %u) belongs to %s, and its "
 			"QP %s to %s",
 			whose(access), region->life.name, key_name(access), access->key,
 			region->pd->name, access->qp->life.name, access->qp->pd->name);
@@ -165,7 +171,7 @@ static bool check_access(const struct access *access, struct verdict *verdict)
 		return false;
 	return verdict__blame(
 		verdict, "stale_key",
-		"The key, rights and bounds fit %s region %s (%s %#x), which %s. So the "
+		"The key, rights and bounds fit %s region %s (%s %u), which %s. So the "
 		"key was probably stale; the recordings do not show which came first",
 		whose(access), region->life.name, key_name(access), access->key,
 		region->life.ending);

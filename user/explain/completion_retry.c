@@ -37,6 +37,18 @@ static void add_tries(const struct qp_end *qp, struct verdict *verdict)
 			     tries(qp) == 1 ? "try" : "tries", (double)timeout_ns(qp) / 1e6);
 }
 
+static void add_subnets(const struct qp_end *qp, struct verdict *verdict)
+{
+	struct verdict subnets = { 0 };
+
+	if (!qp__leaves_subnet(qp, &subnets))
+		return;
+	verdict__add(verdict, ". %s", subnets.cause);
+	verdict__advise(verdict, "%s", subnets.fix);
+	g_free(subnets.cause);
+	g_free(subnets.fix);
+}
+
 /* A QP that is connected to this one shows where this one should have sent. */
 static bool point_to_caller(const struct incident *incident, struct verdict *verdict)
 {
@@ -64,8 +76,10 @@ static bool check_no_such_qp(const struct incident *incident, struct verdict *ve
 	if (!node || g_hash_table_contains(node->qps, GINT_TO_POINTER(qp->settings[QP_DEST])) ||
 	    json_array_size(listed) || (!listed && node->has_gaps))
 		return false;
-	verdict__blame(verdict, "no_such_qp", "No QP %#x exists at the destination, %s on %s%s",
-		       qp->settings[QP_DEST], address__plain(qp->destination), node->host,
+	verdict__blame(verdict, "no_such_qp",
+		       "No QP %#x exists at the destination (dest_qp_num=%d), %s on %s%s",
+		       qp->settings[QP_DEST], qp->settings[QP_DEST],
+		       address__plain(qp->destination), node->host,
 		       listed ? ": the kernel listed none just after the error" :
 				", unless a program that was not recorded made it");
 	verdict__advise(verdict, "set dest_qp_num to the qp_num of a QP that the peer has");
@@ -81,8 +95,9 @@ static void explain_unknown_peer(const struct incident *incident, struct verdict
 
 	if (check_no_such_qp(incident, verdict))
 		return;
-	verdict__blame(verdict, "no_answer", "No acknowledgement came from QP %#x at %s",
-		       qp->settings[QP_DEST], address__plain(qp->destination));
+	verdict__blame(verdict, "no_answer", "No acknowledgement came from QP %d (%#x) at %s",
+		       qp->settings[QP_DEST], qp->settings[QP_DEST],
+		       address__plain(qp->destination));
 	add_tries(qp, verdict);
 	verdict__add(verdict, ". The cause is unknown: %s",
 		     fabric__destination(incident->fabric, qp) && !holder ?
@@ -97,6 +112,7 @@ static void explain_unknown_peer(const struct incident *incident, struct verdict
 			     (int)json__number(holder, "pid", 0), state ? state : "unknown");
 	}
 	verdict__advise(verdict, "record the other end too, and explain both files together");
+	add_subnets(qp, verdict);
 	point_to_caller(incident, verdict);
 }
 
@@ -142,7 +158,8 @@ static bool check_peer_gone(const struct incident *incident, const char *who,
 	       blame_end(incident, who, "before this request could be acknowledged", verdict);
 }
 
-/* Without proof of the order, the two ends' moves to RTR are taken as one moment. */
+/* Without proof of the order, the ends' moves to RTR are taken as one moment, with a wide margin.
+ */
 static bool check_peer_leaving(const struct incident *incident, const char *who,
 			       struct verdict *verdict)
 {
@@ -151,7 +168,7 @@ static bool check_peer_leaving(const struct incident *incident, const char *who,
 	g_autofree char *when = NULL;
 
 	if (qp_end__order(qp, sent, peer, peer->life.ended_ns) != ORDER_UNSURE ||
-	    sent < qp->ready_ns || lived > sent - qp->ready_ns)
+	    peer->ready_ns == NEVER || sent < qp->ready_ns || lived > (sent - qp->ready_ns) / 2)
 		return false;
 	when = g_strdup_printf("%.1f ms after it was connected, and this request was sent about "
 			       "%.1f ms after this end was (inferred from these two durations)",
@@ -187,7 +204,7 @@ static bool check_peer_target(const struct incident *incident, const char *who,
 	     (!qp->address || peer->destination == qp->address)))
 		return false;
 	verdict__blame(verdict, "peer_connected_elsewhere",
-		       "The peer, %s, is connected to QP %#x at %s, and not to this QP %#x at %s",
+		       "The peer, %s, is connected to QP %d at %s, and not to this QP %u at %s",
 		       who, peer->settings[QP_DEST], address__plain(peer->destination),
 		       qp->life.number, qp->address ? address__plain(qp->address) : qp->node->host);
 	verdict__advise(verdict, "give each end the other's qp_num and GID");
@@ -232,6 +249,7 @@ static void blame_network(const struct incident *incident, const char *who, stru
 	verdict__advise(verdict,
 			"look for drops on the links and switches between the two, and for a "
 			"firewall; a larger timeout or retry_cnt rides out short losses");
+	add_subnets(qp, verdict);
 }
 
 void completion__explain_silence(const struct incident *incident, struct verdict *verdict)
@@ -259,6 +277,6 @@ void completion__explain_silence(const struct incident *incident, struct verdict
 		return;
 	if (peer->ready_ns == NEVER)
 		explain_unknown_peer(incident, verdict);
-	else if (!qp__leaves_subnet(qp, verdict))
+	else
 		blame_network(incident, who, verdict);
 }

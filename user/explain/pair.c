@@ -130,7 +130,7 @@ enum order qp_end__order(const struct qp_end *qp, uint64_t own_ns, const struct 
 char *life__describe(const struct life *life)
 {
 	g_autofree char *number = life->kind == OBJECT_QP && life->number ?
-					  g_strdup_printf(" (QP %#x)", life->number) :
+					  g_strdup_printf(" (QP %u)", life->number) :
 					  g_strdup("");
 
 	return g_strdup_printf("%s%s of pid %u on %s", life->name, number, life->pid,

@@ -15,6 +15,7 @@ struct recording {
 	bool has_gaps; /* records were lost, so an object may have existed unseen */
 	bool forgot[OBJECT_KIND_COUNT]; /* some destroyed objects of this kind were dropped */
 	GHashTable *nodes; /* the address of one of its own devices -> struct node */
+	GHashTable *devices; /* interned name -> struct node */
 	GHashTable *regions; /* key -> a GPtrArray of struct region, oldest first */
 	GHashTable *failures; /* pid -> the struct event of its first failed call */
 	GHashTable *sole_qps; /* pid -> its only QP, or NULL if it had several */
@@ -23,6 +24,7 @@ struct recording {
 /* One device of one machine. The recordings of a machine's ranks share it. */
 struct node {
 	const char *host;
+	bool iwarp;
 	bool has_gaps;
 	GHashTable *qps; /* number -> a GPtrArray of struct qp_end */
 	GHashTable *callers; /* number -> a struct qp_end that names it as its destination */

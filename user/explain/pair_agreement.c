@@ -95,25 +95,40 @@ bool qps__differ_in_gid_type(const struct qp_end *qp, const struct qp_end *peer,
 			 "table: their indexes need not match");
 }
 
+/* Whether @address lies in the subnet of an @assigned one, such as "192.0.2.1/24". */
+static bool is_on_link(json_t *assigned, const char *address)
+{
+	json_auto_t *network = json_pack("{s:[{s:O}]}", "routes", "dst", assigned);
+
+	return network__route(network, address, NULL);
+}
+
 bool qp__leaves_subnet(const struct qp_end *qp, struct verdict *verdict)
 {
-	const json_t *network = qp->life.recording->host->facts, *own, *route;
+	const json_t *network = qp->life.recording->host->facts;
+	const char *subnet = NULL;
+	json_t *assigned;
+	size_t i;
 
 	if (!qp->address || !qp->destination || !qp->netdev ||
 	    is_ipv4(qp->address) != is_ipv4(qp->destination) ||
-	    !network__is_whole(network, "routes"))
-		return false;
-	own = network__route(network, qp->address, qp->netdev);
-	route = network__route(network, qp->destination, qp->netdev);
-	if (!own || json__at(own, "gateway") || (route && !json__at(route, "gateway")) ||
 	    network__owner(network, qp->destination))
+		return false;
+	json_array_foreach(json__at(network__netdev(network, qp->netdev), "addresses"), i,
+			   assigned) {
+		if (!is_on_link(assigned, qp->address))
+			continue;
+		if (is_on_link(assigned, qp->destination))
+			return false;
+		subnet = json_string_value(assigned);
+	}
+	if (!subnet)
 		return false;
 	verdict__blame(
 		verdict, "subnet_mismatch",
-		"The two ends are on different subnets: %s on %s sends from GID %d (%s, in %s "
-		"on %s) to %s, which works only if RoCE is routed between them",
-		qp->life.name, qp->life.recording->host->name, qp->settings[QP_GID_INDEX],
-		address__plain(qp->address), json__text(own, "dst", ""), qp->netdev,
-		address__plain(qp->destination));
+		"The two ends are on different subnets: %s on %s sends from GID %d (%s on %s) "
+		"to %s, which works only if RoCE is routed between them",
+		qp->life.name, qp->life.recording->host->name, qp->settings[QP_GID_INDEX], subnet,
+		qp->netdev, address__plain(qp->destination));
 	return verdict__advise(verdict, "choose GIDs on one subnet, or check the routes both ways");
 }

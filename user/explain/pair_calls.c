@@ -61,6 +61,8 @@ static void reset_qp(struct fabric *fabric, const struct qp_end *qp, const struc
 {
 	struct qp_end old = *qp, *next;
 
+	if (call->object->destroyed_seq)
+		return;
 	object__ref(old.pd);
 	fabric__retire(fabric, call->object, call->time_ns, "was reset by its program");
 	next = (struct qp_end *)fabric__life(fabric, call, call->object);
@@ -74,14 +76,16 @@ static void reset_qp(struct fabric *fabric, const struct qp_end *qp, const struc
 static void modify_qp(struct fabric *fabric, struct qp_end *qp, const struct event *call)
 {
 	uint64_t state = event__arg_number(call, "qp_state", IBV_QPS_UNKNOWN);
+	uint64_t mask = event__arg_number(call, "attr_mask", 0);
 
 	for (size_t i = 0; i < QP_SETTING_COUNT; i++) {
-		uint64_t number = event__arg_number(call, qp_setting_fields[i], NEVER);
+		const struct field *field = fields__named(call->verb->args, qp_setting_fields[i]);
+		struct value value;
 
-		if (number != NEVER)
-			qp->settings[i] = (int32_t)(number & PSN_MASK);
+		if (field->needs & mask && event__arg(call, field, &value))
+			qp->settings[i] = (int32_t)(value.number & PSN_MASK);
 	}
-	if (event__arg_number(call, "attr_mask", 0) & IBV_QP_AV)
+	if (mask & IBV_QP_AV)
 		note_path(fabric, qp, call);
 	if (state == IBV_QPS_RTR && qp->ready_ns == NEVER) {
 		qp->ready_ns = call->time_ns;
@@ -97,12 +101,11 @@ static void modify_qp(struct fabric *fabric, struct qp_end *qp, const struct eve
 static void apply_to_qp(struct fabric *fabric, struct qp_end *qp, const struct event *call)
 {
 	if (verb__creates(call->verb) == OBJECT_QP) {
-		json_t *device = host__device(call->host, call->device ? call->device : "");
 
 		qp->pd = object__ref(event__arg_object(call, "pd"));
 		qp->type = event__arg_number(call, "qp_type", 0);
 		qp->has_srq = event__arg_object(call, "srq");
-		qp->iwarp = json__is_text(device, "node_type", "RNIC");
+		qp->iwarp = qp->node->iwarp;
 	} else if (event__is(call, "modify_qp")) {
 		modify_qp(fabric, qp, call);
 	}

@@ -8,6 +8,7 @@
 /* Destroyed objects that are remembered in one recording, besides those that failures name. */
 #define MAX_RETIRED 16384
 #define MAX_WANTED 16384
+#define MAX_FAILED_PROCESSES 4096
 
 static void life__free(void *data)
 {
@@ -25,6 +26,7 @@ static void recording__free(void *data)
 	struct recording *recording = data;
 
 	g_hash_table_unref(recording->nodes);
+	g_hash_table_unref(recording->devices);
 	g_hash_table_unref(recording->regions);
 	g_hash_table_unref(recording->failures);
 	g_hash_table_unref(recording->sole_qps);
@@ -81,6 +83,7 @@ struct fabric *fabric__new(void)
 	fabric->hosts = g_hash_table_new(g_str_hash, g_str_equal);
 	fabric->listeners = new_table_of_lists();
 	fabric->live = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)object__unref, NULL);
+	fabric->files = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
 	fabric->live_qps = g_hash_table_new(NULL, NULL);
 	fabric->wanted = g_hash_table_new(NULL, NULL);
 	return fabric;
@@ -95,6 +98,7 @@ void fabric__free(struct fabric *fabric)
 	g_hash_table_unref(fabric->hosts);
 	g_hash_table_unref(fabric->listeners);
 	g_hash_table_unref(fabric->live);
+	g_hash_table_unref(fabric->files);
 	g_hash_table_unref(fabric->live_qps);
 	g_hash_table_unref(fabric->wanted);
 	g_ptr_array_unref(fabric->qps);
@@ -109,10 +113,10 @@ const char *fabric__string(struct fabric *fabric, const char *text)
 	return text ? g_string_chunk_insert_const(fabric->strings, text) : NULL;
 }
 
-struct node *fabric__node(struct fabric *fabric, const char *device)
+static struct node *find_node(struct fabric *fabric, const char *name)
 {
 	const struct host *host = fabric->current->host;
-	const char *name = device ? device : "";
+
 	g_autofree char *key =
 		g_strjoin("\n", host->name, json__text(host->facts, "kernel.boot_id", ""), name,
 			  json__text(host__device(host, name), "node_guid", ""), NULL);
@@ -121,9 +125,21 @@ struct node *fabric__node(struct fabric *fabric, const char *device)
 	if (!node) {
 		node = g_new0(struct node, 1);
 		node->host = host->name;
+		node->iwarp = json__is_text(host__device(host, name), "node_type", "RNIC");
 		node->qps = new_table_of_lists();
 		node->callers = g_hash_table_new(NULL, NULL);
 		g_hash_table_insert(fabric->nodes, g_steal_pointer(&key), node);
+	}
+	return node;
+}
+
+struct node *fabric__node(struct fabric *fabric, const char *device)
+{
+	struct node *node = g_hash_table_lookup(fabric->current->devices, device);
+
+	if (!node) {
+		node = find_node(fabric, device ? device : "");
+		g_hash_table_insert(fabric->current->devices, (void *)device, node);
 	}
 	return node;
 }
@@ -140,7 +156,7 @@ void fabric__add_address(struct fabric *fabric, struct node *node, const char *a
 static void add_device_addresses(struct fabric *fabric, const json_t *device)
 {
 	const struct recording *recording = fabric->current;
-	struct node *node = fabric__node(fabric, json__text(device, "name", ""));
+	struct node *node = fabric__node(fabric, g_intern_string(json__text(device, "name", NULL)));
 	json_t *port, *gid;
 	size_t i, j;
 
@@ -173,6 +189,17 @@ static void add_host_addresses(struct fabric *fabric)
 			add_if_unique(fabric->hosts, fabric__string(fabric, ip), host->name);
 		}
 	}
+}
+
+static GHashTable *objects_of(struct fabric *fabric, uint32_t file)
+{
+	GHashTable *objects = g_hash_table_lookup(fabric->files, GUINT_TO_POINTER(file));
+
+	if (!objects) {
+		objects = g_hash_table_new(NULL, NULL);
+		g_hash_table_insert(fabric->files, GUINT_TO_POINTER(file), objects);
+	}
+	return objects;
 }
 
 struct life *fabric__life(struct fabric *fabric, const struct event *event, struct object *object)
@@ -214,6 +241,7 @@ struct life *fabric__life(struct fabric *fabric, const struct event *event, stru
 		((struct region *)life)->access = UNSET;
 	}
 	g_hash_table_insert(fabric->live, object__ref(object), life);
+	g_hash_table_add(objects_of(fabric, life->file), object);
 	return life;
 }
 
@@ -305,24 +333,30 @@ void fabric__retire(struct fabric *fabric, struct object *object, uint64_t ns, c
 
 	if (!life)
 		return;
+	g_hash_table_remove(objects_of(fabric, life->file), object);
 	g_hash_table_remove(fabric->live, object);
 	add_retired(fabric, life, ns, ending);
 }
 
-/* The decoder has marked what the closed file held. */
-static void retire_closed(struct fabric *fabric, uint64_t ns)
+static void retire_closed(struct fabric *fabric, const struct event *closing)
 {
-	GHashTableIter iter;
-	void *object, *life;
+	g_autoptr(GList) objects = g_hash_table_get_keys(objects_of(fabric, closing->call.file));
 
-	g_hash_table_iter_init(&iter, fabric->live);
-	while (g_hash_table_iter_next(&iter, &object, &life)) {
-		if (!((struct object *)object)->destroyed_seq)
+	for (GList *item = objects; item; item = item->next) {
+		struct object *object = item->data;
+		struct life *life = g_hash_table_lookup(fabric->live, object);
+
+		if (object->file == closing->call.file) {
+			fabric__retire(
+				fabric, object, closing->time_ns,
+				"was destroyed when its process exited or closed the device");
 			continue;
-		g_hash_table_iter_remove(&iter);
-		add_retired(fabric, life, ns,
-			    "was destroyed when its process exited or closed the device");
+		}
+		/* A CM id that was migrated to another channel. */
+		life->file = object->file;
+		g_hash_table_add(objects_of(fabric, life->file), object);
 	}
+	g_hash_table_remove(fabric->files, GUINT_TO_POINTER(closing->call.file));
 }
 
 static gint by_age(const void *first, const void *second)
@@ -347,6 +381,7 @@ static void end_recording(struct fabric *fabric)
 	for (GList *item = live; item; item = item->next)
 		keep(fabric, item->data);
 	g_hash_table_remove_all(fabric->live);
+	g_hash_table_remove_all(fabric->files);
 	g_hash_table_remove_all(fabric->live_qps);
 	g_hash_table_remove_all(fabric->wanted);
 	fabric->current = NULL;
@@ -359,6 +394,7 @@ static void start_recording(struct fabric *fabric, struct event *first)
 	recording->first = event__ref(first);
 	recording->host = first->host;
 	recording->nodes = g_hash_table_new(g_str_hash, g_str_equal);
+	recording->devices = g_hash_table_new(NULL, NULL);
 	recording->regions = new_table_of_lists();
 	recording->failures = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)event__unref);
 	recording->sole_qps = g_hash_table_new(NULL, NULL);
@@ -380,10 +416,12 @@ struct recording *fabric__feed(struct fabric *fabric, struct event *event)
 	if (event->kind != EVENT_CALL)
 		return fabric->current;
 	if (event->call.route == ROUTE_CLOSE)
-		retire_closed(fabric, event->time_ns);
+		retire_closed(fabric, event);
 	else if (!event->call.err && event->verb)
 		fabric__apply(fabric, event);
-	else if (event__is_failure(event) && !g_hash_table_contains(fabric->current->failures, pid))
+	else if (event__is_failure(event) &&
+		 g_hash_table_size(fabric->current->failures) < MAX_FAILED_PROCESSES &&
+		 !g_hash_table_contains(fabric->current->failures, pid))
 		g_hash_table_insert(fabric->current->failures, pid, event__ref(event));
 	return fabric->current;
 }

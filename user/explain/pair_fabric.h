@@ -17,6 +17,7 @@ struct fabric {
 	/* Of the recording being fed. */
 	struct recording *current;
 	GHashTable *live; /* struct object -> struct life */
+	GHashTable *files; /* number -> the set of its struct objects in @live */
 	GHashTable *live_qps; /* number -> struct qp_end */
 	GQueue retired;
 	GHashTable *wanted;
@@ -25,7 +26,7 @@ struct fabric {
 /* A copy of @text that lasts as long as @fabric, or NULL for NULL. */
 const char *fabric__string(struct fabric *fabric, const char *text);
 
-/* The node of the current recording's @device. */
+/* The node of the current recording's @device, which is interned. */
 struct node *fabric__node(struct fabric *fabric, const char *device);
 
 /* Notes that @node has @address. */

@@ -256,6 +256,8 @@ static void judge_qp_event(const struct fabric *fabric, struct case_file *file,
 	if (qp && (leads || event->failed))
 		qp_ends__note(file->added, qp, peer);
 	if (leads) {
+		incident.request = qp__failed_request(qp);
+		json__put(file->added, "work_request", json_incref(qp__failed_request(qp)));
 		/* Within a recording, the responder's side of an error folds under the requester's.
 		 */
 		file->failed = event->failed || !was_refused(peer) ||
@@ -309,8 +311,8 @@ static void apply(const struct case_file *file, struct event *event)
 	event->failed = file->failed;
 }
 
-static void add_finding(struct peers *peers, const struct qp_end *qp, const struct qp_end *peer,
-			struct verdict *verdict)
+static struct event *add_finding(struct peers *peers, const struct qp_end *qp,
+				 const struct qp_end *peer, struct verdict *verdict)
 {
 	json_t *notes = json_pack("{s:s, s:s}", "kind", "finding", "finding", verdict->id);
 	struct event *finding = event__derive(qp->life.recording->first, EVENT_FINDING, notes);
@@ -325,19 +327,32 @@ static void add_finding(struct peers *peers, const struct qp_end *qp, const stru
 	qp_ends__note(notes, qp, peer);
 	verdict__store(verdict, notes);
 	g_ptr_array_add(peers->findings, finding);
+	return finding;
 }
 
-/* @done holds the QPs whose connections have been compared from their side. */
+/* Routed RoCE is healthy, so without a failure this is a remark, made once for each recording. */
+static void compare_subnets(struct peers *peers, const struct qp_end *qp, const struct qp_end *peer,
+			    GHashTable *done)
+{
+	bool failed =
+		qp->error && json__is_text(qp->error->notes, "status", "IBV_WC_RETRY_EXC_ERR");
+	struct verdict verdict = { 0 };
+
+	if ((!failed && (!peer || g_hash_table_contains(done, qp->life.recording))) ||
+	    !qp__leaves_subnet(qp, &verdict))
+		return;
+	g_hash_table_add(done, qp->life.recording);
+	add_finding(peers, qp, peer, &verdict)->failed = failed;
+}
+
+/* @done holds the QPs, and the recordings, that have had their say. */
 static void compare_ends(struct peers *peers, const struct qp_end *qp, GHashTable *done)
 {
 	const struct qp_end *peer = fabric__peer(peers->fabric, qp);
 	bool mutual = peer && peer->ready_ns != NEVER && fabric__peer(peers->fabric, peer) == qp;
 	struct verdict verdict = { 0 };
 
-	/* Routed RoCE is healthy, so subnets are worth a word only when nothing got through. */
-	if (qp->error && json__is_text(qp->error->notes, "status", "IBV_WC_RETRY_EXC_ERR") &&
-	    !g_hash_table_contains(done, peer) && qp__leaves_subnet(qp, &verdict))
-		add_finding(peers, qp, peer, &verdict);
+	compare_subnets(peers, qp, peer, done);
 	if (!mutual || qp->iwarp)
 		return;
 	if (qps__differ_in_psn(qp, peer, &verdict))

@@ -47,17 +47,23 @@ static void explain_no_listener(const struct fabric *fabric, const struct cm_end
 				struct verdict *verdict)
 {
 	const GPtrArray *listeners = fabric__listeners(fabric, id->destination_ip);
+	unsigned shown = 0;
 
 	verdict__blame(
 		verdict, "no_listener",
 		"Nobody was listening on port %u at %s, so the kernel there refused the request",
 		id->port, id->destination_ip);
 	verdict__advise(verdict, "check the port, and start the listener before connecting");
-	for (guint i = 0; listeners && i < MIN(listeners->len, SHOWN_LISTENERS); i++) {
+	for (guint i = 0; listeners && i < listeners->len && shown < SHOWN_LISTENERS; i++) {
 		const struct cm_end *listener = listeners->pdata[i];
+		bool at_another_time = listener->life.recording == id->life.recording &&
+				       (listener->life.created_ns > id->life.ended_ns ||
+					listener->life.ended_ns < id->life.created_ns);
 
+		if (at_another_time && listener->port != id->port)
+			continue;
 		verdict__add(verdict, "%s pid %u on %s",
-			     i ? "," : ". Recorded listeners there:", listener->life.pid,
+			     shown++ ? "," : ". Recorded listeners there:", listener->life.pid,
 			     listener->source ? listener->source : "any port");
 		if (listener->port == id->port)
 			verdict__add(verdict, " (not yet, no longer, or for another address)");

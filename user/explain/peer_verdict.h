@@ -33,6 +33,9 @@ struct incident {
 	const struct qp_end *peer; /* or NULL */
 };
 
+/* The "work_request" of @qp's first error, which may have come with a later event. Or NULL. */
+json_t *qp__failed_request(const struct qp_end *qp);
+
 /* The request's enum ibv_wr_opcode, or UNSET. */
 int64_t incident__opcode(const struct incident *incident);
 

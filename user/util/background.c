@@ -15,7 +15,7 @@ static int compare_fds(const void *a, const void *b)
 }
 
 /* Runs after a fork, so it allocates nothing. @kept is sorted. */
-static G_NORETURN void hold(const int *kept, size_t count, int gate)
+static void hold(const int *kept, size_t count, int gate)
 {
 	unsigned first = 0;
 	char byte;
@@ -31,10 +31,10 @@ static G_NORETURN void hold(const int *kept, size_t count, int gate)
 		_exit(1);
 	while (read(gate, &byte, 1) < 0 && errno == EINTR)
 		;
-	_exit(0);
 }
 
-int background__hold(const int *fds, size_t count)
+int background__finish(const int *fds, size_t count, void (*finish)(const void *context),
+		       const void *context)
 {
 	g_autofree int *kept = g_new(int, count + 1);
 	int gate[2];
@@ -48,8 +48,11 @@ int background__hold(const int *fds, size_t count)
 
 	child = fork();
 	if (!child) {
-		if (!fork())
-			hold(kept, count + 1, gate[0]);
+		if (fork())
+			_exit(0);
+		hold(kept, count + 1, gate[0]);
+		if (finish)
+			finish(context);
 		_exit(0);
 	}
 	close(gate[0]);
@@ -60,4 +63,9 @@ int background__hold(const int *fds, size_t count)
 	while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
 		;
 	return gate[1];
+}
+
+int background__hold(const int *fds, size_t count)
+{
+	return background__finish(fds, count, NULL, NULL);
 }

@@ -9,3 +9,7 @@
  * such process; closing then merely takes its usual time.
  */
 int background__hold(const int *fds, size_t count);
+
+/* The same, but the process calls @finish, which may only make system calls, before it exits. */
+int background__finish(const int *fds, size_t count, void (*finish)(const void *context),
+		       const void *context);

@@ -1,0 +1,129 @@
+"""Failures with no failing system call: completions, CM events, async events, library refusals."""
+
+from silent_cases import CASES, Cases, record
+
+GUEST_OPTIONS = []
+
+FLUSH = "IBV_WC_WR_FLUSH_ERR"
+
+
+class DriverHooks(Cases):
+    @classmethod
+    def setUpClass(cls):
+        cls.recording = record(
+            "wrong-rkey wrong-lkey stale-key region-rights qp-rights small-receive receive-lkey "
+            "peer-gone peer-not-ready psn-mismatch mtu-mismatch flushes orderly cq-overflow "
+            "cm-no-listener cm-rejected cm-orderly",
+            then="".join(f"{CASES} {case}; " for case in (
+                "cm-silent-peer", "wc-wrong-qpn", "wc-no-receive", "wc-past-region")))
+
+    def test_wrong_qpn(self):
+        event = self.failure("cases", status="IBV_WC_RETRY_EXC_ERR")
+        self.assert_cause(event, "no_such_qp", "No QP 0x4242 exists at the destination")
+        self.assertEqual(event["local"]["gid"], "::ffff:192.0.2.1")
+        self.assertEqual(event["local"]["object"], event["object"])
+        self.assertEqual(event["peer"], {"qp_num": 0x4242, "gid": "::ffff:192.0.2.1"})
+        settings = event["settings"]
+        self.assertEqual([settings[key] for key in ("timeout", "retry_cnt", "rnr_retry")],
+                         [12, 2, 1])
+        self.assertIs(event["fix"]["verified"], False)
+
+    def test_no_receive(self):
+        self.assert_cause(self.failure("cases", status="IBV_WC_RNR_RETRY_EXC_ERR"), "no_receive",
+                          "posted no receive")
+
+    def test_past_region(self):
+        event = self.failure("cases", status="IBV_WC_REM_ACCESS_ERR")
+        self.assert_cause(event, "out_of_bounds", "64 bytes at offset 4090 of a 4096-byte region")
+        self.assertEqual(event["work_request"]["opcode"], "IBV_WR_RDMA_WRITE")
+
+    def test_silent_peer(self):
+        event = self.failure("cases", "cm_event")
+        self.assertEqual((event["event"], event["status"]), ("RDMA_CM_EVENT_ADDR_ERROR", -110))
+        self.assert_cause(event, "no_neighbour", "nobody answered for 192.0.2.77 on d0")
+
+    def test_other_causes(self):
+        for case, cause_id, word in (
+                ("wrong-rkey", "wrong_key", "rkey 0xbad00"),
+                ("wrong-lkey", "wrong_key", "lkey 0xbad00"),
+                ("stale-key", "stale_key", "deregistered"),
+                ("region-rights", "region_rights", "IBV_ACCESS_REMOTE_READ"),
+                ("qp-rights", "qp_rights", "IBV_ACCESS_REMOTE_WRITE"),
+                ("peer-gone", "peer_gone", "was destroyed"),
+                ("peer-not-ready", "peer_not_ready", "never reached RTR"),
+                ("psn-mismatch", "psn_mismatch", str(0xfff000)),
+                ("mtu-mismatch", "mtu_mismatch", "has 256")):
+            with self.subTest(case):
+                self.assert_cause(self.failure(case), cause_id, word)
+
+    def test_both_sides_of_a_receive_that_fails(self):
+        sent = self.failure("small-receive", queue="send")
+        self.assert_cause(sent, "receive_too_small", "64 bytes", "16-byte")
+        self.assertTrue(self.failure("small-receive", queue="receive")["consequence"])
+        self.assert_cause(self.failure("receive-lkey", queue="receive"), "wrong_key", "0xbad00")
+        self.assertTrue(self.failure("receive-lkey", queue="send")["consequence"])
+
+    def test_flushes_fold_under_the_first_error(self):
+        event = self.failure("flushes")
+        self.assertEqual((event["wr_id"], event["flushed"]), ("0xabc", 5))
+
+    def test_orderly_shutdown_is_no_alarm(self):
+        failed = {event.get("comm") for event in self.recording.events if event.get("failed")}
+        for case in ("orderly", "cm-orderly"):
+            self.assertTrue(self.events(case, "completion", status=FLUSH))
+            self.assertNotIn(case, failed)
+
+    def test_async_event(self):
+        event = self.events("cq-overflow", "async_event", failed=True)[0]
+        made = self.events("cq-overflow", "call", verb="create_cq")[-1]
+        self.assertEqual((event["event"], event["object"]), ("IBV_EVENT_CQ_ERR", made["object"]))
+
+    def test_rejections(self):
+        self.assert_cause(self.failure("cm-no-listener", "cm_event", status=8), "no_listener",
+                          "port 4430", "192.0.2.1:4431")
+        event = self.failure("cm-rejected", "cm_event", status=28)
+        self.assertIn("consumer reject", event["reason"])
+        self.assert_cause(event, "rejected", "rdma_reject")
+
+    def test_established_is_made_by_librdmacm(self):
+        events = self.events("cm-orderly", "cm_event", event="RDMA_CM_EVENT_ESTABLISHED")
+        self.assertEqual([event.get("made_by") for event in events], ["librdmacm", None])
+
+
+class Libraries(Cases):
+    @classmethod
+    def setUpClass(cls):
+        cls.recording = record(
+            "lib-no-support lib-full-queue lib-cm lib-kernel extended wrong-rkey flushes",
+            "--library", "--data-path", "--no-driver-hooks")
+
+    def refusal(self, case: str):
+        found = [call for call in self.recording.failures if call["comm"] == case]
+        self.assertEqual(len(found), 1, found)
+        return found[0]
+
+    def test_refusals(self):
+        for case, verb, errno, module in (
+                ("lib-no-support", "alloc_dm", "EOPNOTSUPP", "libibverbs"),
+                ("lib-full-queue", "post_recv", "ENOMEM", "librxe"),
+                ("lib-cm", "create_qp", "EINVAL", "librdmacm")):
+            call = self.refusal(case)
+            self.assertEqual((call["verb"], call["errno"], call["origin"]["module"]),
+                             (verb, errno, module))
+        self.assertEqual(self.refusal("lib-no-support")["args"]["length"], 64)
+        self.assertRegex(self.refusal("lib-full-queue")["object"], r"^qp\d+$")
+
+    def test_the_kernels_refusal_is_not_repeated(self):
+        self.assertNotEqual(self.refusal("lib-kernel")["route"], "library")
+
+    def test_cost_is_announced(self):
+        self.assertIn("--data-path", self.recording.result.stderr)
+
+    def test_polled_completions(self):
+        self.assert_cause(self.failure("wrong-rkey", source="provider"), "wrong_key")
+        self.assertEqual(len(self.events("wrong-rkey", "completion")), 1)
+        self.assertEqual(self.failure("flushes")["flushed"], 5)
+
+    def test_extended_cq_and_qp(self):
+        self.assert_cause(self.failure("extended", source="provider"), "out_of_bounds",
+                          "32 bytes at offset 4088")
