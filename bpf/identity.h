@@ -56,37 +56,34 @@ __noinline __u32 visible_pid(__u64 address)
 
 static __always_inline bool send_thread(const struct thread_standing *standing)
 {
-	struct ring_thread *record = ring_reserve(RING_THREAD, sizeof(*record));
 	struct task_struct___vt *task = current_task();
 	struct task_struct___vt *leader = BPF_CORE_READ(task, group_leader);
 	struct nsproxy___vt *namespaces = (void *)standing->namespaces;
 	struct cred___vt *cred = (void *)standing->credentials;
 	struct pid___vt *pid = BPF_CORE_READ(task, thread_pid);
 	struct upid___vt *own = pid_at_level(pid, BPF_CORE_READ(pid, level));
+	struct ring_thread record = {};
 
-	if (!record)
-		return false;
-	record->capabilities = standing->capabilities;
-	record->memlock = standing->memlock;
-	record->exec_id = standing->exec_id;
-	record->cgroup_id = standing->cgroup_id;
-	record->code_address = BPF_CORE_READ(task, mm, start_code);
-	record->kernel_pid = task->tgid;
-	record->pid = visible_pid((__u64)BPF_CORE_READ(leader, thread_pid));
-	record->tid = visible_pid((__u64)pid);
-	record->ppid =
+	record.capabilities = standing->capabilities;
+	record.memlock = standing->memlock;
+	record.exec_id = standing->exec_id;
+	record.cgroup_id = standing->cgroup_id;
+	record.code_address = BPF_CORE_READ(task, mm, start_code);
+	record.kernel_pid = task->tgid;
+	record.pid = visible_pid((__u64)BPF_CORE_READ(leader, thread_pid));
+	record.tid = visible_pid((__u64)pid);
+	record.ppid =
 		visible_pid((__u64)BPF_CORE_READ(task, real_parent, group_leader, thread_pid));
-	record->uid = BPF_CORE_READ(cred, uid.val);
-	record->euid = BPF_CORE_READ(cred, euid.val);
-	record->gid = BPF_CORE_READ(cred, gid.val);
-	record->net_namespace = BPF_CORE_READ(namespaces, net_ns, ns.inum);
-	record->pid_namespace = BPF_CORE_READ(own, ns, ns.inum);
-	record->user_namespace = BPF_CORE_READ(cred, user_ns, ns.inum);
-	record->mnt_namespace = BPF_CORE_READ(namespaces, mnt_ns, ns.inum);
-	bpf_core_read(record->comm, sizeof(record->comm), &leader->comm);
+	record.uid = BPF_CORE_READ(cred, uid.val);
+	record.euid = BPF_CORE_READ(cred, euid.val);
+	record.gid = BPF_CORE_READ(cred, gid.val);
+	record.net_namespace = BPF_CORE_READ(namespaces, net_ns, ns.inum);
+	record.pid_namespace = BPF_CORE_READ(own, ns, ns.inum);
+	record.user_namespace = BPF_CORE_READ(cred, user_ns, ns.inum);
+	record.mnt_namespace = BPF_CORE_READ(namespaces, mnt_ns, ns.inum);
+	bpf_core_read(record.comm, sizeof(record.comm), &leader->comm);
 	/* The reader has to look in /proc while the process still lives. */
-	ring_submit(record, true);
-	return true;
+	return ring_send(&record, RING_THREAD, sizeof(record), true);
 }
 
 /* Makes the current thread known to capture__find_thread(), with its standing at this moment. */

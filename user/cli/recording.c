@@ -6,7 +6,9 @@
 
 #include "capture/silent.h"
 #include "capture/watcher.h"
+#include "experiment/origin.h"
 #include "render/summary.h"
+#include "util/error.h"
 #include "util/output.h"
 #include "util/text.h"
 
@@ -90,7 +92,7 @@ static void announce(struct instrument *self G_GNUC_UNUSED, pid_t pid)
 
 static int record(struct recorder *recorder, const struct recording_options *options,
 		  const struct workload *workload, struct instrument *const *extra,
-		  const char *path, struct run_result *result)
+		  struct instrument *origins, const char *path, struct run_result *result)
 {
 	g_autoptr(GPtrArray) instruments = g_ptr_array_new();
 	struct instrument announcer = { .on_start = announce };
@@ -106,6 +108,8 @@ static int record(struct recorder *recorder, const struct recording_options *opt
 	int err;
 
 	g_ptr_array_add(instruments, watcher);
+	if (origins)
+		g_ptr_array_add(instruments, origins);
 	silent = silent__new(&wanted, instruments);
 	while (extra && *extra)
 		g_ptr_array_add(instruments, *extra++);
@@ -116,6 +120,41 @@ static int record(struct recorder *recorder, const struct recording_options *opt
 			    result);
 	silent__free(silent);
 	watcher__free(watcher);
+	return err;
+}
+
+/* A replay issues calls that the user did not ask for, which is fair only after running CMD. */
+static enum origin_mode choose_origin(enum origin_mode asked, const struct workload *workload)
+{
+	if (asked != ORIGIN_DEFAULT)
+		return asked;
+	if (origin__live_is_quick())
+		return ORIGIN_LIVE;
+	if (!workload->pid && !workload->all)
+		return ORIGIN_REPLAY;
+	cli__say("no origins: this kernel has no multi-kprobes (ask with --origin=live or replay)");
+	return ORIGIN_OFF;
+}
+
+static int record_with_origins(struct recorder *recorder, const struct recording_options *options,
+			       struct workload *workload, struct instrument *const *extra,
+			       const char *path, struct run_result *result)
+{
+	enum origin_mode mode = choose_origin(options->origin, workload);
+	struct instrument *live = NULL;
+	bool replay = mode == ORIGIN_REPLAY;
+	int err;
+
+	if (mode == ORIGIN_LIVE)
+		live = origin__new_live(options->origin == ORIGIN_LIVE);
+	workload->origin_mode = origin_modes[mode];
+	err = record(recorder, options, workload, extra, live, path, result);
+	if (live && !workload->pid && !workload->all)
+		replay = origin__missed_calls(live);
+	origin__free(live);
+	if (!err && replay && !output__is_stream(path) &&
+	    experiment__annotate_origins(recorder, path))
+		cli__say("origins are missing: %s", error__text());
 	return err;
 }
 
@@ -135,8 +174,7 @@ int recording__run(const struct recording_options *options, const struct workloa
 	if (err)
 		return cli__fail();
 	chosen.user = options->user ?: workload->user;
-	chosen.origin_mode = origin_modes[ORIGIN_OFF];
-	err = record(recorder, options, &chosen, extra, path, &result);
+	err = record_with_origins(recorder, options, &chosen, extra, path, &result);
 	if (!err && !options->no_summary && !output__is_stream(path))
 		err = summary__print_recording(stderr, path);
 	if (err)

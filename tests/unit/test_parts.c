@@ -1,0 +1,127 @@
+/* What the capture keeps and withholds of a call's bytes. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+#include <glib.h>
+
+#include "capture/parts.h"
+#include "verbs/abi.h"
+
+struct sample {
+	struct ring_call record;
+	uint8_t bytes[RING_CALL_BYTES];
+	size_t used;
+	struct raw_call call;
+	struct raw_part parts[RAW_MAX_PARTS];
+};
+
+static void add(struct sample *sample, uint16_t id, uint16_t direction, uint16_t size)
+{
+	struct ring_part part = { size, id, (size ?: sizeof(uint64_t)) | direction };
+
+	memcpy(sample->bytes + sample->used, &part, sizeof(part));
+	sample->used += sizeof(part) + ((size ?: sizeof(uint64_t)) + 7) / 8 * 8;
+}
+
+static const struct verb *unpack(struct sample *sample)
+{
+	enum form form;
+
+	return parts__unpack(&sample->record, sizeof(sample->record) + sample->used, &sample->call,
+			     sample->parts, &form);
+}
+
+static void expect_part(const struct sample *sample, uint16_t id, enum direction direction,
+			uint32_t size, uint32_t kept)
+{
+	const struct raw_part *part = wire__part(&sample->call, id, direction);
+
+	assert_non_null(part);
+	assert_int_equal(part->size, size);
+	assert_int_equal(part->kept, kept);
+}
+
+static void driver_data_of_a_plain_write_keeps_only_its_size(void **state G_GNUC_UNUSED)
+{
+	const uint32_t request = sizeof(struct ib_uverbs_create_cq);
+	const uint32_t reply = sizeof(struct ib_uverbs_create_cq_resp);
+	struct sample sample = { .record = { .route = ROUTE_WRITE,
+					     .command = IB_USER_VERBS_CMD_CREATE_CQ } };
+
+	add(&sample, PART_REQUEST, 0, request + 40);
+	add(&sample, PART_REPLY, RING_PART_OUT, reply + 16);
+	assert_string_equal(unpack(&sample)->name, "create_cq");
+	expect_part(&sample, PART_REQUEST, DIRECTION_IN, request, request);
+	expect_part(&sample, PART_DRIVER_REQUEST, DIRECTION_IN, 40, 0);
+	expect_part(&sample, PART_REPLY, DIRECTION_OUT, reply, reply);
+	expect_part(&sample, PART_DRIVER_REPLY, DIRECTION_OUT, 16, 0);
+}
+
+static void a_method_keeps_only_what_its_fields_name(void **state G_GNUC_UNUSED)
+{
+	struct sample sample = { .record = { .route = ROUTE_IOCTL,
+					     .command = METHOD(UVERBS_OBJECT_CQ,
+							       UVERBS_METHOD_CQ_CREATE) } };
+
+	add(&sample, UVERBS_ATTR_CREATE_CQ_CQE, 0, 4);
+	add(&sample, UVERBS_ATTR_CREATE_CQ_RESP_CQE, 0, 64);
+	add(&sample, 99, 0, 32);
+	add(&sample, UVERBS_ATTR_CREATE_CQ_HANDLE, RING_PART_OUT, 0);
+	add(&sample, UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, RING_PART_OUT, 0);
+	add(&sample, UVERBS_ATTR_CREATE_CQ_RESP_CQE, RING_PART_OUT, 64);
+	assert_non_null(unpack(&sample));
+	expect_part(&sample, UVERBS_ATTR_CREATE_CQ_CQE, DIRECTION_IN, 4, 4);
+	expect_part(&sample, UVERBS_ATTR_CREATE_CQ_RESP_CQE, DIRECTION_IN, 64, 0);
+	expect_part(&sample, 99, DIRECTION_IN, 32, 0);
+	expect_part(&sample, UVERBS_ATTR_CREATE_CQ_HANDLE, DIRECTION_OUT, 0, 8);
+	assert_null(wire__part(&sample.call, UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, DIRECTION_OUT));
+	assert_in_range(
+		wire__part(&sample.call, UVERBS_ATTR_CREATE_CQ_RESP_CQE, DIRECTION_OUT)->kept, 4,
+		8);
+}
+
+static void unknown_commands_keep_only_sizes(void **state G_GNUC_UNUSED)
+{
+	for (enum route route = ROUTE_WRITE; route <= ROUTE_CM; route++) {
+		struct sample sample = { .record = { .route = route, .command = 0x7777 } };
+
+		add(&sample, PART_REQUEST, 0, 24);
+		add(&sample, PART_REPLY, RING_PART_OUT, 8);
+		assert_null(unpack(&sample));
+		expect_part(&sample, PART_REQUEST, DIRECTION_IN, 24, 0);
+		expect_part(&sample, PART_REPLY, DIRECTION_OUT, 8, 0);
+	}
+}
+
+static void parts_never_reach_past_the_record(void **state G_GNUC_UNUSED)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+
+	for (int round = 0; round < 5000; round++) {
+		struct sample sample = { .record = { .route = g_rand_int_range(random, 1, 7),
+						     .command = g_rand_int_range(random, 0, 40) } };
+
+		sample.used = g_rand_int_range(random, 0, sizeof(sample.bytes));
+		for (size_t i = 0; i < sample.used; i++)
+			sample.bytes[i] = g_rand_int_range(random, 0, 8) ? 0 : g_rand_int(random);
+		unpack(&sample);
+		assert_in_range(sample.call.part_count, 0, RAW_MAX_PARTS);
+		for (size_t i = 0; i < sample.call.part_count; i++)
+			assert_true(sample.parts[i].data + sample.parts[i].kept <=
+				    sample.bytes + sample.used);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(driver_data_of_a_plain_write_keeps_only_its_size),
+		cmocka_unit_test(a_method_keeps_only_what_its_fields_name),
+		cmocka_unit_test(unknown_commands_keep_only_sizes),
+		cmocka_unit_test(parts_never_reach_past_the_record),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
