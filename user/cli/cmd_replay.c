@@ -5,10 +5,10 @@
 
 #include "capture/features.h"
 #include "cli/commands.h"
+#include "cli/faults.h"
 #include "cli/outcomes.h"
 #include "cli/recording.h"
 #include "experiment/origin.h"
-#include "inject/injector.h"
 #include "render/failure.h"
 #include "scenario/extract.h"
 #include "util/error.h"
@@ -29,7 +29,7 @@ enum {
 	KEY_NO_ORIGIN,
 };
 
-struct session {
+struct job {
 	struct run_options run;
 	struct extract_options extract;
 	const char *output;
@@ -44,81 +44,66 @@ struct session {
 	struct recorder *recorder;
 };
 
-static void read_options(struct session *session, int argc, char **argv)
+static void read_options(struct job *job, int argc, char **argv)
 {
 	int key;
 
-	session->repeat = 1;
+	job->repeat = 1;
 	while ((key = cli__next_option(&replay_command, argc, argv)) != -1) {
 		if (key == 'o')
-			session->output = optarg;
+			job->output = optarg;
 		else if (key == 'd')
-			session->run.device = optarg;
+			job->run.device = optarg;
 		else if (key == KEY_CALL)
-			session->extract.seq = cli__call_number(&replay_command, optarg);
-		else if (key == KEY_REPEAT && (!text__parse_number(optarg, &session->repeat) ||
-					       !session->repeat || session->repeat > MOST_REPEATS))
+			job->extract.seq = cli__call_number(&replay_command, optarg);
+		else if (key == KEY_REPEAT && (!text__parse_number(optarg, &job->repeat) ||
+					       !job->repeat || job->repeat > MOST_REPEATS))
 			exit(cli__usage_error(&replay_command,
 					      "--repeat takes a number from 1 to %d",
 					      MOST_REPEATS));
-		session->run.allow_remote |= key == KEY_ALLOW_REMOTE;
-		session->allow_faults |= key == KEY_ALLOW_FAULTS;
-		session->bisect |= key == KEY_BISECT;
-		session->no_origin |= key == KEY_NO_ORIGIN;
+		job->run.allow_remote |= key == KEY_ALLOW_REMOTE;
+		job->allow_faults |= key == KEY_ALLOW_FAULTS;
+		job->bisect |= key == KEY_BISECT;
+		job->no_origin |= key == KEY_NO_ORIGIN;
 	}
-	session->extract.real_peer = session->run.allow_remote;
-	session->extract.whole = !session->bisect && !session->extract.seq;
+	job->extract.real_peer = job->run.allow_remote;
+	job->extract.whole = !job->bisect && !job->extract.seq;
 }
 
-static int prepare_faults(struct session *session)
+static int open_recorder(struct job *job)
 {
-	g_autofree const char **faults = scenario__faults(session->scenario);
-
-	if (!*faults)
-		return 0;
-	if (!session->scenario->built_in && !session->allow_faults)
-		return fail(
-			-EPERM,
-			"%s injects the fault '%s' (--allow-faults permits that; rdmatest runs it without)",
-			session->scenario->source, *faults);
-	return injector__new(&session->injector, faults, BACKEND_AUTO);
-}
-
-static int open_recorder(struct session *session)
-{
-	return session->recorder ? 0 : recorder__open(&session->recorder);
+	return job->recorder ? 0 : recorder__open(&job->recorder);
 }
 
 /* Returns 0, or EXIT_TROUBLE after a message. */
-static int run_once(struct session *session)
+static int run_once(struct job *job)
 {
-	struct instrument *faults[] = {
-		session->injector ? injector__instrument(session->injector) : NULL, NULL
-	};
-	struct workload workload = replay__workload(session->replay);
+	struct instrument *faults[] = { job->injector ? injector__instrument(job->injector) : NULL,
+					NULL };
+	struct workload workload = replay__workload(job->replay);
 	struct run_result result;
 
 	fflush(stdout);
-	if (session->output)
+	if (job->output)
 		return recording__run(
 			       &(struct recording_options){
-				       .output = session->output,
-				       .origin = session->no_origin ? ORIGIN_OFF : ORIGIN_DEFAULT },
+				       .output = job->output,
+				       .origin = job->no_origin ? ORIGIN_OFF : ORIGIN_DEFAULT },
 			       &workload, faults) == EXIT_TROUBLE ?
 			       EXIT_TROUBLE :
 			       0;
-	if (!session->injector)
-		return replay__run(session->replay) ? cli__fail() : 0;
-	return open_recorder(session) ||
-			       recorder__run(session->recorder, &workload, faults, NULL, &result) ?
+	if (!job->injector)
+		return replay__run(job->replay) ? cli__fail() : 0;
+	return open_recorder(job) ||
+			       recorder__run(job->recorder, &workload, faults, NULL, &result) ?
 		       cli__fail() :
 		       0;
 }
 
 /* It is looked for under the errno that the step gave, whatever was written. */
-static int show_origin(struct session *session, unsigned index, int err)
+static int show_origin(struct job *job, unsigned index, int err)
 {
-	scenario_autofree struct scenario *prefix = scenario__copy(session->scenario);
+	scenario_autofree struct scenario *prefix = scenario__copy(job->scenario);
 	pen_auto pen = pen__for(stdout);
 	json_auto_t *notes = NULL;
 	struct workload workload;
@@ -128,13 +113,13 @@ static int show_origin(struct session *session, unsigned index, int err)
 
 	g_ptr_array_set_size(prefix->steps, index + 1);
 	for (unsigned i = 0; i < index; i++)
-		scenario__step(prefix, i)->err = replay__outcomes(session->replay)[i].err;
+		scenario__step(prefix, i)->err = replay__outcomes(job->replay)[i].err;
 	scenario__step(prefix, index)->err = err;
-	replay = replay__new(prefix, &session->run);
+	replay = replay__new(prefix, &job->run);
 	workload = replay__workload(replay);
-	status = open_recorder(session)				?:
+	status = open_recorder(job)				?:
 			 replay__target(replay, index, &target) ?:
-			 experiment__find_origin(session->recorder, &workload, &target, &notes);
+			 experiment__find_origin(job->recorder, &workload, &target, &notes);
 	replay__free(replay);
 	if (status)
 		return status;
@@ -146,12 +131,12 @@ static int show_origin(struct session *session, unsigned index, int err)
 }
 
 /* The comparison stands without them, so trouble here is only reported. */
-static void show_origins(struct session *session)
+static void show_origins(struct job *job)
 {
-	const struct outcome *outcomes = replay__outcomes(session->replay);
+	const struct outcome *outcomes = replay__outcomes(job->replay);
 	unsigned shown = 0;
 
-	for (unsigned i = 0; i < session->scenario->steps->len; i++) {
+	for (unsigned i = 0; i < job->scenario->steps->len; i++) {
 		if (!outcomes[i].err || outcomes[i].err == ETIME || outcomes[i].state == STEP_UNMET)
 			continue;
 		fflush(stdout);
@@ -159,69 +144,68 @@ static void show_origins(struct session *session)
 			cli__say("with -o FILE, every failure gets its origin");
 			return;
 		}
-		if (feature__require(FEATURE_PRIVILEGES) ||
-		    show_origin(session, i, outcomes[i].err)) {
+		if (feature__require(FEATURE_PRIVILEGES) || show_origin(job, i, outcomes[i].err)) {
 			cli__say("the origin of the failure is not known: %s", error__text());
 			return;
 		}
 	}
 }
 
-static bool is_as_written(const struct session *session)
+static bool is_as_written(const struct job *job)
 {
-	return !outcomes__status(session->scenario, session->replay);
+	return !outcomes__status(job->scenario, job->replay);
 }
 
-static int compare(struct session *session)
+static int compare(struct job *job)
 {
 	uint64_t matched = 0;
 	int status = -1;
 
-	for (uint64_t round = 1; round <= session->repeat; round++) {
-		if (run_once(session))
+	for (uint64_t round = 1; round <= job->repeat; round++) {
+		if (run_once(job))
 			return EXIT_TROUBLE;
-		matched += is_as_written(session);
+		matched += is_as_written(job);
 		/* One run is shown: the first that differs, or else the last. */
-		if (status >= 0 || (matched == round && round < session->repeat))
+		if (status >= 0 || (matched == round && round < job->repeat))
 			continue;
-		status = outcomes__conclude(session->scenario, session->replay, false);
+		status = outcomes__conclude(job->scenario, job->replay, false);
 		if (status == EXIT_TROUBLE)
 			return status;
-		if (!session->no_origin && !session->injector && !session->output)
-			show_origins(session);
+		if (!job->no_origin && !job->injector && !job->output)
+			show_origins(job);
 	}
-	if (session->repeat > 1)
+	if (job->repeat > 1)
 		printf("%" G_GUINT64_FORMAT " of %" G_GUINT64_FORMAT " runs were as written\n",
-		       matched, session->repeat);
+		       matched, job->repeat);
 	return status;
 }
 
 /* A flaky failure is bad if it recurs in any run, and good only if the call succeeds in all. */
-static int bisect(struct session *session)
+static int bisect(struct job *job)
 {
-	int failure = scenario__failure(session->scenario);
+	int failure = scenario__failure(job->scenario);
 	g_autofree char *doubt = NULL;
 	const char *verb;
 
 	if (failure < 0) {
 		cli__say("%s holds no failure to look for (write its errno after '=>')",
-			 session->scenario->source);
+			 job->scenario->source);
 		return EXIT_TROUBLE;
 	}
-	verb = scenario__step(session->scenario, failure)->verb->name;
-	for (uint64_t round = 0; round < session->repeat; round++) {
+	verb = scenario__step(job->scenario, failure)->verb->name;
+	for (uint64_t round = 0; round < job->repeat; round++) {
 		enum verdict verdict;
 
-		if (run_once(session))
+		if (run_once(job))
 			return EXIT_TROUBLE;
-		if (replay__oops(session->replay)) {
+		if (replay__oops(job->replay)) {
 			printf("bad: the kernel oopsed during the run\n");
 			return 1;
 		}
-		verdict = replay__verdict(session->replay, failure);
+		verdict = replay__verdict(job->replay, failure);
 		if (verdict == VERDICT_RECURS) {
 			printf("bad: %s gave %s again\n", verb,
-			       replay__outcomes(session->replay)[failure].text);
+			       replay__outcomes(job->replay)[failure].text);
 			return 1;
 		}
 		if (verdict == VERDICT_NEITHER && !doubt)
@@ -236,34 +220,34 @@ static int bisect(struct session *session)
 
 static int run(int argc, char **argv)
 {
-	struct session session = { 0 };
+	struct job job = { 0 };
 	const char *input;
 	int status;
 
-	read_options(&session, argc, argv);
+	read_options(&job, argc, argv);
 	input = optind < argc ? argv[optind] : DEFAULT_RECORDING;
 	if (argc - optind > 1)
 		return cli__usage_error(&replay_command, "it takes one scenario or recording");
-	if (session.output && (session.repeat > 1 || output__same_file(session.output, input)))
+	if (job.output && (job.repeat > 1 || output__same_file(job.output, input)))
 		return cli__usage_error(&replay_command,
 					"-o records one run, into another file than the input");
-	if (scenario__open(&session.scenario, input, &session.extract) ||
-	    prepare_faults(&session)) {
+	if (scenario__open(&job.scenario, input, &job.extract) ||
+	    faults__prepare(&job.injector, job.scenario, job.allow_faults)) {
 		status = cli__fail();
 	} else {
-		session.replay = replay__new(session.scenario, &session.run);
-		status = session.bisect ? bisect(&session) : compare(&session);
+		job.replay = replay__new(job.scenario, &job.run);
+		status = job.bisect ? bisect(&job) : compare(&job);
 	}
-	if (session.injector) {
+	if (job.injector) {
 		fflush(stdout);
 		if (status != EXIT_TROUBLE)
-			injector__report(session.injector);
-		injector__free(session.injector);
+			injector__report(job.injector);
+		injector__free(job.injector);
 	}
-	if (session.recorder)
-		recorder__close(session.recorder);
-	replay__free(session.replay);
-	scenario__free(session.scenario);
+	if (job.recorder)
+		recorder__close(job.recorder);
+	replay__free(job.replay);
+	scenario__free(job.scenario);
 	return status;
 }
 

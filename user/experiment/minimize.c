@@ -5,6 +5,7 @@
 #include "experiment/minimize.h"
 
 #include <errno.h>
+#include <infiniband/verbs.h>
 #include <string.h>
 
 #include "experiment/correction.h"
@@ -150,6 +151,9 @@ static void drop_mask_bits(struct minimizer *minimizer, unsigned index)
 				step__number(step, mask) :
 				0;
 
+	/* Without it, some kernels check no mask at all and others refuse the call. */
+	if (step__is(step, "modify_qp"))
+		bits &= ~(uint64_t)IBV_QP_STATE;
 	for_each_field(field, step->verb->args)
 		if (correction__touches(&minimizer->correction, step, field->name))
 			bits &= ~(uint64_t)field->needs;

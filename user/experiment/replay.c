@@ -2,6 +2,7 @@
 #include "experiment/replay.h"
 
 #include <errno.h>
+#include <infiniband/verbs.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -100,9 +101,23 @@ static void await_child(const struct replay *replay, pid_t child)
 		continue;
 }
 
+/* Loading the providers is most of a short run, and children inherit them. No device is opened. */
+static void load_providers(void)
+{
+	static bool loaded;
+	struct ibv_device **devices = loaded ? NULL : ibv_get_device_list(NULL);
+
+	if (devices)
+		ibv_free_device_list(devices);
+	loaded = true;
+}
+
 int replay__run(struct replay *replay)
 {
-	pid_t child = fork();
+	pid_t child;
+
+	load_providers();
+	child = fork();
 
 	if (child < 0)
 		return fail_errno(-errno, "cannot start a process for %s",

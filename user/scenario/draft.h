@@ -53,7 +53,7 @@ int draft__add_call(struct draft *draft, const struct event *call);
 int draft__add_completion(struct draft *draft, const struct event *completion);
 
 /* Gives each connection whose other end was not recorded a local one. */
-void scenario__add_stand_ins(struct scenario *scenario);
+void scenario__add_stand_ins(struct scenario *scenario, GHashTable *injected_steps);
 
 /* Parses a line that is known to be right. */
 struct step *step__format(const char *format, va_list args) G_GNUC_PRINTF(1, 0);

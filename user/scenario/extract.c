@@ -131,8 +131,8 @@ static int expect_short_grant(struct draft *draft, const struct event *finding)
 	const json_t *shortfall;
 	size_t i;
 
-	if (!step || step->seq != finding->seq)
-		return fail(-EOPNOTSUPP, "it is a finding about no call");
+	if (!step || step->seq != finding->seq || !json__at(finding->notes, "shortfalls"))
+		return fail(-EOPNOTSUPP, "it is not the outcome of a call");
 	json_array_foreach(json__at(finding->notes, "shortfalls"), i, shortfall) {
 		const char *name = json__text(shortfall, "field", "");
 		struct operand operand = { .value.number = json__number(shortfall, "granted", 0) };
@@ -276,6 +276,13 @@ static void add_fault(struct scenario *scenario, unsigned index, const struct st
 	rule__free(rule);
 }
 
+/* librdmacm starts by making, binding and destroying an id, to learn whether AF_IB works. */
+static unsigned calls_by_library(const struct step *step)
+{
+	return step__is(step, "rdma_create_id") || step__is(step, "rdma_bind_addr") ||
+	       step__is(step, "rdma_destroy_id");
+}
+
 /* Each injected call gets a rule of its own, which finds it by its place among its verb's calls. */
 static void add_faults(struct draft *draft)
 {
@@ -290,7 +297,8 @@ static void add_faults(struct draft *draft)
 
 		g_hash_table_insert(counts, (void *)step->verb, GUINT_TO_POINTER(nth));
 		if (text)
-			add_fault(scenario, scenario->steps->len - length, step, text, nth);
+			add_fault(scenario, scenario->steps->len - length, step, text,
+				  nth + calls_by_library(step));
 	}
 }
 
@@ -316,7 +324,7 @@ static int finish(struct extraction *extraction)
 	if (extraction->slice)
 		name_failure(draft);
 	if (!draft->real_peer)
-		scenario__add_stand_ins(draft->scenario);
+		scenario__add_stand_ins(draft->scenario, draft->rules);
 	add_faults(draft);
 	return scenario__check(draft->scenario);
 }

@@ -27,6 +27,7 @@ struct id {
 struct pass {
 	GPtrArray *steps; /* the result so far */
 	GHashTable *ids;
+	GHashTable *injected; /* steps whose failure needs no other end */
 	unsigned count;
 };
 
@@ -185,7 +186,7 @@ static void before_failure(struct pass *pass, const struct id *id, const struct 
 		step__is(step, "rdma_bind_addr") ? step__get(step, "addr") : NULL;
 	uint16_t port = address ? port_of(step__arg(step, "addr")) : 0;
 
-	if (step->err == EADDRINUSE && port &&
+	if (step->err == EADDRINUSE && port && !g_hash_table_contains(pass->injected, step) &&
 	    !g_hash_table_find(pass->ids, holds_port, GUINT_TO_POINTER(port)))
 		add_listener(
 			pass, -1, id, address,
@@ -225,10 +226,10 @@ static void before_step(struct pass *pass, struct step *step)
 	}
 }
 
-void scenario__add_stand_ins(struct scenario *scenario)
+void scenario__add_stand_ins(struct scenario *scenario, GHashTable *injected_steps)
 {
 	g_autoptr(GHashTable) ids = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
-	struct pass pass = { .steps = scenario->steps, .ids = ids };
+	struct pass pass = { .steps = scenario->steps, .ids = ids, .injected = injected_steps };
 	size_t count;
 	g_autofree struct step **steps = (struct step **)g_ptr_array_steal(scenario->steps, &count);
 
