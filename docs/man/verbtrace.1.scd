@@ -169,7 +169,24 @@ Records _CMD_ while making chosen calls fail. It takes *record*'s options.
 
 Runs _CMD_ once to list its fault points, then fails each in turn. It reports
 crashes, hangs, ignored errors, objects left in the kernel and kernel warnings,
-each with the *inject* command that repeats it.
+each with the *inject* command that repeats it. It takes *--json*, *--backend*
+and *--user*, and:
+
+*--error* _ERRNO_
+	Inject this errno, not ENOMEM.
+
+*--timeout* _TIME_
+	Count a trial as a hang after this long. The default is five times the
+	first run, and at least 10s.
+
+*--depth* _N_
+	Fail each of the first _N_ calls from a call site.
+
+*--all-verbs*
+	Also fail destructions and the libraries' own calls.
+
+*-v*, *--verbose*
+	Show _CMD_'s output in every trial.
 
 # DOCTOR
 
@@ -199,6 +216,9 @@ Says what works on this host, and how to get the rest.
 
 *DEBUGINFOD_URLS*
 	Servers to ask for debug info. None is asked without it.
+
+*VERBTRACE_MODULE*
+	The path of _verbtrace.ko_, if *modprobe*(8) does not find it.
 
 *VERBTRACE_DEBUG*
 	Print the messages of libbpf and the verifier.

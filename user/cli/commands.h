@@ -10,5 +10,5 @@ extern const struct command extract_command;
 extern const struct command replay_command;
 extern const struct command diff_command;
 extern const struct command inject_command;
-extern const struct command sweep_command __attribute__((weak));
+extern const struct command sweep_command;
 extern const struct command doctor_command;

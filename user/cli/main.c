@@ -16,8 +16,7 @@ static void print_help(FILE *out)
 	      "Records RDMA verbs and names the kernel check that refused one.\n\nCommands:\n",
 	      out);
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-		if (commands[i])
-			fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+		fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
 	fputs("\n'verbtrace COMMAND --help' shows a command's options.\n\n"
 	      "Example:\n  sudo verbtrace record -- ./app && sudo verbtrace explain\n",
 	      out);
@@ -29,8 +28,6 @@ static int dispatch(int argc, char **argv)
 	g_autofree char *hint = NULL;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-		if (!commands[i])
-			continue;
 		if (!strcmp(argv[0], commands[i]->name))
 			return commands[i]->run(argc, argv);
 		suggestion__offer(&suggestion, commands[i]->name);

@@ -8,14 +8,15 @@
 #include "verbs/abi.h"
 
 #define MOST_RETRIES 64
-#define MOST_THREADS 65536
+#define MOST_THREADS 16384
 
 /* Two in a row could be a test of a limit's two sides. More is a search for the limit. */
 #define SEARCH_TRIALS 3
 
 /* A thread's run of objects that were made only to be destroyed at once. */
 struct trials {
-	struct event *last; /* the latest attempt */
+	struct event *made; /* by its latest call, or NULL */
+	struct event *spent[SEARCH_TRIALS]; /* the latest first */
 	unsigned count;
 };
 
@@ -25,8 +26,12 @@ struct judge {
 
 static void free_trials(gpointer data)
 {
-	event__unref(((struct trials *)data)->last);
-	g_free(data);
+	struct trials *trials = data;
+
+	event__unref(trials->made);
+	for (unsigned i = 0; i < SEARCH_TRIALS; i++)
+		event__unref(trials->spent[i]);
+	g_free(trials);
 }
 
 struct judge *judge__new(void)
@@ -144,34 +149,47 @@ static bool is_retried(const struct event *call, const struct lookahead *later)
 /* A search for a limit may end on a failure: the answer is then an earlier attempt. */
 static bool ends_search(const struct event *call, const struct trials *trials)
 {
-	return trials && trials->count >= SEARCH_TRIALS &&
-	       count_concessions(call, trials->last) == 1;
+	if (trials->count < SEARCH_TRIALS)
+		return false;
+	for (unsigned i = 0; i < SEARCH_TRIALS; i++)
+		if (count_concessions(i ? trials->spent[i - 1] : call, trials->spent[i]) != 1)
+			return false;
+	return true;
 }
 
-static void note_trial(struct judge *judge, struct trials *trials, struct event *call)
+static void note_trial(struct trials *trials, struct event *call)
 {
-	gpointer tid = GUINT_TO_POINTER(call->tid);
+	const struct verb *verb = call->verb;
 
-	if (call->failed || (call->verb && call->verb->flags & VERB_INTERNAL))
+	if (call->failed || (verb && verb->flags & VERB_INTERNAL))
 		return;
-	if (trials && call->verb && call->verb->flags & VERB_DESTROYS &&
-	    call->verb->args->object == verb__creates(trials->last->verb)) {
+	if (verb && verb->flags & VERB_DESTROYS && trials->made &&
+	    trials->made->object == call->object) {
+		event__unref(trials->spent[SEARCH_TRIALS - 1]);
+		for (unsigned i = SEARCH_TRIALS - 1; i > 0; i--)
+			trials->spent[i] = trials->spent[i - 1];
+		trials->spent[0] = g_steal_pointer(&trials->made);
 		trials->count++;
-	} else if (!call->verb || !verb__creates(call->verb)) {
-		if (trials)
-			trials->count = 0;
-	} else if (trials) {
-		if (trials->count && count_concessions(call, trials->last) != 1)
-			trials->count = 0;
-		event__unref(trials->last);
-		trials->last = event__ref(call);
-	} else {
-		if (g_hash_table_size(judge->threads) == MOST_THREADS)
-			g_hash_table_remove_all(judge->threads);
-		trials = g_new0(struct trials, 1);
-		trials->last = event__ref(call);
-		g_hash_table_insert(judge->threads, tid, trials);
+		return;
 	}
+	if (trials->made || !verb || !verb__creates(verb))
+		trials->count = 0;
+	event__clear(&trials->made);
+	if (verb && verb__creates(verb))
+		trials->made = event__ref(call);
+}
+
+static struct trials *trials_of(struct judge *judge, uint32_t tid)
+{
+	struct trials *trials = g_hash_table_lookup(judge->threads, GUINT_TO_POINTER(tid));
+
+	if (trials)
+		return trials;
+	if (g_hash_table_size(judge->threads) == MOST_THREADS)
+		g_hash_table_remove_all(judge->threads);
+	trials = g_new0(struct trials, 1);
+	g_hash_table_insert(judge->threads, GUINT_TO_POINTER(tid), trials);
+	return trials;
 }
 
 static bool may_recover(const struct event *call)
@@ -182,7 +200,7 @@ static bool may_recover(const struct event *call)
 
 void judge__call(struct judge *judge, struct event *call, const struct lookahead *later)
 {
-	struct trials *trials = g_hash_table_lookup(judge->threads, GUINT_TO_POINTER(call->tid));
+	struct trials *trials = trials_of(judge, call->tid);
 
 	if (call->failed && call->verb && !event__is_injected(call)) {
 		call->harmless =
@@ -191,5 +209,5 @@ void judge__call(struct judge *judge, struct event *call, const struct lookahead
 				  (is_retried(call, later) || ends_search(call, trials));
 		call->harmless |= call->recovered;
 	}
-	note_trial(judge, trials, call);
+	note_trial(trials, call);
 }

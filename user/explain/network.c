@@ -23,8 +23,7 @@ const char *address__kind(const char *address)
 	return g_str_has_prefix(address, "fe80:") ? "link-local" : "ipv6";
 }
 
-/* The length of @prefix, such as "192.0.2.0/24", if it holds @address. Otherwise -1. */
-static int match_prefix(const char *prefix, const char *address)
+int address__match(const char *prefix, const char *address)
 {
 	g_auto(GStrv) halves = g_strsplit(prefix, "/", 2);
 	int family = strchr(address, ':') ? AF_INET6 : AF_INET;
@@ -101,7 +100,7 @@ const json_t *network__route(const json_t *network, const char *address, const c
 	size_t i;
 
 	json_array_foreach(json__at(network, "routes"), i, route) {
-		int length = match_prefix(json__text(route, "dst", ""), address__plain(address));
+		int length = address__match(json__text(route, "dst", ""), address__plain(address));
 
 		if (length > longest && (!netdev || json__is_text(route, "dev", netdev))) {
 			longest = length;

@@ -35,3 +35,6 @@ const char *address__kind(const char *address);
 
 /* @address without the "::ffff:" of an IPv4 GID. */
 const char *address__plain(const char *address);
+
+/* The length of @prefix, such as "192.0.2.0/24", if it holds the plain @address. Otherwise -1. */
+int address__match(const char *prefix, const char *address);
