@@ -13,7 +13,7 @@ from synthetic import churn, create_qp, host, long_run, recording, start
 FILE_HEADER = b"\x89VERBS\r\n" + struct.pack("<II", 1, 0x01020304)
 SYNC = b"\xf5VTC\x9d\x1e\xb7\x62"
 RECORDS, NOTES, END = 1, 2, 3
-EVENT, LATE_NOTES = 5, 64
+HOST, EVENT, LATE_NOTES = 1, 5, 64
 MIB = 1 << 20
 
 
@@ -47,7 +47,7 @@ def capped(*arguments, status, megabytes=256):
     """Runs with a cap on memory and processor time, which the sanitizers could not start under."""
     def set_caps():
         resource.setrlimit(resource.RLIMIT_AS, (megabytes * MIB,) * 2)
-        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+        resource.setrlimit(resource.RLIMIT_CPU, (40, 40))
 
     return support.run(support.BUILD / "verbtrace", *arguments, status=status, preexec_fn=set_caps)
 
@@ -92,9 +92,9 @@ class DamageTest(unittest.TestCase):
 
 
 class LimitTest(unittest.TestCase):
-    def refused(self, body):
+    def refused(self, body, **caps):
         path = saved(FILE_HEADER + body + chunk(END))
-        self.assertIn("over the limit", capped("report", path, status=125).stderr)
+        self.assertIn("over the limit", capped("report", path, status=125, **caps).stderr)
 
     def test_a_bomb(self):
         self.refused(chunk(RECORDS, bytes(32 * MIB), 32 * MIB) * 200)
@@ -103,6 +103,11 @@ class LimitTest(unittest.TestCase):
     def test_too_many_notes(self):
         self.refused(b"".join(chunk(NOTES, *entries(LATE_NOTES, bytes([n]) * MIB), pad_to=17000)
                               for n in range(1, 40)))
+
+    def test_facts_that_pile_up(self):
+        texts = (b'{"key%d":[%s{}]}' % (n, b"{}," * 300000) for n in range(40))
+        self.refused(b"".join(chunk(RECORDS, *entries(HOST, text), pad_to=15000) for text in texts),
+                     megabytes=1536)
 
     def test_a_bomb_that_lies_about_its_size(self):
         liar = chunk(RECORDS, bytes(100), 100, stored=zlib.compress(bytes(64 * MIB)))

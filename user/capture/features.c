@@ -312,7 +312,7 @@ static const struct probe probes[FEATURE_COUNT] = {
 	[FEATURE_LOCKDOWN] = { "lockdown", "recording", probe_lockdown, NOTHING, true },
 	[FEATURE_BPF] = { "bpf", "recording", probe_bpf, FEATURE_PRIVILEGES, true },
 	[FEATURE_BTF] = { "btf", "recording", probe_btf, NOTHING, true },
-	[FEATURE_UVERBS] = { "uverbs", "recording", probe_uverbs, NOTHING, true },
+	[FEATURE_UVERBS] = { "uverbs", "programs that use libibverbs", probe_uverbs, NOTHING },
 	[FEATURE_KPROBES] = { "kprobes", "origins, exact checks, and recording without fentry",
 			      probe_kprobes, NOTHING },
 	[FEATURE_MODULE_BTF] = { "module_btf", "fentry, and field names in checks",

@@ -1,6 +1,5 @@
 /* Gathers the host's facts: its kernel, its libraries, its devices and its network. */
 #include <dlfcn.h>
-#include <elf.h>
 #include <fcntl.h>
 #include <rdma/rdma_cma.h>
 #include <sched.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "capture/host_parts.h"
+#include "util/build_id.h"
 #include "util/json.h"
 #include "util/sysfs.h"
 
@@ -18,30 +18,6 @@ void host__put_text(json_t *object, const char *key, char *text)
 	if (text && *text)
 		json__put(object, key, json__string(text));
 	g_free(text);
-}
-
-static char *kernel_build_id(void)
-{
-	g_autofree char *notes = NULL;
-	gsize size = 0;
-	Elf64_Nhdr note;
-
-	g_file_get_contents("/sys/kernel/notes", &notes, &size, NULL);
-	for (size_t at = 0; at + sizeof(note) <= size;) {
-		size_t name = at + sizeof(note), id;
-		GString *text;
-
-		memcpy(&note, notes + at, sizeof(note));
-		id = name + ((note.n_namesz + 3ul) & ~3ul);
-		at = id + ((note.n_descsz + 3ul) & ~3ul);
-		if (at > size || note.n_type != NT_GNU_BUILD_ID || strcmp(notes + name, "GNU") != 0)
-			continue;
-		text = g_string_new(NULL);
-		for (size_t i = 0; i < note.n_descsz; i++)
-			g_string_append_printf(text, "%02x", (uint8_t)notes[id + i]);
-		return g_string_free(text, FALSE);
-	}
-	return NULL;
 }
 
 char *host__lockdown(void)
@@ -76,7 +52,7 @@ json_t *host__snapshot(void)
 	json__put(facts, "kernel.release", json__string(names.release));
 	json__put(facts, "kernel.version", json__string(names.version));
 	json__put(facts, "kernel.machine", json__string(names.machine));
-	host__put_text(facts, "kernel.build_id", kernel_build_id());
+	host__put_text(facts, "kernel.build_id", build_id__read("/sys/kernel/notes"));
 	host__put_text(facts, "kernel.boot_id", sysfs__read("/proc/sys/kernel/random/boot_id"));
 	host__put_text(facts, "kernel.lockdown", host__lockdown());
 	host__put_text(facts, "libraries.libibverbs", library_version(ibv_open_device));

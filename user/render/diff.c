@@ -11,7 +11,7 @@ static void add_side(struct pen *pen, const char *side, const json_t *event, con
 		      (json__text(event, "errno", NULL) && !json__flag(event, "harmless"));
 
 	pen__start_row(pen, side);
-	pen__add(pen, failed ? TONE_BAD : TONE_PLAIN, "%s", outcome ? outcome : "nothing like it");
+	pen__add(pen, failed ? TONE_BAD : TONE_PLAIN, " %s", outcome ? outcome : "nothing like it");
 	if (json__flag(event, "injected") || json__flag(event, "recovered"))
 		pen__add(pen, TONE_PLAIN,
 			 json__flag(event, "injected") ? ", injected" : ", recovered");

@@ -88,20 +88,24 @@ static size_t first_note_from(const struct notes *notes, uint64_t seq)
 	return low;
 }
 
-void notes__move_into(struct notes *notes, uint64_t seq, json_t **json)
+size_t notes__move_into(struct notes *notes, uint64_t seq, json_t **json)
 {
+	size_t length = 0;
+
 	for (size_t i = first_note_from(notes, seq); i < notes->index->len; i++) {
 		struct note *note = note_at(notes, i);
 		json_t *added;
 
 		/* A forged file could repeat one seq to have its notes parsed again and again. */
-		if (note->seq != seq || !note->size)
-			return;
+		if (note->seq != seq || !note->size || length > IMAGE_MAX_SIZE)
+			break;
 		added = image__read_json(notes->text->data + note->offset, note->size);
+		length += note->size;
 		note->size = 0;
 		if (*json)
 			json_object_update_new(*json, added);
 		else
 			*json = added;
 	}
+	return length;
 }

@@ -16,5 +16,8 @@ int notes__add(struct notes *notes, const struct entry *entry);
 /* Call it once, after the last notes__add(). */
 void notes__sort(struct notes *notes);
 
-/* Moves the notes for @seq into *@json, which is made if it is NULL. Later notes win. */
-void notes__move_into(struct notes *notes, uint64_t seq, json_t **json);
+/*
+ * Moves the notes for @seq into *@json, which is made if it is NULL. Later notes win. Returns the
+ * length of their text.
+ */
+size_t notes__move_into(struct notes *notes, uint64_t seq, json_t **json);

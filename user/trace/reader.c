@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,6 +12,14 @@
 #include "trace/image.h"
 #include "trace/notes.h"
 #include "util/error.h"
+
+/*
+ * JSON can take eighty times its length in memory, and callers keep some of it, so a small file
+ * could exhaust the host within the limits on chunks. Live objects take less than this per byte.
+ */
+#define MEMORY_ALLOWANCE_MIB 1024
+#define MEMORY_PER_FILE_BYTE 256
+#define JSON_BETWEEN_CHECKS (512u << 10)
 
 enum harm {
 	HARM_NONE,
@@ -34,6 +43,9 @@ struct trace_reader {
 	uint64_t events_due; /* by the end of the current chunk */
 	uint64_t seq;
 	uint64_t time_ns;
+
+	size_t memory_limit;
+	size_t json_unchecked;
 
 	json_t *json;
 	struct raw_part parts[RAW_MAX_PARTS];
@@ -146,6 +158,34 @@ static int survey(struct trace_reader *reader)
 	return 0;
 }
 
+static size_t memory_in_use(void)
+{
+	struct mallinfo2 heap = mallinfo2();
+
+	return heap.uordblks + heap.hblkhd;
+}
+
+/* Asking malloc is slow, so a recording with little JSON never does. */
+static int check_memory(struct trace_reader *reader)
+{
+	size_t used;
+
+	if (reader->json_unchecked < JSON_BETWEEN_CHECKS)
+		return 0;
+	reader->json_unchecked = 0;
+	used = memory_in_use();
+	if (!reader->memory_limit)
+		reader->memory_limit =
+			used + ((size_t)MEMORY_ALLOWANCE_MIB << 20) +
+			(size_t)reader->status.st_blocks * 512 * MEMORY_PER_FILE_BYTE;
+	if (used <= reader->memory_limit)
+		return 0;
+	return fail(
+		-EFBIG,
+		"will not read on in %s: the memory that it takes is over the limit of %d MiB plus %d times its size",
+		reader->path, MEMORY_ALLOWANCE_MIB, MEMORY_PER_FILE_BYTE);
+}
+
 int trace_reader__open(struct trace_reader **out, const char *path)
 {
 	struct trace_reader *reader = g_new0(struct trace_reader, 1);
@@ -252,12 +292,14 @@ static int read_record(struct trace_reader *reader, const struct entry *entry,
 		record->call.duration_ns = entry->duration_ns;
 	}
 	if (used < entry->size) {
+		reader->json_unchecked += entry->size - used;
 		reader->json = image__read_json(entry->image + used, entry->size - used);
 		if (!reader->json)
 			return -EBADMSG;
 	}
 	if (numbered) {
-		notes__move_into(reader->notes, entry->seq, &reader->json);
+		reader->json_unchecked +=
+			notes__move_into(reader->notes, entry->seq, &reader->json);
 		reader->events_seen++;
 		reader->seq = entry->seq;
 	}
@@ -268,7 +310,12 @@ static int read_record(struct trace_reader *reader, const struct entry *entry,
 
 int trace_reader__next(struct trace_reader *reader, struct record *record)
 {
+	int err;
+
 	json_decref(g_steal_pointer(&reader->json));
+	err = check_memory(reader);
+	if (err)
+		return err;
 	while (!reader->finished) {
 		struct entry entry;
 		int status = unpacker__next(reader->unpacker, &entry);

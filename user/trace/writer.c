@@ -240,9 +240,11 @@ int trace_writer__copy(struct trace_writer **writer, const char *path, const cha
 	if (!err)
 		err = trace_writer__create(writer, path);
 	if (!err) {
-		while (trace_reader__next(reader, &record) > 0)
+		while ((err = trace_reader__next(reader, &record)) > 0)
 			trace_writer__add(*writer, &record);
 		mark_complete(*writer);
+		if (err)
+			trace_writer__close(g_steal_pointer(writer));
 	}
 	trace_reader__close(reader);
 	return err;
