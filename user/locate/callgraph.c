@@ -16,7 +16,7 @@ struct node {
 	bool makes_errors; /* or hands on those of code that has no probes */
 	bool can_fail;
 	bool selected;
-	GPtrArray *callees; /* nodes */
+	GPtrArray *callees; /* the nodes whose results it uses */
 	GPtrArray *handed_on; /* those of them whose result it can return */
 };
 
@@ -59,7 +59,7 @@ static const struct symbol *resolve(const struct graph *graph, const struct symb
 
 static bool drives_a_bus_device(const struct image *image)
 {
-	return imports(image, "__pci_register_driver") ||
+	return imports(image, "pci_enable_device") ||
 	       imports(image, "__auxiliary_driver_register") ||
 	       imports(image, "__platform_driver_register");
 }
@@ -70,7 +70,8 @@ static bool is_hardware(const struct graph *graph, const struct image *image)
 	const struct symbol *symbols = image__symbols(image, &count), *definition;
 
 	for (size_t i = 0; i < count; i++) {
-		if (symbols[i].kind == SYMBOL_IMPORT && (definition = resolve(graph, &symbols[i])) &&
+		if (symbols[i].kind == SYMBOL_IMPORT &&
+		    (definition = resolve(graph, &symbols[i])) &&
 		    drives_a_bus_device(definition->image))
 			return true;
 	}
@@ -134,7 +135,8 @@ static void add_root(struct graph *graph, const struct symbol *function)
 static const struct symbol *pointee(const struct graph *graph, const struct image *image,
 				    uint64_t address)
 {
-	const struct symbol *symbol = (int64_t)address < -4096 ? image__symbol_at(image, address) : NULL;
+	const struct symbol *symbol =
+		(int64_t)address < -4096 ? image__symbol_at(image, address) : NULL;
 	const struct symbol *target = symbol ? resolve(graph, symbol) : NULL;
 
 	if (target && target->kind == SYMBOL_FUNCTION && address != symbol->address)
@@ -149,7 +151,8 @@ static void add_tables(struct graph *graph, const struct symbol *first)
 
 	g_ptr_array_add(pending, (gpointer)first);
 	while (pending->len) {
-		const struct symbol *table = g_ptr_array_steal_index_fast(pending, pending->len - 1);
+		const struct symbol *table =
+			g_ptr_array_steal_index_fast(pending, pending->len - 1);
 		g_autofree uint64_t *words = NULL;
 
 		/* The module's own struct leads only to the code that loads and unloads it. */
@@ -211,23 +214,25 @@ static void add_result(struct graph *graph, struct node *node, const struct symb
 
 static void study(struct graph *graph, struct node *node)
 {
-	g_autoptr(GPtrArray) calls = g_ptr_array_new();
+	g_autoptr(GPtrArray) returned = g_ptr_array_new();
+	g_autoptr(GPtrArray) used = g_ptr_array_new();
 	g_autofree struct code *code = NULL;
 
 	if (code__decode(&code, node->symbol))
 		return;
 	node->traceable = code->traceable;
-	for (const struct insn *insn = code->insns; insn < code->insns + code->count; insn++) {
-		const struct symbol *callee = callee_of(code, insn);
+	for (size_t i = 0; i < code->count; i++)
+		add_pointers(graph, code, &code->insns[i]);
+	node->makes_errors = code__makes_errors(code, returned, used);
+	for (guint i = 0; i < returned->len; i++)
+		add_result(graph, node, callee_of(code, returned->pdata[i]));
+	for (guint i = 0; i < used->len; i++) {
+		const struct symbol *callee = callee_of(code, used->pdata[i]);
 		struct node *other;
 
-		add_pointers(graph, code, insn);
 		if (callee && (callee = resolve(graph, callee)) && (other = node_of(graph, callee)))
 			g_ptr_array_add(node->callees, other);
 	}
-	node->makes_errors = code__makes_errors(code, calls);
-	for (guint i = 0; i < calls->len; i++)
-		add_result(graph, node, callee_of(code, calls->pdata[i]));
 }
 
 /* Drivers also fill in operations at run time, in functions that return nothing. */

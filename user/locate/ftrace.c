@@ -68,11 +68,12 @@ int ftrace__start(struct ftrace **out, const struct origin_plan *plan)
 		return fail_errno(-errno, "cannot make a tracing instance");
 	ftrace = g_new(struct ftrace, 1);
 	/* When this file is closed, even by SIGKILL, tracing stops and its memory is freed. */
-	*ftrace = (struct ftrace){ plan, g_steal_pointer(&directory), tracefs__open(guard, O_WRONLY) };
+	*ftrace = (struct ftrace){ plan, g_steal_pointer(&directory),
+				   tracefs__open(guard, O_WRONLY) };
 	if (ftrace->guard < 0 || !set(ftrace, "trace_options", "disable_on_free") ||
-	    !set(ftrace, "trace_options", "function-fork") || !set(ftrace, "trace_options", "raw") ||
-	    !set(ftrace, "trace_clock", "mono") || !set_filter(ftrace) ||
-	    !set(ftrace, "current_tracer", "function")) {
+	    !set(ftrace, "trace_options", "function-fork") ||
+	    !set(ftrace, "trace_options", "raw") || !set(ftrace, "trace_clock", "mono") ||
+	    !set_filter(ftrace) || !set(ftrace, "current_tracer", "function")) {
 		ftrace__stop(ftrace);
 		return fail_context(-EOPNOTSUPP, "cannot use the function tracer");
 	}
@@ -94,7 +95,8 @@ void ftrace__follow(struct ftrace *ftrace, pid_t pid)
 static bool has_overrun(const struct ftrace *ftrace)
 {
 	for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++) {
-		g_autofree char *file = g_strdup_printf("%s/per_cpu/cpu%ld/stats", ftrace->directory, cpu);
+		g_autofree char *file =
+			g_strdup_printf("%s/per_cpu/cpu%ld/stats", ftrace->directory, cpu);
 		g_autofree char *stats = tracefs__read(file);
 
 		if (stats && !strstr(stats, "\noverrun: 0\n"))
@@ -130,21 +132,16 @@ bool ftrace__add_path(struct ftrace *ftrace, uint32_t kernel_tid, uint64_t from,
 	return reaches_back || (text && !has_overrun(ftrace));
 }
 
-static void remove_instance(int guard, const char *directory)
+static bool remove_instance(const char *directory)
 {
-	if (guard >= 0)
-		close(guard);
-	for (int tries = 0;
-	     unlinkat(tracefs__root(), directory, AT_REMOVEDIR) && errno == EBUSY && tries < 100;
-	     tries++)
-		usleep(100000);
+	return !unlinkat(tracefs__root(), directory, AT_REMOVEDIR);
 }
 
 void ftrace__stop(struct ftrace *ftrace)
 {
 	if (!ftrace)
 		return;
-	tracefs__finish_later(remove_instance, ftrace->guard, ftrace->directory);
+	tracefs__remove_later(ftrace->guard, remove_instance, ftrace->directory);
 	g_free(ftrace->directory);
 	g_free(ftrace);
 }

@@ -7,10 +7,10 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "locate/ftrace_fs.h"
+#include "util/background.h"
 #include "util/error.h"
 
 #define PREFIX "verbtrace_"
@@ -154,46 +154,34 @@ void tracefs__clear_abandoned(void)
 	clear_instances();
 }
 
-static void close_all_but(int *kept, size_t count)
+struct removal {
+	int fd;
+	bool (*remove)(const char *what);
+	const char *what;
+};
+
+static void finish_removal(const void *context)
 {
-	int highest = 0;
+	const struct removal *removal = context;
 
-	for (size_t i = 0; i < count; i++)
-		highest = MAX(highest, kept[i]);
-	for (int fd = 0; fd < highest; fd++) {
-		bool keep = false;
-
-		for (size_t i = 0; i < count; i++)
-			keep |= kept[i] == fd;
-		if (!keep)
-			close(fd);
-	}
-	closefrom(highest + 1);
+	if (removal->fd >= 0)
+		close(removal->fd);
+	/* A child that was forked meanwhile may hold the file a little longer. */
+	for (int tries = 0; !removal->remove(removal->what) && errno == EBUSY && tries < 100;
+	     tries++)
+		usleep(100000);
 }
 
-void tracefs__finish_later(void (*finish)(int fd, const char *argument), int fd,
-			   const char *argument)
+void tracefs__remove_later(int fd, bool (*remove)(const char *what), const char *what)
 {
-	int gate[2];
-	pid_t child = pipe2(gate, O_CLOEXEC) ? -1 : fork();
-	char byte;
+	struct removal removal = { fd, remove, what };
+	int gate =
+		fd < 0 ? -1 : background__finish((int[]){ fd, root }, 2, finish_removal, &removal);
 
-	if (child < 0) {
-		finish(fd, argument);
+	if (gate < 0) {
+		finish_removal(&removal);
 		return;
 	}
-	if (!child) {
-		close_all_but((int[]){ fd, root, gate[0] }, 3);
-		setsid();
-		if (!chdir("/") && fork() > 0)
-			_exit(0);
-		/* The last close of @fd does the slow work, so ours must come first. */
-		TEMP_FAILURE_RETRY(read(gate[0], &byte, 1));
-		finish(fd, argument);
-		_exit(0);
-	}
 	close(fd);
-	close(gate[0]);
-	close(gate[1]);
-	TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+	close(gate);
 }

@@ -17,7 +17,8 @@ int tracefs__open(const char *path, int flags);
 /* The contents of a file of tracefs, or NULL. The caller frees it. */
 char *tracefs__read(const char *path);
 
-/* Writes to a file of tracefs, after tracefs__root(). It only makes system calls, and sets errno. */
+/* Writes to a file of tracefs, after tracefs__root(). It only makes system calls, and sets errno.
+ */
 bool tracefs__append(const char *path, const char *text);
 
 /* A name for an instance or an event group, unlike any other that is in use. The caller frees it.
@@ -28,8 +29,7 @@ char *tracefs__new_name(void);
 void tracefs__clear_abandoned(void);
 
 /*
- * Calls @finish(@fd, @argument), which may only make system calls, in a detached process that holds
- * no other file of ours, and closes @fd here. Does it all here if no process can be started.
+ * Closes @fd, which keeps something in tracefs in use, and then calls @remove(@what), which may
+ * only make system calls. Both are slow, so a detached process does them if one can be started.
  */
-void tracefs__finish_later(void (*finish)(int fd, const char *argument), int fd,
-			   const char *argument);
+void tracefs__remove_later(int fd, bool (*remove)(const char *what), const char *what);

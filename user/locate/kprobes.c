@@ -94,13 +94,9 @@ int kprobes__attach(struct kprobes **out, const struct bpf_program *program, enu
 	return err;
 }
 
-static void remove_probes(int perf, const char *removal)
+static bool remove_event(const char *removal)
 {
-	if (perf >= 0)
-		close(perf);
-	/* A child that was forked meanwhile may hold the perf event a little longer. */
-	for (int tries = 0; !tracefs__append(KPROBE_EVENTS, removal) && errno == EBUSY && tries < 100; tries++)
-		usleep(100000);
+	return tracefs__append(KPROBE_EVENTS, removal);
 }
 
 void kprobes__detach(struct kprobes *kprobes)
@@ -109,10 +105,11 @@ void kprobes__detach(struct kprobes *kprobes)
 		return;
 	if (kprobes->link >= 0) {
 		close(kprobes->link);
-		tracefs__finish_later(remove_probes, kprobes->perf, kprobes->removal);
-	} else {
-		remove_probes(kprobes->perf, kprobes->removal);
+	} else if (kprobes->perf >= 0) {
+		close(kprobes->perf);
+		kprobes->perf = -1;
 	}
+	tracefs__remove_later(kprobes->perf, remove_event, kprobes->removal);
 	g_free(kprobes->removal);
 	g_free(kprobes);
 }

@@ -7,9 +7,10 @@
 
 /*
  * What the function can return. True if that includes an errno constant or a status from memory.
- * Adds to @calls each call or tail call (const struct insn *) whose result it can hand on.
+ * Adds to @returned each call or tail call (const struct insn *) whose result it can hand on, and
+ * to @used, which may be NULL, those and the ones whose result it looks at.
  */
-bool code__makes_errors(const struct code *code, GPtrArray *calls);
+bool code__makes_errors(const struct code *code, GPtrArray *returned, GPtrArray *used);
 
 enum consequence {
 	CONSEQUENCE_NONE, /* it is swallowed, or the function was failing anyway */

@@ -2,6 +2,7 @@
 #include "locate/origin_plan.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,15 +14,19 @@
 #include "util/error.h"
 
 /* Raise it when the choice of functions changes, to outdate what was cached. */
-#define ANALYSIS_REVISION "1"
+#define ANALYSIS_REVISION "2"
 
 /* The tracer's hook comes after any landing pad for indirect calls. */
 #define HOOK_REACH 16
 
 bool origin_plan__is_entry(const char *function)
 {
-	static const char *const entries[] = { "ib_uverbs_ioctl", "ib_uverbs_write", "ib_uverbs_open",
-					       "ib_uverbs_mmap",  "ucma_write",	     "ucma_open",
+	static const char *const entries[] = { "ib_uverbs_ioctl",
+					       "ib_uverbs_write",
+					       "ib_uverbs_open",
+					       "ib_uverbs_mmap",
+					       "ucma_write",
+					       "ucma_open",
 					       NULL };
 
 	return g_strv_contains(entries, function);
@@ -66,8 +71,8 @@ static int by_text(gconstpointer left, gconstpointer right)
 	return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-/* NULL if a module has no build id. */
-static char *cache_key(const GPtrArray *modules)
+/* Names the modules by build id, and if @in_place by address too. NULL if one has no build id. */
+static char *key_of(const GPtrArray *modules, bool in_place)
 {
 	g_autoptr(GPtrArray) relevant = find_users(modules);
 	g_autoptr(GPtrArray) ids = g_ptr_array_new_with_free_func(g_free);
@@ -75,11 +80,13 @@ static char *cache_key(const GPtrArray *modules)
 
 	add_lower_modules(modules, relevant);
 	for (guint i = 0; i < relevant->len; i++) {
-		char *id = module__build_id(((struct module *)relevant->pdata[i])->name);
+		const struct module *module = relevant->pdata[i];
+		g_autofree char *id = module__build_id(module->name);
 
 		if (!id)
 			return NULL;
-		g_ptr_array_add(ids, id);
+		g_ptr_array_add(ids,
+				g_strdup_printf("%s@%" PRIx64, id, in_place ? module->address : 0));
 	}
 	g_ptr_array_sort(ids, by_text);
 	g_ptr_array_add(ids, g_strdup(VERSION "-" ANALYSIS_REVISION));
@@ -131,11 +138,13 @@ static GPtrArray *all_functions(const GPtrArray *images, const struct result_typ
 		const struct symbol *symbols = image__symbols(images->pdata[i], &count);
 
 		for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
-			g_autofree char *line =
-				g_strdup_printf("%s [%s]", symbol->name, image__name(symbol->image));
+			g_autofree char *line = g_strdup_printf("%s [%s]", symbol->name,
+								image__name(symbol->image));
 
-			if (symbol->kind == SYMBOL_FUNCTION && g_hash_table_contains(listed, line) &&
-			    !result_types__rule_out(types, symbol->image, symbol__source_name(symbol)))
+			if (symbol->kind == SYMBOL_FUNCTION &&
+			    g_hash_table_contains(listed, line) &&
+			    !result_types__rule_out(types, symbol->image,
+						    symbol__source_name(symbol)))
 				g_ptr_array_add(functions, (gpointer)symbol);
 		}
 	}
@@ -173,6 +182,10 @@ static int analyse(const GPtrArray *modules, json_t **analysis, bool *lasting)
 
 	if (err)
 		return err;
+	if (!modules__find(modules, "ib_core") &&
+	    g_file_test("/sys/class/infiniband", G_FILE_TEST_EXISTS))
+		return fail(-EOPNOTSUPP, "RDMA is built into this kernel, and only modules can be "
+					 "analysed (build it with CONFIG_INFINIBAND=m)");
 	*analysis = json_object();
 	*lasting = images->len;
 	if (!images->len)
@@ -201,10 +214,11 @@ static int add_addresses(struct origin_plan *plan, const char *module, json_t *s
 		uint64_t start = *section ? module__section_address(module, section) : 0;
 
 		if (*section && !start)
-			return fail(-EPERM,
-				    "the kernel hides where %s is loaded (run as root, with the sysctl "
-				    "kernel.kptr_restrict below 2)",
-				    module);
+			return fail(
+				-EPERM,
+				"the kernel hides where %s is loaded (run as root, with the sysctl "
+				"kernel.kptr_restrict below 2)",
+				module);
 		for (size_t i = 0; i < json_array_size(offsets); i++) {
 			uint64_t address = start + json_integer_value(json_array_get(offsets, i));
 
@@ -221,22 +235,43 @@ static int by_value(gconstpointer left, gconstpointer right)
 	return a < b ? -1 : a > b;
 }
 
+/* From the cache, or from earlier in this process if it could not go there. A new reference. */
+static int find_analysis(json_t **analysis)
+{
+	static json_t *passing;
+	g_autoptr(GPtrArray) modules = modules__list();
+	g_autofree char *key = key_of(modules, false), *place = NULL;
+	bool lasting = false;
+	int err;
+
+	*analysis = key ? origin_cache__load(key) : NULL;
+	if (*analysis)
+		return 0;
+	place = key_of(modules, true);
+	*analysis = place ? json_incref(json_object_get(passing, place)) : NULL;
+	if (*analysis)
+		return 0;
+	err = analyse(modules, analysis, &lasting);
+	if (err || !key || !place)
+		return err;
+	if (lasting)
+		origin_cache__save(key, *analysis);
+	json_decref(passing);
+	passing = json_pack("{sO}", place, *analysis);
+	return 0;
+}
+
 int origin_plan__make(struct origin_plan **plan)
 {
-	g_autoptr(GPtrArray) modules = modules__list();
-	g_autofree char *key = cache_key(modules);
-	json_auto_t *analysis = key ? origin_cache__load(key) : NULL;
-	bool lasting = false;
+	json_auto_t *analysis = NULL;
 	const char *module;
 	json_t *sections;
-	int err = 0;
+	int err;
 
 	kernel__refresh();
-	if (!analysis && (err = analyse(modules, &analysis, &lasting)))
+	err = find_analysis(&analysis);
+	if (err)
 		return err;
-	if (key && lasting)
-		origin_cache__save(key, analysis);
-
 	*plan = g_new(struct origin_plan, 1);
 	(*plan)->modules = g_hash_table_new(g_str_hash, g_str_equal);
 	(*plan)->addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t));

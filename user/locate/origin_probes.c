@@ -7,12 +7,13 @@
 #include <unistd.h>
 
 #include "capture/features.h"
-#include "locate/ftrace_fs.h"
 #include "locate/image.h"
 #include "locate/kprobes.h"
 #include "locate/origin_chain.h"
 #include "locate/origin_plan.h"
 #include "origin.skel.h"
+#include "util/background.h"
+#include "util/clock.h"
 #include "util/error.h"
 
 /* A search of a table can fail once for each entry. The errors that matter come last. */
@@ -118,7 +119,7 @@ static int catch_up(struct origin_probes *self)
 		return 0;
 	g_hash_table_remove_all(self->answers);
 	err = attach(self, wanted);
-	self->complete_since = g_get_monotonic_time() * 1000;
+	self->complete_since = clock__now();
 	return err;
 }
 
@@ -310,9 +311,16 @@ bool origin_probes__missed_calls(const struct instrument *instrument)
 	return ((const struct origin_probes *)instrument)->missed_calls;
 }
 
-static void close_link(int link, const char *unused G_GNUC_UNUSED)
+static void detach_links(struct origin_probes *self)
 {
-	close(link);
+	int gate = background__hold((const int *)self->links->data, self->links->len);
+
+	if (self->links->len)
+		self->skeleton->data->enabled = false;
+	for (guint i = 0; i < self->links->len; i++)
+		close(g_array_index(self->links, int, i));
+	if (gate >= 0)
+		close(gate);
 }
 
 void origin_probes__free(struct instrument *instrument)
@@ -321,10 +329,7 @@ void origin_probes__free(struct instrument *instrument)
 
 	if (!self)
 		return;
-	if (self->links->len)
-		self->skeleton->data->enabled = false;
-	for (guint i = 0; i < self->links->len; i++)
-		tracefs__finish_later(close_link, g_array_index(self->links, int, i), NULL);
+	detach_links(self);
 	g_array_unref(self->links);
 	g_ptr_array_unref(self->kprobes);
 	origin_bpf__destroy(self->skeleton);

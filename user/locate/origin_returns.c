@@ -7,7 +7,7 @@
 #define OWN_ERROR 1ull
 #define CALL_BITS 63
 
-/* Spilled pointers and longs share one place after the registers. */
+/* All of the stack shares one place after the registers. */
 #define SPILLS REGISTER_COUNT
 
 struct sources {
@@ -22,6 +22,8 @@ struct search {
 	bool *reached;
 	GPtrArray *pending;
 	uint64_t returned;
+	uint64_t used;
+	bool lends_stack;
 };
 
 static bool is_spill(const struct abi *abi, const struct operand *operand)
@@ -30,20 +32,21 @@ static bool is_spill(const struct abi *abi, const struct operand *operand)
 	       (operand->base == abi->stack || operand->base == abi->frame);
 }
 
-static uint64_t sources_of(const struct abi *abi, const struct sources *sources,
+static uint64_t sources_of(const struct search *search, const struct sources *sources,
 			   const struct operand *operand)
 {
 	if (operand->kind == OPERAND_REGISTER)
 		return sources->of[operand->base];
 	if (operand->kind == OPERAND_IMMEDIATE)
 		return operand->size >= 4 && result__errno(operand->value) ? OWN_ERROR : 0;
+	if (is_spill(search->abi, operand) &&
+	    (operand->size != 4 || (operand->base == search->abi->stack && !search->lends_stack)))
+		return sources->of[SPILLS];
 	/* An int in memory may be a status that another thread or a callee left there. */
-	if (operand->kind == OPERAND_MEMORY && operand->size == 4)
-		return OWN_ERROR;
-	return is_spill(abi, operand) ? sources->of[SPILLS] : 0;
+	return operand->kind == OPERAND_MEMORY && operand->size == 4 ? OWN_ERROR : 0;
 }
 
-static uint64_t result_of(const struct abi *abi, const struct sources *sources,
+static uint64_t result_of(const struct search *search, const struct sources *sources,
 			  const struct insn *insn)
 {
 	const struct operand *to = &insn->operands[0], *from = &insn->operands[1];
@@ -51,7 +54,7 @@ static uint64_t result_of(const struct abi *abi, const struct sources *sources,
 	switch (insn->operation) {
 	case OP_MOVE:
 	case OP_MOVE_SIGNED:
-		return sources_of(abi, sources, from);
+		return sources_of(search, sources, from);
 	case OP_ADDRESS:
 		return result__errno(from->value) ? OWN_ERROR : 0;
 	case OP_SUBTRACT_BORROW:
@@ -67,17 +70,46 @@ static uint64_t result_of(const struct abi *abi, const struct sources *sources,
 	case OP_ADD:
 	case OP_AND:
 	case OP_OR:
-		return sources_of(abi, sources, to) | sources_of(abi, sources, from);
+		return sources_of(search, sources, to) | sources_of(search, sources, from);
 	default:
 		return 0;
 	}
 }
 
-static void step(const struct search *search, const struct insn *insn, struct sources *sources)
+/* The sources of what @insn looks at, stores or passes on, as opposed to merely copies. */
+static uint64_t used_by(const struct search *search, const struct sources *sources,
+			const struct insn *insn)
+{
+	const struct operand *to = &insn->operands[0], *from = &insn->operands[1];
+	uint64_t used = 0;
+
+	switch (insn->operation) {
+	case OP_CALL:
+		for (int i = 0; i < search->abi->argument_count; i++)
+			used |= sources->of[search->abi->arguments[i]];
+		return used;
+	case OP_MOVE:
+	case OP_MOVE_SIGNED:
+		return insn->writes_memory ? sources_of(search, sources, from) : 0;
+	case OP_ADDRESS:
+		return from->base == REGISTER_NONE ? 0 : sources->of[from->base];
+	case OP_XOR:
+	case OP_SET_IF:
+	case OP_PUSH:
+	case OP_POP:
+	case OP_NOP:
+		return 0;
+	default:
+		return sources_of(search, sources, to) | sources_of(search, sources, from);
+	}
+}
+
+static void step(struct search *search, const struct insn *insn, struct sources *sources)
 {
 	const struct operand *to = &insn->operands[0];
-	uint64_t result = result_of(search->abi, sources, insn);
+	uint64_t result = result_of(search, sources, insn);
 
+	search->used |= used_by(search, sources, insn);
 	for (int i = 0; i < REGISTER_COUNT; i++) {
 		if (insn->writes & 1u << i)
 			sources->of[i] = to->kind == OPERAND_REGISTER && to->base == i ? result : 0;
@@ -85,7 +117,8 @@ static void step(const struct search *search, const struct insn *insn, struct so
 	if (insn->writes_memory && is_spill(search->abi, to))
 		sources->of[SPILLS] |= result;
 	if (insn->operation == OP_CALL)
-		sources->of[search->abi->result] = 1ull << search->call_bit[insn - search->code->insns];
+		sources->of[search->abi->result] = 1ull
+						   << search->call_bit[insn - search->code->insns];
 }
 
 static void reach(struct search *search, const struct insn *insn, const struct sources *sources)
@@ -136,24 +169,38 @@ static bool may_call(const struct code *code, const struct insn *insn)
 	return insn->operation == OP_CALL;
 }
 
-bool code__makes_errors(const struct code *code, GPtrArray *calls)
+/* Whether it takes the address of a local variable, or so it seems. */
+static bool lends_stack(const struct abi *abi, const struct insn *insn)
+{
+	const struct operand *from = &insn->operands[1];
+
+	return from->base == abi->stack &&
+	       (from->kind == OPERAND_REGISTER || insn->operation == OP_ADDRESS);
+}
+
+bool code__makes_errors(const struct code *code, GPtrArray *returned, GPtrArray *used)
 {
 	g_autofree struct sources *before = g_new0(struct sources, code->count);
 	g_autofree uint8_t *call_bit = g_new0(uint8_t, code->count);
 	g_autofree bool *reached = g_new0(bool, code->count);
 	g_autoptr(GPtrArray) pending = g_ptr_array_new();
-	struct search search = { code, insn__abi(), before, call_bit, reached, pending, 0 };
+	struct search search = {
+		code, insn__abi(), before, call_bit, reached, pending, 0, 0, false
+	};
 
 	for (size_t i = 0, count = 0; i < code->count; i++) {
 		if (may_call(code, &code->insns[i]))
 			call_bit[i] = 1 + count++ % CALL_BITS;
+		search.lends_stack |= lends_stack(search.abi, &code->insns[i]);
 	}
 	reach(&search, code__at(code, code->function->address), &(struct sources){ 0 });
 	while (pending->len)
 		visit(&search, g_ptr_array_steal_index_fast(pending, pending->len - 1));
 	for (size_t i = 0; i < code->count; i++) {
 		if (call_bit[i] && search.returned & 1ull << call_bit[i])
-			g_ptr_array_add(calls, (gpointer)&code->insns[i]);
+			g_ptr_array_add(returned, (gpointer)&code->insns[i]);
+		if (used && call_bit[i] && (search.returned | search.used) & 1ull << call_bit[i])
+			g_ptr_array_add(used, (gpointer)&code->insns[i]);
 	}
 	return search.returned & OWN_ERROR;
 }

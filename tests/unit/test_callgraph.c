@@ -1,0 +1,129 @@
+/* The analysis of Debian's drivers for real hardware would probe the functions known to refuse. */
+#include "locate/callgraph.h"
+#include "locate/insn.h"
+#include "scratch.h"
+
+#define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+static const struct driver {
+	const char *const *modules; /* those that take calls, and then those below */
+	size_t top_count;
+	const char *const *probed;
+	const char *const *spared; /* the data path, and functions that cannot fail */
+} drivers[] = {
+	{ NAMES("mlx4_ib", "mlx4_core"), 1,
+	  NAMES("mlx4_mw_alloc", "mlx4_SW2HW_MPT_wrapper", "__mlx4_cmd"),
+	  NAMES("mlx4_ib_post_send", "mlx4_ib_poll_cq", "mlx4_eq_int") },
+	{ NAMES("mlx5_ib", "mlx5_core"), 1,
+	  NAMES("mlx5_ib_modify_qp", "mlx5_ib_create_qp", "mlx5_cmd_check"),
+	  NAMES("mlx5_ib_post_send", "mlx5_ib_poll_cq", "mlx5e_xmit", "mlx5e_napi_poll") },
+	{ NAMES("qedr", "qed"), 1, NAMES("qedr_create_qp", "qed_roce_modify_qp"),
+	  NAMES("qedr_post_send", "qedr_poll_cq") },
+	{ NAMES("hfi1", "rdmavt"), 2,
+	  NAMES("rvt_create_qp", "hfi1_check_modify_qp", "hfi1_check_ah"),
+	  NAMES("hfi1_make_rc_req") },
+	{ NAMES("ib_uverbs", "rdma_ucm", "rdma_rxe", "ib_core", "rdma_cm"), 3,
+	  NAMES("addr_resolve", "ib_umem_get", "ib_uverbs_alloc_mw", "rdma_fill_sgid_attr",
+		"rxe_qp_chk_cap", "rxe_cq_chk_attr", "cma_check_port"),
+	  NAMES("rxe_requester", "rxe_xmit_packet", "rxe_icrc_check", "ib_modify_qp_is_ok") },
+};
+
+static char *output_of(const char *const *argv)
+{
+	char *output;
+	int status;
+
+	assert_true(g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL,
+				 &output, NULL, &status, NULL));
+	assert_int_equal(status, 0);
+	return g_strstrip(output);
+}
+
+static struct image *open_module(const char *directory, const char *name)
+{
+	g_autofree char *pattern = g_strconcat(name, ".ko*", NULL);
+	g_autofree char *path = output_of(NAMES("find", directory, "-name", pattern));
+	struct image *image;
+
+	assert_int_equal(image__open(&image, path), 0);
+	assert_string_equal(image__name(image), name);
+	return image;
+}
+
+/* Every byte of every function decodes, and every jump within one lands on an instruction. */
+static void assert_decodes(const struct image *image)
+{
+	size_t count;
+	const struct symbol *symbols = image__symbols(image, &count);
+
+	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+		g_autofree struct code *code = NULL;
+		uint64_t size = 0;
+
+		if (symbol->kind != SYMBOL_FUNCTION || symbol->hot)
+			continue;
+		assert_int_equal(code__decode(&code, symbol), 0);
+		for (const struct insn *insn = code->insns; insn < code->insns + code->count;
+		     insn++) {
+			size += insn->size;
+			if (insn->target - symbol->address < symbol->size)
+				assert_non_null(code__at(code, insn->target));
+		}
+		if (size != symbol->size + (symbol->cold ? symbol->cold->size : 0))
+			fail_msg("%s does not decode", symbol->name);
+	}
+}
+
+static bool has(const GPtrArray *functions, const char *name)
+{
+	for (guint i = 0; i < functions->len; i++) {
+		if (!strcmp(symbol__source_name(functions->pdata[i]), name))
+			return true;
+	}
+	return false;
+}
+
+static void check_driver(const char *directory, const struct driver *driver)
+{
+	g_autoptr(GPtrArray) images = g_ptr_array_new_with_free_func((GDestroyNotify)image__close);
+	g_autoptr(GPtrArray) functions = NULL;
+
+	for (const char *const *name = driver->modules; *name; name++) {
+		g_ptr_array_add(images, open_module(directory, *name));
+		assert_decodes(images->pdata[images->len - 1]);
+	}
+	assert_true(image__is_driver(images->pdata[driver->top_count - 1]));
+	assert_false(image__is_driver(images->pdata[images->len - 1]) &&
+		     images->len > driver->top_count);
+	functions = callgraph__error_sources((struct image **)images->pdata, images->len,
+					     driver->top_count, NULL);
+	for (const char *const *name = driver->probed; *name; name++) {
+		if (!has(functions, *name))
+			fail_msg("%s would not be probed", *name);
+	}
+	for (const char *const *name = driver->spared; *name; name++) {
+		if (has(functions, *name))
+			fail_msg("%s would be probed", *name);
+	}
+}
+
+static void refusing_functions_would_be_probed(void **series)
+{
+	g_autofree char *directory = NULL;
+
+	if (!insn__abi())
+		skip();
+	directory = output_of(NAMES("user/vm/host/fetch", *series, "image"));
+	for (size_t i = 0; i < G_N_ELEMENTS(drivers); i++)
+		check_driver(directory, &drivers[i]);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_prestate(refusing_functions_would_be_probed, "6.1"),
+		cmocka_unit_test_prestate(refusing_functions_would_be_probed, "6.12"),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
