@@ -1,5 +1,6 @@
 """`make install`, the completion that it ships, and what `make` says of a missing dependency."""
 
+import re
 import unittest
 
 import support
@@ -28,6 +29,16 @@ class Install(unittest.TestCase):
     def test_programs_use_the_installed_data(self):
         (self.prefix / "share/verbtrace/scenarios/only-installed.scn").write_text("# A.\nalloc_pd\n")
         self.assertIn("only-installed", support.run(self.prefix / "bin/rdmatest", "--list").stdout)
+
+    def test_man_pages_name_every_option(self):
+        commands = [word for word in self.complete("verbtrace", "") if not word.startswith("-")]
+        for words in (["rdmatest"], ["verbtrace-vm"], *(["verbtrace", name] for name in commands)):
+            with self.subTest(words=words):
+                pages = (self.prefix / "share/man/man1").glob(words[0] + "*.1")
+                text = "".join(page.read_text() for page in pages).replace("\\-", "-")
+                options = set(self.complete(*words, "--")) - {"--help"}
+                self.assertTrue(options)
+                self.assertEqual(options - set(re.findall(r"--[a-z-]+", text)), set())
 
     def test_completion(self):
         self.assertEqual(self.complete("verbtrace", "do"), ["doctor"])
