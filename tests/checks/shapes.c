@@ -100,6 +100,32 @@ CHECK(no_branch)
 }
 CASE(no_branch, .size = 600)
 
+CHECK(last_check)
+{
+	if (req->size < 2 * req->depth) /* last_check: (req->depth * 2) (8) */
+		return -EINVAL;
+	return 0;
+}
+CASE(last_check, .size = 7, .depth = 4)
+
+CHECK(remainder)
+{
+	if (req->size % 12 == 5) /* remainder: == 5 */
+		return -EINVAL;
+	work(dev->users);
+	return 0;
+}
+CASE(remainder, .size = 29)
+
+CHECK(quotient)
+{
+	if (req->size / 3 > dev->limits.max_depth) /* quotient: (req->size / 3) (100) > dev->limits.max_depth (64) */
+		return -EINVAL;
+	work(1);
+	return 0;
+}
+CASE(quotient, .size = 300)
+
 CHECK(chosen_early)
 {
 	int err = req->depth == 0 ? -ENOMEM : 0; /* chosen_early: req->depth (0) == 0 */

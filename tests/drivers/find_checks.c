@@ -16,7 +16,6 @@
 #include "util/scratch.h"
 
 static GArray *queries; /* of struct check_query */
-static GPtrArray *calls; /* as JSON, one for each query */
 
 static void need(int err)
 {
@@ -34,46 +33,53 @@ static void progress(const char *stage)
 	fprintf(stderr, "%6.1f s  %s\n", (g_get_monotonic_time() - start) / 1e6, stage);
 }
 
+static void add_query(const struct workload *workload, const struct event *call, GHashTable *counts)
+{
+	struct check_query query = { workload, { call->verb, call->call.err, 0 }, NULL, false };
+	char *key = g_strdup_printf("%p %s %d", workload, event__verb(call), call->call.err);
+
+	query.target.skip = GPOINTER_TO_UINT(g_hash_table_lookup(counts, key));
+	g_hash_table_insert(counts, key, GUINT_TO_POINTER(query.target.skip + 1));
+	if (call->harmless && !call->recovered)
+		return;
+	query.notes = event__json(call);
+	json__put(query.notes, "command", json__string(workload->argv[1]));
+	g_array_append_val(queries, query);
+}
+
+/* Each process in the recording is the next workload, and the last workload takes any others. */
 static void add_queries(const struct workload *workload, const char *path)
 {
 	g_autoptr(GHashTable) counts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	struct decoder *decoder;
+	decoder_autoptr *decoder = NULL;
 	struct event *event;
+	uint32_t pid = 0;
 
 	need(decoder__open(&decoder, path));
 	for (; decoder__next(decoder, &event) > 0; event__unref(event)) {
-		struct check_query query = {
-			workload, { event->verb, event->call.err, 0 }, NULL, false
-		};
-		char *key;
-
-		if (event->kind != EVENT_CALL || !event->failed || !event->verb)
+		if (event->kind != EVENT_CALL || !event->verb || event->call.route == ROUTE_CLOSE)
 			continue;
-		key = g_strdup_printf("%s %d", event__verb(event), event->call.err);
-		query.target.skip = GPOINTER_TO_UINT(g_hash_table_lookup(counts, key));
-		g_hash_table_insert(counts, key, GUINT_TO_POINTER(query.target.skip + 1));
-		if (event->harmless && !event->recovered)
-			continue;
-		query.notes = event__json(event);
-		json__put(query.notes, "command", json__string(workload->argv[1]));
-		g_array_append_val(queries, query);
-		g_ptr_array_add(calls, query.notes);
+		workload += pid && event->pid != pid && workload[1].argv;
+		pid = event->pid;
+		if (event->failed && event->call.route != ROUTE_LIBRARY)
+			add_query(workload, event, counts);
 	}
-	decoder__close(decoder);
 }
 
-/* With one command, live origins are cheaper than a run for each of its failures. */
-static void record(struct recorder *recorder, const struct workload *workload, bool live)
+static void record(struct recorder *recorder, const struct workload *workloads, char *script)
 {
-	struct instrument *instruments[] = { live ? origin__new_live(true) : NULL, NULL };
+	struct workload all = { .argv = (char *[]){ "sh", "-c", script, NULL }, .quiet = true };
+	struct instrument *instruments[] = { origin__live_is_quick() ? origin__new_live(true) :
+								       NULL,
+					     NULL };
 	scratch_auto *directory = scratch__new();
 	g_autofree char *path = g_build_filename(directory, "calls.data", NULL);
 	struct run_result result;
 
-	need(recorder__run(recorder, workload, instruments, path, &result));
-	if (live)
+	need(recorder__run(recorder, &all, instruments, path, &result));
+	if (instruments[0])
 		origin__free(instruments[0]);
-	add_queries(workload, path);
+	add_queries(workloads, path);
 }
 
 static void find_origins(struct recorder *recorder)
@@ -91,33 +97,36 @@ static void find_origins(struct recorder *recorder)
 			json_object_update_new(query[i].notes, origins[i].notes);
 }
 
+static void print_calls(void)
+{
+	for (guint i = 0; i < queries->len; i++) {
+		json_dumpf(g_array_index(queries, struct check_query, i).notes, stdout, 0);
+		putchar('\n');
+	}
+}
+
 int main(int argc, char **argv)
 {
 	struct workload *workloads = g_new0(struct workload, argc);
-	bool live = argc == 3;
+	g_autofree char *script = g_strjoinv("; ", argv + 2);
 	struct recorder *recorder;
 
 	queries = g_array_new(false, false, sizeof(struct check_query));
-	calls = g_ptr_array_new();
+	for (int i = 2; i < argc; i++)
+		workloads[i - 2] =
+			(struct workload){ .argv = g_strsplit(argv[i], " ", 0), .quiet = true };
 	progress("loading");
 	need(recorder__open(&recorder));
 	progress("recording");
-	for (int i = 2; i < argc; i++) {
-		workloads[i] =
-			(struct workload){ .argv = g_strsplit(argv[i], " ", 0), .quiet = true };
-		record(recorder, &workloads[i], live);
-	}
+	record(recorder, workloads, script);
 	progress("finding origins");
-	if (!live)
+	if (!origin__live_is_quick())
 		find_origins(recorder);
 	progress("finding checks");
 	need(experiment__find_checks(recorder, (struct check_query *)queries->data, queries->len,
 				     argv[1]));
 	progress("done");
-	for (guint i = 0; i < calls->len; i++) {
-		json_dumpf(calls->pdata[i], stdout, 0);
-		putchar('\n');
-	}
+	print_calls();
 	recorder__close(recorder);
 	return 0;
 }

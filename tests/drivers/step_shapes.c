@@ -1,7 +1,7 @@
 /*
  * Finds the checks in ordinary compiled code, with the CPU's trap flag standing in for kprobes.
  *
- * usage: step_shapes OBJECT BINARY MAP
+ * usage: step_shapes OBJECT BINARY MAP [DEBUG_DIR]
  *
  * BINARY is OBJECT linked flat at LOAD_ADDRESS, and MAP has a line "ADDRESS NAME" for each of its
  * symbols. Every function case_*() is called, and must return an errno. Prints a line of JSON each.
@@ -97,22 +97,22 @@ static void arm(GPtrArray *pending)
 	g_ptr_array_set_size(pending, 0);
 }
 
-static void examine(const struct symbol *function, const char *object)
+static void examine(const struct symbol *function, const char *debug_dir)
 {
-	struct evidence evidence = { .hits = hits, .frames = &function, .frame_count = 1 };
+	struct check_evidence evidence = { .hits = hits, .frames = &function, .frame_count = 1 };
 	json_t *notes = json_pack("{s:s}", "case", function->name);
 	struct plan *plan = plan__new(1000);
 	int runs = 0;
 
 	memset(probes, 0, sizeof(probes));
-	check__find(plan, &evidence, object, notes);
+	check__find(plan, &evidence, debug_dir, notes);
 	for (; runs < MAX_RUNS && plan__pending(plan)->len; runs++) {
 		arm(plan__pending(plan));
 		evidence.err = -run_stepping((int (*)(void))loaded_at(function->address));
 		evidence.hit_count = hit_count;
-		check__find(plan, &evidence, object, notes);
+		check__find(plan, &evidence, debug_dir, notes);
 	}
-	debuginfo__add_lines(notes, object);
+	debuginfo__add_lines(notes, debug_dir);
 	json_object_set_new(notes, "runs", json_integer(runs));
 	json_dumpf(notes, stdout, 0);
 	putchar('\n');
@@ -149,14 +149,15 @@ int main(int argc, char **argv)
 	const struct symbol *symbols;
 	size_t count;
 
-	if (argc != 4 || image__open(&image, argv[1]) || !load(argv[2], argv[3])) {
-		fprintf(stderr, "usage: step_shapes OBJECT BINARY MAP (%s)\n", error__text());
+	if (argc < 4 || image__open(&image, argv[1]) || !load(argv[2], argv[3])) {
+		fprintf(stderr, "usage: step_shapes OBJECT BINARY MAP [DEBUG_DIR] (%s)\n",
+			error__text());
 		return 2;
 	}
 	sigaction(SIGTRAP, &action, NULL);
 	symbols = image__symbols(image, &count);
 	for (size_t i = 0; i < count; i++)
 		if (g_str_has_prefix(symbols[i].name, "case_") && !symbols[i].hot)
-			examine(&symbols[i], argv[1]);
+			examine(&symbols[i], argv[4]);
 	return 0;
 }

@@ -1,5 +1,7 @@
 """The search for the deciding check, on the code that gcc and clang make of many shapes."""
 
+import ctypes.util
+import lzma
 import platform
 import re
 import unittest
@@ -25,8 +27,8 @@ def expected_checks():
     return {mark[1]: (number, mark[2]) for number, mark in marks if mark}
 
 
-def find_checks(compiler):
-    """By case, the notes on it."""
+def build(compiler):
+    """A directory with the shapes as a module, and linked so that they can run."""
     work = support.temp_dir()
     support.run(*compiler, *LIKE_A_KERNEL, "-c", SOURCE, "-o", work / "plain.o")
     support.run("ld", "-r", "--build-id", work / "plain.o", "-o", work / "shapes.ko")
@@ -34,8 +36,18 @@ def find_checks(compiler):
     support.run("objcopy", "-O", "binary", work / "linked", work / "binary")
     symbols = (line.split() for line in support.run("nm", work / "linked").stdout.splitlines())
     (work / "map").write_text("".join(f"{address} {name}\n" for address, _, name in symbols))
-    output = support.run(STEP_SHAPES, work / "shapes.ko", work / "binary", work / "map").stdout
-    return {notes["case"].removeprefix("case_"): notes for notes in support.json_lines(output)}
+    return work
+
+
+def examine(work, *debug_dir, **env):
+    """By case, the notes on it."""
+    result = support.run(STEP_SHAPES, work / "shapes.ko", work / "binary", work / "map", *debug_dir,
+                         env={"DEBUGINFOD_URLS": "", **env})
+    return {notes["case"].removeprefix("case_"): notes for notes in support.json_lines(result.stdout)}
+
+
+def find_checks(compiler):
+    return examine(build(compiler))
 
 
 def numbers(check):
@@ -88,3 +100,45 @@ class Shapes(unittest.TestCase):
         self.assertEqual((check["function"], check["bits"]), ("is_complete", 0x400))
         self.assertEqual([caller["text"] for caller in check["callers"]],
                          ["is_complete(req->access, dev->required) returned false"])
+
+
+@unittest.skipUnless(platform.machine() == "x86_64", "only x86-64 code is understood")
+class DebugInfoSearch(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.work = build(COMPILERS["gcc"])
+        module = cls.work / "shapes.ko"
+        cls.debug = support.temp_dir() / "kept"
+        cls.build_id = re.search(r"Build ID: (\w+)", support.run("readelf", "-n", module).stdout)[1]
+        support.run("objcopy", "--only-keep-debug", module, cls.debug)
+        support.run("strip", "--strip-debug", module)
+
+    def place(self, relative, content=None):
+        root = support.temp_dir()
+        (root / relative).parent.mkdir(parents=True, exist_ok=True)
+        (root / relative).write_bytes(content or self.debug.read_bytes())
+        return root
+
+    def line(self, *debug_dir, **env):
+        return examine(self.work, *debug_dir, **env)["range"]["check"].get("line")
+
+    def test_layouts_of_a_debug_directory(self):
+        compressed = lzma.compress(self.debug.read_bytes())
+        for relative, content in [("usr/lib/debug/lib/modules/9.9/kernel/drivers/infiniband/hw/x/shapes.ko.debug", None),
+                                  (f".build-id/{self.build_id[:2]}/{self.build_id[2:]}.debug", None),
+                                  ("somewhere/else/shapes.ko.xz", compressed)]:
+            with self.subTest(relative):
+                self.assertEqual(self.line(self.place(relative, content)), expected_checks()["range"][0])
+
+    def test_another_build_or_a_damaged_file_is_not_used(self):
+        other = (build(COMPILERS["gcc for size"]) / "shapes.ko").read_bytes()
+        for content in (other, self.debug.read_bytes()[:3000], b"text"):
+            self.assertIsNone(self.line(self.place("shapes.ko", content)))
+
+    @unittest.skipUnless(ctypes.util.find_library("debuginfod"), "libdebuginfod is not installed")
+    def test_debuginfod_only_when_configured(self):
+        server = self.place(f"buildid/{self.build_id}/debuginfo")
+        cache = str(support.temp_dir())
+        self.assertIsNone(self.line(DEBUGINFOD_CACHE_PATH=cache))
+        self.assertEqual(self.line(DEBUGINFOD_CACHE_PATH=cache, DEBUGINFOD_URLS=server.as_uri()),
+                         expected_checks()["range"][0])

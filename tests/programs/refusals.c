@@ -173,10 +173,8 @@ static int mr_stale_pd(void)
 
 static int cm_low_port(void)
 {
-	struct rdma_cm_id *id = cm_id();
-
 	become_nobody();
-	return cm_called("bind_addr", rdma_bind_addr(id, ipv4("192.0.2.1", 80)));
+	return cm_called("bind_addr", rdma_bind_addr(cm_id(), ipv4("192.0.2.1", 80)));
 }
 
 static int cm_bind_twice(void)

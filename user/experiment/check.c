@@ -19,8 +19,7 @@ struct watched {
 	struct check_query *query;
 	const struct symbol *frames[MAX_FRAMES];
 	size_t frame_count;
-	unsigned seen, runs;
-	bool wants_run;
+	unsigned seen;
 	GArray *hits; /* of the run in progress, once it has failed there */
 };
 
@@ -28,10 +27,9 @@ struct search {
 	struct instrument instrument;
 	struct plan *plan;
 	struct branches *branches;
-	struct watched *watched;
-	size_t count;
+	struct recorder *recorder;
 	const char *debug_dir;
-	const struct workload *running;
+	struct watched *first, *end; /* those of the workload that is being run */
 };
 
 static void give_up(struct check_query *query, const char *why)
@@ -80,18 +78,19 @@ static void find_frames(struct watched *watched)
 	}
 }
 
-static void examine(struct search *search, struct watched *watched)
+/* True if other probes would tell more. */
+static bool examine(struct search *search, struct watched *watched)
 {
 	const GArray *hits = watched->hits;
-	struct evidence evidence = { hits ? (const struct hit *)hits->data : NULL,
-				     hits ? hits->len : 0, watched->frames, watched->frame_count,
-				     watched->query->target.err };
+	struct check_evidence evidence = { hits ? (const struct hit *)hits->data : NULL,
+					   hits ? hits->len : 0, watched->frames,
+					   watched->frame_count, watched->query->target.err };
 	unsigned requests = plan__requests(search->plan);
 
 	if (watched->frame_count)
 		check__find(search->plan, &evidence, search->debug_dir, watched->query->notes);
-	watched->wants_run = plan__requests(search->plan) != requests;
 	g_clear_pointer(&watched->hits, g_array_unref);
+	return plan__requests(search->plan) != requests;
 }
 
 static int arm(struct instrument *instrument, struct capture *capture)
@@ -99,8 +98,8 @@ static int arm(struct instrument *instrument, struct capture *capture)
 	struct search *search = (struct search *)instrument;
 	int err = search->branches ? 0 : branches__open(&search->branches, capture);
 
-	for (size_t i = 0; i < search->count; i++)
-		search->watched[i].seen = 0;
+	for (struct watched *watched = search->first; watched < search->end; watched++)
+		watched->seen = 0;
 	return err ?: branches__arm(search->branches, search->plan);
 }
 
@@ -114,11 +113,8 @@ static void on_call(struct instrument *instrument, struct record *call, uint32_t
 	struct search *search = (struct search *)instrument;
 	g_autoptr(GArray) hits = branches__take_hits(search->branches, kernel_tid);
 
-	for (size_t i = 0; i < search->count; i++) {
-		struct watched *watched = &search->watched[i];
-
-		if (watched->query->workload != search->running ||
-		    !target__matches(&watched->query->target, &call->call, &watched->seen))
+	for (struct watched *watched = search->first; watched < search->end; watched++) {
+		if (!target__matches(&watched->query->target, &call->call, &watched->seen))
 			continue;
 		watched->query->recurred = true;
 		if (hits)
@@ -129,74 +125,72 @@ static void on_call(struct instrument *instrument, struct record *call, uint32_t
 	}
 }
 
-static int run(struct search *search, struct recorder *recorder, const struct workload *workload)
+/* Plans the first probes. False if there can be none. */
+static bool start(struct search *search, struct watched *watched)
 {
-	struct instrument *const instruments[] = { &search->instrument, NULL };
-	struct run_result result;
-	int err;
-
-	search->running = workload;
-	err = recorder__run(recorder, workload, instruments, NULL, &result);
-	if (!err && result.interrupted)
-		return fail(-EINTR, "the search for the check was interrupted");
-	for (size_t i = 0; i < search->count && !err; i++) {
-		struct watched *watched = &search->watched[i];
-
-		if (watched->query->workload != workload)
-			continue;
-		watched->runs++;
-		if (watched->hits)
-			examine(search, watched);
-		else
-			watched->wants_run = false;
-	}
-	return err;
+	if (insn__abi())
+		find_frames(watched);
+	give_up(watched->query,
+		insn__abi() ?
+			"the check is not known: the code that refused the call was not found" :
+			"only the function is known: exact checks need x86-64");
+	examine(search, watched);
+	/* Where there is nothing to probe, nothing can fail to recur. */
+	watched->query->recurred = !watched->frame_count;
+	return watched->frame_count;
 }
 
-static int run_until_settled(struct search *search, struct recorder *recorder)
+/* Settles the queries from @first to @end, which share a workload. */
+static int settle(struct search *search, struct watched *first, struct watched *end)
 {
-	int err = 0;
+	struct instrument *const instruments[] = { &search->instrument, NULL };
+	bool wants_run = false;
 
-	for (unsigned round = 0; round < MAX_RUNS; round++)
-		for (size_t i = 0; i < search->count && !err; i++)
-			if (search->watched[i].wants_run && search->watched[i].runs <= round)
-				err = run(search, recorder, search->watched[i].query->workload);
-	return err;
+	search->first = first;
+	search->end = end;
+	for (struct watched *watched = first; watched < end; watched++)
+		wants_run |= start(search, watched);
+	for (int run = 0; run < MAX_RUNS && wants_run; run++) {
+		struct run_result result;
+		int err = recorder__run(search->recorder, first->query->workload, instruments, NULL,
+					&result);
+
+		if (!err && result.interrupted)
+			err = fail(-EINTR, "the search for the check was interrupted");
+		if (err)
+			return err;
+		wants_run = false;
+		for (struct watched *watched = first; watched < end; watched++)
+			wants_run |= watched->hits && examine(search, watched);
+	}
+	return 0;
 }
 
 int experiment__find_checks(struct recorder *recorder, struct check_query *queries, size_t count,
 			    const char *debug_dir)
 {
+	g_autofree struct watched *watched = g_new0(struct watched, count);
 	struct search search = {
 		.instrument = { .arm = arm, .on_record = on_record, .on_call = on_call },
+		.recorder = recorder,
 		.plan = plan__new(PROBES_PER_QUERY * count),
-		.watched = g_new0(struct watched, count),
-		.count = count,
 		.debug_dir = debug_dir,
 	};
-	int err;
+	int err = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		search.watched[i].query = &queries[i];
-		if (insn__abi())
-			find_frames(&search.watched[i]);
-		give_up(&queries[i],
-			insn__abi() ?
-				"the check is not known: the code that refused the call was not found" :
-				"only the function is known: exact checks need x86-64");
-		examine(&search, &search.watched[i]);
-		/* Where there is nothing to probe, nothing can fail to recur. */
-		queries[i].recurred = !search.watched[i].wants_run;
+	for (size_t first = 0, end = 0; first < count && !err; first = end) {
+		for (; end < count && queries[end].workload == queries[first].workload; end++)
+			watched[end].query = &queries[end];
+		err = settle(&search, &watched[first], &watched[end]);
 	}
-	err = run_until_settled(&search, recorder);
 	branches__close(search.branches);
-	for (size_t i = 0; i < count; i++) {
-		g_clear_pointer(&search.watched[i].hits, g_array_unref);
-		/* Without debug info, the check stands as it is. */
-		debuginfo__add_lines(queries[i].notes, debug_dir);
-	}
 	plan__free(search.plan);
-	g_free(search.watched);
+	for (size_t i = 0; i < count; i++) {
+		g_clear_pointer(&watched[i].hits, g_array_unref);
+		/* Without debug info, the check stands as it is. */
+		if (!err)
+			debuginfo__add_lines(queries[i].notes, debug_dir);
+	}
 	return err;
 }
 

@@ -16,7 +16,7 @@ int experiment__find_check(struct recorder *recorder, const struct workload *wor
 			   const struct target *target, const char *debug_dir, json_t **notes);
 
 struct check_query {
-	const struct workload *workload; /* queries that share one share its runs */
+	const struct workload *workload; /* neighbours that share one share its runs */
 	struct target target;
 	json_t *notes; /* with "origin" and "frames" from this kernel; they gain the answer */
 	bool recurred;

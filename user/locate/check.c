@@ -10,7 +10,7 @@
 
 struct inquiry {
 	struct plan *plan;
-	const struct evidence *evidence;
+	const struct check_evidence *evidence;
 	const char *debug_dir;
 	char *doubt;
 };
@@ -54,6 +54,9 @@ static void put_place(json_t *check, const struct path *path, size_t index)
 	json__put(check, "symbol", json__string(part->name));
 	json__put(check, "symbol_size", json_integer(part->size));
 	json__put(check, "offset", json_integer(address - part->address));
+	if (path__step(path, index)->insn->writes_flags && !path__step(path, index)->result &&
+	    !path__step(path, index)->test)
+		json__put(check, "branchless", json_true());
 }
 
 /* The words for one level, at one of its steps. */
@@ -303,7 +306,7 @@ static bool calls(const struct code *code, const struct symbol *callee)
 }
 
 /* Whether the frame above @index calls it by name, and not as one of a driver's operations. */
-static bool has_direct_caller(const struct evidence *evidence, size_t index)
+static bool has_direct_caller(const struct check_evidence *evidence, size_t index)
 {
 	g_autofree struct code *code = NULL;
 
@@ -314,7 +317,7 @@ static bool has_direct_caller(const struct evidence *evidence, size_t index)
 
 static json_t *examine_frame(struct inquiry *inquiry, size_t index)
 {
-	const struct evidence *evidence = inquiry->evidence;
+	const struct check_evidence *evidence = inquiry->evidence;
 	const struct symbol *function = evidence->frames[index];
 	struct level level = { .goal.error = true, .result = -evidence->err };
 	struct wording wording;
@@ -341,7 +344,7 @@ static json_t *examine_frame(struct inquiry *inquiry, size_t index)
 	return check;
 }
 
-void check__find(struct plan *plan, const struct evidence *evidence, const char *debug_dir,
+void check__find(struct plan *plan, const struct check_evidence *evidence, const char *debug_dir,
 		 json_t *notes)
 {
 	struct inquiry inquiry = { plan, evidence, debug_dir, NULL };

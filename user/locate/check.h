@@ -5,7 +5,7 @@
 
 #include "locate/probe.h"
 
-struct evidence {
+struct check_evidence {
 	const struct hit *hits; /* of one thread, in order */
 	size_t hit_count;
 	const struct symbol *const *frames; /* the origin of the error, then its callers */
@@ -17,5 +17,5 @@ struct evidence {
  * Sets "check" in @notes, or else "check_unknown". Where other probes would tell more, it asks
  * @plan for them: arm those, make the call fail again, and ask again. No hits are needed to start.
  */
-void check__find(struct plan *plan, const struct evidence *evidence, const char *debug_dir,
+void check__find(struct plan *plan, const struct check_evidence *evidence, const char *debug_dir,
 		 json_t *notes);

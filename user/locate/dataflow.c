@@ -213,6 +213,16 @@ static struct expr *truth(struct machine *machine, enum condition condition)
 			    expr__constant(pool, 0));
 }
 
+/* An aligned stack pointer is still in the frame, at a distance that only its value tells. */
+static struct expr *keep_in_frame(struct machine *machine, struct expr *top)
+{
+	uint64_t start, now;
+
+	if (!expr__value(machine->frame, WORD, &start) || !expr__value(top, WORD, &now))
+		return top;
+	return add(machine, machine->frame, now - start);
+}
+
 static void step_arithmetic(struct machine *machine, const struct insn *insn)
 {
 	static const struct {
@@ -242,6 +252,8 @@ static void step_arithmetic(struct machine *machine, const struct insn *insn)
 
 	if (insn->writes_flags)
 		set_flags(machine, effects[insn->operation].flags, a, b, result, operands->size);
+	if (insn->operation == OP_AND && insn->writes & 1U << insn__abi()->stack)
+		result = keep_in_frame(machine, result);
 	if (insn->operation != OP_COMPARE && insn->operation != OP_TEST)
 		write_operand(machine, operands, result);
 }
@@ -290,17 +302,16 @@ static void step_test_bit(struct machine *machine, const struct insn *insn)
 	const struct operand *operands = insn->operands;
 	struct exprs *pool = machine->pool;
 	unsigned size = operands->size;
-	struct expr *bit;
+	struct expr *word = read_operand(machine, operands), *bit;
 
-	/* In memory, a bit number from a register may reach beyond the operand. */
-	if (operands[0].kind == OPERAND_MEMORY && operands[1].kind != OPERAND_IMMEDIATE) {
-		set_flags(machine, FLAGS_UNKNOWN, NULL, NULL, NULL, size);
-		return;
-	}
+	/* In memory, a bit number from a register may reach beyond the word that a probe would
+	 * read. */
+	if (operands[1].kind != OPERAND_IMMEDIATE)
+		machine->loaded = NULL;
 	bit = expr__apply(pool, EXPR_SHIFT_LEFT, expr__constant(pool, 1),
 			  read_operand(machine, &operands[1]), size);
-	set_flags(machine, FLAGS_BIT, NULL, NULL,
-		  expr__apply(pool, EXPR_AND, read_operand(machine, operands), bit, size), size);
+	set_flags(machine, FLAGS_BIT, NULL, NULL, expr__apply(pool, EXPR_AND, word, bit, size),
+		  size);
 }
 
 static void step_stack(struct machine *machine, const struct insn *insn)
@@ -325,8 +336,20 @@ static void clobber(struct machine *machine, uint32_t registers)
 			machine->registers[i] = unknown(machine, WORD);
 }
 
+/* Of an instruction whose meaning is unknown, it is at least known what its result came from. */
+static struct expr *source_of(struct machine *machine, const struct insn *insn)
+{
+	const struct operand *to = &insn->operands[0], *from = &insn->operands[1];
+
+	if (to->kind != OPERAND_REGISTER || !(insn->writes & 1U << to->base) || !from->kind)
+		return NULL;
+	return read_operand(machine, from->kind == OPERAND_IMMEDIATE ? to : from);
+}
+
 static void step_other(struct machine *machine, const struct insn *insn)
 {
+	struct expr *source = source_of(machine, insn);
+
 	if (insn->writes_memory && insn->operands->kind == OPERAND_MEMORY) {
 		int64_t offset;
 		struct expr *base = expr__split(address_of(machine, insn->operands), &offset);
@@ -335,6 +358,8 @@ static void step_other(struct machine *machine, const struct insn *insn)
 		overwrite(machine, base, offset, INT32_MAX);
 	}
 	clobber(machine, insn->writes);
+	if (source)
+		machine->registers[insn->operands->base]->a = source;
 	if (insn->writes_flags)
 		set_flags(machine, FLAGS_UNKNOWN, NULL, NULL, NULL, 0);
 }

@@ -9,6 +9,7 @@
 
 #define MAX_SCOPES 128
 #define MAX_CALLERS 8
+#define MAX_STATEMENT_BYTES 64
 
 const char *die__text(Dwarf_Die *die, unsigned attribute)
 {
@@ -65,16 +66,35 @@ static void step_out(struct position *position, Dwarf_Die *die, struct frame *fr
 	frame->line = line;
 }
 
-/* IS_ERR(), atomic_read() and the like say nothing of why a call was refused. */
-static bool is_general_helper(const char *file)
+static bool returns_int(Dwarf_Die *function)
 {
-	return !file || strstr(file, "include/linux/") || strstr(file, "include/asm") ||
-	       strstr(file, "include/uapi/") || strstr(file, "include/net/");
+	Dwarf_Attribute attribute;
+	Dwarf_Die type;
+
+	return dwarf_formref_die(dwarf_attr_integrate(function, DW_AT_type, &attribute), &type) &&
+	       !g_strcmp0(dwarf_diename(&type), "int");
 }
 
-static void find_frames(struct position *position, Dwarf_Addr address)
+/*
+ * IS_ERR(), rdma_is_port_valid() and the like do not say why a call was refused: their caller does.
+ * An RDMA helper that returns an errno, as ib_check_mr_access() does, holds checks of its own.
+ */
+static bool is_general_helper(const struct position *position, guint index)
 {
-	Dwarf_Line *line = dwarf_getsrc_die(&position->unit, address);
+	const struct frame *frame = &g_array_index(position->frames, struct frame, index);
+
+	if (!frame->file)
+		return true;
+	if (strstr(frame->file, "include/rdma/"))
+		return strstr(frame->function, "_is_") ||
+		       !returns_int(&g_array_index(position->scopes, Dwarf_Die, frame->scope));
+	return strstr(frame->file, "include/linux/") || strstr(frame->file, "include/asm") ||
+	       strstr(frame->file, "include/uapi/") || strstr(frame->file, "include/net/");
+}
+
+static void find_frames(struct position *position)
+{
+	Dwarf_Line *line = dwarf_getsrc_die(&position->unit, position->address);
 	struct frame frame = { .file = line ? dwarf_linesrc(line, NULL, NULL) : NULL };
 
 	if (line)
@@ -89,7 +109,7 @@ static void find_frames(struct position *position, Dwarf_Addr address)
 		step_out(position, die, &frame);
 	}
 	while (position->own + 1 < position->frames->len &&
-	       is_general_helper(g_array_index(position->frames, struct frame, position->own).file))
+	       is_general_helper(position, position->own))
 		position->own++;
 }
 
@@ -104,12 +124,13 @@ bool position__find(struct position *position, struct debuginfo *info, Dwarf_Add
 	if (!unit)
 		return false;
 	*position = (struct position){ *unit, g_array_new(false, false, sizeof(Dwarf_Die)),
-				       g_array_new(false, false, sizeof(struct frame)), 0 };
+				       g_array_new(false, false, sizeof(struct frame)), 0,
+				       address - bias };
 	for (scope = *unit;
 	     position->scopes->len < MAX_SCOPES && find_child(&scope, address - bias, &child);
 	     scope = child)
 		g_array_append_val(position->scopes, child);
-	find_frames(position, address - bias);
+	find_frames(position);
 	if (position->frames->len)
 		return true;
 	position__clear(position);
@@ -120,6 +141,40 @@ void position__clear(struct position *position)
 {
 	g_array_unref(position->scopes);
 	g_array_unref(position->frames);
+}
+
+/*
+ * When gcc turns `if (x) return -EINVAL; return 0;` into straight code, it gives the comparison the
+ * line of the last return. The last statement that began before it is still the `if`.
+ */
+static void move_to_statement(struct position *position)
+{
+	struct frame *frame = &g_array_index(position->frames, struct frame, position->own);
+	int declared = 0, best = frame->line, number;
+	Dwarf_Lines *lines;
+	size_t count;
+
+	if (dwarf_decl_line(&g_array_index(position->scopes, Dwarf_Die, frame->scope), &declared) ||
+	    dwarf_getsrclines(&position->unit, &lines, &count))
+		return;
+	for (size_t i = 0; i < count; i++) {
+		Dwarf_Line *line = dwarf_onesrcline(lines, i);
+		Dwarf_Addr at = 0;
+		bool begins = false;
+
+		dwarf_lineaddr(line, &at);
+		dwarf_linebeginstatement(line, &begins);
+		if (!begins ||
+		    position->address - at + MAX_STATEMENT_BYTES > 2 * MAX_STATEMENT_BYTES ||
+		    dwarf_lineno(line, &number) ||
+		    g_strcmp0(dwarf_linesrc(line, NULL, NULL), frame->file))
+			continue;
+		if (number == frame->line)
+			return;
+		if (at <= position->address && number > declared && number < frame->line)
+			best = number;
+	}
+	frame->line = best;
 }
 
 /* As in the kernel's tree, where the path shows that: a distribution's build directory is noise. */
@@ -167,6 +222,8 @@ static int add_lines(json_t *check, const char *debug_dir)
 	    !position__find(&position, info, address + json__number(check, "offset", 0)))
 		return fail(-ENOENT, "%s has no lines for %s", info->path, symbol);
 
+	if (json__flag(check, "branchless"))
+		move_to_statement(&position);
 	put_frame(check, &position, position.own);
 	inlined = position.frames->len > 1 ? json_array() : NULL;
 	for (guint i = 0; inlined && i < position.frames->len; i++) {

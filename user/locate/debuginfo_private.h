@@ -31,6 +31,7 @@ struct position {
 	GArray *scopes; /* of Dwarf_Die: the function, then the blocks and inlined calls within */
 	GArray *frames; /* of struct frame, innermost first */
 	guint own; /* the frame that holds the check: general kernel helpers are passed over */
+	Dwarf_Addr address; /* as the unit has it */
 };
 
 struct frame {

@@ -83,6 +83,11 @@ size_t scope__count(const struct scope *scope)
 	return scope->variables->len;
 }
 
+struct type scope__type(struct scope *scope, size_t index)
+{
+	return debuginfo__type_of(scope->info, &g_array_index(scope->variables, Dwarf_Die, index));
+}
+
 static bool read_place(const struct scope *scope, const Dwarf_Op *ops, size_t count,
 		       struct variable *variable)
 {
@@ -130,7 +135,7 @@ bool scope__locate(struct scope *scope, size_t index, const struct insn *insn,
 	    dwarf_tag(die) != DW_TAG_formal_parameter)
 		return false;
 	variable->name = die__text(die, DW_AT_name);
-	variable->type = debuginfo__type_of(scope->info, die);
+	variable->type = scope__type(scope, index);
 	return true;
 }
 

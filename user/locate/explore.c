@@ -167,6 +167,10 @@ static bool may_succeed(struct search *search, struct way *way)
 
 		if (insn->operation == OP_RETURN)
 			return !is_failure(search, machine->registers[insn__abi()->result]);
+		/* A WARN() goes on as the other side does, but after a BUG() comes unrelated code.
+		 */
+		if (insn->operation == OP_TRAP)
+			return false;
 		if ((jumps || branches || insn->patched_target) && !is_new(search, way))
 			return false;
 		machine__step(machine, insn);

@@ -8,7 +8,7 @@
 
 enum expr_kind {
 	EXPR_CONSTANT,
-	EXPR_UNKNOWN,
+	EXPR_UNKNOWN, /* somehow made from a, if that is set */
 	EXPR_ENTRY, /* what register @number held when the function began */
 	EXPR_GLOBAL, /* the address of @symbol */
 	EXPR_LOAD, /* from the address a */

@@ -228,8 +228,10 @@ static const char *argument_text(struct names *names, size_t index, unsigned num
 		return "NULL";
 	if (expr__is_constant(argument))
 		return names__argument_symbol(names, index, number, argument->value) ?: name.text;
-	return name__is_known(&name) && !name.compound && strlen(name.text) < 32 ? name.text :
-										   "...";
+	return name__is_known(&name) && !name.compound && !strchr(name.text, '(') &&
+			       strlen(name.text) < 32 ?
+		       name.text :
+		       "...";
 }
 
 static struct name of_call(struct names *names, const struct expr *expr)
@@ -237,14 +239,15 @@ static struct name of_call(struct names *names, const struct expr *expr)
 	const struct symbol *callee = path__callee(names->path, expr->step);
 	struct type prototype = names__callee_prototype(names, expr->step), type;
 	g_autoptr(GString) arguments = g_string_new(NULL);
-	const char *unused;
+	const char *unused, *text;
 
 	for (int i = 0; names->depth == 1 && i < insn__abi()->argument_count; i++) {
 		type = type__parameter(prototype, i, &unused);
 		if (!type.id || type__size(type) > 8)
 			break;
-		g_string_append_printf(arguments, "%s%s", i ? ", " : "",
-				       argument_text(names, expr->step, i, type));
+		text = argument_text(names, expr->step, i, type);
+		if (!g_str_equal(text, "...") || !g_str_has_suffix(arguments->str, "..."))
+			g_string_append_printf(arguments, "%s%s", i ? ", " : "", text);
 	}
 	if (!prototype.id && callee)
 		prototype = declared_prototype(names, callee);
@@ -259,8 +262,14 @@ static struct name of_load(struct names *names, struct expr *load)
 	struct name name;
 	int64_t offset;
 
-	if (names__of_memory(names, load->a, 0, 8 * load->size, &name) && !name.skipped)
-		return name;
+	if (names__of_memory(names, load->a, 0, 8 * load->size, &name)) {
+		if (!name.skipped)
+			return name;
+		if (name.skipped + 8 * load->size == name.bits)
+			return (struct name){ .text = names__format(names, "%s >> %u", name.text,
+								    name.skipped),
+					      .compound = true };
+	}
 	if (expr__split(load->a, &offset) != names->path->frame)
 		return nameless;
 	offset -= abi->call_frame_offset;
@@ -271,6 +280,8 @@ static struct name of_load(struct names *names, struct expr *load)
 
 static struct name of_constant(struct names *names, uint64_t value, bool hex)
 {
+	if (value__is_error(value) && hex)
+		return (struct name){ .text = names__format(names, "~%#x", ~(unsigned)value) };
 	if (value__is_error(value))
 		return (struct name){ .text = names__format(names, "%d", (int)value) };
 	return (struct name){ .text = names__format(names,
@@ -311,6 +322,45 @@ static bool of_bit_field(struct names *names, struct expr *expr, struct name *na
 	       name->bits == (unsigned)__builtin_popcountll(mask);
 }
 
+/* What a quotient or a remainder by a constant would be divided by, if @expr is one; else 0. */
+static uint64_t divisor_of(struct expr *expr, struct expr **dividend)
+{
+	struct expr *part = expr__peel(expr->kind == EXPR_SUBTRACT ? expr->b : expr->a);
+	uint64_t divisor = 1;
+
+	if (part->kind != EXPR_MULTIPLY || !expr__is_constant(part->b))
+		return 0;
+	if (expr->kind == EXPR_SHIFT_RIGHT && expr__is_constant(expr->b) && expr->b->value >= 32 &&
+	    expr->b->value < 64 && part->b->value >> 24) {
+		*dividend = part->a;
+		return (1ULL << expr->b->value) / part->b->value + 1;
+	}
+	if (expr->kind != EXPR_SUBTRACT || !expr__mentions(part, expr__peel(expr->a)))
+		return 0;
+	for (; part->kind == EXPR_MULTIPLY && expr__is_constant(part->b);
+	     part = expr__peel(part->a))
+		divisor *= part->b->value;
+	*dividend = expr->a;
+	return divisor;
+}
+
+/* Division by a constant is done by multiplying. The observed values must bear the reading out. */
+static bool of_division(struct names *names, struct expr *expr, struct name *name)
+{
+	bool remainder = expr->kind == EXPR_SUBTRACT, known = false;
+	struct expr *dividend = NULL;
+	uint64_t divisor = expr->b ? divisor_of(expr, &dividend) : 0, whole, result;
+
+	if (divisor < 3 || !expr__value(dividend, 4, &whole) || !expr__value(expr, 4, &result) ||
+	    result != (remainder ? whole % divisor : whole / divisor))
+		return false;
+	*name = (struct name){ .text = names__format(names, "%s %c %" PRIu64,
+						     operand_text(names, dividend, false, &known),
+						     remainder ? '%' : '/', divisor),
+			       .compound = true };
+	return known;
+}
+
 static struct name of_operation(struct names *names, struct expr *expr)
 {
 	static const char *const signs[] = {
@@ -330,7 +380,7 @@ static struct name of_operation(struct names *names, struct expr *expr)
 	const char *sign = signs[expr->kind], *a, *b, *text;
 	struct name name;
 
-	if (of_bit_field(names, expr, &name))
+	if (of_bit_field(names, expr, &name) || of_division(names, expr, &name))
 		return name;
 	if (expr->kind == EXPR_ADD && expr->size == 8 && names__of_memory(names, expr, 0, 0, &name))
 		return (struct name){ .text = names__format(names, "&%s", name.text),

@@ -71,12 +71,24 @@ static bool by_variable(const struct place *place)
 	return false;
 }
 
+/* A place outside the object that was pointed to is in the driver's own struct around it. */
+static bool by_container(const struct place *place, struct type inner)
+{
+	struct scope *scope = place->names->scope;
+	int64_t start = 0;
+	struct type outer = type__container(inner, place->names->path->code->function->image,
+					    place->offset, &start);
+
+	for (size_t i = 0; !outer.id && scope && i < scope__count(scope); i++)
+		if (type__embeds(type__target(scope__type(scope, i)), inner, place->offset, &start))
+			outer = type__target(scope__type(scope, i));
+	return within_type(place, outer, -start);
+}
+
 static bool by_pointer(const struct place *place)
 {
 	struct names *names = place->names;
 	struct name pointer = names__of(names, place->base);
-	struct type outer;
-	int64_t start = 0;
 
 	if (!name__is_known(&pointer) || pointer.compound) {
 		if (within_type(place, pointer.target, 0))
@@ -85,11 +97,8 @@ static bool by_pointer(const struct place *place)
 			  pointer.text[0] != '&')) {
 		return true;
 	}
-	if ((uint64_t)place->offset < type__size(pointer.target))
-		return false;
-	outer = type__container(pointer.target, names->path->code->function->image, place->offset,
-				&start);
-	return within_type(place, outer, -start);
+	return (uint64_t)place->offset >= type__size(pointer.target) &&
+	       by_container(place, pointer.target);
 }
 
 /* A pointer that is handed to a function has the type of that function's parameter. */

@@ -6,6 +6,8 @@
 #include "verbs/constants.h"
 
 #define MAX_PARTS 6
+#define MAX_PART_DEPTH 6
+#define MAX_TEXT_WITH_PARTS 90
 #define MAX_BIT_NAMES 8
 
 /* A statement while it is being written. */
@@ -37,25 +39,33 @@ static void say(struct draft *draft, const struct shown *shown)
 }
 
 /* Lists the values that a worked-out operand was made from. */
-static void add_parts(struct draft *draft, struct expr *expr, bool top)
+static void add_parts(struct draft *draft, struct expr *expr, unsigned depth)
 {
 	struct shown shown;
+	struct name name;
 
 	expr = expr__peel(expr);
-	if (expr__is_constant(expr) || json_array_size(draft->values) >= MAX_PARTS)
+	if (expr__is_constant(expr) || depth > MAX_PART_DEPTH ||
+	    json_array_size(draft->values) >= MAX_PARTS)
 		return;
-	if (names__of(draft->phrase->names, expr).compound && expr->kind != EXPR_SELECT &&
-	    expr->b) {
-		add_parts(draft, expr->a, false);
-		add_parts(draft, expr->b, false);
-	} else if (!top) {
-		unsigned size =
-			type__size(names__of(draft->phrase->names, expr).type) ?: expr->size;
+	name = names__of(draft->phrase->names, expr);
+	if (expr->a &&
+	    (expr->kind == EXPR_UNKNOWN || (expr->kind >= EXPR_NOT && expr->kind < EXPR_COMPARE)) &&
+	    (name.compound || name.text[0] == '<')) {
+		add_parts(draft, expr->a, depth + 1);
+		if (expr->b)
+			add_parts(draft, expr->b, depth + 1);
+	} else if (depth && expr->kind != EXPR_SELECT) {
+		unsigned size = type__size(name.type) ?: expr->size;
 
 		shown = shown__of(draft->phrase, expr, MIN(size, expr->size), NOTATION_BY_TYPE);
 		if (!shown.known || shown.name.text[0] == '<' ||
 		    json__find_text(draft->values, "name", shown.name.text))
 			return;
+		if (draft->text->len > MAX_TEXT_WITH_PARTS) {
+			shown__append(&shown, NULL, draft->values);
+			return;
+		}
 		g_string_append(draft->text,
 				strstr(draft->text->str, ", with ") ? " and " : ", with ");
 		say(draft, &shown);
@@ -153,8 +163,8 @@ static json_t *write_comparison(struct draft *draft, const struct term *term)
 		shown__use_enum(&right, fixed ? left.name.type : right.name.type);
 	}
 	say_relation(draft, &left, term->condition, &right);
-	add_parts(draft, term->left, true);
-	add_parts(draft, term->right, true);
+	add_parts(draft, term->left, 0);
+	add_parts(draft, term->right, 0);
 	return finish(draft, relation_of(term->condition));
 }
 
@@ -181,6 +191,18 @@ static json_t *write_set(struct draft *draft, const struct term *term)
 	}
 	json__put(draft->json, "set", set);
 	return finish(draft, term->holds ? "within" : "outside");
+}
+
+static json_t *write_remainder(struct draft *draft, const struct term *term)
+{
+	struct shown subject = shown__of(draft->phrase, term->left, term->width, NOTATION_UNSIGNED);
+	struct shown divisor = shown__literal(&subject, term->low);
+	struct shown remainder = shown__literal(&subject, term->high);
+
+	say(draft, &subject);
+	g_string_append(draft->text, " % ");
+	say_relation(draft, &divisor, term->holds ? COND_EQUAL : COND_NOT_EQUAL, &remainder);
+	return finish(draft, term->holds ? "leaves" : "does not leave");
 }
 
 static void write_bit_list(struct draft *draft, uint64_t bits, struct type type, struct type other)
@@ -351,8 +373,20 @@ bool term__tests_call(const struct term *term, uint64_t *result)
 	       (!term->right->value || (term->width >= 4 && value__is_error(*result)));
 }
 
+/* The sign of an unsigned value is just its top bit. */
+static bool tests_top_bit(const struct phrase *phrase, const struct term *term)
+{
+	struct type type;
+
+	if ((term->condition & ~1) != COND_LESS || !expr__is(term->right, 0))
+		return false;
+	type = names__of(phrase->names, term->left).type;
+	return type.id && !type__is_signed(type) && !type__is_pointer(type);
+}
+
 json_t *phrase__term(const struct phrase *phrase, const struct term *term)
 {
+	struct term top;
 	struct shown subject;
 	struct draft draft;
 	uint64_t result;
@@ -366,10 +400,17 @@ json_t *phrase__term(const struct phrase *phrase, const struct term *term)
 		g_string_append(draft.text, "a condition whose operands are not known");
 		return finish(&draft, NULL);
 	case TERM_COMPARE:
-		return write_comparison(&draft, term);
+		if (!tests_top_bit(phrase, term))
+			return write_comparison(&draft, term);
+		top = *term;
+		top.kind = term->condition == COND_LESS ? TERM_HAS : TERM_LACKS;
+		top.right = expr__constant(&phrase->path->pool, 1ULL << (8 * term->width - 1));
+		return write_bits(&draft, &top);
 	case TERM_RANGE:
 		subject = shown__of(phrase, term->left, term->width, NOTATION_BY_TYPE);
 		return write_range(&draft, &subject, term);
+	case TERM_REMAINDER:
+		return write_remainder(&draft, term);
 	case TERM_SET:
 		return write_set(&draft, term);
 	default:

@@ -28,6 +28,7 @@ struct scope;
 struct scope *scope__new(struct debuginfo *info, const struct code *code, const struct insn *insn);
 void scope__free(struct scope *scope);
 size_t scope__count(const struct scope *scope);
+struct type scope__type(struct scope *scope, size_t index);
 
 /* Where variable @index is just before @insn, any instruction of the function, runs. */
 bool scope__locate(struct scope *scope, size_t index, const struct insn *insn,

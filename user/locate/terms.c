@@ -2,6 +2,7 @@
 #include "locate/terms.h"
 
 #define MAX_DEPTH 8
+#define MAX_LOAD_DISTANCE 3
 
 struct reader {
 	GArray *terms;
@@ -94,6 +95,12 @@ static bool seen(struct reader *reader, struct expr *expr, unsigned width, uint6
 
 static void read_truth(struct reader *reader, struct term term, struct expr *expr, bool truth)
 {
+	struct expr *bare = expr__peel(expr);
+
+	/* Two `if`s may have become one `(a | b) != 0`, and only the loads tell their lines apart.
+	 */
+	if (bare->kind == EXPR_LOAD && term.step - bare->step <= MAX_LOAD_DISTANCE)
+		term.step = bare->step;
 	term.left = expr;
 	term.right = constant(reader, 0);
 	term.condition = truth ? COND_NOT_EQUAL : COND_EQUAL;
@@ -180,6 +187,10 @@ static bool read_set(struct reader *reader, struct term term, struct expr *a, st
 	else
 		return false;
 	term.holds = term.condition == COND_NOT_EQUAL;
+	if (term.low >> 63) {
+		term.low = ~term.low;
+		term.holds = !term.holds;
+	}
 	term.width = shift->b->size;
 	return add_term(reader, term, TERM_SET, shift->b, NULL);
 }
@@ -237,6 +248,36 @@ static bool read_sign(struct reader *reader, struct term term)
 		return false;
 	return add_term(reader, term, term.condition == COND_LESS ? TERM_HAS : TERM_LACKS, left->a,
 			constant(reader, bit));
+}
+
+/*
+ * `x % d == r` becomes a multiplication by the inverse of d's odd part, a rotation for the rest of
+ * d, and a comparison with the largest quotient. The observed value must bear that reading out.
+ */
+static bool read_remainder(struct reader *reader, struct term term)
+{
+	uint64_t mask = size__mask(term.width), odd, value, bias = 0;
+	uint64_t bound = term.right->value - ((term.condition & ~1) == COND_BELOW);
+	struct expr *product = expr__peel(term.left);
+
+	if (product->kind == EXPR_UNKNOWN && product->a)
+		product = expr__peel(product->a);
+	if (product->kind == EXPR_ADD && expr__is_constant(product->b)) {
+		bias = product->b->value;
+		product = expr__peel(product->a);
+	}
+	if (product->kind != EXPR_MULTIPLY || !expr__is_constant(product->b) || !bound ||
+	    bound > mask / 3)
+		return false;
+	term.low = mask / bound;
+	odd = term.low >> __builtin_ctzll(term.low);
+	term.high = -bias * odd & mask;
+	term.holds = term.condition == COND_BELOW || term.condition == COND_BELOW_EQUAL;
+	if ((odd * product->b->value & mask) != 1 || term.high >= term.low ||
+	    !seen(reader, product->a, term.width, &value) ||
+	    (value % term.low == term.high) != term.holds)
+		return false;
+	return add_term(reader, term, TERM_REMAINDER, product->a, NULL);
 }
 
 /* `x - low <= high - low`, unsigned. */
@@ -316,6 +357,8 @@ static bool read_special(struct reader *reader, struct term term)
 		return read_equality(reader, term);
 	if ((term.condition & ~1) == COND_LESS && expr__is(term.right, 0))
 		return read_sign(reader, term);
+	if (fixed && term.condition < COND_LESS && read_remainder(reader, term))
+		return true;
 	if (fixed && term.condition < COND_LESS && left->kind == EXPR_ADD &&
 	    left->size >= term.width && expr__is_constant(left->b) &&
 	    size__signed(left->b->value, term.width) < 0)

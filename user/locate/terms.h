@@ -8,6 +8,7 @@ enum term_kind {
 	TERM_COMPARE, /* left condition right */
 	TERM_RANGE, /* left is within low..high, or with !@holds outside */
 	TERM_SET, /* bit number left is set in @low, or with !@holds clear */
+	TERM_REMAINDER, /* left divided by @low leaves @high, or with !@holds does not */
 	TERM_HAS, /* left has some bits of right */
 	TERM_LACKS, /* left lacks some bits of right */
 	TERM_EXCEEDS, /* left has bits that right does not */

@@ -153,29 +153,41 @@ const char *type__enumerator(struct type type, uint64_t value)
 	return found;
 }
 
+bool type__embeds(struct type outer, struct type inner, int64_t offset, int64_t *start)
+{
+	const struct btf_type *t = bare(outer);
+	int64_t found = 0;
+	unsigned count = 0;
+
+	for (int i = 0; btf_is_struct(t) && i < btf_vlen(t); i++) {
+		struct type member = { outer.btf, btf_members(t)[i].type };
+		int64_t at = btf_member_bit_offset(t, i) / 8;
+
+		if (at + offset < 0 || at + offset >= t->size ||
+		    bare(member)->size != bare(inner)->size || !type__tag(inner) ||
+		    type__tag(member) != type__tag(inner))
+			continue;
+		found = at;
+		count++;
+	}
+	if (count == 1)
+		*start = found;
+	return count == 1;
+}
+
 struct type type__container(struct type inner, const struct image *image, int64_t offset,
 			    int64_t *start)
 {
-	const struct btf *btf = btf_of(image__name(image));
-	const char *tag = type__tag(inner);
+	const struct btf *btf = inner.id ? btf_of(image__name(image)) : NULL;
 	struct type found = { btf, 0 };
 
-	for (uint32_t id = btf ? first_own_id(btf) : 0; tag && btf && id < btf__type_cnt(btf);
-	     id++) {
-		const struct btf_type *t = btf__type_by_id(btf, id);
-
-		for (int i = 0; btf_is_struct(t) && i < btf_vlen(t); i++) {
-			struct type member = { btf, btf_members(t)[i].type };
-			int64_t at = btf_member_bit_offset(t, i) / 8;
-
-			if (at + offset < 0 || at + offset >= t->size ||
-			    bare(member)->size != bare(inner)->size || type__tag(member) != tag)
-				continue;
-			if (found.id)
-				return (struct type){};
-			found.id = id;
-			*start = at;
-		}
+	for (uint32_t id = btf ? first_own_id(btf) : 0; btf && id < btf__type_cnt(btf); id++) {
+		if (!btf_is_struct(btf__type_by_id(btf, id)) ||
+		    !type__embeds((struct type){ btf, id }, inner, offset, start))
+			continue;
+		if (found.id)
+			return (struct type){};
+		found.id = id;
 	}
 	return found;
 }

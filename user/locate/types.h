@@ -38,9 +38,12 @@ bool type__is_bool(struct type type);
 const char *type__enumerator(struct type type, uint64_t value);
 
 /*
- * The only struct of @image that holds an @inner such that the byte at @offset from it is inside:
- * what container_of() leads to. *@start is where @inner lies in it.
+ * Whether container_of() can lead from @inner to @outer, with the byte at @offset from @inner still
+ * inside. *@start is then where @inner lies in @outer.
  */
+bool type__embeds(struct type outer, struct type inner, int64_t offset, int64_t *start);
+
+/* The only struct in the BTF of @image that so embeds @inner. */
 struct type type__container(struct type inner, const struct image *image, int64_t offset,
 			    int64_t *start);
 
