@@ -119,7 +119,7 @@ CASE(remainder, .size = 29)
 
 CHECK(quotient)
 {
-	if (req->size / 3 > dev->limits.max_depth) /* quotient: (req->size / 3) (100) > dev->limits.max_depth (64) */
+	if (req->size / 3 > dev->limits.max_depth) /* quotient: (100) > dev->limits.max_depth (64) */
 		return -EINVAL;
 	work(1);
 	return 0;
