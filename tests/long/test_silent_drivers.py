@@ -1,32 +1,33 @@
-"""Error completions on drivers that are built without BTF."""
-
-import unittest
+"""Error completions on rxe and siw as they are built out of tree: without BTF."""
 
 import support
-from support import select
+from silent_cases import SILENT, Cases
 
-SILENT = support.program("silent")
-
-
-def record(cases: str, flags: list, before: str = ""):
-    shared = support.temp_dir()
-    support.vm("sh", "-c", f"{before} verbtrace record --origin=off -- {SILENT} {cases}",
-               kernel="6.1", flags=flags, cwd=shared)
-    return support.report(shared / "verbtrace.data")
+# The cases use the first device, so siw's comes when rxe's has gone, during the recording.
+BOTH = (f"{SILENT} wrong-rkey orderly; rdma link delete rxe0; rdma link add siw0 type siw netdev d0;"
+        f"{SILENT} cm-orderly cm-wrong-rkey cm-rejected")
 
 
-class WithoutBtf(unittest.TestCase):
+class WithoutBtf(Cases):
+    @classmethod
+    def setUpClass(cls):
+        shared = support.temp_dir()
+        result = support.vm(
+            "sh", "-c", 'rdma link delete siw0; verbtrace record --origin=off -- sh -c "$0"', BOTH,
+            kernel="6.1", cwd=shared,
+            flags=["--siw", "--module", support.build_module("6.1", "rxe")])
+        cls.recording = support.Recording(shared / "verbtrace.data", result)
+
     def test_rxe(self):
-        events = record("wrong-rkey orderly", ["--module", support.build_module("6.1", "rxe")])
-        (event,) = select(events, "completion", failed=True)
-        self.assertEqual((event["cause_id"], event["work_request"]["rkey"]), ("wrong_key", 0xbad00))
+        self.assert_cause(self.failure("wrong-rkey", device="rxe0"), "wrong_key", "0xbad00")
 
     def test_siw(self):
-        events = record("cm-orderly cm-wrong-rkey cm-rejected", ["--siw"],
-                        "rdma link delete rxe0;")
-        failed = [event for event in events if event.get("failed")]
-        self.assertNotIn("cm-orderly", [event.get("comm") for event in failed])
-        (event,) = select(failed, "completion")
-        self.assertEqual((event["device"], event["status"], event["cause_id"]),
-                         ("siw0", "IBV_WC_REM_ACCESS_ERR", "wrong_key"))
-        self.assertEqual(select(failed, "cm_event")[0]["cause_id"], "rejected")
+        event = self.failure("cm-wrong-rkey", device="siw0")
+        self.assertEqual(event["work_request"]["opcode"], "IBV_WR_RDMA_READ")
+        self.assert_cause(event, "wrong_key", "0xbad00")
+        self.assert_cause(self.failure("cm-rejected", "cm_event"), "rejected", "rdma_reject")
+
+    def test_orderly_shutdown_is_no_alarm(self):
+        for case in ("orderly", "cm-orderly"):
+            self.assertTrue(self.events(case, "completion"))
+            self.assertFalse(self.events(case, "completion", failed=True))

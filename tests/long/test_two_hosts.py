@@ -5,30 +5,35 @@ import unittest
 import support
 from support import select
 
-# The second guest is the client. The shared directory holds both recordings.
-END = f"""
+# The second guest is the client, whose path MTU is 1024. Both write into the shared directory.
+ENDS = f"""
 role=$([ $VERBTRACE_VM = 1 ] && echo server || echo client)
-mtu=$([ $role = server ] && echo $0 || echo 1024)
-verbtrace record --origin=off -o %h.data -- {support.program("two_ends")} $role 192.0.2.1 1 $mtu
+end() {{
+    verbtrace record --origin=off -o $1.%h.data -- {support.program("two_ends")} $role 192.0.2.1 1 $2
+}}
+end mtu $([ $role = server ] && echo 256 || echo 1024)
+tc qdisc replace dev d0 root netem loss 10%
+end loss 1024
 true
 """
 
 
 class TwoHosts(unittest.TestCase):
-    def merged(self, server_mtu: int, *flags: str):
-        shared = support.temp_dir()
-        support.vm("sh", "-c", END, server_mtu, flags=["--pair", *flags], cwd=shared, timeout=300)
-        events = support.report("--failed", *sorted(shared.glob("*.data")))
+    @classmethod
+    def setUpClass(cls):
+        cls.shared = support.temp_dir()
+        support.vm("sh", "-c", ENDS, flags=["--pair"], cwd=cls.shared, timeout=300)
+
+    def merged(self, name: str):
+        events = support.report("--failed", *sorted(self.shared.glob(f"{name}.*.data")))
         (completion,) = select(events, "completion")
         self.assertEqual((completion["host"], completion["peer"]["host"]), ("guest2", "guest1"))
-        return completion, [finding["finding"] for finding in select(events, "finding")]
+        return (completion["status"], completion["cause_id"],
+                [finding["finding"] for finding in select(events, "finding")])
 
     def test_mtu_mismatch(self):
-        completion, findings = self.merged(256)
-        self.assertEqual((completion["status"], completion["cause_id"], findings),
+        self.assertEqual(self.merged("mtu"),
                          ("IBV_WC_REM_INV_REQ_ERR", "mtu_mismatch", ["mtu_mismatch"]))
 
     def test_packet_loss(self):
-        completion, findings = self.merged(1024, "--loss", "10")
-        self.assertEqual((completion["status"], completion["cause_id"], findings),
-                         ("IBV_WC_RETRY_EXC_ERR", "packet_loss", []))
+        self.assertEqual(self.merged("loss"), ("IBV_WC_RETRY_EXC_ERR", "packet_loss", []))

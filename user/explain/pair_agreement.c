@@ -95,14 +95,6 @@ bool qps__differ_in_gid_type(const struct qp_end *qp, const struct qp_end *peer,
 			 "table: their indexes need not match");
 }
 
-/* Whether @address lies in the subnet of an @assigned one, such as "192.0.2.1/24". */
-static bool is_on_link(json_t *assigned, const char *address)
-{
-	json_auto_t *network = json_pack("{s:[{s:O}]}", "routes", "dst", assigned);
-
-	return network__route(network, address, NULL);
-}
-
 bool qp__leaves_subnet(const struct qp_end *qp, struct verdict *verdict)
 {
 	const json_t *network = qp->life.recording->host->facts;
@@ -116,11 +108,13 @@ bool qp__leaves_subnet(const struct qp_end *qp, struct verdict *verdict)
 		return false;
 	json_array_foreach(json__at(network__netdev(network, qp->netdev), "addresses"), i,
 			   assigned) {
-		if (!is_on_link(assigned, qp->address))
+		const char *prefix = json_is_string(assigned) ? json_string_value(assigned) : "";
+
+		if (address__match(prefix, address__plain(qp->address)) < 0)
 			continue;
-		if (is_on_link(assigned, qp->destination))
+		if (address__match(prefix, address__plain(qp->destination)) >= 0)
 			return false;
-		subnet = json_string_value(assigned);
+		subnet = prefix;
 	}
 	if (!subnet)
 		return false;
