@@ -133,6 +133,12 @@ class TwoHosts(unittest.TestCase):
             call("dereg_mr", {"mr": 9}), call("destroy_qp", {"qp": 3}), synthetic.churn(17000))
         self.assertIn("2048 bytes at offset 0 of a 100-byte region", self.explain(path)["cause"])
 
+    def test_a_bare_status_is_tied_to_the_only_qp(self):
+        said = completion("RNR_RETRY_EXC_ERR")
+        del said["event"]["qp_num"], said["event"]["work_request"]
+        self.assertEqual(self.explain(sender(said))["object"], "qp1")
+        self.assertIsNone(self.explain(sender(create_qp(4), said))["object"])
+
     def test_flushes(self):
         flush = completion("WR_FLUSH_ERR")
         self.assertTrue(self.explain(sender(flush))["failed"])

@@ -73,10 +73,8 @@ static void awaited__free(void *data)
 {
 	struct awaited *awaited = data;
 
-	if (awaited->id)
-		object__unref(awaited->id);
-	if (awaited->failure)
-		event__unref(awaited->failure);
+	object__unref(awaited->id);
+	event__unref(awaited->failure);
 	g_free(awaited);
 }
 
@@ -137,10 +135,8 @@ static struct event *derive(const struct event *call, struct object *id,
 	json__put(notes, "event", name ? json_string(name) : json__format("%u", type));
 	json__put(notes, "reason", json__string(reason));
 	g_string_append(text, json__text(notes, "event", ""));
-	if (id) {
-		json__put(notes, "object", json__string(id->name));
+	if (id)
 		g_string_append_printf(text, " on %s", id->name);
-	}
 	if (status)
 		g_string_append_printf(text, ", status %d", status);
 	if (reason)
@@ -148,8 +144,8 @@ static struct event *derive(const struct event *call, struct object *id,
 	json__put(notes, "text", json__string(text->str));
 
 	event = event__derive(call, EVENT_CM, notes);
-	event->time_ns = call->time_ns + call->call.duration_ns;
-	event->object = id ? object__ref(id) : NULL;
+
+	event->object = object__ref(id);
 	event->failed = is_error(type);
 	return event;
 }
@@ -167,7 +163,7 @@ static struct event *from_kernel(struct cm_events *events, const struct event *c
 		return event;
 	awaited = g_new0(struct awaited, 1);
 	awaited->type = type;
-	awaited->id = call->object ? object__ref(call->object) : NULL;
+	awaited->id = object__ref(call->object);
 	g_hash_table_insert(events->awaited, GUINT_TO_POINTER(call->tid), awaited);
 	return event;
 }

@@ -165,8 +165,7 @@ static json_t *describe(const struct event *request, const struct event *call, j
 		  json_pack("{s:s, s:b}", "text",
 			    "use the size that was granted, not the one that was asked", "verified",
 			    false));
-	if (call->object)
-		json__put(notes, "object", json__string(call->object->name));
+
 	return notes;
 }
 

@@ -246,6 +246,8 @@ static void blame_network(const struct incident *incident, const char *who, stru
 		verdict__add(verdict,
 			     ". The recordings share no clock, so they cannot rule out that "
 			     "it reached RTR late");
+	if (peer->life.recording->has_gaps)
+		verdict__add(verdict, ". Its recording lost records, so it may have ended unseen");
 	verdict__advise(verdict,
 			"look for drops on the links and switches between the two, and for a "
 			"firewall; a larger timeout or retry_cnt rides out short losses");

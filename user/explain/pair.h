@@ -34,7 +34,8 @@ struct node {
 struct life {
 	enum object_kind kind;
 	struct recording *recording;
-	char name[sizeof(((struct object *)0)->name)];
+	struct object *object;
+	const char *name; /* the object's */
 	const char *device;
 	uint32_t pid;
 	uint32_t file;

@@ -18,6 +18,7 @@ static void life__free(void *data)
 		object__unref(((struct qp_end *)life)->pd);
 	else if (life->kind != OBJECT_CM_ID)
 		object__unref(((struct region *)life)->pd);
+	object__unref(life->object);
 	g_free(life);
 }
 
@@ -218,6 +219,8 @@ struct life *fabric__life(struct fabric *fabric, const struct event *event, stru
 	*life = (struct life){
 		.kind = object->kind,
 		.recording = fabric->current,
+		.object = object__ref(object),
+		.name = object->name,
 		.device = event->device,
 		.pid = event->pid,
 		.file = object->file,
@@ -226,7 +229,7 @@ struct life *fabric__life(struct fabric *fabric, const struct event *event, stru
 		.created_ns = object->created_seq ? event->time_ns : 0,
 		.ended_ns = NEVER,
 	};
-	memcpy(life->name, object->name, sizeof(life->name));
+
 	if (object->kind == OBJECT_QP) {
 		struct qp_end *qp = (struct qp_end *)life;
 

@@ -139,8 +139,7 @@ static void file_under_qp(struct case_file *file)
 		qp = g_hash_table_lookup(file->recording->sole_qps, GUINT_TO_POINTER(event->pid));
 	if (!qp)
 		return;
-	if (!file->qp)
-		json__put(file->added, "object", json__string(qp->life.name));
+
 	file->qp = qp;
 	if (is_flush(event))
 		qp->flushed += CLAMP(json__number(event->notes, "count", 1), 1, UINT32_MAX);
@@ -309,6 +308,8 @@ static void apply(const struct case_file *file, struct event *event)
 	json_decref(event->notes);
 	event->notes = notes;
 	event->failed = file->failed;
+	if (!event->object && file->qp)
+		event->object = object__ref(file->qp->life.object);
 }
 
 static struct event *add_finding(struct peers *peers, const struct qp_end *qp,
@@ -322,7 +323,7 @@ static struct event *add_finding(struct peers *peers, const struct qp_end *qp,
 	finding->pid = finding->tid = qp->life.pid;
 	finding->device = qp->life.device;
 	g_clear_pointer(&finding->process, json_decref);
-	json__put(notes, "object", json__string(qp->life.name));
+	finding->object = object__ref(qp->life.object);
 	json__put(notes, "text", json__string(verdict->cause));
 	qp_ends__note(notes, qp, peer);
 	verdict__store(verdict, notes);
