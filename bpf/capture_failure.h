@@ -13,6 +13,7 @@
 #define ERESTART_RESTARTBLOCK 516
 #define STACK_STEP 4096
 #define MAX_MAPPINGS 16
+#define MAX_RETURN_PROBES 3
 #define WRITE_ACCESS                                                    \
 	(IB_UVERBS_ACCESS_LOCAL_WRITE | IB_UVERBS_ACCESS_REMOTE_WRITE | \
 	 IB_UVERBS_ACCESS_REMOTE_ATOMIC | IB_UVERBS_ACCESS_MW_BIND)
@@ -40,6 +41,29 @@ static __always_inline bool is_routine_failure(const struct call_state *call)
 	}
 }
 
+/* On x86 a uretprobe replaces a return address on the stack, which would end the unwinding. */
+static __always_inline void undo_return_probes(struct ring_stack *record)
+{
+#ifdef __TARGET_ARCH_x86
+	const __u64 last = RING_STACK_BYTES - sizeof(__u64);
+	struct task_struct___vt *task = current_task();
+	struct return_instance___vt *probe;
+
+	if (!bpf_core_field_exists(task->utask))
+		return;
+	probe = BPF_CORE_READ(task, utask, return_instances);
+#pragma unroll
+	for (int i = 0; i < MAX_RETURN_PROBES; i++) {
+		__u64 at = BPF_CORE_READ(probe, stack) - record->address;
+
+		if (at > last)
+			break;
+		bpf_core_read(record->bytes + at_most(at, last), sizeof(__u64), &probe->orig_ret_vaddr);
+		probe = BPF_CORE_READ(probe, next);
+	}
+#endif
+}
+
 __noinline int send_stack(void)
 {
 	struct ring_stack *record;
@@ -56,6 +80,7 @@ __noinline int send_stack(void)
 #pragma unroll
 	for (unsigned at = 0; at < RING_STACK_BYTES; at += STACK_STEP)
 		bpf_probe_read_user(record->bytes + at, STACK_STEP, (void *)record->address + at);
+	undo_return_probes(record);
 	ring_submit(record, false);
 	return 0;
 }

@@ -70,6 +70,16 @@ struct mm_struct___vt {
 	} pinned_vm;
 };
 
+struct return_instance___vt {
+	unsigned long stack;
+	unsigned long orig_ret_vaddr;
+	struct return_instance___vt *next;
+};
+
+struct uprobe_task___vt {
+	struct return_instance___vt *return_instances;
+};
+
 struct task_struct___vt {
 	int tgid;
 	int exit_code;
@@ -81,6 +91,7 @@ struct task_struct___vt {
 	struct signal_struct___vt *signal;
 	struct nsproxy___vt *nsproxy;
 	struct mm_struct___vt *mm;
+	struct uprobe_task___vt *utask;
 	char comm[16];
 };
 
