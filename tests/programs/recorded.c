@@ -85,6 +85,7 @@ static int private_data(void)
 					 .qp_num = 77 };
 
 	fill_with_secrets(bytes, sizeof(bytes));
+	alarm(15);
 	NEED(!rdma_bind_addr(listener, ipv4("192.0.2.1", 4421)) && !rdma_listen(listener, 2));
 	client = dial(4421, &param);
 	NEED(!rdma_reject(cm_next(listener).id, bytes, sizeof(bytes)));

@@ -140,13 +140,15 @@ void capture__begin(struct capture *capture, const struct capture_run *run)
 int capture__arm(struct capture *capture)
 {
 	for (struct instrument *const *at = capture->run->instruments; *at; at++) {
-		int err = (*at)->arm ? (*at)->arm(*at, capture) : 0;
+		int err = (*at)->after_capture ? hooks__await(capture->hooks) : 0;
 
+		if (!err && (*at)->arm)
+			err = (*at)->arm(*at, capture);
 		if (err)
 			return err;
 		capture->armed++;
 	}
-	return 0;
+	return hooks__await(capture->hooks);
 }
 
 int capture__follow(struct capture *capture, pid_t pid, int pidfd)

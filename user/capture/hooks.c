@@ -24,6 +24,7 @@ static const struct hooked_module modules[] = {
 };
 
 #define MODULE_COUNT G_N_ELEMENTS(modules)
+#define VMLINUX (MODULE_COUNT - 1)
 
 struct hooks {
 	struct capture_bpf *skeleton;
@@ -31,6 +32,9 @@ struct hooks {
 	bool fentry[MODULE_COUNT];
 	GPtrArray *module_links[MODULE_COUNT];
 	GPtrArray *links;
+	GThread *attacher;
+	int attach_err;
+	char *attach_message;
 };
 
 static bool exists(const char *directory, const char *name, const char *suffix)
@@ -126,6 +130,28 @@ static int attach_module(struct hooks *hooks, size_t index)
 	return 0;
 }
 
+static void *attach_modules(void *context)
+{
+	struct hooks *hooks = context;
+
+	for (size_t i = 0; !hooks->attach_err && i < VMLINUX; i++) {
+		int err = attach_module(hooks, i);
+
+		if (err && is_needed_now(&modules[i])) {
+			hooks->attach_err = err;
+			hooks->attach_message = g_strdup(error__text());
+		}
+	}
+	return NULL;
+}
+
+int hooks__await(struct hooks *hooks)
+{
+	if (hooks->attacher)
+		g_thread_join(g_steal_pointer(&hooks->attacher));
+	return hooks->attach_err ? fail(hooks->attach_err, "%s", hooks->attach_message) : 0;
+}
+
 static int attach_all(struct hooks *hooks)
 {
 	struct capture_bpf *skeleton = hooks->skeleton;
@@ -138,11 +164,12 @@ static int attach_all(struct hooks *hooks)
 	for (size_t i = 0; !err && i < G_N_ELEMENTS(extras); i++)
 		if (bpf_program__autoload(extras[i]))
 			attach(hooks->links, extras[i]);
-	for (size_t i = 0; !err && i < MODULE_COUNT; i++) {
-		err = attach_module(hooks, i);
-		if (err && !is_needed_now(&modules[i]))
-			err = 0;
-	}
+	/* This shows whether fentry attaches at all, while there is still time to choose kprobes.
+	 */
+	if (!err && attach_module(hooks, VMLINUX) && hooks->fentry[VMLINUX])
+		err = -EOPNOTSUPP;
+	if (!err)
+		hooks->attacher = g_thread_new("attach", attach_modules, hooks);
 	return err;
 }
 
@@ -223,26 +250,31 @@ void hooks__close(struct hooks *hooks)
 
 	if (!hooks)
 		return;
+	hooks__await(hooks);
 	holder = remove_in_background(hooks);
 	for (size_t i = 0; i < MODULE_COUNT; i++)
 		g_ptr_array_unref(hooks->module_links[i]);
 	g_ptr_array_unref(hooks->links);
 	capture_bpf__destroy(hooks->skeleton);
+	g_free(hooks->attach_message);
 	g_free(hooks);
 	if (holder >= 0)
 		close(holder);
 }
 
 /* A module with fentry hooks cannot be unloaded; one with kprobes can, and they go with it. */
-void hooks__module_loaded(struct hooks *hooks, const char *name)
+bool hooks__module_loaded(struct hooks *hooks, const char *name)
 {
-	for (size_t i = 0; i < MODULE_COUNT; i++) {
-		if (strcmp(name, modules[i].name) || hooks->fentry[i])
+	for (size_t i = 0; i < VMLINUX; i++) {
+		if (strcmp(name, modules[i].name) != 0 || hooks->fentry[i])
 			continue;
+		hooks__await(hooks);
 		g_ptr_array_set_size(hooks->module_links[i], 0);
 		if (attach_module(hooks, i))
 			notice("%s: calls to %s are not recorded", error__text(), name);
+		return true;
 	}
+	return false;
 }
 
 bool hooks__use_fentry(const struct hooks *hooks, const char *module)

@@ -7,12 +7,16 @@
 struct bpf_map;
 struct hooks;
 
-/* Uses fentry and fexit for each module where they load, unless @kprobes. */
+/*
+ * Uses fentry and fexit for each module where they load, unless @kprobes. Attaching is slow, so a
+ * thread goes on with it until hooks__await(); the maps can be used meanwhile.
+ */
 int hooks__open(struct hooks **hooks, bool kprobes);
+int hooks__await(struct hooks *hooks);
 void hooks__close(struct hooks *hooks);
 
-/* Hooks the module @name, which has just been loaded, if it is one of ours. */
-void hooks__module_loaded(struct hooks *hooks, const char *name);
+/* Hooks the module @name, which has just been loaded, if it is one of ours: says whether. */
+bool hooks__module_loaded(struct hooks *hooks, const char *name);
 
 bool hooks__use_fentry(const struct hooks *hooks, const char *module);
 

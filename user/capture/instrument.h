@@ -14,6 +14,9 @@ struct capture;
 
 /* Embed it in the instrument's own struct. Any hook may be NULL. */
 struct instrument {
+	/* It hooks the capture's own functions, and relies on being attached second. */
+	bool after_capture;
+
 	/* Loads and attaches, before the workload starts. */
 	int (*arm)(struct instrument *self, struct capture *capture);
 

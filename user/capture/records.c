@@ -141,6 +141,16 @@ static void add_thread(struct capture *capture, struct record *record, struct th
 	hand_over(record, "memory", &thread->memory);
 }
 
+/* Opens are hooked from the start, so one shows that a module was used before it was hooked. */
+static void report_blind_spot(struct capture *capture, uint64_t when)
+{
+	capture__add_event(
+		capture, when,
+		json_pack(
+			"{sssissss}", "kind", "lost", "count", 0, "reason", "unhooked", "text",
+			"a device was opened before its new module was hooked, so its first calls may be missing"));
+}
+
 static void take_call(struct capture *capture, const struct ring_call *ring, size_t size)
 {
 	struct device_file *file =
@@ -165,6 +175,8 @@ static void take_call(struct capture *capture, const struct ring_call *ring, siz
 	}
 	if (record.call.route == ROUTE_OPEN && !file)
 		note_refused_device(&record);
+	else if (record.call.route == ROUTE_OPEN && ring->header.time < capture->hooked)
+		report_blind_spot(capture, ring->header.time);
 	if (verb && thread && capture->run->store &&
 	    circumstances__involve_network(&record.call, verb, form))
 		note_network(capture, &record, thread, ring->header.time + ring->duration);
@@ -197,7 +209,8 @@ static void take_prelude(struct capture *capture, const struct ring_header *head
 
 static void take_module(struct capture *capture, const struct ring_module *record)
 {
-	hooks__module_loaded(capture->hooks, record->name);
+	if (hooks__module_loaded(capture->hooks, record->name))
+		capture->hooked = clock__now();
 	for_each_instrument(instrument, capture, on_module)
 		instrument->on_module(instrument, record->name);
 }

@@ -202,7 +202,8 @@ int injector__new(struct injector **injector, const char *const *rules, enum bac
 
 	*injector = g_new(struct injector, 1);
 	**injector = (struct injector){
-		.instrument = { .arm = arm,
+		.instrument = { .after_capture = true,
+				.arm = arm,
 				.on_record = on_record,
 				.on_call = on_call,
 				.disarm = disarm },

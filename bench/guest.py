@@ -1,0 +1,161 @@
+"""The guest's side of the benchmarks. usage: guest.py BUILD REPEATS PART..."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Callable
+
+from measure import Command, print_row, spread, usage
+
+BUILD = Path(sys.argv[1])
+REPEATS = int(sys.argv[2])
+CHURN = BUILD / "tests/churn"
+OUTPUT = Path("/tmp/bench.data")
+ROUNDS = 1500
+# The first run leaves the tracer as far behind as the second does, so the second pays for it all.
+CHURN_TWICE = f"{CHURN} {ROUNDS}\n{CHURN} {ROUNDS}\n"
+WRITE_BW = "ib_write_bw -x 1 -s 64 -n 5000 -F"
+MESSAGES = f"""{WRITE_BW} >/dev/null &
+until ss -ltn | grep -q :18515; do sleep 0.01; done
+{WRITE_BW} 127.0.0.1; wait
+"""
+# What it takes bpftrace to print each ioctl's method and result, with no arguments decoded.
+EVERY_CALL = """kprobe:ib_uverbs_ioctl { @method[tid] = *uptr((uint64 *)arg2); }
+kretprobe:ib_uverbs_ioctl { printf("%d %x %d\\n", tid, @method[tid], retval); }"""
+ONE_PROBE = "kretprobe:ib_uverbs_ioctl { @[retval] = count(); }"
+
+Tracer = Callable[[Command], Command]
+
+
+def untraced(command: Command) -> Command:
+    return command
+
+
+def strace(command: Command) -> Command:
+    return ["strace", "-f", "-o", "/tmp/strace.out", *command]
+
+
+def bpftrace(program: str) -> Tracer:
+    return lambda command: ["bpftrace", "-o", "/tmp/bpftrace.out", "-e", program, "-c",
+                            " ".join(map(str, command))]
+
+
+def verbtrace(*flags: str) -> Tracer:
+    return lambda command: [BUILD / "verbtrace", "record", "-o", OUTPUT, *flags, "--", *command]
+
+
+def await_no_probes() -> None:
+    """verbtrace leaves the removal of its probes to a process that would disturb the next run."""
+    while subprocess.check_output(["bpftool", "link"]).strip():
+        time.sleep(0.2)
+
+
+def output_of(tracer: Tracer, script: str) -> str:
+    Path("/tmp/bench.sh").write_text(script)
+    result = subprocess.run(tracer(["/bin/sh", "/tmp/bench.sh"]), capture_output=True, text=True)
+    if result.returncode:
+        sys.exit(result.stderr)
+    await_no_probes()
+    return result.stdout
+
+
+def per_verb(output: str) -> float:
+    return 1000 * float(re.findall(r"us_per_verb (\S+)", output)[-1])
+
+
+def beside_a_recorder() -> float:
+    with subprocess.Popen(verbtrace()(["sh", "-c", "echo; cat"]), stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as recorder:
+        assert recorder.stdout
+        recorder.stdout.readline()
+        output = subprocess.check_output([CHURN, str(ROUNDS)], text=True)
+    await_no_probes()
+    return per_verb(output)
+
+
+def compare(title: str, digits: int, trials: dict[str, Callable[[], float]]) -> None:
+    """Runs the trials in turn, again and again, and gives each as a ratio to the first."""
+    rounds = [[trial() for trial in trials.values()] for _ in range(REPEATS)]
+    print(f"\n{title}, on {os.uname().release}")
+    for index, name in enumerate(trials):
+        print_row(name, f"{statistics.median(row[index] for row in rounds):.{digits}f}",
+                  spread([row[index] / row[0] for row in rounds]) + " x")
+
+
+def verbs() -> None:
+    def under(tracer: Tracer) -> Callable[[], float]:
+        return lambda: per_verb(output_of(tracer, CHURN_TWICE))
+
+    compare("Instructions per control verb", 0, {
+        "untraced": under(untraced),
+        "strace": under(strace),
+        "bpftrace, a line a call": under(bpftrace(EVERY_CALL)),
+        "verbtrace --origin=off": under(verbtrace("--origin=off")),
+        "verbtrace": under(verbtrace()),
+        "not recorded, beside verbtrace": beside_a_recorder,
+    })
+
+
+def programs() -> None:
+    stats = Path("/proc/sys/kernel/bpf_stats_enabled")
+    stats.write_text("1")
+    script = (f"{CHURN} {ROUNDS}\n{BUILD}/tests/recorded without-ioctl {CHURN} {ROUNDS}\n"
+              f"{BUILD}/tests/recorded private-data\nbpftool -j prog\n")
+    loaded = json.loads(output_of(verbtrace(), script).splitlines()[-1])
+    stats.write_text("0")
+    print(f"\nBPF programs, on {os.uname().release}")
+    print_row("", "BPF instructions", "hits", "instructions (ns) a hit")
+    for program in loaded:
+        hits = program.get("run_cnt", 0)
+        print_row(program.get("name", "?"), str(program["bytes_xlated"] // 8), str(hits),
+                  str(program["run_time_ns"] // hits) if hits else "-")
+
+
+def messages() -> None:
+    def under(tracer: Tracer) -> Callable[[], float]:
+        return lambda: 1e6 * float(re.findall(r"^ *64 .* (\S+)\s*$", output_of(tracer, MESSAGES), re.M)[0])
+
+    compare("Messages of 64 bytes per 10^9 instructions", 0,
+            {"untraced": under(untraced), "verbtrace": under(verbtrace())})
+
+
+def startup() -> None:
+    def seconds(tracer: Tracer) -> float:
+        taken = usage(tracer([CHURN, "1"])).seconds
+        await_no_probes()
+        return taken
+
+    trials = {"bpftrace, one probe": lambda: seconds(bpftrace(ONE_PROBE)),
+              "verbtrace": lambda: seconds(verbtrace()),
+              "verbtrace --origin=off": lambda: seconds(verbtrace("--origin=off"))}
+    for warm_up in list(trials.values())[:2]:
+        warm_up()
+    compare("Seconds from start to exit", 2, trials)
+
+
+def million() -> None:
+    """It stays in the shared directory, for the host to time `report` on."""
+    run = usage(verbtrace()([BUILD / "tests/recorded", "threads", "31250"]))
+    shutil.copy(OUTPUT, f"million-{os.uname().release}.data")
+    failed = subprocess.check_output([BUILD / "verbtrace", "report", "--failed", "--json", OUTPUT])
+    events = [json.loads(line) for line in failed.splitlines()]
+    # The program ends with a failed call, whose seq counts what came before.
+    calls = max(event["seq"] for event in events if event["kind"] == "call")
+    print(f"\n{calls} calls from 8 threads in {run.seconds:.0f} s, on {os.uname().release}")
+    print_row("lost", str(sum(event["count"] for event in events if event["kind"] == "lost")))
+    print_row("resident", f"{run.resident_mib:.0f} MiB")
+    print_row("on disk", f"{OUTPUT.stat().st_size / calls:.1f} bytes a call")
+
+
+if __name__ == "__main__":
+    PARTS = {part.__name__: part for part in (verbs, programs, messages, startup, million)}
+    for name in sys.argv[3:]:
+        PARTS[name]()

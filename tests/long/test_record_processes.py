@@ -1,0 +1,151 @@
+"""Whom `verbtrace record` follows, and how it treats the command that it runs."""
+
+import os
+import signal
+import subprocess
+import time
+import unittest
+from pathlib import Path
+
+from support import VERBTRACE, Recording, program, record, run, select, temp_dir, verbtrace
+
+GUEST_OPTIONS = []
+
+CASES = program("cases")
+RECORDED = program("recorded")
+QUICK = ["--origin=off", "--no-driver-hooks"]
+
+
+def verbs(calls):
+    return [call["verb"] for call in calls]
+
+
+class Attached:
+    """A recorder that runs beside the test."""
+
+    def __init__(self, test, *arguments):
+        self.path = temp_dir() / "verbtrace.data"
+        self.process = subprocess.Popen([VERBTRACE, "record", *QUICK, "-o", self.path, *arguments],
+                                        stderr=subprocess.PIPE, text=True)
+        test.addCleanup(self.process.kill)
+
+    def await_line(self, text):
+        if not any(text in line for line in self.process.stderr):
+            raise AssertionError(f"the recorder ended without saying '{text}'")
+
+    def finish(self):
+        self.process.communicate(timeout=120)
+        return Recording(self.path, self.process)
+
+
+class Following(unittest.TestCase):
+    def test_a_process_and_the_host_at_once(self):
+        with subprocess.Popen([RECORDED, "waiter"], stdin=subprocess.PIPE,
+                              stdout=subprocess.PIPE) as waiter:
+            waiter.stdout.readline()
+            recorders = [Attached(self, "-p", str(waiter.pid)), Attached(self, "-a")]
+            for recorder in recorders:
+                recorder.await_line("Ctrl-C stops")
+            run(CASES, "cq-depth", status=1)
+            waiter.communicate(b"x")
+        recorders[1].process.send_signal(signal.SIGINT)
+        one, everyone = [recorder.finish() for recorder in recorders]
+
+        self.assertEqual((one.result.returncode, everyone.result.returncode), (0, 0))
+        self.assertEqual(verbs(everyone.failures), ["create_cq", "alloc_mw"])
+        self.assertEqual({call["pid"] for call in one.calls}, {waiter.pid})
+        (call,) = one.failures
+        self.assertEqual((call["verb"], call["device"]), ("alloc_mw", "rxe0"))
+        self.assertNotEqual(call["tid"], waiter.pid)
+        self.assertEqual(call["call_site"][0]["function"], "fail_on_input")
+
+    def test_pid_namespaces(self):
+        """The recorder is in one, and a descendant of CMD in another below it."""
+        path = temp_dir() / "verbtrace.data"
+        script = f"{CASES} mw-type >&2 & echo $!; wait; unshare -pf {CASES} cq-depth >&2"
+        result = run("unshare", "-pf", "--mount-proc", VERBTRACE, "record", *QUICK, "-o", path, "--",
+                     "sh", "-c", script, status=1)
+        first, second = Recording(path, result).failures
+        self.assertEqual((first["verb"], first["pid"]), ("alloc_mw", int(result.stdout)))
+        self.assertEqual(second["verb"], "create_cq")
+        self.assertIn(second["pid"] - first["pid"], range(1, 10))
+        self.assertNotEqual(first["process"]["namespaces"]["pid"], second["process"]["namespaces"]["pid"])
+        self.assertEqual(second["call_site"][0]["function"], "cq_depth")
+
+    def test_successes_are_shed_and_counted(self):
+        recording = record(RECORDED, "flood", 20000, flags=QUICK)
+        (lost,) = select(recording.events, "lost")
+        self.assertEqual(verbs(recording.failures), ["query_port"])
+        self.assertGreater(lost["count"], 0)
+        stored = len(select(recording.calls, verb="query_device", errno=None))
+        self.assertEqual(stored + lost["count"], 20000)
+
+
+class Command(unittest.TestCase):
+    def test_it_finds_everything_as_untraced(self):
+        script = "grep -E '^Sig(Blk|Ign)' /proc/$$/status; ls /proc/$$/fd; ulimit -a; cat; exit 3"
+        prefix = ["env", "--ignore-signal=CHLD,HUP", "--block-signal=USR1", "prlimit", "--nofile=500:4096"]
+        directory = temp_dir()
+        plain = run(*prefix, "bash", "-c", script, input="typed", status=3)
+        traced = run(*prefix, VERBTRACE, "record", "-o", directory / "%h.%p.%%", "--", "bash", "-c",
+                     script, input="typed", status=3)
+        self.assertEqual(traced.stdout, plain.stdout)
+        (path,) = directory.iterdir()
+        self.assertRegex(path.name, rf"^{os.uname().nodename}\.\d+\.%$")
+
+    def test_crash(self):
+        recording = record(RECORDED, "crash", flags=QUICK, status=128 + signal.SIGSEGV)
+        self.assertEqual(verbs(recording.failures), ["alloc_mw"])
+        self.assertEqual(select(recording.events, "lost"), [])
+
+    def test_interrupt(self):
+        recorder = Attached(self, "--", "sh", "-c", f"{CASES} mw-type; echo ready >&2; exec sleep 100")
+        recorder.await_line("ready")
+        recorder.process.send_signal(signal.SIGTERM)
+        recording = recorder.finish()
+        self.assertEqual(recording.result.returncode, 128 + signal.SIGTERM)
+        self.assertEqual(verbs(recording.failures), ["alloc_mw"])
+        self.assertEqual(select(recording.events, "lost"), [])
+
+    def test_not_found(self):
+        result = record("/no/such/program", flags=QUICK, status=127).result
+        self.assertIn("cannot run '/no/such/program'", result.stderr)
+
+    def test_as_the_user_who_ran_sudo(self):
+        """The outer Python is the user's shell, and the inner one is sudo."""
+        shell = ("import os, resource as r, subprocess as s, sys\n"
+                 "r.setrlimit(r.RLIMIT_MEMLOCK, (12288, 1 << 20)); os.setresuid(65534, 65534, 0)\n"
+                 "def sudo(): os.setresuid(0, 0, 0); r.setrlimit(r.RLIMIT_MEMLOCK, (1 << 20, 1 << 20))\n"
+                 "sys.exit(s.call(sys.argv[1:], preexec_fn=sudo))")
+        result = run("/usr/bin/python3", "-c", shell, VERBTRACE, "record", *QUICK, "-u", "nobody", "-o",
+                     temp_dir() / "out", "--", "sh", "-c", "id -u; ulimit -l")
+        self.assertEqual(result.stdout.split(), ["65534", "12"])
+
+    def test_without_root(self):
+        result = run("setpriv", "--reuid", "65534", VERBTRACE, "record", "-o", "/tmp/never", "--",
+                     "true", status=125)
+        self.assertIn("root", result.stderr)
+        self.assertFalse(Path("/tmp/never").exists())
+
+    def test_usage(self):
+        for arguments in ([], ["-a", "--", "true"], ["-p", "x"], ["--origin=maybe", "-a"]):
+            verbtrace("record", *arguments, status=125)
+
+
+class Modules(unittest.TestCase):
+    def test_modules_and_a_device_that_appear_during_the_run(self):
+        run("rdma", "link", "delete", "rxe0")
+        self.addCleanup(run, "rdma", "link", "add", "rxe0", "type", "rxe", "netdev", "d0")
+        self.addCleanup(run, "rdma", "link", "delete", "late0", status=None)
+        # An earlier recorder's hooks hold the modules until they are removed.
+        deadline = time.monotonic() + 60
+        while Path("/sys/module/ib_uverbs").exists() and time.monotonic() < deadline:
+            run("rmmod", "rdma_ucm", "rdma_rxe", "ib_uverbs", status=None)
+        self.assertFalse(Path("/sys/module/ib_uverbs").exists())
+        script = f"""modprobe -a ib_uverbs rdma_ucm rdma_rxe && rdma link add late0 type rxe netdev d0
+            until [ $(grep -c -e ib_uverbs_ioctl -e ucma_close /sys/kernel/debug/kprobes/list) = 3 ]
+            do sleep 0.1; done
+            {CASES} qp-inline; {CASES} cm-port-taken"""
+        recording = record("sh", "-c", script, flags=QUICK, status=1)
+        self.assertEqual(verbs(recording.failures), ["create_qp", "rdma_bind_addr"])
+        self.assertEqual(recording.failures[0]["device"], "late0")
