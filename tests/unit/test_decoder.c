@@ -4,7 +4,7 @@
 #include "scratch.h"
 #include "util/json.h"
 
-#define QP "create_qp pd=0 qp_type=RC "
+#define QP(rest) ("create_qp pd=0 qp_type=RC " rest)
 
 static void assert_line(const GPtrArray *events, guint index, const char *expected)
 {
@@ -59,7 +59,7 @@ static void closing_a_file_ends_its_objects(UNUSED_STATE)
 static void a_failure_has_its_history_and_only_masked_fields(UNUSED_STATE)
 {
 	g_autoptr(GPtrArray) events = FORGE(
-		QP "=> qp=1 qp_num=17", "modify_qp qp=1 attr_mask=STATE qp_state=INIT",
+		QP("=> qp=1 qp_num=17"), "modify_qp qp=1 attr_mask=STATE qp_state=INIT",
 		"query_qp qp=1",
 		"modify_qp qp=1 attr_mask=STATE|AV qp_state=RTR ah_attr.grh.hop_limit=4 qkey=5 => EINVAL");
 	json_auto_t *json = event__json(event_at(events, 3));
@@ -88,29 +88,29 @@ static void probes_and_fallbacks_are_harmless(UNUSED_STATE)
 
 static void a_retry_with_less_recovers(UNUSED_STATE)
 {
-	assert_verdicts(FORGE(QP "cap.max_inline_data=2048 => EINVAL",
-			      QP "cap.max_inline_data=1024 => EINVAL",
-			      QP "cap.max_inline_data=512 => qp=1"),
+	assert_verdicts(FORGE(QP("cap.max_inline_data=2048 => EINVAL"),
+			      QP("cap.max_inline_data=1024 => EINVAL"),
+			      QP("cap.max_inline_data=512 => qp=1")),
 			"VV");
-	assert_verdicts(FORGE(QP "cap.max_inline_data=1024 => EINVAL", QP "@tid=2 => qp=1"), "R");
+	assert_verdicts(FORGE(QP("cap.max_inline_data=1024 => EINVAL"), QP("@tid=2 => qp=1")), "R");
 	assert_verdicts(
-		FORGE(QP "cap.max_inline_data=1024 => EINVAL", QP "cap.max_send_wr=8 => qp=1"),
+		FORGE(QP("cap.max_inline_data=1024 => EINVAL"), QP("cap.max_send_wr=8 => qp=1")),
 		"R");
-	assert_verdicts(FORGE(QP "=> EINVAL", "create_qp qp_type=UD => qp=1"), "R");
-	assert_verdicts(FORGE(QP "=> EINVAL", "alloc_pd", QP "=> qp=1"), "R");
+	assert_verdicts(FORGE(QP("=> EINVAL"), "create_qp qp_type=UD => qp=1"), "R");
+	assert_verdicts(FORGE(QP("=> EINVAL"), "alloc_pd", QP("=> qp=1")), "R");
 }
 
-#define TRIAL(bytes) QP "cap.max_inline_data=" #bytes " => qp=1", "destroy_qp qp=1"
+#define TRIAL(bytes) QP("cap.max_inline_data=" #bytes " => qp=1"), "destroy_qp qp=1"
 
 static void a_search_may_end_on_a_failure(UNUSED_STATE)
 {
 	assert_verdicts(FORGE(TRIAL(128), TRIAL(256), TRIAL(512),
-			      QP "cap.max_inline_data=1024 => EINVAL",
-			      QP "cap.max_inline_data=514 => EINVAL"),
+			      QP("cap.max_inline_data=1024 => EINVAL"),
+			      QP("cap.max_inline_data=514 => EINVAL")),
 			"VV");
-	assert_verdicts(FORGE(TRIAL(512), QP "cap.max_inline_data=513 => EINVAL"), "R");
+	assert_verdicts(FORGE(TRIAL(512), QP("cap.max_inline_data=513 => EINVAL")), "R");
 	assert_verdicts(
-		FORGE(TRIAL(512), TRIAL(512), TRIAL(512), QP "cap.max_inline_data=513 => EINVAL"),
+		FORGE(TRIAL(512), TRIAL(512), TRIAL(512), QP("cap.max_inline_data=513 => EINVAL")),
 		"R");
 }
 

@@ -40,8 +40,8 @@ struct digest {
 	struct peers *peers;
 };
 
-/* Reads the NULL-terminated @paths. The caller frees *@digest. */
-int digest__read(struct digest **digest, const char *const *paths);
+/* Reads the NULL-terminated @paths. The caller frees *@result. */
+int digest__read(struct digest **result, const char *const *paths);
 void digest__free(struct digest *digest);
 
 /* For a variable that is freed when it goes out of scope. */
