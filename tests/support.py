@@ -86,6 +86,12 @@ def select(objects: list[Json], kind: str = "call", **keys: Any) -> list[Json]:
     return [item for item in objects if all(item.get(key) == value for key, value in wanted)]
 
 
+def counts(path: Path) -> dict[str, int]:
+    """The calls of each verb. In a guest this is much quicker than the JSON of a long recording."""
+    rows = re.findall(r"^(\w+) +(\d+) ", verbtrace("report", "--summary", path).stdout, re.M)
+    return {verb: int(count) for verb, count in rows}
+
+
 class Recording:
     """A recording, with the run that made it and its report."""
 

@@ -7,7 +7,8 @@ import time
 import unittest
 from pathlib import Path
 
-from support import VERBTRACE, Recording, program, record, run, select, temp_dir, verbtrace
+from support import (VERBTRACE, Recording, counts, program, record, report, run, select, temp_dir,
+                     verbtrace)
 
 GUEST_OPTIONS = []
 
@@ -73,12 +74,14 @@ class Following(unittest.TestCase):
         self.assertEqual(second["call_site"][0]["function"], "cq_depth")
 
     def test_successes_are_shed_and_counted(self):
-        recording = record(RECORDED, "flood", 20000, flags=QUICK)
-        (lost,) = select(recording.events, "lost")
-        self.assertEqual(verbs(recording.failures), ["query_port"])
+        path = temp_dir() / "verbtrace.data"
+        verbtrace("record", *QUICK, "-o", path, "--", RECORDED, "flood", 30000)
+        failed = report("--failed", path)
+        (lost,) = select(failed, "lost")
+        self.assertEqual(verbs(select(failed)), ["query_port"])
         self.assertGreater(lost["count"], 0)
-        stored = len(select(recording.calls, verb="query_device", errno=None))
-        self.assertEqual(stored + lost["count"], 20000)
+        # One more is the probe with which libibverbs opens a device.
+        self.assertEqual(counts(path)["query_device"] + lost["count"], 30000 + 1)
 
 
 class Command(unittest.TestCase):

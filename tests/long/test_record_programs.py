@@ -4,14 +4,14 @@ import re
 import subprocess
 import unittest
 
-from support import program, rdma_core_suite, record, report, run, select
+from support import counts, program, rdma_core_suite, record, report, run, select, temp_dir, verbtrace
 
 GUEST_OPTIONS = []
 
 HEALTHY = """
 set -e
 await() { until eval "$1"; do sleep 0.1; done; }
-ibv_devinfo -v
+ibv_devinfo
 
 ibv_rc_pingpong -g 1 -n 20 &
 await 'ss -ltn | grep -q :18515'
@@ -36,6 +36,11 @@ def outcomes(output):
             re.findall(r"^Ran \d+ tests|^(?:OK|FAILED).*", output, re.M))
 
 
+def record_long(*command, **options):
+    path = temp_dir() / "verbtrace.data"
+    return path, verbtrace("record", "--origin=off", "-o", path, "--", *command, **options)
+
+
 class Programs(unittest.TestCase):
     def test_healthy_programs_raise_no_alarm(self):
         recording = record("sh", "-c", HEALTHY)
@@ -48,19 +53,19 @@ class Programs(unittest.TestCase):
     def test_rdma_core_suite(self):
         command = ["/usr/bin/python3", rdma_core_suite() / "run_tests.py", "--dev", "rxe0", "--gid", 1]
         plain = run(*command, status=None)
-        recording = record(*command, flags=["--origin=off"], status=plain.returncode)
-        self.assertEqual(outcomes(recording.result.stderr), outcomes(plain.stderr))
+        path, recorded = record_long(*command, status=plain.returncode)
+        self.assertEqual(outcomes(recorded.stderr), outcomes(plain.stderr))
         self.assertEqual(len(outcomes(plain.stderr)[1]), 2)
-        self.assertGreater(len(recording.calls), 1000)
-        self.assertEqual(select(recording.calls, verb="unknown"), [])
-        self.assertEqual(select(recording.events, "lost"), [])
+        calls = counts(path)
+        self.assertGreater(calls["create_qp"], 100)
+        self.assertNotIn("unknown", calls)
+        self.assertEqual(select(report("--failed", path), "lost"), [])
 
     def test_churn_beside_an_unrecorded_copy(self):
         with subprocess.Popen([program("churn"), "100000000"]) as other:
             try:
-                recording = record(program("churn"), 5000, flags=["--origin=off"])
+                path, _ = record_long(program("churn"), 5000)
                 self.assertIsNone(other.poll())
             finally:
                 other.kill()
-        self.assertEqual(len(select(recording.calls, verb="create_qp")), 5000)
-        self.assertEqual(len({call["pid"] for call in recording.calls}), 1)
+        self.assertEqual(counts(path)["create_qp"], 5000)

@@ -16,7 +16,7 @@ struct capture_totals {
 	int crash_signal; /* the first of SEGV, BUS, ABRT, ILL and FPE to end a followed process */
 };
 
-int capture__open(struct capture **capture, bool kprobes);
+int capture__open(struct capture **result, bool kprobes);
 void capture__close(struct capture *capture);
 
 /* Starts the run's clock. @run must last until capture__end(), which must follow. */

@@ -10,7 +10,7 @@ struct cm_ids *cm_ids__new(void);
 void cm_ids__free(struct cm_ids *ids);
 
 /* Learns from a call on an rdma_cm file, and adds the notes "device" and "port_holder" to it. */
-void cm_ids__take_call(struct cm_ids *ids, struct record *call, const struct verb *verb,
+void cm_ids__take_call(struct cm_ids *ids, struct record *record, const struct verb *verb,
 		       enum form form, const struct thread *thread);
 
 /* Learns from an event in the kernel. Returns a new "cm_trace" event if it is an error, or NULL. */

@@ -63,7 +63,7 @@ bool capture__find_thread(const struct capture *capture, uint32_t kernel_tid, ui
 			  uint32_t *tid);
 
 /* The device ("rxe0", interned) of a uverbs file numbered by bpf/shared.h, or NULL. */
-const char *capture__file_device(const struct capture *capture, uint32_t file);
+const char *capture__file_device(const struct capture *capture, uint32_t number);
 
 /* Replaces the top-level keys of the host facts that @facts has. Takes @facts. */
 void capture__add_host_facts(struct capture *capture, json_t *facts);
