@@ -18,8 +18,8 @@ CASES = {
     "qp-inline": Answer("rxe_qp_chk_cap", "cap->max_inline_data >", (513, 512), r"^cap->max_inline_data \(513\) > rxe->max_inline_data \(512\)$"),
     "qp-raw-unprivileged": Answer("create_qp|.*QP_CREATE", r"capable\(CAP_NET_RAW", (), r"capable\(CAP_NET_RAW\) returned false"),
     "cq-depth": Answer("rxe_cq_chk_attr", "cqe > rxe->attr.max_cqe", (32768, 32767), r"^cqe \(32768\) > rxe->attr.max_cqe"),
-    "mw-type": Answer("ib_uverbs_alloc_mw", "cmd.mw_type != ", (3,), r"\(3\) is outside 1..2"),
-    "rtr-no-grh": Answer("rdma_check_ah_attr|rdma_fill_sgid_attr", "IB_AH_GRH|ATTR_TYPE_ROCE", (), r"ah_flags \(0\) lacks bit 0x1"),
+    "mw-type": Answer("ib_uverbs_alloc_mw", "cmd.mw_type != ", (3,), r"mw_type \(3\) is outside 1..2"),
+    "rtr-no-grh": Answer("rdma_check_ah_attr|rdma_fill_sgid_attr", "ah_flags & IB_AH_GRH", (), r"ah_flags \(0\) lacks bit 0x1"),
     "rtr-mask": Answer("ib_modify_qp_is_ok", r"\(mask & req_param\) != req_param", (), r"lacks bit 0x8000 \(IB_QP_MIN_RNR_TIMER\)"),
     "rtr-gid0": Answer("addr6_resolve", "dst_lookup_flow", (-101,), "dst_lookup_flow.* returned -ENETUNREACH"),
     "rtr-silent-peer": Answer("rdma_addr_find_l2_eth_by_grh", r"if \(ret\)", (-110,)),
@@ -40,10 +40,10 @@ REFUSALS = {
     "rts-rd-atomic": Answer("rxe_qp_chk_attr", "attr->max_rd_atomic >", (200, 128), "max_qp_rd_atom"),
     "rtr-extra-bit": Answer("ib_modify_qp_is_ok", r"mask & ~\(req_param", (), r"has bit 0x10000 \(IB_QP_SQ_PSN\)"),
     "init-to-rts": Answer("ib_modify_qp_is_ok", r"\.valid\)", (0,), "qp_state_table"),
-    "rtr-empty-gid": Answer("rdma_get_gid_attr", "entry && entry->state|is_gid_entry_valid", (), "== NULL|== 0"),
-    "rtr-state": Answer("modify_qp", r"base.qp_state > IB_QPS_ERR|attr_mask & IB_QP_STATE", (12, 6), "qp_state"),
-    "init-port": Answer("modify_qp", "rdma_is_port_valid|attr_mask & IB_QP_PORT", (9, 1), "port_num .*phys_port_cnt"),
-    "mcast-rc": Answer("ib_attach_mcast", "qp_type != IB_QPT_UD|rdma_is_multicast_addr", (2, 4), "qp->qp_type .* != IB_QPT_UD"),
+    "rtr-empty-gid": Answer("rdma_get_gid_attr", "entry && entry->state", (), "== NULL|== 0"),
+    "rtr-state": Answer("modify_qp", "base.qp_state > IB_QPS_ERR", (12, 6), "qp_state"),
+    "init-port": Answer("modify_qp", "rdma_is_port_valid", (9, 1), "port_num .*phys_port_cnt"),
+    "mcast-rc": Answer("ib_attach_mcast", "qp_type != IB_QPT_UD", (2, 4), "qp->qp_type .* != IB_QPT_UD"),
     "cq-busy": Answer("ib_destroy_cq_user", "cq->usecnt", (2,), "cq->usecnt"),
     "pd-busy": Answer("uverbs_free_pd", "pd->usecnt", (1,)),
     "cq-vector": Answer("create_cq|.*CQ_CREATE", "comp_vector >=", (4321,), "num_comp_vectors"),
@@ -52,12 +52,12 @@ REFUSALS = {
     "mr-empty": Answer("ib_umem_get", "npages == 0", (0,)),
     "mr-stale-pd": Answer("lookup_get_idr_uobject", r"!uobj", (), r"xa_load.*4321|xa_load.* returned NULL"),
     "cm-low-port": Answer("cma_use_port|cma_get_port|rdma_bind_addr.*", "snum < PROT_SOCK", (), r"capable\(CAP_NET_BIND_SERVICE\) returned false"),
-    "cm-bind-twice": Answer("cma_comp_exch|rdma_bind_addr.*", "state == comp|cma_comp_exch"),
-    "cm-foreign-address": Answer("rdma_find_ndev_for_src_ip_rcu", "dev|ret", (), "ip_dev_find.* returned NULL"),
-    "cm-route-early": Answer("cma_comp_exch|rdma_resolve_route", "state == comp|cma_comp_exch"),
+    "cm-bind-twice": Answer("cma_comp_exch|rdma_bind_addr.*", "state == comp", (7,), "state"),
+    "cm-foreign-address": Answer("rdma_find_ndev_for_src_ip_rcu", r"if \(dev\)", (), "ip_dev_find.* returned NULL"),
+    "cm-route-early": Answer("cma_comp_exch|rdma_resolve_route", "state == comp", (7,), "state"),
     "cm-ack-timeout-udp": Answer("rdma_set_ack_timeout", "qp_type != IB_QPT_RC", (4,), "id->qp_type"),
     "siw-ud": Answer("siw_create_qp", "qp_type != IB_QPT_RC", (4, 2), "attrs->qp_type"),
-    "siw-sge": Answer("siw_create_qp", "_sge > SIW_MAX_SGE", (7, 6), "max_recv_sge"),
+    "siw-sge": Answer("siw_create_qp", "max_recv_sge > SIW_MAX_SGE", (7, 6), "max_recv_sge"),
     "siw-inline": Answer("siw_create_qp", "max_inline_data > SIW_MAX_INLINE", (300,), "max_inline_data"),
     "siw-cq-depth": Answer("siw_create_cq", "size > sdev->attrs.max_cqe", (5000000,), "max_cqe"),
 }
@@ -71,7 +71,7 @@ SET_UP = ("find /etc/libibverbs.d -type f ! -name rxe.driver ! -name siw.driver 
 def find_checks(kernel, names, flags):
     """In a new guest, by case, its failed call."""
     commands = [f"{support.program('cases' if name in CASES else 'refusals')} {name}" for name in names]
-    result = support.vm("sh", "-c", SET_UP, "sh", support.program("find_checks"), support.temp_dir(),
+    result = support.vm("sh", "-c", SET_UP, "sh", support.program("find_checks"), support.kernel_part(kernel, "source"),
                         *commands, kernel=kernel, flags=flags, timeout=1200)
     return {call["command"]: call for call in support.json_lines(result.stdout)}
 

@@ -108,14 +108,14 @@ CHECK(last_check)
 }
 CASE(last_check, .size = 7, .depth = 4)
 
-CHECK(remainder)
+CHECK(modulo)
 {
-	if (req->size % 12 == 5) /* remainder: == 5 */
+	if (req->size % 12 == 5) /* modulo: == 5 */
 		return -EINVAL;
 	work(dev->users);
 	return 0;
 }
-CASE(remainder, .size = 29)
+CASE(modulo, .size = 29)
 
 CHECK(quotient)
 {
@@ -208,7 +208,8 @@ CASE(both, .kind = KIND_C, .size = 10)
 
 CHECK(either)
 {
-	if (req->depth == 7 || req->index == 9) /* either: req->index (9) == 9 */
+	if (req->depth == 7 ||
+	    req->index == 9) /* either: req->index (9) == 9 */
 		return -EINVAL;
 	work(1);
 	return 0;

@@ -20,8 +20,10 @@ static GRand *dice;
 static struct hit make_hit(struct machine *machine, const struct probe *probe)
 {
 	struct hit hit = { .probe = probe, .flags = g_rand_int(dice) & ARITHMETIC_FLAGS };
+	uint64_t top;
 
-	expr__learn(machine->registers[insn__abi()->stack], STACK, 8);
+	if (!expr__value(machine->registers[insn__abi()->stack], 8, &top))
+		expr__learn(machine->registers[insn__abi()->stack], STACK, 8);
 	for (int i = 0; i < REGISTER_COUNT; i++)
 		if (!expr__value(machine->registers[i], 8, &hit.registers[i]))
 			expr__learn(machine->registers[i],

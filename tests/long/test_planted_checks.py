@@ -6,7 +6,7 @@ import unittest
 
 import support
 
-PLANTED = support.ROOT / "tests/checks/planted.c"
+PLANTED = support.ROOT / "tests/modules/planted_checks.c"
 MARK = re.compile(r"/\* (max_[\w= ]+): (.*) \*/$")
 
 

@@ -7,7 +7,7 @@
 struct branches;
 
 /* Loads the BPF program, for every later run of @capture. */
-int branches__open(struct branches **branches, struct capture *capture);
+int branches__open(struct branches **out, struct capture *capture);
 
 /* Takes NULL too. */
 void branches__close(struct branches *branches);
@@ -16,7 +16,7 @@ void branches__close(struct branches *branches);
 int branches__arm(struct branches *branches, struct plan *plan);
 
 /* Takes any ring record, and keeps it if it is a hit. */
-void branches__add_record(struct branches *branches, const void *record, size_t size);
+void branches__add_record(struct branches *branches, const void *data, size_t size);
 
 /*
  * The hits of a thread since this was last asked, as struct hit; the caller unrefs the array.

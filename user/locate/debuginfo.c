@@ -64,6 +64,7 @@ static void step_out(struct position *position, Dwarf_Die *die, struct frame *fr
 		frame->file = dwarf_filesrc(files, file, NULL, NULL);
 	dwarf_formudata(dwarf_attr(die, DW_AT_call_line, &attribute), &line);
 	frame->line = line;
+	frame->column = 0;
 }
 
 static bool returns_int(Dwarf_Die *function)
@@ -97,8 +98,10 @@ static void find_frames(struct position *position)
 	Dwarf_Line *line = dwarf_getsrc_die(&position->unit, position->address);
 	struct frame frame = { .file = line ? dwarf_linesrc(line, NULL, NULL) : NULL };
 
-	if (line)
+	if (line) {
 		dwarf_lineno(line, &frame.line);
+		dwarf_linecol(line, &frame.column);
+	}
 	for (frame.scope = position->scopes->len; frame.scope--;) {
 		Dwarf_Die *die = &g_array_index(position->scopes, Dwarf_Die, frame.scope);
 
@@ -175,6 +178,7 @@ static void move_to_statement(struct position *position)
 			best = number;
 	}
 	frame->line = best;
+	frame->column = 0;
 }
 
 /* As in the kernel's tree, where the path shows that: a distribution's build directory is noise. */
@@ -224,6 +228,7 @@ static int add_lines(json_t *check, const char *debug_dir)
 
 	if (json__flag(check, "branchless"))
 		move_to_statement(&position);
+	json__put(check, "source", position__source(&position, info, debug_dir));
 	put_frame(check, &position, position.own);
 	inlined = position.frames->len > 1 ? json_array() : NULL;
 	for (guint i = 0; inlined && i < position.frames->len; i++) {
@@ -233,7 +238,7 @@ static int add_lines(json_t *check, const char *debug_dir)
 		json_array_append_new(inlined, frame);
 	}
 	json__put(check, "inlined", inlined);
-	json__put(check, "source", position__source(&position, info, debug_dir));
+
 	position__clear(&position);
 	return 0;
 }

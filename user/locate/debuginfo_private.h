@@ -38,6 +38,7 @@ struct frame {
 	const char *function;
 	const char *file; /* NULL if unknown */
 	int line;
+	int column; /* from 1, or 0 if unknown */
 	guint scope; /* its index in @scopes */
 };
 
@@ -50,6 +51,9 @@ const char *die__text(Dwarf_Die *die, unsigned attribute);
 /* The type of the variable @die, or the prototype of the function @die. */
 struct type debuginfo__type_of(struct debuginfo *info, Dwarf_Die *die);
 
-/* The lines around the position's own frame, as [{line, text}], or NULL if none are at hand. */
+/*
+ * The lines around the position's own frame, as [{line, text}], or NULL if none are at hand. They
+ * may show that the frame's line is off by one, and then it is corrected.
+ */
 json_t *position__source(struct position *position, const struct debuginfo *info,
 			 const char *debug_dir);

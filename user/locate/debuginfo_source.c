@@ -8,18 +8,40 @@
 #include "util/json.h"
 
 #define MAX_FILE_BYTES (8 << 20)
+#define MIN_NAME_END 16
 #define LINES_BEFORE 1
 #define LINES_AFTER 3
 
 struct quote {
-	const struct frame *frame;
+	struct frame *frame;
 	int declared_at; /* the line that names its function */
 };
+
+/* A macro may make the name, as UVERBS_HANDLER(METHOD) does, by adding to its argument. */
+static bool declares(const char *line, const char *function)
+{
+	for (const char *end = function; *end && (end == function || strlen(end) >= MIN_NAME_END);
+	     end++)
+		if (strstr(line, end))
+			return true;
+	return false;
+}
+
+/* gcc places a comparison at the && or || before it, which may end the line above. */
+static bool ends_in_operator(const char *line, int column)
+{
+	g_autofree char *rest = NULL;
+
+	if (column <= 0 || (size_t)column > strlen(line))
+		return false;
+	rest = g_strstrip(g_strdup(line + column - 1));
+	return g_str_equal(rest, "&&") || g_str_equal(rest, "||");
+}
 
 /* Source has no build id. Another version rarely declares the function on the very same line. */
 static json_t *quote_file(const struct quote *quote, const char *path)
 {
-	const struct frame *frame = quote->frame;
+	struct frame *frame = quote->frame;
 	g_autofree char *text = NULL;
 	g_auto(GStrv) lines = NULL;
 	struct stat status;
@@ -32,9 +54,11 @@ static json_t *quote_file(const struct quote *quote, const char *path)
 	lines = g_strsplit(text, "\n", 0);
 	count = g_strv_length(lines);
 	if (frame->line > count || quote->declared_at > count ||
-	    !strstr(lines[quote->declared_at - 1], frame->function))
+	    !declares(lines[quote->declared_at - 1], frame->function))
 		return NULL;
 
+	frame->line +=
+		frame->line < count && ends_in_operator(lines[frame->line - 1], frame->column);
 	source = json_array();
 	for (int line = MAX(frame->line - LINES_BEFORE, 1);
 	     line <= MIN(frame->line + LINES_AFTER, count); line++)

@@ -103,15 +103,16 @@ static bool read_place(const struct scope *scope, const Dwarf_Op *ops, size_t co
 	if (count == 1 && atom >= DW_OP_reg0 && atom <= DW_OP_reg31) {
 		number = atom - DW_OP_reg0;
 		variable->offset = 0;
-	} else if (count == 2 && atom >= DW_OP_breg0 && atom <= DW_OP_breg31 &&
-		   ops[1].atom == DW_OP_stack_value) {
+	} else if (atom >= DW_OP_breg0 && atom <= DW_OP_breg31 &&
+		   (count == 1 || (count == 2 && ops[1].atom == DW_OP_stack_value))) {
 		number = atom - DW_OP_breg0;
 	} else {
 		return false;
 	}
 	if (number >= REGISTER_COUNT)
 		return false;
-	variable->place = VARIABLE_IN_REGISTER;
+	variable->place =
+		count == 1 && atom >= DW_OP_breg0 ? VARIABLE_AT_REGISTER : VARIABLE_IN_REGISTER;
 	variable->number = abi->from_dwarf[number];
 	return true;
 }

@@ -17,7 +17,7 @@ struct abi {
 	uint16_t saved_at[REGISTER_COUNT]; /* each one's index in struct pt_regs, taken as u64[] */
 	uint16_t flags_at;
 	uint16_t ip_at;
-	int8_t from_dwarf[REGISTER_COUNT]; /* by the number that DWARF gives a register */
+	uint8_t from_dwarf[REGISTER_COUNT]; /* by the number that DWARF gives a register */
 	int call_frame_offset; /* from the stack pointer on entry to the arguments on the stack */
 	uint16_t probe_skew; /* how far past a kprobe its handler sees the instruction pointer */
 };

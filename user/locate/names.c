@@ -22,7 +22,8 @@ const char *names__format(struct names *names, const char *format, ...)
 }
 
 /* Binds variable @index as it is at @step. True if it is in a register there. */
-static bool bind(struct names *names, size_t index, const struct step *step, bool *in_memory)
+static bool bind_variable(struct names *names, size_t index, const struct step *step,
+			  bool *in_memory)
 {
 	struct variable variable;
 	struct binding binding;
@@ -30,17 +31,17 @@ static bool bind(struct names *names, size_t index, const struct step *step, boo
 	if (!scope__locate(names->scope, index, step->insn, &variable))
 		return false;
 	binding = (struct binding){ .name = variable.name, .type = variable.type };
-	if (variable.place == VARIABLE_IN_FRAME) {
-		binding.base = names->path->frame;
-		binding.offset = variable.offset;
+	binding.base = variable.place == VARIABLE_IN_FRAME ?
+			       names->path->frame :
+			       expr__split(step->registers[variable.number], &binding.offset);
+	binding.offset += variable.offset;
+	if (variable.place != VARIABLE_IN_REGISTER) {
 		binding.in_memory = true;
 		if (!*in_memory)
 			g_array_append_val(names->bindings, binding);
 		*in_memory = true;
 		return false;
 	}
-	binding.base = expr__split(step->registers[variable.number], &binding.offset);
-	binding.offset += variable.offset;
 	if (!variable.offset)
 		binding.value = expr__peel(step->registers[variable.number]);
 	g_array_append_val(names->bindings, binding);
@@ -56,11 +57,11 @@ static void bind_variables(struct names *names, size_t at)
 		bool in_memory = false;
 
 		for (size_t step = at + 1; step-- > first;)
-			if (bind(names, i, path__step(names->path, step), &in_memory))
+			if (bind_variable(names, i, path__step(names->path, step), &in_memory))
 				break;
 	}
 	for (size_t i = 0; i < count; i++)
-		bind(names, i, path__step(names->path, 0), &(bool){ true });
+		bind_variable(names, i, path__step(names->path, 0), &(bool){ true });
 }
 
 struct names *names__new(const struct path *path, size_t index, struct debuginfo *info)
@@ -228,6 +229,10 @@ static const char *argument_text(struct names *names, size_t index, unsigned num
 		return "NULL";
 	if (expr__is_constant(argument))
 		return names__argument_symbol(names, index, number, argument->value) ?: name.text;
+	/* A struct and its first member have one address. */
+	if (name.text[0] == '&' && name.target.id &&
+	    type__tag(name.target) != type__tag(type__target(type)))
+		return "...";
 	return name__is_known(&name) && !name.compound && !strchr(name.text, '(') &&
 			       strlen(name.text) < 32 ?
 		       name.text :
@@ -259,6 +264,7 @@ static struct name of_call(struct names *names, const struct expr *expr)
 static struct name of_load(struct names *names, struct expr *load)
 {
 	const struct abi *abi = insn__abi();
+	struct expr *base;
 	struct name name;
 	int64_t offset;
 
@@ -270,8 +276,14 @@ static struct name of_load(struct names *names, struct expr *load)
 								    name.skipped),
 					      .compound = true };
 	}
-	if (expr__split(load->a, &offset) != names->path->frame)
-		return nameless;
+	base = expr__split(load->a, &offset);
+	if (base != names->path->frame) {
+		name = names__of(names, base);
+		if (!name__is_known(&name) || name.compound || offset < 0 || offset > UINT16_MAX)
+			return nameless;
+		return (struct name){ .text = names__format(names, "<at %s + %" PRId64 ">",
+							    name.text, offset) };
+	}
 	offset -= abi->call_frame_offset;
 	if (offset >= 0 && offset < 256 && !(offset % 8))
 		return of_parameter(names, abi->argument_count + offset / 8);

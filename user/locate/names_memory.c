@@ -127,6 +127,29 @@ static bool by_use(const struct place *place)
 	return false;
 }
 
+/*
+ * A handler of a uverbs command has the name of the command's struct, and starts by copying that
+ * to its stack: f(attrs, &cmd, sizeof(cmd)). Both the name and the size must agree.
+ */
+static bool by_namesake(const struct place *place)
+{
+	const struct path *path = place->names->path;
+	const struct symbol *function = path->code->function;
+	const int *arguments = insn__abi()->arguments;
+	const struct step *call = NULL;
+	struct type command;
+	int64_t start;
+
+	for (size_t i = 0; i < path->steps->len && !call; i++)
+		call = path__step(path, i)->result ? path__step(path, i) : NULL;
+	if (!call || place->base != path->frame ||
+	    expr__split(call->registers[arguments[1]], &start) != path->frame)
+		return false;
+	command = type__of_struct(image__name(function->image), function->name);
+	return expr__is(call->registers[arguments[2]], type__size(command)) &&
+	       within_type(place, command, start);
+}
+
 static bool by_symbol(const struct place *place, const struct symbol *symbol, bool indexed)
 {
 	struct names *names = place->names;
@@ -137,7 +160,7 @@ static bool by_symbol(const struct place *place, const struct symbol *symbol, bo
 	if (whole &&
 	    (g_str_has_suffix(text, "current_task") || g_str_has_suffix(text, "pcpu_hot"))) {
 		*place->name = (struct name){ .text = "current",
-					      .target = type__of_kernel_struct("task_struct") };
+					      .target = type__of_struct("vmlinux", "task_struct") };
 		return true;
 	}
 	if (names->scope && place->base->kind == EXPR_GLOBAL &&
@@ -197,5 +220,5 @@ bool names__of_memory(struct names *names, struct expr *address, unsigned first,
 				 place.access.stride || place.base->kind != EXPR_GLOBAL);
 	if (place.base == address && address->kind == EXPR_ADD)
 		return false;
-	return by_variable(&place) || by_pointer(&place) || by_use(&place);
+	return by_variable(&place) || by_pointer(&place) || by_use(&place) || by_namesake(&place);
 }

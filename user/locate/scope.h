@@ -15,6 +15,7 @@ struct variable {
 	struct type type;
 	enum {
 		VARIABLE_IN_REGISTER, /* its value is that of @number, plus @offset */
+		VARIABLE_AT_REGISTER, /* it lies at that address */
 		VARIABLE_IN_FRAME, /* it lies at @offset from the stack pointer on entry */
 	} place;
 	int number;

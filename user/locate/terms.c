@@ -203,6 +203,9 @@ static bool read_bits(struct reader *reader, struct term term, struct expr *a, s
 
 	if (read_set(reader, term, a, b))
 		return true;
+	if (bare->kind == EXPR_OR && expr__is_constant(bare->b) && expr__is_constant(b) &&
+	    !(bare->b->value & b->value))
+		return read_bits(reader, term, bare->a, b);
 	if (bare->kind == EXPR_SHIFT_RIGHT && expr__is_constant(bare->b) && expr__is_constant(b)) {
 		term.width = bare->size;
 		return read_bits(reader, term, bare->a,

@@ -60,9 +60,9 @@ struct type type__of_function(const struct image *image, const char *name)
 	return function;
 }
 
-struct type type__of_kernel_struct(const char *name)
+struct type type__of_struct(const char *module, const char *name)
 {
-	return find_only(btf_of("vmlinux"), BTF_KIND_STRUCT, name);
+	return find_only(btf_of(module), BTF_KIND_STRUCT, name);
 }
 
 /* Without typedefs and qualifiers. Never NULL: an unknown type has no kind. */
@@ -253,6 +253,10 @@ static bool find_member(struct type type, struct access access, GString *path,
 
 		if (find_in_member(type, i, access, path, &found, depth))
 			rank = found.bits == access.count ? 2 : 1;
+		/* struct_group() makes a union of the same members twice. */
+		if (rank && rank == best_rank && found.name == best.name &&
+		    found.type.id == best.type.id)
+			rank = 0;
 		ties = rank > best_rank ? 1 : ties + (rank && rank == best_rank);
 		if (rank > best_rank) {
 			g_free(best_path);

@@ -14,8 +14,8 @@ struct type {
 /* The prototype of the function called @name in a loaded module or vmlinux, if BTF has it. */
 struct type type__of_function(const struct image *image, const char *name);
 
-/* A struct or union of vmlinux. */
-struct type type__of_kernel_struct(const char *name);
+/* The only struct of that name in the BTF of a loaded @module, or of "vmlinux". */
+struct type type__of_struct(const char *module, const char *name);
 
 /* Of a prototype. The name may be NULL. Past the last parameter, the type is unknown. */
 struct type type__result(struct type prototype);
