@@ -93,8 +93,9 @@ number of another program's QP: run a doubtful one under *verbtrace-vm*(1).
 
 # LIMITS
 
-64 MiB a file, 8192 bytes a line, 200000 steps, 100000 named objects and 1 TiB
-of memory.
+64 MiB a file, 1000000 lines of 8192 bytes, 200000 steps, 1500000 values,
+100000 named objects, and 1 TiB of memory, of which half of the host's RAM may
+be registered at one time.
 
 # SEE ALSO
 

@@ -71,6 +71,20 @@ class Extract(unittest.TestCase):
             "memlock 4096", "user 65534", "mem1 = memory size=8208",
             "mr1 = reg_mr pd=pd1 addr=mem1+16 length=8192 => ENOMEM"])
 
+    def test_a_completion_gets_its_post_and_a_stand_in_peer(self) -> None:
+        request = {"opcode": "IBV_WR_SEND", "send_flags": ["IBV_SEND_INLINE"], "length": 8}
+        error = {"kind": "completion", "failed": True, "device": "rxe0", "qp_num": 18,
+                 "status": "IBV_WC_RNR_RETRY_EXC_ERR", "work_request": request}
+        lines = extract(recording(
+            host(), *start(), create_qp(2), modify_qp(2, "INIT", "STATE|PORT", {"port_num": 1}),
+            to_rtr(2, "192.0.2.2", 99), modify_qp(2, "RTS", "STATE|SQ_PSN", {"sq_psn": 7}),
+            {"event": error}))
+        self.assertNotIn("192.0.2.2", "".join(lines))
+        self.assertRegex("\n".join(lines), "modify_qp qp=qp1_peer .*dest_qp_num=qp1.qp_num rq_psn=7")
+        self.assertEqual(lines[-2:], [
+            "post_send qp=qp1 opcode=SEND send_flags=INLINE sg_list.addr=mem1 sg_list.length=8",
+            "poll_cq cq=cq1 qp=qp1 => RNR_RETRY_EXC_ERR"])
+
     def test_a_call_that_cannot_be_replayed_is_named(self) -> None:
         path = recording(host(), *start(), call("create_counters", errno="EINVAL"))
         self.assertIn("create_counters (call 4) cannot be replayed",
@@ -127,6 +141,7 @@ class Scenarios(unittest.TestCase):
             "limit of 8192 bytes": "alloc_pd " + "x" * 9000,
             "more than 200000 steps": "alloc_pd\n" * 200001,
             "more than 100000 objects": "".join(f"p{i} = alloc_pd\n" for i in range(100001)),
+            "more than 1000000 lines": "\n" * 1000002,
             "limit of 64 MiB": "\n" * ((64 << 20) + 1),
         }
         for message, text in inputs.items():

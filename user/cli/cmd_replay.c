@@ -94,10 +94,11 @@ static int run_once(struct job *job)
 			       0;
 	if (!job->injector)
 		return replay__run(job->replay) ? cli__fail() : 0;
-	return open_recorder(job) ||
-			       recorder__run(job->recorder, &workload, faults, NULL, &result) ?
-		       cli__fail() :
-		       0;
+	if (open_recorder(job) || recorder__run(job->recorder, &workload, faults, NULL, &result))
+		return cli__fail();
+	if (result.interrupted)
+		cli__say("interrupted");
+	return result.interrupted ? EXIT_TROUBLE : 0;
 }
 
 /* It is looked for under the errno that the step gave, whatever was written. */

@@ -88,7 +88,8 @@ static void drop_steps(struct minimizer *minimizer)
 	}
 }
 
-/* Meanings, enums and ports stay: a zero that this device accepts, another would refuse. */
+/* Meanings, enums, ports and lengths stay: a zero that this device accepts, another would refuse.
+ */
 static bool is_droppable(const struct minimizer *minimizer, const struct step *step,
 			 const struct operand *operand)
 {
@@ -102,6 +103,7 @@ static bool is_droppable(const struct minimizer *minimizer, const struct step *s
 			       false;
 	return operand->kind == OPERAND_LITERAL && field->type != FIELD_ENUM &&
 	       field->role == ROLE_PLAIN && !g_str_has_suffix(field->name, "port_num") &&
+	       !g_str_has_suffix(field->name, "length") &&
 	       g_strcmp0(field->name, step->verb->mask_field) != 0;
 }
 

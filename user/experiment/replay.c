@@ -88,13 +88,13 @@ bool replay__oops(const struct replay *replay)
 /* An oops can leave a lock held, and the child waiting for it for ever. */
 static void await_child(const struct replay *replay, pid_t child)
 {
-	struct pollfd exit = { .fd = syscall(SYS_pidfd_open, child, 0), .events = POLLIN };
+	struct pollfd ended = { .fd = syscall(SYS_pidfd_open, child, 0), .events = POLLIN };
 	bool stuck = false;
 
-	while (exit.fd >= 0 && !stuck && poll(&exit, 1, OOPS_CHECK_MS) <= 0)
+	while (ended.fd >= 0 && !stuck && poll(&ended, 1, OOPS_CHECK_MS) <= 0)
 		stuck = replay__oops(replay);
-	if (exit.fd >= 0)
-		close(exit.fd);
+	if (ended.fd >= 0)
+		close(ended.fd);
 	if (stuck)
 		kill(child, SIGKILL);
 	while (waitpid(child, NULL, stuck ? WNOHANG : 0) < 0 && errno == EINTR)

@@ -1,8 +1,11 @@
 /* Issues the verbs of devices, protection domains, memory and address handles. */
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include "scenario/action.h"
 #include "scenario/call.h"
+#include "scenario/identity.h"
 #include "scenario/memory.h"
 #include "verbs/table.h"
 
@@ -55,6 +58,26 @@ static int dealloc_pd(struct call *call)
 	return call__status(ibv_dealloc_pd(call__object(call, "pd")));
 }
 
+static uint64_t bytes_to_pin(const struct call *call)
+{
+	return memory__reach(call->runner->regions, call__number(call, "addr"),
+			     call__number(call, "length"));
+}
+
+/* Nothing else keeps root from pinning all the RAM of a host. */
+static int check_room(const struct call *call)
+{
+	uint64_t room = (uint64_t)get_phys_pages() * getpagesize() / 2;
+	uint64_t total = call->runner->pinned + bytes_to_pin(call);
+
+	if (total <= room || total > identity__lockable())
+		return 0;
+	return fail(-ENOMEM,
+		    "it would pin %" G_GUINT64_FORMAT
+		    " MiB, and a scenario may take only half of this host's RAM",
+		    total >> 20);
+}
+
 /*
  * A region over this program's own memory would let RDMA writes take the program over. Pinning
  * stops at a guard page, but on-demand paging pins nothing, so such a region must stay out of
@@ -66,6 +89,8 @@ static int check_range(struct call *call, bool on_demand)
 	uint64_t address = call__number(call, "addr");
 	uint64_t length = call__number(call, "length");
 
+	if (!on_demand && check_room(call))
+		return -ENOMEM;
 	if (!length || memory__holds(runner->regions, address, length, false))
 		return 0;
 	if (!memory__is_fenced(runner->regions, address))
@@ -89,6 +114,18 @@ static void describe_mr(struct call *call, struct binding *binding, const struct
 	call__set_reply(call, "rkey", mr->rkey);
 }
 
+static void unpin(struct call *call, struct binding *mr)
+{
+	memory__release(mr->properties[PROPERTY_ADDR], mr->pinned);
+	call->runner->pinned -= mr->pinned;
+}
+
+static void pin(struct call *call, struct binding *mr)
+{
+	mr->pinned = mr->on_demand ? 0 : bytes_to_pin(call);
+	call->runner->pinned += mr->pinned;
+}
+
 static int reg_mr(struct call *call)
 {
 	unsigned access = call__number(call, "access");
@@ -102,6 +139,7 @@ static int reg_mr(struct call *call)
 	if (err)
 		return err;
 	call->made.on_demand = access & IBV_ACCESS_ON_DEMAND;
+	pin(call, &call->made);
 	describe_mr(call, &call->made, call->made.object);
 	return 0;
 }
@@ -119,13 +157,21 @@ static int rereg_mr(struct call *call)
 	if (ibv_rereg_mr(binding->object, call__number(call, "flags"), call__object(call, "pd"),
 			 call__object(call, "addr"), call__number(call, "length"), access))
 		return call__status(-1);
+	if (call__number(call, "flags") & IBV_REREG_MR_CHANGE_TRANSLATION) {
+		unpin(call, binding);
+		pin(call, binding);
+	}
 	describe_mr(call, binding, binding->object);
 	return 0;
 }
 
 static int dereg_mr(struct call *call)
 {
-	return call__status(ibv_dereg_mr(call__object(call, "mr")));
+	int err = call__status(ibv_dereg_mr(call__object(call, "mr")));
+
+	if (!err)
+		unpin(call, call__binding(call, "mr"));
+	return err;
 }
 
 static int alloc_mw(struct call *call)

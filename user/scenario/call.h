@@ -18,6 +18,7 @@ struct binding {
 	struct ibv_ah_attr paths[2];
 	bool has_path[2];
 	bool has_sent;
+	uint64_t pinned; /* bytes of a region */
 	bool on_demand; /* of a region */
 	struct rdma_event_channel *channel; /* of an id */
 	bool listens;
@@ -36,6 +37,7 @@ struct runner {
 	GArray *regions;
 	GArray *completions; /* struct held_completion: polled, but not asked for yet */
 	GArray *cm_events; /* struct rdma_cm_event: likewise */
+	uint64_t pinned;
 	bool memlock_short; /* the hard limit is lower than the scenario's */
 	bool may_receive; /* a QP has been modified, and so may serve a peer */
 	bool exposed; /* a region covers memory that is not the scenario's */

@@ -76,3 +76,12 @@ bool identity__set_memlock(uint64_t bytes)
 	limit.rlim_cur = MIN(bytes, limit.rlim_max);
 	return !setrlimit(RLIMIT_MEMLOCK, &limit) && limit.rlim_cur == bytes;
 }
+
+uint64_t identity__lockable(void)
+{
+	struct rlimit limit;
+
+	if ((identity__capabilities() & 1 << CAP_IPC_LOCK) || getrlimit(RLIMIT_MEMLOCK, &limit))
+		return UINT64_MAX;
+	return limit.rlim_cur;
+}

@@ -20,5 +20,8 @@ int identity__set_user(uint64_t uid);
 /* Keeps those of @capabilities that the process started with, and no others. */
 int identity__set_capabilities(uint64_t capabilities);
 
+/* How much memory the kernel would now let this process lock. */
+uint64_t identity__lockable(void);
+
 /* Sets the limit, or the highest that is allowed, and says whether that was all of @bytes. */
 bool identity__set_memlock(uint64_t bytes);

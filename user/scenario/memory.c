@@ -123,3 +123,24 @@ bool memory__is_fenced(const GArray *regions, uint64_t address)
 	/* Nothing is ever mapped in the first page or in the kernel's half. */
 	return address < page || (int64_t)address < 0 || memory__holds(regions, address, 0, false);
 }
+
+uint64_t memory__reach(const GArray *regions, uint64_t address, uint64_t length)
+{
+	for (unsigned i = regions->len; i--;) {
+		const struct region *region = &g_array_index(regions, struct region, i);
+
+		if (address - region->start < region->size)
+			return MIN(length, region->start + region->size - address);
+	}
+	return 0;
+}
+
+void memory__release(uint64_t address, uint64_t length)
+{
+	uint64_t offset = address % getpagesize();
+	void *start = (void *)(uintptr_t)(address - offset);
+
+	/* The first is for shared memory, and the second for private. */
+	if (length && madvise(start, offset + length, MADV_REMOVE))
+		madvise(start, offset + length, MADV_DONTNEED);
+}

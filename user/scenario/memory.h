@@ -11,5 +11,11 @@ GArray *memory__new_regions(void);
 /* Whether all of the range lies in one of @regions, and if @readable, can be read. */
 bool memory__holds(const GArray *regions, uint64_t address, uint64_t length, bool readable);
 
+/* How many bytes of the range come before the end of the region that it starts in. */
+uint64_t memory__reach(const GArray *regions, uint64_t address, uint64_t length);
+
+/* Gives the RAM of such a range back. It reads as zeroes again. */
+void memory__release(uint64_t address, uint64_t length);
+
 /* Whether pinning from @address up meets a fault before any memory that is not the scenario's. */
 bool memory__is_fenced(const GArray *regions, uint64_t address);

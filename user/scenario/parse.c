@@ -13,6 +13,7 @@ struct parser {
 	struct scenario *scenario;
 	GString *comment; /* the lines that wait for a step */
 	unsigned line;
+	size_t values;
 	bool started; /* past the opening comment */
 };
 
@@ -96,6 +97,9 @@ static int parse_line(struct parser *parser, const char *bytes, size_t length)
 	step->line = parser->line;
 	step->comment = take_comment(parser);
 	g_ptr_array_add(parser->scenario->steps, step);
+	parser->values += step->args->len + step->reply->len;
+	if (parser->values > SCENARIO_MAX_VALUES)
+		return fail(-E2BIG, "more than %d values, which is the limit", SCENARIO_MAX_VALUES);
 	return 0;
 }
 
@@ -116,6 +120,9 @@ static int parse_lines(struct parser *parser, const char *text, size_t size)
 		if (stop - text > SCENARIO_MAX_LINE)
 			return fail(-E2BIG, "the line is longer than the limit of %d bytes",
 				    SCENARIO_MAX_LINE);
+		if (parser->line > SCENARIO_MAX_LINES)
+			return fail(-E2BIG, "more than %d lines, which is the limit",
+				    SCENARIO_MAX_LINES);
 		err = parse_line(parser, text, stop - text);
 		if (err)
 			return err;
@@ -141,9 +148,9 @@ static int parse_text(struct scenario *scenario, const char *text, size_t size)
 	return scenario__check(scenario);
 }
 
-int scenario__parse(struct scenario **result, const char *source, const void *bytes, size_t size)
+int scenario__parse(struct scenario **scenario, const char *source, const void *bytes, size_t size)
 {
-	scenario_autofree struct scenario *scenario = scenario__new(source);
+	scenario_autofree struct scenario *parsed = scenario__new(source);
 	g_autofree char *converted = NULL;
 	int err;
 
@@ -156,9 +163,9 @@ int scenario__parse(struct scenario **result, const char *source, const void *by
 			return fail(-EINVAL, "%s:1: damaged UTF-16 (save it again as UTF-8)",
 				    source);
 	}
-	err = parse_text(scenario, bytes, size);
+	err = parse_text(parsed, bytes, size);
 	if (!err)
-		*result = g_steal_pointer(&scenario);
+		*scenario = g_steal_pointer(&parsed);
 	return err;
 }
 

@@ -2,6 +2,7 @@
 #include "scenario/run.h"
 
 #include <string.h>
+#include <sys/resource.h>
 
 #include "scenario/action.h"
 #include "scenario/call.h"
@@ -150,6 +151,15 @@ static bool run_step(struct runner *runner, const struct step *step, struct outc
 	return !runner->options.stop_early;
 }
 
+/* Each CM id has a channel of its own, where the recorded program may have had one for all. */
+static void allow_many_files(void)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_NOFILE, &limit))
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
 void scenario__run(const struct scenario *scenario, const struct run_options *options,
 		   struct outcome *outcomes)
 {
@@ -163,6 +173,7 @@ void scenario__run(const struct scenario *scenario, const struct run_options *op
 	};
 
 	identity__remember();
+	allow_many_files();
 	for (unsigned i = 0; i < scenario->steps->len; i++)
 		if (!run_step(&runner, scenario__step(scenario, i), &outcomes[i]))
 			break;

@@ -9,7 +9,9 @@
 
 #define SCENARIO_MAX_BYTES (64 << 20)
 #define SCENARIO_MAX_LINE 8192
+#define SCENARIO_MAX_LINES 1000000
 #define SCENARIO_MAX_STEPS 200000
+#define SCENARIO_MAX_VALUES 1500000
 #define SCENARIO_MAX_OBJECTS 100000
 #define SCENARIO_MAX_MEMORY (1ULL << 40)
 #define SCENARIO_NAME_SIZE 32
@@ -131,7 +133,7 @@ struct operand *step__arg(const struct step *step, const char *field);
 char *step__get(const struct step *step, const char *field);
 
 /* Sets an argument from text such as "512" or "gid(ipv4)". A NULL @text leaves it out. */
-int step__set(struct step *step, const char *field, const char *text);
+int step__set(struct step *step, const char *name, const char *text);
 
 /*
  * These change one condition under which step *@index runs. They may insert a step before it, and

@@ -6,7 +6,7 @@
 struct slice;
 
 /* @seq as in struct extract_options. */
-int slice__find(struct slice **slice, const char *recording, uint64_t seq);
+int slice__find(struct slice **result, const char *recording, uint64_t seq);
 void slice__free(struct slice *slice);
 
 /* The failure, borrowed. An error event or a finding shares the seq of its call. */
