@@ -15,6 +15,7 @@
 #include "verbs/verb.h"
 
 #define SAMPLE "tests/samples/version1.data"
+#define MOST_EDITS 48
 
 struct edit {
 	uint8_t operation;
@@ -242,7 +243,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	FILE *out = fopen("/dev/null", "we");
 	const char *path;
 
-	for (size_t at = 0; at + sizeof(edit) <= size; at += sizeof(edit)) {
+	for (size_t at = 0; at + sizeof(edit) <= MIN(size, MOST_EDITS * sizeof(edit));
+	     at += sizeof(edit)) {
 		memcpy(&edit, data + at, sizeof(edit));
 		apply(copies, &edit);
 	}

@@ -21,6 +21,10 @@ class SampleTest(unittest.TestCase):
                          [("create_qp", "EINVAL"), ("modify_qp", "EINVAL"), ("reg_mr", "EFAULT"),
                           ("rdma_bind_addr", "EADDRINUSE")])
         self.assertEqual(failures[0]["args"]["cap"]["max_inline_data"], 513)
+        # This origin was found by replay, so it lies in a chunk of late notes.
+        self.assertEqual(failures[0]["origin"]["function"], "rxe_qp_chk_cap")
+        self.assertEqual([event["status"] for event in support.select(events, "completion")],
+                         ["IBV_WC_REM_ACCESS_ERR"])
 
     def test_it_yields_a_scenario(self):
         self.assertRegex(support.verbtrace("extract", SAMPLE).stdout,

@@ -14,7 +14,7 @@ struct flight_budget {
 	unsigned objects; /* the newest of those that lived at an incident, or live at the end */
 };
 
-int flight_plan__read(struct flight_plan **plan, const char *path);
+int flight_plan__read(struct flight_plan **out, const char *path);
 void flight_plan__free(struct flight_plan *plan);
 
 /* Chooses afresh. Returns how many failures are not kept. */

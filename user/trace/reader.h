@@ -11,7 +11,7 @@ struct trace_reader;
 bool trace__is_recording(const char *path);
 
 /* Fails for what is no recording, or is one of a newer format. */
-int trace_reader__open(struct trace_reader **reader, const char *path);
+int trace_reader__open(struct trace_reader **out, const char *path);
 
 /*
  * Returns 1 with @record filled in, 0 at the end, or a negative errno. Notes that were added later
