@@ -73,6 +73,8 @@ static void check_consequences(const char *flags)
 		assert_int_equal(code__decode(&code, image__symbol(image, paths[i].caller)), 0);
 		for (call = code->insns; strcmp(callee_of(code, call), paths[i].callee); call++)
 			assert_true(call + 1 < code->insns + code->count);
+		assert_ptr_equal(code__call_before(code, call->address + call->size), call);
+		assert_ptr_equal(code__call_before(code, call->address + 2), call);
 		if (code__consequence(code, call->address + call->size, paths[i].result,
 				      paths[i].err) != paths[i].expected)
 			fail_msg("%s: row %zu, %s", flags, i, paths[i].caller);

@@ -52,12 +52,12 @@ static int arm(struct instrument *instrument, struct capture *capture)
 	return 0;
 }
 
-static void on_start(struct instrument *instrument, pid_t pid)
+static void on_start(struct instrument *instrument, pid_t pid G_GNUC_UNUSED)
 {
 	struct spotter *self = (struct spotter *)instrument;
 
 	if (self->ftrace)
-		ftrace__follow(self->ftrace, pid);
+		ftrace__forget(self->ftrace);
 }
 
 static void on_call(struct instrument *instrument, struct record *record, uint32_t kernel_tid)

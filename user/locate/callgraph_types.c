@@ -54,7 +54,8 @@ struct result_types *result_types__load(struct image *const *images, size_t coun
 	g_hash_table_insert(types->by_image, NULL, types->of_vmlinux);
 
 	for (size_t i = 0; i < count; i++) {
-		g_autofree char *path = g_strconcat("/sys/kernel/btf/", image__name(images[i]), NULL);
+		g_autofree char *path =
+			g_strconcat("/sys/kernel/btf/", image__name(images[i]), NULL);
 		struct btf *btf;
 
 		if (!strcmp(image__name(images[i]), "vmlinux") ||

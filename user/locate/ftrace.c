@@ -54,6 +54,17 @@ static bool set_filter(const struct ftrace *ftrace)
 	return any;
 }
 
+/* tracefs knows a process only by its number in the first namespace; elsewhere all are traced. */
+static bool follow_children(const struct ftrace *ftrace)
+{
+	g_autofree char *pid = g_strdup_printf("%d", gettid());
+	struct stat status;
+
+	if (stat("/proc/self/ns/pid", &status) || status.st_ino != INITIAL_PID_NAMESPACE)
+		return true;
+	return set(ftrace, "trace_options", "function-fork") && set(ftrace, "set_ftrace_pid", pid);
+}
+
 int ftrace__start(struct ftrace **out, const struct origin_plan *plan)
 {
 	g_autofree char *name = tracefs__new_name();
@@ -71,9 +82,9 @@ int ftrace__start(struct ftrace **out, const struct origin_plan *plan)
 	*ftrace = (struct ftrace){ plan, g_steal_pointer(&directory),
 				   tracefs__open(guard, O_WRONLY) };
 	if (ftrace->guard < 0 || !set(ftrace, "trace_options", "disable_on_free") ||
-	    !set(ftrace, "trace_options", "function-fork") ||
-	    !set(ftrace, "trace_options", "raw") || !set(ftrace, "trace_clock", "mono") ||
-	    !set_filter(ftrace) || !set(ftrace, "current_tracer", "function")) {
+	    !follow_children(ftrace) || !set(ftrace, "trace_options", "raw") ||
+	    !set(ftrace, "trace_clock", "mono") || !set_filter(ftrace) ||
+	    !set(ftrace, "current_tracer", "function")) {
 		ftrace__stop(ftrace);
 		return fail_context(-EOPNOTSUPP, "cannot use the function tracer");
 	}
@@ -81,14 +92,8 @@ int ftrace__start(struct ftrace **out, const struct origin_plan *plan)
 	return 0;
 }
 
-void ftrace__follow(struct ftrace *ftrace, pid_t pid)
+void ftrace__forget(struct ftrace *ftrace)
 {
-	g_autofree char *text = g_strdup_printf("%d", pid);
-	struct stat status;
-
-	/* tracefs knows a process only by its number in the first namespace. */
-	if (!stat("/proc/self/ns/pid", &status) && status.st_ino == INITIAL_PID_NAMESPACE)
-		set(ftrace, "set_ftrace_pid", text);
 	set(ftrace, "trace", "");
 }
 

@@ -5,17 +5,16 @@
 #pragma once
 
 #include <stdbool.h>
-#include <sys/types.h>
 
 #include "locate/origin_plan.h"
 
 struct ftrace;
 
-/* Traces the modules of @plan, which must outlive it. */
-int ftrace__start(struct ftrace **ftrace, const struct origin_plan *plan);
+/* Traces the modules of @plan, which must outlive it, in the children that this thread starts. */
+int ftrace__start(struct ftrace **out, const struct origin_plan *plan);
 
-/* Forgets what was traced, and from now on follows only @pid and its descendants if it can. */
-void ftrace__follow(struct ftrace *ftrace, pid_t pid);
+/* Empties the trace. */
+void ftrace__forget(struct ftrace *ftrace);
 
 /*
  * Adds to the set @path the functions of the plan that the thread @kernel_tid entered between two

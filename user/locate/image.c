@@ -1,5 +1,4 @@
 /* Looks up symbols and bytes in an image, wherever it came from. */
-#include <elf.h>
 #include <string.h>
 
 #include "locate/image_private.h"
@@ -228,29 +227,6 @@ const char *symbol__section(const struct symbol *symbol, uint64_t *offset)
 		*offset = symbol->address - section->address;
 		if (*offset < section->size)
 			return section->name;
-	}
-	return NULL;
-}
-
-char *notes__build_id(const void *notes, size_t size)
-{
-	const uint8_t *bytes = notes;
-	Elf64_Nhdr note;
-
-	for (size_t at = 0; at + sizeof(note) <= size;) {
-		size_t name = at + sizeof(note), id;
-		GString *hex;
-
-		memcpy(&note, bytes + at, sizeof(note));
-		id = name + ((note.n_namesz + 3ull) & ~3ull);
-		at = id + ((note.n_descsz + 3ull) & ~3ull);
-		if (at > size || note.n_type != NT_GNU_BUILD_ID || note.n_namesz != 4 ||
-		    memcmp(bytes + name, "GNU", 4))
-			continue;
-		hex = g_string_new(NULL);
-		for (size_t i = 0; i < note.n_descsz; i++)
-			g_string_append_printf(hex, "%02x", bytes[id + i]);
-		return g_string_free(hex, FALSE);
 	}
 	return NULL;
 }

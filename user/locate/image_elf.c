@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "locate/image_private.h"
+#include "util/build_id.h"
 #include "util/error.h"
 
 /* In the top 2 GiB, as the code model needs, and unlike any ordinary constant. */
@@ -82,7 +83,7 @@ static void copy_section(struct image *image, const struct section *section, Elf
 		return;
 	memcpy(bytes, data->d_buf, data->d_size);
 	if (!strcmp(section->name, ".note.gnu.build-id") && !image->build_id)
-		image->build_id = notes__build_id(bytes, section->size);
+		image->build_id = build_id__from_notes(bytes, section->size);
 	if (strcmp(section->name, ".modinfo"))
 		return;
 	for (size_t at = 0; at < section->size; at += strlen((char *)bytes + at) + 1) {

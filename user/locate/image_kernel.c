@@ -45,7 +45,8 @@ int kernel__image(const char *name, struct image **image)
 
 static gboolean was_unloaded(gpointer name, gpointer image, gpointer earlier)
 {
-	const struct module *then = modules__find(earlier, name), *now = modules__find(modules, name);
+	const struct module *then = modules__find(earlier, name),
+			    *now = modules__find(modules, name);
 	g_autofree char *build_id = module__build_id(name);
 
 	if (!strcmp(name, "vmlinux") || (then && now && then->address == now->address &&

@@ -4,7 +4,8 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-#include "locate/image_private.h"
+#include "util/build_id.h"
+#include "util/sysfs.h"
 
 static void module_free(gpointer data)
 {
@@ -67,21 +68,15 @@ bool module__is_held_by(const struct module *module, const char *name)
 char *module__build_id(const char *name)
 {
 	g_autofree char *path = g_strdup_printf("/sys/module/%s/notes/.note.gnu.build-id", name);
-	g_autofree char *notes = NULL;
-	gsize size;
 
-	if (!g_file_get_contents(strcmp(name, "vmlinux") ? path : "/sys/kernel/notes", &notes,
-				 &size, NULL))
-		return NULL;
-	return notes__build_id(notes, size);
+	return build_id__read(strcmp(name, "vmlinux") ? path : "/sys/kernel/notes");
 }
 
 uint64_t module__section_address(const char *name, const char *section)
 {
-	g_autofree char *path = g_strdup_printf("/sys/module/%s/sections/%s", name, section);
-	g_autofree char *text = NULL;
+	g_autofree char *text = sysfs__read("/sys/module/%s/sections/%s", name, section);
 
-	return g_file_get_contents(path, &text, NULL, NULL) ? g_ascii_strtoull(text, NULL, 16) : 0;
+	return text ? g_ascii_strtoull(text, NULL, 16) : 0;
 }
 
 /* modules.dep has a line "PATH: DEPENDENCIES" for each module. */

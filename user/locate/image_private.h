@@ -41,9 +41,6 @@ const struct section *image__section(const struct image *image, const char *name
 /* As image__symbol_at(), but never another image's. */
 const struct symbol *image__own_symbol_at(const struct image *image, uint64_t address);
 
-/* The GNU build id among ELF @notes in hex, or NULL. The caller frees it. */
-char *notes__build_id(const void *notes, size_t size);
-
 /* Reads a file and undoes any compression. The caller frees *@bytes. */
 int file__unpack(const char *path, GByteArray **bytes);
 

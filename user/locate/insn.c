@@ -8,6 +8,7 @@
 #include "util/error.h"
 
 #define MAX_TABLE_ENTRIES 1024
+#define MAX_INSN_SIZE 15
 #define LOOK_BACK 8
 
 static int decode_part(const struct symbol *part, GArray *insns, bool *traceable)
@@ -86,6 +87,15 @@ static int compare_address(const void *key, const void *element)
 const struct insn *code__at(const struct code *code, uint64_t address)
 {
 	return bsearch(&address, code->insns, code->count, sizeof(struct insn), compare_address);
+}
+
+const struct insn *code__call_before(const struct code *code, uint64_t address)
+{
+	const struct insn *insn = NULL;
+
+	for (int back = 1; back <= MAX_INSN_SIZE && !insn; back++)
+		insn = code__at(code, address - back);
+	return insn && insn->operation == OP_CALL ? insn : NULL;
 }
 
 static bool never_returns(const struct code *code, const struct insn *call)

@@ -134,6 +134,12 @@ int code__decode(struct code **code, const struct symbol *symbol);
 /* The instruction that starts at @address, or NULL if that is outside the function. */
 const struct insn *code__at(const struct code *code, uint64_t address);
 
+/*
+ * The call that returns to @address, or NULL. That need not be its end: where a CPU needs no
+ * retpolines, the kernel patches a shorter call and padding over the one in the file.
+ */
+const struct insn *code__call_before(const struct code *code, uint64_t address);
+
 /* The instruction that @insn falls through to, or NULL after a part or a call of panic(). */
 const struct insn *code__next(const struct code *code, const struct insn *insn);
 

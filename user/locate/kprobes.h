@@ -19,8 +19,8 @@ enum kprobe_kind {
  * abi), or on return by bpf_get_func_ip(). A place that the kernel refuses is left out and has
  * false in @armed, which may be NULL. Fails if it refuses them all.
  */
-int kprobes__attach(struct kprobes **kprobes, const struct bpf_program *program,
-		    enum kprobe_kind kind, const uint64_t *addresses, size_t count, bool *armed);
+int kprobes__attach(struct kprobes **out, const struct bpf_program *program, enum kprobe_kind kind,
+		    const uint64_t *addresses, size_t count, bool *armed);
 
 /*
  * The program has stopped running when this returns. Removing the probes is slow, so a detached

@@ -35,6 +35,29 @@ struct chain {
 	struct error top;
 };
 
+/* The same few functions are on most stacks. NULL if the code cannot be read. */
+static const struct code *code_of(const struct symbol *symbol)
+{
+	static GHashTable *decoded;
+	struct code *code = NULL;
+
+	decoded = decoded ?: g_hash_table_new(NULL, NULL);
+	symbol = symbol__function(symbol);
+	if (!g_hash_table_lookup_extended(decoded, symbol, NULL, (gpointer *)&code)) {
+		code__decode(&code, symbol);
+		g_hash_table_insert(decoded, (gpointer)symbol, code);
+	}
+	return code;
+}
+
+/* The call that @frame returns from, or NULL. */
+static const struct insn *call_of(const struct frame *frame)
+{
+	const struct code *code = code_of(frame->symbol);
+
+	return code ? code__call_before(code, frame->symbol->address + frame->offset) : NULL;
+}
+
 /* An interrupt's stack leads through vmlinux, whose symbols are slow to read and not needed. */
 static void resolve(const struct failed_call *call, struct error *error)
 {
@@ -46,12 +69,15 @@ static void resolve(const struct failed_call *call, struct error *error)
 	for (size_t i = 0; error->function && i < ERROR_RETURN_FRAMES && addresses[i]; i++) {
 		const char *module = kernel__module_at(addresses[i]);
 		struct frame *frame = &error->frames[depth];
+		const struct insn *insn;
 
 		if (!strcmp(module, INJECTOR))
 			continue;
 		if (!g_hash_table_contains(call->modules, module) ||
 		    !(frame->symbol = kernel__symbol_at(addresses[i], &frame->offset)))
 			return;
+		if ((insn = call_of(frame)))
+			frame->offset = insn->address + insn->size - frame->symbol->address;
 		depth++;
 		if (origin_plan__is_entry(symbol__function(frame->symbol)->name)) {
 			error->depth = depth;
@@ -74,9 +100,9 @@ static const struct symbol *target_of(const struct code *code, const struct insn
 
 static bool can_jump_to(const struct symbol *from, const struct symbol *to)
 {
-	g_autofree struct code *code = NULL;
+	const struct code *code = code_of(from);
 
-	if (from == to || code__decode(&code, from))
+	if (from == to || !code)
 		return from != to;
 	for (const struct insn *insn = code->insns; insn < code->insns + code->count; insn++) {
 		const struct symbol *target = target_of(code, insn);
@@ -99,9 +125,9 @@ static bool is_tail_caller(const struct error *error, size_t level, const struct
 
 static enum consequence consequence_in(const struct frame *frame, uint64_t result, int err)
 {
-	g_autofree struct code *code = NULL;
+	const struct code *code = code_of(frame->symbol);
 
-	if (code__decode(&code, frame->symbol))
+	if (!code)
 		return result__errno(result) == err ? CONSEQUENCE_POSSIBLE : CONSEQUENCE_NONE;
 	return code__consequence(code, frame->symbol->address + frame->offset, result, err);
 }
@@ -131,7 +157,8 @@ static int errno_at_top(const struct chain *chain, int err)
 
 static void follow(const struct chain *chain, struct error *error)
 {
-	const struct error *next = error + 1 < chain->errors + chain->call->count ? error + 1 : NULL;
+	const struct error *next =
+		error + 1 < chain->errors + chain->call->count ? error + 1 : NULL;
 	const struct symbol *callee = error->function;
 	int err = result__errno(error->seen->result);
 	uint64_t result = error->seen->result;
@@ -193,9 +220,9 @@ static int rank_among_namesakes(const struct symbol *symbol)
 
 static void add_frame(json_t *frames, const struct symbol *symbol, uint64_t offset)
 {
-	json_t *frame = json_pack("{ss ss ss sI}", "function", symbol__source_name(symbol), "symbol",
-				  symbol->name, "module", image__name(symbol->image), "offset",
-				  (json_int_t)offset);
+	json_t *frame = json_pack("{ss ss ss sI}", "function", symbol__source_name(symbol),
+				  "symbol", symbol->name, "module", image__name(symbol->image),
+				  "offset", (json_int_t)offset);
 	int rank = rank_among_namesakes(symbol);
 
 	if (rank)
@@ -206,18 +233,11 @@ static void add_frame(json_t *frames, const struct symbol *symbol, uint64_t offs
 /* A function that made a tail call has left the stack, but its caller's instruction names it. */
 static void add_tail_caller(json_t *frames, const struct frame *frame, const struct symbol *callee)
 {
-	g_autofree struct code *code = NULL;
-	const struct insn *after;
-	const struct symbol *called;
+	const struct insn *call = call_of(frame);
+	const struct symbol *called = call ? target_of(code_of(frame->symbol), call) : NULL;
 
-	if (code__decode(&code, frame->symbol))
-		return;
-	after = code__at(code, frame->symbol->address + frame->offset);
-	if (!after || after == code->insns || after[-1].operation != OP_CALL)
-		return;
-	called = target_of(code, &after[-1]);
-	if (called && strcmp(called->name, callee->name) && !g_str_has_prefix(called->name, "__SCT__") &&
-	    (called = kernel__definition(called)))
+	if (called && strcmp(called->name, callee->name) &&
+	    !g_str_has_prefix(called->name, "__SCT__") && (called = kernel__definition(called)))
 		add_frame(frames, called, 0);
 }
 
@@ -231,7 +251,8 @@ static json_t *list_frames(const struct error *origin)
 	for (size_t level = 0; level < origin->depth; level++) {
 		const struct frame *frame = &origin->frames[level];
 
-		for (; outer->seen && outer->depth >= origin->depth - level; outer = outer->became) {
+		for (; outer->seen && outer->depth >= origin->depth - level;
+		     outer = outer->became) {
 			if (kernel__address(outer->function) != kernel__address(callee))
 				add_frame(frames, callee = outer->function, 0);
 		}
@@ -253,7 +274,8 @@ static json_t *make_notes(const struct symbol *function, json_t *frames, const c
 		const char *symbol = json__text(frame, "symbol", "");
 		const char *name = json__text(frame, "function", "");
 
-		if (!g_str_has_prefix(previous, name) || !g_str_has_prefix(previous + strlen(name), ".part"))
+		if (!g_str_has_prefix(previous, name) ||
+		    !g_str_has_prefix(previous + strlen(name), ".part"))
 			json_array_append_new(stack, json_string(name));
 		previous = symbol;
 	}

@@ -24,7 +24,13 @@ struct slot {
 	struct bits bits;
 };
 
-enum flag { KNOWN = 1, ZERO = 2, SIGN = 4, BORROW = 8, OVERFLOW = 16 };
+enum flag {
+	KNOWN = 1,
+	ZERO = 2,
+	SIGN = 4,
+	BORROW = 8,
+	OVERFLOW = 16
+};
 
 struct state {
 	const struct insn *at;
@@ -233,7 +239,8 @@ static struct bits arithmetic(struct state *state, const struct insn *insn)
 	const struct operand *to = &insn->operands[0], *from = &insn->operands[1];
 	struct bits a = load(state, to);
 	struct bits b = from->kind == OPERAND_NONE ? constant(0, false) : load(state, from);
-	bool same = to->kind == OPERAND_REGISTER && !memcmp(to, from, offsetof(struct operand, per_cpu));
+	bool same = to->kind == OPERAND_REGISTER &&
+		    !memcmp(to, from, offsetof(struct operand, per_cpu));
 	bool from_callee = a.from_callee || b.from_callee;
 	uint64_t result, flags = state->flags;
 
@@ -290,8 +297,9 @@ static struct bits evaluate(const struct abi *abi, struct state *state, const st
 	case OP_MOVE_IF:
 		return load(state, holds(state->flags, insn->condition) ? from : to);
 	case OP_SET_IF:
-		return state->flags & KNOWN ? constant(holds(state->flags, insn->condition), false) :
-					      unknown;
+		return state->flags & KNOWN ?
+			       constant(holds(state->flags, insn->condition), false) :
+			       unknown;
 	case OP_CALL:
 		state->flags = 0;
 		return call_result(abi, state);
@@ -310,7 +318,8 @@ static void execute(const struct abi *abi, struct state *state, const struct ins
 	if (insn->operation == OP_PUSH || insn->operation == OP_POP)
 		move_stack(state, abi->stack, insn->operation == OP_POP ? 8 : -8);
 	if (on_stack && (insn->operation == OP_ADD || insn->operation == OP_SUBTRACT))
-		move_stack(state, abi->stack, insn->operation == OP_ADD ? from->value : -from->value);
+		move_stack(state, abi->stack,
+			   insn->operation == OP_ADD ? from->value : -from->value);
 
 	if (insn->operation != OP_CALL && to->kind == OPERAND_REGISTER && others & 1u << to->base) {
 		others &= ~(1u << to->base);
@@ -375,7 +384,8 @@ static unsigned run_block(struct run *run, struct state state)
 {
 	unsigned steps = 1;
 
-	for (const struct insn *insn = state.at; insn; insn = code__next(run->code, insn), steps++) {
+	for (const struct insn *insn = state.at; insn;
+	     insn = code__next(run->code, insn), steps++) {
 		if (insn->operation == OP_RETURN) {
 			note_return(run, state.registers[run->abi->result]);
 			break;
@@ -431,7 +441,8 @@ enum consequence code__consequence(const struct code *code, uint64_t address, ui
 		return run.may_succeed ? CONSEQUENCE_POSSIBLE : CONSEQUENCE_CERTAIN;
 	if (run.may_succeed || !run.may_give_err)
 		return CONSEQUENCE_NONE;
-	/* It returns an errno of its own. Clean-up after another failure would do so in any case. */
+	/* It returns an errno of its own. Clean-up after another failure would do so in any case.
+	 */
 	return explore(code, start, unknown, err).may_succeed ? CONSEQUENCE_CERTAIN :
-								 CONSEQUENCE_NONE;
+								CONSEQUENCE_NONE;
 }
