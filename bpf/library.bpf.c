@@ -138,10 +138,13 @@ static __always_inline __u32 read_errno(__u64 slot)
 }
 #endif
 
+/* The thread is announced here, since the stack has no room for that below a completion's record.
+ */
 SEC("uprobe")
 int function_entry(struct pt_regs *ctx)
 {
-	enter(ctx);
+	if (enter(ctx))
+		announce_thread(followed_thread());
 	return 0;
 }
 
@@ -194,8 +197,7 @@ int function_return(struct pt_regs *ctx)
 	return 0;
 }
 
-SEC("uprobe")
-int BPF_KPROBE(status_in_words, __u32 status)
+__noinline int send_status(__u32 status)
 {
 	struct ring_completion record = {
 		.source = SOURCE_STATUS_STR,
@@ -204,9 +206,16 @@ int BPF_KPROBE(status_in_words, __u32 status)
 		.key.process = current_process(),
 	};
 
+	send_completion(&record);
+	return 0;
+}
+
+SEC("uprobe")
+int BPF_KPROBE(status_in_words, __u32 status)
+{
 	if (status && enabled && is_followed()) {
 		announce_thread(followed_thread());
-		send_completion(&record);
+		send_status(status);
 	}
 	return 0;
 }
@@ -342,7 +351,6 @@ __noinline int polled(__u64 cq, const struct user_wc *wc)
 	record.flush = wc->status == WC_FLUSHED;
 	record.vendor_err = wc->vendor_err;
 	read_device_name(record.device, READ(__u64, cq));
-	announce_thread(followed_thread());
 	send_completion(&record);
 	return 0;
 }

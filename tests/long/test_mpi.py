@@ -10,12 +10,35 @@ MPIRUN = ("mpirun --allow-run-as-root --oversubscribe -np 2 --bind-to none --mca
 UCX = ("--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any -x UCX_TLS=rc_v,ud_v "
        "-x UCX_NET_DEVICES=rxe0:1 -x UCX_IB_GID_INDEX=1 -x UCX_UD_VERBS_ETH_DGID_CHECK=n")
 LIBFABRIC = "--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include verbs"
+RING = r"""
+/* Each rank passes a small and a large message to the next, and rank 0 says so. */
+#include <mpi.h>
+#include <stdio.h>
+
+static char sent[1 << 18], received[sizeof(sent)];
+
+int main(int argc, char **argv)
+{
+    int rank, ranks;
+
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    for (int size = 1; size <= (int)sizeof(sent); size <<= 9)
+        MPI_Sendrecv(sent, size, MPI_CHAR, (rank + 1) % ranks, 0, received, size, MPI_CHAR,
+                 MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (!rank)
+        puts("passed");
+    return MPI_Finalize();
+}
+"""
 
 
 class OpenMpi(unittest.TestCase):
     def job(self, settings: str, then: str = "", **options):
         shared = support.temp_dir()
-        support.run("mpicc", "-o", shared / "ring", support.ROOT / "tests/long/mpi_ring.c")
+        support.run("mpicc", "-o", shared / "ring", "-xc", "-", input=RING)
         result = support.vm(
             "sh", "-c", f"{MPIRUN} {settings} verbtrace record -o job.%h.%p.data -- ./ring{then}",
             cwd=shared, **options)

@@ -15,7 +15,7 @@ struct library_surroundings {
 		*hooks; /* what these see is not recorded again; may be NULL */
 };
 
-int library_probes__arm(struct library_probes **probes, const struct site_choice *choice,
+int library_probes__arm(struct library_probes **result, const struct site_choice *choice,
 			const struct library_surroundings *around);
 
 void library_probes__on_record(struct library_probes *probes, const struct ring_header *record);

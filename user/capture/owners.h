@@ -34,13 +34,13 @@ void owners__free(struct owners *owners);
 void owners__adopt(struct owners *owners, pid_t pid);
 
 /* Takes every call of the followed processes. */
-void owners__on_call(struct owners *owners, const struct raw_call *call);
+void owners__on_call(struct owners *owners, const struct raw_call *raw);
 
 /* The followed QP with this number, borrowed, or NULL. */
 struct owned_qp *owners__qp(const struct owners *owners, const char *device, uint32_t qp_num);
 
-/* The process that last used @file, or 0. */
-uint32_t owners__file_pid(const struct owners *owners, uint32_t file);
+/* The process that last used the file @number, or 0. */
+uint32_t owners__file_pid(const struct owners *owners, uint32_t number);
 
 /* The interned names of the devices that followed processes have used, as a set. Borrowed. */
 GHashTable *owners__used_devices(const struct owners *owners);
