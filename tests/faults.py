@@ -13,11 +13,18 @@ FAULTED = support.program("faulted")
 
 
 def inject_flags(rules: Any, backend: str) -> list[str]:
-    return ["--origin=off", f"--backend={backend}", *(f"--rule={rule}" for rule in rules)]
+    return ["--origin=off", "--no-driver-hooks", f"--backend={backend}",
+            *(f"--rule={rule}" for rule in rules)]
 
 
 def inject(rules: Any, *command: Any, backend: str = "auto", **options: Any) -> support.Recording:
     return support.record(*command, subcommand="inject", flags=inject_flags(rules, backend), **options)
+
+
+def injector(rules: Any, backend: str = "auto") -> list[str]:
+    """The words that go before a command, for a recording that nobody reads."""
+    output = support.temp_dir() / "verbtrace.data"
+    return [support.VERBTRACE, "inject", "-o", str(output), *inject_flags(rules, backend), "--"]
 
 
 def sweep(*arguments: Any, **options: Any) -> list[support.Json]:
@@ -32,14 +39,23 @@ def module_is_loaded() -> bool:
     return os.path.exists("/sys/module/verbtrace")
 
 
+def start_removal(device: str) -> subprocess.Popen:
+    """rxe cannot take a device from a program, so this ends only when its users have."""
+    return subprocess.Popen(["rdma", "link", "delete", device])
+
+
+def unload_module() -> None:
+    """The kernel drops a killed injector's hold on the module a moment after its death."""
+    support.run("sh", "-c", "until rmmod verbtrace; do sleep 0.05; done", timeout=60)
+
+
 class Running:
     """The program `faulted` in the background, under an injector if there are rules."""
 
     def __init__(self, test: unittest.TestCase, arguments: str, *rules: str,
                  backend: str = "auto") -> None:
-        injector = [support.VERBTRACE, "inject", "-o", str(support.temp_dir() / "verbtrace.data"),
-                    *inject_flags(rules, backend), "--"] if rules else []
-        self.process = subprocess.Popen([*injector, FAULTED, *arguments.split()], text=True,
+        prefix = injector(rules, backend) if rules else []
+        self.process = subprocess.Popen([*prefix, FAULTED, *arguments.split()], text=True,
                                         stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                                         stderr=subprocess.DEVNULL)
         test.addCleanup(self.process.__exit__, None, None, None)
@@ -66,4 +82,4 @@ class Running:
 
     def finish(self) -> str:
         """Ends the input, and returns the rest of the output."""
-        return self.process.communicate()[0].strip()
+        return self.process.communicate(timeout=120)[0].strip()

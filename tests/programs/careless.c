@@ -63,6 +63,22 @@ static void move_to_init(struct ibv_qp *qp)
 		give_up("ibv_modify_qp");
 }
 
+/* Stands in for a driver that warns on an error path. */
+static void query_qp(struct ibv_qp *qp)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+	FILE *log;
+
+	if (!ibv_query_qp(qp, &attr, IBV_QP_STATE, &init))
+		return;
+	if (has_mistakes && (log = fopen("/dev/kmsg", "w"))) {
+		fputs("<7>list_del corruption planted by a test\n", log);
+		fclose(log);
+	}
+	give_up("ibv_query_qp");
+}
+
 /* No mistake: a loop is one fault point, and a second try makes up for the first. */
 static void register_buffers(void)
 {
@@ -89,11 +105,15 @@ static void bind_address(void)
 
 int main(int argc, char **argv)
 {
+	struct ibv_qp *qp;
+
 	has_mistakes = argc < 2 || strcmp(argv[1], "correct") != 0;
 	open_first_device();
 	allocate_pd();
 	create_cq();
-	move_to_init(create_qp());
+	qp = create_qp();
+	move_to_init(qp);
+	query_qp(qp);
 	register_buffers();
 	if (!has_mistakes)
 		bind_address();

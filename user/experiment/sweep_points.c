@@ -114,6 +114,24 @@ static bool is_counted(const struct event *call)
 	       wire__part(&call->call, PART_REQUEST, DIRECTION_IN);
 }
 
+static bool has_several_verbs(const struct point_finder *finder, const json_t *call_site)
+{
+	g_autoptr(GString) key = site_key(call_site);
+
+	return !g_hash_table_lookup(finder->site_verbs, key->str);
+}
+
+/* As it starts, librdmacm opens a channel and binds an id to learn whether AF_IB works. */
+static bool is_probe(const struct point_finder *finder, const struct event *call,
+		     const json_t *call_site)
+{
+	struct value address;
+
+	return event__is(call, "rdma_bind_addr") && has_several_verbs(finder, call_site) &&
+	       event__arg(call, fields__named(call->verb->args, "addr"), &address) &&
+	       ((struct sockaddr *)address.bytes)->sa_family == AF_IB;
+}
+
 void point_finder__add(struct point_finder *finder, const struct event *call)
 {
 	json_t *call_site = json__at(call->notes, "call_site");
@@ -125,7 +143,7 @@ void point_finder__add(struct point_finder *finder, const struct event *call)
 		return;
 	ordinal = count_one_more(finder->ordinals, (gpointer)call->verb);
 	note_site(finder, call->verb, call_site);
-	if (event__is(call, "rdma_bind_addr") && call->harmless && !call->recovered)
+	if (is_probe(finder, call, call_site))
 		g_hash_table_add(finder->probe_files, GUINT_TO_POINTER(call->call.file));
 	if (!is_swept(finder, call))
 		return;
@@ -149,15 +167,6 @@ void point_finder__add(struct point_finder *finder, const struct event *call)
 		free_point(point);
 }
 
-/* A library that queries the device amid other calls may well carry on without the answer. */
-static bool is_query_by_library(const struct point_finder *finder, const struct fault_point *point)
-{
-	g_autoptr(GString) key = site_key(point->call_site);
-
-	return (point->verb->flags & VERB_QUERY) &&
-	       !g_hash_table_lookup(finder->site_verbs, key->str);
-}
-
 GPtrArray *point_finder__finish(struct point_finder *finder)
 {
 	GPtrArray *points = finder->points;
@@ -165,7 +174,9 @@ GPtrArray *point_finder__finish(struct point_finder *finder)
 	for (guint i = points->len; i-- > 0;) {
 		struct fault_point *point = points->pdata[i];
 
-		point->may_be_ignored |= is_query_by_library(finder, point);
+		/* A library that queries amid other calls may well carry on without the answer. */
+		point->may_be_ignored |= (point->verb->flags & VERB_QUERY) &&
+					 has_several_verbs(finder, point->call_site);
 		if (g_hash_table_contains(finder->probe_files, GUINT_TO_POINTER(point->file)))
 			g_ptr_array_remove_index(points, i);
 	}

@@ -75,10 +75,19 @@ int backend__check(enum backend wanted, const struct rule *rule)
 	return 0;
 }
 
+/* ib_uverbs answers ibv_query_device() from its cache: only the _ex form reaches the driver. */
+static bool suits_lsm_better(const struct rule *rule)
+{
+	return verb__operation(rule->verb) == OPERATION_query_device && !lsm_obstacle(rule) &&
+	       feature__present(FEATURE_BPF_LSM);
+}
+
 int backend__choose(enum backend wanted, const struct rule *rule, enum backend *chosen)
 {
 	static bool module_is_unavailable;
 
+	if (wanted == BACKEND_AUTO && suits_lsm_better(rule))
+		wanted = BACKEND_LSM;
 	if (wanted != BACKEND_LSM && !module_obstacle(rule)) {
 		bool has_fallback = wanted == BACKEND_AUTO && !lsm_obstacle(rule);
 
