@@ -54,7 +54,7 @@ static int run_directive(struct runner *runner, const struct step *step, struct 
 	if (step__is(step, "capabilities"))
 		return identity__set_capabilities(step__number(step, "set"));
 	if (step__is(step, "unreplayable"))
-		return fail(-ESRCH, "libibverbs and librdmacm offer no portable way to issue it");
+		outcome->state = STEP_SKIPPED;
 	if (step__is(step, "memlock"))
 		runner->memlock_short = !identity__set_memlock(step__number(step, "bytes"));
 	return 0;
