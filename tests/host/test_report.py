@@ -124,6 +124,10 @@ class Explain(unittest.TestCase):
         self.assertIn("RLIMIT_MEMLOCK of 64 KiB", answer["cause"])
         self.assertFalse(answer["fix"]["verified"])
 
+    def test_a_busy_object_names_its_users(self):
+        path = self.recording(create_qp(2), call("dealloc_pd", {"pd": 0}, errno="EBUSY"))
+        self.assertEqual(self.explain(path)[0]["cause"], "pd1 is still used by qp1")
+
     def test_no_cause_is_made_up(self):
         path = self.recording(create_qp(2, 513, errno="EINVAL"))
         self.assertFalse({"check", "cause", "fix"} & self.explain(path)[0].keys())

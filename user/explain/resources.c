@@ -100,6 +100,12 @@ static void on_open(GPtrArray *theories, const struct event *call)
 			"move it there with 'rdma dev set', or share it with 'rdma system set netns shared'");
 }
 
+/* The live objects come from another reading of the recording than the call's own. */
+static bool is_same(const struct object *a, const struct object *b)
+{
+	return a && b && !strcmp(a->name, b->name);
+}
+
 /* A CM id of the recording that bound @port with success. */
 static const struct object *find_binder(const struct evidence *evidence, uint16_t port,
 					uint32_t *pid)
@@ -111,7 +117,7 @@ static const struct object *find_binder(const struct evidence *evidence, uint16_
 			const struct event *earlier = id->history->pdata[j];
 
 			*pid = earlier->pid;
-			if (id != evidence->call->object && bound_port(earlier) == port)
+			if (!is_same(id, evidence->call->object) && bound_port(earlier) == port)
 				return id;
 		}
 	}
@@ -158,7 +164,7 @@ static bool was_made_from(const struct object *user, const struct object *used)
 		user->created_seq && user->history->len ? user->history->pdata[0] : NULL;
 
 	for (size_t i = 0; creation && i < creation->use_count; i++)
-		if (creation->uses[i].object == used)
+		if (is_same(creation->uses[i].object, used))
 			return true;
 	return false;
 }
