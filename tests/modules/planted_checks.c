@@ -65,11 +65,11 @@ noinline int planted_switch(struct rxe_dev *rxe, u32 entries)
 			return err;
 		if (cap->max_send_wr == 101 && !planted_is_even(cap))
 			return -EINVAL;
-		if (cap->max_recv_wr >= 300 && cap->max_recv_wr <= 310) /* max_recv_wr=305: cap->max_recv_wr (305) is within 300..310 */
+		if (cap->max_recv_wr >= 300 && cap->max_recv_wr <= 310) /* max_recv_wr=305: max_recv_wr (305) is within 300..310 */
 			return -EINVAL;
 
 		scratch = kmalloc(16, GFP_KERNEL);
-		if (cap->max_send_wr > planted_limit) { /* max_send_wr=701: cap->max_send_wr (701) > planted_limit (700) */
+		if (cap->max_send_wr > planted_limit) { /* max_send_wr=701: max_send_wr (701) > planted_limit (700) */
 			if (printk_ratelimit())
 				pr_err("planted: over the limit\n");
 			err = -EINVAL;
