@@ -194,11 +194,11 @@ class CmEvents(unittest.TestCase):
                          cm("rdma_resolve_route", {"id": 7}, errno="EINVAL"))
         self.assertEqual([event["failed"] for event in events], [False])
 
-    def test_injected_event_keeps_its_labels_and_gets_no_cause(self):
+    def test_injected_event_keeps_its_labels_and_gets_no_natural_cause(self):
         labels = {"injected": True, "backend": "lsm", "rule": "a rule"}
         (event,) = derived("cm_event", cm_event("ROUTE_ERROR", notes=labels))
         self.assertLessEqual(labels.items(), event.items())
-        self.assertNotIn("cause", event)
+        self.assertEqual(event["cause"], "It was injected by the rule a rule")
 
 
 class ShortGrants(unittest.TestCase):

@@ -244,6 +244,12 @@ static void explain_state(const struct fabric *fabric, const struct qp_end *qp,
 	}
 }
 
+static void blame_injection(const struct event *event, struct verdict *verdict)
+{
+	verdict__blame(verdict, "injected", "It was injected by the rule %s",
+		       json__text(event->notes, "rule", "that was given"));
+}
+
 static void judge_qp_event(const struct fabric *fabric, struct case_file *file,
 			   struct verdict *verdict)
 {
@@ -269,11 +275,12 @@ static void judge_qp_event(const struct fabric *fabric, struct case_file *file,
 	}
 	if (qp && qp->sign && event__is_injected(qp->sign) && !qp->error) {
 		event__copy_labels(&(struct event){ .notes = file->added }, qp->sign);
+		blame_injection(qp->sign, verdict);
 		return;
 	}
 	if (event__is_injected(event))
-		return;
-	if (event->kind == EVENT_COMPLETION && !is_flush(event))
+		blame_injection(event, verdict);
+	else if (event->kind == EVENT_COMPLETION && !is_flush(event))
 		completion__explain(&incident, verdict);
 	else if (leads)
 		explain_state(fabric, qp, peer, verdict);
@@ -288,7 +295,9 @@ static void judge(const struct fabric *fabric, struct case_file *file)
 	} else {
 		if (file->id)
 			cm_ends__note(file->added, file->id, fabric__other_id(fabric, file->id));
-		if (!event__is_injected(file->event) || json__at(file->event->notes, "failed_call"))
+		if (event__is_injected(file->event) && !json__at(file->event->notes, "failed_call"))
+			blame_injection(file->event, &verdict);
+		else
 			cm_event__explain(fabric, file->event, file->id, &verdict);
 	}
 	verdict__store(&verdict, file->added);
