@@ -89,7 +89,7 @@ static void print_help(const struct command *command)
 	printf("  -h, --%-20s show this help\n\nExample:\n  %s\n", "help", command->example);
 }
 
-static G_GNUC_NORETURN void refuse_unknown(const struct command *command, const char *word)
+static int refuse_unknown(const struct command *command, const char *word)
 {
 	g_autofree char *name = g_strndup(word, strcspn(word, "="));
 	struct suggestion suggestion = { .word = name + strspn(name, "-") };
@@ -98,7 +98,7 @@ static G_GNUC_NORETURN void refuse_unknown(const struct command *command, const 
 	for (const struct cli_option *option = command->options; option->key; option++)
 		suggestion__offer(&suggestion, option->name);
 	hint = suggestion__hint(&suggestion);
-	exit(cli__usage_error(command, "unknown option '%s'%s", word, hint));
+	return cli__usage_error(command, "unknown option '%s'%s", word, hint);
 }
 
 static void add_option(GArray *longs, GString *shorts, const struct cli_option *option)
@@ -110,18 +110,23 @@ static void add_option(GArray *longs, GString *shorts, const struct cli_option *
 		g_string_append_printf(shorts, "%c%s", option->key, option->argument ? ":" : "");
 }
 
-int cli__next_option(const struct command *command, int argc, char **argv)
+static int next_key(const struct command *command, int argc, char **argv)
 {
 	g_autoptr(GArray) longs = g_array_new(TRUE, TRUE, sizeof(struct option));
 	g_autoptr(GString) shorts = g_string_new(command->runs_command ? "+:" : ":");
-	int key;
 
 	add_option(longs, shorts, &(struct cli_option){ .key = KEY_HELP, .name = "help" });
 	add_option(longs, shorts, &(struct cli_option){ .key = KEY_VERSION, .name = "version" });
 	for (const struct cli_option *option = command->options; option->key; option++)
 		add_option(longs, shorts, option);
 
-	key = getopt_long(argc, argv, shorts->str, (struct option *)longs->data, NULL);
+	return getopt_long(argc, argv, shorts->str, (struct option *)longs->data, NULL);
+}
+
+int cli__next_option(const struct command *command, int argc, char **argv)
+{
+	int key = next_key(command, argc, argv);
+
 	switch (key) {
 	case KEY_HELP:
 		print_help(command);
@@ -133,16 +138,11 @@ int cli__next_option(const struct command *command, int argc, char **argv)
 		exit(cli__usage_error(command, "option '%s' needs a value", argv[optind - 1]));
 	case '?':
 		if (optopt && !g_str_has_prefix(argv[optind - 1], "--"))
-			refuse_unknown(command, (char[]){ '-', (char)optopt, 0 });
-		refuse_unknown(command, argv[optind - 1]);
+			exit(refuse_unknown(command, (char[]){ '-', (char)optopt, 0 }));
+		exit(refuse_unknown(command, argv[optind - 1]));
 	default:
 		return key;
 	}
-}
-
-bool cli__saw_separator(char **argv)
-{
-	return optind > 1 && !strcmp(argv[optind - 1], "--");
 }
 
 const char *const *cli__recordings(char **argv)

@@ -39,9 +39,6 @@ void cli__init(const char *program);
  */
 int cli__next_option(const struct command *command, int argc, char **argv);
 
-/* Whether the options were ended by "--", so that the operands are a CMD. */
-bool cli__saw_separator(char **argv);
-
 /* The operands, or the default recording if there are none. NULL-terminated. */
 const char *const *cli__recordings(char **argv);
 

@@ -1,15 +1,11 @@
 /* Streams the events of one recording: reads ahead, judges failures, and keeps track of context. */
 #include "decode/decoder.h"
 
-#include <errno.h>
-#include <inttypes.h>
-
 #include "decode/cm_event.h"
 #include "decode/grant.h"
 #include "decode/harmless.h"
 #include "decode/objects.h"
 #include "trace/reader.h"
-#include "util/error.h"
 #include "util/json.h"
 
 /* How far a failure's retry may lie ahead, among the records of all threads. A power of two. */
@@ -36,11 +32,6 @@ struct decoder {
 	struct cm_events *cm_events;
 };
 
-static void drop_json(gpointer json)
-{
-	json_decref(json);
-}
-
 int decoder__open(struct decoder **decoder, const char *path)
 {
 	struct trace_reader *reader;
@@ -53,7 +44,7 @@ int decoder__open(struct decoder **decoder, const char *path)
 	self->reader = reader;
 	self->read_status = 1;
 	self->host = host__new(path);
-	self->processes = g_hash_table_new_full(NULL, NULL, NULL, drop_json);
+	self->processes = g_hash_table_new_full(NULL, NULL, NULL, json__drop);
 	self->objects = objects__new();
 	self->judge = judge__new();
 	self->cm_events = cm_events__new();
@@ -198,37 +189,4 @@ struct host *decoder__host(const struct decoder *decoder)
 GPtrArray *decoder__live_objects(const struct decoder *decoder)
 {
 	return objects__live(decoder->objects);
-}
-
-/* Of a call and the events derived from it, which share its seq, the one that failed. */
-static struct event *prefer_failure(struct decoder *decoder, struct event *event)
-{
-	while (!event->failed && decoder->derived.length) {
-		struct event *derived = g_queue_pop_head(&decoder->derived);
-
-		event__unref(derived->failed ? event : derived);
-		if (derived->failed)
-			event = derived;
-	}
-	return event;
-}
-
-int decoder__seek_failure(struct decoder *decoder, uint64_t seq, struct event **event)
-{
-	int status;
-
-	while ((status = decoder__next(decoder, event)) > 0) {
-		if (seq ? (*event)->seq == seq :
-			  event__is_failure(*event) && (*event)->kind != EVENT_LOST) {
-			*event = prefer_failure(decoder, *event);
-			return 0;
-		}
-		event__clear(event);
-	}
-	if (status)
-		return status;
-	if (seq)
-		return fail(-ENOENT, "%s has no call %" PRIu64 " (see 'verbtrace report')",
-			    decoder->host->path, seq);
-	return fail(-ENOENT, "%s holds no failure", decoder->host->path);
 }

@@ -20,6 +20,3 @@ void decoder__close(struct decoder *decoder);
 /* For a variable that is closed when it goes out of scope. */
 #define decoder_autoptr __attribute__((cleanup(decoder__clear))) struct decoder
 void decoder__clear(struct decoder **decoder);
-
-/* Finds the event @seq, or for 0 the first failure that is not harmless. The caller unrefs it. */
-int decoder__seek_failure(struct decoder *decoder, uint64_t seq, struct event **event);

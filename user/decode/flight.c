@@ -73,11 +73,6 @@ void flight__free(struct flight *flight)
 	g_free(flight);
 }
 
-static void drop_json(gpointer json)
-{
-	json_decref(json);
-}
-
 static void write_json(struct rewrite *rewrite, enum record_type type, json_t *json)
 {
 	if (json)
@@ -188,8 +183,8 @@ static void write_losses(struct rewrite *rewrite, uint64_t failures)
 static int write_scratch(const struct flight *flight, const struct flight_plan *plan,
 			 uint64_t failures_shed, uint64_t *size)
 {
-	g_autoptr(GHashTable) processes = g_hash_table_new_full(NULL, NULL, NULL, drop_json);
-	g_autoptr(GHashTable) files = g_hash_table_new_full(NULL, NULL, NULL, drop_json);
+	g_autoptr(GHashTable) processes = g_hash_table_new_full(NULL, NULL, NULL, json__drop);
+	g_autoptr(GHashTable) files = g_hash_table_new_full(NULL, NULL, NULL, json__drop);
 	g_autoptr(GHashTable) pids = g_hash_table_new(NULL, NULL);
 	json_auto_t *host = json_object();
 	struct rewrite rewrite = {

@@ -93,3 +93,8 @@ json_t *json__format(const char *format, ...)
 	va_end(args);
 	return json__string(text);
 }
+
+void json__drop(gpointer json)
+{
+	json_decref(json);
+}

@@ -27,3 +27,6 @@ void json__put(json_t *root, const char *path, json_t *value);
 /* New strings from any bytes: invalid UTF-8 is replaced. A NULL @text gives NULL. */
 json_t *json__string(const char *text);
 json_t *json__format(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* json_decref() as a GDestroyNotify. */
+void json__drop(gpointer json);
