@@ -134,7 +134,7 @@ static int learn_paths(const struct origin_search *search, struct origin_query *
 		int64_t second_pass = g_get_monotonic_time() - began +
 				      (int64_t)g_hash_table_size(*path) * KPROBE_COST;
 
-		if (second_pass * 3 / 2 >= time_left(search))
+		if (second_pass * 5 / 4 >= time_left(search))
 			break;
 		err = run_query(search, &spotter, NULL);
 		queries[done].tried = !queries[done].recurred || !spotter.path_is_whole;
