@@ -85,6 +85,15 @@ class Extract(unittest.TestCase):
             "post_send qp=qp1 opcode=SEND send_flags=INLINE sg_list.addr=mem1 sg_list.length=8",
             "poll_cq cq=cq1 qp=qp1 => RNR_RETRY_EXC_ERR"])
 
+    def test_traffic_that_a_failure_implies_is_added(self) -> None:
+        path = recording(host(), *start(), create_qp(2),
+                         call("post_send", {"qp": 2, "wr_count": 0}, errno="EINVAL"),
+                         call("resize_cq", {"cq": 1, "cqe": 1}, errno="EINVAL"),
+                         call("resize_cq", {"cq": 1, "cqe": 99999}, errno="EINVAL"))
+        self.assertEqual(extract(path)[-1], "post_send qp=qp1 opcode=SEND => EINVAL")
+        self.assertEqual(extract(path, "--call", 6).count("post_recv qp=filler1"), 3)
+        self.assertEqual(len(extract(path, "--call", 7)), 3)
+
     def test_a_call_that_cannot_be_replayed_is_named(self) -> None:
         path = recording(host(), *start(), call("create_counters", errno="EINVAL"))
         self.assertIn("create_counters (call 4) cannot be replayed",

@@ -30,6 +30,8 @@ struct draft {
 	GHashTable *regions; /* an MR's name -> struct drafted_region, while it lives */
 	GHashTable *rules; /* step -> the text of the rule that hit its call */
 	unsigned memory_count;
+	unsigned inferred_count; /* numbers the objects that were not recorded */
+	unsigned filler; /* the number of a QP that still keeps a CQ busy, or 0 */
 
 	struct credentials credentials;
 	GHashTable *contexts; /* a recorded file -> its context's number */
@@ -50,7 +52,11 @@ void draft__set_scene(struct draft *draft, const struct event *event);
 /* These add the steps for one event. They fail with -EOPNOTSUPP, and the reason, if there are none.
  */
 int draft__add_call(struct draft *draft, const struct event *call);
+int draft__add_doorbell(struct draft *draft, const struct event *call);
 int draft__add_completion(struct draft *draft, const struct event *completion);
+
+/* If @resize failed as a CQ does that is too full, fills it. Returns the filler's number, or 0. */
+unsigned draft__fill_cq(struct draft *draft, const struct event *resize);
 
 /* Gives each connection whose other end was not recorded a local one. */
 void scenario__add_stand_ins(struct scenario *scenario, GHashTable *injected_steps);

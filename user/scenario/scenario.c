@@ -1,5 +1,6 @@
 /* A scenario as a list of steps: finding, adding and removing them. */
 #include <errno.h>
+#include <infiniband/verbs.h>
 #include <string.h>
 
 #include "scenario/step.h"
@@ -40,6 +41,14 @@ void scenario__clear(struct scenario **scenario)
 	scenario__free(g_steal_pointer(scenario));
 }
 
+/* A flush only follows from an error, or from a move to the error state. */
+static bool expects_flush(const struct step *step)
+{
+	const struct operand *status = operands__find(step->reply, "status");
+
+	return step__is(step, "poll_cq") && status && status->value.number == IBV_WC_WR_FLUSH_ERR;
+}
+
 int scenario__failure(const struct scenario *scenario)
 {
 	int last_with_values = -1;
@@ -47,7 +56,7 @@ int scenario__failure(const struct scenario *scenario)
 	for (unsigned i = 0; i < scenario->steps->len; i++) {
 		const struct step *step = scenario__step(scenario, i);
 
-		if (step__should_fail(step))
+		if (step__should_fail(step) && !expects_flush(step))
 			return i;
 		if (step->reply->len && !verb__outcome_field(step->verb))
 			last_with_values = i;

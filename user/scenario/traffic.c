@@ -1,4 +1,4 @@
-/* Writes an error completion as the post that drew it and the poll that expects it. */
+/* Writes the traffic that a failure implies: work is not recorded unless it ends in an error. */
 #include <errno.h>
 #include <string.h>
 
@@ -7,6 +7,8 @@
 #include "util/json.h"
 #include "util/text.h"
 #include "verbs/abi.h"
+
+#define MOST_INFERRED_COMPLETIONS 1024
 
 static uint64_t hex_at(const json_t *root, const char *path)
 {
@@ -248,4 +250,63 @@ int draft__add_completion(struct draft *draft, const struct event *completion)
 			qp->name, constant_set__name(&wc_statuses, status))
 		->seq = completion->seq;
 	return 0;
+}
+
+int draft__add_doorbell(struct draft *draft, const struct event *call)
+{
+	const struct step *qp =
+		call->object ? g_hash_table_lookup(draft->makers, call->object->name) : NULL;
+	const char *pd = qp ? step__reference(qp, "pd") : NULL;
+	const char *ah = NULL;
+	struct step *post;
+
+	if (!pd || step__number(qp, "qp_type") == IBV_QPT_RAW_PACKET)
+		return fail(-EOPNOTSUPP, "its work request was not recorded");
+	if (step__number(qp, "qp_type") == IBV_QPT_UD)
+		ah = draft__add_line(
+			     draft,
+			     "local_ah%u = create_ah pd=%s is_global=1 port_num=1 grh.dgid=gid(any) "
+			     "grh.sgid_index=gid(any) grh.hop_limit=1 dlid=local",
+			     ++draft->inferred_count, pd)
+			     ->name;
+	post = draft__add_line(draft, "post_send qp=%s opcode=SEND", qp->name);
+	step__set(post, "wr.ud.ah", ah);
+	post->comment = g_strdup(
+		"The kernel refused the doorbell. The work request is not recorded, so this one is empty.");
+	post->err = call->call.err;
+	post->seq = call->seq;
+	return 0;
+}
+
+unsigned draft__fill_cq(struct draft *draft, const struct event *resize)
+{
+	const struct object *cq = resize->object;
+	uint64_t asked = event__arg_number(resize, "cqe", 0);
+	uint64_t size = 0;
+	unsigned number;
+
+	for (unsigned i = 0; cq && i < cq->history->len; i++)
+		size = event__reply_number(cq->history->pdata[i], "cqe", size);
+	if (resize->call.err != EINVAL || event__is_injected(resize) || !asked ||
+	    asked > MOST_INFERRED_COMPLETIONS || asked + 2 > size ||
+	    !g_hash_table_contains(draft->makers, cq->name))
+		return 0;
+	number = ++draft->inferred_count;
+	draft__add_line(draft, "filler_pd%u = alloc_pd", number)->comment = g_strdup(
+		"Inferred: a CQ refuses to shrink below the completions that it holds, which are not\n"
+		"recorded. Flushed receives stand in for them.");
+	draft__add_line(
+		draft,
+		"filler%u = create_qp pd=filler_pd%u send_cq=%s recv_cq=%s qp_type=RC cap.max_send_wr=1 "
+		"cap.max_recv_wr=%u cap.max_send_sge=1 cap.max_recv_sge=1",
+		number, number, cq->name, cq->name, (unsigned)asked + 2);
+	draft__add_line(
+		draft,
+		"modify_qp qp=filler%u attr_mask=STATE|ACCESS_FLAGS|PKEY_INDEX|PORT qp_state=INIT port_num=1",
+		number);
+	for (unsigned i = 0; i < asked + 2; i++)
+		draft__add_line(draft, "post_recv qp=filler%u", number);
+	draft__add_line(draft, "modify_qp qp=filler%u attr_mask=STATE qp_state=ERR", number);
+	draft__add_line(draft, "poll_cq cq=%s qp=filler%u => WR_FLUSH_ERR", cq->name, number);
+	return number;
 }

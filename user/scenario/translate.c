@@ -314,15 +314,32 @@ static void remember(struct draft *draft, const struct event *call, struct step 
 				    meaning__qp_key(object->device, object->number), step->name);
 }
 
+/* Soft devices ring for each send with a post_send that holds no work request. */
+static bool is_refused_doorbell(const struct event *call)
+{
+	return event__is(call, "post_send") && call->failed && !event__is_injected(call) &&
+	       !event__arg_number(call, "wr_count", 1);
+}
+
 int draft__add_call(struct draft *draft, const struct event *call)
 {
 	const struct action *action = NULL;
 	struct step *step;
-	int err = choose_action(call, &action);
+	int err;
 
+	if (draft->filler)
+		draft__add_line(draft, "destroy_qp qp=filler%u", draft->filler);
+	draft->filler = 0;
+	if (is_refused_doorbell(call)) {
+		draft__set_scene(draft, call);
+		return draft__add_doorbell(draft, call);
+	}
+	err = choose_action(call, &action);
 	if (err)
 		return err;
 	draft__set_scene(draft, call);
+	if (event__is(call, "resize_cq"))
+		draft->filler = draft__fill_cq(draft, call);
 	step = step__new(action__verb(action));
 	step->seq = call->seq;
 	step->err = call->call.err;
