@@ -5,8 +5,6 @@ import unittest
 
 from support import program, record, run, select
 
-GUEST_OPTIONS = []
-
 CASES = program("cases")
 RECORDED = program("recorded")
 NO_ORIGINS = ["--origin=off", "--no-driver-hooks"]

@@ -10,7 +10,7 @@ from pathlib import Path
 from support import (VERBTRACE, Recording, counts, program, record, report, run, select, temp_dir,
                      verbtrace)
 
-GUEST_OPTIONS = []
+GUEST_KERNELS = ["6.12"]
 
 CASES = program("cases")
 RECORDED = program("recorded")
