@@ -80,9 +80,15 @@ void pen__end_line(struct pen *pen)
 
 static void add_leaf(struct pen *pen, const json_t *value)
 {
-	char *text =
-		json_is_string(value) ? NULL : json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT);
+	char *text;
 
+	if (json_is_object(value)) {
+		g_string_append_c(pen->text, '{');
+		pen__add_members(pen, value);
+		g_string_append(pen->text, " }");
+		return;
+	}
+	text = json_is_string(value) ? NULL : json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT);
 	pen__add(pen, TONE_PLAIN, "%s", text ? text : json_string_value(value));
 	free(text);
 }
