@@ -37,6 +37,6 @@ class Package(unittest.TestCase):
         self.assertEqual(support.build_module("6.12", source).name, "verbtrace.ko")
 
     def test_package_installs_and_purges_in_a_guest(self):
-        script = """dpkg -i "$0" && PATH=/usr/bin "$@" && dpkg -P verbtrace &&
+        script = """dpkg --no-triggers -i "$0" && PATH=/usr/bin "$@" && dpkg --no-triggers -P verbtrace &&
                     test ! -e /usr/share/verbtrace"""
         self.assertIn("rxe_qp_chk_cap", support.vm("sh", "-c", script, self.package, *RECORD).stderr)
