@@ -341,6 +341,24 @@ CHECK(inline_helper)
 }
 CASE(inline_helper, .length = 5000)
 
+static __attribute__((noinline)) int check_slack(struct device *d, struct request *r, int slack)
+{
+	if (r->depth + slack > d->limits.max_depth) { /* cloned: ->depth (62) */
+		complain(1);
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+CHECK(cloned)
+{
+	int err = check_slack(dev, req, 4);
+
+	work(1);
+	return err;
+}
+CASE(cloned, .depth = 62)
+
 apart int refuse(int why)
 {
 	complain(why);

@@ -15,7 +15,7 @@ noinline bool planted_is_even(const struct ib_qp_cap *asked)
 
 static noinline int planted_clone(struct rxe_dev *rxe, struct ib_qp_cap *asked, int slack)
 {
-	if (asked->max_recv_sge + slack > rxe->attr.max_recv_sge) { /* max_send_wr=102 max_recv_sge=30: 30 */
+	if (asked->max_recv_sge + slack > rxe->attr.max_recv_sge) { /* max_send_wr=102 max_recv_sge=30: max_recv_sge (32) */
 		pr_err("planted: too many entries\n");
 		return -E2BIG;
 	}
@@ -32,7 +32,7 @@ static __always_inline int planted_inline(const struct ib_qp_cap *asked)
 noinline int planted_without_branch(u32 entries);
 noinline int planted_without_branch(u32 entries)
 {
-	return entries > 20 ? -EDOM : 0; /* max_send_wr=103 max_send_sge=21: entries (21) > 20 */
+	return entries > 20 ? -EDOM : 0; /* max_send_wr=103 max_send_sge=21: entries (21) > */
 }
 
 noinline int planted_switch(struct rxe_dev *rxe, u32 entries);

@@ -75,8 +75,10 @@ static struct wording begin_wording(struct inquiry *inquiry, struct level *level
 		.step = step,
 	};
 
-	if (!info && level->caller && symbol__is_clone(function)) {
-		wording.caller = names__new(level->caller->path, level->call, NULL);
+	if (level->caller && symbol__is_clone(function)) {
+		wording.caller =
+			names__new(level->caller->path, level->call,
+				   debuginfo_of(inquiry, level->caller->path->code->function));
 		names__set_caller(wording.phrase.names, wording.caller, level->call);
 	}
 	return wording;
@@ -352,8 +354,10 @@ void check__find(struct plan *plan, const struct check_evidence *evidence, const
 	const struct code *unused;
 	json_t *check = NULL;
 
-	/* Without DWARF, only its caller can tell what a clone's arguments are. */
-	if (symbol__is_clone(origin) && !debuginfo_of(&inquiry, origin) &&
+	/* Only its caller tells what a clone's arguments are. DWARF does too, unless they were
+	 * split. */
+	if (symbol__is_clone(origin) &&
+	    (strstr(origin->name, ".isra") || !debuginfo_of(&inquiry, origin)) &&
 	    has_direct_caller(evidence, 0) && !plan__watch(plan, origin, &unused))
 		check = examine_frame(&inquiry, 1);
 	check = check ?: examine_frame(&inquiry, 0);
