@@ -141,6 +141,12 @@ class Explain(unittest.TestCase):
         self.assertIn("injected", answer["cause"])
         self.assertNotIn("fix", answer)
 
+    def test_an_injected_event_is_not_called_unknown(self):
+        labels = {"injected": True, "backend": "lsm", "rule": "rdma_get_cm_event:event=ROUTE_ERROR"}
+        path = self.recording(call("rdma_get_cm_event", reply={"event": "ROUTE_ERROR", "id": 1},
+                                   notes=labels))
+        self.assertIn("injected", self.explain(path)[0]["cause"])
+
     def test_answers_are_saved_apart_from_the_input(self):
         path = self.recording(call("reg_mr", {"pd": 0, "length": 1 << 20}, errno="ENOMEM"))
         before = path.read_bytes()

@@ -114,6 +114,26 @@ static void a_search_may_end_on_a_failure(UNUSED_STATE)
 		"R");
 }
 
+static void a_driver_may_raise_other_sizes_during_a_search(UNUSED_STATE)
+{
+	assert_verdicts(FORGE(TRIAL(128), TRIAL(256),
+			      QP("cap.max_send_sge=16 cap.max_inline_data=512 => qp=1"),
+			      "destroy_qp qp=1",
+			      QP("cap.max_send_sge=32 cap.max_inline_data=1024 => EINVAL")),
+			"V");
+}
+
+#define BIND(rest) ("rdma_bind_addr id=1 addr=" rest), "rdma_destroy_id id=1"
+
+static void a_survey_of_addresses_must_find_one(UNUSED_STATE)
+{
+	assert_verdicts(
+		FORGE(BIND("192.0.2.9 => ENODEV"), BIND("192.0.2.1"), BIND("192.0.2.8 => ENODEV")),
+		"VV");
+	assert_verdicts(FORGE(BIND("192.0.2.9 => ENODEV"), BIND("192.0.2.8 => ENODEV")), "RR");
+	assert_verdicts(FORGE(BIND("192.0.2.1"), BIND("192.0.2.9:4420 => ENODEV")), "R");
+}
+
 static void a_connection_request_makes_an_id(UNUSED_STATE)
 {
 	g_autoptr(GPtrArray) events = FORGE(
@@ -134,6 +154,8 @@ int main(void)
 		cmocka_unit_test(probes_and_fallbacks_are_harmless),
 		cmocka_unit_test(a_retry_with_less_recovers),
 		cmocka_unit_test(a_search_may_end_on_a_failure),
+		cmocka_unit_test(a_driver_may_raise_other_sizes_during_a_search),
+		cmocka_unit_test(a_survey_of_addresses_must_find_one),
 		cmocka_unit_test(a_connection_request_makes_an_id),
 	};
 

@@ -117,7 +117,7 @@ static int explain_recordings(struct request *request, const char *const *paths)
 	for (guint i = 0; i < chosen->len; i++) {
 		const struct failure_group *group = chosen->pdata[i];
 
-		if (group->first->call.err &&
+		if ((group->first->call.err || event__is_injected(group->first)) &&
 		    investigation__explain(&request->investigation, group->first))
 			return cli__fail();
 		explanation__print(stdout, digest, group, request->json);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "verbs/abi.h"
+#include "verbs/sockaddr.h"
 
 #define MOST_RETRIES 64
 #define MOST_THREADS 16384
@@ -18,6 +19,7 @@ struct trials {
 	struct event *made; /* by its latest call, or NULL */
 	struct event *spent[SEARCH_TRIALS]; /* the latest first */
 	unsigned count;
+	bool found_address; /* it has bound an IP address with no port */
 };
 
 struct judge {
@@ -152,9 +154,36 @@ static bool ends_search(const struct event *call, const struct trials *trials)
 	if (trials->count < SEARCH_TRIALS)
 		return false;
 	for (unsigned i = 0; i < SEARCH_TRIALS; i++)
-		if (count_concessions(i ? trials->spent[i - 1] : call, trials->spent[i]) != 1)
+		if (count_concessions(i ? trials->spent[i - 1] : call, trials->spent[i]) <= 0)
 			return false;
 	return true;
+}
+
+static bool tries_address(const struct event *call)
+{
+	struct value address;
+
+	return event__is(call, "rdma_bind_addr") &&
+	       event__arg(call, fields__named(call->verb->args, "addr"), &address) &&
+	       (sockaddr__family(&address) == AF_INET || sockaddr__family(&address) == AF_INET6) &&
+	       !sockaddr__port(&address);
+}
+
+/* libfabric binds each address of the host in turn, to learn which have an RDMA device. */
+static bool surveys_addresses(const struct event *call, const struct trials *trials,
+			      const struct lookahead *later)
+{
+	const struct event *next;
+
+	if ((call->call.err != ENODEV && call->call.err != EADDRNOTAVAIL) || !tries_address(call))
+		return false;
+	next = later->peek(later->context, call, 0);
+	if (!next || !event__is(next, "rdma_destroy_id"))
+		return false;
+	for (unsigned i = 1; i < MOST_RETRIES && (next = later->peek(later->context, call, i)); i++)
+		if (!next->failed && tries_address(next))
+			return true;
+	return trials->found_address;
 }
 
 static void note_trial(struct trials *trials, struct event *call)
@@ -163,6 +192,7 @@ static void note_trial(struct trials *trials, struct event *call)
 
 	if (call->failed || (verb && verb->flags & VERB_INTERNAL))
 		return;
+	trials->found_address |= tries_address(call);
 	if (verb && verb->flags & VERB_DESTROYS && trials->made &&
 	    trials->made->object == call->object) {
 		event__unref(trials->spent[SEARCH_TRIALS - 1]);
@@ -206,7 +236,8 @@ void judge__call(struct judge *judge, struct event *call, const struct lookahead
 		call->harmless =
 			is_expected(call) || falls_back(call, later->peek(later->context, call, 0));
 		call->recovered = !call->harmless && may_recover(call) &&
-				  (is_retried(call, later) || ends_search(call, trials));
+				  (is_retried(call, later) || ends_search(call, trials) ||
+				   surveys_addresses(call, trials, later));
 		call->harmless |= call->recovered;
 	}
 	note_trial(trials, call);

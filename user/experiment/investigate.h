@@ -11,8 +11,8 @@ struct investigation {
 };
 
 /*
- * Adds what it finds to the notes of @call, a failed call of a recording. What cannot be found is
- * no error: the note "check_unknown" then says why.
+ * Adds what it finds to the notes of @call, a failed call or an injected event. What cannot be
+ * found is no error: the note "check_unknown" then says why.
  */
 int investigation__explain(struct investigation *investigation, struct event *call);
 
