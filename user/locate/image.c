@@ -3,6 +3,15 @@
 
 #include "locate/image_private.h"
 
+/* Not g_intern_string(): GLib leaks its table of those each time that it grows. */
+static const char *keep_name(const char *name)
+{
+	static GStringChunk *names;
+
+	names = names ?: g_string_chunk_new(1 << 14);
+	return g_string_chunk_insert_const(names, name);
+}
+
 struct image *image__new(const char *name)
 {
 	struct image *image = g_new0(struct image, 1);
@@ -95,7 +104,7 @@ static void tie_cold_parts(struct image *image)
 			continue;
 		name = g_strndup(symbols[i].name, suffix - symbols[i].name);
 		g_ptr_array_add(parts, &symbols[i]);
-		g_ptr_array_add(names, (gpointer)g_intern_string(name));
+		g_ptr_array_add(names, (gpointer)keep_name(name));
 		g_hash_table_replace(functions, name, g_ptr_array_new());
 	}
 	for (guint i = 0; i < image->symbols->len; i++) {
@@ -203,7 +212,7 @@ const char *symbol__source_name(const struct symbol *symbol)
 {
 	g_autofree char *name = g_strndup(symbol->name, strcspn(symbol->name, "."));
 
-	return g_intern_string(name);
+	return keep_name(name);
 }
 
 const struct section *image__section(const struct image *image, const char *name)

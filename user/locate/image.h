@@ -59,7 +59,7 @@ const struct symbol *image__symbol_at(const struct image *image, uint64_t addres
 /* Copies code or data, such as a jump table, with relocations applied. False if it is not there. */
 bool image__read(const struct image *image, uint64_t address, void *buffer, size_t size);
 
-/* The name in the source, without ".cold", ".isra.0" and the like. Interned. */
+/* The name in the source, without ".cold", ".isra.0" and the like. It is never freed. */
 const char *symbol__source_name(const struct symbol *symbol);
 
 /* The section of a file that holds @symbol, and how far into it; NULL if it is from memory. */

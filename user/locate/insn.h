@@ -119,9 +119,6 @@ struct code {
 /* NULL on an architecture whose instructions are unknown. */
 const struct abi *insn__abi(void);
 
-/* "rax". */
-const char *insn__register_name(int number);
-
 /* Whether @condition holds under the flags register @flags. */
 bool insn__holds(enum condition condition, uint64_t flags);
 

@@ -1,4 +1,4 @@
-/* What an instruction set's file provides besides insn__abi(), its names and its conditions. */
+/* What an instruction set's file provides besides insn__abi() and insn__holds(). */
 #pragma once
 
 #include "locate/insn.h"

@@ -157,11 +157,6 @@ const struct abi *insn__abi(void)
 #endif
 }
 
-const char *insn__register_name(int number)
-{
-	return number >= 0 && number < REGISTER_COUNT ? register_names[number] : "?";
-}
-
 bool insn__holds(enum condition condition, uint64_t flags)
 {
 	bool carry = flags & BIT(0), parity = flags & BIT(2), zero = flags & BIT(6);
