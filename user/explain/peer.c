@@ -250,6 +250,17 @@ static void blame_injection(const struct event *event, struct verdict *verdict)
 		       json__text(event->notes, "rule", "that was given"));
 }
 
+/* An iWARP responder refuses a request by ending the connection, so its sender sees only a flush.
+ */
+static bool check_termination(const struct incident *incident, struct verdict *verdict)
+{
+	const struct qp_end *qp = incident->qp, *peer = incident->peer;
+
+	return qp && qp->iwarp && qp->flush == incident->event && !lead_event(qp) && peer &&
+	       peer->sign && peer->sign->kind == EVENT_ASYNC &&
+	       completion__check_remote_memory(incident, verdict);
+}
+
 static void judge_qp_event(const struct fabric *fabric, struct case_file *file,
 			   struct verdict *verdict)
 {
@@ -258,7 +269,8 @@ static void judge_qp_event(const struct fabric *fabric, struct case_file *file,
 	bool leads = qp && lead_event(qp) == event;
 	struct incident incident = incident_of(fabric, event, "status", qp);
 
-	if (qp && (leads || event->failed))
+	file->failed |= check_termination(&incident, verdict);
+	if (qp && (leads || file->failed))
 		qp_ends__note(file->added, qp, peer);
 	if (leads) {
 		incident.request = qp__failed_request(qp);

@@ -2,8 +2,6 @@
 
 from silent_cases import CASES, Cases, record
 
-GUEST_OPTIONS = []
-
 FLUSH = "IBV_WC_WR_FLUSH_ERR"
 
 
