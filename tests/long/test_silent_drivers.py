@@ -24,7 +24,7 @@ class WithoutBtf(Cases):
     def test_siw(self):
         event = self.failure("cm-wrong-rkey", device="siw0")
         self.assertEqual(event["work_request"]["opcode"], "IBV_WR_RDMA_READ")
-        self.assert_cause(event, "wrong_key", "0xbad00")
+        self.assert_cause(event, "peer_failed", "IBV_EVENT_QP_REQ_ERR")
         self.assert_cause(self.failure("cm-rejected", "cm_event"), "rejected", "rdma_reject")
 
     def test_orderly_shutdown_is_no_alarm(self):

@@ -113,6 +113,11 @@ json_t *completion__event(const struct ring_completion *record, struct owned_qp 
 		json__put(event, "queue", json_string(request->receive ? "receive" : "send"));
 	if (request->known && count == 1)
 		json__put(event, "work_request", work_request__json(request, qp));
+	/* siw completes a read from a copy that it makes without the remote address and key. */
+	if (record->source == SOURCE_SIW && request->opcode == IBV_WR_RDMA_READ) {
+		json_object_del(json__at(event, "work_request"), "remote_addr");
+		json_object_del(json__at(event, "work_request"), "rkey");
+	}
 	json__put(event, "text", in_words(event, record, count));
 	if (!qp || record->flush)
 		return event;

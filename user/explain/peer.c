@@ -258,7 +258,10 @@ static bool check_termination(const struct incident *incident, struct verdict *v
 
 	return qp && qp->iwarp && qp->flush == incident->event && !lead_event(qp) && peer &&
 	       peer->sign && peer->sign->kind == EVENT_ASYNC &&
-	       completion__check_remote_memory(incident, verdict);
+	       verdict__blame(
+		       verdict, "peer_failed",
+		       "The peer ended the connection after an error of its own, such as a request whose key, rights or bounds it refused: %s",
+		       json__text(peer->sign->notes, "text", "an async event"));
 }
 
 static void judge_qp_event(const struct fabric *fabric, struct case_file *file,
