@@ -58,7 +58,8 @@ static __always_inline void undo_return_probes(struct ring_stack *record)
 
 		if (at > last)
 			break;
-		bpf_core_read(record->bytes + at_most(at, last), sizeof(__u64), &probe->orig_ret_vaddr);
+		bpf_core_read(record->bytes + at_most(at, last), sizeof(__u64),
+			      &probe->orig_ret_vaddr);
 		probe = BPF_CORE_READ(probe, next);
 	}
 #endif

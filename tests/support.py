@@ -109,6 +109,12 @@ def record(*command: Any, flags: Any = (), subcommand: str = "record", **options
     return Recording(path, verbtrace(subcommand, "-o", path, *flags, "--", *command, **options))
 
 
+def record_long(*command: Any, **options: Any) -> tuple[Path, Result]:
+    """As record(), without origins, for a recording too long to print as JSON in a guest."""
+    path = temp_dir() / "verbtrace.data"
+    return path, verbtrace("record", "--origin=off", "-o", path, "--", *command, **options)
+
+
 def vm(*command: Any, kernel: Any = "6.12", flags: Any = (), **options: Any) -> Result:
     """From the host, runs a command in a new guest. `cwd` is what the two share."""
     seconds = int(options.pop("timeout", 600))

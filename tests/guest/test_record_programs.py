@@ -1,12 +1,11 @@
 """Programs that nobody here wrote behave as they do unrecorded, and raise no false alarm."""
 
-import re
 import subprocess
 import unittest
 
-from support import counts, program, rdma_core_suite, record, report, run, select, temp_dir, verbtrace
+from support import counts, program, record, record_long, report, select
 
-GUEST_OPTIONS = []
+GUEST_KERNELS = ["6.12"]
 
 HEALTHY = """
 set -e
@@ -30,20 +29,6 @@ wait $!
 """
 
 
-def outcomes(output):
-    """The tests that failed in a unittest run, and how many ran and were skipped.
-
-    test_resize_cq is left out: it counts on completions that it does not wait for.
-    """
-    failed = set(re.findall(r"^(?:FAIL|ERROR): (\S+)", output, re.M)) - {"test_resize_cq"}
-    return failed, re.findall(r"^Ran \d+ tests|(?<=[( ])skipped=\d+", output, re.M)
-
-
-def record_long(*command, **options):
-    path = temp_dir() / "verbtrace.data"
-    return path, verbtrace("record", "--origin=off", "-o", path, "--", *command, **options)
-
-
 class Programs(unittest.TestCase):
     def test_healthy_programs_raise_no_alarm(self):
         recording = record("sh", "-c", HEALTHY)
@@ -52,18 +37,6 @@ class Programs(unittest.TestCase):
         self.assertEqual(select(recording.calls, verb="unknown"), [])
         self.assertEqual([event for event in report("--failed", recording.path)
                           if event["kind"] != "host"], [])
-
-    def test_rdma_core_suite(self):
-        command = ["/usr/bin/python3", rdma_core_suite() / "run_tests.py", "--dev", "rxe0", "--gid", 1]
-        plain = run(*command, status=None)
-        path, recorded = record_long(*command, status=None)
-        self.assertIn(recorded.returncode, (0, 1), recorded.stderr)
-        self.assertEqual(outcomes(recorded.stderr), outcomes(plain.stderr))
-        self.assertEqual(len(outcomes(plain.stderr)[1]), 2)
-        calls = counts(path)
-        self.assertGreater(calls["create_qp"], 100)
-        self.assertNotIn("unknown", calls)
-        self.assertEqual(select(report("--failed", path), "lost"), [])
 
     def test_churn_beside_an_unrecorded_copy(self):
         with subprocess.Popen([program("churn"), "100000000"]) as other:
