@@ -80,7 +80,11 @@ static void add_hardware(GStrvBuilder *line, const struct vm_options *options)
 
 	g_strv_builder_add_many(line, QEMU, "-nodefaults", "-no-user-config", "-no-reboot", NULL);
 	add(line, "-machine", "pc,memory-backend=ram,i8042=off");
-	add(line, "-accel", kvm ? "kvm" : "tcg");
+	/*
+	 * With a thread for each CPU, QEMU 7.2 can go on running kernel text that another CPU has
+	 * patched. A guest that attaches probes then dies of an int3 that is no longer there.
+	 */
+	add(line, "-accel", kvm ? "kvm" : "tcg,thread=single");
 	/* Emulation runs `rep movsb` a byte at a time. Benchmarks keep it, as real CPUs have it. */
 	add(line, "-cpu", "max,la57=off%s", kvm || options->icount ? "" : ",erms=off,fsrm=off");
 	add(line, "-smp", "%u", options->icount ? 1 : options->cpus);
