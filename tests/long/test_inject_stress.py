@@ -1,0 +1,65 @@
+"""Several injectors, kills, unloads and devices that come and go, all beside other work."""
+
+import os
+import random
+import unittest
+
+import support
+from faults import Running, module_is_loaded, resources, start_removal, unload_module
+
+GUEST_OPTIONS = []
+CYCLES = int(os.environ.get("VERBTRACE_TEST_CYCLES", 200))
+RULES = ["create_qp:error=ENOMEM:prob=0.5", "create_qp:delay=3600s:when=3", "destroy_qp:delay=2ms"]
+
+
+class Isolation(unittest.TestCase):
+    def test_faults_reach_nobody_else_and_end_with_their_injector(self):
+        support.run("rdma", "link", "add", "rxe9", "type", "rxe", "netdev", "d1")
+        first = Running(self, "rxe0 pause pd pause pd pause inline pd inline", "alloc_pd:error=EDQUOT:when=2..3",
+                        "create_qp:error=ENOMEM", "alloc_pd:delay=3600s:when=4")
+        self.assertEqual(first.read(), "paused")
+        second = Running(self, "rxe0 pause pd pause pd", "alloc_pd:error=EMLINK:when=2+", backend="lsm")
+        self.assertEqual(second.read(), "paused")
+        stuck = Running(self, "rxe9 load", "create_qp:delay=3600s")
+        self.assertEqual(stuck.read(), "loading")
+        bystander = Running(self, "rxe0 pd load")
+        self.assertEqual([bystander.read(), bystander.read()], ["alloc_pd ok", "loading"])
+        self.assertEqual([first.step(), second.step()], ["alloc_pd EDQUOT", "alloc_pd EMLINK"])
+        self.assertNotEqual(support.run("rmmod", "verbtrace", status=None).returncode, 0)
+
+        removal = start_removal("rxe9")
+        self.assertRegex(stuck.finish(), "^failures")
+        self.assertEqual(removal.wait(), 0)
+        second.kill()
+        self.assertEqual([second.step(), first.step()], ["alloc_pd ok", "alloc_pd EDQUOT"])
+        self.assertEqual(first.step(), "create_qp ENOMEM")
+        first.kill()
+        self.assertEqual([first.read(), first.read()], ["alloc_pd ok", "create_qp ok"])
+        unload_module()
+        self.assertEqual(bystander.finish(), "failures 0")
+
+
+class Stress(unittest.TestCase):
+    def cycle(self, dice):
+        support.run("rdma", "link", "add", "rxe9", "type", "rxe", "netdev", "d1")
+        victim = Running(self, "rxe9 load", dice.choice(RULES))
+        self.assertEqual(victim.read(), "loading")
+        self.assertTrue(module_is_loaded())
+        removals = []
+        endings = [victim.kill, unload_module]
+        endings.insert(dice.randrange(3), lambda: removals.append(start_removal("rxe9")))
+        for ending in endings:
+            ending()
+        self.assertRegex(victim.finish(), r"^failures \d+$")
+        self.assertEqual(removals[0].wait(), 0)
+        self.assertFalse(module_is_loaded())
+
+    def test_leaves_no_warning_and_no_object(self):
+        before = resources()
+        dice = random.Random(5)
+        bystander = Running(self, "rxe0 load")
+        self.assertEqual(bystander.read(), "loading")
+        for _ in range(CYCLES):
+            self.cycle(dice)
+        self.assertEqual(bystander.finish(), "failures 0")
+        self.assertEqual(resources(), before)
