@@ -28,7 +28,7 @@ static const uint8_t register_words[] = { 0,  1,  2,  3,  4,  5,  6,  7,  8,  9,
 #define PC_WORD 32
 #endif
 
-struct session {
+struct space {
 	struct mappings *mappings;
 	uint32_t pid;
 	Dwfl *dwfl;
@@ -44,7 +44,7 @@ struct session {
 
 struct unwinder {
 	struct mappings *mappings;
-	GHashTable *sessions; /* by pid */
+	GHashTable *spaces; /* by pid */
 };
 
 /* Only the very file that was mapped will do: its path may by now lead to another, or to a FIFO. */
@@ -90,19 +90,18 @@ static bool find_bias(int fd, const struct mapping *mapping, uint64_t *bias)
 	return found;
 }
 
-static Dwfl_Module *report_module(struct session *session, const struct mapping *mapping)
+static Dwfl_Module *report_module(struct space *space, const struct mapping *mapping)
 {
-	int fd = open_mapped(session->pid, mapping);
+	int fd = open_mapped(space->pid, mapping);
 	Dwfl_Module *module = NULL;
 	uint64_t bias;
 
 	if (fd < 0)
 		return NULL;
 	if (find_bias(fd, mapping, &bias)) {
-		dwfl_report_begin_add(session->dwfl);
-		module = dwfl_report_elf(session->dwfl, mapping->path, mapping->path, fd, bias,
-					 true);
-		dwfl_report_end(session->dwfl, NULL, NULL);
+		dwfl_report_begin_add(space->dwfl);
+		module = dwfl_report_elf(space->dwfl, mapping->path, mapping->path, fd, bias, true);
+		dwfl_report_end(space->dwfl, NULL, NULL);
 	}
 	if (!module)
 		close(fd);
@@ -110,22 +109,20 @@ static Dwfl_Module *report_module(struct session *session, const struct mapping 
 }
 
 /* Opens files only as frames lead to them. Sets *@mapping even if its file is of no use. */
-static Dwfl_Module *module_at(struct session *session, uint64_t address,
-			      const struct mapping **mapping)
+static Dwfl_Module *module_at(struct space *space, uint64_t address, const struct mapping **mapping)
 {
-	Dwfl_Module *module = dwfl_addrmodule(session->dwfl, address);
+	Dwfl_Module *module = dwfl_addrmodule(space->dwfl, address);
 	Dwarf_Addr start, end;
 	const char *name;
 
-	*mapping = mappings__find(session->mappings, session->pid, address,
-				  session->stack->header.time);
+	*mapping = mappings__find(space->mappings, space->pid, address, space->stack->header.time);
 	if (!*mapping)
 		return NULL;
 	name = dwfl_module_info(module, NULL, &start, &end, NULL, NULL, NULL, NULL);
 	if (!name || address < start || address >= end)
-		return report_module(session, *mapping);
-	session->stale |= strcmp(name, (*mapping)->path) != 0;
-	return session->stale ? NULL : module;
+		return report_module(space, *mapping);
+	space->stale |= strcmp(name, (*mapping)->path) != 0;
+	return space->stale ? NULL : module;
 }
 
 static json_t *describe_frame(Dwfl_Module *module, const struct mapping *mapping, uint64_t address)
@@ -164,7 +161,7 @@ static bool is_plumbing(const char *path)
 
 static int take_frame(Dwfl_Frame *state, void *context)
 {
-	struct session *session = context;
+	struct space *space = context;
 	const struct mapping *mapping;
 	Dwfl_Module *module;
 	Dwarf_Addr address;
@@ -174,37 +171,37 @@ static int take_frame(Dwfl_Frame *state, void *context)
 		return DWARF_CB_ABORT;
 	/* Inside the call or system call instruction, which may be the last of its function. */
 	address--;
-	module = module_at(session, address, &mapping);
-	if (!mapping || session->stale)
+	module = module_at(space, address, &mapping);
+	if (!mapping || space->stale)
 		return DWARF_CB_ABORT;
-	if (json_array_size(session->call_site) || !is_plumbing(mapping->path)) {
-		frame = g_hash_table_lookup(session->frames, GSIZE_TO_POINTER(address));
+	if (json_array_size(space->call_site) || !is_plumbing(mapping->path)) {
+		frame = g_hash_table_lookup(space->frames, GSIZE_TO_POINTER(address));
 		if (!frame) {
 			frame = describe_frame(module, mapping, address);
-			g_hash_table_insert(session->frames, GSIZE_TO_POINTER(address), frame);
+			g_hash_table_insert(space->frames, GSIZE_TO_POINTER(address), frame);
 		}
-		json_array_append(session->call_site, frame);
+		json_array_append(space->call_site, frame);
 	}
-	if (!module || ++session->depth == MAX_FRAMES ||
-	    json_array_size(session->call_site) == MAX_KEPT_FRAMES)
+	if (!module || ++space->depth == MAX_FRAMES ||
+	    json_array_size(space->call_site) == MAX_KEPT_FRAMES)
 		return DWARF_CB_ABORT;
 	return DWARF_CB_OK;
 }
 
 static pid_t next_thread(Dwfl *dwfl G_GNUC_UNUSED, void *context, void **thread)
 {
-	struct session *session = context;
+	struct space *space = context;
 
 	if (*thread)
 		return 0;
-	*thread = session;
-	return session->pid;
+	*thread = space;
+	return space->pid;
 }
 
 static bool read_stack(Dwfl *dwfl G_GNUC_UNUSED, Dwarf_Addr address, Dwarf_Word *word,
 		       void *context)
 {
-	const struct ring_stack *stack = ((struct session *)context)->stack;
+	const struct ring_stack *stack = ((struct space *)context)->stack;
 
 	if (address - stack->address > sizeof(stack->bytes) - sizeof(*word))
 		return false;
@@ -214,7 +211,7 @@ static bool read_stack(Dwfl *dwfl G_GNUC_UNUSED, Dwarf_Addr address, Dwarf_Word 
 
 static bool set_registers(Dwfl_Thread *thread, void *context)
 {
-	const struct ring_stack *stack = ((struct session *)context)->stack;
+	const struct ring_stack *stack = ((struct space *)context)->stack;
 	Dwarf_Word registers[G_N_ELEMENTS(register_words)];
 
 	for (size_t i = 0; i < G_N_ELEMENTS(registers); i++)
@@ -237,31 +234,31 @@ static void unref_json(void *json)
 	json_decref(json);
 }
 
-static void free_session(void *data)
+static void free_space(void *data)
 {
-	struct session *session = data;
+	struct space *space = data;
 
-	dwfl_end(session->dwfl);
-	g_hash_table_unref(session->frames);
-	g_free(session);
+	dwfl_end(space->dwfl);
+	g_hash_table_unref(space->frames);
+	g_free(space);
 }
 
-static struct session *session_of(struct unwinder *unwinder, uint32_t pid)
+static struct space *space_of(struct unwinder *unwinder, uint32_t pid)
 {
 	static const Dwfl_Callbacks callbacks = { .find_debuginfo = no_debuginfo };
-	struct session *session = g_hash_table_lookup(unwinder->sessions, GUINT_TO_POINTER(pid));
+	struct space *space = g_hash_table_lookup(unwinder->spaces, GUINT_TO_POINTER(pid));
 
-	if (session)
-		return session;
-	if (g_hash_table_size(unwinder->sessions) == MAX_PROCESSES)
-		g_hash_table_remove_all(unwinder->sessions);
-	session = g_new0(struct session, 1);
-	session->mappings = unwinder->mappings;
-	session->pid = pid;
-	session->dwfl = dwfl_begin(&callbacks);
-	session->frames = g_hash_table_new_full(NULL, NULL, NULL, unref_json);
-	g_hash_table_insert(unwinder->sessions, GUINT_TO_POINTER(pid), session);
-	return session;
+	if (space)
+		return space;
+	if (g_hash_table_size(unwinder->spaces) == MAX_PROCESSES)
+		g_hash_table_remove_all(unwinder->spaces);
+	space = g_new0(struct space, 1);
+	space->mappings = unwinder->mappings;
+	space->pid = pid;
+	space->dwfl = dwfl_begin(&callbacks);
+	space->frames = g_hash_table_new_full(NULL, NULL, NULL, unref_json);
+	g_hash_table_insert(unwinder->spaces, GUINT_TO_POINTER(pid), space);
+	return space;
 }
 
 json_t *unwinder__call_site(struct unwinder *unwinder, uint32_t pid, const struct ring_stack *stack)
@@ -271,21 +268,20 @@ json_t *unwinder__call_site(struct unwinder *unwinder, uint32_t pid, const struc
 		.memory_read = read_stack,
 		.set_initial_registers = set_registers,
 	};
-	struct session *session = session_of(unwinder, pid);
+	struct space *space = space_of(unwinder, pid);
 	json_t *call_site = json_array();
 	const struct mapping *mapping;
 
-	session->stack = stack;
-	session->call_site = call_site;
-	session->depth = 0;
+	space->stack = stack;
+	space->call_site = call_site;
+	space->depth = 0;
 	/* libdw learns the architecture from the first file. */
-	if (!session->attached && module_at(session, stack->registers[PC_WORD], &mapping))
-		session->attached =
-			dwfl_attach_state(session->dwfl, NULL, pid, &callbacks, session);
-	if (session->attached)
-		dwfl_getthread_frames(session->dwfl, pid, take_frame, session);
+	if (!space->attached && module_at(space, stack->registers[PC_WORD], &mapping))
+		space->attached = dwfl_attach_state(space->dwfl, NULL, pid, &callbacks, space);
+	if (space->attached)
+		dwfl_getthread_frames(space->dwfl, pid, take_frame, space);
 	/* Another library has taken the place of one that was unloaded. */
-	if (session->stale)
+	if (space->stale)
 		unwinder__forget(unwinder, pid);
 	if (json_array_size(call_site))
 		return call_site;
@@ -295,7 +291,7 @@ json_t *unwinder__call_site(struct unwinder *unwinder, uint32_t pid, const struc
 
 void unwinder__forget(struct unwinder *unwinder, uint32_t pid)
 {
-	g_hash_table_remove(unwinder->sessions, GUINT_TO_POINTER(pid));
+	g_hash_table_remove(unwinder->spaces, GUINT_TO_POINTER(pid));
 }
 
 struct unwinder *unwinder__new(struct mappings *mappings)
@@ -303,7 +299,7 @@ struct unwinder *unwinder__new(struct mappings *mappings)
 	struct unwinder *unwinder = g_new0(struct unwinder, 1);
 
 	unwinder->mappings = mappings;
-	unwinder->sessions = g_hash_table_new_full(NULL, NULL, NULL, free_session);
+	unwinder->spaces = g_hash_table_new_full(NULL, NULL, NULL, free_space);
 	return unwinder;
 }
 
@@ -311,6 +307,6 @@ void unwinder__free(struct unwinder *unwinder)
 {
 	if (!unwinder)
 		return;
-	g_hash_table_unref(unwinder->sessions);
+	g_hash_table_unref(unwinder->spaces);
 	g_free(unwinder);
 }
