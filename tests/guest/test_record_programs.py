@@ -5,8 +5,6 @@ import unittest
 
 from support import counts, program, record, record_long, report, select
 
-GUEST_KERNELS = ["6.12"]
-
 HEALTHY = """
 set -e
 await() { until eval "$1"; do sleep 0.1; done; }
