@@ -141,6 +141,19 @@ def startup() -> None:
     compare("Seconds from start to exit", 2, trials)
 
 
+def explain() -> None:
+    """The recording is made in the kernel's default mode, as a user's would be."""
+    print(f"\nSeconds for one explain, on {os.uname().release}")
+    for case in ("qp-inline", "rtr-mask", "mr-memlock-small"):
+        subprocess.run(verbtrace()([BUILD / "tests/cases", case]), capture_output=True, check=False)
+        seconds = []
+        for _ in range(REPEATS):
+            await_no_probes()
+            seconds.append(usage([BUILD / "verbtrace", "explain", OUTPUT]).seconds)
+        print_row(case, spread(seconds, 1))
+    await_no_probes()
+
+
 def million() -> None:
     """It stays in the shared directory, for the host to time `report` on."""
     run = usage(verbtrace()([BUILD / "tests/recorded", "threads", "31250"]))
@@ -156,6 +169,6 @@ def million() -> None:
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (verbs, programs, messages, startup, million)}
+    PARTS = {part.__name__: part for part in (verbs, programs, messages, startup, explain, million)}
     for name in sys.argv[3:]:
         PARTS[name]()

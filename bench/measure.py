@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import statistics
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple, Sequence, Union
@@ -18,13 +18,12 @@ class Usage(NamedTuple):
 
 
 def usage(command: Command) -> Usage:
-    start = time.monotonic()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, resources = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return Usage(time.monotonic() - start, resources.ru_maxrss / 1024)
+    """A process's peak starts at that of its parent, so GNU time stands between it and Python."""
+    with tempfile.NamedTemporaryFile("r") as peak:
+        start = time.monotonic()
+        subprocess.run(["/usr/bin/time", "-f", "%M", "-o", peak.name, *command], check=True,
+                       stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        return Usage(time.monotonic() - start, int(peak.read()) / 1024)
 
 
 def spread(values: Sequence[float], digits: int = 2) -> str:
