@@ -11,6 +11,7 @@
 
 /* Handles are numbered within an open file. */
 struct file {
+	uint32_t number;
 	const char *device;
 	bool seen_opening; /* then every valid handle in it is known */
 	GHashTable *objects; /* a set, by kind and handle */
@@ -18,6 +19,7 @@ struct file {
 
 struct objects {
 	GHashTable *files; /* number -> struct file */
+	struct file *last_file;
 	GHashTable *queue_pairs; /* a set, by device and QP number */
 	unsigned named[OBJECT_KIND_COUNT];
 };
@@ -83,14 +85,18 @@ void objects__free(struct objects *objects)
 
 static struct file *get_file(struct objects *objects, uint32_t number)
 {
-	struct file *file = g_hash_table_lookup(objects->files, GUINT_TO_POINTER(number));
+	struct file *file = objects->last_file;
 
+	if (!file || file->number != number)
+		file = g_hash_table_lookup(objects->files, GUINT_TO_POINTER(number));
 	if (!file) {
 		file = g_new0(struct file, 1);
+		file->number = number;
 		file->objects =
 			g_hash_table_new_full(hash_handle, same_handle, release_object, NULL);
 		g_hash_table_insert(objects->files, GUINT_TO_POINTER(number), file);
 	}
+	objects->last_file = file;
 	return file;
 }
 
@@ -148,6 +154,7 @@ static void close_file(struct objects *objects, const struct event *event)
 	g_hash_table_iter_init(&iter, get_file(objects, event->call.file)->objects);
 	while (g_hash_table_iter_next(&iter, &object, NULL))
 		mark_destroyed(objects, object, event->seq);
+	objects->last_file = NULL;
 	g_hash_table_remove(objects->files, GUINT_TO_POINTER(event->call.file));
 }
 

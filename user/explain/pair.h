@@ -45,6 +45,7 @@ struct life {
 	uint64_t created_ns;
 	uint64_t ended_ns;
 	const char *ending; /* "was destroyed" */
+	GList link; /* in the queue of its file while it lives, and then in that of the retired */
 };
 
 /* The numbers that modify_qp sets. UNSET until it does. */

@@ -76,16 +76,12 @@ static void reset_qp(struct fabric *fabric, const struct qp_end *qp, const struc
 static void modify_qp(struct fabric *fabric, struct qp_end *qp, const struct event *call)
 {
 	uint64_t state = event__arg_number(call, "qp_state", IBV_QPS_UNKNOWN);
-	uint64_t mask = event__arg_number(call, "attr_mask", 0);
+	struct value value;
 
-	for (size_t i = 0; i < QP_SETTING_COUNT; i++) {
-		const struct field *field = fields__named(call->verb->args, qp_setting_fields[i]);
-		struct value value;
-
-		if (field->needs & mask && event__arg(call, field, &value))
+	for (size_t i = 0; i < QP_SETTING_COUNT; i++)
+		if (event__arg(call, fabric->setting_fields[i], &value))
 			qp->settings[i] = (int32_t)(value.number & PSN_MASK);
-	}
-	if (mask & IBV_QP_AV)
+	if (call->mask & IBV_QP_AV)
 		note_path(fabric, qp, call);
 	if (state == IBV_QPS_RTR && qp->ready_ns == NEVER) {
 		qp->ready_ns = call->time_ns;
@@ -101,7 +97,6 @@ static void modify_qp(struct fabric *fabric, struct qp_end *qp, const struct eve
 static void apply_to_qp(struct fabric *fabric, struct qp_end *qp, const struct event *call)
 {
 	if (verb__creates(call->verb) == OBJECT_QP) {
-
 		qp->pd = object__ref(event__arg_object(call, "pd"));
 		qp->type = event__arg_number(call, "qp_type", 0);
 		qp->has_srq = event__arg_object(call, "srq");

@@ -83,10 +83,13 @@ struct fabric *fabric__new(void)
 	fabric->connections = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	fabric->hosts = g_hash_table_new(g_str_hash, g_str_equal);
 	fabric->listeners = new_table_of_lists();
-	fabric->live = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)object__unref, NULL);
-	fabric->files = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
+	fabric->live = g_hash_table_new(NULL, NULL);
+	fabric->files = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	fabric->live_qps = g_hash_table_new(NULL, NULL);
 	fabric->wanted = g_hash_table_new(NULL, NULL);
+	for (size_t i = 0; i < QP_SETTING_COUNT; i++)
+		fabric->setting_fields[i] =
+			fields__named(verb__named("modify_qp")->args, qp_setting_fields[i]);
 	return fabric;
 }
 
@@ -192,15 +195,15 @@ static void add_host_addresses(struct fabric *fabric)
 	}
 }
 
-static GHashTable *objects_of(struct fabric *fabric, uint32_t file)
+static GQueue *lives_in(struct fabric *fabric, uint32_t file)
 {
-	GHashTable *objects = g_hash_table_lookup(fabric->files, GUINT_TO_POINTER(file));
+	GQueue *lives = g_hash_table_lookup(fabric->files, GUINT_TO_POINTER(file));
 
-	if (!objects) {
-		objects = g_hash_table_new(NULL, NULL);
-		g_hash_table_insert(fabric->files, GUINT_TO_POINTER(file), objects);
+	if (!lives) {
+		lives = g_new0(GQueue, 1);
+		g_hash_table_insert(fabric->files, GUINT_TO_POINTER(file), lives);
 	}
-	return objects;
+	return lives;
 }
 
 struct life *fabric__life(struct fabric *fabric, const struct event *event, struct object *object)
@@ -228,6 +231,7 @@ struct life *fabric__life(struct fabric *fabric, const struct event *event, stru
 		.seen_created = object->created_seq != 0,
 		.created_ns = object->created_seq ? event->time_ns : 0,
 		.ended_ns = NEVER,
+		.link.data = life,
 	};
 
 	if (object->kind == OBJECT_QP) {
@@ -243,8 +247,8 @@ struct life *fabric__life(struct fabric *fabric, const struct event *event, stru
 	} else {
 		((struct region *)life)->access = UNSET;
 	}
-	g_hash_table_insert(fabric->live, object__ref(object), life);
-	g_hash_table_add(objects_of(fabric, life->file), object);
+	g_hash_table_insert(fabric->live, object, life);
+	g_queue_push_tail_link(lives_in(fabric, life->file), &life->link);
 	return life;
 }
 
@@ -316,10 +320,10 @@ static void add_retired(struct fabric *fabric, struct life *life, uint64_t ns, c
 	}
 	if (g_hash_table_lookup(fabric->live_qps, GUINT_TO_POINTER(life->number)) == life)
 		g_hash_table_remove(fabric->live_qps, GUINT_TO_POINTER(life->number));
-	g_queue_push_tail(&fabric->retired, life);
+	g_queue_push_tail_link(&fabric->retired, &life->link);
 	if (fabric->retired.length <= MAX_RETIRED)
 		return;
-	life = g_queue_pop_head(&fabric->retired);
+	life = g_queue_pop_head_link(&fabric->retired)->data;
 	if (!is_wanted(fabric, life)) {
 		forget(life);
 		return;
@@ -332,32 +336,30 @@ static void add_retired(struct fabric *fabric, struct life *life, uint64_t ns, c
 
 void fabric__retire(struct fabric *fabric, struct object *object, uint64_t ns, const char *ending)
 {
-	struct life *life = g_hash_table_lookup(fabric->live, object);
+	struct life *life;
 
-	if (!life)
+	if (!g_hash_table_steal_extended(fabric->live, object, NULL, (void **)&life))
 		return;
-	g_hash_table_remove(objects_of(fabric, life->file), object);
-	g_hash_table_remove(fabric->live, object);
+	g_queue_unlink(lives_in(fabric, life->file), &life->link);
 	add_retired(fabric, life, ns, ending);
 }
 
 static void retire_closed(struct fabric *fabric, const struct event *closing)
 {
-	g_autoptr(GList) objects = g_hash_table_get_keys(objects_of(fabric, closing->call.file));
+	GQueue *lives = lives_in(fabric, closing->call.file);
 
-	for (GList *item = objects; item; item = item->next) {
-		struct object *object = item->data;
-		struct life *life = g_hash_table_lookup(fabric->live, object);
+	while (lives->head) {
+		struct life *life = lives->head->data;
 
-		if (object->file == closing->call.file) {
+		if (life->object->file == closing->call.file) {
 			fabric__retire(
-				fabric, object, closing->time_ns,
+				fabric, life->object, closing->time_ns,
 				"was destroyed when its process exited or closed the device");
 			continue;
 		}
 		/* A CM id that was migrated to another channel. */
-		life->file = object->file;
-		g_hash_table_add(objects_of(fabric, life->file), object);
+		life->file = life->object->file;
+		g_queue_push_tail_link(lives_in(fabric, life->file), g_queue_pop_head_link(lives));
 	}
 	g_hash_table_remove(fabric->files, GUINT_TO_POINTER(closing->call.file));
 }
@@ -379,7 +381,7 @@ static void end_recording(struct fabric *fabric)
 		return;
 	add_host_addresses(fabric);
 	while (fabric->retired.length)
-		keep(fabric, g_queue_pop_head(&fabric->retired));
+		keep(fabric, g_queue_pop_head_link(&fabric->retired)->data);
 	live = g_list_sort(g_hash_table_get_values(fabric->live), by_age);
 	for (GList *item = live; item; item = item->next)
 		keep(fabric, item->data);

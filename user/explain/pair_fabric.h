@@ -13,11 +13,12 @@ struct fabric {
 	GHashTable *connections; /* "source destination" -> struct cm_end, or NULL likewise */
 	GHashTable *hosts; /* IP address -> a host's name, or NULL likewise */
 	GHashTable *listeners; /* a host's name -> a GPtrArray of struct cm_end */
+	const struct field *setting_fields[QP_SETTING_COUNT];
 
 	/* Of the recording being fed. */
 	struct recording *current;
 	GHashTable *live; /* struct object -> struct life */
-	GHashTable *files; /* number -> the set of its struct objects in @live */
+	GHashTable *files; /* number -> a GQueue of its struct lives */
 	GHashTable *live_qps; /* number -> struct qp_end */
 	GQueue retired;
 	GHashTable *wanted;
