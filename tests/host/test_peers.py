@@ -20,8 +20,7 @@ def host(name, gid, gid_type="RoCE v2", **facts):
 
 
 def pause(milliseconds):
-    """A made-up call takes about 50 microseconds."""
-    return {"repeat": 20 * milliseconds, "lines": [call("query_device")]}
+    return {"wait": milliseconds * 10**6}
 
 
 def connect(handle, dgid, dest, mtu=1024, rq_psn=0):
@@ -199,6 +198,55 @@ class CmEvents(unittest.TestCase):
         (event,) = derived("cm_event", cm_event("ROUTE_ERROR", notes=labels))
         self.assertLessEqual(labels.items(), event.items())
         self.assertEqual(event["cause"], "It was injected by the rule a rule")
+
+
+def attempt(handle, source, destination, event, status=0):
+    return [cm("rdma_create_id", reply={"id": handle}),
+            cm("rdma_resolve_addr", {"id": handle, "src_addr": source, "dst_addr": destination}),
+            cm("rdma_get_cm_event", reply={"id": handle, "event": event, "status": status})]
+
+
+def request(handle, source, destination, answer, **keys):
+    lines = [cm("rdma_get_cm_event", reply={"id": handle, "event": "CONNECT_REQUEST"}, **keys),
+             cm("rdma_query", {"id": handle}, {"src_addr": source, "dst_addr": destination}, **keys),
+             cm(f"rdma_{answer}", {"id": handle}, **keys)]
+    if answer == "accept":
+        lines.append(cm("rdma_get_cm_event", reply={"id": handle, "event": "ESTABLISHED"}, **keys))
+    return lines
+
+
+class Recoveries(unittest.TestCase):
+    REJECTED = attempt(1, "192.0.2.1:5001", "192.0.2.2:80", "REJECTED", 28)
+    ACCEPTED = request(2, "192.0.2.1:80", "192.0.2.2:5002", "accept")
+
+    def is_recovered(self, lines, *others):
+        paths = [synthetic.recording(host("alpha", A), *synthetic.start(), *lines), *others]
+        (event,) = select(support.report(*paths), "cm_event", event="RDMA_CM_EVENT_REJECTED")
+        self.assertEqual(len(select(support.report("--failed", *paths), "cm_event")), event["failed"])
+        self.assertNotEqual(event["recovered"], event["failed"])
+        self.assertEqual("despite 1 RDMA_CM_EVENT_REJECTED" in support.verbtrace("report", *paths).stdout,
+                         event["recovered"])
+        return event["recovered"]
+
+    def test_only_a_later_connection_to_the_same_port_is_a_retry(self):
+        same = attempt(2, "192.0.2.1:5003", "192.0.2.2:80", "CONNECT_RESPONSE")
+        other = attempt(2, "192.0.2.1:5003", "192.0.2.2:81", "CONNECT_RESPONSE")
+        self.assertTrue(self.is_recovered(self.REJECTED + same))
+        self.assertFalse(self.is_recovered(same + self.REJECTED))
+        self.assertFalse(self.is_recovered(self.REJECTED + other))
+
+    def test_crossed_requests_in_one_recording(self):
+        self.assertTrue(self.is_recovered(self.ACCEPTED + self.REJECTED))
+        self.assertTrue(self.is_recovered(self.REJECTED + self.ACCEPTED))
+        self.assertFalse(self.is_recovered([*self.ACCEPTED, pause(7000), *self.REJECTED]))
+        nobody_listens = attempt(1, "192.0.2.1:5001", "192.0.2.2:80", "REJECTED", 8)
+        self.assertFalse(self.is_recovered(self.ACCEPTED + nobody_listens))
+
+    def test_crossed_requests_must_be_of_the_process_that_rejected(self):
+        connects = attempt(1, "192.0.2.2:5002", "192.0.2.1:80", "CONNECT_RESPONSE")
+        for pid, recovered in ((synthetic.PID, True), (synthetic.PID + 1, False)):
+            peer = receiver(*connects, *request(2, "192.0.2.2:80", "192.0.2.1:5001", "reject", pid=pid))
+            self.assertEqual(self.is_recovered(self.ACCEPTED + self.REJECTED, peer), recovered)
 
 
 class ShortGrants(unittest.TestCase):

@@ -7,6 +7,7 @@
  *   {"verb": NAME, "args": {FIELD: TEXT}, "reply": {...}, "errno": NAME, "pid", "tid", "fd",
  * "notes"}
  *   {"repeat": N, "lines": [...]}
+ *   {"wait": NANOSECONDS}
  *   {"flight": BYTES}                  bounds the recording from here on
  */
 #include <stdio.h>
@@ -182,6 +183,8 @@ static void obey(struct output *output, json_t *json)
 		need(trace_writer__create(&output->writer, output->path));
 	} else if (!output->writer) {
 		need(fail(-1, "the first line must name the output"));
+	} else if (json__at(json, "wait")) {
+		output->time_ns += (uint64_t)json__number(json, "wait", 0);
 	} else if (json__at(json, "flight")) {
 		need(flight__new(&output->flight, output->path,
 				 (uint64_t)json__number(json, "flight", 0)));

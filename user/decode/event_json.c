@@ -129,7 +129,9 @@ json_t *event__json(const struct event *event)
 	if (event->kind == EVENT_CALL)
 		put_call(json, event);
 	else
-		json__put(json, "failed", json_boolean(event->failed));
+		json__put(json, "failed", json_boolean(event__is_failure(event)));
+	if (event->kind == EVENT_CM)
+		json__put(json, "recovered", json_boolean(event->recovered));
 	if (event->notes)
 		json_object_update_missing(json, event->notes);
 	if (event__is_failure(event)) {

@@ -182,12 +182,13 @@ static gint by_calls(gconstpointer a, gconstpointer b)
 static void keep_failures(struct reading *reading, const GPtrArray *events)
 {
 	for (guint i = 0; i < events->len; i++) {
-		if (!event__is_failure(events->pdata[i]))
-			continue;
-		if (((struct event *)events->pdata[i])->kind != EVENT_CALL)
-			add_to_group(reading, events->pdata[i]);
-		if (reading->digest->failures)
-			g_ptr_array_add(reading->digest->failures, event__ref(events->pdata[i]));
+		struct event *event = events->pdata[i];
+
+		reading->digest->recovered += event->recovered;
+		if (event->kind != EVENT_CALL && (event__is_failure(event) || event->recovered))
+			add_to_group(reading, event);
+		if (event__is_failure(event) && reading->digest->failures)
+			g_ptr_array_add(reading->digest->failures, event__ref(event));
 	}
 }
 

@@ -18,6 +18,8 @@ struct recording {
 	GHashTable *devices; /* interned name -> struct node */
 	GHashTable *regions; /* key -> a GPtrArray of struct region, oldest first */
 	GHashTable *failures; /* pid -> the struct event of its first failed call */
+	GHashTable *connections; /* destination_ip -> a GPtrArray of the struct cm_ends that got
+				    there */
 	GHashTable *sole_qps; /* pid -> its only QP, or NULL if it had several */
 };
 
@@ -108,7 +110,9 @@ struct cm_end {
 	uint16_t port; /* of the destination, or of a listener */
 	bool listens;
 	bool accepted;
+	bool requested; /* a connection request made it */
 	uint64_t rejected_ns;
+	uint64_t connected_ns;
 	struct qp_end *qp;
 };
 

@@ -1,6 +1,7 @@
 /* Sums up the calls on QPs, regions and CM ids. */
 #include <infiniband/verbs.h>
 #include <netinet/in.h>
+#include <rdma/rdma_cma.h>
 #include <string.h>
 
 #include "explain/pair_fabric.h"
@@ -178,11 +179,22 @@ static void give_qp(struct fabric *fabric, struct cm_end *id, const struct event
 		qp->ready_ns = call->time_ns;
 }
 
+static void note_event(struct cm_end *id, const struct event *call)
+{
+	uint64_t type = event__reply_number(call, "event", UINT32_MAX);
+
+	id->requested |= type == RDMA_CM_EVENT_CONNECT_REQUEST;
+	if (type == RDMA_CM_EVENT_CONNECT_RESPONSE || type == RDMA_CM_EVENT_ESTABLISHED)
+		id->connected_ns = call->time_ns + call->call.duration_ns;
+}
+
 static void apply_to_id(struct fabric *fabric, struct cm_end *id, const struct event *call)
 {
 	note_addresses(fabric, id, call);
 	if (call->device)
 		id->life.device = call->device;
+	if (event__is(call, "rdma_get_cm_event"))
+		note_event(id, call);
 	if (event__is(call, "rdma_listen"))
 		id->listens = true;
 	if (event__is(call, "rdma_reject"))

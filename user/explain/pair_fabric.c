@@ -30,6 +30,7 @@ static void recording__free(void *data)
 	g_hash_table_unref(recording->devices);
 	g_hash_table_unref(recording->regions);
 	g_hash_table_unref(recording->failures);
+	g_hash_table_unref(recording->connections);
 	g_hash_table_unref(recording->sole_qps);
 	event__unref(recording->first);
 	g_free(recording);
@@ -244,6 +245,7 @@ struct life *fabric__life(struct fabric *fabric, const struct event *event, stru
 		g_hash_table_insert(fabric->live_qps, GUINT_TO_POINTER(life->number), qp);
 	} else if (object->kind == OBJECT_CM_ID) {
 		((struct cm_end *)life)->rejected_ns = NEVER;
+		((struct cm_end *)life)->connected_ns = NEVER;
 	} else {
 		((struct region *)life)->access = UNSET;
 	}
@@ -256,6 +258,8 @@ static void index_id(struct fabric *fabric, struct cm_end *id)
 {
 	g_autofree char *key = NULL;
 
+	if (id->connected_ns != NEVER && id->destination_ip)
+		add_to_list(id->life.recording->connections, id->destination_ip, id);
 	if (id->listens) {
 		add_to_list(fabric->listeners, id->life.recording->host->name, id);
 	} else if (id->source && id->destination) {
@@ -402,6 +406,7 @@ static void start_recording(struct fabric *fabric, struct event *first)
 	recording->devices = g_hash_table_new(NULL, NULL);
 	recording->regions = new_table_of_lists();
 	recording->failures = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)event__unref);
+	recording->connections = new_table_of_lists();
 	recording->sole_qps = g_hash_table_new(NULL, NULL);
 	g_ptr_array_add(fabric->recordings, recording);
 	fabric->current = recording;

@@ -22,6 +22,7 @@ struct case_file {
 	struct cm_end *id;
 	json_t *added;
 	bool failed;
+	bool recovered;
 };
 
 struct peers {
@@ -314,6 +315,7 @@ static void judge(const struct fabric *fabric, struct case_file *file)
 			blame_injection(file->event, &verdict);
 		else
 			cm_event__explain(fabric, file->event, file->id, &verdict);
+		file->recovered = cm_event__is_recovered(fabric, file->event, file->id);
 	}
 	verdict__store(&verdict, file->added);
 }
@@ -332,6 +334,7 @@ static void apply(const struct case_file *file, struct event *event)
 	json_decref(event->notes);
 	event->notes = notes;
 	event->failed = file->failed;
+	event->harmless = event->recovered = file->recovered;
 	if (!event->object && file->qp)
 		event->object = object__ref(file->qp->life.object);
 }

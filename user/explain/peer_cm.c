@@ -1,8 +1,9 @@
-/* Ties a CM event that is an error to its cause. */
+/* Ties a CM event that is an error to its cause, or finds that the program got past it. */
 #include <errno.h>
 
 #include "explain/network.h"
 #include "explain/peer_verdict.h"
+#include "util/clock.h"
 #include "util/json.h"
 
 /* From a REJ message, and from the answer to a datagram id's request. */
@@ -12,6 +13,10 @@
 #define LOOKUP_REFUSED 2
 
 #define SHOWN_LISTENERS 4
+
+/* Two requests that crossed were under way at once, so they arrive within this time. */
+#define CROSSING_NS (5 * NS_PER_S)
+#define MAX_CANDIDATES 4096
 
 static void explain_address(const struct cm_end *id, int status, struct verdict *verdict)
 {
@@ -165,4 +170,48 @@ void cm_event__explain(const struct fabric *fabric, const struct event *event,
 	if (!verdict->id && rejected && reason)
 		verdict__blame(verdict, "rejected", "%s rejected the connection: %s",
 			       id->destination, reason);
+}
+
+/*
+ * When two processes connect to each other at once, as libfabric's do, one accepts and the other
+ * rejects. A recording of one end shows only the host from which the accepted request came.
+ */
+static bool crossed(const struct fabric *fabric, const struct event *event, const struct cm_end *id,
+		    const struct cm_end *accepted)
+{
+	const struct cm_end *rejecter = fabric__other_id(fabric, id);
+	const struct cm_end *requester = fabric__other_id(fabric, accepted);
+	uint64_t arrived = accepted->life.created_ns;
+
+	if (!json__is_text(event->notes, "event", "RDMA_CM_EVENT_REJECTED") ||
+	    json__number(event->notes, "status", 0) != REJECT_BY_PROGRAM ||
+	    MAX(arrived, event->time_ns) - MIN(arrived, event->time_ns) > CROSSING_NS)
+		return false;
+	if (!rejecter || !requester)
+		return !rejecter && !requester;
+	return rejecter->life.recording == requester->life.recording &&
+	       rejecter->life.pid == requester->life.pid;
+}
+
+bool cm_event__is_recovered(const struct fabric *fabric, const struct event *event,
+			    const struct cm_end *id)
+{
+	const GPtrArray *connections =
+		id ? g_hash_table_lookup(id->life.recording->connections, id->destination_ip) :
+		     NULL;
+
+	if (!connections || id->requested || id->connected_ns < event->time_ns ||
+	    event__is_injected(event))
+		return false;
+	for (guint i = 0; i < MIN(connections->len, MAX_CANDIDATES); i++) {
+		const struct cm_end *other = connections->pdata[i];
+
+		if (other->life.pid != id->life.pid)
+			continue;
+		if (other->requested ?
+			    crossed(fabric, event, id, other) :
+			    other->port == id->port && other->life.created_ns > event->time_ns)
+			return true;
+	}
+	return false;
 }

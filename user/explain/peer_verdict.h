@@ -74,3 +74,7 @@ uint32_t qp__mtu(const struct qp_end *qp);
 /* explain/peer_cm.c: the cause of a CM event that is an error. @id may be NULL. */
 void cm_event__explain(const struct fabric *fabric, const struct event *event,
 		       const struct cm_end *id, struct verdict *verdict);
+
+/* Whether the process got its connection all the same: by trying again, or from the other side. */
+bool cm_event__is_recovered(const struct fabric *fabric, const struct event *event,
+			    const struct cm_end *id);

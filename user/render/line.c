@@ -84,9 +84,7 @@ static void add_call(struct pen *pen, const struct event *call)
 {
 	add_request(pen, call);
 	add_result(pen, call);
-	if (call->harmless)
-		pen__add(pen, TONE_FAINT, "  # %s", call->recovered ? "recovered" : "harmless");
-	else if (json__at(call->notes, "origin"))
+	if (!call->harmless && json__at(call->notes, "origin"))
 		pen__add(pen, TONE_FAINT, "  # from %s",
 			 json__text(call->notes, "origin.function", "?"));
 }
@@ -128,6 +126,8 @@ void line__add_event(struct pen *pen, const struct event *event)
 		add_call(pen, event);
 	else
 		add_other(pen, event);
+	if (event->harmless)
+		pen__add(pen, TONE_FAINT, "  # %s", event->recovered ? "recovered" : "harmless");
 	if (injection)
 		pen__add(pen, TONE_FAINT, "  # %s", injection);
 }

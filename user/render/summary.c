@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "render/failure.h"
+#include "render/line.h"
 #include "util/json.h"
 
 #define GROUPS_AFTER_RECORDING 5
@@ -52,12 +53,18 @@ static void add_recoveries(struct pen *pen, const GPtrArray *recoveries)
 		pen__end_line(pen);
 	for (guint i = 0; i < recoveries->len; i++) {
 		const struct failure_group *group = recoveries->pdata[i];
+		const struct event *first = group->first;
 
-		pen__add(pen, TONE_FAINT,
-			 "recovered: the program tried again and got past %" PRIu64
-			 " %s from %s (first: call %" PRIu64 ")",
-			 group->count, errno__name(group->first->call.err),
-			 event__verb(group->first), group->first->seq);
+		if (first->kind == EVENT_CALL)
+			pen__add(pen, TONE_FAINT,
+				 "recovered: the program tried again and got past %" PRIu64
+				 " %s from %s",
+				 group->count, errno__name(first->call.err), event__verb(first));
+		else
+			pen__add(pen, TONE_FAINT,
+				 "recovered: the program got its connection despite %" PRIu64 " %s",
+				 group->count, line__outcome(first));
+		pen__add(pen, TONE_FAINT, " (first: call %" PRIu64 ")", first->seq);
 		pen__end_line(pen);
 	}
 }
