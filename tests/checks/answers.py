@@ -45,7 +45,7 @@ REFUSALS = {
     "init-port": Answer("modify_qp", "rdma_is_port_valid", (9, 1), "port_num .*phys_port_cnt"),
     "mcast-rc": Answer("ib_attach_mcast", "qp_type != IB_QPT_UD", (2, 4), "qp->qp_type .* != IB_QPT_UD"),
     "cq-busy": Answer("ib_destroy_cq_user", "cq->usecnt", (2,), "cq->usecnt"),
-    "pd-busy": Answer("uverbs_free_pd", "pd->usecnt", (1,)),
+    "pd-busy": Answer("uverbs_free_pd", "pd->usecnt", (1,), "usecnt"),
     "cq-vector": Answer("create_cq|.*CQ_CREATE", "comp_vector >=", (4321,), "num_comp_vectors"),
     "mr-remote-only": Answer("ib_uverbs_reg_mr", "IB_ACCESS_", (), "lacks bit 0x1"),
     "mr-iova": Answer("ib_uverbs_reg_mr", "cmd.start & ~PAGE_MASK", (), "has bits 0x234"),

@@ -126,7 +126,7 @@ static bool has_namesake(const struct symbol *function)
 	return false;
 }
 
-static struct type prototype_of(struct names *names, const struct symbol *function)
+struct type names__prototype(struct names *names, const struct symbol *function)
 {
 	if (!function || symbol__is_clone(function) ||
 	    (function->kind == SYMBOL_FUNCTION && has_namesake(function)))
@@ -144,7 +144,7 @@ struct type names__callee_prototype(struct names *names, size_t index)
 		if (pointed_to.id)
 			return pointed_to;
 	}
-	return prototype_of(names, path__callee(names->path, index));
+	return names__prototype(names, path__callee(names->path, index));
 }
 
 const char *names__callee(struct names *names, size_t index)
@@ -193,7 +193,7 @@ static struct name typed(const char *text, struct type type)
 /* A struct that is passed by value may take two registers or none, and upsets the count. */
 static struct name of_parameter(struct names *names, unsigned number)
 {
-	struct type prototype = prototype_of(names, names->path->code->function), type = {};
+	struct type prototype = names__prototype(names, names->path->code->function), type = {};
 	const char *name = NULL;
 
 	for (unsigned i = 0; i <= number; i++) {

@@ -1,6 +1,8 @@
 /* Names a place in memory by following its address back to something whose type is known. */
 #include "locate/names_private.h"
 
+#include "locate/uses.h"
+
 #define MAX_SUMMANDS 6
 
 /* An address taken apart. */
@@ -127,6 +129,48 @@ static bool by_use(const struct place *place)
 	return false;
 }
 
+/* The registers that hold the place's base at the first step where any does. */
+static uint32_t first_holders(const struct place *place, const struct insn **insn)
+{
+	const struct path *path = place->names->path;
+	uint32_t holders = 0;
+
+	for (size_t i = 0; !holders && i < path->steps->len; i++) {
+		*insn = path__step(path, i)->insn;
+		for (int r = 0; r < REGISTER_COUNT; r++)
+			holders |= (uint32_t)(path__step(path, i)->registers[r] == place->base)
+				   << r;
+	}
+	return holders;
+}
+
+/*
+ * A check often guards the very call that would show the pointer's type. Some of the ways to such
+ * calls may be impossible, so all that name the place must agree.
+ */
+static bool by_intended_use(const struct place *place)
+{
+	const struct code *code = place->names->path->code;
+	const struct insn *start = NULL;
+	uint32_t holders = first_holders(place, &start);
+	g_autoptr(GArray) uses = holders ? code__uses_as_argument(code, start, holders) : NULL;
+	const char *agreed = NULL, *unused;
+
+	for (guint i = 0; uses && i < uses->len; i++) {
+		const struct use_as_argument *use = &g_array_index(uses, struct use_as_argument, i);
+		struct type prototype = names__prototype(
+			place->names, image__symbol_at(code->function->image, use->call->target));
+
+		if (!within_type(place,
+				 type__target(type__parameter(prototype, use->number, &unused)), 0))
+			continue;
+		if (agreed && !g_str_equal(agreed, place->name->text))
+			return false;
+		agreed = place->name->text;
+	}
+	return agreed;
+}
+
 /*
  * A handler of a uverbs command has the name of the command's struct, and starts by copying that
  * to its stack: f(attrs, &cmd, sizeof(cmd)). Both the name and the size must agree.
@@ -220,5 +264,6 @@ bool names__of_memory(struct names *names, struct expr *address, unsigned first,
 				 place.access.stride || place.base->kind != EXPR_GLOBAL);
 	if (place.base == address && address->kind == EXPR_ADD)
 		return false;
-	return by_variable(&place) || by_pointer(&place) || by_use(&place) || by_namesake(&place);
+	return by_variable(&place) || by_pointer(&place) || by_use(&place) || by_namesake(&place) ||
+	       by_intended_use(&place);
 }

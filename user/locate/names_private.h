@@ -30,6 +30,9 @@ static inline bool name__is_known(const struct name *name)
 	return name->text[0] != '<';
 }
 
+/* Unknown for NULL, and for a function that may not take its arguments as it declares them. */
+struct type names__prototype(struct names *names, const struct symbol *function);
+
 /* Names @count bits that start @first bits past @address; with a @count of 0, what starts there. */
 bool names__of_memory(struct names *names, struct expr *address, unsigned first, unsigned count,
 		      struct name *name);
