@@ -26,11 +26,12 @@ static __always_inline void reset_call(struct call_state *call, __u32 route, __u
 	call->kernel_file = (__u64)file;
 	call->reply_size = 0;
 	call->driver_reply_size = 0;
-	call->attribute_count = 0;
+	call->has_outputs = false;
 	call->write_command = RING_NO_COMMAND;
 	call->record.route = route;
 	call->record.command = command;
 	call->record.file = 0;
+	call->record.attribute_count = 0;
 	ring_fill_header(&call->record.header, RING_CALL, 0);
 }
 
@@ -65,14 +66,12 @@ static __always_inline struct thread_state *leave_call(int result)
 }
 
 /* Wakes the reader once for every WAKE_BYTES that wait, since each wake-up costs half a verb. */
-__noinline int send_call(struct call_state *call, bool urgent)
+static __always_inline int send_call(struct call_state *call, struct capture_control *ctl,
+				     bool urgent)
 {
-	struct capture_control *ctl = get_control();
 	__u64 waiting = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
 	__u64 size;
 
-	if (!call || !ctl)
-		return 0;
 	if (!urgent && waiting > RING_BYTES / 4 * 3) {
 		__sync_fetch_and_add(&ctl->shed, 1);
 		return 0;
@@ -99,11 +98,11 @@ __noinline int finish_call(struct thread_state *thread)
 	call->record.duration = bpf_ktime_get_ns() - call->record.header.time;
 	announce_thread(thread);
 	if (call->kernel_file)
-		call->record.file = announce_file(call->kernel_file);
+		call->record.file = number_of_file(thread, ctl, call->kernel_file);
 	notable = call->record.err && !is_routine_failure(call);
 	if (notable || ctl->all_stacks)
 		send_stack();
-	return send_call(call, notable);
+	return send_call(call, ctl, notable);
 }
 
 /* Kept out of finish_call(), so that only two programs pay the verifier for it. */
@@ -134,7 +133,9 @@ static __always_inline int leave_ioctl(int result)
 
 	if (!thread)
 		return 0;
-	if (result >= 0)
+	if (result < 0)
+		unwrap_write(&thread->call);
+	else if (thread->call.has_outputs)
 		copy_ioctl_reply(&thread->call);
 	finish_verb(thread);
 	return 0;

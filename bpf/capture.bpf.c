@@ -11,7 +11,12 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 #define MAX_ERRNO 4095
 #define DEVICE_DIRECTORY "/dev/infiniband/"
 
-static __always_inline int enter_mmap(void *file, struct vm_area_struct___vt *vma)
+/* A member of an argument. The verifier knows the types of an fentry program's, but not a kprobe's.
+ */
+#define ARGUMENT(typed, pointer, member) \
+	((typed) ? (pointer)->member : BPF_CORE_READ(pointer, member))
+
+static __always_inline int enter_mmap(void *file, struct vm_area_struct___vt *vma, bool typed)
 {
 	struct call_state *call = begin_call(RING_ROUTE_MMAP, 0, file);
 	struct capture_control *ctl = get_control();
@@ -24,10 +29,10 @@ static __always_inline int enter_mmap(void *file, struct vm_area_struct___vt *vm
 		return 0;
 	request = (void *)call->parts;
 	request->part = (struct ring_part){ .size = 3 * sizeof(__u64), .kept = 3 * sizeof(__u64) };
-	request->length = BPF_CORE_READ(vma, vm_end) - BPF_CORE_READ(vma, vm_start);
-	request->offset = BPF_CORE_READ(vma, vm_pgoff) * ctl->page_size;
+	request->length = ARGUMENT(typed, vma, vm_end) - ARGUMENT(typed, vma, vm_start);
+	request->offset = ARGUMENT(typed, vma, vm_pgoff) * ctl->page_size;
 	request->prot =
-		BPF_CORE_READ(vma, vm_flags) & (RING_VM_READ | RING_VM_WRITE | RING_VM_EXEC);
+		ARGUMENT(typed, vma, vm_flags) & (RING_VM_READ | RING_VM_WRITE | RING_VM_EXEC);
 	call->used = sizeof(*request);
 	return 0;
 }
@@ -95,7 +100,10 @@ static __always_inline int enter_close(struct file___vt *file, __u32 node)
 	struct ring_call record = { .route = RING_ROUTE_CLOSE,
 				    .command = node,
 				    .file = file_number(key) };
+	struct capture_control *ctl = get_control();
 
+	if (ctl)
+		__sync_fetch_and_add(&ctl->closes, 1);
 	bpf_map_delete_elem(&files, &key);
 	if (record.file)
 		ring_send(&record, RING_CALL, sizeof(record), false);
@@ -104,17 +112,19 @@ static __always_inline int enter_close(struct file___vt *file, __u32 node)
 
 /*
  * A section names the kind of a program and its function. @action takes the function's arguments
- * from a, b and c, of which it has @count.
+ * from a, b and c, of which it has @count, and learns from `typed` which kind it is in.
  */
 #define ON_ENTRY(function, count, action)                                                  \
 	SEC("?fentry/" #function) int fi_##function(__u64 *ctx)                            \
 	{                                                                                  \
 		__u64 a = ctx[0], b = ctx[1], c = ctx[count - 1];                          \
-		return (void)a, (void)b, (void)c, action;                                  \
+		const bool typed = true;                                                   \
+		return (void)a, (void)b, (void)c, (void)typed, action;                     \
 	}                                                                                  \
 	SEC("?kprobe/" #function) int BPF_KPROBE(ki_##function, __u64 a, __u64 b, __u64 c) \
 	{                                                                                  \
-		return action;                                                             \
+		const bool typed = false;                                                  \
+		return (void)typed, action;                                                \
 	}
 
 #define ON_EXIT(function, count, handler)                                   \
@@ -131,7 +141,7 @@ ON_ENTRY(ib_uverbs_ioctl, 3, enter_ioctl((void *)a, b, c))
 ON_EXIT(ib_uverbs_ioctl, 3, leave_ioctl)
 ON_ENTRY(ib_uverbs_write, 3, enter_write((void *)a, b, c))
 ON_EXIT(ib_uverbs_write, 4, leave_write)
-ON_ENTRY(ib_uverbs_mmap, 2, enter_mmap((void *)a, (void *)b))
+ON_ENTRY(ib_uverbs_mmap, 2, enter_mmap((void *)a, (void *)b, typed))
 ON_EXIT(ib_uverbs_mmap, 2, leave_mmap)
 ON_ENTRY(ib_uverbs_close, 2, enter_close((void *)b, NODE_UVERBS))
 

@@ -43,105 +43,103 @@ __noinline int add_part(struct call_state *call, __u32 id, __u32 direction, __u3
 	return kept;
 }
 
-/* Adds an attribute's data word: a handle or an fd, or up to 8 bytes of input. */
-static __always_inline void add_word(struct call_state *call, const struct ib_uverbs_attr *attr,
-				     __u32 direction)
+static __always_inline struct ib_uverbs_attr *attributes_of(struct call_state *call)
 {
-	struct ring_part *part = next_part(call);
-
-	if (!part)
-		return;
-	part->size = attr->len;
-	part->id = attr->attr_id;
-	part->kept = (attr->len ?: sizeof(attr->data)) | direction;
-	*(__u64 *)(part + 1) = attr->data;
-	call->used += sizeof(*part) + sizeof(attr->data);
+	return (void *)call->parts;
 }
 
-static __always_inline struct ib_uverbs_attr *attribute(struct call_state *call, __u32 index)
+static __always_inline bool read_attributes(struct call_state *call, __u64 count)
 {
-	return (struct ib_uverbs_attr *)call->attributes + (index & (MAX_ATTRIBUTES - 1));
+	return !bpf_probe_read_user(attributes_of(call), count * sizeof(struct ib_uverbs_attr),
+				    (void *)call->reply);
 }
 
-static __always_inline bool is_vendors(struct call_state *call, const struct ib_uverbs_attr *attr)
+static __always_inline bool is_vendors(__u32 command)
 {
-	return (call->record.command >> 16 | call->record.command | attr->attr_id) &
-	       UVERBS_ID_NS_MASK;
+	return (command >> 16 | command) & UVERBS_ID_NS_MASK;
 }
 
-__noinline int add_input(struct call_state *call, __u32 index)
+/* Inputs of up to 8 bytes, handles and fds are in the attributes themselves. */
+__noinline int add_inputs(struct call_state *call)
 {
-	struct ib_uverbs_attr *attr;
-	bool invoked;
+	__u32 count, reply_id, ids = 0;
 
 	if (!call)
 		return 0;
-	attr = attribute(call, index);
-	invoked = call->record.command == INVOKE_WRITE;
-	if (invoked && attr->attr_id == UVERBS_ATTR_WRITE_CMD)
-		call->write_command = attr->data;
-	if (invoked && attr->attr_id == UVERBS_ATTR_CORE_IN)
-		call->request = attr->data;
+	count = call->record.attribute_count;
+	reply_id = call->record.command == INVOKE_WRITE ? UVERBS_ATTR_CORE_OUT : UVERBS_ID_NS_MASK;
+#pragma nounroll
+	for (__u32 i = 0; i < RING_CALL_ATTRIBUTES && i < count; i++) {
+		const struct ib_uverbs_attr *attr = attributes_of(call) + i;
 
-	if (is_vendors(call, attr) || (invoked && attr->attr_id == UVERBS_ATTR_CORE_OUT))
-		add_part(call, attr->attr_id, IN, attr->len, WITHHELD);
-	else if (attr->len <= sizeof(attr->data))
-		add_word(call, attr, IN);
-	else
-		add_part(call, attr->attr_id, IN, attr->len, attr->data);
+		ids |= attr->attr_id;
+		if (attr->len > sizeof(attr->data) && !(attr->attr_id & UVERBS_ID_NS_MASK) &&
+		    attr->attr_id != reply_id)
+			add_part(call, attr->attr_id, IN, attr->len, attr->data);
+	}
+	/* Of INVOKE_WRITE's attributes, the two outputs have the odd ids. */
+	call->has_outputs = call->record.command != INVOKE_WRITE || ids & 1;
 	return 0;
-}
-
-/* Any handle may be a new one: only user space knows each method's attributes. */
-__noinline int add_output(struct call_state *call, __u32 index)
-{
-	struct ib_uverbs_attr *attr;
-
-	if (!call)
-		return 0;
-	attr = attribute(call, index);
-	if (attr->flags & UVERBS_ATTR_F_VALID_OUTPUT)
-		add_part(call, attr->attr_id, OUT, attr->len,
-			 is_vendors(call, attr) ? WITHHELD : attr->data);
-	else if (!attr->len && !is_vendors(call, attr))
-		add_word(call, attr, OUT);
-	return 0;
-}
-
-/* Reads the ioctl's attributes, which are at call->reply. Returns how many there are. */
-static __always_inline __u32 read_attributes(struct call_state *call)
-{
-	__u64 count = at_most(call->attribute_count, MAX_ATTRIBUTES);
-
-	if (bpf_probe_read_user(call->attributes, count * sizeof(struct ib_uverbs_attr),
-				(void *)call->reply))
-		return 0;
-	return call->attribute_count;
 }
 
 static __always_inline void copy_ioctl_request(struct call_state *call, __u64 address)
 {
 	struct ib_uverbs_ioctl_hdr header;
-	__u32 count;
+	__u64 count;
 
-	if (bpf_probe_read_user(&header, sizeof(header), (void *)address))
+	/* The rest of the header is reserved, or the driver's id. */
+	if (bpf_probe_read_user(&header, offsetof(struct ib_uverbs_ioctl_hdr, reserved1),
+				(void *)address))
 		return;
 	call->record.command = header.object_id << 16 | header.method_id;
-	call->attribute_count = header.num_attrs;
 	call->reply = address + sizeof(header);
-	count = read_attributes(call);
-#pragma nounroll
-	for (__u32 i = 0; i < MAX_ATTRIBUTES && i < count; i++)
-		add_input(call, i);
+	count = at_most(header.num_attrs, RING_CALL_ATTRIBUTES);
+	if (!read_attributes(call, count))
+		return;
+	call->record.attribute_count = count;
+	call->used = count * sizeof(struct ib_uverbs_attr);
+	if (is_vendors(call->record.command))
+		call->has_outputs = true;
+	else
+		add_inputs(call);
 }
 
-static __always_inline void copy_ioctl_reply(struct call_state *call)
+/* The kernel has changed nothing in the attributes but their flags and the new handles. */
+__noinline int copy_ioctl_reply(struct call_state *call)
 {
-	__u32 count = read_attributes(call);
+	__u32 count;
 
+	if (!call)
+		return 0;
+	if (!read_attributes(call, at_most(call->record.attribute_count, RING_CALL_ATTRIBUTES)))
+		count_lost();
+	count = is_vendors(call->record.command) ? 0 : call->record.attribute_count;
 #pragma nounroll
-	for (__u32 i = 0; i < MAX_ATTRIBUTES && i < count; i++)
-		add_output(call, i);
+	for (__u32 i = 0; i < RING_CALL_ATTRIBUTES && i < count; i++) {
+		const struct ib_uverbs_attr *attr = attributes_of(call) + i;
+
+		if (attr->flags & UVERBS_ATTR_F_VALID_OUTPUT &&
+		    !(attr->attr_id & UVERBS_ID_NS_MASK))
+			add_part(call, attr->attr_id, OUT, attr->len, attr->data);
+	}
+	return 0;
+}
+
+/* Sets the write command and its request from an INVOKE_WRITE. Only a failure needs them. */
+__noinline int unwrap_write(struct call_state *call)
+{
+	if (!call || call->record.command != INVOKE_WRITE)
+		return 0;
+#pragma nounroll
+	for (__u32 i = 0; i < RING_CALL_ATTRIBUTES && i < call->record.attribute_count; i++) {
+		const struct ib_uverbs_attr *attr = attributes_of(call) + i;
+
+		if (attr->attr_id == UVERBS_ATTR_WRITE_CMD)
+			call->write_command = attr->data;
+		else if (attr->attr_id == UVERBS_ATTR_CORE_IN)
+			call->request = attr->data;
+	}
+	return 0;
 }
 
 /* An extended command's lengths count 8-byte words, and leave out the headers. */

@@ -29,6 +29,7 @@ static __always_inline struct thread_state *followed_thread(void)
 	}
 	thread->run = ctl->run;
 	thread->announced = false;
+	thread->last_file.address = 0;
 	return thread;
 }
 
@@ -54,16 +55,22 @@ __noinline __u32 visible_pid(__u64 address)
 	return 0;
 }
 
-static __always_inline bool send_thread(const struct thread_standing *standing)
+__noinline int send_thread(struct thread_state *thread)
 {
 	struct task_struct___vt *task = current_task();
 	struct task_struct___vt *leader = BPF_CORE_READ(task, group_leader);
-	struct nsproxy___vt *namespaces = (void *)standing->namespaces;
-	struct cred___vt *cred = (void *)standing->credentials;
 	struct pid___vt *pid = BPF_CORE_READ(task, thread_pid);
 	struct upid___vt *own = pid_at_level(pid, BPF_CORE_READ(pid, level));
+	const struct thread_standing *standing;
 	struct ring_thread record = {};
+	struct nsproxy___vt *namespaces;
+	struct cred___vt *cred;
 
+	if (!thread)
+		return 0;
+	standing = &thread->standing;
+	namespaces = (void *)standing->namespaces;
+	cred = (void *)standing->credentials;
 	record.capabilities = standing->capabilities;
 	record.memlock = standing->memlock;
 	record.exec_id = standing->exec_id;
@@ -83,37 +90,43 @@ static __always_inline bool send_thread(const struct thread_standing *standing)
 	record.mnt_namespace = BPF_CORE_READ(namespaces, mnt_ns, ns.inum);
 	bpf_core_read(record.comm, sizeof(record.comm), &leader->comm);
 	/* The reader has to look in /proc while the process still lives. */
-	return ring_send(&record, RING_THREAD, sizeof(record), true);
+	thread->announced = ring_send(&record, RING_THREAD, sizeof(record), true);
+	return 0;
+}
+
+/* One 64-bit word or two 32-bit ones, depending on the kernel. */
+static __always_inline __u64 capabilities_of(const struct cred___vt *cred)
+{
+	const __u32 *halves = (const void *)&cred->cap_effective;
+
+	return halves[0] | (__u64)halves[1] << 32;
 }
 
 /* Makes the current thread known to capture__find_thread(), with its standing at this moment. */
 __noinline int announce_thread(struct thread_state *thread)
 {
 	struct task_struct___vt *task = current_task();
-	const struct cred___vt *cred = BPF_CORE_READ(task, cred);
+	const struct cred___vt *cred = task->cred;
 	struct thread_standing now = {
 		.credentials = (__u64)cred,
-		.memlock = BPF_CORE_READ(task, signal, rlim[RLIMIT_MEMLOCK_INDEX].rlim_cur),
-		.namespaces = (__u64)BPF_CORE_READ(task, nsproxy),
+		.capabilities = capabilities_of(cred),
+		.memlock = task->signal->rlim[RLIMIT_MEMLOCK_INDEX].rlim_cur,
+		.namespaces = (__u64)task->nsproxy,
 		.cgroup_id = bpf_get_current_cgroup_id(),
 		.exec_id = task->self_exec_id,
 	};
-	__u64 changed = 0;
+	const struct thread_standing *known;
 
 	if (!thread)
 		return 0;
-	/* One 64-bit word or two 32-bit ones, depending on the kernel. */
-	bpf_core_read(&now.capabilities, sizeof(now.capabilities), &cred->cap_effective);
-#pragma unroll
-	for (unsigned i = 0; i < sizeof(now) / sizeof(__u64); i++) {
-		changed |= ((__u64 *)&now)[i] ^ ((__u64 *)&thread->standing)[i];
-		/* Keeps it one branch, which the verifier walks once. */
-		asm volatile("" : "+r"(changed));
-	}
-	if (changed || !thread->announced) {
-		thread->standing = now;
-		thread->announced = send_thread(&now);
-	}
+	known = &thread->standing;
+	if (thread->announced && known->credentials == now.credentials &&
+	    known->capabilities == now.capabilities && known->memlock == now.memlock &&
+	    known->namespaces == now.namespaces && known->cgroup_id == now.cgroup_id &&
+	    known->exec_id == now.exec_id)
+		return 0;
+	thread->standing = now;
+	send_thread(thread);
 	return 0;
 }
 
@@ -138,4 +151,18 @@ __noinline __u32 announce_file(__u64 address)
 	if (bpf_map_update_elem(&files, &key, &state, BPF_NOEXIST) && !file_number(key))
 		bpf_map_update_elem(&files, &key, &state, BPF_EXIST);
 	return file_number(key);
+}
+
+/* A thread nearly always uses the file that it used last. */
+static __always_inline __u32 number_of_file(struct thread_state *thread,
+					    const struct capture_control *ctl, __u64 address)
+{
+	__u32 closes = ctl->closes;
+
+	if (thread->last_file.address != address || thread->last_file.closes != closes) {
+		thread->last_file.number = announce_file(address);
+		thread->last_file.address = thread->last_file.number ? address : 0;
+		thread->last_file.closes = closes;
+	}
+	return thread->last_file.number;
 }

@@ -116,7 +116,8 @@ __noinline int find_attribute(struct verdict *verdict, __u32 id, int is_output)
 		__u64 data;
 	} attribute;
 
-	for (__u32 i = 0; verdict && i < verdict->attribute_count && i < MAX_ATTRIBUTES; i++) {
+	for (__u32 i = 0; verdict && i < verdict->attribute_count && i < RING_CALL_ATTRIBUTES;
+	     i++) {
 		__u64 address = verdict->attributes + i * sizeof(attribute);
 
 		if (!read_user(&attribute, sizeof(attribute), address) || attribute.id != id)

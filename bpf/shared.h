@@ -13,7 +13,6 @@
 #include "kernel_types.h"
 #include "records.h"
 
-#define MAX_ATTRIBUTES 32
 #define INITIAL_PID_NAMESPACE 0xeffffffc
 
 /* The call that a thread is in. Its record is built here, and sent once the outcome is known. */
@@ -22,13 +21,12 @@ struct call_state {
 	__u32 doorbell; /* a send with no work request, which is only counted if it succeeds */
 	__u32 injecting; /* an injector is raising an event in this call */
 	__u64 kernel_file; /* struct file * */
-	__u64 request; /* user addresses */
+	__u64 request; /* user addresses; an ioctl's attributes are at @reply */
 	__u64 reply;
 	__u32 reply_size;
 	__u32 driver_reply_size;
-	__u32 attribute_count;
-	__u32 write_command; /* of a plain write or an INVOKE_WRITE, else RING_NO_COMMAND */
-	__u64 attributes[2 * MAX_ATTRIBUTES]; /* struct ib_uverbs_attr */
+	__u32 has_outputs; /* an ioctl's attributes may change */
+	__u32 write_command; /* of a plain write or a failed INVOKE_WRITE, else RING_NO_COMMAND */
 	struct ring_call record;
 	__u8 parts[RING_CALL_BYTES + sizeof(struct ring_part) + RING_PART_BYTES];
 };
@@ -49,6 +47,11 @@ struct thread_state {
 	__u8 in_call;
 	__u8 announced;
 	struct thread_standing standing;
+	struct {
+		__u64 address; /* struct file * */
+		__u32 closes; /* when it was looked up: a later file may get the same address */
+		__u32 number;
+	} last_file;
 	struct call_state call;
 };
 
@@ -101,8 +104,8 @@ static __always_inline struct capture_control *get_control(void)
 }
 
 /*
- * Follow its pointers with BPF_CORE_READ(): for each one that is loaded directly, newer verifiers
- * search all of the kernel's types up to four times.
+ * Follow its pointers with BPF_CORE_READ() unless every call does: for each one that is loaded
+ * directly, newer verifiers search all of the kernel's types up to four times.
  */
 static __always_inline struct task_struct___vt *current_task(void)
 {

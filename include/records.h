@@ -35,6 +35,7 @@ struct capture_control {
 	__u32 pid_namespace; /* the inode number of the recorder's */
 	__u64 namespace_device; /* and its st_dev */
 	__u32 last_file;
+	__u32 closes; /* of device files, by anyone */
 	__u32 page_size;
 	__u32 all_stacks; /* successful calls send their stack too */
 	__u64 lost; /* records that did not fit, and calls whose end was not seen */
@@ -109,14 +110,21 @@ enum ring_route {
 /* The id of the part that holds what rdma_set_option's optval points to. */
 #define RING_PART_OPTION_VALUE 3
 
-/* Followed by its parts. The header has the time at which the call began. */
+#define RING_CALL_ATTRIBUTES 32
+
+/*
+ * Followed by an ioctl's attributes (struct ib_uverbs_attr), as the kernel left them, and then by
+ * the call's parts: of an ioctl, the inputs that are not inline and then the valid outputs, each in
+ * the order of the attributes. The header has the time at which the call began.
+ */
 struct ring_call {
 	struct ring_header header;
 	__u64 duration;
 	__u32 command;
 	__u32 file;
 	__u32 err;
-	__u32 route;
+	__u16 route;
+	__u16 attribute_count;
 };
 
 #define RING_STACK_BYTES (16 << 10)

@@ -5,6 +5,7 @@
 
 #include <cmocka.h>
 #include <glib.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
 
 #include "capture/parts.h"
 #include "verbs/abi.h"
@@ -19,10 +20,20 @@ struct sample {
 
 static void add(struct sample *sample, uint16_t id, uint16_t direction, uint16_t size)
 {
-	struct ring_part part = { size, id, (size ?: sizeof(uint64_t)) | direction };
+	struct ring_part part = { size, id, size | direction };
 
 	memcpy(sample->bytes + sample->used, &part, sizeof(part));
-	sample->used += sizeof(part) + ((size ?: sizeof(uint64_t)) + 7) / 8 * 8;
+	sample->used += sizeof(part) + (size_t)(size + 7) / 8 * 8;
+}
+
+/* An ioctl's attributes come before any part. */
+static void add_attribute(struct sample *sample, uint16_t id, uint16_t size, uint16_t flags)
+{
+	struct ib_uverbs_attr attribute = { .attr_id = id, .len = size, .flags = flags };
+
+	memcpy(sample->bytes + sample->used, &attribute, sizeof(attribute));
+	sample->used += sizeof(attribute);
+	sample->record.attribute_count++;
 }
 
 static const struct verb *unpack(struct sample *sample)
@@ -65,16 +76,22 @@ static void a_method_keeps_only_what_its_fields_name(void **state G_GNUC_UNUSED)
 					     .command = METHOD(UVERBS_OBJECT_CQ,
 							       UVERBS_METHOD_CQ_CREATE) } };
 
-	add(&sample, UVERBS_ATTR_CREATE_CQ_CQE, 0, 4);
+	add_attribute(&sample, UVERBS_ATTR_CREATE_CQ_HANDLE, 0, 0);
+	add_attribute(&sample, UVERBS_ATTR_CREATE_CQ_CQE, 4, 0);
+	add_attribute(&sample, UVERBS_ATTR_CREATE_CQ_RESP_CQE, 64, UVERBS_ATTR_F_VALID_OUTPUT);
+	add_attribute(&sample, UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, 0, 0);
+	add_attribute(&sample, 99, 32, 0);
+	add_attribute(&sample, UVERBS_ATTR_UHW_IN, 8, 0);
+	add_attribute(&sample, UVERBS_ATTR_UHW_OUT, 16, UVERBS_ATTR_F_VALID_OUTPUT);
 	add(&sample, UVERBS_ATTR_CREATE_CQ_RESP_CQE, 0, 64);
 	add(&sample, 99, 0, 32);
-	add(&sample, UVERBS_ATTR_CREATE_CQ_HANDLE, RING_PART_OUT, 0);
-	add(&sample, UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, RING_PART_OUT, 0);
 	add(&sample, UVERBS_ATTR_CREATE_CQ_RESP_CQE, RING_PART_OUT, 64);
 	assert_non_null(unpack(&sample));
 	expect_part(&sample, UVERBS_ATTR_CREATE_CQ_CQE, DIRECTION_IN, 4, 4);
 	expect_part(&sample, UVERBS_ATTR_CREATE_CQ_RESP_CQE, DIRECTION_IN, 64, 0);
 	expect_part(&sample, 99, DIRECTION_IN, 32, 0);
+	expect_part(&sample, UVERBS_ATTR_UHW_IN, DIRECTION_IN, 8, 0);
+	expect_part(&sample, UVERBS_ATTR_UHW_OUT, DIRECTION_OUT, 16, 0);
 	expect_part(&sample, UVERBS_ATTR_CREATE_CQ_HANDLE, DIRECTION_OUT, 0, 8);
 	assert_null(wire__part(&sample.call, UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, DIRECTION_OUT));
 	assert_in_range(
@@ -87,6 +104,10 @@ static void unknown_commands_keep_only_sizes(void **state G_GNUC_UNUSED)
 	for (enum route route = ROUTE_WRITE; route <= ROUTE_CM; route++) {
 		struct sample sample = { .record = { .route = route, .command = 0x7777 } };
 
+		if (route == ROUTE_IOCTL) {
+			add_attribute(&sample, PART_REQUEST, 24, 0);
+			add_attribute(&sample, PART_REPLY, 8, UVERBS_ATTR_F_VALID_OUTPUT);
+		}
 		add(&sample, PART_REQUEST, 0, 24);
 		add(&sample, PART_REPLY, RING_PART_OUT, 8);
 		assert_null(unpack(&sample));
@@ -103,6 +124,7 @@ static void parts_never_reach_past_the_record(void **state G_GNUC_UNUSED)
 		struct sample sample = { .record = { .route = g_rand_int_range(random, 1, 7),
 						     .command = g_rand_int_range(random, 0, 40) } };
 
+		sample.record.attribute_count = g_rand_int_range(random, 0, 40);
 		sample.used = g_rand_int_range(random, 0, sizeof(sample.bytes));
 		for (size_t i = 0; i < sample.used; i++)
 			sample.bytes[i] = g_rand_int_range(random, 0, 8) ? 0 : g_rand_int(random);

@@ -235,6 +235,7 @@ void capture__end(struct capture *capture, struct capture_totals *totals)
 	report_counters(capture);
 	*totals = capture->totals;
 
+	capture->last_file = NULL;
 	g_clear_pointer(&capture->files, g_hash_table_unref);
 	g_clear_pointer(&capture->cm_ids, cm_ids__free);
 	g_clear_pointer(&capture->unwinder, unwinder__free);

@@ -27,6 +27,7 @@ struct capture {
 	struct unwinder *unwinder;
 	struct cm_ids *cm_ids;
 	GHashTable *files; /* struct device_file by number */
+	struct device_file *last_file;
 	json_t *network;
 	uint64_t network_time;
 	int64_t network_namespace;
@@ -42,6 +43,7 @@ struct capture {
 };
 
 struct device_file {
+	uint32_t number;
 	const char *device; /* interned; NULL for rdma_cm */
 	uint32_t pid; /* that used it last */
 };

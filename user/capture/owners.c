@@ -8,25 +8,40 @@
 #include "util/json.h"
 #include "verbs/wire.h"
 
+/* The kernel gives out a file's lowest free handle, so a higher one was forged by the program. */
+#define MAX_HANDLES (1 << 22)
+
+static const char *const qp_verb_names[] = { "modify_qp", "create_qp", "destroy_qp", "open_qp" };
+
+/* A verb that changes a QP, and those of its fields that matter here. Any of them may be NULL. */
+struct qp_verb {
+	const struct verb *verb;
+	const struct field *qp, *qp_type, *attr_mask, *qp_state, *dest_qp_num;
+	const struct field *new_qp, *new_qp_num;
+};
+
 struct owners {
 	struct capture *capture;
 	GHashTable *qps; /* a set of struct owned_qp, by device and number */
 	GHashTable *files; /* number -> struct owned_file */
 	GHashTable *drivers; /* interned device name -> enum driver */
 	GHashTable *used;
+	struct owned_file *last_file;
+	struct qp_verb verbs[G_N_ELEMENTS(qp_verb_names)];
 };
 
 struct owned_file {
+	uint32_t number;
 	const char *device;
 	uint32_t pid;
-	GHashTable *qp_nums; /* by handle */
+	GArray *qp_nums; /* by handle; 0 for any other object */
 };
 
 static guint qp_hash(const void *data)
 {
 	const struct owned_qp *qp = data;
 
-	return g_direct_hash(qp->device) ^ qp->qp_num;
+	return (guint)(uintptr_t)qp->device ^ qp->qp_num;
 }
 
 static gboolean qp_equal(const void *first, const void *second)
@@ -40,7 +55,7 @@ static void owned_file__free(void *data)
 {
 	struct owned_file *file = data;
 
-	g_hash_table_unref(file->qp_nums);
+	g_array_unref(file->qp_nums);
 	g_free(file);
 }
 
@@ -62,6 +77,20 @@ static void list_devices(struct owners *owners)
 	json_decref(devices);
 }
 
+static struct qp_verb describe_verb(const struct verb *verb)
+{
+	return (struct qp_verb){
+		.verb = verb,
+		.qp = fields__named(verb->args, "qp"),
+		.qp_type = fields__named(verb->args, "qp_type"),
+		.attr_mask = fields__named(verb->args, "attr_mask"),
+		.qp_state = fields__named(verb->args, "qp_state"),
+		.dest_qp_num = fields__named(verb->args, "dest_qp_num"),
+		.new_qp = fields__named(verb->reply, "qp"),
+		.new_qp_num = fields__named(verb->reply, "qp_num"),
+	};
+}
+
 struct owners *owners__new(struct capture *capture)
 {
 	struct owners *owners = g_new0(struct owners, 1);
@@ -71,6 +100,8 @@ struct owners *owners__new(struct capture *capture)
 	owners->files = g_hash_table_new_full(NULL, NULL, NULL, owned_file__free);
 	owners->drivers = g_hash_table_new(NULL, NULL);
 	owners->used = g_hash_table_new(NULL, NULL);
+	for (size_t i = 0; i < G_N_ELEMENTS(qp_verb_names); i++)
+		owners->verbs[i] = describe_verb(verb__named(qp_verb_names[i]));
 	list_devices(owners);
 	return owners;
 }
@@ -84,12 +115,6 @@ void owners__free(struct owners *owners)
 	g_hash_table_unref(owners->drivers);
 	g_hash_table_unref(owners->used);
 	g_free(owners);
-}
-
-static void add_qp(struct owners *owners, const struct owned_qp *qp)
-{
-	g_hash_table_add(owners->qps, g_memdup2(qp, sizeof(*qp)));
-	g_hash_table_add(owners->used, (void *)qp->device);
 }
 
 void owners__adopt(struct owners *owners, pid_t pid)
@@ -107,131 +132,156 @@ void owners__adopt(struct owners *owners, pid_t pid)
 			.reported = json__number(listed, "state", 0) == IBV_QPS_ERR,
 		};
 
-		if (qp.pid && (!pid || qp.pid == (uint32_t)pid))
-			add_qp(owners, &qp);
+		if (!qp.pid || (pid && qp.pid != (uint32_t)pid))
+			continue;
+		g_hash_table_add(owners->qps, g_memdup2(&qp, sizeof(qp)));
+		g_hash_table_add(owners->used, (void *)qp.device);
 	}
 	json_decref(qps);
 }
 
+static struct owned_qp *find_qp(const struct owners *owners, const char *interned, uint32_t qp_num)
+{
+	return g_hash_table_lookup(owners->qps, &(struct owned_qp){ interned, qp_num });
+}
+
 struct owned_qp *owners__qp(const struct owners *owners, const char *device, uint32_t qp_num)
 {
-	struct owned_qp key = { .device = g_intern_string(device), .qp_num = qp_num };
-
-	return g_hash_table_lookup(owners->qps, &key);
+	return find_qp(owners, g_intern_string(device), qp_num);
 }
 
 static struct owned_file *note_file(struct owners *owners, const struct raw_call *call)
 {
 	void *number = GUINT_TO_POINTER(call->file);
-	struct owned_file *file = g_hash_table_lookup(owners->files, number);
+	struct owned_file *file = owners->last_file;
 	const char *device;
 
+	if (!file || file->number != call->file)
+		file = g_hash_table_lookup(owners->files, number);
 	if (!file) {
 		device = capture__file_device(owners->capture, call->file);
 		if (!device)
 			return NULL;
 		file = g_new0(struct owned_file, 1);
+		file->number = call->file;
 		file->device = device;
-		file->qp_nums = g_hash_table_new(NULL, NULL);
+		file->qp_nums = g_array_new(FALSE, TRUE, sizeof(uint32_t));
 		g_hash_table_insert(owners->files, number, file);
 		g_hash_table_add(owners->used, (void *)device);
 		if (!g_hash_table_contains(owners->drivers, device))
 			list_devices(owners);
 	}
 	file->pid = call->pid;
+	owners->last_file = file;
 	return file;
 }
 
-static void close_file(struct owners *owners, struct owned_file *file, uint32_t number)
+static struct owned_qp *qp_of_handle(const struct owners *owners, const struct owned_file *file,
+				     uint32_t handle)
 {
-	GHashTableIter iter;
-	void *qp_num;
-
-	g_hash_table_iter_init(&iter, file->qp_nums);
-	while (g_hash_table_iter_next(&iter, NULL, &qp_num)) {
-		struct owned_qp *qp = owners__qp(owners, file->device, GPOINTER_TO_UINT(qp_num));
-
-		if (qp && qp->file == number)
-			g_hash_table_remove(owners->qps, qp);
-	}
-	g_hash_table_remove(owners->files, GUINT_TO_POINTER(number));
+	return handle < file->qp_nums->len ?
+		       find_qp(owners, file->device,
+			       g_array_index(file->qp_nums, uint32_t, handle)) :
+		       NULL;
 }
 
-/* A call with its verb known. */
-struct named_call {
+static void close_file(struct owners *owners, struct owned_file *file)
+{
+	for (uint32_t handle = 0; handle < file->qp_nums->len; handle++) {
+		struct owned_qp *qp = qp_of_handle(owners, file, handle);
+
+		if (qp && qp->file == file->number)
+			g_hash_table_remove(owners->qps, qp);
+	}
+	owners->last_file = NULL;
+	g_hash_table_remove(owners->files, GUINT_TO_POINTER(file->number));
+}
+
+/* A call of one of the verbs that change a QP. */
+struct qp_call {
 	const struct raw_call *raw;
-	const struct verb *verb;
+	const struct qp_verb *fields;
 	enum form form;
 };
 
-static uint32_t number_in(const struct named_call *call, enum direction direction, const char *name)
+static uint32_t number_in(const struct qp_call *call, enum direction direction,
+			  const struct field *field)
 {
-	const struct field *field = fields__named(
-		direction == DIRECTION_IN ? call->verb->args : call->verb->reply, name);
 	struct value value;
 
 	return field && wire__read(call->raw, call->form, direction, field, &value) ? value.number :
 										      0;
 }
 
-static void on_create(struct owners *owners, struct owned_file *file, const struct named_call *call)
+static void on_create(struct owners *owners, struct owned_file *file, const struct qp_call *call)
 {
 	struct owned_qp qp = {
 		.device = file->device,
-		.qp_num = number_in(call, DIRECTION_OUT, "qp_num"),
+		.qp_num = number_in(call, DIRECTION_OUT, call->fields->new_qp_num),
 		.pid = call->raw->pid,
 		.file = call->raw->file,
-		.handle = number_in(call, DIRECTION_OUT, "qp"),
-		.type = number_in(call, DIRECTION_IN, "qp_type"),
+		.handle = number_in(call, DIRECTION_OUT, call->fields->new_qp),
+		.type = number_in(call, DIRECTION_IN, call->fields->qp_type),
 	};
 
-	add_qp(owners, &qp);
-	g_hash_table_insert(file->qp_nums, GUINT_TO_POINTER(qp.handle),
-			    GUINT_TO_POINTER(qp.qp_num));
+	if (qp.handle >= MAX_HANDLES)
+		return;
+	g_hash_table_add(owners->qps, g_memdup2(&qp, sizeof(qp)));
+	if (qp.handle >= file->qp_nums->len)
+		g_array_set_size(file->qp_nums, qp.handle + 1);
+	g_array_index(file->qp_nums, uint32_t, qp.handle) = qp.qp_num;
 }
 
-static void on_modify(struct owned_qp *qp, const struct named_call *call)
+static void on_modify(struct owners *owners, struct owned_file *file, const struct qp_call *call)
 {
-	uint32_t mask = number_in(call, DIRECTION_IN, "attr_mask");
-	uint32_t state = number_in(call, DIRECTION_IN, "qp_state");
+	uint32_t mask = number_in(call, DIRECTION_IN, call->fields->attr_mask);
+	uint32_t state = number_in(call, DIRECTION_IN, call->fields->qp_state);
+	struct owned_qp *qp =
+		qp_of_handle(owners, file, number_in(call, DIRECTION_IN, call->fields->qp));
 
-	if (mask & IBV_QP_DEST_QPN)
-		qp->dest_qp_num = number_in(call, DIRECTION_IN, "dest_qp_num");
-	if (!(mask & IBV_QP_STATE))
+	if (qp && mask & IBV_QP_DEST_QPN)
+		qp->dest_qp_num = number_in(call, DIRECTION_IN, call->fields->dest_qp_num);
+	if (!qp || !(mask & IBV_QP_STATE))
 		return;
 	qp->stopped = state == IBV_QPS_ERR;
 	if (state == IBV_QPS_RESET)
 		qp->reported = false;
 }
 
+static void on_destroy(struct owners *owners, struct owned_file *file, const struct qp_call *call)
+{
+	uint32_t handle = number_in(call, DIRECTION_IN, call->fields->qp);
+	uint32_t *qp_num;
+
+	if (handle >= file->qp_nums->len)
+		return;
+	qp_num = &g_array_index(file->qp_nums, uint32_t, handle);
+	g_hash_table_remove(owners->qps, &(struct owned_qp){ file->device, *qp_num });
+	*qp_num = 0;
+}
+
 void owners__on_call(struct owners *owners, const struct raw_call *raw)
 {
 	struct owned_file *file = raw->file && !raw->err ? note_file(owners, raw) : NULL;
-	struct named_call call = { .raw = raw };
-	struct owned_qp *qp;
-	void *handle;
+	struct qp_call call = { .raw = raw, .fields = owners->verbs };
+	const struct verb *verb;
 
-	if (file && raw->route == ROUTE_CLOSE) {
-		close_file(owners, file, raw->file);
+	if (!file || raw->route == ROUTE_MMAP)
+		return;
+	if (raw->route == ROUTE_CLOSE) {
+		close_file(owners, file);
 		return;
 	}
-	call.verb = file ? wire__identify(raw, &call.form) : NULL;
-	if (!call.verb || call.verb->flags & VERB_QUERY ||
-	    !g_str_has_suffix(call.verb->name, "_qp"))
-		return;
-	if (verb__creates(call.verb) == OBJECT_QP) {
+	verb = wire__identify(raw, &call.form);
+	while (call.fields->verb != verb)
+		if (++call.fields == owners->verbs + G_N_ELEMENTS(owners->verbs))
+			return;
+	if (call.fields->new_qp)
 		on_create(owners, file, &call);
-		return;
-	}
-	handle = GUINT_TO_POINTER(number_in(&call, DIRECTION_IN, "qp"));
-	qp = owners__qp(owners, file->device,
-			GPOINTER_TO_UINT(g_hash_table_lookup(file->qp_nums, handle)));
-	if (qp && call.verb->flags & VERB_DESTROYS) {
-		g_hash_table_remove(file->qp_nums, handle);
-		g_hash_table_remove(owners->qps, qp);
-	} else if (qp) {
-		on_modify(qp, &call);
-	}
+	else if (verb->flags & VERB_DESTROYS)
+		on_destroy(owners, file, &call);
+	else
+		on_modify(owners, file, &call);
 }
 
 uint32_t owners__file_pid(const struct owners *owners, uint32_t number)

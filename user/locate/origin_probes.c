@@ -249,9 +249,8 @@ static json_t *answer(struct origin_probes *self, const struct failed_call *call
 	return notes;
 }
 
-static void on_call(struct instrument *instrument, struct record *record, uint32_t kernel_tid)
+static void take_returns(struct origin_probes *self, struct record *record, uint32_t kernel_tid)
 {
-	struct origin_probes *self = (struct origin_probes *)instrument;
 	uint64_t began = capture__start_time(self->capture) + record->time_ns;
 	struct failed_call call = { .err = record->call.err, .probed = self->probed };
 	g_autoptr(GArray) returns = NULL;
@@ -277,6 +276,14 @@ static void on_call(struct instrument *instrument, struct record *record, uint32
 	notes = answer(self, &call);
 	if (json_is_object(notes))
 		json_object_update(call__notes(record), notes);
+}
+
+static void on_call(struct instrument *instrument, struct record *record, uint32_t kernel_tid)
+{
+	struct origin_probes *self = (struct origin_probes *)instrument;
+
+	if (record->call.err || g_hash_table_size(self->returns))
+		take_returns(self, record, kernel_tid);
 }
 
 static void drop_notes(gpointer notes)

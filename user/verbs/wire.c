@@ -7,40 +7,100 @@
 
 #define INVOKE_WRITE METHOD(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE)
 
+/* Over twice as many as there are forms, so that a search nearly always ends at its first cell. */
+#define FORM_CELLS 509
+
 struct known_form {
-	gint64 key; /* first, for g_int64_hash() */
+	uint64_t key;
 	const struct verb *verb;
 	enum form form;
+	struct wire_attribute *attributes;
 };
 
-static gint64 form_key(enum route route, uint32_t command)
+/* The recorder comes here for each call, where a GHashTable's look-up would be a tenth of its work.
+ */
+static struct known_form known_forms[FORM_CELLS];
+
+static uint64_t form_key(enum route route, uint32_t command)
 {
-	return (gint64)command << 4 | route;
+	return (uint64_t)command << 4 | route;
 }
 
-static gpointer index_forms(gpointer unused G_GNUC_UNUSED)
+/* The cell that has @key, or the empty one where it belongs. */
+static struct known_form *find_form(uint64_t key)
 {
-	GHashTable *forms = g_hash_table_new(g_int64_hash, g_int64_equal);
+	size_t cell = key % FORM_CELLS;
 
+	while (known_forms[cell].key != key && known_forms[cell].verb)
+		cell = (cell + 1) % FORM_CELLS;
+	return &known_forms[cell];
+}
+
+/* How many bytes of the attribute @id the fields of @list reach. */
+static uint32_t reach(const struct field *list, uint16_t id)
+{
+	uint32_t end = 0;
+
+	for_each_field(field, list) {
+		const struct place *place = &field->at[FORM_METHOD];
+
+		if (place->size && place->part == id)
+			end = MAX(end, (uint32_t)place->offset + place->size);
+	}
+	return end;
+}
+
+static struct wire_attribute *describe_attributes(const struct verb *verb, uint32_t method)
+{
+	/* Arrays that the kernel fills, which no field describes. */
+	static const struct {
+		uint32_t method;
+		uint16_t id;
+	} buffers[] = {
+		{ METHOD(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INFO_HANDLES),
+		  UVERBS_ATTR_INFO_HANDLES_LIST },
+		{ METHOD(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE),
+		  UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES },
+		{ METHOD(UVERBS_OBJECT_COUNTERS, UVERBS_METHOD_COUNTERS_READ),
+		  UVERBS_ATTR_READ_COUNTERS_BUFF },
+		{ METHOD(UVERBS_OBJECT_WQ, UVERBS_METHOD_WQ_DESTROY), UVERBS_ATTR_DESTROY_WQ_RESP },
+	};
+	struct wire_attribute *attributes = g_new(struct wire_attribute, WIRE_ATTRIBUTES + 1);
+
+	for (uint16_t id = 0; id < WIRE_ATTRIBUTES; id++) {
+		uint32_t in = reach(verb->args, id), out = reach(verb->reply, id);
+
+		attributes[id] = (struct wire_attribute){ in, out, out && !in };
+	}
+	attributes[WIRE_ATTRIBUTES] = (struct wire_attribute){ 0 };
+	for (size_t i = 0; i < G_N_ELEMENTS(buffers); i++)
+		if (buffers[i].method == method)
+			attributes[buffers[i].id].is_output = true;
+	return attributes;
+}
+
+__attribute__((constructor)) static void index_forms(void)
+{
 	for_each_verb(verb) {
 		for (enum form form = 0; form < FORM_COUNT; form++) {
 			const struct encoding *encoding = &verb->forms[form];
-			struct known_form known = { form_key(encoding->route, encoding->command),
-						    verb, form };
+			uint64_t key = form_key(encoding->route, encoding->command);
 
-			if (encoding->route)
-				g_hash_table_add(forms, g_memdup2(&known, sizeof(known)));
+			if (!encoding->route)
+				continue;
+			*find_form(key) = (struct known_form){
+				key, verb, form,
+				encoding->route == ROUTE_IOCTL ?
+					describe_attributes(verb, encoding->command) :
+					NULL
+			};
 		}
 	}
-	return forms;
 }
 
-static const struct known_form *find_form(enum route route, uint32_t command)
+const struct wire_attribute *wire__attributes(uint32_t method)
 {
-	static GOnce once = G_ONCE_INIT;
-	gint64 key = form_key(route, command);
-
-	return g_hash_table_lookup(g_once(&once, index_forms, NULL), &key);
+	return find_form(form_key(ROUTE_IOCTL, method))->attributes;
 }
 
 const struct raw_part *wire__part(const struct raw_call *call, uint16_t id,
@@ -70,10 +130,10 @@ const struct verb *wire__identify(const struct raw_call *call, enum form *form)
 {
 	uint32_t command;
 	enum route route = wire__write_command(call, &command) ? ROUTE_WRITE : call->route;
-	const struct known_form *known = find_form(route, command);
+	const struct known_form *known = find_form(form_key(route, command));
 
-	*form = known ? known->form : FORM_PLAIN;
-	return known ? known->verb : NULL;
+	*form = known->form;
+	return known->verb;
 }
 
 /* Numbers are little-endian, as on every host that has RDMA verbs and CO-RE. */
@@ -83,7 +143,14 @@ static uint64_t read_number(const struct field *field, const struct place *place
 	unsigned spare_bits = 64 - 8 * (unsigned)MIN(size, sizeof(uint64_t));
 	uint64_t number = 0;
 
-	memcpy(&number, bytes, MIN(size, sizeof(number)));
+	/* Constant sizes make single loads of the usual cases. */
+	if (size == sizeof(uint32_t))
+		memcpy(&number, bytes, sizeof(uint32_t));
+	else if (size >= sizeof(number))
+		memcpy(&number, bytes, sizeof(number));
+	else
+		for (size_t i = 0; i < size; i++)
+			number |= (uint64_t)bytes[i] << 8 * i;
 	if (place->bits)
 		return place->bits & (place->bits - 1) ? number & place->bits :
 							 !!(number & place->bits);
@@ -122,36 +189,4 @@ uint64_t wire__number(const struct raw_call *call, enum form form, const struct 
 	struct value value;
 
 	return wire__read(call, form, DIRECTION_IN, field, &value) ? value.number : 0;
-}
-
-static bool lies_in(const struct field *list, uint16_t id)
-{
-	for_each_field(field, list)
-		if (field->at[FORM_METHOD].size && field->at[FORM_METHOD].part == id)
-			return true;
-	return false;
-}
-
-bool wire__is_output(uint32_t method, uint16_t id)
-{
-	/* Arrays that the kernel fills, which no field describes. */
-	static const struct {
-		uint32_t method;
-		uint16_t id;
-	} buffers[] = {
-		{ INVOKE_WRITE, PART_REPLY },
-		{ METHOD(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INFO_HANDLES),
-		  UVERBS_ATTR_INFO_HANDLES_LIST },
-		{ METHOD(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE),
-		  UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES },
-		{ METHOD(UVERBS_OBJECT_COUNTERS, UVERBS_METHOD_COUNTERS_READ),
-		  UVERBS_ATTR_READ_COUNTERS_BUFF },
-		{ METHOD(UVERBS_OBJECT_WQ, UVERBS_METHOD_WQ_DESTROY), UVERBS_ATTR_DESTROY_WQ_RESP },
-	};
-	const struct known_form *known = find_form(ROUTE_IOCTL, method);
-
-	for (size_t i = 0; i < G_N_ELEMENTS(buffers); i++)
-		if (buffers[i].method == method && buffers[i].id == id)
-			return true;
-	return known && lies_in(known->verb->reply, id) && !lies_in(known->verb->args, id);
 }

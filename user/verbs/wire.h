@@ -13,8 +13,20 @@ const struct raw_part *wire__part(const struct raw_call *call, uint16_t id,
 bool wire__read(const struct raw_call *call, enum form form, enum direction direction,
 		const struct field *field, struct value *value);
 
-/* Whether attribute @id of this ioctl method is only written by the kernel, never read. */
-bool wire__is_output(uint32_t method, uint16_t id);
+/* What a method's fields make of one of its attributes. */
+struct wire_attribute {
+	uint16_t argument_bytes; /* how far into it they reach */
+	uint16_t reply_bytes;
+	bool is_output; /* the kernel writes it, and never reads it */
+};
+
+#define WIRE_ATTRIBUTES 32
+
+/*
+ * The attributes of a native method by id, or NULL if the method is unknown. The entry at
+ * WIRE_ATTRIBUTES stands for every id from there on.
+ */
+const struct wire_attribute *wire__attributes(uint32_t method);
 
 /* A numeric argument, or 0 if the call does not carry it. */
 uint64_t wire__number(const struct raw_call *call, enum form form, const struct field *field);
