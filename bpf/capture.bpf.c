@@ -11,7 +11,8 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 #define MAX_ERRNO 4095
 #define DEVICE_DIRECTORY "/dev/infiniband/"
 
-/* A member of an argument. The verifier knows the types of an fentry program's, but not a kprobe's.
+/*
+ * A member of an argument. The verifier knows the types of an fentry program's, but not a kprobe's.
  */
 #define ARGUMENT(typed, pointer, member) \
 	((typed) ? (pointer)->member : BPF_CORE_READ(pointer, member))
@@ -220,7 +221,8 @@ int BPF_PROG(on_cm_event, struct rdma_cm_id___vt *id, struct rdma_cm_event___vt 
 
 	if (!bpf_core_type_exists(struct ucma_context___vt))
 		return 0;
-	/* The context is the listener's for a connection request, and anything for a kernel user.
+	/*
+	 * The context is the listener's for a connection request, and anything for a kernel user.
 	 */
 	context = BPF_CORE_READ(id, context);
 	record.file = file_number(BPF_CORE_READ(context, file));

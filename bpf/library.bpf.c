@@ -138,7 +138,8 @@ static __always_inline __u32 read_errno(__u64 slot)
 }
 #endif
 
-/* The thread is announced here, since the stack has no room for that below a completion's record.
+/*
+ * The thread is announced here, since the stack has no room for that below a completion's record.
  */
 SEC("uprobe")
 int function_entry(struct pt_regs *ctx)

@@ -1,4 +1,5 @@
-/* Reads the input as a whole recording, and again as the entries of chunks that pass their checks.
+/*
+ * Reads the input as a whole recording, and again as the entries of chunks that pass their checks.
  */
 #include "recording.h"
 #include "trace/reader.h"

@@ -1,4 +1,5 @@
-/* Calls that the kernel refuses, each by another check. A case named siw-* needs the device siw0.
+/*
+ * Calls that the kernel refuses, each by another check. A case named siw-* needs the device siw0.
  */
 #include "rig.h"
 

@@ -164,7 +164,8 @@ static int attach_all(struct hooks *hooks)
 	for (size_t i = 0; !err && i < G_N_ELEMENTS(extras); i++)
 		if (bpf_program__autoload(extras[i]))
 			attach(hooks->links, extras[i]);
-	/* This shows whether fentry attaches at all, while there is still time to choose kprobes.
+	/*
+	 * This shows whether fentry attaches at all, while there is still time to choose kprobes.
 	 */
 	if (!err && attach_module(hooks, VMLINUX) && hooks->fentry[VMLINUX])
 		err = -EOPNOTSUPP;

@@ -62,7 +62,8 @@ json_t *host__snapshot(void)
 	return facts;
 }
 
-json_t *host__gids(const json_t *devices)
+/* Every GID of the "devices" array @devices in one array, each with its "device" and "port". */
+static json_t *list_gids(const json_t *devices)
 {
 	json_t *gids = json_array();
 	json_t *device, *port, *gid;
@@ -86,7 +87,7 @@ json_t *host__network(void)
 	json_t *devices = host__devices();
 
 	host__add_network(network);
-	json__put(network, "gids", host__gids(devices));
+	json__put(network, "gids", list_gids(devices));
 	json_decref(devices);
 	return network;
 }

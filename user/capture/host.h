@@ -50,9 +50,6 @@ json_t *host__rdma_cgroup(const char *cgroup, pid_t pid);
 /* The kernel's lockdown mode, such as "none", or NULL if it has none. The caller frees it. */
 char *host__lockdown(void);
 
-/* Every GID of the "devices" array @devices in one array, each with its "device" and "port". */
-json_t *host__gids(const json_t *devices);
-
 /*
  * The RDMA devices in @facts and the links under them, one line for each thing that can change:
  * {"GID 1 of rxe0 port 1": "::ffff:192.0.2.1 (RoCE v2 on d0)", ...}. Links count if they are keys

@@ -8,7 +8,8 @@
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
-/* Under cgroup version 1 the controller has a tree of its own: "5:rdma:/job" in /proc/PID/cgroup.
+/*
+ * Under cgroup version 1 the controller has a tree of its own: "5:rdma:/job" in /proc/PID/cgroup.
  */
 static char *cgroup_directory(const char *cgroup, pid_t pid)
 {

@@ -17,8 +17,10 @@
 #define LONGEST_GID_GAP 16
 #define LONGEST_GID_TABLE 65536
 
-/* GRH, UDP, BTH, the longest extension headers and the ICRC: what the kernel's iboe_get_mtu()
- * allows. */
+/*
+ * GRH, UDP, BTH, the longest extension headers and the ICRC: what the kernel's iboe_get_mtu()
+ * allows.
+ */
 #define ROCE_HEADERS 96
 
 /* Sysfs writes an enum as "4: ACTIVE". */

@@ -7,8 +7,10 @@
 
 #include "capture/host.h"
 
-/* Sets netdevs, routes and neighbours in @facts, and lists under "truncated" those that are not
- * whole. */
+/*
+ * Sets netdevs, routes and neighbours in @facts, and lists under "truncated" those that are not
+ * whole.
+ */
 void host__add_network(json_t *facts);
 
 /* Attributes by type. Types from here up are newer than any that is read. */

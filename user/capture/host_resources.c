@@ -1,4 +1,5 @@
-/* Finds who holds CM ports, QPs and other objects, through the resource tracker's netlink
+/*
+ * Finds who holds CM ports, QPs and other objects, through the resource tracker's netlink
  * interface.
  */
 #include <arpa/inet.h>

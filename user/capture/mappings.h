@@ -31,6 +31,7 @@ void mappings__forget(struct mappings *mappings, uint64_t time);
 const struct mapping *mappings__find(struct mappings *mappings, uint32_t pid, uint64_t address,
 				     uint64_t time);
 
-/* The path of any file that a running process has mapped at @address, or NULL. The caller frees it.
+/*
+ * The path of any file that a running process has mapped at @address, or NULL. The caller frees it.
  */
 char *mappings__live_path(uint32_t pid, uint64_t address);

@@ -12,7 +12,8 @@ struct signs *signs__new(struct capture *capture, struct owners *owners,
 /* Looks again if it is time to. */
 void signs__poll(struct signs *signs);
 
-/* The QP of @pid that has newly entered the error state, borrowed, or NULL unless it is just one.
+/*
+ * The QP of @pid that has newly entered the error state, borrowed, or NULL unless it is just one.
  */
 struct owned_qp *signs__failed_qp(struct signs *signs, uint32_t pid);
 

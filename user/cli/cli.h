@@ -5,7 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Our own trouble, usage errors included: `git bisect run` skips the commit instead of blaming it.
+/*
+ * Our own trouble, usage errors included: `git bisect run` skips the commit instead of blaming it.
  */
 #define EXIT_TROUBLE 125
 #define DEFAULT_RECORDING "verbtrace.data"

@@ -9,7 +9,8 @@
 	{ allow_remote_key, "allow-remote", NULL, "let it connect and send to other hosts" }
 /* clang-format on */
 
-/* 0 if each outcome of the latest run is the written one, 1 if not, EXIT_TROUBLE for an unmet need.
+/*
+ * 0 if each outcome of the latest run is the written one, 1 if not, EXIT_TROUBLE for an unmet need.
  */
 int outcomes__status(const struct scenario *scenario, const struct replay *replay);
 

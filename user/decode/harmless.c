@@ -101,7 +101,8 @@ static bool falls_back(const struct event *call, const struct event *next)
 	       (next->form != call->form || next->call.route != call->call.route);
 }
 
-/* Whether @retry wants the same thing as @failed, or less of it, or the same from another address.
+/*
+ * Whether @retry wants the same thing as @failed, or less of it, or the same from another address.
  */
 static bool asks_no_more(const struct field *field, const struct value *failed,
 			 const struct value *retry)

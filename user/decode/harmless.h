@@ -1,4 +1,5 @@
-/* Tells the failures that healthy programs produce from real ones. docs/reports.md has the rules.
+/*
+ * Tells the failures that healthy programs produce from real ones. docs/reports.md has the rules.
  */
 #pragma once
 
@@ -6,7 +7,8 @@
 
 /* The calls that follow the one being judged. */
 struct lookahead {
-	/* The @index-th later call of the same thread, from 0, or NULL if there is none in sight.
+	/*
+	 * The @index-th later call of the same thread, from 0, or NULL if there is none in sight.
 	 */
 	const struct event *(*peek)(void *context, const struct event *call, unsigned index);
 	void *context;

@@ -1,4 +1,5 @@
-/* Runs a workload as another user, since root's rights and limits would hide that user's failure.
+/*
+ * Runs a workload as another user, since root's rights and limits would hide that user's failure.
  */
 #include "experiment/child_user.h"
 

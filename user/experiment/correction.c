@@ -112,8 +112,10 @@ static void propose_conditions(GArray *proposals, const struct scenario *scenari
 	}
 }
 
-/* Too large a number is likelier than a missing one. Zero comes last, since it often turns a check
- * off. */
+/*
+ * Too large a number is likelier than a missing one. Zero comes last, since it often turns a check
+ * off.
+ */
 static void propose_numbers(GArray *proposals, const struct step *step)
 {
 	for (int round = 0; round < 3; round++) {

@@ -41,7 +41,8 @@ static int apply(struct scenario *scenario, unsigned *index, const struct edit *
 	}
 }
 
-/* Replays with @theory's edits. Returns the call's errno or 0, or a negative errno if it never ran.
+/*
+ * Replays with @theory's edits. Returns the call's errno or 0, or a negative errno if it never ran.
  */
 static int test(const struct scenario *scenario, const struct theory *theory)
 {
@@ -62,7 +63,8 @@ static int test(const struct scenario *scenario, const struct theory *theory)
 	return result;
 }
 
-/* Halves the distance between an accepted and a refused value, and leaves the theory at the first.
+/*
+ * Halves the distance between an accepted and a refused value, and leaves the theory at the first.
  */
 static void narrow(const struct scenario *scenario, struct theory *theory, const struct event *call)
 {

@@ -68,7 +68,8 @@ static int reproduce(const struct event *call, const json_t *here, struct scenar
 	return 0;
 }
 
-/* A recorded origin saves a run, if its offsets still hold: no module changes within a boot unseen.
+/*
+ * A recorded origin saves a run, if its offsets still hold: no module changes within a boot unseen.
  */
 static json_t *known_origin(const struct event *call, const json_t *here)
 {
@@ -126,7 +127,8 @@ static int probe_replay(struct investigation *investigation, struct event *call,
 	return err;
 }
 
-/* Leaves *@scenario only if it stands for the recorded failure, so that fixes may be tested on it.
+/*
+ * Leaves *@scenario only if it stands for the recorded failure, so that fixes may be tested on it.
  */
 static int find_check(struct investigation *investigation, struct event *call,
 		      const struct target *target, struct scenario **scenario)

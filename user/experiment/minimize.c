@@ -88,7 +88,8 @@ static void drop_steps(struct minimizer *minimizer)
 	}
 }
 
-/* Meanings, enums, ports and lengths stay: a zero that this device accepts, another would refuse.
+/*
+ * Meanings, enums, ports and lengths stay: a zero that this device accepts, another would refuse.
  */
 static bool is_droppable(const struct minimizer *minimizer, const struct step *step,
 			 const struct operand *operand)

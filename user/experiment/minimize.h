@@ -3,6 +3,7 @@
 
 #include "scenario/run.h"
 
-/* Replaces *@scenario with a smaller one that fails for the same cause. Fails if it does not recur.
+/*
+ * Replaces *@scenario with a smaller one that fails for the same cause. Fails if it does not recur.
  */
 int scenario__minimize(struct scenario **scenario, const struct run_options *options);

@@ -157,7 +157,8 @@ void point_finder__add(struct point_finder *finder, const struct event *call)
 		.may_be_ignored = (call->verb->flags & (VERB_DESTROYS | VERB_INTERNAL)) &&
 				  !opens_for_program(call),
 	};
-	/* The probe shares its site with the program's own channel, and must not use up its turn.
+	/*
+	 * The probe shares its site with the program's own channel, and must not use up its turn.
 	 */
 	if (event__is(call, "rdma_create_event_channel"))
 		depth++;

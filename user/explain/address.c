@@ -46,7 +46,8 @@ static void edit_gid(struct theory *theory, const struct path *path, const json_
 	edit_field(theory, path, "grh.dgid", meaning);
 }
 
-/* The GID of the port that is likeliest to work: it has a route, and is IPv4 and RoCE v2 if it can.
+/*
+ * The GID of the port that is likeliest to work: it has a route, and is IPv4 and RoCE v2 if it can.
  */
 static const json_t *find_usable_gid(const struct path *path, const json_t *except)
 {
@@ -151,7 +152,8 @@ static void on_unreachable(GPtrArray *theories, const struct path *path, const c
 		is_ipv4 ? "IPv4" : "IPv6", address__plain(path->destination),
 		!is_ipv4 && json__flag(netdev, "ipv6_disabled") ? " (IPv6 is disabled on it)" : "");
 	theory__advise(theory, "give %s a route to it", name);
-	/* The replay goes to a local stand-in, which says nothing of a route to a distant subnet.
+	/*
+	 * The replay goes to a local stand-in, which says nothing of a route to a distant subnet.
 	 */
 	if (!strcmp(address__kind(path->destination), "link-local"))
 		advise_gid(theory, path);

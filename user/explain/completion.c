@@ -202,7 +202,8 @@ static void explain_receive(const struct incident *incident, struct verdict *ver
 {
 	if (check_sender(incident, verdict))
 		return;
-	/* For an invalid request, rxe completes the receive with the status that the sender gets.
+	/*
+	 * For an invalid request, rxe completes the receive with the status that the sender gets.
 	 */
 	if (incident->status != IBV_WC_LOC_LEN_ERR && incident->status != IBV_WC_REM_INV_REQ_ERR) {
 		if (!completion__check_local_memory(incident, verdict))

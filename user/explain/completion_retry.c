@@ -158,7 +158,8 @@ static bool check_peer_gone(const struct incident *incident, const char *who,
 	       blame_end(incident, who, "before this request could be acknowledged", verdict);
 }
 
-/* Without proof of the order, the ends' moves to RTR are taken as one moment, with a wide margin.
+/*
+ * Without proof of the order, the ends' moves to RTR are taken as one moment, with a wide margin.
  */
 static bool check_peer_leaving(const struct incident *incident, const char *who,
 			       struct verdict *verdict)

@@ -1,4 +1,5 @@
-/* What one reading of some recordings yields: counts, latencies, and failures folded into groups.
+/*
+ * What one reading of some recordings yields: counts, latencies, and failures folded into groups.
  */
 #pragma once
 

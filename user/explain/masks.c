@@ -110,7 +110,8 @@ static void on_checked_bits(GPtrArray *theories, const struct event *call,
 static void try_each_bit(GPtrArray *theories, const struct event *call, const struct field *field,
 			 uint64_t given)
 {
-	/* Without the state, modify_qp would be another call, and its success would prove nothing.
+	/*
+	 * Without the state, modify_qp would be another call, and its success would prove nothing.
 	 */
 	uint64_t fixed = field->constants == &qp_attr_mask ? IBV_QP_STATE : 0;
 	uint64_t unnamed = given;

@@ -12,7 +12,8 @@ const json_t *network__at(const struct event *event);
 /* The GID table of a port, as a new array. */
 json_t *network__gids(const json_t *network, const char *device, uint64_t port);
 
-/* Whether the recording holds all of a table such as "routes", so that an absence means something.
+/*
+ * Whether the recording holds all of a table such as "routes", so that an absence means something.
  */
 bool network__is_whole(const json_t *network, const char *table);
 

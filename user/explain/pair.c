@@ -40,8 +40,9 @@ const GPtrArray *fabric__listeners(const struct fabric *fabric, const char *ip)
 	return host ? g_hash_table_lookup(fabric->listeners, host) : NULL;
 }
 
-bool fabric__points_at(const struct fabric *fabric, const struct qp_end *qp,
-		       const struct qp_end *target)
+/* Whether @qp is connected to @target. */
+static bool points_at(const struct fabric *fabric, const struct qp_end *qp,
+		      const struct qp_end *target)
 {
 	if (qp->iwarp)
 		return fabric__peer(fabric, qp) == target;
@@ -56,7 +57,7 @@ static int fit(const struct fabric *fabric, const struct qp_end *qp, const struc
 			      (candidate->life.created_ns <= qp->ready_ns &&
 			       candidate->life.ended_ns >= qp->life.created_ns);
 
-	if (!fabric__points_at(fabric, candidate, qp))
+	if (!points_at(fabric, candidate, qp))
 		return outlived_setup;
 	return 2 + 4 * outlived_setup +
 	       (candidate->settings[QP_RQ_PSN] == qp->settings[QP_SQ_PSN]) +

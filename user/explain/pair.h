@@ -146,10 +146,6 @@ struct cm_end *fabric__other_id(const struct fabric *fabric, const struct cm_end
 /* The struct cm_ends that listen on the host that has the IP address @ip. Borrowed, or NULL. */
 const GPtrArray *fabric__listeners(const struct fabric *fabric, const char *ip);
 
-/* Whether @qp is connected to @target. */
-bool fabric__points_at(const struct fabric *fabric, const struct qp_end *qp,
-		       const struct qp_end *target);
-
 /* The QP that @qp sends to, or NULL if none is known or several fit. */
 struct qp_end *fabric__peer(const struct fabric *fabric, const struct qp_end *qp);
 

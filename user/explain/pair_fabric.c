@@ -138,7 +138,8 @@ static struct node *find_node(struct fabric *fabric, const char *name)
 	return node;
 }
 
-struct node *fabric__node(struct fabric *fabric, const char *device)
+/* The node of the current recording's @device, which is interned. */
+static struct node *node_of(struct fabric *fabric, const char *device)
 {
 	struct node *node = g_hash_table_lookup(fabric->current->devices, device);
 
@@ -161,7 +162,7 @@ void fabric__add_address(struct fabric *fabric, struct node *node, const char *a
 static void add_device_addresses(struct fabric *fabric, const json_t *device)
 {
 	const struct recording *recording = fabric->current;
-	struct node *node = fabric__node(fabric, g_intern_string(json__text(device, "name", NULL)));
+	struct node *node = node_of(fabric, g_intern_string(json__text(device, "name", NULL)));
 	json_t *port, *gid;
 	size_t i, j;
 
@@ -238,7 +239,7 @@ struct life *fabric__life(struct fabric *fabric, const struct event *event, stru
 	if (object->kind == OBJECT_QP) {
 		struct qp_end *qp = (struct qp_end *)life;
 
-		qp->node = fabric__node(fabric, event->device);
+		qp->node = node_of(fabric, event->device);
 		qp->ready_ns = NEVER;
 		for (size_t i = 0; i < QP_SETTING_COUNT; i++)
 			qp->settings[i] = UNSET;

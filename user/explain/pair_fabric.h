@@ -27,9 +27,6 @@ struct fabric {
 /* A copy of @text that lasts as long as @fabric, or NULL for NULL. */
 const char *fabric__string(struct fabric *fabric, const char *text);
 
-/* The node of the current recording's @device, which is interned. */
-struct node *fabric__node(struct fabric *fabric, const char *device);
-
 /* Notes that @node has @address. */
 void fabric__add_address(struct fabric *fabric, struct node *node, const char *address);
 

@@ -251,7 +251,8 @@ static void blame_injection(const struct event *event, struct verdict *verdict)
 		       json__text(event->notes, "rule", "that was given"));
 }
 
-/* An iWARP responder refuses a request by ending the connection, so its sender sees only a flush.
+/*
+ * An iWARP responder refuses a request by ending the connection, so its sender sees only a flush.
  */
 static bool check_termination(const struct incident *incident, struct verdict *verdict)
 {
@@ -279,7 +280,8 @@ static void judge_qp_event(const struct fabric *fabric, struct case_file *file,
 	if (leads) {
 		incident.request = qp__failed_request(qp);
 		json__put(file->added, "work_request", json_incref(qp__failed_request(qp)));
-		/* Within a recording, the responder's side of an error folds under the requester's.
+		/*
+		 * Within a recording, the responder's side of an error folds under the requester's.
 		 */
 		file->failed = event->failed || !was_refused(peer) ||
 			       (is_flush(event) && peer->life.recording != qp->life.recording);

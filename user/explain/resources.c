@@ -1,5 +1,7 @@
-/* Theories on what a process may have: capabilities, cgroup limits, ports, and objects still in
- * use. */
+/*
+ * Theories on what a process may have: capabilities, cgroup limits, ports, and objects still in
+ * use.
+ */
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/capability.h>
@@ -54,7 +56,8 @@ static void on_capabilities(GPtrArray *theories, const struct evidence *evidence
 					 json__text(argument, "symbol", ""));
 }
 
-/* The controller refuses a charge with EAGAIN. A context counts as a handle, all else as an object.
+/*
+ * The controller refuses a charge with EAGAIN. A context counts as a handle, all else as an object.
  */
 static void on_cgroup(GPtrArray *theories, const struct event *call)
 {

@@ -1,4 +1,5 @@
-/* Turns rules into an instrument that faults a workload's calls and labels them in its recording.
+/*
+ * Turns rules into an instrument that faults a workload's calls and labels them in its recording.
  */
 #include "inject/injector.h"
 

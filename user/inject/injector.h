@@ -1,4 +1,5 @@
-/* Turns rules into an instrument that faults a workload's calls and labels them in its recording.
+/*
+ * Turns rules into an instrument that faults a workload's calls and labels them in its recording.
  */
 #pragma once
 
@@ -27,7 +28,8 @@ bool injector__fired(const struct injector *injector);
 
 enum backend injector__backend(const struct injector *injector, size_t index);
 
-/* After a run: a notice() for each rule, with how often it fired and by which back end, or never.
+/*
+ * After a run: a notice() for each rule, with how often it fired and by which back end, or never.
  */
 void injector__report(const struct injector *injector);
 

@@ -1,4 +1,5 @@
-/* A fault rule, such as "modify_qp:error=ENETUNREACH:if=qp_state==RTR:when=2+": see docs/inject.md.
+/*
+ * A fault rule, such as "modify_qp:error=ENETUNREACH:if=qp_state==RTR:when=2+": see docs/inject.md.
  */
 #pragma once
 

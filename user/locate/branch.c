@@ -79,7 +79,8 @@ static int set_read(struct branches *branches, const struct probe *probe, uint64
 				    saved_at(memory->base), saved_at(memory->index),
 				    memory->scale };
 
-	/* A table without a symbol has no known place, and its image address would read elsewhere.
+	/*
+	 * A table without a symbol has no known place, and its image address would read elsewhere.
 	 */
 	if (image__path(image) && read.displacement == (uint64_t)memory->value &&
 	    (image__symbol_at(image, memory->value) ||

@@ -354,8 +354,10 @@ void check__find(struct plan *plan, const struct check_evidence *evidence, const
 	const struct code *unused;
 	json_t *check = NULL;
 
-	/* Only its caller tells what a clone's arguments are. DWARF does too, unless they were
-	 * split. */
+	/*
+	 * Only its caller tells what a clone's arguments are. DWARF does too, unless they were
+	 * split.
+	 */
 	if (symbol__is_clone(origin) &&
 	    (strstr(origin->name, ".isra") || !debuginfo_of(&inquiry, origin)) &&
 	    has_direct_caller(evidence, 0) && !plan__watch(plan, origin, &unused))

@@ -13,7 +13,8 @@ void machine__init(struct machine *machine, struct exprs *pool, const struct ima
 	machine->frame = machine->registers[insn__abi()->stack];
 }
 
-bool machine__in_frame(const struct machine *machine, struct expr *expr, int64_t *offset)
+/* Whether @expr is an address in the function's own stack frame, and at which offset. */
+static bool is_in_frame(const struct machine *machine, struct expr *expr, int64_t *offset)
 {
 	return expr__split(expr, offset) == machine->frame;
 }
@@ -107,7 +108,7 @@ static void escape(struct machine *machine, struct expr *value)
 {
 	int64_t offset;
 
-	if (machine__in_frame(machine, value, &offset))
+	if (is_in_frame(machine, value, &offset))
 		machine->escaped = MIN(machine->escaped, offset);
 }
 
@@ -304,8 +305,10 @@ static void step_test_bit(struct machine *machine, const struct insn *insn)
 	unsigned size = operands->size;
 	struct expr *word = read_operand(machine, operands), *bit;
 
-	/* In memory, a bit number from a register may reach beyond the word that a probe would
-	 * read. */
+	/*
+	 * In memory, a bit number from a register may reach beyond the word that a probe would
+	 * read.
+	 */
 	if (operands[1].kind != OPERAND_IMMEDIATE)
 		machine->loaded = NULL;
 	bit = expr__apply(pool, EXPR_SHIFT_LEFT, expr__constant(pool, 1),

@@ -51,6 +51,3 @@ void machine__call(struct machine *machine);
 
 /* Drops all that is known but the stack pointer's place, after code that could not be followed. */
 void machine__forget(struct machine *machine);
-
-/* Whether @expr is an address in the function's own stack frame, and at which offset. */
-bool machine__in_frame(const struct machine *machine, struct expr *expr, int64_t *offset);

@@ -11,8 +11,6 @@ struct goal {
 	uint64_t constant;
 };
 
-bool goal__fails(const struct goal *goal, uint64_t result);
-
 #define VERDICT_MAX_TESTS 5
 
 struct verdict {

@@ -26,7 +26,7 @@ struct search {
 	unsigned steps;
 };
 
-bool goal__fails(const struct goal *goal, uint64_t result)
+static bool fails(const struct goal *goal, uint64_t result)
 {
 	bool holds = false;
 
@@ -50,7 +50,7 @@ static bool must_fail(const struct goal *goal, struct expr *expr, unsigned depth
 	if (expr->kind == EXPR_SELECT)
 		return depth && must_fail(goal, expr->a, depth - 1) &&
 		       must_fail(goal, expr->b, depth - 1);
-	return expr__is_constant(expr) && goal__fails(goal, expr->value);
+	return expr__is_constant(expr) && fails(goal, expr->value);
 }
 
 bool goal__must_fail(const struct goal *goal, struct expr *expr)
@@ -167,7 +167,8 @@ static bool may_succeed(struct search *search, struct way *way)
 
 		if (insn->operation == OP_RETURN)
 			return !is_failure(search, machine->registers[insn__abi()->result]);
-		/* A WARN() goes on as the other side does, but after a BUG() comes unrelated code.
+		/*
+		 * A WARN() goes on as the other side does, but after a BUG() comes unrelated code.
 		 */
 		if (insn->operation == OP_TRAP)
 			return false;

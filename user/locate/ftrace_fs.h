@@ -17,11 +17,13 @@ int tracefs__open(const char *path, int flags);
 /* The contents of a file of tracefs, or NULL. The caller frees it. */
 char *tracefs__read(const char *path);
 
-/* Writes to a file of tracefs, after tracefs__root(). It only makes system calls, and sets errno.
+/*
+ * Writes to a file of tracefs, after tracefs__root(). It only makes system calls, and sets errno.
  */
 bool tracefs__append(const char *path, const char *text);
 
-/* A name for an instance or an event group, unlike any other that is in use. The caller frees it.
+/*
+ * A name for an instance or an event group, unlike any other that is in use. The caller frees it.
  */
 char *tracefs__new_name(void);
 

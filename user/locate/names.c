@@ -157,7 +157,8 @@ const char *names__callee(struct names *names, size_t index)
 	return target ? names__of(names, target).text : "<function>";
 }
 
-/* Capabilities are macros, of which neither BTF nor DWARF knows. These are the ones RDMA asks for.
+/*
+ * Capabilities are macros, of which neither BTF nor DWARF knows. These are the ones RDMA asks for.
  */
 static const char *capability_name(uint64_t value)
 {

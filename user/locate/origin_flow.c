@@ -441,7 +441,8 @@ enum consequence code__consequence(const struct code *code, uint64_t address, ui
 		return run.may_succeed ? CONSEQUENCE_POSSIBLE : CONSEQUENCE_CERTAIN;
 	if (run.may_succeed || !run.may_give_err)
 		return CONSEQUENCE_NONE;
-	/* It returns an errno of its own. Clean-up after another failure would do so in any case.
+	/*
+	 * It returns an errno of its own. Clean-up after another failure would do so in any case.
 	 */
 	return explore(code, start, unknown, err).may_succeed ? CONSEQUENCE_CERTAIN :
 								CONSEQUENCE_NONE;

@@ -97,7 +97,8 @@ static void read_truth(struct reader *reader, struct term term, struct expr *exp
 {
 	struct expr *bare = expr__peel(expr);
 
-	/* Two `if`s may have become one `(a | b) != 0`, and only the loads tell their lines apart.
+	/*
+	 * Two `if`s may have become one `(a | b) != 0`, and only the loads tell their lines apart.
 	 */
 	if (bare->kind == EXPR_LOAD && term.step - bare->step <= MAX_LOAD_DISTANCE)
 		term.step = bare->step;

@@ -8,7 +8,8 @@
 
 #define MOST_CALLERS 5
 
-void failure__add_title(struct pen *pen, const struct event *event)
+/* "create_qp on rxe0 failed with EINVAL". */
+static void add_title(struct pen *pen, const struct event *event)
 {
 	bool is_call = event->kind == EVENT_CALL;
 
@@ -31,7 +32,7 @@ static void add_heading(struct pen *pen, const struct failure_group *group, bool
 	const struct event *event = group->first;
 	const char *comm = json__text(event->process, "comm", NULL);
 
-	failure__add_title(pen, event);
+	add_title(pen, event);
 	if (event->kind != EVENT_LOST) {
 		pen__add(pen, TONE_PLAIN, " (");
 		if (name_host)

@@ -4,9 +4,6 @@
 #include "explain/digest.h"
 #include "render/pen.h"
 
-/* "create_qp on rxe0 failed with EINVAL". */
-void failure__add_title(struct pen *pen, const struct event *event);
-
 /* The title and its rows. With @name_host, the title says on which host it happened. */
 void failure__add(struct pen *pen, const struct failure_group *group, bool name_host);
 

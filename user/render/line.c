@@ -5,7 +5,8 @@
 
 #include "util/json.h"
 
-/* Zero is left out as in scenarios, unless it is a named state or a choice that a mask announces.
+/*
+ * Zero is left out as in scenarios, unless it is a named state or a choice that a mask announces.
  */
 static bool is_worth_showing(const struct field *field, const struct value *value,
 			     enum direction direction)

@@ -1,4 +1,5 @@
-/* A bug report ready to paste: the failures, the hosts, and a scenario that reproduces the first.
+/*
+ * A bug report ready to paste: the failures, the hosts, and a scenario that reproduces the first.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* Builds text for people. Recorded text goes in only through pen__add(), which makes it printable.
+/*
+ * Builds text for people. Recorded text goes in only through pen__add(), which makes it printable.
  */
 #pragma once
 

@@ -49,7 +49,8 @@ struct step *draft__add_line(struct draft *draft, const char *format, ...) G_GNU
 /* Adds the lines that give the next step the credentials and the device that @event had. */
 void draft__set_scene(struct draft *draft, const struct event *event);
 
-/* These add the steps for one event. They fail with -EOPNOTSUPP, and the reason, if there are none.
+/*
+ * These add the steps for one event. They fail with -EOPNOTSUPP, and the reason, if there are none.
  */
 int draft__add_call(struct draft *draft, const struct event *call);
 int draft__add_doorbell(struct draft *draft, const struct event *call);

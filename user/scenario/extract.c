@@ -91,7 +91,8 @@ static struct step *last_step(const struct draft *draft)
 	return scenario__step(draft->scenario, draft->scenario->steps->len - 1);
 }
 
-/* The library issues these by itself when a scenario runs, or they serve traffic that is left out.
+/*
+ * The library issues these by itself when a scenario runs, or they serve traffic that is left out.
  */
 static bool is_folded(const struct event *call)
 {

@@ -13,7 +13,8 @@ void identity__remember(void);
 /* The effective capabilities. */
 uint64_t identity__capabilities(void);
 
-/* User 0 is whoever the process started as. Only root can take another; the rest stay as they are.
+/*
+ * User 0 is whoever the process started as. Only root can take another; the rest stay as they are.
  */
 int identity__set_user(uint64_t uid);
 

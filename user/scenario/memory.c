@@ -65,7 +65,8 @@ static int map_backing(char *start, size_t size, int prot, const struct step *st
 	case BACKING_HUGETLB:
 		return map_at(start, size, prot, flags | MAP_ANONYMOUS | MAP_HUGETLB, -1);
 	case BACKING_UNMAPPED:
-		/* A real hole could be filled by the next allocation. A reserved one faults alike.
+		/*
+		 * A real hole could be filled by the next allocation. A reserved one faults alike.
 		 */
 		return 0;
 	default:

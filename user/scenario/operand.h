@@ -1,4 +1,5 @@
-/* The value of one field as scenarios write it: a literal, or a meaning that travels between hosts.
+/*
+ * The value of one field as scenarios write it: a literal, or a meaning that travels between hosts.
  */
 #pragma once
 

@@ -9,7 +9,8 @@ void program__add_helpers(GString *out, const char *body);
 /* The variable for a scenario's name. The caller frees it. */
 char *program__variable(const char *name);
 
-/* Appends @operand of @step as a C expression. @destroyed holds the names whose numbers were saved.
+/*
+ * Appends @operand of @step as a C expression. @destroyed holds the names whose numbers were saved.
  */
 void program__add_operand(GString *out, const struct step *step, const struct operand *operand,
 			  GHashTable *destroyed);

@@ -64,7 +64,8 @@ int scenario__failure(const struct scenario *scenario)
 	return last_with_values;
 }
 
-int scenario__find(const struct scenario *scenario, const char *name)
+/* The index of the step that makes @name, or -1. */
+static int find_maker(const struct scenario *scenario, const char *name)
 {
 	for (unsigned i = 0; i < scenario->steps->len; i++)
 		if (!strcmp(scenario__step(scenario, i)->name, name))
@@ -162,7 +163,7 @@ int scenario__set_protection(struct scenario *scenario, unsigned index, const ch
 {
 	const struct step *step = scenario__step(scenario, index);
 	const char *name = step__reference(step, "addr");
-	int memory = name ? scenario__find(scenario, name) : -1;
+	int memory = name ? find_maker(scenario, name) : -1;
 
 	if (memory < 0)
 		return fail(-ENOENT, "this %s names no memory of the scenario", step->verb->name);

@@ -1,5 +1,7 @@
-/* A scenario: RDMA calls and what they depend on, one step a line. docs/scenarios.md has the
- * syntax. */
+/*
+ * A scenario: RDMA calls and what they depend on, one step a line. docs/scenarios.md has the
+ * syntax.
+ */
 #pragma once
 
 #include "verbs/value.h"
@@ -107,9 +109,6 @@ static inline struct step *scenario__step(const struct scenario *scenario, unsig
  * failing that, of the last call that should give certain values; or -1.
  */
 int scenario__failure(const struct scenario *scenario);
-
-/* The index of the step that makes @name, or -1. */
-int scenario__find(const struct scenario *scenario, const char *name);
 
 /* The rules of its fault lines, borrowed and NULL-terminated. The caller g_free()s the array. */
 const char **scenario__faults(const struct scenario *scenario);

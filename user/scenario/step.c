@@ -118,7 +118,8 @@ const struct field *verb__outcome_field(const struct verb *verb)
 	return NULL;
 }
 
-bool outcome_field__is_error(const struct field *field, uint64_t value)
+/* Whether @value of that field is an error. */
+static bool is_error(const struct field *field, uint64_t value)
 {
 	const char *name = constant_set__name(field->constants, value);
 
@@ -142,8 +143,7 @@ bool step__should_fail(const struct step *step)
 {
 	const struct operand *outcome = written_outcome(step);
 
-	return step->err ||
-	       (outcome && outcome_field__is_error(outcome->field, outcome->value.number));
+	return step->err || (outcome && is_error(outcome->field, outcome->value.number));
 }
 
 enum object_kind step__creates(const struct step *step)

@@ -28,9 +28,6 @@ bool step__should_fail(const struct step *step);
 /* The reply field that holds a completion's status or an event's type, or NULL. */
 const struct field *verb__outcome_field(const struct verb *verb);
 
-/* Whether @value of that field is an error. */
-bool outcome_field__is_error(const struct field *field, uint64_t value);
-
 /* Appends what @step should give: "ok", "EINVAL" or "ADDR_ERROR status=-110". */
 void step__print_outcome(GString *out, const struct step *step);
 

@@ -1,4 +1,5 @@
-/* Encodes each entry as its difference from an earlier one. This runs once for every traced call.
+/*
+ * Encodes each entry as its difference from an earlier one. This runs once for every traced call.
  */
 #include <string.h>
 

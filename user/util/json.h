@@ -20,7 +20,8 @@ bool json__is_text(const json_t *root, const char *path, const char *text);
 json_t *json__find_text(const json_t *array, const char *key, const char *text);
 json_t *json__find_number(const json_t *array, const char *key, int64_t number);
 
-/* Sets the member at a dotted @path, making the objects on the way. Takes @value; NULL is skipped.
+/*
+ * Sets the member at a dotted @path, making the objects on the way. Takes @value; NULL is skipped.
  */
 void json__put(json_t *root, const char *path, json_t *value);
 

@@ -98,7 +98,8 @@ bool kernel_log__next(struct kernel_log *log, struct kernel_line *line)
 	for (;;) {
 		ssize_t size = read(log->fd, record, LONGEST_RECORD);
 
-		/* EPIPE says that lines were overwritten; the next read gives the oldest one left.
+		/*
+		 * EPIPE says that lines were overwritten; the next read gives the oldest one left.
 		 */
 		if (size < 0 && (errno == EPIPE || errno == EINTR))
 			continue;

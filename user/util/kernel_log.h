@@ -26,7 +26,8 @@ int kernel_log__open(struct kernel_log **log);
 /* False when no line is waiting. It never blocks. */
 bool kernel_log__next(struct kernel_log *log, struct kernel_line *line);
 
-/* Reads every waiting line. Returns the first headline of trouble, which the caller frees, or NULL.
+/*
+ * Reads every waiting line. Returns the first headline of trouble, which the caller frees, or NULL.
  */
 char *kernel_log__trouble(struct kernel_log *log);
 

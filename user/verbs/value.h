@@ -24,7 +24,8 @@ int value__parse(const struct field *field, const char *text, struct value *valu
 /* A new reference. */
 json_t *value__json(const struct field *field, const struct value *value);
 
-/* Sets a GID or a socket address from at most @size bytes. What its family does not use is zeroed.
+/*
+ * Sets a GID or a socket address from at most @size bytes. What its family does not use is zeroed.
  */
 void value__set_bytes(const struct field *field, struct value *value, const void *bytes,
 		      size_t size);

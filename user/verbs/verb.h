@@ -98,8 +98,10 @@ struct encoding {
 	uint32_t command;
 };
 
-/* A verb that acts on an object has it first in @args. One that makes an object has it first in
- * @reply. */
+/*
+ * A verb that acts on an object has it first in @args. One that makes an object has it first in
+ * @reply.
+ */
 struct verb {
 	const char *name;
 	unsigned flags;
@@ -120,7 +122,8 @@ const struct verb *verb__next(const struct verb *verb);
 /* The verb with exactly this name, or NULL. */
 const struct verb *verb__named(const char *name);
 
-/* Finds @name as people type it: any letter case, with or without "ibv_". Fails with a suggestion.
+/*
+ * Finds @name as people type it: any letter case, with or without "ibv_". Fails with a suggestion.
  */
 int verb__parse(const char *name, const struct verb **verb);
 

@@ -17,7 +17,8 @@ struct known_form {
 	struct wire_attribute *attributes;
 };
 
-/* The recorder comes here for each call, where a GHashTable's look-up would be a tenth of its work.
+/*
+ * The recorder comes here for each call, where a GHashTable's look-up would be a tenth of its work.
  */
 static struct known_form known_forms[FORM_CELLS];
 
