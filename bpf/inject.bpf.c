@@ -269,6 +269,7 @@ static __always_inline void note_effects(struct verdict *verdict,
 		.effects = question->effects,
 		.file = file_number((void *)verdict->private_data),
 		.qp_num = question->qp_num,
+		.handle = question->handle,
 	};
 
 	if (!verdict->asked)

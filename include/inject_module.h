@@ -9,7 +9,7 @@
 #include <linux/types.h>
 
 /* Changes with anything in this file. The module shows it in /sys/module/verbtrace/version. */
-#define INJECT_MODULE_VERSION "1"
+#define INJECT_MODULE_VERSION "2"
 
 /*
  * The verbs whose driver operation is wrapped, each with the existing object that the operation
@@ -100,6 +100,7 @@ struct inject_question {
 	__u32 stage;
 	__u32 operation;
 	__u32 qp_num; /* 0 unless the subject is a QP */
+	__u32 handle; /* the program's for the subject, if that is a CQ or an SRQ */
 
 	__u32 claimed;
 	__u32 err; /* a positive errno */

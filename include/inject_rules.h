@@ -88,4 +88,5 @@ struct ring_effect {
 	__u32 effects;
 	__u32 file;
 	__u32 qp_num;
+	__u32 handle;
 };

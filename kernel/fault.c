@@ -147,6 +147,18 @@ static u32 cause_effects(const struct wrapped_call *call, const struct inject_qu
 	return done;
 }
 
+/* The user objects of CQs and SRQs are private to ib_uverbs, and start with the public one. */
+static u32 subject_handle(const struct wrapped_call *call)
+{
+	const struct ib_uobject *uobject = NULL;
+
+	if (inject_operation__subject(call->operation) == SUBJECT_CQ)
+		uobject = (void *)((struct ib_cq *)call->subject)->uobject;
+	else if (inject_operation__subject(call->operation) == SUBJECT_SRQ)
+		uobject = (void *)((struct ib_srq *)call->subject)->uobject;
+	return uobject ? uobject->id : 0;
+}
+
 void fault__after(struct wrapped_call *call)
 {
 	struct ib_qp *qp = subject_qp(call);
@@ -162,6 +174,7 @@ void fault__after(struct wrapped_call *call)
 		answer.effects = cause_effects(call, &answer);
 		answer.stage = STAGE_DONE;
 		answer.qp_num = qp ? qp->qp_num : 0;
+		answer.handle = subject_handle(call);
 		trace_verbtrace_ask(&answer);
 	}
 }

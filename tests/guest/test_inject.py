@@ -3,7 +3,7 @@
 import unittest
 
 import support
-from faults import FAULTED, inject, resources
+from faults import FAULTED, inject, inject_flags, resources
 
 GUEST_OPTIONS = ["--siw"]
 
@@ -184,6 +184,19 @@ class OtherActions(unittest.TestCase):
         explained = support.json_lines(support.verbtrace("explain", "--json", self.run_.path).stdout)
         self.assertTrue(any(item.get("injected") for item in explained))
         self.assertEqual([item for item in explained if item.get("injected") and item.get("check")], [])
+
+
+class Queues(unittest.TestCase):
+    def test_events_of_queues_and_a_refused_post(self):
+        rules = ["resize_cq:event=CQ_ERR", "query_srq:event=SRQ_LIMIT_REACHED", "post_send:error=ENOMEM"]
+        recording = support.record(FAULTED, "rxe0", "everything", "watch-qp", subcommand="inject",
+                                   flags=inject_flags(rules, "auto"), status=None)
+        self.assertLessEqual({"own: CQ error", "own: SRQ limit reached"}, set(lines(recording)))
+        self.assertEqual([(event["event"], event["object"]) for event in
+                          support.select(recording.events, "async_event", injected=True)],
+                         [("IBV_EVENT_CQ_ERR", "cq1"), ("IBV_EVENT_SRQ_LIMIT_REACHED", "srq2")])
+        self.assertEqual([(call["verb"], call["errno"], call["injected"]) for call in recording.failures],
+                         [("post_send", "ENOMEM", True)])
 
 
 class Safety(unittest.TestCase):

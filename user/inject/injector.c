@@ -106,8 +106,14 @@ static void add_effects(const struct injector *injector, struct ring_effect effe
 		effect.qp_num = 0;
 	event = new_event(injector, &effect, "async_event");
 	json__put(event, "event", json_string(constant_set__name(&async_event_types, rule->event)));
-	if (effect.effects & EFFECT_DEVICE_EVENT)
+	if (effect.effects & EFFECT_DEVICE_EVENT) {
 		json__put(event, "port", json_integer(rule->port));
+	} else if (!effect.qp_num) {
+		json__put(event, "object_kind",
+			  json_string(object_kind__prefix(rule->verb->args->object)));
+		json__put(event, "file", json_integer(effect.file));
+		json__put(event, "handle", json_integer(effect.handle));
+	}
 	capture__add_event(injector->capture, effect.header.time, event);
 }
 
