@@ -81,7 +81,6 @@ struct uprobe_task___vt {
 };
 
 struct task_struct___vt {
-	int pid;
 	int tgid;
 	int exit_code;
 	__u64 self_exec_id;

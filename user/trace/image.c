@@ -49,11 +49,15 @@ static size_t build_call(uint8_t *image, const struct raw_call *call)
 
 		if (end > IMAGE_MAX_SIZE)
 			return 0;
-		memset(image + end - 8, 0, 8);
 		*(struct stored_part *)(image + at) =
 			(struct stored_part){ part->id, part->direction, part->size, part->kept };
-		if (part->kept)
+		/* Most parts of an ioctl are one word, which is not worth a call. */
+		if (part->kept == 8) {
+			memcpy(image + data, part->data, 8);
+		} else if (part->kept) {
+			memset(image + end - 8, 0, 8);
 			memcpy(image + data, part->data, part->kept);
+		}
 		at = end;
 	}
 	return at;

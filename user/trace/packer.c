@@ -106,6 +106,17 @@ static uint8_t *put_slot(struct packer *packer, uint8_t *out, const struct entry
 	return put_number(put_number(out, entry->type), entry->size / 8);
 }
 
+/* The first word from @i on in which @a and @b differ, or @count. Most words are the same. */
+static inline size_t next_difference(const uint64_t *a, const uint64_t *b, size_t i, size_t count)
+{
+	while (i + 4 <= count && !((a[i] ^ b[i]) | (a[i + 1] ^ b[i + 1]) | (a[i + 2] ^ b[i + 2]) |
+				   (a[i + 3] ^ b[i + 3])))
+		i += 4;
+	while (i < count && a[i] == b[i])
+		i++;
+	return i;
+}
+
 /* Writes the runs of bytes in which @entry's image differs from @old, and updates @old. */
 static uint8_t *put_patches(uint8_t *out, uint64_t *old, const struct entry *entry)
 {
@@ -113,12 +124,10 @@ static uint8_t *put_patches(uint8_t *out, uint64_t *old, const struct entry *ent
 	size_t words = entry->size / 8;
 	size_t done = 0;
 
-	for (size_t i = 0; i < words; i++) {
+	for (size_t i = 0; (i = next_difference(old, new, i, words)) < words;) {
 		size_t start, end;
 		uint64_t changed;
 
-		if (G_LIKELY(old[i] == new[i]))
-			continue;
 		start = i * 8 + (size_t)__builtin_ctzll(GUINT64_TO_LE(old[i] ^ new[i])) / 8;
 		do {
 			changed = GUINT64_TO_LE(old[i] ^ new[i]);
