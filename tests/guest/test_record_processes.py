@@ -114,6 +114,14 @@ class Command(unittest.TestCase):
         result = record("/no/such/program", flags=QUICK, status=127).result
         self.assertIn("cannot run '/no/such/program'", result.stderr)
 
+    def test_not_executable(self):
+        self.assertIn("Permission denied", record("/etc/passwd", flags=QUICK, status=126).result.stderr)
+
+    def test_as_a_user_who_has_no_session(self):
+        recording = record(CASES, "qp-raw-unprivileged", flags=[*QUICK, "-u", "nobody"], status=1)
+        (call,) = recording.failures
+        self.assertEqual((call["errno"], call["process"]["uid"]), ("EPERM", 65534))
+
     def test_as_the_user_who_ran_sudo(self):
         """The outer Python is the user's shell, and the inner one is sudo."""
         shell = ("import os, resource as r, subprocess as s, sys\n"

@@ -57,7 +57,7 @@ class Stress(unittest.TestCase):
     def test_leaves_no_warning_and_no_object(self):
         before = resources()
         dice = random.Random(5)
-        bystander = Running(self, "rxe0 load")
+        bystander = Running(self, "rxe0 light-load")
         self.assertEqual(bystander.read(), "loading")
         for _ in range(CYCLES):
             self.cycle(dice)

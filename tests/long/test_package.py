@@ -40,3 +40,20 @@ class Package(unittest.TestCase):
         script = """dpkg --no-triggers -i "$0" && PATH=/usr/bin "$@" && dpkg --no-triggers -P verbtrace &&
                     test ! -e /usr/share/verbtrace"""
         self.assertIn("rxe_qp_chk_cap", support.vm("sh", "-c", script, self.package, *RECORD).stderr)
+
+    def test_dkms_builds_the_module_in_a_guest(self):
+        support.run("apt-get", "download", "dkms", cwd=self.work)
+        dkms, = self.work.glob("dkms_*.deb")
+        script = """set -e
+                    dpkg-deb --fsys-tarfile "$1" | tar -x -C / --keep-directory-symlink
+                    ln -sfn "$2" "/lib/modules/$(uname -r)/build"
+                    dpkg --no-triggers -i "$0"
+                    modinfo -n verbtrace
+                    /usr/bin/verbtrace inject -e alloc_pd:error=EDQUOT -- rdmatest rc-exchange || :
+                    rmmod verbtrace
+                    dpkg --no-triggers -P verbtrace
+                    test -z "$(find "/lib/modules/$(uname -r)/" -name 'verbtrace.ko*')\""""
+        result = support.vm("sh", "-c", script, self.package, dkms, support.kernel_part("6.1", "headers") / "build",
+                            kernel="6.1", cwd=support.temp_dir(), timeout=1500)
+        self.assertIn("/updates/dkms/verbtrace.ko", result.stdout)
+        self.assertIn("fired 1 time (back end: module)", result.stderr)

@@ -3,7 +3,7 @@
 import collections
 import unittest
 
-from faults import sweep
+from faults import FAULTED, sweep
 
 GUEST_OPTIONS = []
 
@@ -30,6 +30,13 @@ class Programs(unittest.TestCase):
                 print(" ", trial["rule"], trial["detail"], trial.get("call_site", [])[:1])
         self.assertIn("create_qp", [trial["verb"] for trial in trials if trial["outcome"] == "handled"])
         self.assertFalse({"kernel_warning", "leak"} & {trial["outcome"] for trial in trials})
+
+    def test_depth_and_all_verbs(self):
+        trials = sweep("--depth=2", "--all-verbs", "--error=EIO", "--", FAULTED, "rxe0", "cqs", "destroy",
+                       status=1)
+        self.assertEqual([trial["rule"] for trial in trials if trial["verb"] == "create_cq"],
+                         [f"create_cq:error=EIO:when={nth}" for nth in (1, 2, 3)])
+        self.assertLessEqual({"mmap", "dealloc_pd"}, {trial["verb"] for trial in trials})
 
     def test_ibv_rc_pingpong(self):
         command = "ibv_rc_pingpong -d rxe0 -g 1 -n 5"

@@ -231,13 +231,13 @@ static void pause_here(void)
 }
 
 /* Until the input ends or the device goes. */
-static void make_load(void)
+static void make_load(int interval_ms)
 {
 	struct pollfd input = { .fd = STDIN_FILENO, .events = POLLIN };
 	unsigned failures = 0;
 
 	puts("loading");
-	while (!poll(&input, 1, 5)) {
+	while (!poll(&input, 1, interval_ms)) {
 		struct ibv_qp_init_attr init = rc_init();
 		struct ibv_qp *qp = ibv_create_qp(pd, &init);
 
@@ -246,6 +246,17 @@ static void make_load(void)
 		failures += !qp;
 	}
 	printf("failures %u\n", failures);
+}
+
+static void heavy_load(void)
+{
+	make_load(5);
+}
+
+/* Under emulation, a heavy load beside an injector makes it three times as slow to start. */
+static void light_load(void)
+{
+	make_load(100);
 }
 
 int main(int argc, char **argv)
@@ -270,7 +281,8 @@ int main(int argc, char **argv)
 		{ "join", join_group },
 		{ "connect", connect_to_self },
 		{ "pause", pause_here },
-		{ "load", make_load },
+		{ "load", heavy_load },
+		{ "light-load", light_load },
 	};
 
 	setlinebuf(stdout);
