@@ -11,6 +11,7 @@
 
 #define ERESTARTSYS 512
 #define ERESTART_RESTARTBLOCK 516
+#define QUERY_GID_ENTRY (UVERBS_OBJECT_DEVICE << 16 | UVERBS_METHOD_QUERY_GID_ENTRY)
 #define STACK_STEP 4096
 #define MAX_MAPPINGS 16
 #define MAX_RETURN_PROBES 3
@@ -30,8 +31,9 @@ static __always_inline bool is_routine_failure(const struct call_state *call)
 {
 	switch (call->record.err) {
 	case EINTR:
-	case ENODATA:
 		return true;
+	case ENODATA:
+		return call->record.command == QUERY_GID_ENTRY;
 	case EAGAIN:
 		return call->record.route == RING_ROUTE_CM;
 	case ENOSPC:

@@ -84,16 +84,3 @@ class Inputs(unittest.TestCase):
         self.assertIn("create_cq EINVAL", result.stderr)
         self.assertEqual([value["value"] for value in answer["check"]["values"]], [32768, 32767])
         self.assertEqual(answer["fix"], {"text": "cqe=32767", "verified": True})
-
-    def test_a_program_is_run_again_for_what_a_replay_cannot_repeat(self):
-        """No scenario can name a PD that does not exist."""
-        result = verbtrace("explain", "--json", "--", support.program("refusals"), "mr-stale-pd")
-        (answer,) = support.json_lines(result.stdout)
-        self.assertIn("again under the probes", result.stderr)
-        self.assertEqual(answer["check"]["function"], "lookup_get_idr_uobject")
-
-    def test_a_limit_is_named_through_the_call_that_it_guards(self):
-        """The handler has its QP from a void pointer, and passes it on only if the port is valid."""
-        (answer,) = explain("--", support.program("refusals"), "init-port")
-        self.assertRegex(answer["check"]["text"], r"port_num \(9\) > .*phys_port_cnt \(1\)")
-        self.assertEqual(answer["fix"], {"text": "port_num=1", "verified": True})

@@ -172,6 +172,42 @@ static int mr_stale_pd(void)
 	return made("reg_mr", ibv_reg_mr(pd, page, sizeof(page), IBV_ACCESS_LOCAL_WRITE));
 }
 
+static int mr_on_demand(void)
+{
+	return made("reg_mr", ibv_reg_mr(pd, page, sizeof(page), IBV_ACCESS_ON_DEMAND));
+}
+
+static int mcast_unicast(void)
+{
+	struct ibv_qp_init_attr init = rc_init();
+	union ibv_gid unicast = { .raw = { 0xfe, 0x80, [15] = 1 } };
+	struct ibv_qp *qp;
+
+	init.qp_type = IBV_QPT_UD;
+	NEED(qp = ibv_create_qp(pd, &init));
+	return called("attach_mcast", ibv_attach_mcast(qp, &unicast, 0));
+}
+
+static int cm_wildcard(void)
+{
+	NEED(!rdma_bind_addr(cm_id(), ipv4("0.0.0.0", 5555)));
+	return cm_called("bind_addr", rdma_bind_addr(cm_id(), ipv4("192.0.2.1", 5555)));
+}
+
+static int cm_listen_shared(void)
+{
+	struct rdma_cm_id *id;
+	int on = 1;
+
+	for (int i = 0; i < 2; i++) {
+		id = cm_id();
+		NEED(!rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &on,
+				      sizeof(on)));
+		NEED(!rdma_bind_addr(id, ipv4("192.0.2.1", 5556)));
+	}
+	return cm_called("listen", rdma_listen(id, 1));
+}
+
 static int cm_low_port(void)
 {
 	become_nobody();
@@ -267,6 +303,10 @@ static const struct named_case cases[] = {
 	{ "mr-iova", mr_iova },
 	{ "mr-empty", mr_empty },
 	{ "mr-stale-pd", mr_stale_pd },
+	{ "mr-on-demand", mr_on_demand },
+	{ "mcast-unicast", mcast_unicast },
+	{ "cm-wildcard", cm_wildcard },
+	{ "cm-listen-shared", cm_listen_shared },
 	{ "cm-low-port", cm_low_port },
 	{ "cm-bind-twice", cm_bind_twice },
 	{ "cm-foreign-address", cm_foreign_address },

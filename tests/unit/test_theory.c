@@ -41,6 +41,28 @@ static void an_argument_is_blamed_by_name_and_value(UNUSED_STATE)
 	CAUSE("", "create_qp cap.max_inline_data=99999 => EINVAL");
 }
 
+#define BITS(bits, values) " => EOPNOTSUPP {\"check\":{\"bits\":" #bits ",\"values\":[" values "]}}"
+#define OPERAND(field, value) "{\"field\":\"" field "\",\"value\":" #value "}"
+
+static void bits_are_blamed_only_on_the_operand_that_lacked_them(UNUSED_STATE)
+{
+	CAUSE("access lacks IBV_ACCESS_LOCAL_WRITE, which is required here",
+	      "reg_mr access=REMOTE_WRITE" BITS(1, OPERAND("access_flags", 2)));
+	CAUSE("", "reg_mr access=ON_DEMAND" BITS(
+			  4, OPERAND("kernel_cap_flags", 16) "," OPERAND("access_flags", 64)));
+	CAUSE("", "reg_mr access=ON_DEMAND" BITS(4, OPERAND("kernel_cap_flags", 64)));
+}
+
+static void a_mapping_is_blamed_for_the_access_that_it_denies(UNUSED_STATE)
+{
+#define MAPPING(prot)                                                                                                \
+	" => EFAULT {\"memory\":{\"start\":\"0x1000\",\"end\":\"0x2000\",\"backing\":\"anonymous\",\"prot\":\"" prot \
+	"\"}}"
+	CAUSE("the range has an inaccessible mapping: 0x1000-0x2000 --- anonymous",
+	      "reg_mr length=8" MAPPING("---"));
+	CAUSE("", "reg_mr length=8" MAPPING("r--"));
+}
+
 static void memlock_counts_only_without_the_capability(UNUSED_STATE)
 {
 	CAUSE("pinning 1 MiB exceeds RLIMIT_MEMLOCK of 64 KiB, and the process lacks CAP_IPC_LOCK",
@@ -83,6 +105,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_argument_is_blamed_by_name_and_value),
+		cmocka_unit_test(bits_are_blamed_only_on_the_operand_that_lacked_them),
+		cmocka_unit_test(a_mapping_is_blamed_for_the_access_that_it_denies),
 		cmocka_unit_test(memlock_counts_only_without_the_capability),
 		cmocka_unit_test(the_broken_link_of_an_address_is_named),
 		cmocka_unit_test(a_busy_object_names_its_users),

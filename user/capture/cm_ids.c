@@ -157,7 +157,7 @@ void cm_ids__take_call(struct cm_ids *ids, struct record *record, const struct v
 		device = id->device;
 	if (device)
 		json__put(call__notes(record), "device", json__string(device));
-	if (record->call.err == EADDRINUSE)
+	if (record->call.err == EADDRINUSE || record->call.err == EADDRNOTAVAIL)
 		note_holder(ids, record, &call, id);
 	if (!record->call.err && is(&call, "rdma_destroy_id"))
 		g_hash_table_remove(ids->ids, GUINT_TO_POINTER(number.number));

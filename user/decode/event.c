@@ -235,6 +235,17 @@ uint64_t event__reply_number(const struct event *event, const char *name, uint64
 	return value.number;
 }
 
+uint64_t event__recall(const struct event *event, const char *name, uint64_t absent)
+{
+	for (guint i = 0; event->history && i < event->history->len; i++) {
+		const struct event *earlier = event->history->pdata[i];
+
+		if (earlier->object == event->object)
+			absent = event__arg_number(earlier, name, absent);
+	}
+	return absent;
+}
+
 struct object *event__object_in(const struct event *event, const struct field *field)
 {
 	for (size_t i = 0; i < event->use_count; i++)

@@ -114,6 +114,9 @@ bool event__reply(const struct event *event, const struct field *field, struct v
 uint64_t event__arg_number(const struct event *event, const char *name, uint64_t absent);
 uint64_t event__reply_number(const struct event *event, const char *name, uint64_t absent);
 
+/* The last value of the argument @name in the history of a failure's own object. */
+uint64_t event__recall(const struct event *event, const char *name, uint64_t absent);
+
 /* The object in an argument or reply field, borrowed, or NULL. */
 struct object *event__object_in(const struct event *event, const struct field *field);
 struct object *event__arg_object(const struct event *event, const char *name);

@@ -65,16 +65,18 @@ static int test(const struct scenario *scenario, const struct theory *theory)
 
 /*
  * Halves the distance between an accepted and a refused value, and leaves the theory at the first.
+ * The given value's neighbour is tried before that, for a check that is no limit.
  */
 static void narrow(const struct scenario *scenario, struct theory *theory, const struct event *call)
 {
-	uint64_t accepted = theory->accepted, refused = theory->refused;
+	uint64_t given = theory->refused, accepted = theory->accepted, refused = given;
 
 	/* Nothing lies between a negative count and the smallest that makes sense. */
 	if (theory->search->type == FIELD_INT && (int64_t)refused < 0)
 		return;
 	while (accepted + 1 < refused) {
-		uint64_t middle = accepted + (refused - accepted) / 2;
+		uint64_t middle =
+			refused == given ? refused - 1 : accepted + (refused - accepted) / 2;
 
 		theory__settle(theory, call, middle);
 		*(test(scenario, theory) ? &refused : &accepted) = middle;

@@ -1,12 +1,16 @@
 /* Theories on addresses: the chain from a GID through its netdev and route to the neighbour. */
 #include <errno.h>
 #include <inttypes.h>
+#include <netinet/in.h>
 #include <string.h>
 
 #include "explain/network.h"
 #include "explain/theory.h"
 #include "util/json.h"
 #include "verbs/sockaddr.h"
+
+/* Its scope is the link, so joining it in a replay reaches no router. */
+#define SOME_GROUP "ff02::1234"
 
 /* An address vector, and what the recording knows of its port. */
 struct path {
@@ -238,6 +242,26 @@ static void on_gid_query(GPtrArray *theories, const struct event *call)
 	theory__edit(theory, EDIT_ARGUMENT, "index", "0");
 }
 
+static void on_group(GPtrArray *theories, const struct event *call)
+{
+	const struct field *field = fields__named(call->verb->args, "gid");
+	g_autofree char *text = NULL;
+	struct theory *theory;
+	struct in6_addr gid;
+	struct value value;
+
+	if (call->call.err != EINVAL || !event__arg(call, field, &value))
+		return;
+	memcpy(&gid, value.bytes, sizeof(gid));
+	if (IN6_IS_ADDR_MULTICAST(&gid) ||
+	    (IN6_IS_ADDR_V4MAPPED(&gid) && IN_MULTICAST(ntohl(gid.s6_addr32[3]))))
+		return;
+	text = value__text(field, &value);
+	theory = theory__add(theories, false, "gid is %s, which is no multicast address", text);
+	theory__advise(theory, "use a group's address, such as gid=" SOME_GROUP);
+	theory__edit(theory, EDIT_ARGUMENT, "gid", SOME_GROUP);
+}
+
 static void on_local_address(GPtrArray *theories, const struct event *call, const char *name)
 {
 	const json_t *network = network__at(call);
@@ -271,6 +295,8 @@ void theories__on_addresses(GPtrArray *theories, const struct evidence *evidence
 	on_path(theories, evidence, event__is(call, "modify_qp") ? "ah_attr." : "");
 	if (event__is(call, "query_gid"))
 		on_gid_query(theories, call);
+	if (event__is(call, "attach_mcast"))
+		on_group(theories, call);
 	if (call->verb->flags & VERB_CM)
 		on_local_address(theories, call,
 				 event__is(call, "rdma_bind_addr") ? "addr" : "src_addr");

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "explain/operand.h"
 #include "explain/theory.h"
 #include "util/json.h"
 
@@ -19,32 +20,6 @@ static bool is_number(const struct field *field)
 static char *number_text(const struct field *field, uint64_t number)
 {
 	return value__text(field, &(struct value){ .number = number });
-}
-
-/* The kernel may hold a 32-bit argument as signed or as unsigned. */
-static bool holds(const json_t *operand, uint64_t number)
-{
-	int64_t seen = json__number(operand, "value", (int64_t)~number);
-
-	return seen == (int64_t)number || seen == (int32_t)number || seen == (uint32_t)number;
-}
-
-static bool ends_with_words(const char *name, const char *words)
-{
-	size_t spare = strlen(name) - strlen(words);
-
-	return *words && g_str_has_suffix(name, words) &&
-	       (!spare || !g_ascii_isalnum(name[spare - 1]));
-}
-
-/* Whether the kernel's name for @operand is the library's for @field: cmd.mw_type and type. */
-static bool is_named_like(const json_t *operand, const struct field *field)
-{
-	const char *kernel = json__text(operand, "field", json__text(operand, "name", ""));
-	const char *dot = strrchr(field->name, '.');
-	const char *library = dot ? dot + 1 : field->name;
-
-	return ends_with_words(kernel, library) || ends_with_words(library, kernel);
 }
 
 static bool object_to(const char *relation, bool flipped, int64_t limit,
@@ -93,6 +68,17 @@ static void on_range(GPtrArray *theories, const json_t *check, const struct fiel
 		     outside ? (uint64_t)CLAMP(given, low, high) : (uint64_t)low - 1);
 }
 
+/* A number that names no constant is comparable only with the number behind the bound's name. */
+static char *bound_text(const struct field *field, uint64_t given, int64_t bound)
+{
+	const char *name =
+		field->type == FIELD_ENUM ? constant_set__name(field->constants, bound) : NULL;
+
+	if (name && !constant_set__name(field->constants, (int64_t)given))
+		return g_strdup_printf("%s = %" G_GINT64_FORMAT, name, bound);
+	return number_text(field, (uint64_t)bound);
+}
+
 static void on_comparison(GPtrArray *theories, const struct evidence *evidence,
 			  const struct field *field, uint64_t given, size_t side)
 {
@@ -101,11 +87,12 @@ static void on_comparison(GPtrArray *theories, const struct evidence *evidence,
 	const json_t *limit = json_array_get(json__at(check, "values"), !side);
 	g_autofree char *text = number_text(field, given);
 	g_autofree char *source = NULL, *bound = NULL;
-	bool certain = is_named_like(operand, field);
+	enum likeness likeness = operand__likeness(operand, field, given);
+	bool certain = likeness == LIKENESS_CERTAIN;
 	struct objection objection;
 	struct theory *theory;
 
-	if (!holds(operand, given) || json__flag(operand, "constant"))
+	if (!likeness)
 		return;
 	if (json__at(check, "range") && !side) {
 		on_range(theories, check, field, (int64_t)given, certain);
@@ -114,7 +101,7 @@ static void on_comparison(GPtrArray *theories, const struct evidence *evidence,
 	if (!limit || !object_to(json__text(check, "relation", ""), side,
 				 json__number(limit, "value", 0), &objection))
 		return;
-	bound = number_text(field, (uint64_t)json__number(limit, "value", 0));
+	bound = bound_text(field, given, json__number(limit, "value", 0));
 	source = json__flag(limit, "constant") ?
 			 g_strdup("") :
 			 g_strdup_printf(" (%s)", json__text(limit, "name", "?"));

@@ -51,6 +51,11 @@ static char *group_key(const struct event *event, bool detailed)
 		if (is_portable(field) && event__arg(event, field, &value) && value.number)
 			g_string_append_printf(key, " %s=%" G_GUINT64_FORMAT, field->name,
 					       value.number);
+	/* The same request can be wrong in different ways for different QPs. */
+	if (event->kind == EVENT_CALL)
+		g_string_append_printf(key, "\n%" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT,
+				       event__recall(event, "qp_type", 0),
+				       event__recall(event, "qp_state", 0));
 	return g_string_free(key, FALSE);
 }
 

@@ -2,28 +2,18 @@
 #include <errno.h>
 #include <string.h>
 
+#include "explain/operand.h"
 #include "explain/theory.h"
 #include "util/json.h"
 #include "verbs/abi.h"
 
 #define UNKNOWN_STATE UINT64_MAX
 
-/* The last value of @name in the history of the call's own object. */
-static uint64_t recall(const struct event *call, const char *name, uint64_t absent)
-{
-	for (guint i = 0; call->history && i < call->history->len; i++) {
-		const struct event *earlier = call->history->pdata[i];
-
-		if (earlier->object == call->object)
-			absent = event__arg_number(earlier, name, absent);
-	}
-	return absent;
-}
-
 static uint64_t current_state(const struct event *call)
 {
-	return recall(call, "qp_state",
-		      call->object && call->object->created_seq ? IBV_QPS_RESET : UNKNOWN_STATE);
+	return event__recall(call, "qp_state",
+			     call->object && call->object->created_seq ? IBV_QPS_RESET :
+									 UNKNOWN_STATE);
 }
 
 static const char *brief_name(const struct constant_set *set, uint64_t value)
@@ -42,7 +32,7 @@ static char *describe_transition(const struct event *call)
 		return g_strdup("");
 	return g_strdup_printf(" for %s -> %s on this %s QP", brief_name(&qp_states, from),
 			       brief_name(&qp_states, event__arg_number(call, "qp_state", from)),
-			       brief_name(&qp_types, recall(call, "qp_type", 0)));
+			       brief_name(&qp_types, event__recall(call, "qp_type", 0)));
 }
 
 static char *full_names(const struct field *field, uint64_t bits)
@@ -96,15 +86,13 @@ static void on_checked_bits(GPtrArray *theories, const struct event *call,
 			    const struct field *field, uint64_t given)
 {
 	const json_t *check = json__at(call->notes, "check");
-	const json_t *operand =
-		json__find_number(json__at(check, "values"), "value", (int64_t)given);
 	uint64_t bits = (uint64_t)json__number(check, "bits", 0);
-	const char *name = json__text(operand, "name", "");
+	/* The bits are those of the deciding operand. Later values belong to earlier conditions. */
+	enum likeness likeness =
+		operand__likeness(json_array_get(json__at(check, "values"), 0), field, given);
 
-	/* The operand is this argument if it has its value and is named as masks are. */
-	if (bits && (!(given & bits) || (given & bits) == bits))
-		flip(theories, call, field, given, bits,
-		     strstr(name, "mask") || strstr(name, "access") || strstr(name, "flags"));
+	if (likeness && bits && (!(given & bits) || (given & bits) == bits))
+		flip(theories, call, field, given, bits, likeness == LIKENESS_CERTAIN);
 }
 
 static void try_each_bit(GPtrArray *theories, const struct event *call, const struct field *field,

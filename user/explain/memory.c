@@ -80,11 +80,20 @@ static void on_protection(GPtrArray *theories, const struct event *call, const c
 					     &(struct value){ .number = access & WRITING });
 	struct theory *theory;
 
-	if (strchr(prot, 'w') || !(access & WRITING))
+	if (strchr(prot, 'w'))
 		return;
-	theory = theory__add(theories, true, "write access (%s) was asked on %s mapping: %s", asked,
-			     strchr(prot, 'r') ? "a read-only" : "an inaccessible", mapping);
-	theory__advise(theory, "map the range writable, or register it without %s", asked);
+	if (!strchr(prot, 'r')) {
+		theory = theory__add(theories, true, "the range has an inaccessible mapping: %s",
+				     mapping);
+		theory__advise(theory, "make the range accessible, or leave that part out");
+	} else if (access & WRITING) {
+		theory = theory__add(theories, true,
+				     "write access (%s) was asked on a read-only mapping: %s",
+				     asked, mapping);
+		theory__advise(theory, "map the range writable, or register it without %s", asked);
+	} else {
+		return;
+	}
 	theory__edit(theory, EDIT_PROTECTION, NULL, "rw-");
 }
 
@@ -116,6 +125,24 @@ static void on_mapping(GPtrArray *theories, const struct event *call)
 			"register it as a dma-buf, with ibv_reg_dmabuf_mr()");
 }
 
+static void on_iova(GPtrArray *theories, const struct event *call)
+{
+	uint64_t address = event__arg_number(call, "addr", 0);
+	uint64_t iova = event__arg_number(call, "iova", address);
+	g_autofree char *aligned =
+		g_strdup_printf("%#" PRIx64, iova - iova % PAGE_BYTES + address % PAGE_BYTES);
+	struct theory *theory;
+
+	if (address % PAGE_BYTES == iova % PAGE_BYTES)
+		return;
+	theory = theory__add(theories, false,
+			     "addr (%#" PRIx64 ") and iova (%#" PRIx64
+			     ") lie at different offsets in their pages",
+			     address, iova);
+	theory__advise(theory, "iova=%s", aligned);
+	theory__edit(theory, EDIT_ARGUMENT, "iova", aligned);
+}
+
 void theories__on_memory(GPtrArray *theories, const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
@@ -125,4 +152,6 @@ void theories__on_memory(GPtrArray *theories, const struct evidence *evidence)
 	on_memlock(theories, evidence);
 	if (call->call.err == EFAULT)
 		on_mapping(theories, call);
+	if (call->call.err == EINVAL)
+		on_iova(theories, call);
 }

@@ -127,18 +127,30 @@ static const struct object *find_binder(const struct evidence *evidence, uint16_
 	return NULL;
 }
 
+/* The port that the call names, or else the one that its id was bound to. */
+static uint16_t contested_port(const struct event *call)
+{
+	uint16_t port = bound_port(call);
+
+	for (guint i = 0; !port && call->history && i < call->history->len; i++)
+		port = bound_port(call->history->pdata[i]);
+	return port;
+}
+
+/* Where either address is the wildcard, the errno is that of an address which is not the host's. */
 static void on_port(GPtrArray *theories, const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
 	const json_t *holder = json__at(call->notes, "port_holder");
-	uint16_t port = bound_port(call);
+	bool in_use = call->call.err == EADDRINUSE;
+	uint16_t port = contested_port(call);
 	g_autofree char *other = g_strdup_printf("%u", port < UINT16_MAX ? port + 1 : port - 1);
 	g_autoptr(GString) who = g_string_new(NULL);
 	const struct object *id;
 	struct theory *theory;
 	uint32_t pid = 0;
 
-	if (call->call.err != EADDRINUSE || !port)
+	if ((!in_use && call->call.err != EADDRNOTAVAIL) || !port)
 		return;
 	id = find_binder(evidence, port, &pid);
 	if (id && (!holder || json__number(holder, "pid", 0) == pid))
@@ -155,10 +167,13 @@ static void on_port(GPtrArray *theories, const struct evidence *evidence)
 		return;
 	if (json__text(holder, "state", NULL))
 		g_string_append_printf(who, ", in state %s", json__text(holder, "state", ""));
-	theory = theory__add(theories, true, "port %u is held by %s", port, who->str);
+	theory =
+		theory__add(theories, in_use, "port %u is held by %s%s", port, who->str,
+			    in_use ? "" : ", and a wildcard address shares its port with no other");
 	theory__advise(theory, "release it first, or use a free port such as %s", other);
-	theory__edit(theory, EDIT_PORT, event__is(call, "rdma_bind_addr") ? "addr" : "src_addr",
-		     other);
+	if (bound_port(call))
+		theory__edit(theory, EDIT_PORT,
+			     event__is(call, "rdma_bind_addr") ? "addr" : "src_addr", other);
 }
 
 static bool was_made_from(const struct object *user, const struct object *used)

@@ -140,22 +140,32 @@ int scenario__set_memlock(struct scenario *scenario, unsigned *index, const char
 	return insert_before(scenario, index, "memlock", limit);
 }
 
+/*
+ * It is given where the credentials were last set, since the kernel refuses writes to a device that
+ * was opened under other ones.
+ */
 int scenario__keep_capability(struct scenario *scenario, unsigned *index, const char *capability)
 {
-	int err = insert_before(scenario, index, "capabilities", capability);
 	uint64_t held = UINT64_MAX;
+	unsigned at = 0;
+	int err;
 
-	if (err)
-		return err;
-	for (unsigned i = 0; i + 1 < *index; i++) {
+	for (unsigned i = 0; i < *index; i++) {
 		const struct step *step = scenario__step(scenario, i);
 
 		if (step__is(step, "user"))
 			held = step__number(step, "uid") ? 0 : UINT64_MAX;
 		else if (step__is(step, "capabilities"))
 			held = step__number(step, "set");
+		else
+			continue;
+		at = i + 1;
 	}
-	step__arg(scenario__step(scenario, *index - 1), "set")->value.number |= held;
+	err = insert_before(scenario, &at, "capabilities", capability);
+	if (err)
+		return err;
+	step__arg(scenario__step(scenario, at - 1), "set")->value.number |= held;
+	++*index;
 	return 0;
 }
 

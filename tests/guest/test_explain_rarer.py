@@ -1,0 +1,47 @@
+"""`explain` on mistakes whose check is easy to misread."""
+
+import unittest
+
+import support
+from support import verbtrace
+
+GUEST_KERNELS = ["6.12"]
+
+REFUSALS = support.program("refusals")
+# The case, a pattern for its cause, words of its fix, and whether the fix is verified.
+ANSWERS = [
+    # The handler has its QP from a void pointer, and passes it on only if the port is valid.
+    ("init-port", r"port_num is 9, over the limit of 1 .*phys_port_cnt", "port_num=1", True),
+    ("rtr-mtu", r"path_mtu is 6, over the limit of IBV_MTU_4096 = 5", "path_mtu=4096", True),
+    ("rtr-empty-gid", r"has no GID at index 77", "use GID 1", True),
+    # The deciding bit is one of the device's capabilities, and not of the access.
+    ("mr-on-demand", r"^access has IBV_ACCESS_ON_DEMAND", "drop IBV_ACCESS_ON_DEMAND", True),
+    # The check is on the number of pages, so its range is not that of the length.
+    ("mr-empty", r"^length is 0, which rxe0 refuses", "length=1", True),
+    ("mr-iova", r"different offsets in their pages", "iova=0x1000", True),
+    ("mcast-unicast", r"fe80::1, which is no multicast address", "gid=ff02::", True),
+    ("cm-low-port", r"needs CAP_NET_BIND_SERVICE", "CAP_NET_BIND_SERVICE", True),
+    ("cm-wildcard", r"^port 5555 is held by id\d+ of refusals .* wildcard", "5556", True),
+    ("cm-listen-shared", r"^port 5556 is held by id\d+ of refusals", "5557", False),
+]
+
+
+class Rarer(unittest.TestCase):
+    def test_each_has_its_cause_and_fix(self):
+        names = " ".join(answer[0] for answer in ANSWERS)
+        recording = support.record("sh", "-c", f"for name in {names}; do {REFUSALS} $name; done", status=1)
+        answers = support.json_lines(verbtrace("explain", "--json", "--all", recording.path).stdout)
+        self.assertEqual(len(answers), len(ANSWERS))
+        for answer, (name, cause, fix, verified) in zip(answers, ANSWERS):
+            with self.subTest(name):
+                self.assertRegex(answer["cause"], cause)
+                self.assertIn(fix, answer["fix"]["text"])
+                self.assertEqual(answer["fix"]["verified"], verified)
+                self.assertTrue(answer["call_site"])
+
+    def test_a_program_is_run_again_for_what_a_replay_cannot_repeat(self):
+        """No scenario can name a PD that does not exist."""
+        result = verbtrace("explain", "--json", "--", REFUSALS, "mr-stale-pd")
+        (answer,) = support.json_lines(result.stdout)
+        self.assertIn("again under the probes", result.stderr)
+        self.assertEqual(answer["check"]["function"], "lookup_get_idr_uobject")
