@@ -1,4 +1,4 @@
-# Test programs that call the search for exact checks directly.
+# Test programs that call the library directly.
 
 DRIVERS := $(patsubst tests/drivers/%.c,$(BUILD)/tests/%,$(wildcard tests/drivers/*.c))
 
