@@ -91,6 +91,11 @@ class Report(unittest.TestCase):
         self.assertIn("cap.max_inline_data=513 => EINVAL", masked)
         self.assertNotRegex(masked, r"secret7|203\.0\.113")
 
+    def test_masking_spares_versions_that_look_like_addresses(self):
+        path = failing(libraries={"libibverbs": "1.14.44.0", "librdmacm": "1.3.44.0"})
+        self.assertIn("libibverbs=1.14.44.0 librdmacm=1.3.44.0",
+                      verbtrace("report", "--markdown", "--mask", path).stdout)
+
     def test_mistakes_give_125_and_name_the_cause(self):
         for arguments, why in ((["report", "--json", "--markdown"], "only one of"),
                                (["report", "--mask"], "only with --markdown"),

@@ -60,7 +60,7 @@ static int run(int argc, char **argv)
 
 const struct command inject_command = {
 	.name = "inject",
-	.summary = "record a command while making chosen calls fail",
+	.summary = "Record a command while making chosen calls fail",
 	.usage =
 		"[OPTION]... -e RULE... -- CMD [ARG]...\n\n"
 		"Actions:    error=ENOMEM  delay=50ms  set=FIELD=VALUE  event=ROUTE_ERROR  qp=error\n"

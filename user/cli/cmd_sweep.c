@@ -124,7 +124,7 @@ static int run(int argc, char **argv)
 
 const struct command sweep_command = {
 	.name = "sweep",
-	.summary = "fail each call in turn; report crashes, hangs, leaks and kernel warnings",
+	.summary = "Fail each call in turn; report crashes, hangs, leaks and kernel warnings",
 	.usage = "[OPTION]... -- CMD [ARG]...",
 	.options = options,
 	.example = "sudo verbtrace sweep --timeout 30s -- ./app",

@@ -144,7 +144,10 @@ static void add_check(struct pen *pen, const json_t *notes)
 	const json_t *check = json__at(notes, "check");
 
 	if (!check) {
-		pen__row(pen, "check", json__text(notes, "check_unknown", NULL));
+		const char *why = json__text(notes, "check_unknown", NULL);
+		g_autofree char *text = why ? g_strconcat("unknown: ", why, NULL) : NULL;
+
+		pen__row(pen, "check", text);
 		return;
 	}
 	pen__start_row(pen, "check");

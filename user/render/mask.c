@@ -6,7 +6,9 @@
 #include <string.h>
 
 #define NAME_PATTERN "[\\w-]+(\\.[\\w-]+)*"
-#define IPV4_PATTERN "(?<![\\d.])\\d{1,3}(\\.\\d{1,3}){3}(?!\\.?\\d)"
+/* The libraries' versions have four numbers too, and so do some of firmware and drivers. */
+#define NOT_A_VERSION "(?<!libibverbs=|librdmacm=|fw_ver=|version=|release=|\\.so\\.)"
+#define IPV4_PATTERN NOT_A_VERSION "(?<![\\d.])\\d{1,3}(\\.\\d{1,3}){3}(?!\\.?\\d)"
 #define COLONS_PATTERN                                                 \
 	"(?<![[:alnum:]:])[[:xdigit:]]{0,4}(:[[:xdigit:]]{0,4}){1,18}" \
 	"(:[[:xdigit:]]{1,4}|::)(?![[:alnum:]]|[.:]\\d)"
