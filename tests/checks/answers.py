@@ -40,7 +40,7 @@ REFUSALS = {
     "rts-rd-atomic": Answer("rxe_qp_chk_attr", "attr->max_rd_atomic >", (200, 128), "max_qp_rd_atom"),
     "rtr-extra-bit": Answer("ib_modify_qp_is_ok", r"mask & ~\(req_param", (), r"has bit 0x10000 \(IB_QP_SQ_PSN\)"),
     "init-to-rts": Answer("ib_modify_qp_is_ok", r"\.valid\)", (0,), "qp_state_table"),
-    "rtr-empty-gid": Answer("rdma_get_gid_attr", "entry && entry->state", (), "== NULL|== 0"),
+    "rtr-empty-gid": Answer("rdma_get_gid_attr", "entry && entry->state", (), r"(entry|data_vec\[\w+\]) .*== NULL"),
     "rtr-state": Answer("modify_qp", "base.qp_state > IB_QPS_ERR", (12, 6), "qp_state"),
     "init-port": Answer("modify_qp", "rdma_is_port_valid", (9, 1), "port_num .*phys_port_cnt"),
     "mcast-rc": Answer("ib_attach_mcast", "qp_type != IB_QPT_UD", (2, 4), "qp->qp_type .* != IB_QPT_UD"),

@@ -100,9 +100,24 @@ struct type type__parameter(struct type prototype, unsigned index, const char **
 	return (struct type){ prototype.btf, btf_params(t)[index].type };
 }
 
+/* vmlinux has the RDMA core's public structs, and only declares the private ones that they point
+ * to. */
+static struct type completed(struct type type)
+{
+	const struct btf_type *t = type.id ? btf__type_by_id(type.btf, type.id) : NULL;
+	struct type whole;
+
+	while (t && btf_is_mod(t))
+		t = btf__type_by_id(type.btf, t->type);
+	if (!t || !btf_is_fwd(t) || !btf__base_btf(type.btf))
+		return type;
+	whole = find_only(type.btf, BTF_KIND_STRUCT, btf__name_by_offset(type.btf, t->name_off));
+	return whole.id ? whole : type;
+}
+
 struct type type__target(struct type type)
 {
-	return (struct type){ type.btf, type__is_pointer(type) ? bare(type)->type : 0 };
+	return completed((struct type){ type.btf, type__is_pointer(type) ? bare(type)->type : 0 });
 }
 
 uint64_t type__size(struct type type)
