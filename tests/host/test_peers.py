@@ -138,6 +138,12 @@ class TwoHosts(unittest.TestCase):
         self.assertEqual(self.explain(sender(said))["object"], "qp1")
         self.assertIsNone(self.explain(sender(create_qp(4), said))["object"])
 
+    def test_requests_of_different_kinds_do_not_fold(self):
+        path = sender(*connect(3, B, 20), completion("REM_ACCESS_ERR"),
+                      completion("REM_ACCESS_ERR", qp_num=19, opcode="IBV_WR_RDMA_READ"))
+        text = support.verbtrace("report", "--failed", path).stdout
+        self.assertEqual((text.count("completion of"), text.count("2 times")), (2, 0))
+
     def test_flushes(self):
         flush = completion("WR_FLUSH_ERR")
         self.assertTrue(self.explain(sender(flush))["failed"])

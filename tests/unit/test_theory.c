@@ -84,6 +84,10 @@ static void the_broken_link_of_an_address_is_named(UNUSED_STATE)
 	CAUSE("", HOST(ROUTE("192.0.2.0/24"), NEIGHBOUR("REACHABLE")),
 	      AH(1, "192.0.2.77") " => ETIMEDOUT");
 	CAUSE("", HOST(ROUTE("192.0.2.0/24"), ""), AH(1, "192.0.2.1") " => ETIMEDOUT");
+	CAUSE("this host has no route to 10.9.9.9", HOST(ROUTE("192.0.2.0/24"), ""),
+	      "rdma_resolve_addr dst_addr=10.9.9.9:1 => ENETUNREACH");
+	CAUSE("", HOST(ROUTE("0.0.0.0/0"), ""),
+	      "rdma_resolve_addr dst_addr=10.9.9.9:1 => ENETUNREACH");
 }
 
 static void a_busy_object_names_its_users(UNUSED_STATE)

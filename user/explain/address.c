@@ -288,6 +288,23 @@ static void on_local_address(GPtrArray *theories, const struct event *call, cons
 	theory__edit(theory, EDIT_ARGUMENT, name, local);
 }
 
+static void on_destination(GPtrArray *theories, const struct event *call)
+{
+	const json_t *network = network__at(call);
+	g_autofree char *address = NULL;
+	struct value value;
+
+	if (call->call.err != ENETUNREACH ||
+	    !event__arg(call, fields__named(call->verb->args, "dst_addr"), &value))
+		return;
+	address = sockaddr__address(&value);
+	if (address && network__is_whole(network, "routes") &&
+	    !network__route(network, address, NULL))
+		theory__advise(
+			theory__add(theories, true, "this host has no route to %s", address),
+			"check the address, or add a route to it through the RDMA device's netdev");
+}
+
 void theories__on_addresses(GPtrArray *theories, const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
@@ -297,7 +314,8 @@ void theories__on_addresses(GPtrArray *theories, const struct evidence *evidence
 		on_gid_query(theories, call);
 	if (event__is(call, "attach_mcast"))
 		on_group(theories, call);
-	if (call->verb->flags & VERB_CM)
-		on_local_address(theories, call,
-				 event__is(call, "rdma_bind_addr") ? "addr" : "src_addr");
+	if (!(call->verb->flags & VERB_CM))
+		return;
+	on_local_address(theories, call, event__is(call, "rdma_bind_addr") ? "addr" : "src_addr");
+	on_destination(theories, call);
 }

@@ -34,8 +34,10 @@ static bool is_portable(const struct field *field)
 
 static char *group_key(const struct event *event, bool detailed)
 {
-	static const char *const notes[] = { "origin.function", "check.text", "rule",
-					     "status",		"event",      "cause_id" };
+	static const char *const notes[] = {
+		"origin.function", "check.text",	 "rule", "status", "event",
+		"cause_id",	   "work_request.opcode"
+	};
 	GString *key = g_string_new(NULL);
 	struct value value;
 
