@@ -110,6 +110,16 @@ class Command(unittest.TestCase):
         self.assertEqual(verbs(recording.failures), ["alloc_mw"])
         self.assertEqual(select(recording.events, "lost"), [])
 
+    def test_a_full_disk_costs_only_the_end_of_the_recording(self):
+        disk = temp_dir()
+        run("mount", "-t", "tmpfs", "-o", "size=32k", "none", disk)
+        self.addCleanup(run, "umount", "-l", disk)
+        result = verbtrace("record", *QUICK, "-o", disk / "full.data", "--", program("churn"), 2000,
+                           status=125)
+        self.assertIn("us_per_verb", result.stdout)
+        self.assertIn("No space left on device", result.stderr)
+        self.assertGreater(counts(disk / "full.data")["create_qp"], 100)
+
     def test_not_found(self):
         result = record("/no/such/program", flags=QUICK, status=127).result
         self.assertIn("cannot run '/no/such/program'", result.stderr)

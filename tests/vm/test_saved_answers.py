@@ -10,8 +10,8 @@ class SavedAnswers(unittest.TestCase):
         share = support.temp_dir()
         support.vm("verbtrace", "explain", "-o", "saved.data", "qedr-create-qp-einval", kernel="6.1", cwd=share)
 
-        def check(*flags):
-            result = support.verbtrace("explain", "--json", *flags, share / "saved.data")
+        def check(*flags, **variables):
+            result = support.verbtrace("explain", "--json", *flags, share / "saved.data", env=variables)
             (answer,) = support.json_lines(result.stdout)
             self.assertEqual(answer["fix"], {"text": "cap.max_inline_data=512", "verified": True})
             return answer["check"]
@@ -22,3 +22,10 @@ class SavedAnswers(unittest.TestCase):
         source = support.kernel_part("6.1", "source") / "drivers/infiniband/sw/rxe/rxe_qp.c"
         self.assertTrue(found["file"].endswith("sw/rxe/rxe_qp.c"), found)
         self.assertIn("cap->max_inline_data > ", source.read_text().splitlines()[found["line"] - 1])
+
+        server = support.temp_dir()
+        served = server / "buildid" / found["build_id"] / "debuginfo"
+        served.parent.mkdir(parents=True)
+        served.symlink_to(next(support.kernel_part("6.1", "debug").rglob("rdma_rxe.ko")))
+        fetched = check(DEBUGINFOD_URLS=server.as_uri(), DEBUGINFOD_CACHE_PATH=str(server / "cache"))
+        self.assertEqual(fetched.get("line"), found["line"])
