@@ -148,6 +148,9 @@ static int find_failures(const char *path, int64_t deadline, GPtrArray *failures
 			g_array_append_val(failure->seqs, event->seq);
 		event__unref(event);
 	}
+	if (err > 0)
+		notice("the recording is too long to search for origins to its end, so later failures "
+		       "have none ('verbtrace explain' finds one)");
 	g_ptr_array_sort(failures, by_variant);
 	return MIN(err, 0);
 }
