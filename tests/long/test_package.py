@@ -48,8 +48,8 @@ class Package(unittest.TestCase):
                     dpkg-deb --fsys-tarfile "$1" | tar -x -C / --keep-directory-symlink
                     ln -sfn "$2" "/lib/modules/$(uname -r)/build"
                     dpkg --no-triggers -i "$0"
-                    modinfo -n verbtrace
-                    /usr/bin/verbtrace inject -e alloc_pd:error=EDQUOT -- rdmatest rc-exchange || :
+                    modprobe --verbose --ignore-install verbtrace
+                    /usr/bin/verbtrace inject -e alloc_pd:error=EDQUOT -- rdmatest rc-exchange >/dev/null || :
                     rmmod verbtrace
                     dpkg --no-triggers -P verbtrace
                     test -z "$(find "/lib/modules/$(uname -r)/" -name 'verbtrace.ko*')\""""
