@@ -159,27 +159,50 @@ static __always_inline void copy_extended_request(struct call_state *call,
 		add_part(call, UVERBS_ATTR_UHW_IN, IN, extension.provider_in_words * 8, WITHHELD);
 }
 
+/* A write of this size is read in one piece, since a send doorbell comes once for each message. */
+struct short_write {
+	struct ib_uverbs_cmd_hdr header;
+	__u64 request[sizeof(struct ib_uverbs_post_send) / sizeof(__u64)];
+};
+
+static __always_inline int add_short_request(struct call_state *call,
+					     const struct short_write *write)
+{
+	struct ring_part *part = (void *)call->parts;
+	const __u32 size = sizeof(write->request);
+
+	*part = (struct ring_part){ .size = size, .id = UVERBS_ATTR_CORE_IN, .kept = size };
+	__builtin_memcpy((__u64 *)(part + 1), write->request, sizeof(write->request));
+	call->used = sizeof(*part) + size;
+	return size;
+}
+
 /* A plain command that has a reply starts with the reply's address. */
 static __always_inline void copy_write_request(struct call_state *call, __u64 address, __u64 size)
 {
 	struct ib_uverbs_post_send *send = (void *)call->parts + sizeof(struct ring_part);
-	struct ib_uverbs_cmd_hdr header;
+	struct short_write start = {};
+	const struct ib_uverbs_cmd_hdr *header = &start.header;
 	int kept;
 
-	if (size < sizeof(header) || bpf_probe_read_user(&header, sizeof(header), (void *)address))
+	if (size < sizeof(*header) ||
+	    bpf_probe_read_user(&start, size == sizeof(start) ? sizeof(start) : sizeof(*header),
+				(void *)address))
 		return;
-	call->record.command = call->write_command = header.command;
-	call->request = address + sizeof(header);
-	if (header.command & IB_USER_VERBS_CMD_FLAG_EXTENDED) {
-		copy_extended_request(call, &header);
+	call->record.command = call->write_command = header->command;
+	call->request = address + sizeof(*header);
+	if (header->command & IB_USER_VERBS_CMD_FLAG_EXTENDED) {
+		copy_extended_request(call, header);
 		return;
 	}
-	kept = add_part(call, UVERBS_ATTR_CORE_IN, IN, size - sizeof(header), call->request);
+	kept = size == sizeof(start) ? add_short_request(call, &start) :
+				       add_part(call, UVERBS_ATTR_CORE_IN, IN,
+						size - sizeof(*header), call->request);
 	if (kept >= (int)sizeof(send->response)) {
 		call->reply = send->response;
-		call->reply_size = header.out_words * 4;
+		call->reply_size = header->out_words * 4;
 	}
-	call->doorbell = header.command == IB_USER_VERBS_CMD_POST_SEND &&
+	call->doorbell = header->command == IB_USER_VERBS_CMD_POST_SEND &&
 			 kept >= (int)sizeof(*send) && !send->wr_count;
 }
 
