@@ -156,9 +156,10 @@ static void conditions_change_before_the_step(void **state G_GNUC_UNUSED)
 	assert_int_equal(scenario__set_memlock(scenario, &index, "2M"), 0);
 	assert_int_equal(scenario__keep_capability(scenario, &index, "CAP_IPC_LOCK"), 0);
 	assert_int_equal(scenario__set_protection(scenario, index, "rw-"), 0);
-	assert_prints(scenario,
-		      "version 1\np = alloc_pd\ncapabilities NET_RAW\nm = memory size=1 prot=rw-\n"
-		      "memlock 2097152\ncapabilities NET_RAW|IPC_LOCK\nreg_mr pd=p addr=m\n");
+	assert_prints(
+		scenario,
+		"version 1\np = alloc_pd\ncapabilities NET_RAW\ncapabilities NET_RAW|IPC_LOCK\n"
+		"m = memory size=1 prot=rw-\nmemlock 2097152\nreg_mr pd=p addr=m\n");
 }
 
 static void memory_is_fenced(void **state G_GNUC_UNUSED)
