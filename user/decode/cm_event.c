@@ -257,7 +257,9 @@ static bool follow(struct awaited *awaited, const struct event *call, struct eve
 struct event *cm_event__from_call(struct cm_events *events, const struct event *call)
 {
 	void *thread = GUINT_TO_POINTER(call->tid);
-	struct awaited *awaited = g_hash_table_lookup(events->awaited, thread);
+	struct awaited *awaited = g_hash_table_size(events->awaited) ?
+					  g_hash_table_lookup(events->awaited, thread) :
+					  NULL;
 	struct event *result = NULL;
 
 	if (event__is(call, "rdma_get_cm_event")) {

@@ -27,6 +27,8 @@ struct decoder {
 	GQueue derived; /* events that follow the last call */
 	struct host *host;
 	GHashTable *processes; /* pid -> facts */
+	json_t *last_process; /* borrowed from there, or NULL */
+	uint32_t last_pid;
 	struct objects *objects;
 	struct judge *judge;
 	struct cm_events *cm_events;
@@ -117,6 +119,7 @@ static void update_process(struct decoder *decoder, json_t *update)
 	json_t *known = g_hash_table_lookup(decoder->processes, pid);
 	json_t *facts;
 
+	decoder->last_process = NULL;
 	if (json__flag(update, "exited")) {
 		g_hash_table_remove(decoder->processes, pid);
 		return;
@@ -152,8 +155,11 @@ static void derive(struct decoder *decoder, struct event *event)
 
 static void complete(struct decoder *decoder, struct event *event)
 {
-	event->process =
-		json_incref(g_hash_table_lookup(decoder->processes, GUINT_TO_POINTER(event->pid)));
+	if (!decoder->last_process || decoder->last_pid != event->pid)
+		decoder->last_process =
+			g_hash_table_lookup(decoder->processes, GUINT_TO_POINTER(event->pid));
+	decoder->last_pid = event->pid;
+	event->process = json_incref(decoder->last_process);
 	objects__follow(decoder->objects, event);
 	if (event->kind != EVENT_CALL)
 		return;

@@ -90,7 +90,8 @@ static bool describes(const struct event *request, const struct event *answer, e
 /* [{field, asked, granted}] for what @answer gives less of than @request asked, or NULL. */
 static json_t *compare(const struct event *request, const struct event *answer)
 {
-	const struct places *first = places_in(request->verb), *last = places_in(answer->verb);
+	const struct places *last = places_in(answer->verb);
+	const struct places *first = request == answer ? last : places_in(request->verb);
 	json_t *shortfalls = NULL;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(capacities); i++) {

@@ -125,6 +125,17 @@ static void destroy(struct objects *objects, struct object *object, uint64_t seq
 	g_hash_table_remove(get_file(objects, object->file)->objects, object);
 }
 
+/* printf() would be a twentieth of the time that a report takes. */
+static void set_name(struct object *object, unsigned number)
+{
+	char digits[sizeof("4294967295")] = "", *first = digits + sizeof(digits) - 1;
+
+	do
+		*--first = (char)('0' + number % 10);
+	while (number /= 10);
+	g_stpcpy(g_stpcpy(object->name, object_kind__prefix(object->kind)), first);
+}
+
 /* A handle that is given out again had been destroyed unseen, as an fd is by close(). */
 static struct object *add(struct objects *objects, const struct event *event, enum object_kind kind,
 			  uint64_t handle)
@@ -140,8 +151,7 @@ static struct object *add(struct objects *objects, const struct event *event, en
 	object->handle = handle;
 	object->device = event->device;
 	object->history = events__new();
-	g_snprintf(object->name, sizeof(object->name), "%s%u", object_kind__prefix(kind),
-		   ++objects->named[kind]);
+	set_name(object, ++objects->named[kind]);
 	g_hash_table_add(file->objects, object);
 	return object;
 }
