@@ -70,6 +70,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct cm_events *cm_events = cm_events__new();
 	struct objects *objects = objects__new();
+	struct grants *grants = grants__new();
 	struct host *host = host__new("fuzz");
 	const uint8_t *end = data + size;
 	struct request request;
@@ -85,10 +86,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 		objects__follow(objects, call);
 		describe(cm_event__from_call(cm_events, call));
-		describe(grant__from_call(call));
+		describe(grant__from_call(grants, call));
 		describe(call);
 	}
 	cm_events__free(cm_events);
+	grants__free(grants);
 	objects__free(objects);
 	host__unref(host);
 	return 0;

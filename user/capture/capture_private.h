@@ -7,6 +7,7 @@
 #include "capture/cm_ids.h"
 #include "capture/hooks.h"
 #include "capture/unwind.h"
+#include "util/quick_table.h"
 
 struct capture {
 	struct hooks *hooks;
@@ -26,8 +27,7 @@ struct capture {
 	struct processes *processes;
 	struct unwinder *unwinder;
 	struct cm_ids *cm_ids;
-	GHashTable *files; /* struct device_file by number */
-	struct device_file *last_file;
+	struct quick_table files; /* struct device_file */
 	json_t *network;
 	uint64_t network_time;
 	int64_t network_namespace;
@@ -43,7 +43,6 @@ struct capture {
 };
 
 struct device_file {
-	uint32_t number;
 	const char *device; /* interned; NULL for rdma_cm */
 	uint32_t pid; /* that used it last */
 };

@@ -7,6 +7,7 @@
 
 #include "capture/host.h"
 #include "util/json.h"
+#include "util/quick_table.h"
 
 #define FILEID_KERNFS 0xfe
 
@@ -18,7 +19,7 @@ struct process {
 
 struct processes {
 	struct mappings *mappings;
-	GHashTable *threads; /* these two by the kernel's ids */
+	struct quick_table threads; /* these two by the kernel's ids */
 	GHashTable *processes;
 };
 
@@ -126,8 +127,7 @@ struct thread *processes__update(struct processes *processes, const struct ring_
 	if (!thread || thread->process != process) {
 		thread = g_new0(struct thread, 1);
 		thread->process = g_rc_box_acquire(process);
-		g_hash_table_replace(processes->threads, GUINT_TO_POINTER(record->header.tid),
-				     thread);
+		quick_table__put(&processes->threads, record->header.tid, thread);
 	}
 	thread->pid = process->pid;
 	thread->tid = record->tid ?: record->header.tid;
@@ -138,9 +138,9 @@ struct thread *processes__update(struct processes *processes, const struct ring_
 	return thread;
 }
 
-struct thread *processes__find(const struct processes *processes, uint32_t kernel_tid)
+struct thread *processes__find(struct processes *processes, uint32_t kernel_tid)
 {
-	return g_hash_table_lookup(processes->threads, GUINT_TO_POINTER(kernel_tid));
+	return quick_table__get(&processes->threads, kernel_tid);
 }
 
 uint32_t processes__remove(struct processes *processes, const struct ring_thread_exit *record)
@@ -149,7 +149,7 @@ uint32_t processes__remove(struct processes *processes, const struct ring_thread
 	struct process *process = g_hash_table_lookup(processes->processes, key);
 	uint32_t pid = process && record->last ? process->pid : 0;
 
-	g_hash_table_remove(processes->threads, GUINT_TO_POINTER(record->header.tid));
+	quick_table__remove(&processes->threads, record->header.tid);
 	if (pid)
 		g_hash_table_remove(processes->processes, key);
 	return pid;
@@ -186,7 +186,7 @@ struct processes *processes__new(struct mappings *mappings)
 	struct processes *processes = g_new0(struct processes, 1);
 
 	processes->mappings = mappings;
-	processes->threads = g_hash_table_new_full(NULL, NULL, NULL, free_thread);
+	processes->threads = quick_table__make(free_thread);
 	processes->processes = g_hash_table_new_full(NULL, NULL, NULL, release_process);
 	return processes;
 }
@@ -195,7 +195,7 @@ void processes__free(struct processes *processes)
 {
 	if (!processes)
 		return;
-	g_hash_table_unref(processes->threads);
+	quick_table__free(&processes->threads);
 	g_hash_table_unref(processes->processes);
 	g_free(processes);
 }

@@ -33,7 +33,7 @@ struct thread *processes__update(struct processes *processes, const struct ring_
 				 bool *executed);
 
 /* NULL if the thread is unknown. */
-struct thread *processes__find(const struct processes *processes, uint32_t kernel_tid);
+struct thread *processes__find(struct processes *processes, uint32_t kernel_tid);
 
 /* Forgets a thread. Returns its process's pid in the recording if that has ended, else 0. */
 uint32_t processes__remove(struct processes *processes, const struct ring_thread_exit *record);

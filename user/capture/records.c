@@ -70,10 +70,8 @@ static void take_file(struct capture *capture, const struct ring_file *record)
 	struct device_file *file = g_new0(struct device_file, 1);
 	json_t *facts = json_object();
 
-	file->number = record->file;
 	file->device = device_of_node(directory);
-	capture->last_file = file;
-	g_hash_table_replace(capture->files, GUINT_TO_POINTER(record->file), file);
+	quick_table__put(&capture->files, record->file, file);
 	json__put(facts, "file", json_integer(record->file));
 	json__put(facts, "node", json__string(node));
 	json__put(facts, "device", json__string(file->device));
@@ -153,16 +151,9 @@ static void report_blind_spot(struct capture *capture, uint64_t when)
 			"a device was opened before its new module was hooked, so its first calls may be missing"));
 }
 
-static struct device_file *find_file(struct capture *capture, uint32_t number)
-{
-	if (!capture->last_file || capture->last_file->number != number)
-		capture->last_file = g_hash_table_lookup(capture->files, GUINT_TO_POINTER(number));
-	return capture->last_file;
-}
-
 static void take_call(struct capture *capture, const struct ring_call *ring, size_t size)
 {
-	struct device_file *file = find_file(capture, ring->file);
+	struct device_file *file = quick_table__get(&capture->files, ring->file);
 	struct thread *thread = processes__find(capture->processes, ring->header.tid);
 	struct record record = { .type = RECORD_CALL };
 	struct raw_part parts[RAW_MAX_PARTS];
@@ -192,8 +183,7 @@ static void take_call(struct capture *capture, const struct ring_call *ring, siz
 
 	if (record.call.route == ROUTE_CLOSE) {
 		cm_ids__close_file(capture->cm_ids, ring->file);
-		capture->last_file = NULL;
-		g_hash_table_remove(capture->files, GUINT_TO_POINTER(ring->file));
+		quick_table__remove(&capture->files, ring->file);
 	}
 }
 

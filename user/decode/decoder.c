@@ -7,6 +7,7 @@
 #include "decode/objects.h"
 #include "trace/reader.h"
 #include "util/json.h"
+#include "util/quick_table.h"
 
 /* How far a failure's retry may lie ahead, among the records of all threads. A power of two. */
 #define WINDOW 4096
@@ -26,12 +27,11 @@ struct decoder {
 	size_t peeked; /* where the last look ahead stopped */
 	GQueue derived; /* events that follow the last call */
 	struct host *host;
-	GHashTable *processes; /* pid -> facts */
-	json_t *last_process; /* borrowed from there, or NULL */
-	uint32_t last_pid;
+	struct quick_table processes; /* pid -> facts */
 	struct objects *objects;
 	struct judge *judge;
 	struct cm_events *cm_events;
+	struct grants *grants;
 };
 
 int decoder__open(struct decoder **decoder, const char *path)
@@ -46,10 +46,11 @@ int decoder__open(struct decoder **decoder, const char *path)
 	self->reader = reader;
 	self->read_status = 1;
 	self->host = host__new(path);
-	self->processes = g_hash_table_new_full(NULL, NULL, NULL, json__drop);
+	self->processes = quick_table__make(json__drop);
 	self->objects = objects__new();
 	self->judge = judge__new();
 	self->cm_events = cm_events__new();
+	self->grants = grants__new();
 	*decoder = self;
 	return 0;
 }
@@ -63,10 +64,11 @@ void decoder__close(struct decoder *decoder)
 		event__unref(decoder->window[i % WINDOW].event);
 	}
 	g_queue_clear_full(&decoder->derived, (GDestroyNotify)event__unref);
+	grants__free(decoder->grants);
 	cm_events__free(decoder->cm_events);
 	judge__free(decoder->judge);
 	objects__free(decoder->objects);
-	g_hash_table_unref(decoder->processes);
+	quick_table__free(&decoder->processes);
 	host__unref(decoder->host);
 	trace_reader__close(decoder->reader);
 	g_free(decoder);
@@ -115,18 +117,17 @@ static const struct event *peek(void *context, const struct event *call, unsigne
 /* Events keep the facts that they saw, so an update makes a new object. */
 static void update_process(struct decoder *decoder, json_t *update)
 {
-	gpointer pid = GUINT_TO_POINTER((uint32_t)json__number(update, "pid", 0));
-	json_t *known = g_hash_table_lookup(decoder->processes, pid);
+	uint32_t pid = (uint32_t)json__number(update, "pid", 0);
+	json_t *known = quick_table__get(&decoder->processes, pid);
 	json_t *facts;
 
-	decoder->last_process = NULL;
 	if (json__flag(update, "exited")) {
-		g_hash_table_remove(decoder->processes, pid);
+		quick_table__remove(&decoder->processes, pid);
 		return;
 	}
 	facts = known ? json_copy(known) : json_object();
 	json_object_update(facts, update);
-	g_hash_table_insert(decoder->processes, pid, facts);
+	quick_table__put(&decoder->processes, pid, facts);
 }
 
 static void apply_facts(struct decoder *decoder, enum record_type type, json_t *facts)
@@ -155,17 +156,13 @@ static void derive(struct decoder *decoder, struct event *event)
 
 static void complete(struct decoder *decoder, struct event *event)
 {
-	if (!decoder->last_process || decoder->last_pid != event->pid)
-		decoder->last_process =
-			g_hash_table_lookup(decoder->processes, GUINT_TO_POINTER(event->pid));
-	decoder->last_pid = event->pid;
-	event->process = json_incref(decoder->last_process);
+	event->process = json_incref(quick_table__get(&decoder->processes, event->pid));
 	objects__follow(decoder->objects, event);
 	if (event->kind != EVENT_CALL)
 		return;
 	judge__call(decoder->judge, event, &(struct lookahead){ peek, decoder });
 	derive(decoder, cm_event__from_call(decoder->cm_events, event));
-	derive(decoder, grant__from_call(event));
+	derive(decoder, grant__from_call(decoder->grants, event));
 }
 
 int decoder__next(struct decoder *decoder, struct event **event)

@@ -6,6 +6,7 @@
 
 #include "decode/labels.h"
 #include "util/json.h"
+#include "util/quick_table.h"
 
 enum queue {
 	QUEUE_ONLY,
@@ -40,27 +41,37 @@ struct places {
 	const struct field *granted[G_N_ELEMENTS(capacities)];
 };
 
-/* Every call comes by here, so the names are looked up once for each verb. */
-static const struct places *places_in(const struct verb *verb)
+struct grants {
+	struct quick_table places; /* by verb, since every call comes by here */
+};
+
+struct grants *grants__new(void)
 {
-	static GHashTable *known;
+	struct grants *grants = g_new(struct grants, 1);
 
-	if (g_once_init_enter(&known)) {
-		GHashTable *table = g_hash_table_new(NULL, NULL);
+	grants->places = quick_table__make(g_free);
+	return grants;
+}
 
-		for_each_verb(each) {
-			struct places *places = g_new(struct places, 1);
+void grants__free(struct grants *grants)
+{
+	quick_table__free(&grants->places);
+	g_free(grants);
+}
 
-			for (size_t i = 0; i < G_N_ELEMENTS(capacities); i++) {
-				places->asked[i] = field_ending_in(each->args, capacities[i].name);
-				places->granted[i] =
-					field_ending_in(each->reply, capacities[i].name);
-			}
-			g_hash_table_insert(table, (void *)each, places);
-		}
-		g_once_init_leave(&known, table);
+static const struct places *places_in(struct grants *grants, const struct verb *verb)
+{
+	struct places *places = quick_table__get(&grants->places, (uintptr_t)verb);
+
+	if (places)
+		return places;
+	places = g_new(struct places, 1);
+	for (size_t i = 0; i < G_N_ELEMENTS(capacities); i++) {
+		places->asked[i] = field_ending_in(verb->args, capacities[i].name);
+		places->granted[i] = field_ending_in(verb->reply, capacities[i].name);
 	}
-	return g_hash_table_lookup(known, verb);
+	quick_table__put(&grants->places, (uintptr_t)verb, places);
+	return places;
 }
 
 /* Whether the object has this queue, and @answer describes it. */
@@ -88,10 +99,11 @@ static bool describes(const struct event *request, const struct event *answer, e
 }
 
 /* [{field, asked, granted}] for what @answer gives less of than @request asked, or NULL. */
-static json_t *compare(const struct event *request, const struct event *answer)
+static json_t *compare(struct grants *grants, const struct event *request,
+		       const struct event *answer)
 {
-	const struct places *last = places_in(answer->verb);
-	const struct places *first = request == answer ? last : places_in(request->verb);
+	const struct places *last = places_in(grants, answer->verb);
+	const struct places *first = request == answer ? last : places_in(grants, request->verb);
 	json_t *shortfalls = NULL;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(capacities); i++) {
@@ -170,7 +182,7 @@ static json_t *describe(const struct event *request, const struct event *call, j
 	return notes;
 }
 
-struct event *grant__from_call(const struct event *call)
+struct event *grant__from_call(struct grants *grants, const struct event *call)
 {
 	const struct event *request;
 	struct event *finding;
@@ -188,7 +200,7 @@ struct event *grant__from_call(const struct event *call)
 		return NULL;
 	}
 	request = call->verb->reply ? find_request(call) : NULL;
-	shortfalls = request ? compare(request, call) : NULL;
+	shortfalls = request ? compare(grants, request, call) : NULL;
 	if (!shortfalls)
 		return NULL;
 	finding = event__derive(call, EVENT_FINDING, describe(request, call, shortfalls));

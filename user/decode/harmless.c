@@ -5,6 +5,7 @@
 #include <infiniband/ib.h>
 #include <string.h>
 
+#include "util/quick_table.h"
 #include "verbs/abi.h"
 #include "verbs/sockaddr.h"
 
@@ -23,7 +24,7 @@ struct trials {
 };
 
 struct judge {
-	GHashTable *threads; /* tid -> struct trials */
+	struct quick_table threads; /* tid -> struct trials */
 };
 
 static void free_trials(gpointer data)
@@ -40,13 +41,13 @@ struct judge *judge__new(void)
 {
 	struct judge *judge = g_new0(struct judge, 1);
 
-	judge->threads = g_hash_table_new_full(NULL, NULL, NULL, free_trials);
+	judge->threads = quick_table__make(free_trials);
 	return judge;
 }
 
 void judge__free(struct judge *judge)
 {
-	g_hash_table_unref(judge->threads);
+	quick_table__free(&judge->threads);
 	g_free(judge);
 }
 
@@ -212,14 +213,14 @@ static void note_trial(struct trials *trials, struct event *call)
 
 static struct trials *trials_of(struct judge *judge, uint32_t tid)
 {
-	struct trials *trials = g_hash_table_lookup(judge->threads, GUINT_TO_POINTER(tid));
+	struct trials *trials = quick_table__get(&judge->threads, tid);
 
 	if (trials)
 		return trials;
-	if (g_hash_table_size(judge->threads) == MOST_THREADS)
-		g_hash_table_remove_all(judge->threads);
+	if (g_hash_table_size(judge->threads.values) == MOST_THREADS)
+		quick_table__remove_all(&judge->threads);
 	trials = g_new0(struct trials, 1);
-	g_hash_table_insert(judge->threads, GUINT_TO_POINTER(tid), trials);
+	quick_table__put(&judge->threads, tid, trials);
 	return trials;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "util/json.h"
+#include "util/quick_table.h"
 #include "verbs/table.h"
 
 /* A QP's way to RTS and a CM id's way to a connection both fit. */
@@ -11,15 +12,13 @@
 
 /* Handles are numbered within an open file. */
 struct file {
-	uint32_t number;
 	const char *device;
 	bool seen_opening; /* then every valid handle in it is known */
 	GHashTable *objects; /* a set, by kind and handle */
 };
 
 struct objects {
-	GHashTable *files; /* number -> struct file */
-	struct file *last_file;
+	struct quick_table files; /* struct file */
 	GHashTable *queue_pairs; /* a set, by device and QP number */
 	unsigned named[OBJECT_KIND_COUNT];
 };
@@ -71,7 +70,7 @@ struct objects *objects__new(void)
 {
 	struct objects *objects = g_new0(struct objects, 1);
 
-	objects->files = g_hash_table_new_full(NULL, NULL, NULL, free_file);
+	objects->files = quick_table__make(free_file);
 	objects->queue_pairs = g_hash_table_new(hash_number, same_number);
 	return objects;
 }
@@ -79,24 +78,20 @@ struct objects *objects__new(void)
 void objects__free(struct objects *objects)
 {
 	g_hash_table_unref(objects->queue_pairs);
-	g_hash_table_unref(objects->files);
+	quick_table__free(&objects->files);
 	g_free(objects);
 }
 
 static struct file *get_file(struct objects *objects, uint32_t number)
 {
-	struct file *file = objects->last_file;
+	struct file *file = quick_table__get(&objects->files, number);
 
-	if (!file || file->number != number)
-		file = g_hash_table_lookup(objects->files, GUINT_TO_POINTER(number));
 	if (!file) {
 		file = g_new0(struct file, 1);
-		file->number = number;
 		file->objects =
 			g_hash_table_new_full(hash_handle, same_handle, release_object, NULL);
-		g_hash_table_insert(objects->files, GUINT_TO_POINTER(number), file);
+		quick_table__put(&objects->files, number, file);
 	}
-	objects->last_file = file;
 	return file;
 }
 
@@ -145,12 +140,15 @@ static struct object *add(struct objects *objects, const struct event *event, en
 
 	if (object)
 		destroy(objects, object, event->seq);
-	object = g_rc_box_new0(struct object);
-	object->kind = kind;
-	object->file = event->call.file;
-	object->handle = handle;
-	object->device = event->device;
-	object->history = events__new();
+	/* Not g_rc_box_new0(): calloc() goes round the C library's cache of freed blocks. */
+	object = g_rc_box_new(struct object);
+	*object = (struct object){
+		.kind = kind,
+		.file = event->call.file,
+		.handle = handle,
+		.device = event->device,
+		.history = events__new(),
+	};
 	set_name(object, ++objects->named[kind]);
 	g_hash_table_add(file->objects, object);
 	return object;
@@ -164,8 +162,7 @@ static void close_file(struct objects *objects, const struct event *event)
 	g_hash_table_iter_init(&iter, get_file(objects, event->call.file)->objects);
 	while (g_hash_table_iter_next(&iter, &object, NULL))
 		mark_destroyed(objects, object, event->seq);
-	objects->last_file = NULL;
-	g_hash_table_remove(objects->files, GUINT_TO_POINTER(event->call.file));
+	quick_table__remove(&objects->files, event->call.file);
 }
 
 static void use(struct event *event, const struct field *field, struct object *object)
@@ -181,7 +178,7 @@ static struct object *migrate(struct objects *objects, const struct event *event
 	GHashTableIter iter;
 	gpointer file;
 
-	g_hash_table_iter_init(&iter, objects->files);
+	g_hash_table_iter_init(&iter, objects->files.values);
 	while (!id && g_hash_table_iter_next(&iter, NULL, &file))
 		id = find(file, OBJECT_CM_ID, handle);
 	if (id && !event->call.err) {
@@ -383,8 +380,8 @@ static void follow_call(struct objects *objects, struct event *event)
 static void tie_by_notes(struct objects *objects, struct event *event)
 {
 	const json_t *notes = event->notes;
-	struct file *file = g_hash_table_lookup(objects->files,
-						GUINT_TO_POINTER(json__number(notes, "file", 0)));
+	struct file *file =
+		quick_table__get(&objects->files, (uint32_t)json__number(notes, "file", 0));
 	struct object key = { .number = (uint32_t)json__number(notes, "qp_num", -1) };
 	struct object *object = NULL;
 
@@ -423,7 +420,7 @@ GPtrArray *objects__live(const struct objects *objects)
 	GHashTableIter files, iter;
 	gpointer file, object;
 
-	g_hash_table_iter_init(&files, objects->files);
+	g_hash_table_iter_init(&files, objects->files.values);
 	while (g_hash_table_iter_next(&files, NULL, &file)) {
 		g_hash_table_iter_init(&iter, ((struct file *)file)->objects);
 		while (g_hash_table_iter_next(&iter, &object, NULL))

@@ -6,6 +6,7 @@
 #include "decode/decoder.h"
 #include "explain/peer.h"
 #include "util/json.h"
+#include "util/quick_table.h"
 
 #define MOST_HELD 20000
 #define MOST_GROUPS 1000
@@ -15,7 +16,7 @@
 
 struct reading {
 	struct digest *digest;
-	GHashTable *verbs; /* struct verb -> struct verb_stats */
+	struct quick_table verbs; /* struct verb -> struct verb_stats */
 	GHashTable *groups; /* key -> struct failure_group */
 	GPtrArray *held; /* events that may be failures: pairing the hosts decides it for some */
 	bool held_all;
@@ -90,14 +91,14 @@ static void add_to_group(struct reading *reading, struct event *event)
 
 static void count_call(struct reading *reading, const struct event *call)
 {
-	struct verb_stats *stats = g_hash_table_lookup(reading->verbs, call->verb);
+	struct verb_stats *stats = quick_table__get(&reading->verbs, (uintptr_t)call->verb);
 	struct digest *digest = reading->digest;
 
 	if (!stats) {
 		stats = g_new0(struct verb_stats, 1);
 		stats->verb = call->verb ? call->verb->name : "unknown";
 		g_ptr_array_add(digest->verbs, stats);
-		g_hash_table_insert(reading->verbs, (gpointer)call->verb, stats);
+		quick_table__put(&reading->verbs, (uintptr_t)call->verb, stats);
 	}
 	stats->calls++;
 	stats->failed += event__is_failure(call);
@@ -221,22 +222,21 @@ void failure_group__free(void *data)
 int digest__read(struct digest **result, const char *const *paths)
 {
 	digest_autoptr *digest = g_new0(struct digest, 1);
-	g_autoptr(GHashTable) verbs = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) groups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_autoptr(GPtrArray) held = events__new();
-	struct reading reading = { digest, verbs, groups, held, true };
+	struct reading reading = { digest, quick_table__make(NULL), groups, held, true };
+	int err = 0;
 
 	digest->hosts = g_ptr_array_new_with_free_func((GDestroyNotify)host__unref);
 	digest->verbs = g_ptr_array_new_with_free_func(g_free);
 	digest->groups = g_ptr_array_new_with_free_func(failure_group__free);
 	digest->recoveries = g_ptr_array_new_with_free_func(failure_group__free);
 	digest->peers = peers__new();
-	for (; *paths; paths++) {
-		int err = read_one(&reading, *paths);
-
-		if (err)
-			return err;
-	}
+	for (; *paths && !err; paths++)
+		err = read_one(&reading, *paths);
+	quick_table__free(&reading.verbs);
+	if (err)
+		return err;
 	finish(&reading);
 	*result = g_steal_pointer(&digest);
 	return 0;

@@ -84,8 +84,7 @@ struct fabric *fabric__new(void)
 	fabric->connections = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	fabric->hosts = g_hash_table_new(g_str_hash, g_str_equal);
 	fabric->listeners = new_table_of_lists();
-	fabric->live = g_hash_table_new(NULL, NULL);
-	fabric->files = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	fabric->files = quick_table__make(g_free);
 	fabric->live_qps = g_hash_table_new(NULL, NULL);
 	fabric->wanted = g_hash_table_new(NULL, NULL);
 	for (size_t i = 0; i < QP_SETTING_COUNT; i++)
@@ -102,8 +101,7 @@ void fabric__free(struct fabric *fabric)
 	g_hash_table_unref(fabric->connections);
 	g_hash_table_unref(fabric->hosts);
 	g_hash_table_unref(fabric->listeners);
-	g_hash_table_unref(fabric->live);
-	g_hash_table_unref(fabric->files);
+	quick_table__free(&fabric->files);
 	g_hash_table_unref(fabric->live_qps);
 	g_hash_table_unref(fabric->wanted);
 	g_ptr_array_unref(fabric->qps);
@@ -199,11 +197,11 @@ static void add_host_addresses(struct fabric *fabric)
 
 static GQueue *lives_in(struct fabric *fabric, uint32_t file)
 {
-	GQueue *lives = g_hash_table_lookup(fabric->files, GUINT_TO_POINTER(file));
+	GQueue *lives = quick_table__get(&fabric->files, file);
 
 	if (!lives) {
 		lives = g_new0(GQueue, 1);
-		g_hash_table_insert(fabric->files, GUINT_TO_POINTER(file), lives);
+		quick_table__put(&fabric->files, file, lives);
 	}
 	return lives;
 }
@@ -216,11 +214,11 @@ struct life *fabric__life(struct fabric *fabric, const struct event *event, stru
 		[OBJECT_MW] = sizeof(struct region),
 		[OBJECT_CM_ID] = sizeof(struct cm_end),
 	};
-	struct life *life = object ? g_hash_table_lookup(fabric->live, object) : NULL;
+	struct life *life = object ? object->summary : NULL;
 
 	if (life || !object || !sizes[object->kind] || object->destroyed_seq)
 		return life;
-	life = g_malloc0(sizes[object->kind]);
+	life = memset(g_malloc(sizes[object->kind]), 0, sizes[object->kind]);
 	*life = (struct life){
 		.kind = object->kind,
 		.recording = fabric->current,
@@ -250,7 +248,7 @@ struct life *fabric__life(struct fabric *fabric, const struct event *event, stru
 	} else {
 		((struct region *)life)->access = UNSET;
 	}
-	g_hash_table_insert(fabric->live, object, life);
+	object->summary = life;
 	g_queue_push_tail_link(lives_in(fabric, life->file), &life->link);
 	return life;
 }
@@ -341,9 +339,9 @@ static void add_retired(struct fabric *fabric, struct life *life, uint64_t ns, c
 
 void fabric__retire(struct fabric *fabric, struct object *object, uint64_t ns, const char *ending)
 {
-	struct life *life;
+	struct life *life = g_steal_pointer(&object->summary);
 
-	if (!g_hash_table_steal_extended(fabric->live, object, NULL, (void **)&life))
+	if (!life)
 		return;
 	g_queue_unlink(lives_in(fabric, life->file), &life->link);
 	add_retired(fabric, life, ns, ending);
@@ -366,7 +364,7 @@ static void retire_closed(struct fabric *fabric, const struct event *closing)
 		life->file = life->object->file;
 		g_queue_push_tail_link(lives_in(fabric, life->file), g_queue_pop_head_link(lives));
 	}
-	g_hash_table_remove(fabric->files, GUINT_TO_POINTER(closing->call.file));
+	quick_table__remove(&fabric->files, closing->call.file);
 }
 
 static gint by_age(const void *first, const void *second)
@@ -378,6 +376,23 @@ static gint by_age(const void *first, const void *second)
 	return strcmp(a->name, b->name);
 }
 
+/* The lives that have not ended, oldest first. The caller frees the list. */
+static GList *take_live(struct fabric *fabric)
+{
+	GList *live = NULL;
+	GHashTableIter iter;
+	void *lives;
+
+	g_hash_table_iter_init(&iter, fabric->files.values);
+	while (g_hash_table_iter_next(&iter, NULL, &lives))
+		for (GList *item = ((GQueue *)lives)->head; item; item = item->next)
+			live = g_list_prepend(
+				live,
+				g_steal_pointer(&((struct life *)item->data)->object->summary));
+	quick_table__remove_all(&fabric->files);
+	return g_list_sort(live, by_age);
+}
+
 static void end_recording(struct fabric *fabric)
 {
 	g_autoptr(GList) live = NULL;
@@ -387,11 +402,9 @@ static void end_recording(struct fabric *fabric)
 	add_host_addresses(fabric);
 	while (fabric->retired.length)
 		keep(fabric, g_queue_pop_head_link(&fabric->retired)->data);
-	live = g_list_sort(g_hash_table_get_values(fabric->live), by_age);
+	live = take_live(fabric);
 	for (GList *item = live; item; item = item->next)
 		keep(fabric, item->data);
-	g_hash_table_remove_all(fabric->live);
-	g_hash_table_remove_all(fabric->files);
 	g_hash_table_remove_all(fabric->live_qps);
 	g_hash_table_remove_all(fabric->wanted);
 	fabric->current = NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "explain/pair.h"
+#include "util/quick_table.h"
 
 struct fabric {
 	GStringChunk *strings;
@@ -17,8 +18,8 @@ struct fabric {
 
 	/* Of the recording being fed. */
 	struct recording *current;
-	GHashTable *live; /* struct object -> struct life */
-	GHashTable *files; /* number -> a GQueue of its struct lives */
+	struct quick_table
+		files; /* number -> a GQueue of the lives that are its objects' summaries */
 	GHashTable *live_qps; /* number -> struct qp_end */
 	GQueue retired;
 	GHashTable *wanted;
