@@ -48,7 +48,12 @@ class Following(unittest.TestCase):
             for recorder in recorders:
                 recorder.await_line("Ctrl-C stops")
             run(CASES, "cq-depth", status=1)
+            # The process is gone from /proc by the time that its failure is read.
+            for recorder in recorders:
+                recorder.process.send_signal(signal.SIGSTOP)
             waiter.communicate(b"x")
+        for recorder in recorders:
+            recorder.process.send_signal(signal.SIGCONT)
         recorders[1].process.send_signal(signal.SIGINT)
         one, everyone = [recorder.finish() for recorder in recorders]
 
@@ -58,7 +63,8 @@ class Following(unittest.TestCase):
         (call,) = one.failures
         self.assertEqual((call["verb"], call["device"]), ("alloc_mw", "rxe0"))
         self.assertNotEqual(call["tid"], waiter.pid)
-        self.assertEqual(call["call_site"][0]["function"], "fail_on_input")
+        for seen in (call, everyone.failures[1]):
+            self.assertEqual(seen["call_site"][0]["function"], "fail_on_input")
 
     def test_pid_namespaces(self):
         """The recorder is in one, and a descendant of CMD in another below it."""

@@ -45,3 +45,8 @@ class Signs(Cases):
     def test_other_processes_are_left_out(self):
         self.assertFalse(select(self.recording.events, "completion",
                                 status="IBV_WC_REM_ACCESS_ERR"))
+
+    def test_a_qp_that_its_program_stops_is_no_failure(self):
+        recording = support.record(SILENT, "stop-and-go", flags=["--origin=off", "--no-driver-hooks"])
+        self.assertGreater(len(select(recording.events, verb="modify_qp")), 100)
+        self.assertEqual(select(recording.events, "qp_error"), [])

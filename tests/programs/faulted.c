@@ -124,6 +124,8 @@ static void watch_qp(void)
 	printf("state %s\n", attr.qp_state == IBV_QPS_ERR ? "ERR" : "usable");
 	print_async_events(ctx, "own");
 	completed(qp, &send);
+	/* Long enough for a recorder to look at the QP's state. */
+	sleep(1);
 	called("destroy_qp", ibv_destroy_qp(qp));
 }
 

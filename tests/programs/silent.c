@@ -351,6 +351,20 @@ static int lib_kernel(void)
 	return made("create_qp", ibv_create_qp(pd, &init));
 }
 
+/* Has a QP in the error state, by its own wish, at most looks that a recorder takes. */
+static int stop_and_go(void)
+{
+	for (time_t end = time(NULL) + 6; time(NULL) < end;) {
+		struct ibv_qp *qp = rc_in_init(0);
+
+		NEED(!ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
+				    IBV_QP_STATE));
+		usleep(1000);
+		NEED(!ibv_destroy_qp(qp));
+	}
+	return 0;
+}
+
 static const struct named_case cases[] = {
 	{ "wrong-rkey", wrong_rkey },
 	{ "wrong-lkey", wrong_lkey },
@@ -365,6 +379,7 @@ static const struct named_case cases[] = {
 	{ "mtu-mismatch", mtu_mismatch },
 	{ "flushes", flushes },
 	{ "orderly", orderly },
+	{ "stop-and-go", stop_and_go },
 	{ "cq-overflow", cq_overflow },
 	{ "extended", extended },
 	{ "cm-no-listener", cm_no_listener },

@@ -10,6 +10,7 @@
 
 #include "capture/capture_private.h"
 #include "capture/features.h"
+#include "capture/host.h"
 #include "util/clock.h"
 #include "util/error.h"
 #include "util/json.h"
@@ -126,7 +127,7 @@ void capture__begin(struct capture *capture, const struct capture_run *run)
 	capture->processes = processes__new(capture->mappings);
 	capture->unwinder = unwinder__new(capture->mappings);
 	capture->cm_ids = cm_ids__new();
-	capture->files = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	capture->files = quick_table__make(g_free);
 	capture->lost = capture->control->lost;
 	capture->shed = capture->control->shed;
 	capture->control->last_file = 0;
@@ -162,6 +163,19 @@ int capture__follow(struct capture *capture, pid_t pid, int pidfd)
 void capture__follow_all(struct capture *capture)
 {
 	capture->control->follow_all = true;
+}
+
+void capture__meet_running(struct capture *capture, pid_t pid)
+{
+	json_auto_t *users = pid ? NULL : host__users();
+	json_t *user;
+	size_t i;
+
+	if (pid)
+		mappings__read_running(capture->mappings, pid);
+	json_array_foreach(users, i, user)
+		if (json__number(user, "pid", 0))
+			mappings__read_running(capture->mappings, json__number(user, "pid", 0));
 }
 
 bool capture__follows(const struct capture *capture, int pidfd)
@@ -235,8 +249,7 @@ void capture__end(struct capture *capture, struct capture_totals *totals)
 	report_counters(capture);
 	*totals = capture->totals;
 
-	capture->last_file = NULL;
-	g_clear_pointer(&capture->files, g_hash_table_unref);
+	quick_table__free(&capture->files);
 	g_clear_pointer(&capture->cm_ids, cm_ids__free);
 	g_clear_pointer(&capture->unwinder, unwinder__free);
 	g_clear_pointer(&capture->processes, processes__free);

@@ -28,6 +28,12 @@ int capture__arm(struct capture *capture);
 /* Follows the process @pid, whose pidfd is @pidfd, with what it starts from now on. */
 int capture__follow(struct capture *capture, pid_t pid, int pidfd);
 void capture__follow_all(struct capture *capture);
+
+/*
+ * Reads /proc for @pid, or for all users of RDMA if that is 0. A process that was already running
+ * may fail and exit before its call is read, and would get no call site.
+ */
+void capture__meet_running(struct capture *capture, pid_t pid);
 bool capture__follows(const struct capture *capture, int pidfd);
 
 /* Readable when capture__drain() is due. Not every record makes it so. */

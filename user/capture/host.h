@@ -39,6 +39,9 @@ json_t *host__queue_pairs(const char *device, uint32_t qp_num);
 /* [{kind, device, pid, kernel_module}] of every object that the kernel tracks, or NULL. */
 json_t *host__objects(void);
 
+/* The same for contexts and CM ids alone, which is enough to tell who uses RDMA. */
+json_t *host__users(void);
+
 /*
  * {max, current}, each {DEVICE: {hca_handle, hca_object}} with -1 for no limit, or NULL if no RDMA
  * controller governs the process. Of its cgroup and that one's ancestors, the one with least room

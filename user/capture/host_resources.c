@@ -187,18 +187,22 @@ static void offer_object(struct search *search, const struct attributes *object)
 		.kind = (text)                                                           \
 	}
 
-json_t *host__objects(void)
+static const struct search kinds[] = {
+	RESOURCE(CTX, "context"), RESOURCE(CM_ID, "CM id"), RESOURCE(PD, "PD"),
+	RESOURCE(MR, "MR"),	  RESOURCE(CQ, "CQ"),	    RESOURCE(QP, "QP"),
+	RESOURCE(SRQ, "SRQ"),
+};
+
+/* Every other object lives in one of these first kinds. */
+#define OUTERMOST_KINDS 2
+
+static json_t *list_objects(size_t kind_count)
 {
-	static const struct search kinds[] = {
-		RESOURCE(CTX, "context"), RESOURCE(PD, "PD"), RESOURCE(MR, "MR"),
-		RESOURCE(CQ, "CQ"),	  RESOURCE(QP, "QP"), RESOURCE(SRQ, "SRQ"),
-		RESOURCE(CM_ID, "CM id"),
-	};
 	json_auto_t *objects = json_array();
 	bool answered = false;
 
 	/* An older kernel refuses the kinds that it does not track. */
-	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
+	for (size_t i = 0; i < kind_count; i++) {
 		struct search search = kinds[i];
 
 		search.offer = offer_object;
@@ -206,4 +210,14 @@ json_t *host__objects(void)
 		answered |= search__run(&search);
 	}
 	return answered ? json_incref(objects) : NULL;
+}
+
+json_t *host__objects(void)
+{
+	return list_objects(G_N_ELEMENTS(kinds));
+}
+
+json_t *host__users(void)
+{
+	return list_objects(OUTERMOST_KINDS);
 }

@@ -69,6 +69,8 @@ void capture__store_call(struct capture *capture, struct record *record, uint32_
 
 void capture__add_event(struct capture *capture, uint64_t when, json_t *event)
 {
+	for_each_instrument(instrument, capture, on_event)
+		instrument->on_event(instrument, event);
 	capture__store_json(capture, RECORD_EVENT, when, event);
 }
 
@@ -97,10 +99,9 @@ bool capture__find_thread(const struct capture *capture, uint32_t kernel_tid, ui
 	return true;
 }
 
-const char *capture__file_device(const struct capture *capture, uint32_t number)
+const char *capture__file_device(struct capture *capture, uint32_t number)
 {
-	const struct device_file *file =
-		g_hash_table_lookup(capture->files, GUINT_TO_POINTER(number));
+	const struct device_file *file = quick_table__get(&capture->files, number);
 
 	return file ? file->device : NULL;
 }

@@ -32,6 +32,9 @@ struct instrument {
 	 */
 	void (*on_call)(struct instrument *self, struct record *call, uint32_t kernel_tid);
 
+	/* An event is about to be stored, whichever instrument adds it. */
+	void (*on_event)(struct instrument *self, const json_t *event);
+
 	/* The ring has been drained: a few times a second, and once more after the workload. */
 	void (*on_idle)(struct instrument *self);
 
@@ -63,7 +66,7 @@ bool capture__find_thread(const struct capture *capture, uint32_t kernel_tid, ui
 			  uint32_t *tid);
 
 /* The device ("rxe0", interned) of a uverbs file numbered by bpf/shared.h, or NULL. */
-const char *capture__file_device(const struct capture *capture, uint32_t number);
+const char *capture__file_device(struct capture *capture, uint32_t number);
 
 /* Replaces the top-level keys of the host facts that @facts has. Takes @facts. */
 void capture__add_host_facts(struct capture *capture, json_t *facts);

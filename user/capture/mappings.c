@@ -12,6 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "util/clock.h"
 #include "util/process.h"
 
 #define BUFFER_BYTES (64 << 10)
@@ -265,6 +266,17 @@ static void read_from_proc(struct address_space *space, uint32_t pid)
 			add_mapping(space, &facts, path);
 	if (maps)
 		fclose(maps);
+}
+
+void mappings__read_running(struct mappings *mappings, uint32_t pid)
+{
+	struct address_space *space = space_at(mappings, pid, clock__now());
+
+	if (space->read_from_proc)
+		return;
+	read_from_proc(space, pid);
+	if (!space->mappings->len)
+		g_hash_table_remove(mappings->spaces, GUINT_TO_POINTER(pid));
 }
 
 char *mappings__live_path(uint32_t pid, uint64_t address)

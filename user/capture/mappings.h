@@ -24,6 +24,9 @@ void mappings__free(struct mappings *mappings);
 /* Takes in the kernel's events. */
 void mappings__update(struct mappings *mappings);
 
+/* Reads what @pid, which is older than the side-band events, has mapped so far. */
+void mappings__read_running(struct mappings *mappings, uint32_t pid);
+
 /* Drops the processes that exited before @time. */
 void mappings__forget(struct mappings *mappings, uint64_t time);
 

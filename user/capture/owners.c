@@ -5,7 +5,9 @@
 #include <string.h>
 
 #include "capture/host.h"
+#include "util/clock.h"
 #include "util/json.h"
+#include "util/quick_table.h"
 #include "verbs/wire.h"
 
 /* The kernel gives out a file's lowest free handle, so a higher one was forged by the program. */
@@ -23,10 +25,10 @@ struct qp_verb {
 struct owners {
 	struct capture *capture;
 	GHashTable *qps; /* a set of struct owned_qp, by device and number */
-	GHashTable *files; /* number -> struct owned_file */
+	struct quick_table files; /* struct owned_file */
 	GHashTable *drivers; /* interned device name -> enum driver */
 	GHashTable *used;
-	struct owned_file *last_file;
+	bool unsettled; /* some QP may have a finding */
 	struct qp_verb verbs[G_N_ELEMENTS(qp_verb_names)];
 };
 
@@ -97,7 +99,7 @@ struct owners *owners__new(struct capture *capture)
 
 	owners->capture = capture;
 	owners->qps = g_hash_table_new_full(qp_hash, qp_equal, g_free, NULL);
-	owners->files = g_hash_table_new_full(NULL, NULL, NULL, owned_file__free);
+	owners->files = quick_table__make(owned_file__free);
 	owners->drivers = g_hash_table_new(NULL, NULL);
 	owners->used = g_hash_table_new(NULL, NULL);
 	for (size_t i = 0; i < G_N_ELEMENTS(qp_verb_names); i++)
@@ -111,7 +113,7 @@ void owners__free(struct owners *owners)
 	if (!owners)
 		return;
 	g_hash_table_unref(owners->qps);
-	g_hash_table_unref(owners->files);
+	quick_table__free(&owners->files);
 	g_hash_table_unref(owners->drivers);
 	g_hash_table_unref(owners->used);
 	g_free(owners);
@@ -150,14 +152,49 @@ struct owned_qp *owners__qp(const struct owners *owners, const char *device, uin
 	return find_qp(owners, g_intern_string(device), qp_num);
 }
 
+void owners__found_failed(struct owners *owners, struct owned_qp *qp)
+{
+	qp->found_failed = clock__now();
+	owners->unsettled = true;
+}
+
+static void settle(struct owners *owners, struct owned_qp *qp)
+{
+	uint64_t when = qp->found_failed;
+	json_t *event;
+
+	qp->found_failed = 0;
+	if (!when || qp->stopped || qp->reported)
+		return;
+	qp->reported = true;
+	event = owned_qp__event(qp, "qp_error");
+	json__put(event, "source", json_string("qp_state"));
+	json__put(event, "text", json__format("QP %u was found in the error state", qp->qp_num));
+	capture__add_event(owners->capture, when, event);
+}
+
+void owners__settle(struct owners *owners)
+{
+	GHashTableIter iter;
+	void *qp;
+
+	g_hash_table_iter_init(&iter, owners->qps);
+	while (owners->unsettled && g_hash_table_iter_next(&iter, &qp, NULL))
+		settle(owners, qp);
+	owners->unsettled = false;
+}
+
+static void forget_qp(struct owners *owners, struct owned_qp *qp)
+{
+	settle(owners, qp);
+	g_hash_table_remove(owners->qps, qp);
+}
+
 static struct owned_file *note_file(struct owners *owners, const struct raw_call *call)
 {
-	void *number = GUINT_TO_POINTER(call->file);
-	struct owned_file *file = owners->last_file;
+	struct owned_file *file = quick_table__get(&owners->files, call->file);
 	const char *device;
 
-	if (!file || file->number != call->file)
-		file = g_hash_table_lookup(owners->files, number);
 	if (!file) {
 		device = capture__file_device(owners->capture, call->file);
 		if (!device)
@@ -166,13 +203,12 @@ static struct owned_file *note_file(struct owners *owners, const struct raw_call
 		file->number = call->file;
 		file->device = device;
 		file->qp_nums = g_array_new(FALSE, TRUE, sizeof(uint32_t));
-		g_hash_table_insert(owners->files, number, file);
+		quick_table__put(&owners->files, call->file, file);
 		g_hash_table_add(owners->used, (void *)device);
 		if (!g_hash_table_contains(owners->drivers, device))
 			list_devices(owners);
 	}
 	file->pid = call->pid;
-	owners->last_file = file;
 	return file;
 }
 
@@ -191,15 +227,15 @@ static void close_file(struct owners *owners, struct owned_file *file)
 		struct owned_qp *qp = qp_of_handle(owners, file, handle);
 
 		if (qp && qp->file == file->number)
-			g_hash_table_remove(owners->qps, qp);
+			forget_qp(owners, qp);
 	}
-	owners->last_file = NULL;
-	g_hash_table_remove(owners->files, GUINT_TO_POINTER(file->number));
+	quick_table__remove(&owners->files, file->number);
 }
 
 /* A call of one of the verbs that change a QP. */
 struct qp_call {
 	const struct raw_call *raw;
+	uint64_t time_ns;
 	const struct qp_verb *fields;
 	enum form form;
 };
@@ -243,27 +279,34 @@ static void on_modify(struct owners *owners, struct owned_file *file, const stru
 		qp->dest_qp_num = number_in(call, DIRECTION_IN, call->fields->dest_qp_num);
 	if (!qp || !(mask & IBV_QP_STATE))
 		return;
+	/* A call that began after the finding cannot account for it. */
+	if (qp->found_failed && capture__time(owners->capture, qp->found_failed) < call->time_ns)
+		settle(owners, qp);
 	qp->stopped = state == IBV_QPS_ERR;
-	if (state == IBV_QPS_RESET)
+	if (qp->stopped)
+		qp->found_failed = 0;
+	if (state == IBV_QPS_RESET) {
+		settle(owners, qp);
 		qp->reported = false;
+	}
 }
 
 static void on_destroy(struct owners *owners, struct owned_file *file, const struct qp_call *call)
 {
 	uint32_t handle = number_in(call, DIRECTION_IN, call->fields->qp);
-	uint32_t *qp_num;
+	struct owned_qp *qp = qp_of_handle(owners, file, handle);
 
-	if (handle >= file->qp_nums->len)
+	if (!qp)
 		return;
-	qp_num = &g_array_index(file->qp_nums, uint32_t, handle);
-	g_hash_table_remove(owners->qps, &(struct owned_qp){ file->device, *qp_num });
-	*qp_num = 0;
+	forget_qp(owners, qp);
+	g_array_index(file->qp_nums, uint32_t, handle) = 0;
 }
 
-void owners__on_call(struct owners *owners, const struct raw_call *raw)
+void owners__on_call(struct owners *owners, const struct record *record)
 {
+	const struct raw_call *raw = &record->call;
 	struct owned_file *file = raw->file && !raw->err ? note_file(owners, raw) : NULL;
-	struct qp_call call = { .raw = raw, .fields = owners->verbs };
+	struct qp_call call = { .raw = raw, .time_ns = record->time_ns, .fields = owners->verbs };
 	const struct verb *verb;
 
 	if (!file || raw->route == ROUTE_MMAP)
@@ -284,10 +327,9 @@ void owners__on_call(struct owners *owners, const struct raw_call *raw)
 		on_modify(owners, file, &call);
 }
 
-uint32_t owners__file_pid(const struct owners *owners, uint32_t number)
+uint32_t owners__file_pid(struct owners *owners, uint32_t number)
 {
-	const struct owned_file *file =
-		g_hash_table_lookup(owners->files, GUINT_TO_POINTER(number));
+	const struct owned_file *file = quick_table__get(&owners->files, number);
 
 	return file ? file->pid : 0;
 }

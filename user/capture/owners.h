@@ -23,6 +23,8 @@ struct owned_qp {
 	bool failed_receive; /* its latest error was a receive's, whose buffers are not known yet */
 	uint64_t failed_wr_id;
 	bool reported; /* the error that it is in has been recorded */
+	uint64_t
+		found_failed; /* when a look at its state showed an error that is not settled yet */
 };
 
 struct owners;
@@ -34,13 +36,22 @@ void owners__free(struct owners *owners);
 void owners__adopt(struct owners *owners, pid_t pid);
 
 /* Takes every call of the followed processes. */
-void owners__on_call(struct owners *owners, const struct raw_call *raw);
+void owners__on_call(struct owners *owners, const struct record *record);
+
+/*
+ * A QP was just found in the error state. The record that tells why may still be in the ring, so
+ * the finding waits for owners__settle(), or until the program changes or destroys the QP.
+ */
+void owners__found_failed(struct owners *owners, struct owned_qp *qp);
+
+/* Stores the findings that no record has accounted for. */
+void owners__settle(struct owners *owners);
 
 /* The followed QP with this number, borrowed, or NULL. */
 struct owned_qp *owners__qp(const struct owners *owners, const char *device, uint32_t qp_num);
 
 /* The process that last used the file @number, or 0. */
-uint32_t owners__file_pid(const struct owners *owners, uint32_t number);
+uint32_t owners__file_pid(struct owners *owners, uint32_t number);
 
 /* The interned names of the devices that followed processes have used, as a set. Borrowed. */
 GHashTable *owners__used_devices(const struct owners *owners);

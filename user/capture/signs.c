@@ -156,20 +156,14 @@ struct owned_qp *signs__failed_qp(struct signs *signs, uint32_t pid)
 	return found;
 }
 
-static void store_failed_qps(struct signs *signs)
+static void look_at_states(struct signs *signs)
 {
-	g_autoptr(GPtrArray) failed = list_failed_qps(signs);
+	g_autoptr(GPtrArray) failed = NULL;
 
-	for (guint i = 0; i < failed->len; i++) {
-		struct owned_qp *qp = failed->pdata[i];
-		json_t *event = owned_qp__event(qp, "qp_error");
-
-		qp->reported = true;
-		json__put(event, "source", json_string("qp_state"));
-		json__put(event, "text",
-			  json__format("QP %u was found in the error state", qp->qp_num));
-		capture__add_event(signs->capture, clock__now(), event);
-	}
+	owners__settle(signs->owners);
+	failed = list_failed_qps(signs);
+	for (guint i = 0; i < failed->len; i++)
+		owners__found_failed(signs->owners, failed->pdata[i]);
 }
 
 void signs__poll(struct signs *signs)
@@ -177,7 +171,7 @@ void signs__poll(struct signs *signs)
 	gint64 start = g_get_monotonic_time();
 
 	if (start >= signs->next_state_us) {
-		store_failed_qps(signs);
+		look_at_states(signs);
 		signs->next_state_us =
 			start + STATE_PERIOD_US + (g_get_monotonic_time() - start) * REST_PER_WORK;
 	}
@@ -187,6 +181,7 @@ void signs__poll(struct signs *signs)
 
 void signs__finish(struct signs *signs)
 {
+	owners__settle(signs->owners);
 	read_used_counters(signs);
 	g_hash_table_unref(signs->counters);
 	g_free(signs);

@@ -17,5 +17,5 @@ void signs__poll(struct signs *signs);
  */
 struct owned_qp *signs__failed_qp(struct signs *signs, uint32_t pid);
 
-/* Stores what the counters have done since the last look, and frees @signs. */
+/* Stores what is left to tell since the last look, and frees @signs. */
 void signs__finish(struct signs *signs);

@@ -3,6 +3,7 @@
 
 #include "capture/library.h"
 #include "util/error.h"
+#include "util/json.h"
 
 struct silent {
 	struct instrument instrument;
@@ -84,9 +85,21 @@ static void on_call(struct instrument *instrument, struct record *call, uint32_t
 {
 	struct silent *silent = silent_of(instrument);
 
-	owners__on_call(silent->owners, &call->call);
+	owners__on_call(silent->owners, call);
 	if (silent->library)
 		library_probes__on_call(silent->library, call, kernel_tid);
+}
+
+/* An injector records the QPs that it breaks. */
+static void on_event(struct instrument *instrument, const json_t *event)
+{
+	struct owned_qp *qp = NULL;
+
+	if (json__flag(event, "injected") && json__is_text(event, "kind", "qp_error"))
+		qp = owners__qp(silent_of(instrument)->owners, json__text(event, "device", NULL),
+				json__number(event, "qp_num", 0));
+	if (qp)
+		qp->reported = true;
 }
 
 static void on_idle(struct instrument *instrument)
@@ -110,6 +123,7 @@ struct silent *silent__new(const struct silent_options *options, GPtrArray *inst
 		.arm = arm,
 		.on_record = on_record,
 		.on_call = on_call,
+		.on_event = on_event,
 		.on_idle = on_idle,
 		.on_module = on_module,
 		.disarm = disarm,

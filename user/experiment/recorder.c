@@ -242,6 +242,8 @@ static int follow_to_end(struct run *run)
 	pid_t pid = run->child.pid ?: run->workload->pid;
 	int err = run->child.pid ? open_process(run, pid) : 0;
 
+	if (!run->child.pid)
+		capture__meet_running(run->capture, pid);
 	if (!pid)
 		capture__follow_all(run->capture);
 	else if (!err)
