@@ -110,6 +110,7 @@ static void making_an_error_differs_from_handing_it_on(UNUSED_STATE)
 	assert_returns(image, "refuse_pointer", true, NULL);
 	assert_returns(image, "translates", true, NULL);
 	assert_returns(image, "fails_then_cleans_up", false, "refuse");
+	assert_returns(image, "keeps_pointer", false, "refuse_pointer");
 	assert_returns(image, "jumps", false, "refuse");
 	assert_returns(image, "fails_coldly", false, "refuse");
 	assert_ptr_equal(image__symbol(image, "fails_coldly")->cold,

@@ -14,7 +14,7 @@
 #include "util/error.h"
 
 /* Raise it when the choice of functions changes, to outdate what was cached. */
-#define ANALYSIS_REVISION "2"
+#define ANALYSIS_REVISION "3"
 
 /* The tracer's hook comes after any landing pad for indirect calls. */
 #define HOOK_REACH 16

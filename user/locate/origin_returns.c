@@ -7,11 +7,17 @@
 #define OWN_ERROR 1ull
 #define CALL_BITS 63
 
-/* All of the stack shares one place after the registers. */
-#define SPILLS REGISTER_COUNT
+/* After the registers, all of the stack shares one place, and all other pointers in memory another.
+ */
+enum {
+	SPILLS = REGISTER_COUNT,
+	POINTERS,
+	POINTER_OFFSETS, /* no sources, but a bit for each displacement at which some were stored */
+	PLACE_COUNT,
+};
 
 struct sources {
-	uint64_t of[REGISTER_COUNT + 1];
+	uint64_t of[PLACE_COUNT];
 };
 
 struct search {
@@ -32,6 +38,14 @@ static bool is_spill(const struct abi *abi, const struct operand *operand)
 	       (operand->base == abi->stack || operand->base == abi->frame);
 }
 
+/* 0 unless it is a pointer in memory. */
+static uint64_t offset_bit(const struct operand *operand)
+{
+	return operand->kind == OPERAND_MEMORY && operand->size == 8 ?
+		       1ull << (uint64_t)operand->value / 8 % 64 :
+		       0;
+}
+
 static uint64_t sources_of(const struct search *search, const struct sources *sources,
 			   const struct operand *operand)
 {
@@ -42,6 +56,9 @@ static uint64_t sources_of(const struct search *search, const struct sources *so
 	if (is_spill(search->abi, operand) &&
 	    (operand->size != 4 || (operand->base == search->abi->stack && !search->lends_stack)))
 		return sources->of[SPILLS];
+	/* As in `p->x = f(); if (IS_ERR(p->x)) { log(); return PTR_ERR(p->x); }`. */
+	if (offset_bit(operand) & sources->of[POINTER_OFFSETS])
+		return sources->of[POINTERS];
 	/* An int in memory may be a status that another thread or a callee left there. */
 	return operand->kind == OPERAND_MEMORY && operand->size == 4 ? OWN_ERROR : 0;
 }
@@ -114,8 +131,12 @@ static void step(struct search *search, const struct insn *insn, struct sources 
 		if (insn->writes & 1u << i)
 			sources->of[i] = to->kind == OPERAND_REGISTER && to->base == i ? result : 0;
 	}
-	if (insn->writes_memory && is_spill(search->abi, to))
+	if (insn->writes_memory && is_spill(search->abi, to)) {
 		sources->of[SPILLS] |= result;
+	} else if (insn->writes_memory && result && offset_bit(to)) {
+		sources->of[POINTERS] |= result;
+		sources->of[POINTER_OFFSETS] |= offset_bit(to);
+	}
 	if (insn->operation == OP_CALL)
 		sources->of[search->abi->result] = 1ull
 						   << search->call_bit[insn - search->code->insns];
