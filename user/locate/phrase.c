@@ -158,10 +158,8 @@ static json_t *write_comparison(struct draft *draft, const struct term *term)
 		left.notation = NOTATION_SIGNED;
 		return write_range(draft, &left, &(struct term){ .high = right.value });
 	}
-	if (equality) {
-		shown__use_enum(&left, left.name.type);
-		shown__use_enum(&right, fixed ? left.name.type : right.name.type);
-	}
+	shown__use_enum(&left, left.name.type);
+	shown__use_enum(&right, fixed ? left.name.type : right.name.type);
 	say_relation(draft, &left, term->condition, &right);
 	add_parts(draft, term->left, 0);
 	add_parts(draft, term->right, 0);

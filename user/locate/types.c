@@ -7,6 +7,7 @@
 
 #define BTF_DIRECTORY "/sys/kernel/btf/"
 #define MAX_NESTING 24
+#define MAX_EMBEDDING_DEPTH 3
 
 static const struct btf *btf_of(const char *module)
 {
@@ -168,26 +169,57 @@ const char *type__enumerator(struct type type, uint64_t value)
 	return found;
 }
 
-bool type__embeds(struct type outer, struct type inner, int64_t offset, int64_t *start)
+/* The ways in which one struct holds another, such that a byte near the inner one is in reach. */
+struct embedding {
+	struct type inner;
+	int64_t offset; /* of that byte, from the inner struct */
+	int64_t size; /* of the outer struct */
+	int64_t start; /* of the inner one, in the last way that was found */
+	unsigned count;
+	unsigned within_member; /* ways in which a member that holds it has that byte too */
+};
+
+static void find_embeddings(struct embedding *search, struct type holder, int64_t base,
+			    unsigned depth)
 {
-	const struct btf_type *t = bare(outer);
-	int64_t found = 0;
-	unsigned count = 0;
+	const struct btf_type *t = bare(holder);
 
 	for (int i = 0; btf_is_struct(t) && i < btf_vlen(t); i++) {
-		struct type member = { outer.btf, btf_members(t)[i].type };
-		int64_t at = btf_member_bit_offset(t, i) / 8;
+		struct type member = { holder.btf, btf_members(t)[i].type };
+		int64_t at = btf_member_bit_offset(t, i) / 8, byte = at + search->offset;
 
-		if (at + offset < 0 || at + offset >= t->size ||
-		    bare(member)->size != bare(inner)->size || !type__tag(inner) ||
-		    type__tag(member) != type__tag(inner))
+		if (!btf_is_struct(bare(member)) || bare(member)->size < bare(search->inner)->size)
 			continue;
-		found = at;
-		count++;
+		if (type__tag(member) != type__tag(search->inner) ||
+		    bare(member)->size != bare(search->inner)->size) {
+			if (depth < MAX_EMBEDDING_DEPTH)
+				find_embeddings(search, member, base + at, depth + 1);
+		} else if (base + byte >= 0 && base + byte < search->size) {
+			search->start = base + at;
+			search->count++;
+			search->within_member += depth && byte >= 0 && byte < t->size;
+		}
 	}
-	if (count == 1)
-		*start = found;
-	return count == 1;
+}
+
+static struct embedding embedding_in(struct type outer, struct type inner, int64_t offset)
+{
+	struct embedding search = { .inner = inner, .offset = offset };
+
+	if (btf_is_struct(bare(outer)) && type__tag(inner)) {
+		search.size = bare(outer)->size;
+		find_embeddings(&search, outer, 0, 0);
+	}
+	return search;
+}
+
+bool type__embeds(struct type outer, struct type inner, int64_t offset, int64_t *start)
+{
+	struct embedding found = embedding_in(outer, inner, offset);
+
+	if (found.count == 1)
+		*start = found.start;
+	return found.count == 1;
 }
 
 struct type type__container(struct type inner, const struct image *image, int64_t offset,
@@ -197,11 +229,16 @@ struct type type__container(struct type inner, const struct image *image, int64_
 	struct type found = { btf, 0 };
 
 	for (uint32_t id = btf ? first_own_id(btf) : 0; btf && id < btf__type_cnt(btf); id++) {
-		if (!btf_is_struct(btf__type_by_id(btf, id)) ||
-		    !type__embeds((struct type){ btf, id }, inner, offset, start))
+		struct embedding ways = { 0 };
+
+		if (btf_is_struct(btf__type_by_id(btf, id)))
+			ways = embedding_in((struct type){ btf, id }, inner, offset);
+		/* Such a member is a container by itself, and gives the byte the same name. */
+		if (ways.count == ways.within_member)
 			continue;
-		if (found.id)
+		if (found.id || ways.count > 1)
 			return (struct type){};
+		*start = ways.start;
 		found.id = id;
 	}
 	return found;
