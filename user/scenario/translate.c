@@ -141,7 +141,7 @@ static void translate_value(const struct draft *draft, const struct event *call,
 	} else if (field__is_lid(field)) {
 		if (number && number < FIRST_MULTICAST_LID && !draft->real_peer)
 			mean(operand, OPERAND_LOCAL, (struct gid_meaning){ .family = GID_IPV4 }, 0);
-	} else if (field->type == FIELD_SOCKADDR &&
+	} else if (field->type == FIELD_SOCKADDR && !sockaddr__lacks_scope(&operand->value) &&
 		   meaning__is_local_address(call, &operand->value)) {
 		meaning.family =
 			sockaddr__family(&operand->value) == AF_INET6 ? GID_IPV6 : GID_IPV4;

@@ -60,6 +60,14 @@ uint16_t sockaddr__port(const struct value *value)
 	return ntohs(unpack(value).in.sin_port);
 }
 
+bool sockaddr__lacks_scope(const struct value *value)
+{
+	union address address = unpack(value);
+
+	return address.family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address.in6.sin6_addr) &&
+	       !address.in6.sin6_scope_id;
+}
+
 void sockaddr__format(GString *out, const struct value *value)
 {
 	g_autofree char *ip = sockaddr__address(value);

@@ -6,6 +6,9 @@
 
 #include "verbs/value.h"
 
+/* Binding a lower one needs a capability. */
+#define FIRST_OPEN_PORT 1024
+
 void sockaddr__format(GString *out, const struct value *value);
 int sockaddr__parse(const char *text, struct value *value);
 
@@ -17,3 +20,6 @@ sa_family_t sockaddr__family(const struct value *value);
 /* The IP address without its port, or NULL for another family. The caller frees it. */
 char *sockaddr__address(const struct value *value);
 uint16_t sockaddr__port(const struct value *value);
+
+/* Whether it is link-local and does not say on which link, so that no host takes it for its own. */
+bool sockaddr__lacks_scope(const struct value *value);
