@@ -23,6 +23,14 @@ ANSWERS = [
     ("cm-low-port", r"needs CAP_NET_BIND_SERVICE", "CAP_NET_BIND_SERVICE", True),
     ("cm-wildcard", r"^port 5555 is held by id\d+ of refusals .* wildcard", "5556", True),
     ("cm-listen-shared", r"^port 5556 is held by id\d+ of refusals", "5557", False),
+    ("cm-route-early", r"is in the state ADDR_BOUND, .* needs it in ADDR_RESOLVED", "rdma_resolve_addr", False),
+    ("post-early", r"is in INIT, and takes sends only once it is in RTS", "move it to RTS", False),
+    ("rtr-twice", r"was already moved to RTS, from which it cannot go to RTR", "RESET", False),
+    # Dropping the bit would pass too, but the bit is allowed.
+    ("rts-stated-state", r"^cur_qp_state says INIT, but qp\d+ is in RTR", "cur_qp_state=RTR", True),
+    # A size that the replay's made-up completions fit in would not do for the program's.
+    ("cq-shrink", r"holds more than 2 completions", "poll cq", False),
+    ("qp-attached", r"still attached to a multicast group", "detach_mcast", True),
 ]
 
 
@@ -38,6 +46,8 @@ class Rarer(unittest.TestCase):
                 self.assertIn(fix, answer["fix"]["text"])
                 self.assertEqual(answer["fix"]["verified"], verified)
                 self.assertTrue(answer["call_site"])
+        # Several structs hold a struct ib_uobject, so BTF cannot say which one this is.
+        self.assertNotIn("async_event_file", answers[-1]["check"]["text"])
 
     def test_a_program_is_run_again_for_what_a_replay_cannot_repeat(self):
         """No scenario can name a PD that does not exist."""
@@ -45,3 +55,4 @@ class Rarer(unittest.TestCase):
         (answer,) = support.json_lines(result.stdout)
         self.assertIn("again under the probes", result.stderr)
         self.assertEqual(answer["check"]["function"], "lookup_get_idr_uobject")
+        self.assertEqual(answer["cause"], "pd has the handle 4321, and this context has no such pd")

@@ -70,6 +70,24 @@ class Report(unittest.TestCase):
         self.assertEqual(text.count("failed with EINVAL"), 2)
         self.assertIn("(alpha, app, pid 100, call 4), 2 times in 2 recordings", text)
 
+    def test_one_function_may_refuse_for_reasons_that_do_not_fold(self):
+        def groups(*calls):
+            path = synthetic.recording(host(), *start(), *calls)
+            return verbtrace("report", "--failed", path).stdout.count("failed with")
+
+        def bind(handle, address, **keys):
+            return call("rdma_bind_addr", {"id": handle, "addr": address}, **keys)
+
+        def register(**memory):
+            return call("reg_mr", {"pd": 0, "length": 4096}, errno="EFAULT", notes={"memory": memory})
+
+        refused = {"errno": "EINVAL", "fd": 2}
+        self.assertEqual(groups(bind(1, "192.0.2.1:5000", **refused), bind(2, "192.0.2.2:5001", **refused)), 1)
+        self.assertEqual(groups(bind(1, "192.0.2.1:5000", **refused), bind(2, "[fe80::1]:5000", **refused)), 2)
+        self.assertEqual(groups(bind(1, "192.0.2.1:5000", **refused), bind(2, "192.0.2.1:6000", fd=2),
+                                call("rdma_listen", {"id": 2}, fd=2), bind(2, "192.0.2.1:5000", **refused)), 2)
+        self.assertEqual(groups(register(backing="unmapped", hole=True), register(backing="file", prot="r--")), 2)
+
     def test_summary_counts_each_verb(self):
         rows = support.report("--summary", failing(call("alloc_pd", reply={"pd": 5})))
         self.assertEqual(select(rows, "summary", verb="alloc_pd")[0]["calls"], 2)
@@ -132,6 +150,31 @@ class Explain(unittest.TestCase):
     def test_a_busy_object_names_its_users(self):
         path = self.recording(create_qp(2), call("dealloc_pd", {"pd": 0}, errno="EBUSY"))
         self.assertEqual(self.explain(path)[0]["cause"], "pd1 is still used by qp1")
+
+    def test_the_recording_alone_settles_these(self):
+        group = {"qp": 2, "gid": "ff0e::1"}
+        for cause, calls in {
+            "pd has the handle 7, and this context has no such pd": [
+                call("reg_mr", {"pd": 7}, errno="ENOENT")],
+            "RLIMIT_NOFILE": [call("create_comp_channel", errno="EMFILE")],
+            "length is -4096 as a signed number": [
+                call("reg_mr", {"pd": 0, "addr": 8192, "length": 2**64 - 4096}, errno="EINVAL")],
+            "qp1 is still attached": [
+                create_qp(2), call("attach_mcast", group), call("destroy_qp", {"qp": 2}, errno="EBUSY")],
+        }.items():
+            with self.subTest(cause):
+                self.assertIn(cause, self.explain(self.recording(*calls))[0]["cause"])
+        path = self.recording(create_qp(2), call("attach_mcast", group), call("detach_mcast", group),
+                              call("destroy_qp", {"qp": 2}, errno="EBUSY"))
+        self.assertNotIn("cause", self.explain(path)[0])
+
+    def test_each_inlined_frame_is_shown_once(self):
+        frames = [{"function": name, "file": "drv.c", "line": line}
+                  for name, line in [("atomic_read", 1), ("check_caps", 2), ("make_qp", 3), ("make_qp", 4)]]
+        check = {**CHECK, **frames[1], "inlined": frames}
+        text = verbtrace("explain", self.recording(create_qp(2, 513, errno="EINVAL", notes={"check": check}))).stdout
+        self.assertEqual([line.strip() for line in text.splitlines() if "drv.c" in line],
+                         ["drv.c:2 in check_caps", "inlined at drv.c:3 in make_qp"])
 
     def test_no_cause_is_made_up(self):
         path = self.recording(create_qp(2, 513, errno="EINVAL"))

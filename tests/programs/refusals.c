@@ -24,13 +24,13 @@ static int to_rtr(struct ibv_qp_attr attr, int more)
 	return called("modify_qp", ibv_modify_qp(rc_in_init(0), &attr, RC_RTR_MASK | more));
 }
 
-static int to_rts(struct ibv_qp_attr attr)
+static int to_rts(struct ibv_qp_attr attr, int more)
 {
 	struct ibv_qp *qp = rc_in_init(0);
 	struct ibv_qp_attr ready = rtr_to_self(1, 2);
 
 	NEED(!ibv_modify_qp(qp, &ready, RC_RTR_MASK));
-	return called("modify_qp", ibv_modify_qp(qp, &attr, RC_RTS_MASK));
+	return called("modify_qp", ibv_modify_qp(qp, &attr, RC_RTS_MASK | more));
 }
 
 static int cm_called(const char *verb, int result)
@@ -80,7 +80,7 @@ static int rts_timeout(void)
 	struct ibv_qp_attr attr = rts();
 
 	attr.timeout = 40;
-	return to_rts(attr);
+	return to_rts(attr, 0);
 }
 
 static int rts_rd_atomic(void)
@@ -88,7 +88,7 @@ static int rts_rd_atomic(void)
 	struct ibv_qp_attr attr = rts();
 
 	attr.max_rd_atomic = 200;
-	return to_rts(attr);
+	return to_rts(attr, 0);
 }
 
 static int rtr_extra_bit(void)
@@ -281,6 +281,63 @@ static int siw_cq_depth(void)
 	return made("create_cq", ibv_create_cq(ctx, 5000000, NULL, NULL, 0));
 }
 
+static int post_early(void)
+{
+	struct ibv_send_wr send = { .opcode = IBV_WR_SEND }, *bad;
+
+	return called("post_send", ibv_post_send(rc_in_init(0), &send, &bad));
+}
+
+static int rtr_twice(void)
+{
+	struct ibv_qp_attr attr = rtr_to_self(1, 2);
+
+	return called("modify_qp", ibv_modify_qp(connected_pair(0), &attr, RC_RTR_MASK));
+}
+
+static int rts_stated_state(void)
+{
+	struct ibv_qp_attr attr = rts();
+
+	attr.cur_qp_state = IBV_QPS_INIT;
+	return to_rts(attr, IBV_QP_CUR_STATE);
+}
+
+static int cq_shrink(void)
+{
+	struct ibv_qp *qp = rc_in_init(0);
+	struct ibv_recv_wr receive = { 0 }, *bad;
+
+	for (int i = 0; i < 7; i++)
+		NEED(!ibv_post_recv(qp, &receive, &bad));
+	NEED(!ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE));
+	/* The flushes come from a worker. */
+	for (int waited = 0; waited < 100 && ibv_poll_cq(cq, 1, &(struct ibv_wc){ 0 }) < 1;
+	     waited++)
+		usleep(100000);
+	usleep(200000);
+	return called("resize_cq", ibv_resize_cq(cq, 2));
+}
+
+static int qp_attached(void)
+{
+	struct ibv_qp_init_attr init = rc_init();
+	struct ibv_qp *qp;
+
+	init.qp_type = IBV_QPT_UD;
+	NEED((qp = ibv_create_qp(pd, &init)));
+	NEED(!ibv_attach_mcast(qp, &(union ibv_gid){ .raw = { 0xff, 0x0e, [15] = 1 } }, 0));
+	return called("destroy_qp", ibv_destroy_qp(qp));
+}
+
+static int cm_no_scope(void)
+{
+	struct sockaddr_in6 address = { .sin6_family = AF_INET6 };
+
+	NEED(!ibv_query_gid(ctx, 1, 0, (union ibv_gid *)&address.sin6_addr));
+	return cm_called("rdma_bind_addr", rdma_bind_addr(cm_id(), (struct sockaddr *)&address));
+}
+
 static const struct named_case cases[] = {
 	{ "qp-recv-wr", qp_recv_wr },
 	{ "qp-recv-sge", qp_recv_sge },
@@ -312,6 +369,12 @@ static const struct named_case cases[] = {
 	{ "cm-foreign-address", cm_foreign_address },
 	{ "cm-route-early", cm_route_early },
 	{ "cm-ack-timeout-udp", cm_ack_timeout_udp },
+	{ "cm-no-scope", cm_no_scope },
+	{ "post-early", post_early },
+	{ "rtr-twice", rtr_twice },
+	{ "rts-stated-state", rts_stated_state },
+	{ "cq-shrink", cq_shrink },
+	{ "qp-attached", qp_attached },
 	{ "siw-ud", siw_ud },
 	{ "siw-sge", siw_sge },
 	{ "siw-inline", siw_inline },

@@ -115,7 +115,7 @@ void experiment__find_fix(const struct evidence *evidence, const struct scenario
 		int result;
 
 		/* A guess that happens to work must not displace what the evidence shows. */
-		if (fallback && !theory->established)
+		if (fallback && (fallback->conclusive || !theory->established))
 			break;
 		result = scenario ? test(scenario, theory) : -ENOENT;
 		if (!result && theory->search)

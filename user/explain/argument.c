@@ -6,6 +6,8 @@
 #include "explain/theory.h"
 #include "util/json.h"
 
+#define TRIAL_ROUNDS 4
+
 /* What the check says of an argument: how it is wrong, and the nearest value that passes. */
 struct objection {
 	const char *phrase;
@@ -52,6 +54,26 @@ static void advise_value(struct theory *theory, const struct field *field, uint6
 	theory__edit(theory, EDIT_ARGUMENT, field->name, text);
 }
 
+/* The limits of the CM's calls are not those of the device that an id happens to be bound to. */
+static const char *limiting_device(const struct event *call)
+{
+	return call->verb->flags & VERB_CM ? NULL : call->device;
+}
+
+/* "RC, UC, UD", or NULL unless @given and some of the range have names. The caller frees it. */
+static char *names_within(const struct field *field, int64_t given, int64_t low, int64_t high)
+{
+	g_autoptr(GString) names = g_string_new(NULL);
+
+	if (field->type != FIELD_ENUM || !constant_set__name(field->constants, given))
+		return NULL;
+	for (const struct constant *each = field->constants->constants; each->name; each++)
+		if (each->value >= low && each->value <= high)
+			g_string_append_printf(names, "%s%s", names->len ? ", " : "",
+					       constant_set__shorten(field->constants, each->name));
+	return names->len ? g_strdup(names->str) : NULL;
+}
+
 static void on_range(GPtrArray *theories, const json_t *check, const struct field *field,
 		     int64_t given, bool certain)
 {
@@ -59,10 +81,14 @@ static void on_range(GPtrArray *theories, const json_t *check, const struct fiel
 		high = json__number(check, "range.high", 0);
 	g_autofree char *text = number_text(field, (uint64_t)given);
 	bool outside = json__is_text(check, "relation", "outside");
+	g_autofree char *names = outside ? names_within(field, given, low, high) : NULL;
 	struct theory *theory =
-		theory__add(theories, certain,
-			    "%s is %s, and must lie %s %" G_GINT64_FORMAT " to %" G_GINT64_FORMAT,
-			    field->name, text, outside ? "within" : "outside", low, high);
+		names ? theory__add(theories, certain, "%s is %s, and must be one of %s here",
+				    field->name, text, names) :
+			theory__add(theories, certain,
+				    "%s is %s, and must lie %s %" G_GINT64_FORMAT
+				    " to %" G_GINT64_FORMAT,
+				    field->name, text, outside ? "within" : "outside", low, high);
 
 	advise_value(theory, field,
 		     outside ? (uint64_t)CLAMP(given, low, high) : (uint64_t)low - 1);
@@ -87,6 +113,7 @@ static void on_comparison(GPtrArray *theories, const struct evidence *evidence,
 	const json_t *limit = json_array_get(json__at(check, "values"), !side);
 	g_autofree char *text = number_text(field, given);
 	g_autofree char *source = NULL, *bound = NULL;
+	const char *device = limiting_device(evidence->call);
 	enum likeness likeness = operand__likeness(operand, field, given);
 	bool certain = likeness == LIKENESS_CERTAIN;
 	struct objection objection;
@@ -105,8 +132,9 @@ static void on_comparison(GPtrArray *theories, const struct evidence *evidence,
 	source = json__flag(limit, "constant") ?
 			 g_strdup("") :
 			 g_strdup_printf(" (%s)", json__text(limit, "name", "?"));
-	theory = theory__add(theories, certain, "%s is %s, %s %s%s on %s", field->name, text,
-			     objection.phrase, bound, source, evidence__device(evidence));
+	theory = theory__add(theories, certain, "%s is %s, %s %s%s%s%s", field->name, text,
+			     objection.phrase, bound, source, device ? " on " : "",
+			     device ? device : "");
 	advise_value(theory, field, (uint64_t)objection.accepted);
 }
 
@@ -132,7 +160,7 @@ void theory__settle(struct theory *theory, const struct event *call, uint64_t ac
 	g_free(theory->cause);
 	theory->cause = g_strdup_printf(
 		"%s is %s, which %s refuses; the nearest value that it took in replays is %s",
-		field->name, refused, call->device ? call->device : "the kernel", nearest);
+		field->name, refused, limiting_device(call) ?: "the kernel", nearest);
 	theory->accepted = accepted;
 	advise_value(theory, field, accepted);
 }
@@ -156,7 +184,8 @@ static void try_constants(GPtrArray *theories, const struct evidence *evidence,
 	     constant++)
 		if ((uint64_t)constant->value != given)
 			advise_value(theory__add(theories, false, "%s refuses %s=%s",
-						 evidence__device(evidence), field->name, text),
+						 limiting_device(evidence->call) ?: "the kernel",
+						 field->name, text),
 				     field, (uint64_t)constant->value);
 }
 
@@ -168,6 +197,21 @@ static bool may_vary(const struct field *field)
 	       !g_str_has_suffix(field->name, "is_global");
 }
 
+static bool is_mentioned(const struct event *call, const struct field *field)
+{
+	const char *dot = strrchr(field->name, '.');
+
+	return strstr(json__text(call->notes, "check.text", ""), dot ? dot + 1 : field->name);
+}
+
+/* The likelier a value is to be at fault, the lower its round. */
+static int round_of(const struct event *call, const struct field *field, uint64_t given)
+{
+	if (is_mentioned(call, field))
+		return 0;
+	return field->type == FIELD_ENUM ? 3 : given > 1 ? 1 : 2;
+}
+
 void theories__by_trial(GPtrArray *theories, const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
@@ -176,15 +220,15 @@ void theories__by_trial(GPtrArray *theories, const struct evidence *evidence)
 	/* A wait that timed out would do so in every trial. */
 	if (call->call.err == ETIMEDOUT)
 		return;
-	for_each_field(field, call->verb->args)
-		if (may_vary(field) && field->type != FIELD_ENUM &&
-		    event__arg(call, field, &value) && value.number > 1)
-			try_number(theories, call, field, value.number, 1);
-	for_each_field(field, call->verb->args)
-		if (may_vary(field) && field->type != FIELD_ENUM &&
-		    event__arg(call, field, &value) && value.number <= 1)
-			try_number(theories, call, field, value.number, !value.number);
-	for_each_field(field, call->verb->args)
-		if (may_vary(field) && field->type == FIELD_ENUM && event__arg(call, field, &value))
-			try_constants(theories, evidence, field, value.number);
+	for (int round = 0; round < TRIAL_ROUNDS; round++) {
+		for_each_field(field, call->verb->args) {
+			if (!may_vary(field) || !event__arg(call, field, &value) ||
+			    round_of(call, field, value.number) != round)
+				continue;
+			if (field->type == FIELD_ENUM)
+				try_constants(theories, evidence, field, value.number);
+			else
+				try_number(theories, call, field, value.number, value.number != 1);
+		}
+	}
 }

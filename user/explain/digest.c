@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "decode/decoder.h"
+#include "explain/fold.h"
 #include "explain/peer.h"
 #include "util/json.h"
 #include "util/quick_table.h"
@@ -22,56 +23,16 @@ struct reading {
 	bool held_all;
 };
 
-/* Whether two ranks that make the same mistake would pass the same value. */
-static bool is_portable(const struct field *field)
-{
-	if (field->type == FIELD_OBJECT || field->type == FIELD_GID ||
-	    field->type == FIELD_SOCKADDR)
-		return false;
-	if (g_str_has_suffix(field->name, "_psn") || g_str_has_suffix(field->name, "lid"))
-		return false;
-	return field->role == ROLE_PLAIN || field->role == ROLE_GID_INDEX;
-}
-
-static char *group_key(const struct event *event, bool detailed)
-{
-	static const char *const notes[] = {
-		"origin.function", "check.text",	 "rule", "status", "event",
-		"cause_id",	   "work_request.opcode"
-	};
-	GString *key = g_string_new(NULL);
-	struct value value;
-
-	g_string_printf(key, "%s %s %d %d", event__kind_name(event), event__verb(event),
-			event->call.err, event->recovered);
-	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++)
-		g_string_append_printf(key, "\n%s", json__text(event->notes, notes[i], ""));
-	if (!detailed || event->recovered)
-		return g_string_free(key, FALSE);
-	if (event->kind >= EVENT_FINDING && !json__at(event->notes, "cause_id"))
-		g_string_append(key, json__text(event->notes, "text", ""));
-	for_each_field(field, event->verb ? event->verb->args : NULL)
-		if (is_portable(field) && event__arg(event, field, &value) && value.number)
-			g_string_append_printf(key, " %s=%" G_GUINT64_FORMAT, field->name,
-					       value.number);
-	/* The same request can be wrong in different ways for different QPs. */
-	if (event->kind == EVENT_CALL)
-		g_string_append_printf(key, "\n%" G_GUINT64_FORMAT " %" G_GUINT64_FORMAT,
-				       event__recall(event, "qp_type", 0),
-				       event__recall(event, "qp_state", 0));
-	return g_string_free(key, FALSE);
-}
-
 static void add_to_group(struct reading *reading, struct event *event)
 {
 	struct digest *digest = reading->digest;
 	guint known = g_hash_table_size(reading->groups);
-	g_autofree char *key = group_key(event, true);
+	g_autofree char *key = failure__key(event, true);
 	struct failure_group *group = g_hash_table_lookup(reading->groups, key);
 
 	if (!group && known >= MOST_DETAILED_GROUPS) {
 		g_free(key);
-		key = group_key(event, false);
+		key = failure__key(event, false);
 		group = g_hash_table_lookup(reading->groups, key);
 	}
 	if (!group && known >= MOST_GROUPS) {

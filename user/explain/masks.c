@@ -1,4 +1,4 @@
-/* Theories on masks and QP transitions: a bit that is missing or refused, a state out of reach. */
+/* Theories on masks: a bit that is missing, or one that is refused. */
 #include <errno.h>
 #include <string.h>
 
@@ -6,34 +6,6 @@
 #include "explain/theory.h"
 #include "util/json.h"
 #include "verbs/abi.h"
-
-#define UNKNOWN_STATE UINT64_MAX
-
-static uint64_t current_state(const struct event *call)
-{
-	return event__recall(call, "qp_state",
-			     call->object && call->object->created_seq ? IBV_QPS_RESET :
-									 UNKNOWN_STATE);
-}
-
-static const char *brief_name(const struct constant_set *set, uint64_t value)
-{
-	const char *name = constant_set__name(set, (int64_t)value);
-
-	return name ? constant_set__shorten(set, name) : "?";
-}
-
-/* " for INIT -> RTR on this RC QP", or "". */
-static char *describe_transition(const struct event *call)
-{
-	uint64_t from = current_state(call);
-
-	if (!event__is(call, "modify_qp") || from == UNKNOWN_STATE)
-		return g_strdup("");
-	return g_strdup_printf(" for %s -> %s on this %s QP", brief_name(&qp_states, from),
-			       brief_name(&qp_states, event__arg_number(call, "qp_state", from)),
-			       brief_name(&qp_types, event__recall(call, "qp_type", 0)));
-}
 
 static char *full_names(const struct field *field, uint64_t bits)
 {
@@ -64,17 +36,25 @@ static void fill_attributes(struct theory *theory, uint64_t added)
 
 /* The theory that @bits, all set or all clear in @given, should be the other way. */
 static void flip(GPtrArray *theories, const struct event *call, const struct field *field,
-		 uint64_t given, uint64_t bits, bool established)
+		 uint64_t given, uint64_t bits, enum likeness to_check)
 {
 	g_autofree char *changed = value__text(field, &(struct value){ .number = given ^ bits });
-	g_autofree char *transition = describe_transition(call);
+	g_autofree char *transition = call__transition(call);
 	g_autofree char *names = full_names(field, bits);
 	bool missing = !(given & bits);
-	struct theory *theory =
-		theory__add(theories, established, "%s %s %s, which is %s%s", field->name,
-			    missing ? "lacks" : "has", names, missing ? "required" : "refused",
-			    *transition ? transition : " here");
+	struct theory *theory;
 
+	/* A bit may only switch on an attribute whose value is what the check refuses. */
+	if (!missing && !to_check)
+		theory = theory__add(theories, false,
+				     "%s has %s, and the same call succeeds without that",
+				     field->name, names);
+	else
+		theory = theory__add(theories, to_check == LIKENESS_CERTAIN,
+				     "%s %s %s, which is %s %s%s", field->name,
+				     missing ? "lacks" : "has", names,
+				     missing ? "required" : "refused", transition ? "for " : "here",
+				     transition ? transition : "");
 	theory__advise(theory, "%s %s %s %s", missing ? "add" : "drop", names,
 		       missing ? "to" : "from", field->name);
 	theory__edit(theory, EDIT_ARGUMENT, field->name, changed);
@@ -92,7 +72,7 @@ static void on_checked_bits(GPtrArray *theories, const struct event *call,
 		operand__likeness(json_array_get(json__at(check, "values"), 0), field, given);
 
 	if (likeness && bits && (!(given & bits) || (given & bits) == bits))
-		flip(theories, call, field, given, bits, likeness == LIKENESS_CERTAIN);
+		flip(theories, call, field, given, bits, likeness);
 }
 
 static void try_each_bit(GPtrArray *theories, const struct event *call, const struct field *field,
@@ -107,32 +87,13 @@ static void try_each_bit(GPtrArray *theories, const struct event *call, const st
 	for (const struct constant *bit = field->constants->constants; bit->name; bit++) {
 		unnamed &= ~(uint64_t)bit->value;
 		if (!((given | fixed) & (uint64_t)bit->value))
-			flip(theories, call, field, given, (uint64_t)bit->value, false);
+			flip(theories, call, field, given, (uint64_t)bit->value, LIKENESS_NONE);
 	}
 	if (unnamed)
-		flip(theories, call, field, given, unnamed, false);
+		flip(theories, call, field, given, unnamed, LIKENESS_NONE);
 	for (const struct constant *bit = field->constants->constants; bit->name; bit++)
 		if (given & ~fixed & (uint64_t)bit->value)
-			flip(theories, call, field, given, (uint64_t)bit->value, false);
-}
-
-/* The InfiniBand specification takes a QP through RESET, INIT, RTR and RTS, a step at a time. */
-static void on_skipped_state(GPtrArray *theories, const struct event *call)
-{
-	uint64_t from = current_state(call),
-		 to = event__arg_number(call, "qp_state", IBV_QPS_RESET);
-	const json_t *check = json__at(call->notes, "check");
-	struct theory *theory;
-
-	if (from > IBV_QPS_RTS || to > IBV_QPS_RTS || to <= from + 1 || call->call.err != EINVAL)
-		return;
-	/* The call is refused for this in any case, but another check may have come first. */
-	if (!json__is_text(check, "function", "ib_modify_qp_is_ok"))
-		return;
-	theory = theory__add(theories, true, "%s is in %s, and cannot go straight to %s",
-			     call->object->name, brief_name(&qp_states, from),
-			     brief_name(&qp_states, to));
-	theory__advise(theory, "move it to %s first", brief_name(&qp_states, from + 1));
+			flip(theories, call, field, given, (uint64_t)bit->value, LIKENESS_NONE);
 }
 
 void theories__on_masks(GPtrArray *theories, const struct evidence *evidence)
@@ -140,8 +101,6 @@ void theories__on_masks(GPtrArray *theories, const struct evidence *evidence)
 	const struct event *call = evidence->call;
 	struct value value;
 
-	if (event__is(call, "modify_qp") && call->object)
-		on_skipped_state(theories, call);
 	for_each_field(field, call->verb->args) {
 		if (field->type != FIELD_MASK || !event__arg(call, field, &value))
 			continue;

@@ -143,6 +143,21 @@ static void on_iova(GPtrArray *theories, const struct event *call)
 	theory__edit(theory, EDIT_ARGUMENT, "iova", aligned);
 }
 
+static void on_wrap(GPtrArray *theories, const struct event *call)
+{
+	uint64_t address = event__arg_number(call, "addr", 0);
+	uint64_t length = event__arg_number(call, "length", 0);
+
+	if ((int64_t)length < 0 && address + length < address)
+		theory__advise(
+			theory__add(
+				theories, true,
+				"length is %" PRId64
+				" as a signed number, so the range wraps round the address space",
+				(int64_t)length),
+			"check how the length is computed");
+}
+
 void theories__on_memory(GPtrArray *theories, const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
@@ -152,6 +167,8 @@ void theories__on_memory(GPtrArray *theories, const struct evidence *evidence)
 	on_memlock(theories, evidence);
 	if (call->call.err == EFAULT)
 		on_mapping(theories, call);
-	if (call->call.err == EINVAL)
+	if (call->call.err == EINVAL) {
+		on_wrap(theories, call);
 		on_iova(theories, call);
+	}
 }

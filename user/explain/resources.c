@@ -1,7 +1,4 @@
-/*
- * Theories on what a process may have: capabilities, cgroup limits, ports, and objects still in
- * use.
- */
+/* Theories on what a process may have: capabilities, cgroup limits, files and ports. */
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/capability.h>
@@ -11,9 +8,6 @@
 #include "util/json.h"
 #include "verbs/abi.h"
 #include "verbs/sockaddr.h"
-
-#define MOST_USERS_NAMED 8
-#define FIRST_OPEN_PORT 1024
 
 static void blame_capability(GPtrArray *theories, const struct event *call, const char *what,
 			     const char *capability)
@@ -103,12 +97,6 @@ static void on_open(GPtrArray *theories, const struct event *call)
 			"move it there with 'rdma dev set', or share it with 'rdma system set netns shared'");
 }
 
-/* The live objects come from another reading of the recording than the call's own. */
-static bool is_same(const struct object *a, const struct object *b)
-{
-	return a && b && !strcmp(a->name, b->name);
-}
-
 /* A CM id of the recording that bound @port with success. */
 static const struct object *find_binder(const struct evidence *evidence, uint16_t port,
 					uint32_t *pid)
@@ -120,7 +108,8 @@ static const struct object *find_binder(const struct evidence *evidence, uint16_
 			const struct event *earlier = id->history->pdata[j];
 
 			*pid = earlier->pid;
-			if (!is_same(id, evidence->call->object) && bound_port(earlier) == port)
+			if (!object__is_same(id, evidence->call->object) &&
+			    bound_port(earlier) == port)
 				return id;
 		}
 	}
@@ -176,54 +165,15 @@ static void on_port(GPtrArray *theories, const struct evidence *evidence)
 			     event__is(call, "rdma_bind_addr") ? "addr" : "src_addr", other);
 }
 
-static bool was_made_from(const struct object *user, const struct object *used)
+/* A driver's own tables run out with other errnos. */
+static void on_open_files(GPtrArray *theories, const struct event *call)
 {
-	const struct event *creation =
-		user->created_seq && user->history->len ? user->history->pdata[0] : NULL;
-
-	for (size_t i = 0; creation && i < creation->use_count; i++)
-		if (is_same(creation->uses[i].object, used))
-			return true;
-	return false;
-}
-
-static void destroy_first(struct theory *theory, const struct object *object)
-{
-	for_each_verb(verb) {
-		if (verb->flags & VERB_DESTROYS && verb->args->object == object->kind) {
-			g_autofree char *line = g_strdup_printf("%s %s=%s", verb->name,
-								verb->args->name, object->name);
-
-			theory__edit(theory, EDIT_PRECEDE, NULL, line);
-			return;
-		}
-	}
-}
-
-static void on_busy(GPtrArray *theories, const struct evidence *evidence)
-{
-	const struct object *busy = evidence->call->object;
-	g_autoptr(GPtrArray) users = g_ptr_array_new();
-	g_autoptr(GString) names = g_string_new(NULL);
-	struct theory *theory;
-
-	if (evidence->call->call.err != EBUSY || !busy ||
-	    !(evidence->call->verb->flags & VERB_DESTROYS))
-		return;
-	for (guint i = 0; i < evidence->live->len; i++)
-		if (was_made_from(evidence->live->pdata[i], busy))
-			g_ptr_array_add(users, evidence->live->pdata[i]);
-	for (guint i = 0; i < MIN(users->len, MOST_USERS_NAMED); i++)
-		g_string_append_printf(names, "%s%s", i ? ", " : "",
-				       ((struct object *)users->pdata[i])->name);
-	if (users->len > MOST_USERS_NAMED)
-		g_string_append_printf(names, " and %u more", users->len - MOST_USERS_NAMED);
-	if (!users->len)
-		return;
-	theory = theory__add(theories, true, "%s is still used by %s", busy->name, names->str);
-	theory__advise(theory, "destroy %s first", names->str);
-	for (guint i = users->len; i > 0; i--)
-		destroy_first(theory, users->pdata[i - 1]);
+	if (call->call.err == EMFILE)
+		theory__advise(
+			theory__add(
+				theories, true,
+				"it needs a file descriptor, and the process has as many as RLIMIT_NOFILE allows"),
+			"close the channels and contexts that are no longer needed, or raise the limit (ulimit -n)");
 }
 
 void theories__on_resources(GPtrArray *theories, const struct evidence *evidence)
@@ -231,7 +181,7 @@ void theories__on_resources(GPtrArray *theories, const struct evidence *evidence
 	on_capabilities(theories, evidence);
 	on_cgroup(theories, evidence->call);
 	on_port(theories, evidence);
-	on_busy(theories, evidence);
+	on_open_files(theories, evidence->call);
 	if (evidence->call->call.route == ROUTE_OPEN)
 		on_open(theories, evidence->call);
 }

@@ -84,6 +84,8 @@ GPtrArray *theories__form(const struct evidence *evidence)
 	/* The more a theory knows of its subject, the earlier it comes. The sort is stable. */
 	theories__on_memory(theories, evidence);
 	theories__on_resources(theories, evidence);
+	theories__on_objects(theories, evidence);
+	theories__on_states(theories, evidence);
 	theories__on_addresses(theories, evidence);
 	theories__on_masks(theories, evidence);
 	theories__on_arguments(theories, evidence);

@@ -29,6 +29,7 @@ struct edit {
 
 struct theory {
 	bool established; /* by the check or the recorded facts; otherwise it is a guess */
+	bool conclusive; /* no later theory is tried, since a replay could mislead it */
 	char *cause;
 	char *fix; /* or NULL */
 	GArray *edits; /* of struct edit; empty if the fix cannot be tested */
@@ -60,7 +61,15 @@ bool evidence__lacks(const struct evidence *evidence, unsigned capability);
 /* The failed call's device, or "the device". */
 const char *evidence__device(const struct evidence *evidence);
 
+/* The live objects come from another reading of the recording than the call's own. */
+bool object__is_same(const struct object *a, const struct object *b);
+
+/* "INIT -> RTR on this RC QP", or NULL if @call is no known transition. The caller frees it. */
+char *call__transition(const struct event *call);
+
 void theories__on_arguments(GPtrArray *theories, const struct evidence *evidence);
+void theories__on_states(GPtrArray *theories, const struct evidence *evidence);
+void theories__on_objects(GPtrArray *theories, const struct evidence *evidence);
 void theories__on_masks(GPtrArray *theories, const struct evidence *evidence);
 void theories__on_addresses(GPtrArray *theories, const struct evidence *evidence);
 void theories__on_memory(GPtrArray *theories, const struct evidence *evidence);

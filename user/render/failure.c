@@ -109,6 +109,27 @@ static void add_place(struct pen *pen, const json_t *place)
 	pen__add(pen, TONE_PLAIN, " in %s", json__text(place, "function", "?"));
 }
 
+/* The frames around the check's own. A function that the compiler split is inlined in itself. */
+static void add_inliners(struct pen *pen, const json_t *check)
+{
+	const char *own = json__text(check, "function", ""), *inner = NULL;
+	json_t *frame;
+	size_t i;
+
+	json_array_foreach(json__at(check, "inlined"), i, frame) {
+		const char *function = json__text(frame, "function", "");
+
+		if (inner && !g_str_equal(function, inner)) {
+			pen__start_row(pen, "");
+			pen__add(pen, TONE_FAINT, " inlined at");
+			add_place(pen, frame);
+			pen__end_line(pen);
+		}
+		if (inner || g_str_equal(function, own))
+			inner = function;
+	}
+}
+
 static void add_check_location(struct pen *pen, const json_t *check)
 {
 	json_t *item;
@@ -121,12 +142,7 @@ static void add_check_location(struct pen *pen, const json_t *check)
 			 json__text(check, "symbol", "?"), json__number(check, "offset", 0),
 			 json__text(check, "module", "?"));
 	pen__end_line(pen);
-	json_array_foreach(json__at(check, "inlined"), i, item) {
-		pen__start_row(pen, "");
-		pen__add(pen, TONE_FAINT, " inlined at");
-		add_place(pen, item);
-		pen__end_line(pen);
-	}
+	add_inliners(pen, check);
 	json_array_foreach(json__at(check, "source"), i, item) {
 		int64_t line = json__number(item, "line", 0);
 		g_auto(GStrv) parts = g_strsplit(json__text(item, "text", ""), "\t", -1);

@@ -1,0 +1,167 @@
+/* Theories on calls that come in the wrong state of their QP, CQ or CM id. */
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "explain/theory.h"
+#include "util/json.h"
+#include "verbs/abi.h"
+
+#define UNKNOWN_STATE UINT64_MAX
+#define CM_STATE_PREFIX "RDMA_CM_"
+
+/* As the program last set it. An error may have moved the QP since, unless it is in RESET. */
+static uint64_t current_state(const struct event *call)
+{
+	return event__recall(call, "qp_state",
+			     call->object && call->object->created_seq ? IBV_QPS_RESET :
+									 UNKNOWN_STATE);
+}
+
+static const char *brief_name(const struct constant_set *set, uint64_t value)
+{
+	const char *name = constant_set__name(set, (int64_t)value);
+
+	return name ? constant_set__shorten(set, name) : "?";
+}
+
+static const char *state_name(uint64_t state)
+{
+	return brief_name(&qp_states, state);
+}
+
+char *call__transition(const struct event *call)
+{
+	uint64_t from = current_state(call);
+
+	if (!event__is(call, "modify_qp") || from == UNKNOWN_STATE)
+		return NULL;
+	return g_strdup_printf("%s -> %s on this %s QP", state_name(from),
+			       state_name(event__arg_number(call, "qp_state", from)),
+			       brief_name(&qp_types, event__recall(call, "qp_type", 0)));
+}
+
+/* The InfiniBand specification takes a QP through RESET, INIT, RTR and RTS, a step at a time. */
+static void on_transition(GPtrArray *theories, const struct event *call)
+{
+	uint64_t from = current_state(call),
+		 to = event__arg_number(call, "qp_state", IBV_QPS_RESET);
+	const char *qp = call->object->name;
+
+	/* The call is refused for these in any case, but another check may have come first. */
+	if (from > IBV_QPS_ERR ||
+	    !json__is_text(call->notes, "check.function", "ib_modify_qp_is_ok"))
+		return;
+	if (to <= IBV_QPS_RTS && to > from + 1)
+		theory__advise(theory__add(theories, true,
+					   "%s is in %s, and cannot go straight to %s", qp,
+					   state_name(from), state_name(to)),
+			       "move it to %s first", state_name(from + 1));
+	else if (from == IBV_QPS_RESET && to == IBV_QPS_ERR && !json__at(call->notes, "check.bits"))
+		theory__advise(
+			theory__add(theories, true, "%s is in RESET, and cannot go to ERR", qp),
+			"leave the call out: a QP in RESET has nothing to flush");
+	else if (((to == IBV_QPS_INIT || to == IBV_QPS_RTR) && from >= IBV_QPS_RTR) ||
+		 (to == IBV_QPS_RTS && from == IBV_QPS_ERR))
+		theory__advise(
+			theory__add(theories, true,
+				    "%s was already moved to %s, from which it cannot go to %s", qp,
+				    state_name(from), state_name(to)),
+			"move it to RESET and bring it up again, or leave the call out");
+}
+
+static void on_stated_state(GPtrArray *theories, const struct event *call)
+{
+	uint64_t actual = current_state(call),
+		 stated = event__arg_number(call, "cur_qp_state", actual);
+	struct theory *theory;
+
+	if (actual == UNKNOWN_STATE || stated == actual)
+		return;
+	theory = theory__add(theories, false, "cur_qp_state says %s, but %s is in %s",
+			     state_name(stated), call->object->name, state_name(actual));
+	theory__advise(theory, "cur_qp_state=%s", state_name(actual));
+	theory__edit(theory, EDIT_ARGUMENT, "cur_qp_state", state_name(actual));
+}
+
+/* On iWARP the kernel moves a QP to RTS, unrecorded. A check shows that the history is whole. */
+static void on_early_send(GPtrArray *theories, const struct event *call)
+{
+	const json_t *device = host__device(call->host, call->device ? call->device : "");
+	uint64_t state = current_state(call);
+
+	if (state < IBV_QPS_RTS && json__at(call->notes, "check") &&
+	    !json__is_text(device, "node_type", "RNIC"))
+		theory__advise(theory__add(theories, true,
+					   "%s is in %s, and takes sends only once it is in RTS",
+					   call->object->name, state_name(state)),
+			       "move it to RTS before the first send");
+}
+
+/* A scenario stands in for unrecorded completions with one more of them than the size asked. */
+static void on_full_cq(GPtrArray *theories, const struct event *call)
+{
+	const json_t *values = json__at(call->notes, "check.values");
+	const json_t *limit = json_array_get(values, 1);
+	int64_t asked = (int64_t)event__arg_number(call, "cqe", 0);
+	struct theory *theory;
+
+	if (!json__is_text(call->notes, "check.relation", "<") ||
+	    json__number(json_array_get(values, 0), "value", -1) != asked ||
+	    json__number(limit, "value", -1) != asked + 1 || json__flag(limit, "constant"))
+		return;
+	theory = theory__add(
+		theories, true,
+		"%s holds more than %" PRId64
+		" completions, and cannot shrink below them. Their number is not recorded: the check shows a replay's",
+		call->object->name, asked);
+	theory__advise(theory, "poll %s first", call->object->name);
+	theory->conclusive = true;
+}
+
+static const char *cm_state_of(const json_t *check, size_t side)
+{
+	const char *symbol =
+		json__text(json_array_get(json__at(check, "values"), side), "symbol", "");
+
+	return g_str_has_prefix(symbol, CM_STATE_PREFIX) ? symbol + strlen(CM_STATE_PREFIX) : NULL;
+}
+
+static void on_cm_state(GPtrArray *theories, const struct event *call)
+{
+	static const char *const ways[][2] = {
+		{ "IDLE", "use a new id" },
+		{ "ADDR_RESOLVED", "call it once, after rdma_resolve_addr has given its event" },
+		{ "ROUTE_RESOLVED", "call it once, after rdma_resolve_route has given its event" },
+	};
+	const json_t *check = json__at(call->notes, "check");
+	const char *actual = cm_state_of(check, 0), *needed = cm_state_of(check, 1);
+	struct theory *theory;
+
+	if (!actual || !needed || !json__is_text(check, "relation", "!=") ||
+	    !json__is_text(json_array_get(json__at(check, "values"), 0), "field", "state"))
+		return;
+	theory = theory__add(theories, true, "%s is in the state %s, and %s needs it in %s",
+			     call->object->name, actual, event__verb(call), needed);
+	for (size_t i = 0; i < G_N_ELEMENTS(ways); i++)
+		if (!strcmp(needed, ways[i][0]))
+			theory__advise(theory, "%s", ways[i][1]);
+}
+
+void theories__on_states(GPtrArray *theories, const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+
+	if (!call->object || call->call.err != EINVAL)
+		return;
+	if (event__is(call, "modify_qp")) {
+		on_transition(theories, call);
+		on_stated_state(theories, call);
+	} else if (event__is(call, "post_send")) {
+		on_early_send(theories, call);
+	} else if (event__is(call, "resize_cq")) {
+		on_full_cq(theories, call);
+	} else if (call->object->kind == OBJECT_CM_ID) {
+		on_cm_state(theories, call);
+	}
+}
