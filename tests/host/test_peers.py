@@ -144,6 +144,26 @@ class TwoHosts(unittest.TestCase):
         text = support.verbtrace("report", "--failed", path).stdout
         self.assertEqual((text.count("completion of"), text.count("2 times")), (2, 0))
 
+    def test_an_invalid_message_is_not_called_too_long(self):
+        refused = completion("REM_INV_REQ_ERR")
+        refused["event"].update(queue="receive", work_request={"length": 100})
+        self.assertEqual(self.explain(sender(refused))["cause_id"], "unknown")
+
+    def test_an_opcode_that_the_qp_type_lacks(self):
+        for qp_type, opcode, cause_id in [("UC", "RDMA_READ", "wrong_opcode"), ("UC", "RDMA_WRITE", "unknown"),
+                                          ("UD", "RDMA_WRITE", "wrong_opcode"), ("RC", "RDMA_READ", "unknown")]:
+            made = create_qp(3)
+            made["args"]["qp_type"] = qp_type
+            event = self.explain(sender(made, completion("LOC_QP_OP_ERR", 19, opcode=f"IBV_WR_{opcode}")))
+            self.assertEqual(event["cause_id"], cause_id, (qp_type, opcode))
+
+    def test_an_offset_in_place_of_an_address(self):
+        region = call("reg_mr", {"pd": 0, "addr": 0x7000, "iova": 0x7000, "length": 4096, "access": "REMOTE_WRITE"},
+                      {"mr": 5, "lkey": 9, "rkey": 9})
+        event = self.explain(sender(completion("REM_ACCESS_ERR", rkey=9, remote_addr="0x10")),
+                             receiver(region, *connect(3, A, 18)))
+        self.assertEqual(event["fix"]["text"], "give an address and not an offset: add 0x7000")
+
     def test_flushes(self):
         flush = completion("WR_FLUSH_ERR")
         self.assertTrue(self.explain(sender(flush))["failed"])

@@ -8,6 +8,7 @@
 #include "util/text.h"
 
 #define ATOMIC_BYTES 8
+#define GRH_BYTES 40
 
 int64_t incident__opcode(const struct incident *incident)
 {
@@ -94,6 +95,20 @@ static bool check_alignment(const struct incident *incident, struct verdict *ver
 	return verdict__advise(verdict, "use a remote_addr that is a multiple of 8");
 }
 
+static bool check_opcode(const struct incident *incident, struct verdict *verdict)
+{
+	uint32_t right = incident__remote_right(incident);
+	uint32_t type = incident->qp ? incident->qp->type : 0;
+
+	if (!right ||
+	    !(type == IBV_QPT_UD || (type == IBV_QPT_UC && right != IBV_ACCESS_REMOTE_WRITE)))
+		return false;
+	verdict__blame(verdict, "wrong_opcode", "A %s QP cannot carry out %s",
+		       type == IBV_QPT_UD ? "UD" : "UC",
+		       json__text(incident->request, "opcode", ""));
+	return verdict__advise(verdict, "use an RC QP for it");
+}
+
 /* A message that fits into one packet at both ends does not show the difference. */
 bool completion__check_mtu(const struct incident *incident, struct verdict *verdict)
 {
@@ -162,11 +177,17 @@ static bool check_peer_receive(const struct incident *incident, struct verdict *
 		json__text(error->notes, "status", ""));
 }
 
+static bool is_datagram(const struct incident *incident)
+{
+	return incident->qp && incident->qp->type == IBV_QPT_UD;
+}
+
 static void admit_ignorance(const struct incident *incident, const char *meaning,
 			    struct verdict *verdict)
 {
-	bool lacks_peer = !incident->peer && (incident->status >= IBV_WC_REM_INV_REQ_ERR ||
-					      is_receive(incident->event));
+	bool lacks_peer =
+		!incident->peer && !is_datagram(incident) &&
+		(incident->status >= IBV_WC_REM_INV_REQ_ERR || is_receive(incident->event));
 	const char *lack = "the recordings show no fault in it";
 
 	if (!incident->qp || !incident->qp->life.seen_created)
@@ -200,25 +221,35 @@ static bool check_sender(const struct incident *incident, struct verdict *verdic
 
 static void explain_receive(const struct incident *incident, struct verdict *verdict)
 {
+	/* For an invalid request, rxe completes the receive with the status that the sender gets.
+	 */
+	bool invalid = incident->status == IBV_WC_REM_INV_REQ_ERR;
+
 	if (check_sender(incident, verdict))
 		return;
-	/*
-	 * For an invalid request, rxe completes the receive with the status that the sender gets.
-	 */
-	if (incident->status != IBV_WC_LOC_LEN_ERR && incident->status != IBV_WC_REM_INV_REQ_ERR) {
-		if (!completion__check_local_memory(incident, verdict))
-			admit_ignorance(incident,
-					"The device could not put a message into this receive",
-					verdict);
+	if (incident->status == IBV_WC_LOC_LEN_ERR) {
+		verdict__blame(verdict, "receive_too_small",
+			       "A message was longer than this receive's");
+		if (request_length(incident) != UNSET)
+			verdict__add(verdict, " %" PRId64 "-byte", request_length(incident));
+		verdict__add(verdict, " buffer");
+		verdict__advise(verdict, "post receives that hold the longest message");
+	} else if (invalid) {
+		admit_ignorance(
+			incident,
+			"The message was refused as invalid, as one that is too long for the receive would be",
+			verdict);
+	} else if (completion__check_local_memory(incident, verdict)) {
 		return;
+	} else {
+		admit_ignorance(incident, "The device could not put a message into this receive",
+				verdict);
 	}
-	verdict__blame(verdict, "receive_too_small", "A message was longer than this receive's");
-	if (request_length(incident) != UNSET)
-		verdict__add(verdict, " %" PRId64 "-byte", request_length(incident));
-	verdict__add(verdict, " buffer");
-	if (incident->status == IBV_WC_REM_INV_REQ_ERR)
-		verdict__add(verdict, ", or was otherwise invalid");
-	verdict__advise(verdict, "post receives that hold the longest message");
+	if (is_datagram(incident))
+		verdict__advise(
+			verdict,
+			"post receives that hold the longest message and, as this is a UD QP, %d bytes before it",
+			GRH_BYTES);
 }
 
 void completion__explain(const struct incident *incident, struct verdict *verdict)
@@ -258,7 +289,8 @@ void completion__explain(const struct incident *incident, struct verdict *verdic
 	case IBV_WC_LOC_PROT_ERR:
 	case IBV_WC_LOC_ACCESS_ERR:
 	case IBV_WC_LOC_QP_OP_ERR:
-		if (!completion__check_local_memory(incident, verdict))
+		if (!check_opcode(incident, verdict) &&
+		    !completion__check_local_memory(incident, verdict))
 			admit_ignorance(incident, "The device refused the request or its buffers",
 					verdict);
 		break;

@@ -116,20 +116,21 @@ static bool check_bounds(const struct access *access, const struct region *regio
 		noun = opcode == IBV_WR_RDMA_READ		 ? "read" :
 		       access->rights == IBV_ACCESS_REMOTE_WRITE ? "write" :
 								   "atomic operation";
-	if (access->start < region->start)
+	if (access->start < region->start || offset > region->length)
 		verdict__blame(verdict, "out_of_bounds",
 			       "The %s lies outside %s region %s: %" PRIu64 " bytes at %#" PRIx64
-			       ", which is %" PRIu64 " bytes before the start of a %" PRIu64
-			       "-byte region at %#" PRIx64,
+			       ", where the region is the %" PRIu64 " bytes at %#" PRIx64,
 			       noun, whose(access), region->life.name, access->length,
-			       access->start, region->start - access->start, region->length,
-			       region->start);
+			       access->start, region->length, region->start);
 	else
 		verdict__blame(verdict, "out_of_bounds",
 			       "The %s runs past the end of %s region %s: %" PRIu64
 			       " bytes at offset %" PRIu64 " of a %" PRIu64 "-byte region",
 			       noun, whose(access), region->life.name, access->length, offset,
 			       region->length);
+	if (access->start < MIN(region->start, region->length))
+		return verdict__advise(verdict, "give an address and not an offset: add %#" PRIx64,
+				       region->start);
 	return verdict__advise(verdict,
 			       "keep the request within the %" PRIu64 " bytes from %#" PRIx64
 			       ", or register a larger region",
