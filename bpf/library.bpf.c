@@ -171,7 +171,7 @@ int function_return(struct pt_regs *ctx)
 		return 0;
 	record->probe = index;
 	record->start = frame.start;
-	if (probe->result != RESULT_POINTER && number != -1)
+	if (probe->result != RESULT_POINTER && probe->result != RESULT_CODE && number != -1)
 		record->err = number < 0 ? -number : number;
 	else
 		record->err =

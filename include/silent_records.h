@@ -142,6 +142,7 @@ enum probe_result {
 	RESULT_POINTER, /* NULL, with errno */
 	RESULT_ERRNO, /* 0, or an errno of either sign, or -1 with errno */
 	RESULT_COUNT, /* negative for an error */
+	RESULT_CODE, /* 0, or a code of its own with errno */
 };
 
 /* What a function's first parameter is. */

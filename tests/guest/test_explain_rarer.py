@@ -24,6 +24,7 @@ ANSWERS = [
     ("cm-wildcard", r"^port 5555 is held by id\d+ of refusals .* wildcard", "5556", True),
     ("cm-listen-shared", r"^port 5556 is held by id\d+ of refusals", "5557", False),
     ("cm-route-early", r"is in the state ADDR_BOUND, .* needs it in ADDR_RESOLVED", "rdma_resolve_addr", False),
+    ("cm-no-scope", r"^addr is a link-local address that does not name its link", "sin6_scope_id", False),
     ("post-early", r"is in INIT, and takes sends only once it is in RTS", "move it to RTS", False),
     ("rtr-twice", r"was already moved to RTS, from which it cannot go to RTR", "RESET", False),
     # Dropping the bit would pass too, but the bit is allowed.

@@ -92,7 +92,7 @@ class Libraries(Cases):
     @classmethod
     def setUpClass(cls):
         cls.recording = record(
-            "lib-no-support lib-full-queue lib-cm lib-kernel extended wrong-rkey flushes",
+            "lib-no-support lib-rereg lib-full-queue lib-cm lib-kernel extended wrong-rkey flushes",
             "--library", "--data-path", "--no-driver-hooks")
 
     def refusal(self, case: str):
@@ -103,6 +103,7 @@ class Libraries(Cases):
     def test_refusals(self):
         for case, verb, errno, module in (
                 ("lib-no-support", "alloc_dm", "EOPNOTSUPP", "libibverbs"),
+                ("lib-rereg", "rereg_mr", "EOPNOTSUPP", "libibverbs"),
                 ("lib-full-queue", "post_recv", "ENOMEM", "librxe"),
                 ("lib-cm", "create_qp", "EINVAL", "librdmacm")):
             call = self.refusal(case)

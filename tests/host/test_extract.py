@@ -85,6 +85,21 @@ class Extract(unittest.TestCase):
             "post_send qp=qp1 opcode=SEND send_flags=INLINE sg_list.addr=mem1 sg_list.length=8",
             "poll_cq cq=cq1 qp=qp1 => RNR_RETRY_EXC_ERR"])
 
+    def test_an_address_that_is_the_mistake_is_kept(self) -> None:
+        def resolved(event):
+            return call("rdma_get_cm_event", reply={"event": event, "id": 1}, fd=2)
+
+        def lines(*calls):
+            made = call("rdma_create_id", {"ps": "TCP"}, {"id": 1}, fd=2)
+            return "\n".join(extract(recording(host(), *start(), made, *calls)))
+
+        loopback = [call("rdma_resolve_addr", {"id": 1, "dst_addr": "127.0.0.1:7"}, fd=2),
+                    resolved("ADDR_RESOLVED")]
+        route = call("rdma_resolve_route", {"id": 1}, fd=2)
+        self.assertIn("dst_addr=127.0.0.1:7", lines(*loopback, {**route, "errno": "ENODEV"}))
+        self.assertIn("dst_addr=local:7", lines(*loopback, route, resolved("ROUTE_RESOLVED"),
+                                                call("rdma_connect", {"id": 1}, fd=2, errno="EINVAL")))
+
     def test_traffic_that_a_failure_implies_is_added(self) -> None:
         path = recording(host(), *start(), create_qp(2),
                          call("post_send", {"qp": 2, "wr_count": 0}, errno="EINVAL"),

@@ -219,6 +219,11 @@ class CmEvents(unittest.TestCase):
                          cm("rdma_resolve_route", {"id": 7}, errno="EINVAL"))
         self.assertEqual([event["failed"] for event in events], [False])
 
+    def test_the_network_is_the_one_noted_at_the_event(self):
+        *lines, event = attempt(7, "none", "198.51.100.9:7", "ADDR_ERROR", -110)
+        event["notes"] = {"network": {"routes": [{"dst": "198.51.100.0/24", "dev": "pod0"}]}}
+        self.assertIn("nobody answered for 198.51.100.9 on pod0", derived("cm_event", *lines, event)[0]["cause"])
+
     def test_injected_event_keeps_its_labels_and_gets_no_natural_cause(self):
         labels = {"injected": True, "backend": "lsm", "rule": "a rule"}
         (event,) = derived("cm_event", cm_event("ROUTE_ERROR", notes=labels))

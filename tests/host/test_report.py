@@ -147,6 +147,14 @@ class Explain(unittest.TestCase):
         self.assertIn("RLIMIT_MEMLOCK of 64 KiB", answer["cause"])
         self.assertFalse(answer["fix"]["verified"])
 
+    def test_a_containers_capabilities_do_not_count(self):
+        for namespace, blamed in [(0xeffffffd, False), (0xf0000123, True)]:
+            process = {"process": {"pid": synthetic.PID, "caps_effective": "0x1ffffffffff",
+                                   "namespaces": {"user": namespace}}}
+            (answer,) = self.explain(self.recording(
+                process, call("reg_mr", {"pd": 0, "length": 1 << 20}, errno="ENOMEM")))
+            self.assertEqual("user namespace" in answer.get("cause", ""), blamed)
+
     def test_a_busy_object_names_its_users(self):
         path = self.recording(create_qp(2), call("dealloc_pd", {"pd": 0}, errno="EBUSY"))
         self.assertEqual(self.explain(path)[0]["cause"], "pd1 is still used by qp1")

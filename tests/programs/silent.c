@@ -324,6 +324,18 @@ static int lib_no_support(void)
 	return made("alloc_dm", ibv_alloc_dm(ctx, &(struct ibv_alloc_dm_attr){ .length = 64 }));
 }
 
+/* It returns a code that is no errno. */
+static int lib_rereg(void)
+{
+	static char buffer[64];
+	struct ibv_mr *mr = ibv_reg_mr(pd, buffer, sizeof(buffer), 0);
+
+	NEED(mr);
+	return called(
+		"rereg_mr",
+		ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, buffer, 32, 0) ? errno : 0);
+}
+
 static int lib_full_queue(void)
 {
 	struct ibv_recv_wr wr = { 0 }, *bad;
@@ -387,6 +399,7 @@ static const struct named_case cases[] = {
 	{ "cm-orderly", cm_orderly },
 	{ "cm-wrong-rkey", cm_wrong_rkey },
 	{ "lib-no-support", lib_no_support },
+	{ "lib-rereg", lib_rereg },
 	{ "lib-full-queue", lib_full_queue },
 	{ "lib-cm", lib_cm },
 	{ "lib-kernel", lib_kernel },

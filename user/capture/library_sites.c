@@ -29,6 +29,8 @@ static const struct library_function exported[] = {
 	{ VERB(alloc_pd), MAKES(CONTEXT) },
 	{ VARIANT(reg_mr_iova2, reg_mr), MAKES(OBJECT),
 	  .parameters = { NULL, "addr", "length", "iova", "access" } },
+	{ VERB(rereg_mr), .probe.result = RESULT_CODE, .probe.subject = PROBE_ON_OBJECT,
+	  .parameters = { NULL, "flags", [3] = "addr", "length" } },
 	{ VERB(reg_dmabuf_mr), MAKES(OBJECT), .parameters = { NULL, "offset", "length", "iova" } },
 	{ VERB(create_cq), MAKES(CONTEXT), .parameters = { NULL, "cqe", [4] = "comp_vector" } },
 	{ VERB(resize_cq), DOES(OBJECT), .parameters = { NULL, "cqe" } },

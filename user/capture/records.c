@@ -119,7 +119,11 @@ static void note_network(struct capture *capture, struct record *record,
 		capture->network_namespace = namespace;
 		capture->network = network_of(capture, thread, namespace);
 	}
-	json__put(call__notes(record), "network", json_incref(capture->network));
+	/* With no note, a reader takes the host's tables, which the CM never looked in. */
+	if (!capture->network && record->call.route == ROUTE_CM)
+		json__put(call__notes(record), "network", json_object());
+	else
+		json__put(call__notes(record), "network", json_incref(capture->network));
 }
 
 static void hand_over(struct record *record, const char *key, json_t **note)

@@ -176,7 +176,8 @@ int recording__run(const struct recording_options *options, const struct workloa
 	chosen.user = options->user ?: workload->user;
 	err = record_with_origins(recorder, options, &chosen, extra, path, &result);
 	if (!err && !options->no_summary && !output__is_stream(path))
-		err = summary__print_recording(stderr, path);
+		err = summary__print_recording(
+			stderr, path, result.status && !result.signal && !options->library);
 	if (err)
 		result.status = cli__fail();
 	if (!options->recorder)

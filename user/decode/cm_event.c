@@ -159,6 +159,7 @@ static struct event *from_kernel(struct cm_events *events, const struct event *c
 	struct awaited *awaited;
 
 	event__copy_labels(event, call);
+	json__put(event->notes, "network", json_incref(json__at(call->notes, "network")));
 	if (event->failed)
 		return event;
 	awaited = g_new0(struct awaited, 1);

@@ -5,6 +5,8 @@
 
 #include "util/json.h"
 
+#define INITIAL_USER_NAMESPACE 0xeffffffdLL
+
 static const char *const kind_names[EVENT_OTHER] = {
 	[EVENT_CALL] = "call",	       [EVENT_COMPLETION] = "completion", [EVENT_CM] = "cm_event",
 	[EVENT_ASYNC] = "async_event", [EVENT_FINDING] = "finding",	  [EVENT_LOST] = "lost",
@@ -36,6 +38,12 @@ void host__unref(struct host *host)
 json_t *host__device(const struct host *host, const char *name)
 {
 	return json__find_text(json__at(host->facts, "devices"), "name", name);
+}
+
+bool process__has_own_users(const json_t *process)
+{
+	return json__number(process, "namespaces.user", INITIAL_USER_NAMESPACE) !=
+	       INITIAL_USER_NAMESPACE;
 }
 
 struct object *object__ref(struct object *object)

@@ -77,6 +77,9 @@ void host__unref(struct host *host);
 /* The facts of the device @name, borrowed, or NULL. */
 json_t *host__device(const struct host *host, const char *name);
 
+/* Whether these facts are of a process in a user namespace, whose capabilities RDMA ignores. */
+bool process__has_own_users(const json_t *process);
+
 struct event *event__ref(struct event *event);
 void event__unref(struct event *event);
 struct object *object__ref(struct object *object);

@@ -262,6 +262,36 @@ static void on_group(GPtrArray *theories, const struct event *call)
 	theory__edit(theory, EDIT_ARGUMENT, "gid", SOME_GROUP);
 }
 
+/* A container's network cannot be read once its process is gone, but the origin says enough. */
+static void on_unseen_network(GPtrArray *theories, const struct event *call, const char *address)
+{
+	if (json__is_text(call->notes, "origin.function", "rdma_find_ndev_for_src_ip_rcu"))
+		theory__advise(
+			theory__add(
+				theories, true,
+				"no netdev in the process's network namespace has the address %s",
+				address),
+			"give that namespace a netdev of the RDMA device, or run in the host's network");
+}
+
+static void on_missing_scope(GPtrArray *theories, const struct event *call)
+{
+	struct value value;
+
+	if (call->call.err != EINVAL)
+		return;
+	for_each_field(field, call->verb->args)
+		if (field->type == FIELD_SOCKADDR && event__arg(call, field, &value) &&
+		    sockaddr__lacks_scope(&value) &&
+		    strstr(json__text(call->notes, "check.text", ""), "ipv6_addr_type"))
+			theory__advise(
+				theory__add(
+					theories, true,
+					"%s is a link-local address that does not name its link",
+					field->name),
+				"set its sin6_scope_id to the netdev's index");
+}
+
 static void on_local_address(GPtrArray *theories, const struct event *call, const char *name)
 {
 	const json_t *network = network__at(call);
@@ -274,9 +304,12 @@ static void on_local_address(GPtrArray *theories, const struct event *call, cons
 	    !event__arg(call, fields__named(call->verb->args, name), &value))
 		return;
 	address = sockaddr__address(&value);
-	if (!address || !network__is_whole(network, "netdevs") || !strcmp(address, "0.0.0.0") ||
-	    !strcmp(address, "::"))
+	if (!address || !strcmp(address, "0.0.0.0") || !strcmp(address, "::"))
 		return;
+	if (!network__is_whole(network, "netdevs")) {
+		on_unseen_network(theories, call, address);
+		return;
+	}
 	owner = network__owner(network, address);
 	if (owner)
 		theory = theory__add(theories, false, "%s is on %s, which no RDMA device serves",
@@ -305,6 +338,28 @@ static void on_destination(GPtrArray *theories, const struct event *call)
 			"check the address, or add a route to it through the RDMA device's netdev");
 }
 
+/* The CM binds a loopback address to the first device, but to none of its netdevs. */
+static void on_loopback(GPtrArray *theories, const struct event *call)
+{
+	struct value value;
+
+	if (call->call.err != ENODEV || !json__is_text(call->notes, "origin.module", "rdma_cm"))
+		return;
+	for (guint i = 0; call->history && i < call->history->len; i++) {
+		const struct event *earlier = call->history->pdata[i];
+
+		if (event__is(earlier, "rdma_resolve_addr") &&
+		    event__arg(earlier, fields__named(earlier->verb->args, "dst_addr"), &value) &&
+		    sockaddr__is_loopback(&value))
+			theory__advise(
+				theory__add(
+					theories, true,
+					"the destination is the loopback address, for which %s has no netdev to route from",
+					call->device ? call->device : "the device"),
+				"connect to an address of the RDMA device's netdev instead");
+	}
+}
+
 void theories__on_addresses(GPtrArray *theories, const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
@@ -317,5 +372,8 @@ void theories__on_addresses(GPtrArray *theories, const struct evidence *evidence
 	if (!(call->verb->flags & VERB_CM))
 		return;
 	on_local_address(theories, call, event__is(call, "rdma_bind_addr") ? "addr" : "src_addr");
+	on_missing_scope(theories, call);
 	on_destination(theories, call);
+	if (event__is(call, "rdma_resolve_route"))
+		on_loopback(theories, call);
 }

@@ -61,14 +61,15 @@ static void on_memlock(GPtrArray *theories, const struct evidence *evidence)
 		advise_memlock(
 			theory__add(
 				theories, true,
-				"RLIMIT_MEMLOCK is 0 and the process lacks CAP_IPC_LOCK, so it may pin no memory at all"),
+				"RLIMIT_MEMLOCK is 0 and the process lacks CAP_IPC_LOCK, so it may pin no memory at all%s",
+				call__capability_note(call)),
 			needed);
 	if (call->call.err == ENOMEM && needed > (uint64_t)limit)
 		advise_memlock(
 			theory__add(
 				theories, true,
-				"pinning %s%s exceeds RLIMIT_MEMLOCK of %s, and the process lacks CAP_IPC_LOCK",
-				asked, besides, most),
+				"pinning %s%s exceeds RLIMIT_MEMLOCK of %s, and the process lacks CAP_IPC_LOCK%s",
+				asked, besides, most, call__capability_note(call)),
 			needed);
 }
 

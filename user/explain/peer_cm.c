@@ -18,9 +18,10 @@
 #define CROSSING_NS (5 * NS_PER_S)
 #define MAX_CANDIDATES 4096
 
-static void explain_address(const struct cm_end *id, int status, struct verdict *verdict)
+static void explain_address(const struct event *event, const struct cm_end *id, int status,
+			    struct verdict *verdict)
 {
-	const json_t *network = id->life.recording->host->facts;
+	const json_t *network = network__at(event);
 	const char *netdev =
 		json__text(network__route(network, id->destination_ip, NULL), "dev", NULL);
 	g_autofree char *silence = network__describe_silence(network, id->destination_ip, NULL);
@@ -163,7 +164,7 @@ void cm_event__explain(const struct fabric *fabric, const struct event *event,
 	if (!id || !id->destination_ip)
 		return;
 	if (g_str_has_suffix(name, "_ADDR_ERROR"))
-		explain_address(id, status, verdict);
+		explain_address(event, id, status, verdict);
 	else if (rejected || g_str_has_suffix(name, "_UNREACHABLE") ||
 		 g_str_has_suffix(name, "_CONNECT_ERROR"))
 		explain_connection(fabric, id, rejected, status, verdict);

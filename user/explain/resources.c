@@ -13,10 +13,12 @@ static void blame_capability(GPtrArray *theories, const struct event *call, cons
 			     const char *capability)
 {
 	struct theory *theory = theory__add(
-		theories, true, "%s needs %s, which this process (uid %" PRId64 ") does not have",
-		what, capability, json__number(call->process, "euid", -1));
+		theories, true, "%s needs %s, which this process (uid %" PRId64 ") does not have%s",
+		what, capability, json__number(call->process, "euid", -1),
+		call__capability_note(call));
 
-	theory__advise(theory, "give the process %s", capability);
+	theory__advise(theory, "give the process %s%s", capability,
+		       process__has_own_users(call->process) ? ", outside any user namespace" : "");
 	theory__edit(theory, EDIT_CAPABILITY, NULL, capability);
 }
 

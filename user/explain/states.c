@@ -84,14 +84,32 @@ static void on_stated_state(GPtrArray *theories, const struct event *call)
 	theory__edit(theory, EDIT_ARGUMENT, "cur_qp_state", state_name(actual));
 }
 
+static bool is_iwarp(const struct event *call)
+{
+	return json__is_text(host__device(call->host, call->device ? call->device : ""),
+			     "node_type", "RNIC");
+}
+
+/* What the driver misses is the TCP connection, which no argument of the call can give. */
+static void on_unconnected_iwarp(GPtrArray *theories, const struct event *call)
+{
+	if (is_iwarp(call) && event__arg_number(call, "qp_state", IBV_QPS_RESET) == IBV_QPS_RTS &&
+	    json__is_text(call->notes, "check.relation", "lacks") &&
+	    !json__is_text(call->notes, "check.module", "ib_core"))
+		theory__advise(
+			theory__add(
+				theories, true,
+				"%s is an iWARP device, whose QPs reach RTS only as the RDMA CM connects them",
+				call->device),
+			"connect with rdma_connect() and rdma_accept(), as perftest does with -R");
+}
+
 /* On iWARP the kernel moves a QP to RTS, unrecorded. A check shows that the history is whole. */
 static void on_early_send(GPtrArray *theories, const struct event *call)
 {
-	const json_t *device = host__device(call->host, call->device ? call->device : "");
 	uint64_t state = current_state(call);
 
-	if (state < IBV_QPS_RTS && json__at(call->notes, "check") &&
-	    !json__is_text(device, "node_type", "RNIC"))
+	if (state < IBV_QPS_RTS && json__at(call->notes, "check") && !is_iwarp(call))
 		theory__advise(theory__add(theories, true,
 					   "%s is in %s, and takes sends only once it is in RTS",
 					   call->object->name, state_name(state)),
@@ -157,6 +175,7 @@ void theories__on_states(GPtrArray *theories, const struct evidence *evidence)
 	if (event__is(call, "modify_qp")) {
 		on_transition(theories, call);
 		on_stated_state(theories, call);
+		on_unconnected_iwarp(theories, call);
 	} else if (event__is(call, "post_send")) {
 		on_early_send(theories, call);
 	} else if (event__is(call, "resize_cq")) {

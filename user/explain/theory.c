@@ -61,7 +61,15 @@ bool evidence__lacks(const struct evidence *evidence, unsigned capability)
 	const char *text = json__text(evidence->call->process, "caps_effective", "");
 	uint64_t effective;
 
-	return text__parse_number(text, &effective) && !(effective >> capability & 1);
+	return process__has_own_users(evidence->call->process) ||
+	       (text__parse_number(text, &effective) && !(effective >> capability & 1));
+}
+
+const char *call__capability_note(const struct event *call)
+{
+	return process__has_own_users(call->process) ?
+		       ". It runs in a user namespace, whose capabilities do not count for this" :
+		       "";
 }
 
 const char *evidence__device(const struct evidence *evidence)

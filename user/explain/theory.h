@@ -58,6 +58,9 @@ void theory__edit(struct theory *theory, enum edit_kind kind, const char *field,
 /* Whether the failed call's process lacked this CAP_*. False if that is not known. */
 bool evidence__lacks(const struct evidence *evidence, unsigned capability);
 
+/* What a cause that names a missing capability ends with; usually "". */
+const char *call__capability_note(const struct event *call);
+
 /* The failed call's device, or "the device". */
 const char *evidence__device(const struct evidence *evidence);
 

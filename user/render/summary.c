@@ -121,7 +121,7 @@ static bool can_be_explained(const struct digest *digest)
 	       !json__at(lead->notes, "cause");
 }
 
-int summary__print_recording(FILE *out, const char *path)
+int summary__print_recording(FILE *out, const char *path, bool suspect_library)
 {
 	digest_autoptr *digest = NULL;
 	pen_auto pen = pen__for(out);
@@ -138,6 +138,11 @@ int summary__print_recording(FILE *out, const char *path)
 		pen__end_line(&pen);
 		pen__add(&pen, TONE_PLAIN, "For the exact check and a fix: verbtrace explain %s",
 			 path);
+		pen__end_line(&pen);
+	} else if (suspect_library && digest->calls && !digest__lead(digest)) {
+		pen__add(
+			&pen, TONE_PLAIN,
+			"If a verb failed all the same, the library refused it: --library records that too");
 		pen__end_line(&pen);
 	}
 	pen__flush(&pen, out);

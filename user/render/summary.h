@@ -13,5 +13,8 @@ void summary__add_failures(struct pen *pen, const struct digest *digest, unsigne
 /* Counts and latencies, a verb a line. */
 void summary__add_verbs(struct pen *pen, const struct digest *digest);
 
-/* What `record` and `inject` end with: the counts and the first failures of @path. */
-int summary__print_recording(FILE *out, const char *path);
+/*
+ * What `record` and `inject` end with: the counts and the first failures of @path. If there are
+ * none, @suspect_library adds where else to look.
+ */
+int summary__print_recording(FILE *out, const char *path, bool suspect_library);

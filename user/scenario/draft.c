@@ -9,7 +9,6 @@
 #include "util/json.h"
 
 /* PROC_USER_INIT_INO. The RDMA subsystem honours only capabilities held in this namespace. */
-#define INITIAL_USER_NAMESPACE 0xeffffffdLL
 
 struct step *step__format(const char *format, va_list args)
 {
@@ -59,8 +58,7 @@ static uint64_t all_capabilities(void)
 
 static uint64_t recorded_capabilities(const json_t *process)
 {
-	if (json__number(process, "namespaces.user", INITIAL_USER_NAMESPACE) !=
-	    INITIAL_USER_NAMESPACE)
+	if (process__has_own_users(process))
 		return 0;
 	return strtoull(json__text(process, "caps_effective", "-1"), NULL, 16) & all_capabilities();
 }

@@ -81,6 +81,14 @@ static void add_listener(struct pass *pass, int index, const struct id *id, cons
 	add(pass, index < 0 ? -1 : index + 2, "rdma_listen id=listener%u backlog=1", number);
 }
 
+static bool aims_at_loopback(const struct id *id)
+{
+	const struct operand *address = id->resolve ? step__arg(id->resolve, "dst_addr") : NULL;
+
+	return address && address->kind == OPERAND_LITERAL &&
+	       sockaddr__is_loopback(&address->value);
+}
+
 /* An address that resolved is no mistake, and would not resolve on another host. */
 static void bring_home(struct id *id)
 {
@@ -161,7 +169,9 @@ static void before_event(struct pass *pass, struct id *id, const struct step *st
 	bool accepts =
 		event == RDMA_CM_EVENT_CONNECT_RESPONSE || event == RDMA_CM_EVENT_ESTABLISHED;
 
-	if (event == RDMA_CM_EVENT_ADDR_RESOLVED) {
+	/* The loopback address resolves on any host, and may be why the route does not. */
+	if (event ==
+	    (aims_at_loopback(id) ? RDMA_CM_EVENT_ROUTE_RESOLVED : RDMA_CM_EVENT_ADDR_RESOLVED)) {
 		bring_home(id);
 	} else if (event == RDMA_CM_EVENT_CONNECT_REQUEST) {
 		before_request(pass, id, step);

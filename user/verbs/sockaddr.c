@@ -60,6 +60,15 @@ uint16_t sockaddr__port(const struct value *value)
 	return ntohs(unpack(value).in.sin_port);
 }
 
+bool sockaddr__is_loopback(const struct value *value)
+{
+	union address address = unpack(value);
+
+	if (address.family == AF_INET)
+		return address.in.sin_addr.s_addr == htonl(INADDR_LOOPBACK);
+	return address.family == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&address.in6.sin6_addr);
+}
+
 bool sockaddr__lacks_scope(const struct value *value)
 {
 	union address address = unpack(value);

@@ -21,5 +21,8 @@ sa_family_t sockaddr__family(const struct value *value);
 char *sockaddr__address(const struct value *value);
 uint16_t sockaddr__port(const struct value *value);
 
+/* 127.0.0.1 or ::1. */
+bool sockaddr__is_loopback(const struct value *value);
+
 /* Whether it is link-local and does not say on which link, so that no host takes it for its own. */
 bool sockaddr__lacks_scope(const struct value *value);
