@@ -85,6 +85,17 @@ class Extract(unittest.TestCase):
             "post_send qp=qp1 opcode=SEND send_flags=INLINE sg_list.addr=mem1 sg_list.length=8",
             "poll_cq cq=cq1 qp=qp1 => RNR_RETRY_EXC_ERR"])
 
+    def test_a_faulty_request_that_is_only_flushed(self) -> None:
+        qp = {"device": "rxe0", "qp_num": 18}
+        request = {"opcode": "IBV_WR_SEND", "sg_list": [{"addr": "0x10", "length": 8, "lkey": 77}]}
+        lines = extract(recording(
+            host(), *start(), create_qp(2), modify_qp(2, "INIT", "STATE|PORT", {"port_num": 1}),
+            to_rtr(2, "192.0.2.2", 99), modify_qp(2, "RTS", "STATE|SQ_PSN"),
+            {"event": {"kind": "qp_error", "driver_status": "IBV_WC_LOC_PROT_ERR", "work_request": request, **qp}},
+            {"event": {"kind": "completion", "status": "IBV_WC_WR_FLUSH_ERR", **qp}}))
+        self.assertRegex(lines[-2], "^post_send qp=qp1 opcode=SEND .*lkey=77")
+        self.assertEqual(lines[-1], "poll_cq cq=cq1 qp=qp1 => WR_FLUSH_ERR")
+
     def test_an_address_that_is_the_mistake_is_kept(self) -> None:
         def resolved(event):
             return call("rdma_get_cm_event", reply={"event": event, "id": 1}, fd=2)

@@ -56,6 +56,7 @@ static void object_clear(gpointer data)
 	struct object *object = data;
 
 	g_ptr_array_unref(object->history);
+	json_decref(object->failed_request);
 	object__unref(object->parent);
 }
 

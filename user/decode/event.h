@@ -24,6 +24,7 @@ struct object {
 	uint64_t created_seq; /* 0 if it is older than the recording */
 	uint64_t destroyed_seq; /* 0 while it lives */
 	GPtrArray *history; /* while it lives: its creation and the latest calls that changed it */
+	json_t *failed_request; /* that stopped a QP, until the completion that flushes it */
 	void *summary; /* for the decoder's caller, which owns it */
 };
 

@@ -395,12 +395,33 @@ static void tie_by_notes(struct objects *objects, struct event *event)
 		object__ref(object ? object : g_hash_table_lookup(objects->queue_pairs, &key));
 }
 
+/* Newer rxe stops the QP over a faulty request, and then reports that request only as flushed. */
+static void carry_failed_request(struct event *event)
+{
+	struct object *qp = event->object;
+	json_auto_t *request = NULL;
+
+	if (json__is_text(event->notes, "kind", "qp_error") &&
+	    json__at(event->notes, "driver_status")) {
+		request = qp->failed_request;
+		qp->failed_request = json_incref(json__at(event->notes, "work_request"));
+	} else if (event->kind == EVENT_COMPLETION) {
+		request = g_steal_pointer(&qp->failed_request);
+		if (request && json__is_text(event->notes, "status", "IBV_WC_WR_FLUSH_ERR")) {
+			json_object_set(event->notes, "work_request", request);
+			event->failed = true;
+		}
+	}
+}
+
 void objects__follow(struct objects *objects, struct event *event)
 {
 	if (event->kind == EVENT_CALL)
 		follow_call(objects, event);
 	if (event->notes && !event->object)
 		tie_by_notes(objects, event);
+	if (event->kind != EVENT_CALL && event->object)
+		carry_failed_request(event);
 	if (event->failed)
 		objects__keep_history(event);
 }
