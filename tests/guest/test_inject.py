@@ -172,6 +172,13 @@ class OtherActions(unittest.TestCase):
         self.assertEqual([(event["event"], event["injected"]) for event in events],
                          [(f"IBV_EVENT_{name}", True) for name in ("PORT_ERR", "GID_CHANGE", "QP_FATAL")])
 
+    def test_a_scenario_keeps_the_fault_behind_an_event(self):
+        for event, fault, last in [
+                (self.injected("qp_error")[0], "modify_qp:qp=error", "query_qp .* => qp_state=ERR"),
+                (self.injected("async_event")[0], "query_port:event=PORT_ERR", "get_async_event => PORT_ERR")]:
+            scenario = support.verbtrace("extract", "--call", event["seq"], self.run_.path).stdout
+            self.assertRegex(scenario, f"(?s)\nfault {fault}.*\n{last}\n$")
+
     def test_turns_cm_events_into_errors(self):
         self.assert_printed("RDMA_CM_EVENT_ADDR_ERROR -110", "RDMA_CM_EVENT_ROUTE_ERROR -22",
                             "resolved", "RDMA_CM_EVENT_MULTICAST_ERROR -22", "joined",

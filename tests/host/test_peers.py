@@ -164,6 +164,32 @@ class TwoHosts(unittest.TestCase):
                              receiver(region, *connect(3, A, 18)))
         self.assertEqual(event["fix"]["text"], "give an address and not an offset: add 0x7000")
 
+    def test_rights_that_were_withdrawn_afterwards_are_not_blamed(self):
+        def cause(*lines):
+            path = synthetic.recording(host("alpha", A), *synthetic.start(), *connect(2, A, 19),
+                                       *connect(3, A, 18), pause(10), *lines)
+            return self.explain(path)["cause_id"]
+
+        withdraw = modify_qp(3, "RTS", "ACCESS_FLAGS", {"qp_access_flags": 0})
+        self.assertEqual(cause(withdraw, pause(10), completion("REM_INV_REQ_ERR")), "qp_rights")
+        self.assertEqual(cause(completion("REM_INV_REQ_ERR"), pause(10), withdraw), "unknown")
+
+    def test_what_follows_from_a_fault_gets_no_natural_cause(self):
+        def labels(rule):
+            return {"injected": True, "backend": "lsm", "rule": rule}
+
+        def assert_injected(failure, *lines):
+            event = self.explain(synthetic.recording(host("alpha", A), *synthetic.start(),
+                                                     *connect(2, A, 19), *lines, pause(500), failure))
+            self.assertEqual((event["cause_id"], event["injected"]), ("injected", True))
+
+        made, *rest = connect(3, A, 18)
+        assert_injected(completion("RETRY_EXC_ERR"), {**made, "notes": labels("create_qp:set=qp_num=19")}, *rest)
+        assert_injected(completion("RETRY_EXC_ERR"), made, *rest, {"event": {
+            "kind": "qp_error", "failed": True, "device": "rxe0", "qp_num": 19, **labels("modify_qp:qp=error")}})
+        assert_injected(completion("REM_ACCESS_ERR", rkey=9), made, *rest,
+                        call("reg_mr", {"pd": 0}, {"mr": 5, "lkey": 8, "rkey": 9}, notes=labels("reg_mr:set=rkey=9")))
+
     def test_flushes(self):
         flush = completion("WR_FLUSH_ERR")
         self.assertTrue(self.explain(sender(flush))["failed"])

@@ -65,6 +65,8 @@ void capture__store_call(struct capture *capture, struct record *record, uint32_
 		instrument->on_call(instrument, record, kernel_tid);
 	capture->totals.calls++;
 	store(capture, record);
+	for_each_instrument(instrument, capture, after_call)
+		instrument->after_call(instrument, kernel_tid);
 }
 
 void capture__add_event(struct capture *capture, uint64_t when, json_t *event)

@@ -32,6 +32,9 @@ struct instrument {
 	 */
 	void (*on_call)(struct instrument *self, struct record *call, uint32_t kernel_tid);
 
+	/* That call has been stored, so events that are added now follow it. */
+	void (*after_call)(struct instrument *self, uint32_t kernel_tid);
+
 	/* An event is about to be stored, whichever instrument adds it. */
 	void (*on_event)(struct instrument *self, const json_t *event);
 

@@ -57,6 +57,16 @@ static void explain_no_receive(const struct incident *incident, struct verdict *
 				 "rnr_retry=7 to wait for them without end");
 }
 
+/* Only the peer's last qp_access_flags are kept, and it may have set them after the failure. */
+static bool knows_access(const struct incident *incident)
+{
+	const struct qp_end *peer = incident->peer;
+
+	return peer->settings[QP_ACCESS] != UNSET &&
+	       (!peer->access_ns || qp_end__order(incident->qp, incident->event->time_ns, peer,
+						  peer->access_ns) == ORDER_BEFORE);
+}
+
 static bool check_qp_rights(const struct incident *incident, struct verdict *verdict)
 {
 	uint32_t right = incident__remote_right(incident);
@@ -67,7 +77,7 @@ static bool check_qp_rights(const struct incident *incident, struct verdict *ver
 	if (!peer || !right || peer->iwarp)
 		return false;
 	who = life__describe(&peer->life);
-	if (peer->settings[QP_ACCESS] != UNSET && !(peer->settings[QP_ACCESS] & right)) {
+	if (knows_access(incident) && !(peer->settings[QP_ACCESS] & right)) {
 		verdict__blame(verdict, "qp_rights",
 			       "Missing rights: the peer, %s, has no %s in its qp_access_flags",
 			       who, name);
@@ -252,6 +262,13 @@ static void explain_receive(const struct incident *incident, struct verdict *ver
 			GRH_BYTES);
 }
 
+static const struct event *falsified_end(const struct incident *incident)
+{
+	if (incident->qp && incident->qp->life.falsified)
+		return incident->qp->life.falsified;
+	return incident->peer ? incident->peer->life.falsified : NULL;
+}
+
 void completion__explain(const struct incident *incident, struct verdict *verdict)
 {
 	if (is_receive(incident->event)) {
@@ -260,7 +277,8 @@ void completion__explain(const struct incident *incident, struct verdict *verdic
 	}
 	switch (incident->status) {
 	case IBV_WC_RETRY_EXC_ERR:
-		completion__explain_silence(incident, verdict);
+		if (!verdict__blame_fault(verdict, falsified_end(incident)))
+			completion__explain_silence(incident, verdict);
 		break;
 	case IBV_WC_RNR_RETRY_EXC_ERR:
 		explain_no_receive(incident, verdict);

@@ -147,6 +147,8 @@ static bool check_access(const struct access *access, struct verdict *verdict)
 		return false;
 	if (!region)
 		return blame_key(access, verdict);
+	if (region->life.falsified)
+		return verdict__blame_fault(verdict, region->life.falsified);
 	if (order_of(access, region->life.ended_ns) == ORDER_BEFORE) {
 		verdict__blame(verdict, "stale_key",
 			       "Stale key: %s region %s (%s %u) %s before the request completed",

@@ -132,6 +132,9 @@ static bool check_peer_failed(const struct incident *incident, const char *who,
 	      json__is_text(failure->notes, "status", "IBV_WC_RETRY_EXC_ERR"))))
 		return false;
 	verdict->consequence = true;
+	if (event__is_injected(failure))
+		return verdict__blame_fault(verdict, failure) &&
+		       verdict__add(verdict, ", which stopped the peer, %s", who);
 	return verdict__blame(verdict, "peer_failed",
 			      "The peer, %s, %s in the error state and answered nothing: %s", who,
 			      order == ORDER_BEFORE ? "was" : "was probably",

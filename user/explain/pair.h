@@ -47,6 +47,7 @@ struct life {
 	uint64_t created_ns;
 	uint64_t ended_ns;
 	const char *ending; /* "was destroyed" */
+	struct event *falsified; /* its creation, if a fault changed the number or key it gave */
 	GList link; /* in the queue of its file while it lives, and then in that of the retired */
 };
 
@@ -85,6 +86,7 @@ struct qp_end {
 	const char *destination; /* a GID, "LID 5", or NULL */
 	uint64_t ready_ns; /* when it reached RTR */
 	uint64_t ready_seq;
+	uint64_t access_ns; /* when QP_ACCESS last changed after that, or 0 */
 	struct cm_end *id;
 
 	struct event *error; /* its first error completion other than a flush */

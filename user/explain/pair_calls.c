@@ -77,11 +77,14 @@ static void reset_qp(struct fabric *fabric, const struct qp_end *qp, const struc
 static void modify_qp(struct fabric *fabric, struct qp_end *qp, const struct event *call)
 {
 	uint64_t state = event__arg_number(call, "qp_state", IBV_QPS_UNKNOWN);
+	int32_t access = qp->settings[QP_ACCESS];
 	struct value value;
 
 	for (size_t i = 0; i < QP_SETTING_COUNT; i++)
 		if (event__arg(call, fabric->setting_fields[i], &value))
 			qp->settings[i] = (int32_t)(value.number & PSN_MASK);
+	if (qp->ready_ns != NEVER && access != qp->settings[QP_ACCESS])
+		qp->access_ns = call->time_ns;
 	if (call->mask & IBV_QP_AV)
 		note_path(fabric, qp, call);
 	if (state == IBV_QPS_RTR && qp->ready_ns == NEVER) {
@@ -205,6 +208,18 @@ static void apply_to_id(struct fabric *fabric, struct cm_end *id, const struct e
 		give_qp(fabric, id, call);
 }
 
+/* The recording holds what the program was told, which the kernel then does not know. */
+static bool falsifies_number(const struct event *call)
+{
+	g_autofree char *rules = NULL;
+
+	if (!event__is_injected(call) || !verb__creates(call->verb))
+		return false;
+	rules = json_dumps(json__at(call->notes, "rules") ?: json__at(call->notes, "rule"),
+			   JSON_ENCODE_ANY);
+	return rules && g_regex_match_simple("set=(qp_num|[lr]key)=", rules, G_REGEX_CASELESS, 0);
+}
+
 void fabric__apply(struct fabric *fabric, const struct event *call)
 {
 	struct life *life;
@@ -220,6 +235,8 @@ void fabric__apply(struct fabric *fabric, const struct event *call)
 	life = fabric__life(fabric, call, call->object);
 	if (!life)
 		return;
+	if (!life->falsified && falsifies_number(call))
+		life->falsified = event__ref((struct event *)call);
 	if (life->kind == OBJECT_QP)
 		apply_to_qp(fabric, (struct qp_end *)life, call);
 	else if (life->kind == OBJECT_CM_ID)

@@ -18,6 +18,7 @@ static void life__free(void *data)
 		object__unref(((struct qp_end *)life)->pd);
 	else if (life->kind != OBJECT_CM_ID)
 		object__unref(((struct region *)life)->pd);
+	event__unref(life->falsified);
 	object__unref(life->object);
 	g_free(life);
 }

@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "decode/labels.h"
 #include "explain/peer_ends.h"
 #include "explain/peer_verdict.h"
 #include "util/json.h"
@@ -245,12 +244,6 @@ static void explain_state(const struct fabric *fabric, const struct qp_end *qp,
 	}
 }
 
-static void blame_injection(const struct event *event, struct verdict *verdict)
-{
-	verdict__blame(verdict, "injected", "It was injected by the rule %s",
-		       json__text(event->notes, "rule", "that was given"));
-}
-
 /*
  * An iWARP responder refuses a request by ending the connection, so its sender sees only a flush.
  */
@@ -292,12 +285,11 @@ static void judge_qp_event(const struct fabric *fabric, struct case_file *file,
 		verdict->consequence = event->failed && event->kind != EVENT_COMPLETION;
 	}
 	if (qp && qp->sign && event__is_injected(qp->sign) && !qp->error) {
-		event__copy_labels(&(struct event){ .notes = file->added }, qp->sign);
-		blame_injection(qp->sign, verdict);
+		verdict__blame_fault(verdict, qp->sign);
 		return;
 	}
 	if (event__is_injected(event))
-		blame_injection(event, verdict);
+		verdict__blame_fault(verdict, event);
 	else if (event->kind == EVENT_COMPLETION && !is_flush(event))
 		completion__explain(&incident, verdict);
 	else if (leads)
@@ -314,7 +306,7 @@ static void judge(const struct fabric *fabric, struct case_file *file)
 		if (file->id)
 			cm_ends__note(file->added, file->id, fabric__other_id(fabric, file->id));
 		if (event__is_injected(file->event) && !json__at(file->event->notes, "failed_call"))
-			blame_injection(file->event, &verdict);
+			verdict__blame_fault(&verdict, file->event);
 		else
 			cm_event__explain(fabric, file->event, file->id, &verdict);
 		file->recovered = cm_event__is_recovered(fabric, file->event, file->id);

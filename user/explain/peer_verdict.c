@@ -1,6 +1,7 @@
 /* Builds the sentences of a verdict. */
 #include "explain/peer_verdict.h"
 
+#include "decode/labels.h"
 #include "util/json.h"
 
 bool verdict__blame(struct verdict *verdict, const char *id, const char *format, ...)
@@ -49,8 +50,17 @@ void verdict__add_earlier_failure(struct verdict *verdict, const struct life *li
 	verdict->consequence = true;
 }
 
+bool verdict__blame_fault(struct verdict *verdict, const struct event *fault)
+{
+	verdict->fault = fault;
+	return fault && verdict__blame(verdict, "injected", "It was injected by the rule %s",
+				       json__text(fault->notes, "rule", "that was given"));
+}
+
 void verdict__store(struct verdict *verdict, json_t *notes)
 {
+	if (verdict->fault)
+		event__copy_labels(&(struct event){ .notes = notes }, verdict->fault);
 	json__put(notes, "cause", json__string(verdict->cause));
 	json__put(notes, "cause_id", json__string(verdict->id));
 	if (verdict->fix) {

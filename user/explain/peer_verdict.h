@@ -9,6 +9,7 @@ struct verdict {
 	char *cause;
 	char *fix;
 	bool consequence; /* of another failure in the recordings */
+	const struct event *fault; /* the injected call or event that is to blame, or NULL */
 };
 
 /* Each returns true, for a caller that stops at the first cause. */
@@ -17,10 +18,14 @@ bool verdict__blame(struct verdict *verdict, const char *id, const char *format,
 bool verdict__add(struct verdict *verdict, const char *format, ...) G_GNUC_PRINTF(2, 3);
 bool verdict__advise(struct verdict *verdict, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
+/* Blames the rule that acted on @fault. Returns false, and does nothing, if that is NULL. */
+bool verdict__blame_fault(struct verdict *verdict, const struct event *fault);
+
 /* Says that a call of @life's process had failed before its moment @ns, if one had. */
 void verdict__add_earlier_failure(struct verdict *verdict, const struct life *life, uint64_t ns);
 
-/* Moves the verdict into @notes as "cause", "cause_id", "fix" and "consequence". */
+/* Moves the verdict into @notes as "cause", "cause_id", "fix", "consequence" and a fault's labels.
+ */
 void verdict__store(struct verdict *verdict, json_t *notes);
 
 /* A failed request and the ends that it ran between. */

@@ -29,6 +29,7 @@ struct injector {
 	struct programs *programs;
 	struct capture *capture;
 	GHashTable *faults; /* a kernel tid -> the struct ring_fault for its next call */
+	GArray *effects; /* each struct ring_effect waits for the call that had it */
 };
 
 static int arm(struct instrument *self, struct capture *capture)
@@ -128,7 +129,32 @@ static void on_record(struct instrument *self, const void *record, size_t size)
 				    g_memdup2(record, size));
 	if (header->type == RING_EFFECT && size >= sizeof(*effect) &&
 	    effect->rule < injector->count)
-		add_effects(injector, *effect);
+		g_array_append_val(injector->effects, *effect);
+}
+
+static void after_call(struct instrument *self, uint32_t kernel_tid)
+{
+	struct injector *injector = (struct injector *)self;
+
+	for (guint i = 0; i < injector->effects->len;) {
+		struct ring_effect effect = g_array_index(injector->effects, struct ring_effect, i);
+
+		if (effect.header.tid != kernel_tid) {
+			i++;
+			continue;
+		}
+		g_array_remove_index(injector->effects, i);
+		add_effects(injector, effect);
+	}
+}
+
+/* A send doorbell that succeeds is not stored as a call. */
+static void on_idle(struct instrument *self)
+{
+	GArray *effects = ((struct injector *)self)->effects;
+
+	while (effects->len)
+		after_call(self, g_array_index(effects, struct ring_effect, 0).header.tid);
 }
 
 static json_t *rule_texts(const struct injector *injector, uint32_t rules)
@@ -213,6 +239,8 @@ int injector__new(struct injector **injector, const char *const *rules, enum bac
 				.arm = arm,
 				.on_record = on_record,
 				.on_call = on_call,
+				.after_call = after_call,
+				.on_idle = on_idle,
 				.disarm = disarm },
 		.total = total,
 		.count = total,
@@ -220,6 +248,7 @@ int injector__new(struct injector **injector, const char *const *rules, enum bac
 		.backends = g_new0(enum backend, total),
 		.compiled = g_new0(struct inject_rule, total),
 		.faults = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+		.effects = g_array_new(FALSE, FALSE, sizeof(struct ring_effect)),
 	};
 	err = prepare(*injector, rules, backend);
 	if (err)
@@ -303,5 +332,6 @@ void injector__free(struct injector *injector)
 	g_free(injector->backends);
 	g_free(injector->compiled);
 	g_hash_table_unref(injector->faults);
+	g_array_unref(injector->effects);
 	g_free(injector);
 }

@@ -162,6 +162,19 @@ static int expect_async_event(struct draft *draft, const struct event *event)
 	return 0;
 }
 
+static int expect_broken_qp(struct draft *draft, const struct event *event)
+{
+	if (!event__is_injected(event) || !event->object ||
+	    !g_hash_table_contains(draft->makers, event->object->name))
+		return fail(-EOPNOTSUPP, "it is not a call");
+	if (!g_hash_table_contains(draft->rules, last_step(draft)))
+		return fail(-EOPNOTSUPP, "the send that its rule acted on was not recorded");
+	draft__add_line(draft, "query_qp qp=%s attr_mask=STATE => qp_state=ERR",
+			event->object->name)
+		->seq = event->seq;
+	return 0;
+}
+
 static int add_event(struct extraction *extraction, const struct event *event)
 {
 	switch (event->kind) {
@@ -176,7 +189,7 @@ static int add_event(struct extraction *extraction, const struct event *event)
 	case EVENT_CM:
 		return 0; /* its call has said it all */
 	default:
-		return fail(-EOPNOTSUPP, "it is not a call");
+		return expect_broken_qp(&extraction->draft, event);
 	}
 }
 

@@ -301,7 +301,7 @@ static void mark_failure(struct slice *slice)
 	mark_objects(slice, failure, failure->kind == EVENT_COMPLETION);
 	if (slice->last_call && slice->last_call->seq == failure->seq)
 		mark_objects(slice, slice->last_call, false);
-	if (failure->kind != EVENT_ASYNC)
+	if (failure->kind != EVENT_ASYNC && failure->kind != EVENT_OTHER)
 		event__clear(&slice->last_injected);
 	if (slice->last_injected)
 		mark_objects(slice, slice->last_injected, false);
