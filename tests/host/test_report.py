@@ -88,6 +88,12 @@ class Report(unittest.TestCase):
                                 call("rdma_listen", {"id": 2}, fd=2), bind(2, "192.0.2.1:5000", **refused)), 2)
         self.assertEqual(groups(register(backing="unmapped", hole=True), register(backing="file", prot="r--")), 2)
 
+    def test_a_long_history_keeps_the_state(self):
+        tuning = call("modify_qp", {"qp": 2, "attr_mask": "MIN_RNR_TIMER", "min_rnr_timer": 3})
+        path = synthetic.recording(host(), *start(), create_qp(2), synthetic.modify_qp(2, "RTS"),
+                                   {"repeat": 30, "lines": [tuning]}, {**tuning, "errno": "EINVAL"})
+        self.assertIn("qp_state=RTS", verbtrace("report", "--failed", path).stdout)
+
     def test_summary_counts_each_verb(self):
         rows = support.report("--summary", failing(call("alloc_pd", reply={"pd": 5})))
         self.assertEqual(select(rows, "summary", verb="alloc_pd")[0]["calls"], 2)

@@ -23,8 +23,7 @@ struct owned_qp {
 	bool failed_receive; /* its latest error was a receive's, whose buffers are not known yet */
 	uint64_t failed_wr_id;
 	bool reported; /* the error that it is in has been recorded */
-	uint64_t
-		found_failed; /* when a look at its state showed an error that is not settled yet */
+	uint64_t found_failed; /* when it was found in the error state, until that is settled */
 };
 
 struct owners;

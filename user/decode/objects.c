@@ -340,6 +340,21 @@ void objects__keep_history(struct event *event)
 	g_ptr_array_sort(event->history, by_seq);
 }
 
+static bool sets_state(const struct event *call)
+{
+	return event__arg_number(call, "qp_state", UINT64_MAX) != UINT64_MAX;
+}
+
+/* The creation stays, and so does the call that gave a QP the state that it is in. */
+static void drop_oldest_change(GPtrArray *history)
+{
+	bool needed = sets_state(history->pdata[1]);
+
+	for (guint i = 2; needed && i < history->len; i++)
+		needed = !sets_state(history->pdata[i]);
+	g_ptr_array_remove_index(history, needed ? 2 : 1);
+}
+
 static void apply(struct objects *objects, struct event *event)
 {
 	struct object *object = event->object;
@@ -350,7 +365,7 @@ static void apply(struct objects *objects, struct event *event)
 		destroy(objects, object, event->seq);
 	} else if (!object->destroyed_seq) {
 		if (object->history->len == HISTORY_LENGTH)
-			g_ptr_array_remove_index(object->history, 1);
+			drop_oldest_change(object->history);
 		g_ptr_array_add(object->history, event__ref(event));
 	}
 }
