@@ -127,6 +127,13 @@ static int probe_replay(struct investigation *investigation, struct event *call,
 	return err;
 }
 
+static int point_to_program(int err)
+{
+	g_autofree char *why = g_strdup(error__text());
+
+	return fail(err, "%s ('verbtrace explain -- CMD' probes the program itself)", why);
+}
+
 /*
  * Leaves *@scenario only if it stands for the recorded failure, so that fixes may be tested on it.
  */
@@ -142,8 +149,10 @@ static int find_check(struct investigation *investigation, struct event *call,
 		err = probe_replay(investigation, call, here, *scenario);
 	if (err == -ENOENT)
 		scenario__clear(scenario);
-	if (*scenario || !investigation->program || !call->verb)
+	if (*scenario || !call->verb)
 		return err;
+	if (!investigation->program)
+		return err == -ENODEV ? err : point_to_program(err);
 	notice("%s; running %s again under the probes", error__text(),
 	       investigation->program->argv[0]);
 	return probe(investigation, call, here, investigation->program, target);

@@ -6,6 +6,7 @@
 
 #include "explain/theory.h"
 #include "util/json.h"
+#include "util/text.h"
 #include "verbs/abi.h"
 
 /* The smallest page size: with larger pages the range only needs more. */
@@ -98,6 +99,28 @@ static void on_protection(GPtrArray *theories, const struct event *call, const c
 	theory__edit(theory, EDIT_PROTECTION, NULL, "rw-");
 }
 
+/* The file's size and its file system are not recorded, so both reasons are given. */
+static void on_file(GPtrArray *theories, const struct event *call, const char *mapping)
+{
+	bool written = event__arg_number(call, "access", 0) & WRITING &&
+		       json__flag(call->notes, "memory.shared");
+	uint64_t end = 0;
+
+	text__parse_number(json__text(call->notes, "memory.end", ""), &end);
+	if (event__arg_number(call, "addr", 0) + event__arg_number(call, "length", 0) > end)
+		return;
+	theory__advise(
+		theory__add(
+			theories, true,
+			"the range maps a file, whose pages could not be pinned: %s. That happens past the file's end%s",
+			mapping,
+			written ?
+				", and since Linux 6.5 for write access to a file that is written back to disk" :
+				""),
+		"make the file as long as the range%s",
+		written ? ", and keep it on tmpfs or hugetlbfs" : "");
+}
+
 static void on_mapping(GPtrArray *theories, const struct event *call)
 {
 	const json_t *memory = json__at(call->notes, "memory");
@@ -117,6 +140,9 @@ static void on_mapping(GPtrArray *theories, const struct event *call)
 		return;
 	}
 	on_protection(theories, call, mapping);
+	if (!strcmp(backing, "file") &&
+	    json__is_text(call->notes, "origin.function", "ib_umem_get"))
+		on_file(theories, call, mapping);
 	if (!strcmp(backing, "device"))
 		theory__advise(
 			theory__add(
