@@ -1,6 +1,7 @@
 """The ways of starting a guest that each cost a full boot."""
 
 import os
+import shutil
 import unittest
 
 import support
@@ -52,3 +53,17 @@ class Boots(unittest.TestCase):
         (tree / "modules.order").write_text("".join(
             f"{file}\n" for file in files if any(word in file for word in wanted) and "arch/" not in file))
         self.assertIn("rxe0", vm("ibv_devices", kernel=tree).stdout)
+
+
+class SecondTry(unittest.TestCase):
+    def test_a_guest_that_dies_before_the_command_is_started_once_more(self):
+        """The first QEMU is told to share a directory under a tag that the guest does not mount."""
+        directory = support.temp_dir()
+        wrapper = directory / "qemu-system-x86_64"
+        wrapper.write_text(f'''#!/bin/bash
+            mkdir {directory}/used 2>/dev/null && set -- "${{@/mount_tag=share/mount_tag=other}}"
+            exec {shutil.which(wrapper.name)} "$@"''')
+        wrapper.chmod(0o755)
+        result = support.vm("echo", "ran", flags=["--cold"], env={"PATH": f"{directory}:{os.environ['PATH']}"})
+        self.assertEqual(result.stdout, "ran\n")
+        self.assertIn("died before the command began; trying once more", result.stderr)

@@ -54,7 +54,7 @@ class Statuses(unittest.TestCase):
         script = "trap 'kill -USR1 $$' TERM; echo up; sleep 1000 & wait"
         with subprocess.Popen([*COMMAND, "--", "sh", "-c", script], stdin=subprocess.DEVNULL,
                               stdout=subprocess.PIPE) as process:
-            process.stdout.readline()
+            self.assertEqual(process.stdout.readline(), b"up\n")
             process.terminate()
             self.assertEqual(process.wait(), 128 + signal.SIGUSR1)
 

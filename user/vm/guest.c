@@ -205,6 +205,18 @@ int guest__trouble(void)
 	return EXIT_TROUBLE;
 }
 
+static int run_once(struct guest *guest)
+{
+	return boot__guest(&guest->qemu, guest->machine) ?: relay(guest);
+}
+
+/* CMD has not begun, and nothing that the user brought can be to blame. */
+static bool deserves_second_try(const struct guest *guest, int err)
+{
+	return err == -EHOSTDOWN && !guest->started && !stop__reason() && guest->partner < 0 &&
+	       !guest->machine->options->modules->len;
+}
+
 int guest__run(struct machine *machine, int number, int partner)
 {
 	struct guest guest = { machine, .number = number, .partner = partner, .status = -1 };
@@ -214,8 +226,14 @@ int guest__run(struct machine *machine, int number, int partner)
 	machine->console = live_console ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0) :
 					  memfd_create("console", MFD_CLOEXEC);
 	stop__after(machine->options->timeout_s);
-	err = boot__guest(&guest.qemu, machine);
-	err = err ?: relay(&guest);
+	err = run_once(&guest);
+	if (deserves_second_try(&guest, err)) {
+		qemu__stop(&guest.qemu);
+		if (!live_console)
+			show_console(machine->console);
+		notice("%s; trying once more", error__text());
+		err = run_once(&guest);
+	}
 	if (guest.lent_terminal)
 		tcsetattr(STDIN_FILENO, TCSADRAIN, &guest.terminal);
 	/* The other guest may still need this one's answers. */
