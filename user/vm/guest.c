@@ -205,11 +205,6 @@ int guest__trouble(void)
 	return EXIT_TROUBLE;
 }
 
-static int run_once(struct guest *guest)
-{
-	return boot__guest(&guest->qemu, guest->machine) ?: relay(guest);
-}
-
 /* CMD has not begun, and nothing that the user brought can be to blame. */
 static bool deserves_second_try(const struct guest *guest, int err)
 {
@@ -226,13 +221,15 @@ int guest__run(struct machine *machine, int number, int partner)
 	machine->console = live_console ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0) :
 					  memfd_create("console", MFD_CLOEXEC);
 	stop__after(machine->options->timeout_s);
-	err = run_once(&guest);
-	if (deserves_second_try(&guest, err)) {
+	for (bool first = true;; first = false) {
+		err = boot__guest(&guest.qemu, machine);
+		err = err ?: relay(&guest);
+		if (!first || !deserves_second_try(&guest, err))
+			break;
 		qemu__stop(&guest.qemu);
 		if (!live_console)
 			show_console(machine->console);
 		notice("%s; trying once more", error__text());
-		err = run_once(&guest);
 	}
 	if (guest.lent_terminal)
 		tcsetattr(STDIN_FILENO, TCSADRAIN, &guest.terminal);
