@@ -5,6 +5,7 @@
 
 #include "util/json.h"
 
+/* PROC_USER_INIT_INO. */
 #define INITIAL_USER_NAMESPACE 0xeffffffdLL
 
 static const char *const kind_names[EVENT_OTHER] = {
@@ -38,6 +39,11 @@ void host__unref(struct host *host)
 json_t *host__device(const struct host *host, const char *name)
 {
 	return json__find_text(json__at(host->facts, "devices"), "name", name);
+}
+
+bool host__is_iwarp(const struct host *host, const char *device)
+{
+	return json__is_text(host__device(host, device ? device : ""), "node_type", "RNIC");
 }
 
 bool process__has_own_users(const json_t *process)

@@ -78,6 +78,9 @@ void host__unref(struct host *host);
 /* The facts of the device @name, borrowed, or NULL. */
 json_t *host__device(const struct host *host, const char *name);
 
+/* False for a @device that is NULL or unknown. */
+bool host__is_iwarp(const struct host *host, const char *device);
+
 /* Whether these facts are of a process in a user namespace, whose capabilities RDMA ignores. */
 bool process__has_own_users(const json_t *process);
 

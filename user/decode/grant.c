@@ -26,12 +26,9 @@ static const struct capacity {
 
 static const struct field *field_ending_in(const struct field *list, const char *name)
 {
-	for_each_field(field, list) {
-		const char *dot = strrchr(field->name, '.');
-
-		if (!strcmp(dot ? dot + 1 : field->name, name))
+	for_each_field(field, list)
+		if (!strcmp(field__last_name(field), name))
 			return field;
-	}
 	return NULL;
 }
 

@@ -339,8 +339,9 @@ static void on_destination(GPtrArray *theories, const struct event *call)
 }
 
 /* The CM binds a loopback address to the first device, but to none of its netdevs. */
-static void on_loopback(GPtrArray *theories, const struct event *call)
+static void on_loopback(GPtrArray *theories, const struct evidence *evidence)
 {
+	const struct event *call = evidence->call;
 	struct value value;
 
 	if (call->call.err != ENODEV || !json__is_text(call->notes, "origin.module", "rdma_cm"))
@@ -355,7 +356,7 @@ static void on_loopback(GPtrArray *theories, const struct event *call)
 				theory__add(
 					theories, true,
 					"the destination is the loopback address, for which %s has no netdev to route from",
-					call->device ? call->device : "the device"),
+					evidence__device(evidence)),
 				"connect to an address of the RDMA device's netdev instead");
 	}
 }
@@ -375,5 +376,5 @@ void theories__on_addresses(GPtrArray *theories, const struct evidence *evidence
 	on_missing_scope(theories, call);
 	on_destination(theories, call);
 	if (event__is(call, "rdma_resolve_route"))
-		on_loopback(theories, call);
+		on_loopback(theories, evidence);
 }

@@ -197,17 +197,10 @@ static bool may_vary(const struct field *field)
 	       !g_str_has_suffix(field->name, "is_global");
 }
 
-static bool is_mentioned(const struct event *call, const struct field *field)
-{
-	const char *dot = strrchr(field->name, '.');
-
-	return strstr(json__text(call->notes, "check.text", ""), dot ? dot + 1 : field->name);
-}
-
 /* The likelier a value is to be at fault, the lower its round. */
 static int round_of(const struct event *call, const struct field *field, uint64_t given)
 {
-	if (is_mentioned(call, field))
+	if (strstr(json__text(call->notes, "check.text", ""), field__last_name(field)))
 		return 0;
 	return field->type == FIELD_ENUM ? 3 : given > 1 ? 1 : 2;
 }

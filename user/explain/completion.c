@@ -231,10 +231,6 @@ static bool check_sender(const struct incident *incident, struct verdict *verdic
 
 static void explain_receive(const struct incident *incident, struct verdict *verdict)
 {
-	/* For an invalid request, rxe completes the receive with the status that the sender gets.
-	 */
-	bool invalid = incident->status == IBV_WC_REM_INV_REQ_ERR;
-
 	if (check_sender(incident, verdict))
 		return;
 	if (incident->status == IBV_WC_LOC_LEN_ERR) {
@@ -244,7 +240,8 @@ static void explain_receive(const struct incident *incident, struct verdict *ver
 			verdict__add(verdict, " %" PRId64 "-byte", request_length(incident));
 		verdict__add(verdict, " buffer");
 		verdict__advise(verdict, "post receives that hold the longest message");
-	} else if (invalid) {
+	} else if (incident->status == IBV_WC_REM_INV_REQ_ERR) {
+		/* rxe completes the receive with the status that the sender gets. */
 		admit_ignorance(
 			incident,
 			"The message was refused as invalid, as one that is too long for the receive would be",

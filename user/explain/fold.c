@@ -28,9 +28,9 @@ static void add_argument(GString *key, const struct field *field, const struct v
 		g_string_append_printf(key, " %s=%s", field->name, address__kind(address));
 	} else if (field->type == FIELD_SOCKADDR) {
 		address = sockaddr__address(value);
-		g_string_append_printf(
-			key, " %s=%s,%d", field->name, address ? address__kind(address) : "",
-			sockaddr__port(value) && sockaddr__port(value) < FIRST_OPEN_PORT);
+		g_string_append_printf(key, " %s=%s,%d", field->name,
+				       address ? address__kind(address) : "",
+				       port__is_privileged(sockaddr__port(value)));
 	} else if (is_portable(field) && value->number) {
 		g_string_append_printf(key, " %s=%" PRIu64, field->name, value->number);
 	}

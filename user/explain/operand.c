@@ -30,8 +30,7 @@ static char *stem(const char *name)
 
 enum likeness operand__likeness(const json_t *operand, const struct field *field, uint64_t given)
 {
-	const char *dot = strrchr(field->name, '.');
-	g_autofree char *library = stem(dot ? dot + 1 : field->name);
+	g_autofree char *library = stem(field__last_name(field));
 	g_autofree char *kernel =
 		stem(json__text(operand, "field", json__text(operand, "name", "")));
 

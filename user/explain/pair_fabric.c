@@ -129,7 +129,7 @@ static struct node *find_node(struct fabric *fabric, const char *name)
 	if (!node) {
 		node = g_new0(struct node, 1);
 		node->host = host->name;
-		node->iwarp = json__is_text(host__device(host, name), "node_type", "RNIC");
+		node->iwarp = host__is_iwarp(host, name);
 		node->qps = new_table_of_lists();
 		node->callers = g_hash_table_new(NULL, NULL);
 		g_hash_table_insert(fabric->nodes, g_steal_pointer(&key), node);
@@ -219,6 +219,7 @@ struct life *fabric__life(struct fabric *fabric, const struct event *event, stru
 
 	if (life || !object || !sizes[object->kind] || object->destroyed_seq)
 		return life;
+	/* Unlike g_malloc0(), this is served from the C library's cache of freed blocks. */
 	life = memset(g_malloc(sizes[object->kind]), 0, sizes[object->kind]);
 	*life = (struct life){
 		.kind = object->kind,

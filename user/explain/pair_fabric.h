@@ -18,8 +18,7 @@ struct fabric {
 
 	/* Of the recording being fed. */
 	struct recording *current;
-	struct quick_table
-		files; /* number -> a GQueue of the lives that are its objects' summaries */
+	struct quick_table files; /* number -> a GQueue of its struct lives */
 	GHashTable *live_qps; /* number -> struct qp_end */
 	GQueue retired;
 	GHashTable *wanted;

@@ -43,7 +43,7 @@ static void on_capabilities(GPtrArray *theories, const struct evidence *evidence
 
 	if (call->call.err == EPERM && raw && evidence__lacks(evidence, CAP_NET_RAW))
 		blame_capability(theories, call, "a raw packet QP", "CAP_NET_RAW");
-	if (call->call.err == EACCES && bound_port(call) && bound_port(call) < FIRST_OPEN_PORT &&
+	if (call->call.err == EACCES && port__is_privileged(bound_port(call)) &&
 	    evidence__lacks(evidence, CAP_NET_BIND_SERVICE))
 		blame_capability(theories, call, "a port below 1024", "CAP_NET_BIND_SERVICE");
 	json_array_foreach(json__at(call->notes, "check.callee_arguments"), i, argument)

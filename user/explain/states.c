@@ -84,16 +84,11 @@ static void on_stated_state(GPtrArray *theories, const struct event *call)
 	theory__edit(theory, EDIT_ARGUMENT, "cur_qp_state", state_name(actual));
 }
 
-static bool is_iwarp(const struct event *call)
-{
-	return json__is_text(host__device(call->host, call->device ? call->device : ""),
-			     "node_type", "RNIC");
-}
-
 /* What the driver misses is the TCP connection, which no argument of the call can give. */
 static void on_unconnected_iwarp(GPtrArray *theories, const struct event *call)
 {
-	if (is_iwarp(call) && event__arg_number(call, "qp_state", IBV_QPS_RESET) == IBV_QPS_RTS &&
+	if (host__is_iwarp(call->host, call->device) &&
+	    event__arg_number(call, "qp_state", IBV_QPS_RESET) == IBV_QPS_RTS &&
 	    json__is_text(call->notes, "check.relation", "lacks") &&
 	    !json__is_text(call->notes, "check.module", "ib_core"))
 		theory__advise(
@@ -109,7 +104,8 @@ static void on_early_send(GPtrArray *theories, const struct event *call)
 {
 	uint64_t state = current_state(call);
 
-	if (state < IBV_QPS_RTS && json__at(call->notes, "check") && !is_iwarp(call))
+	if (state < IBV_QPS_RTS && json__at(call->notes, "check") &&
+	    !host__is_iwarp(call->host, call->device))
 		theory__advise(theory__add(theories, true,
 					   "%s is in %s, and takes sends only once it is in RTS",
 					   call->object->name, state_name(state)),

@@ -8,8 +8,6 @@
 #include "util/error.h"
 #include "util/json.h"
 
-/* PROC_USER_INIT_INO. The RDMA subsystem honours only capabilities held in this namespace. */
-
 struct step *step__format(const char *format, va_list args)
 {
 	g_autofree char *line = g_strdup_vprintf(format, args);

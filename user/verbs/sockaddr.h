@@ -6,8 +6,11 @@
 
 #include "verbs/value.h"
 
-/* Binding a lower one needs a capability. */
-#define FIRST_OPEN_PORT 1024
+/* Whether binding it needs a capability. */
+static inline bool port__is_privileged(uint16_t port)
+{
+	return port && port < 1024;
+}
 
 void sockaddr__format(GString *out, const struct value *value);
 int sockaddr__parse(const char *text, struct value *value);

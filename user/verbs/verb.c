@@ -79,6 +79,13 @@ enum object_kind verb__creates(const struct verb *verb)
 	return verb->reply ? verb->reply->object : OBJECT_NONE;
 }
 
+const char *field__last_name(const struct field *field)
+{
+	const char *dot = strrchr(field->name, '.');
+
+	return dot ? dot + 1 : field->name;
+}
+
 const struct field *fields__named(const struct field *list, const char *name)
 {
 	/* Readers ask for the same few literals at every call of a recording. */

@@ -130,6 +130,9 @@ int verb__parse(const char *name, const struct verb **verb);
 /* The kind of object that @verb makes, or OBJECT_NONE. */
 enum object_kind verb__creates(const struct verb *verb);
 
+/* "max_send_wr" for "cap.max_send_wr". */
+const char *field__last_name(const struct field *field);
+
 /* The field of @list with exactly this name, or NULL. */
 const struct field *fields__named(const struct field *list, const char *name);
 
