@@ -25,7 +25,7 @@ BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Wextra $(WERROR) -Wno-unused-par
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 MAINS := user/cli/main.c user/cli/rdmatest.c
-LIBRARY_SOURCES := $(filter-out $(MAINS) user/vm/%,$(wildcard user/*/*.c))
+LIBRARY_SOURCES := $(filter-out $(MAINS) user/vm/%,$(wildcard user/*/*.c user/*/*/*.c))
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/bpf/%.skel.h,$(wildcard bpf/*.bpf.c))
 ARCHIVE := $(BUILD)/libverbtrace.a
 PROGRAMS := $(BUILD)/verbtrace $(BUILD)/rdmatest $(BUILD)/verbtrace-vm
@@ -55,7 +55,7 @@ $(BUILD)/dependencies-found:
 
 $(BUILD)/verbtrace: $(call objects,user/cli/main.c $(wildcard user/cli/cmd_*.c)) $(ARCHIVE)
 $(BUILD)/rdmatest: $(call objects,user/cli/rdmatest.c) $(ARCHIVE)
-$(BUILD)/verbtrace-vm: $(call objects,$(wildcard user/vm/*.c)) $(ARCHIVE)
+$(BUILD)/verbtrace-vm: $(call objects,$(wildcard user/vm/*.c user/vm/mlx5/*.c)) $(ARCHIVE)
 $(PROGRAMS):
 	$(call say,LINK) $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(ALL_LDLIBS)
 
@@ -77,4 +77,4 @@ clean:
 	rm -rf $(BUILD)
 
 include $(wildcard mk/*.mk)
--include $(wildcard $(BUILD)/bpf/*.d $(BUILD)/user/*/*.d $(BUILD)/tests/*/*.d)
+-include $(wildcard $(BUILD)/bpf/*.d $(BUILD)/user/*/*.d $(BUILD)/user/*/*/*.d $(BUILD)/tests/*/*.d)

@@ -61,20 +61,20 @@ __noinline int send_thread(struct thread_state *thread)
 	struct task_struct___vt *leader = BPF_CORE_READ(task, group_leader);
 	struct pid___vt *pid = BPF_CORE_READ(task, thread_pid);
 	struct upid___vt *own = pid_at_level(pid, BPF_CORE_READ(pid, level));
-	const struct thread_standing *standing;
+	const struct thread_identity *identity;
 	struct ring_thread record = {};
 	struct nsproxy___vt *namespaces;
 	struct cred___vt *cred;
 
 	if (!thread)
 		return 0;
-	standing = &thread->standing;
-	namespaces = (void *)standing->namespaces;
-	cred = (void *)standing->credentials;
-	record.capabilities = standing->capabilities;
-	record.memlock = standing->memlock;
-	record.exec_id = standing->exec_id;
-	record.cgroup_id = standing->cgroup_id;
+	identity = &thread->identity;
+	namespaces = (void *)identity->namespaces;
+	cred = (void *)identity->credentials;
+	record.capabilities = identity->capabilities;
+	record.memlock = identity->memlock;
+	record.exec_id = identity->exec_id;
+	record.cgroup_id = identity->cgroup_id;
 	record.code_address = BPF_CORE_READ(task, mm, start_code);
 	record.kernel_pid = task->tgid;
 	record.pid = visible_pid((__u64)BPF_CORE_READ(leader, thread_pid));
@@ -107,7 +107,7 @@ __noinline int announce_thread(struct thread_state *thread)
 {
 	struct task_struct___vt *task = current_task();
 	const struct cred___vt *cred = task->cred;
-	struct thread_standing now = {
+	struct thread_identity now = {
 		.credentials = (__u64)cred,
 		.capabilities = capabilities_of(cred),
 		.memlock = task->signal->rlim[RLIMIT_MEMLOCK_INDEX].rlim_cur,
@@ -115,17 +115,17 @@ __noinline int announce_thread(struct thread_state *thread)
 		.cgroup_id = bpf_get_current_cgroup_id(),
 		.exec_id = task->self_exec_id,
 	};
-	const struct thread_standing *known;
+	const struct thread_identity *known;
 
 	if (!thread)
 		return 0;
-	known = &thread->standing;
+	known = &thread->identity;
 	if (thread->announced && known->credentials == now.credentials &&
 	    known->capabilities == now.capabilities && known->memlock == now.memlock &&
 	    known->namespaces == now.namespaces && known->cgroup_id == now.cgroup_id &&
 	    known->exec_id == now.exec_id)
 		return 0;
-	thread->standing = now;
+	thread->identity = now;
 	send_thread(thread);
 	return 0;
 }

@@ -32,7 +32,7 @@ struct call_state {
 };
 
 /* Changes whenever what a call depends on does: credentials, limits, namespaces or the program. */
-struct thread_standing {
+struct thread_identity {
 	__u64 credentials;
 	__u64 capabilities; /* since new credentials may reuse the address of older ones */
 	__u64 memlock;
@@ -46,7 +46,7 @@ struct thread_state {
 	__u32 run;
 	__u8 in_call;
 	__u8 announced;
-	struct thread_standing standing;
+	struct thread_identity identity;
 	struct {
 		__u64 address; /* struct file * */
 		__u32 closes; /* when it was looked up: a later file may get the same address */

@@ -94,7 +94,7 @@ struct ring_part {
 #define RING_PART_BYTES 1024
 #define RING_CALL_BYTES 2048
 
-/* The values of enum route in trace/record.h. */
+/* The values of enum route in recording/trace/record.h. */
 enum ring_route {
 	RING_ROUTE_WRITE = 1,
 	RING_ROUTE_IOCTL,

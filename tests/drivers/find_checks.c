@@ -7,10 +7,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "decode/decoder.h"
-#include "experiment/check.h"
-#include "experiment/origin.h"
-#include "experiment/origin_search.h"
+#include "recording/decode/decoder.h"
+#include "reproduction/experiment/check.h"
+#include "reproduction/experiment/origin.h"
+#include "reproduction/experiment/origin_search.h"
 #include "util/error.h"
 #include "util/json.h"
 #include "util/scratch.h"

@@ -13,8 +13,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "experiment/recorder.h"
-#include "inject/injector.h"
+#include "reproduction/experiment/recorder.h"
+#include "reproduction/inject/injector.h"
 #include "util/error.h"
 
 static void need(int err)

@@ -13,8 +13,8 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
-#include "locate/check.h"
-#include "locate/debuginfo.h"
+#include "locate/check/check.h"
+#include "locate/debuginfo/debuginfo.h"
 #include "util/error.h"
 
 #define LOAD_ADDRESS 0x53100000
@@ -39,7 +39,7 @@ static uint64_t loaded_at(uint64_t address)
 	       symbol->address;
 }
 
-static void read_memory(struct hit *hit, const struct operand *memory)
+static void read_memory(struct hit *hit, const struct insn_operand *memory)
 {
 	uint64_t address = loaded_at(memory->value);
 

@@ -6,9 +6,9 @@
  */
 #include <stdio.h>
 
-#include "locate/check.h"
-#include "locate/dataflow.h"
-#include "locate/debuginfo.h"
+#include "locate/check/check.h"
+#include "locate/code/dataflow.h"
+#include "locate/debuginfo/debuginfo.h"
 #include "util/error.h"
 
 #define MAX_STEPS 3000

@@ -4,14 +4,14 @@
  */
 #include <stdio.h>
 
-#include "explain/diff.h"
+#include "diagnosis/diff/diff.h"
 #include "recording.h"
+#include "recording/trace/reader.h"
+#include "recording/trace/record_layout.h"
 #include "render/diff.h"
 #include "render/markdown.h"
 #include "render/report.h"
-#include "scenario/extract.h"
-#include "trace/image.h"
-#include "trace/reader.h"
+#include "reproduction/extract/extract.h"
 #include "verbs/verb.h"
 
 #define SAMPLE "tests/samples/version1.data"
@@ -188,7 +188,7 @@ static void apply(GArray *copies, const struct edit *edit)
 
 static const char *store(const GArray *copies)
 {
-	static uint64_t image[IMAGE_MAX_SIZE / 8];
+	static uint64_t image[RECORD_LAYOUT_MAX_SIZE / 8];
 	g_autoptr(GByteArray) file = recording__begin();
 	struct packer *packer = packer__new();
 
@@ -212,18 +212,18 @@ static const char *store(const GArray *copies)
 
 static void render(FILE *out, const char *path, unsigned choice)
 {
-	digest_autoptr *digest = NULL;
+	summary_autoptr *summary = NULL;
 
-	if (digest__read(&digest, (const char *[]){ path, choice & 4 ? SAMPLE : NULL, NULL }))
+	if (summary__read(&summary, (const char *[]){ path, choice & 4 ? SAMPLE : NULL, NULL }))
 		abort();
 	if (choice % 4 == 0)
-		report__print_text(out, digest, REPORT_ALL);
+		report__print_text(out, summary, REPORT_ALL);
 	else if (choice % 4 == 1)
-		report__print_json(out, digest, REPORT_ALL);
+		report__print_json(out, summary, REPORT_ALL);
 	else if (choice % 4 == 2)
-		report__print_perfetto(out, digest, REPORT_FAILURES);
+		report__print_perfetto(out, summary, REPORT_FAILURES);
 	else
-		markdown__print(out, digest, choice & 8);
+		markdown__print(out, summary, choice & 8);
 }
 
 static void extract(const char *path, const struct extract_options *options)

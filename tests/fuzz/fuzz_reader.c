@@ -2,7 +2,7 @@
  * Reads the input as a whole recording, and again as the entries of chunks that pass their checks.
  */
 #include "recording.h"
-#include "trace/reader.h"
+#include "recording/trace/reader.h"
 
 #define EXPANSION 64
 

@@ -4,11 +4,11 @@
  */
 #include <string.h>
 
-#include "capture/circumstances.h"
-#include "capture/parts.h"
-#include "decode/cm_event.h"
-#include "decode/grant.h"
-#include "decode/objects.h"
+#include "recording/capture/failure_context.h"
+#include "recording/capture/parts.h"
+#include "recording/decode/cm_event.h"
+#include "recording/decode/grant.h"
+#include "recording/decode/objects.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -55,7 +55,7 @@ static struct event *unpack(struct host *host, const struct request *request, co
 	memcpy(ring + 1, bytes, size - sizeof(*ring));
 	verb = parts__unpack(ring, size, &record.call, parts, &form);
 	if (verb)
-		circumstances__involve_network(&record.call, verb, form);
+		failure_context__involve_network(&record.call, verb, form);
 	return event__new(host, &record);
 }
 

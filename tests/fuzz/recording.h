@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "trace/chunk.h"
-#include "trace/entry.h"
+#include "recording/trace/chunk.h"
+#include "recording/trace/entry.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -14,8 +14,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "decode/flight.h"
-#include "trace/writer.h"
+#include "recording/decode/flight.h"
+#include "recording/trace/writer.h"
 #include "util/error.h"
 #include "util/json.h"
 #include "verbs/wire.h"

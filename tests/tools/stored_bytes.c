@@ -1,7 +1,7 @@
 /* Writes out every byte of every call in a recording, for tests of what must not be in one. */
 #include <stdio.h>
 
-#include "trace/reader.h"
+#include "recording/trace/reader.h"
 
 int main(int argc, char **argv)
 {

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "decode/decoder.h"
-#include "trace/writer.h"
+#include "recording/decode/decoder.h"
+#include "recording/trace/writer.h"
 #include "util/error.h"
 #include "util/scratch.h"
 

@@ -1,7 +1,7 @@
 /* Makes recordings from lines of text, by writing fields where the table of verbs says they lie. */
 #pragma once
 
-#include "decode/event.h"
+#include "recording/decode/event.h"
 
 /*
  * Each line is a call, "create_cq cqe=32 => cq=1" or "create_cq cqe=0 => EINVAL", with numbers for

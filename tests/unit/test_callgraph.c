@@ -1,6 +1,6 @@
 /* The analysis of Debian's drivers for real hardware would probe the functions known to refuse. */
-#include "locate/callgraph.h"
-#include "locate/insn.h"
+#include "locate/code/insn.h"
+#include "locate/origin/callgraph.h"
 #include "scratch.h"
 
 #define NAMES(...) ((const char *const[]){ __VA_ARGS__, NULL })

@@ -8,10 +8,10 @@
 
 static void assert_line(const GPtrArray *events, guint index, const char *expected)
 {
-	pen_auto pen = pen__for(NULL);
+	text_writer_auto writer = text_writer__for(NULL);
 
-	line__add_event(&pen, event_at(events, index));
-	assert_string_equal(pen.text->str, expected);
+	line__add_event(&writer, event_at(events, index));
+	assert_string_equal(writer.text->str, expected);
 }
 
 /* One letter for each failed call: Real, Harmless or recoVered. */

@@ -1,7 +1,7 @@
 /* Module files load in every form, and the flow of errors is read rightly from compiled code. */
 #include <errno.h>
 
-#include "locate/origin_flow.h"
+#include "locate/origin/origin_flow.h"
 #include "scratch.h"
 
 static char *source;

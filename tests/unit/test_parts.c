@@ -7,7 +7,7 @@
 #include <glib.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 
-#include "capture/parts.h"
+#include "recording/capture/parts.h"
 #include "verbs/abi.h"
 
 struct sample {

@@ -4,9 +4,9 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "inject/abilities.h"
-#include "inject/backend.h"
-#include "inject/compile.h"
+#include "reproduction/inject/backend.h"
+#include "reproduction/inject/compile.h"
+#include "reproduction/inject/fault_support.h"
 #include "util/error.h"
 #include "verbs/abi.h"
 

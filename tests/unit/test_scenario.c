@@ -4,10 +4,10 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "scenario/action.h"
-#include "scenario/memory.h"
-#include "scenario/program.h"
-#include "scenario/step.h"
+#include "reproduction/replay/memory.h"
+#include "reproduction/replay/program.h"
+#include "reproduction/scenario/action.h"
+#include "reproduction/scenario/step.h"
 #include "util/error.h"
 
 #include <cmocka.h>

@@ -4,12 +4,12 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
+#include "recording/trace/chunk.h"
+#include "recording/trace/entry.h"
+#include "recording/trace/reader.h"
+#include "recording/trace/record_layout.h"
+#include "recording/trace/writer.h"
 #include "scratch.h"
-#include "trace/chunk.h"
-#include "trace/entry.h"
-#include "trace/image.h"
-#include "trace/reader.h"
-#include "trace/writer.h"
 #include "util/json.h"
 
 #define PATH "test.data"
@@ -261,7 +261,7 @@ static void a_bomb_is_refused_unopened(UNUSED_STATE)
 static void later_additions_are_passed_over(UNUSED_STATE)
 {
 	g_autoptr(GByteArray) file = new_file();
-	g_autofree uint8_t *image = g_malloc(IMAGE_MAX_SIZE);
+	g_autofree uint8_t *image = g_malloc(RECORD_LAYOUT_MAX_SIZE);
 	struct packer *packer = packer__new();
 	struct sample sample;
 	struct tally tally;
@@ -274,7 +274,7 @@ static void later_additions_are_passed_over(UNUSED_STATE)
 				       record->time_ns,
 				       record->call.duration_ns,
 				       image,
-				       image__build(image, &record->call, record->json) };
+				       record_layout__build(image, &record->call, record->json) };
 
 		packer__add(packer, &entry, 0);
 	}
@@ -375,7 +375,8 @@ static void the_writer_stays_within_the_limits(UNUSED_STATE)
 
 	assert_int_equal(trace_writer__create(&writer, PATH), 0);
 	for (record.seq = 1; record.seq <= 21; record.seq++) {
-		g_autofree char *text = g_strnfill(IMAGE_MAX_SIZE - (record.seq < 21) * 100, 'x');
+		g_autofree char *text =
+			g_strnfill(RECORD_LAYOUT_MAX_SIZE - (record.seq < 21) * 100, 'x');
 
 		record.json = json_pack("{ss}", "kind", text);
 		trace_writer__add(writer, &record);

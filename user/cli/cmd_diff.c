@@ -2,7 +2,7 @@
 #include <getopt.h>
 
 #include "cli/commands.h"
-#include "explain/diff.h"
+#include "diagnosis/diff/diff.h"
 #include "render/diff.h"
 #include "render/report.h"
 #include "util/json.h"

@@ -2,9 +2,9 @@
 #include <getopt.h>
 #include <stdio.h>
 
-#include "capture/features.h"
-#include "capture/host.h"
 #include "cli/commands.h"
+#include "recording/host/features.h"
+#include "recording/host/host.h"
 #include "render/report.h"
 #include "util/json.h"
 #include "util/text.h"

@@ -7,12 +7,12 @@
 #include "cli/commands.h"
 #include "cli/faults.h"
 #include "cli/recording.h"
-#include "experiment/investigate.h"
-#include "experiment/origin.h"
-#include "experiment/replay.h"
-#include "explain/selection.h"
+#include "diagnosis/summary/selection.h"
+#include "recording/trace/reader.h"
 #include "render/explanation.h"
-#include "trace/reader.h"
+#include "reproduction/experiment/investigate.h"
+#include "reproduction/experiment/origin.h"
+#include "reproduction/experiment/replay.h"
 #include "util/error.h"
 #include "util/output.h"
 #include "util/scratch.h"
@@ -102,16 +102,16 @@ static int parse(struct request *request, int argc, char **argv)
 
 static int explain_recordings(struct request *request, const char *const *paths)
 {
-	digest_autoptr *digest = NULL;
+	summary_autoptr *summary = NULL;
 	g_autoptr(GPtrArray) chosen = NULL;
 
-	if (digest__read(&digest, paths) ||
-	    selection__choose(&chosen, digest, request->seq, request->all))
+	if (summary__read(&summary, paths) ||
+	    selection__choose(&chosen, summary, request->seq, request->all))
 		return cli__fail();
 	if (!chosen->len)
 		cli__say(
-			"nothing failed in %" PRIu64 " calls%s", digest->calls,
-			digest->recovered ?
+			"nothing failed in %" PRIu64 " calls%s", summary->calls,
+			summary->recovered ?
 				", but for what the program recovered from (see 'verbtrace report --failed')" :
 				"");
 	for (guint i = 0; i < chosen->len; i++) {
@@ -120,16 +120,16 @@ static int explain_recordings(struct request *request, const char *const *paths)
 		if ((group->first->call.err || event__is_injected(group->first)) &&
 		    investigation__explain(&request->investigation, group->first))
 			return cli__fail();
-		explanation__print(stdout, digest, group, request->json);
+		explanation__print(stdout, summary, group, request->json);
 	}
-	if (digest->lost)
+	if (summary->lost)
 		cli__say("%" PRIu64 " events were lost, so an earlier failure may be missing",
-			 digest->lost);
-	if (!request->seq && chosen->len && digest->groups->len > chosen->len)
+			 summary->lost);
+	if (!request->seq && chosen->len && summary->groups->len > chosen->len)
 		cli__say("other kinds of failure: %u (--all explains each, --call SEQ one)",
-			 digest->groups->len - chosen->len);
-	return request->output && selection__save(chosen, digest, request->output) ? cli__fail() :
-										     0;
+			 summary->groups->len - chosen->len);
+	return request->output && selection__save(chosen, summary, request->output) ? cli__fail() :
+										      0;
 }
 
 static int record_program(struct request *request, struct recording_options *recording)

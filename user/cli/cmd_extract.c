@@ -4,9 +4,9 @@
 
 #include "cli/commands.h"
 #include "cli/outcomes.h"
-#include "experiment/minimize.h"
-#include "scenario/extract.h"
-#include "scenario/program.h"
+#include "reproduction/experiment/minimize.h"
+#include "reproduction/extract/extract.h"
+#include "reproduction/replay/program.h"
 #include "util/output.h"
 
 enum {

@@ -3,7 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/recording.h"
-#include "inject/injector.h"
+#include "reproduction/inject/injector.h"
 #include "util/error.h"
 
 enum {

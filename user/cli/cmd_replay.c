@@ -3,14 +3,14 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "capture/features.h"
 #include "cli/commands.h"
 #include "cli/faults.h"
 #include "cli/outcomes.h"
 #include "cli/recording.h"
-#include "experiment/origin.h"
+#include "recording/host/features.h"
 #include "render/failure.h"
-#include "scenario/extract.h"
+#include "reproduction/experiment/origin.h"
+#include "reproduction/extract/extract.h"
 #include "util/error.h"
 #include "util/output.h"
 #include "util/text.h"
@@ -105,7 +105,7 @@ static int run_once(struct job *job)
 static int show_origin(struct job *job, unsigned index, int err)
 {
 	scenario_autofree struct scenario *prefix = scenario__copy(job->scenario);
-	pen_auto pen = pen__for(stdout);
+	text_writer_auto writer = text_writer__for(stdout);
 	json_auto_t *notes = NULL;
 	struct workload workload;
 	struct replay *replay;
@@ -124,10 +124,11 @@ static int show_origin(struct job *job, unsigned index, int err)
 	replay__free(replay);
 	if (status)
 		return status;
-	pen__add(&pen, TONE_BAD, "%s failed with %s", target.verb->name, errno__name(err));
-	pen__end_line(&pen);
-	failure__add_origin(&pen, notes);
-	pen__flush(&pen, stdout);
+	text_writer__add(&writer, TONE_BAD, "%s failed with %s", target.verb->name,
+			 errno__name(err));
+	text_writer__end_line(&writer);
+	failure__add_origin(&writer, notes);
+	text_writer__flush(&writer, stdout);
 	return 0;
 }
 
@@ -195,7 +196,7 @@ static int bisect(struct job *job)
 	}
 	verb = scenario__step(job->scenario, failure)->verb->name;
 	for (uint64_t round = 0; round < job->repeat; round++) {
-		enum verdict verdict;
+		enum replay_result result;
 
 		if (run_once(job))
 			return EXIT_TROUBLE;
@@ -203,13 +204,13 @@ static int bisect(struct job *job)
 			printf("bad: the kernel oopsed during the run\n");
 			return 1;
 		}
-		verdict = replay__verdict(job->replay, failure);
-		if (verdict == VERDICT_RECURS) {
+		result = replay__result(job->replay, failure);
+		if (result == REPLAY_RECURS) {
 			printf("bad: %s gave %s again\n", verb,
 			       replay__outcomes(job->replay)[failure].text);
 			return 1;
 		}
-		if (verdict == VERDICT_NEITHER && !doubt)
+		if (result == REPLAY_NEITHER && !doubt)
 			doubt = text__printable(error__text());
 	}
 	if (doubt)

@@ -57,30 +57,30 @@ static int parse(struct request *request, int argc, char **argv)
 	return 0;
 }
 
-static int print(const struct request *request, const struct digest *digest)
+static int print(const struct request *request, const struct summary *summary)
 {
 	switch (request->format) {
 	case OPTION_JSON:
-		return report__print_json(stdout, digest, request->scope);
+		return report__print_json(stdout, summary, request->scope);
 	case OPTION_MARKDOWN:
-		markdown__print(stdout, digest, request->masked);
+		markdown__print(stdout, summary, request->masked);
 		return 0;
 	case OPTION_PERFETTO:
-		return report__print_perfetto(stdout, digest, request->scope);
+		return report__print_perfetto(stdout, summary, request->scope);
 	default:
-		return report__print_text(stdout, digest, request->scope);
+		return report__print_text(stdout, summary, request->scope);
 	}
 }
 
 static int run(int argc, char **argv)
 {
-	digest_autoptr *digest = NULL;
+	summary_autoptr *summary = NULL;
 	struct request request = { 0 };
 	int status = parse(&request, argc, argv);
 
 	if (status)
 		return status;
-	if (digest__read(&digest, cli__recordings(argv)) || print(&request, digest))
+	if (summary__read(&summary, cli__recordings(argv)) || print(&request, summary))
 		return cli__fail();
 	return 0;
 }

@@ -1,8 +1,8 @@
 /* Decides whether a scenario's faults may be injected. */
 #pragma once
 
-#include "inject/injector.h"
-#include "scenario/scenario.h"
+#include "reproduction/inject/injector.h"
+#include "reproduction/scenario/scenario.h"
 
 /*
  * Gives an injector that the caller frees, or NULL if @scenario has no faults. Fails if it has some

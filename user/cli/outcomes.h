@@ -1,7 +1,7 @@
 /* What rdmatest and `verbtrace replay` share: how a run is shown, and its exit status. */
 #pragma once
 
-#include "experiment/replay.h"
+#include "reproduction/experiment/replay.h"
 
 /* clang-format off */
 #define RUN_OPTIONS(allow_remote_key) \

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "capture/silent.h"
-#include "capture/watcher.h"
-#include "experiment/origin.h"
-#include "render/summary.h"
+#include "recording/probes/async_failures.h"
+#include "recording/probes/watcher.h"
+#include "render/overview.h"
+#include "reproduction/experiment/origin.h"
 #include "util/error.h"
 #include "util/output.h"
 #include "util/text.h"
@@ -97,20 +97,20 @@ static int record(struct recorder *recorder, const struct recording_options *opt
 	g_autoptr(GPtrArray) instruments = g_ptr_array_new();
 	struct instrument announcer = { .on_start = announce };
 	struct instrument *watcher = watcher__new();
-	const struct silent_options wanted = {
+	const struct async_failure_options wanted = {
 		.data_path = options->data_path,
 		.library = options->library,
 		.no_driver_hooks = options->no_driver_hooks,
 		.pid = workload->pid,
 		.all = workload->all,
 	};
-	struct silent *silent;
+	struct async_failures *failures;
 	int err;
 
 	g_ptr_array_add(instruments, watcher);
 	if (origins)
 		g_ptr_array_add(instruments, origins);
-	silent = silent__new(&wanted, instruments);
+	failures = async_failures__new(&wanted, instruments);
 	while (extra && *extra)
 		g_ptr_array_add(instruments, *extra++);
 	if (workload->pid || workload->all)
@@ -118,7 +118,7 @@ static int record(struct recorder *recorder, const struct recording_options *opt
 	g_ptr_array_add(instruments, NULL);
 	err = recorder__run(recorder, workload, (struct instrument **)instruments->pdata, path,
 			    result);
-	silent__free(silent);
+	async_failures__free(failures);
 	watcher__free(watcher);
 	return err;
 }
@@ -176,7 +176,7 @@ int recording__run(const struct recording_options *options, const struct workloa
 	chosen.user = options->user ?: workload->user;
 	err = record_with_origins(recorder, options, &chosen, extra, path, &result);
 	if (!err && !options->no_summary && !output__is_stream(path))
-		err = summary__print_recording(
+		err = overview__print_recording(
 			stderr, path, result.status && !result.signal && !options->library);
 	if (err)
 		result.status = cli__fail();

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
-#include "experiment/recorder.h"
+#include "reproduction/experiment/recorder.h"
 
 enum origin_mode {
 	ORIGIN_DEFAULT, /* live where that is quick to arm, else by replay */

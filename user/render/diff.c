@@ -1,54 +1,57 @@
 /* Prints the findings of a diff under a heading for each topic. */
 #include "render/diff.h"
 
-#include "render/pen.h"
+#include "render/text_writer.h"
 #include "util/json.h"
 
-static void add_side(struct pen *pen, const char *side, const json_t *event, const char *outcome)
+static void add_side(struct text_writer *writer, const char *side, const json_t *event,
+		     const char *outcome)
 {
 	const char *device = json__text(event, "device", NULL);
 	bool failed = json__flag(event, "failed") ||
 		      (json__text(event, "errno", NULL) && !json__flag(event, "harmless"));
 
-	pen__start_row(pen, side);
-	pen__add(pen, failed ? TONE_BAD : TONE_PLAIN, " %s", outcome ? outcome : "nothing like it");
+	text_writer__start_row(writer, side);
+	text_writer__add(writer, failed ? TONE_BAD : TONE_PLAIN, " %s",
+			 outcome ? outcome : "nothing like it");
 	if (json__flag(event, "injected") || json__flag(event, "recovered"))
-		pen__add(pen, TONE_PLAIN,
-			 json__flag(event, "injected") ? ", injected" : ", recovered");
+		text_writer__add(writer, TONE_PLAIN,
+				 json__flag(event, "injected") ? ", injected" : ", recovered");
 	if (device)
-		pen__add(pen, TONE_PLAIN, " on %s", device);
+		text_writer__add(writer, TONE_PLAIN, " on %s", device);
 	if (outcome)
-		pen__add(pen, TONE_FAINT, " (seq %lld, %s, pid %lld, host %s)",
-			 (long long)json__number(event, "seq", 0),
-			 json__text(event, "comm", "unknown process"),
-			 (long long)json__number(event, "pid", 0), json__text(event, "host", "?"));
-	pen__end_line(pen);
-	pen__row(pen, "", json__text(event, "text", NULL));
-	pen__row(pen, "origin", json__text(event, "origin.function", NULL));
-	pen__row(pen, "check", json__text(event, "check.text", NULL));
+		text_writer__add(writer, TONE_FAINT, " (seq %lld, %s, pid %lld, host %s)",
+				 (long long)json__number(event, "seq", 0),
+				 json__text(event, "comm", "unknown process"),
+				 (long long)json__number(event, "pid", 0),
+				 json__text(event, "host", "?"));
+	text_writer__end_line(writer);
+	text_writer__row(writer, "", json__text(event, "text", NULL));
+	text_writer__row(writer, "origin", json__text(event, "origin.function", NULL));
+	text_writer__row(writer, "check", json__text(event, "check.text", NULL));
 }
 
-static void add_outcome(struct pen *pen, const json_t *finding, bool parted)
+static void add_outcome(struct text_writer *writer, const json_t *finding, bool parted)
 {
 	if (finding)
-		pen__add(pen, TONE_STRONG, "First difference in outcome: %s",
-			 json__text(finding, "name", ""));
+		text_writer__add(writer, TONE_STRONG, "First difference in outcome: %s",
+				 json__text(finding, "name", ""));
 	else if (parted)
-		pen__add(
-			pen, TONE_STRONG,
+		text_writer__add(
+			writer, TONE_STRONG,
 			"No call ended differently, but one run took steps that the other did not.");
 	else
-		pen__add(pen, TONE_GOOD, "No difference in outcome.");
-	pen__end_line(pen);
+		text_writer__add(writer, TONE_GOOD, "No difference in outcome.");
+	text_writer__end_line(writer);
 	if (finding) {
-		add_side(pen, "good", json__at(finding, "good_event"),
+		add_side(writer, "good", json__at(finding, "good_event"),
 			 json__text(finding, "good", NULL));
-		add_side(pen, "bad", json__at(finding, "bad_event"),
+		add_side(writer, "bad", json__at(finding, "bad_event"),
 			 json__text(finding, "bad", NULL));
 	}
 }
 
-static void add_topic(struct pen *pen, const json_t *findings, const char *topic,
+static void add_topic(struct text_writer *writer, const json_t *findings, const char *topic,
 		      const char *heading)
 {
 	json_t *finding;
@@ -56,25 +59,26 @@ static void add_topic(struct pen *pen, const json_t *findings, const char *topic
 
 	if (!json__find_text(findings, "topic", topic))
 		return;
-	pen__end_line(pen);
-	pen__add(pen, TONE_STRONG, "%s", heading);
-	pen__end_line(pen);
+	text_writer__end_line(writer);
+	text_writer__add(writer, TONE_STRONG, "%s", heading);
+	text_writer__end_line(writer);
 	json_array_foreach(findings, i, finding) {
 		if (json__is_text(finding, "topic", topic)) {
-			pen__add(pen, TONE_PLAIN, "  %s", json__text(finding, "text", ""));
-			pen__end_line(pen);
+			text_writer__add(writer, TONE_PLAIN, "  %s",
+					 json__text(finding, "text", ""));
+			text_writer__end_line(writer);
 		}
 	}
 }
 
 void diff__print(FILE *out, const json_t *findings, bool parted)
 {
-	pen_auto pen = pen__for(out);
+	text_writer_auto writer = text_writer__for(out);
 
-	add_outcome(&pen, json__find_text(findings, "topic", "outcome"), parted);
-	add_topic(&pen, findings, "argument", "Arguments (good -> bad)");
-	add_topic(&pen, findings, "calls", "Calls");
-	add_topic(&pen, findings, "limit", "Limits (good -> bad)");
-	add_topic(&pen, findings, "host", "Hosts (good -> bad)");
-	pen__flush(&pen, out);
+	add_outcome(&writer, json__find_text(findings, "topic", "outcome"), parted);
+	add_topic(&writer, findings, "argument", "Arguments (good -> bad)");
+	add_topic(&writer, findings, "calls", "Calls");
+	add_topic(&writer, findings, "limit", "Limits (good -> bad)");
+	add_topic(&writer, findings, "host", "Hosts (good -> bad)");
+	text_writer__flush(&writer, out);
 }

@@ -5,11 +5,11 @@
 #include "render/report.h"
 #include "util/json.h"
 
-void explanation__print(FILE *out, const struct digest *digest, const struct failure_group *group,
+void explanation__print(FILE *out, const struct summary *summary, const struct failure_group *group,
 			bool json)
 {
 	const struct event *event = group->first;
-	pen_auto pen = pen__for(out);
+	text_writer_auto writer = text_writer__for(out);
 
 	if (json) {
 		json_t *object = event__json(event);
@@ -17,11 +17,12 @@ void explanation__print(FILE *out, const struct digest *digest, const struct fai
 		json__put(object, "occurrences", json_integer((json_int_t)group->count));
 		report__print_json_line(out, object);
 	} else {
-		pen__end_line(&pen);
-		failure__add(&pen, group, digest->hosts->len > 1);
+		text_writer__end_line(&writer);
+		failure__add(&writer, group, summary->hosts->len > 1);
 		if (!json__at(event->notes, "cause") && event->kind != EVENT_LOST)
-			pen__row(&pen, "cause", "unknown: the evidence at hand does not settle it");
-		pen__flush(&pen, out);
+			text_writer__row(&writer, "cause",
+					 "unknown: the evidence at hand does not settle it");
+		text_writer__flush(&writer, out);
 	}
 	fflush(out);
 }

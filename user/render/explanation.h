@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "explain/digest.h"
+#include "diagnosis/summary/summary.h"
 
-void explanation__print(FILE *out, const struct digest *digest, const struct failure_group *group,
+void explanation__print(FILE *out, const struct summary *summary, const struct failure_group *group,
 			bool json);

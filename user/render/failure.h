@@ -1,12 +1,12 @@
 /* One failure with all that is known of it: what was asked, who refused it, why, and the fix. */
 #pragma once
 
-#include "explain/digest.h"
-#include "render/pen.h"
+#include "diagnosis/summary/summary.h"
+#include "render/text_writer.h"
 
 /* The title and its rows. With @name_host, the title says on which host it happened. */
-void failure__add(struct pen *pen, const struct failure_group *group, bool name_host);
+void failure__add(struct text_writer *writer, const struct failure_group *group, bool name_host);
 
 /* The rows for the "origin" and "stack" of @notes, and for a "call_site" note. */
-void failure__add_origin(struct pen *pen, const json_t *notes);
-void failure__add_callers(struct pen *pen, const json_t *frames);
+void failure__add_origin(struct text_writer *writer, const json_t *notes);
+void failure__add_callers(struct text_writer *writer, const json_t *frames);

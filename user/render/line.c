@@ -19,13 +19,14 @@ static bool is_worth_showing(const struct field *field, const struct value *valu
 	       (field->needs && field->type == FIELD_ENUM);
 }
 
-static void add_fields(struct pen *pen, const struct event *call, enum direction direction)
+static void add_fields(struct text_writer *writer, const struct event *call,
+		       enum direction direction)
 {
 	json_auto_t *noted = NULL;
 
 	if (!call->verb || call->call.route == ROUTE_LIBRARY) {
 		noted = event__fields_json(call, direction);
-		pen__add_members(pen, noted);
+		text_writer__add_members(writer, noted);
 		return;
 	}
 	for_each_field(field, direction == DIRECTION_IN ? call->verb->args : call->verb->reply) {
@@ -35,59 +36,59 @@ static void add_fields(struct pen *pen, const struct event *call, enum direction
 		if (object && field == call->verb->reply)
 			continue;
 		if (object) {
-			g_string_append_printf(pen->text, " %s=%s", field->name, object->name);
+			g_string_append_printf(writer->text, " %s=%s", field->name, object->name);
 		} else if ((direction == DIRECTION_IN ? event__arg : event__reply)(call, field,
 										   &value) &&
 			   (field->type == FIELD_OBJECT ||
 			    is_worth_showing(field, &value, direction))) {
-			g_string_append_printf(pen->text, " %s=", field->name);
-			value__format(pen->text, field, &value);
+			g_string_append_printf(writer->text, " %s=", field->name);
+			value__format(writer->text, field, &value);
 		}
 	}
 }
 
-void line__add_arguments(struct pen *pen, const struct event *call)
+void line__add_arguments(struct text_writer *writer, const struct event *call)
 {
-	add_fields(pen, call, DIRECTION_IN);
+	add_fields(writer, call, DIRECTION_IN);
 }
 
-static void add_result(struct pen *pen, const struct event *call)
+static void add_result(struct text_writer *writer, const struct event *call)
 {
-	gsize before = pen->text->len, arrow;
+	gsize before = writer->text->len, arrow;
 
-	g_string_append(pen->text, " =>");
-	arrow = pen->text->len;
+	g_string_append(writer->text, " =>");
+	arrow = writer->text->len;
 	if (call->call.err)
-		pen__add(pen, call->harmless ? TONE_FAINT : TONE_BAD, " %s",
-			 errno__name(call->call.err));
+		text_writer__add(writer, call->harmless ? TONE_FAINT : TONE_BAD, " %s",
+				 errno__name(call->call.err));
 	else
-		add_fields(pen, call, DIRECTION_OUT);
-	if (pen->text->len == arrow)
-		g_string_truncate(pen->text, before);
+		add_fields(writer, call, DIRECTION_OUT);
+	if (writer->text->len == arrow)
+		g_string_truncate(writer->text, before);
 }
 
-static void add_request(struct pen *pen, const struct event *call)
+static void add_request(struct text_writer *writer, const struct event *call)
 {
 	if (call->object && call->verb && verb__creates(call->verb) && !call->call.err)
-		pen__add(pen, TONE_PLAIN, "%s = ", call->object->name);
-	pen__add(pen, TONE_STRONG, "%s", event__verb(call));
-	line__add_arguments(pen, call);
+		text_writer__add(writer, TONE_PLAIN, "%s = ", call->object->name);
+	text_writer__add(writer, TONE_STRONG, "%s", event__verb(call));
+	line__add_arguments(writer, call);
 }
 
-void line__add_briefly(struct pen *pen, const struct event *call)
+void line__add_briefly(struct text_writer *writer, const struct event *call)
 {
-	add_request(pen, call);
+	add_request(writer, call);
 	if (call->verb && !call->verb->args)
-		add_result(pen, call);
+		add_result(writer, call);
 }
 
-static void add_call(struct pen *pen, const struct event *call)
+static void add_call(struct text_writer *writer, const struct event *call)
 {
-	add_request(pen, call);
-	add_result(pen, call);
+	add_request(writer, call);
+	add_result(writer, call);
 	if (!call->harmless && json__at(call->notes, "origin"))
-		pen__add(pen, TONE_FAINT, "  # from %s",
-			 json__text(call->notes, "origin.function", "?"));
+		text_writer__add(writer, TONE_FAINT, "  # from %s",
+				 json__text(call->notes, "origin.function", "?"));
 }
 
 const char *line__outcome(const struct event *event)
@@ -103,32 +104,33 @@ char *line__injection(const struct event *event)
 			       json__text(event->notes, "backend", "?"));
 }
 
-static void add_other(struct pen *pen, const struct event *event)
+static void add_other(struct text_writer *writer, const struct event *event)
 {
 	const char *text = json__text(event->notes, "text", NULL);
 
-	pen__add(pen, TONE_STRONG, "%s", event__kind_name(event));
+	text_writer__add(writer, TONE_STRONG, "%s", event__kind_name(event));
 	if (event->object)
-		pen__add(pen, TONE_PLAIN, " %s", event->object->name);
+		text_writer__add(writer, TONE_PLAIN, " %s", event->object->name);
 	if (line__outcome(event))
-		pen__add(pen, event__is_failure(event) ? TONE_BAD : TONE_PLAIN, " %s",
-			 line__outcome(event));
+		text_writer__add(writer, event__is_failure(event) ? TONE_BAD : TONE_PLAIN, " %s",
+				 line__outcome(event));
 	if (text)
-		pen__add(pen, TONE_PLAIN, ": %s", text);
+		text_writer__add(writer, TONE_PLAIN, ": %s", text);
 	else if (!line__outcome(event))
-		pen__add_members(pen, event->notes);
+		text_writer__add_members(writer, event->notes);
 }
 
-void line__add_event(struct pen *pen, const struct event *event)
+void line__add_event(struct text_writer *writer, const struct event *event)
 {
 	g_autofree char *injection = line__injection(event);
 
 	if (event->kind == EVENT_CALL)
-		add_call(pen, event);
+		add_call(writer, event);
 	else
-		add_other(pen, event);
+		add_other(writer, event);
 	if (event->harmless)
-		pen__add(pen, TONE_FAINT, "  # %s", event->recovered ? "recovered" : "harmless");
+		text_writer__add(writer, TONE_FAINT, "  # %s",
+				 event->recovered ? "recovered" : "harmless");
 	if (injection)
-		pen__add(pen, TONE_FAINT, "  # %s", injection);
+		text_writer__add(writer, TONE_FAINT, "  # %s", injection);
 }

@@ -1,17 +1,17 @@
 /* An event on one line. A call reads as it would in a scenario. */
 #pragma once
 
-#include "decode/event.h"
-#include "render/pen.h"
+#include "recording/decode/event.h"
+#include "render/text_writer.h"
 
 /* "qp1 = create_qp pd=pd1 ... => qp_num=17", or what any other event says. */
-void line__add_event(struct pen *pen, const struct event *event);
+void line__add_event(struct text_writer *writer, const struct event *event);
 
 /* A successful call without the reply, unless that is all it has to say. */
-void line__add_briefly(struct pen *pen, const struct event *call);
+void line__add_briefly(struct text_writer *writer, const struct event *call);
 
 /* " pd=pd1 qp_type=RC ...", without the fields that are zero. */
-void line__add_arguments(struct pen *pen, const struct event *call);
+void line__add_arguments(struct text_writer *writer, const struct event *call);
 
 /* A completion's status or an event's type, or NULL. */
 const char *line__outcome(const struct event *event);

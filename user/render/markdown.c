@@ -6,8 +6,8 @@
 
 #include "render/failure.h"
 #include "render/mask.h"
-#include "render/summary.h"
-#include "scenario/extract.h"
+#include "render/overview.h"
+#include "reproduction/extract/extract.h"
 #include "util/error.h"
 #include "util/json.h"
 
@@ -16,20 +16,21 @@
 #define MOST_ROWS 24
 
 /* Takes the pen's text. The fence is longer than any run of backticks in it. */
-static void add_fenced(GString *out, struct pen *pen)
+static void add_fenced(GString *out, struct text_writer *writer)
 {
 	g_autofree char *fence = NULL;
 	size_t length = 3;
 
-	for (const char *run = pen->text->str; (run = strchr(run, '`')); run += strspn(run, "`"))
+	for (const char *run = writer->text->str; (run = strchr(run, '`')); run += strspn(run, "`"))
 		length = MAX(length, strspn(run, "`") + 1);
 	fence = g_strnfill(length, '`');
-	g_string_append_printf(out, "%stext\n%s%s\n", fence, pen->text->str, fence);
-	g_string_truncate(pen->text, 0);
+	g_string_append_printf(out, "%stext\n%s%s\n", fence, writer->text->str, fence);
+	g_string_truncate(writer->text, 0);
 }
 
 /* A row of the members of @object, without the list @nested in it. */
-static void add_facts(struct pen *pen, const char *label, json_t *object, const char *nested)
+static void add_facts(struct text_writer *writer, const char *label, json_t *object,
+		      const char *nested)
 {
 	json_auto_t *own = json_copy(object);
 
@@ -37,67 +38,67 @@ static void add_facts(struct pen *pen, const char *label, json_t *object, const 
 		json_object_del(own, nested);
 	if (!json_object_size(own))
 		return;
-	pen__start_row(pen, label);
-	pen__add_members(pen, own);
-	pen__end_line(pen);
+	text_writer__start_row(writer, label);
+	text_writer__add_members(writer, own);
+	text_writer__end_line(writer);
 }
 
-static void add_table(struct pen *pen, const char *label, const json_t *rows)
+static void add_table(struct text_writer *writer, const char *label, const json_t *rows)
 {
 	for (size_t i = 0; i < MIN(json_array_size(rows), MOST_ROWS); i++)
-		add_facts(pen, label, json_array_get(rows, i), NULL);
+		add_facts(writer, label, json_array_get(rows, i), NULL);
 	if (json_array_size(rows) > MOST_ROWS) {
 		g_autofree char *rest =
 			g_strdup_printf("and %zu more", json_array_size(rows) - MOST_ROWS);
 
-		pen__row(pen, label, rest);
+		text_writer__row(writer, label, rest);
 	}
 }
 
-static void add_host(struct pen *pen, const struct host *host)
+static void add_host(struct text_writer *writer, const struct host *host)
 {
 	json_t *device, *port;
 	size_t i, j;
 
-	pen__add(pen, TONE_PLAIN, "%s, recorded by verbtrace %s", host->name,
-		 json__text(host->facts, "verbtrace", "?"));
-	pen__end_line(pen);
-	add_facts(pen, "kernel", json__at(host->facts, "kernel"), "boot_id");
-	add_facts(pen, "library", json__at(host->facts, "libraries"), NULL);
+	text_writer__add(writer, TONE_PLAIN, "%s, recorded by verbtrace %s", host->name,
+			 json__text(host->facts, "verbtrace", "?"));
+	text_writer__end_line(writer);
+	add_facts(writer, "kernel", json__at(host->facts, "kernel"), "boot_id");
+	add_facts(writer, "library", json__at(host->facts, "libraries"), NULL);
 	json_array_foreach(json__at(host->facts, "devices"), i, device) {
-		add_facts(pen, "device", device, "ports");
+		add_facts(writer, "device", device, "ports");
 		json_array_foreach(json__at(device, "ports"), j, port) {
-			add_facts(pen, "port", port, "gids");
-			add_table(pen, "gid", json__at(port, "gids"));
+			add_facts(writer, "port", port, "gids");
+			add_table(writer, "gid", json__at(port, "gids"));
 		}
 	}
-	add_table(pen, "netdev", json__at(host->facts, "netdevs"));
-	add_table(pen, "route", json__at(host->facts, "routes"));
-	add_table(pen, "neigh", json__at(host->facts, "neighbours"));
+	add_table(writer, "netdev", json__at(host->facts, "netdevs"));
+	add_table(writer, "route", json__at(host->facts, "routes"));
+	add_table(writer, "neigh", json__at(host->facts, "neighbours"));
 }
 
-static void add_hosts(GString *out, struct pen *pen, const struct digest *digest,
+static void add_hosts(GString *out, struct text_writer *writer, const struct summary *summary,
 		      const struct event *lead)
 {
 	unsigned shown = 0;
 
 	g_string_append(out, "\n## Host\n\n");
 	if (lead) {
-		add_host(pen, lead->host);
-		add_facts(pen, "process", lead->process, NULL);
+		add_host(writer, lead->host);
+		add_facts(writer, "process", lead->process, NULL);
 	}
-	for (guint i = 0; i < digest->hosts->len && shown < MOST_HOSTS; i++) {
-		const struct host *host = digest->hosts->pdata[i];
+	for (guint i = 0; i < summary->hosts->len && shown < MOST_HOSTS; i++) {
+		const struct host *host = summary->hosts->pdata[i];
 
 		if (!lead || host->name != lead->host->name) {
-			add_host(pen, host);
+			add_host(writer, host);
 			shown++;
 		}
 	}
-	add_fenced(out, pen);
+	add_fenced(out, writer);
 }
 
-static void add_scenario(GString *out, struct pen *pen, const struct event *lead)
+static void add_scenario(GString *out, struct text_writer *writer, const struct event *lead)
 {
 	scenario_autofree struct scenario *scenario = NULL;
 
@@ -105,15 +106,15 @@ static void add_scenario(GString *out, struct pen *pen, const struct event *lead
 	if (scenario__extract(&scenario, lead->host->path,
 			      &(struct extract_options){ .seq = lead->seq })) {
 		g_string_append(out, "No scenario could be made:\n\n");
-		pen__add(pen, TONE_PLAIN, "%s", error__text());
-		pen__end_line(pen);
+		text_writer__add(writer, TONE_PLAIN, "%s", error__text());
+		text_writer__end_line(writer);
 	} else {
 		g_string_append(
 			out,
 			"Save this as `failure.scn`, and run `verbtrace replay failure.scn` or `rdmatest failure.scn`.\n\n");
-		scenario__print(pen->text, scenario);
+		scenario__print(writer->text, scenario);
 	}
-	add_fenced(out, pen);
+	add_fenced(out, writer);
 }
 
 /* Only names from our own tables stand outside a fence. */
@@ -135,27 +136,27 @@ static char *mask_hosts(const char *text, const GPtrArray *hosts)
 	return mask__apply(text, names);
 }
 
-void markdown__print(FILE *out, const struct digest *digest, bool masked)
+void markdown__print(FILE *out, const struct summary *summary, bool masked)
 {
-	const struct event *lead = digest__lead(digest);
+	const struct event *lead = summary__lead(summary);
 	g_autoptr(GString) text = g_string_new(NULL);
 	g_autofree char *result = NULL;
-	pen_auto pen = pen__for(NULL);
+	text_writer_auto writer = text_writer__for(NULL);
 
 	add_heading(text, lead);
 	g_string_append(text, "\n## What happened\n\n");
-	summary__add_counts(&pen, digest);
-	pen__end_line(&pen);
-	summary__add_failures(&pen, digest, MOST_GROUPS);
-	add_fenced(text, &pen);
+	overview__add_counts(&writer, summary);
+	text_writer__end_line(&writer);
+	overview__add_failures(&writer, summary, MOST_GROUPS);
+	add_fenced(text, &writer);
 	if (lead && lead->kind == EVENT_CALL && !json__at(lead->notes, "check") &&
 	    !event__is_injected(lead))
 		g_string_append(
 			text,
 			"\nThe exact check is not in this recording: `verbtrace explain -o OUT` adds it.\n");
 	if (lead)
-		add_scenario(text, &pen, lead);
-	add_hosts(text, &pen, digest, lead);
-	result = masked ? mask_hosts(text->str, digest->hosts) : g_strdup(text->str);
+		add_scenario(text, &writer, lead);
+	add_hosts(text, &writer, summary, lead);
+	result = masked ? mask_hosts(text->str, summary->hosts) : g_strdup(text->str);
 	fputs(result, out);
 }

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "explain/digest.h"
+#include "diagnosis/summary/summary.h"
 
 /* With @masked, addresses and host names are replaced by stand-ins. */
-void markdown__print(FILE *out, const struct digest *digest, bool masked);
+void markdown__print(FILE *out, const struct summary *summary, bool masked);

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "decode/event.h"
+#include "recording/decode/event.h"
 
 struct perfetto;
 

@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "scenario/step.h"
+#include "reproduction/scenario/step.h"
 #include "util/text.h"
 
 static void print_step(FILE *out, const struct step *step, const struct outcome *outcome)

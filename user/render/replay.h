@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "scenario/run.h"
+#include "reproduction/replay/run.h"
 
 /*
  * Prints each call with what it gave, or with @brief only those that failed or are not as written,

@@ -6,68 +6,70 @@
 #include <stdlib.h>
 
 #include "render/line.h"
+#include "render/overview.h"
 #include "render/perfetto.h"
-#include "render/summary.h"
 #include "util/json.h"
 
 struct timeline {
 	FILE *out;
-	struct pen *pen;
+	struct text_writer *writer;
 };
 
 static void print_host_line(void *context, const struct host *host)
 {
 	struct timeline *timeline = context;
-	struct pen *pen = timeline->pen;
+	struct text_writer *writer = timeline->writer;
 	json_t *word;
 	size_t i;
 
-	pen__add(pen, TONE_STRONG, "# %s: %s, kernel %s, %s:", host->path, host->name,
-		 json__text(host->facts, "kernel.release", "unknown"),
-		 json__text(host->facts, "start_time", "undated"));
+	text_writer__add(writer, TONE_STRONG, "# %s: %s, kernel %s, %s:", host->path, host->name,
+			 json__text(host->facts, "kernel.release", "unknown"),
+			 json__text(host->facts, "start_time", "undated"));
 	json_array_foreach(json__at(host->facts, "command"), i, word)
-		pen__add(pen, TONE_STRONG, " %s",
-			 json_is_string(word) ? json_string_value(word) : "?");
-	pen__end_line(pen);
-	pen__add(pen, TONE_FAINT, "#%5s %11s %7s %-8s", "seq", "seconds", "thread", "device");
-	pen__end_line(pen);
-	pen__flush(pen, timeline->out);
+		text_writer__add(writer, TONE_STRONG, " %s",
+				 json_is_string(word) ? json_string_value(word) : "?");
+	text_writer__end_line(writer);
+	text_writer__add(writer, TONE_FAINT, "#%5s %11s %7s %-8s", "seq", "seconds", "thread",
+			 "device");
+	text_writer__end_line(writer);
+	text_writer__flush(writer, timeline->out);
 }
 
 static void print_event_line(void *context, const struct event *event)
 {
 	struct timeline *timeline = context;
-	struct pen *pen = timeline->pen;
+	struct text_writer *writer = timeline->writer;
 
-	pen__add(pen, TONE_FAINT, "%6" PRIu64 " %11.6f %7u %-8s ", event->seq,
-		 (double)event->time_ns / 1e9, event->tid, event->device ? event->device : "-");
-	line__add_event(pen, event);
-	pen__end_line(pen);
-	pen__flush(pen, timeline->out);
+	text_writer__add(writer, TONE_FAINT, "%6" PRIu64 " %11.6f %7u %-8s ", event->seq,
+			 (double)event->time_ns / 1e9, event->tid,
+			 event->device ? event->device : "-");
+	line__add_event(writer, event);
+	text_writer__end_line(writer);
+	text_writer__flush(writer, timeline->out);
 }
 
-int report__print_text(FILE *out, const struct digest *digest, enum report_scope scope)
+int report__print_text(FILE *out, const struct summary *summary, enum report_scope scope)
 {
-	pen_auto pen = pen__for(out);
-	struct timeline timeline = { out, &pen };
+	text_writer_auto writer = text_writer__for(out);
+	struct timeline timeline = { out, &writer };
 
 	if (scope == REPORT_ALL) {
-		int err = digest__visit(
-			digest, &(struct visitor){ print_host_line, print_event_line, &timeline });
+		int err = summary__visit(
+			summary, &(struct visitor){ print_host_line, print_event_line, &timeline });
 
 		if (err)
 			return err;
-		pen__end_line(&pen);
+		text_writer__end_line(&writer);
 	}
 	if (scope != REPORT_FAILURES) {
-		summary__add_verbs(&pen, digest);
-		pen__end_line(&pen);
+		overview__add_verbs(&writer, summary);
+		text_writer__end_line(&writer);
 	}
-	summary__add_counts(&pen, digest);
-	pen__end_line(&pen);
+	overview__add_counts(&writer, summary);
+	text_writer__end_line(&writer);
 	if (scope != REPORT_VERBS)
-		summary__add_failures(&pen, digest, UINT_MAX);
-	pen__flush(&pen, out);
+		overview__add_failures(&writer, summary, UINT_MAX);
+	text_writer__flush(&writer, out);
 	return 0;
 }
 
@@ -95,10 +97,10 @@ static void print_event_json(void *out, const struct event *event)
 	report__print_json_line(out, event__json(event));
 }
 
-static void print_verbs_json(FILE *out, const struct digest *digest)
+static void print_verbs_json(FILE *out, const struct summary *summary)
 {
-	for (guint i = 0; i < digest->verbs->len; i++) {
-		const struct verb_stats *stats = digest->verbs->pdata[i];
+	for (guint i = 0; i < summary->verbs->len; i++) {
+		const struct verb_stats *stats = summary->verbs->pdata[i];
 
 		report__print_json_line(out,
 					json_pack("{ss ss sI sI sI sI}", "kind", "summary", "verb",
@@ -109,15 +111,15 @@ static void print_verbs_json(FILE *out, const struct digest *digest)
 	}
 }
 
-int report__print_json(FILE *out, const struct digest *digest, enum report_scope scope)
+int report__print_json(FILE *out, const struct summary *summary, enum report_scope scope)
 {
 	struct visitor visitor = { print_host_json, print_event_json, out };
 
 	if (scope == REPORT_ALL)
-		return digest__visit(digest, &visitor);
+		return summary__visit(summary, &visitor);
 	if (scope == REPORT_FAILURES)
-		return digest__visit_failures(digest, &visitor);
-	print_verbs_json(out, digest);
+		return summary__visit_failures(summary, &visitor);
+	print_verbs_json(out, summary);
 	return 0;
 }
 
@@ -126,11 +128,12 @@ static void add_to_timeline(void *perfetto, const struct event *event)
 	perfetto__add(perfetto, event);
 }
 
-int report__print_perfetto(FILE *out, const struct digest *digest, enum report_scope scope)
+int report__print_perfetto(FILE *out, const struct summary *summary, enum report_scope scope)
 {
 	struct visitor visitor = { .event = add_to_timeline,
-				   .context = perfetto__begin(out, digest->hosts) };
-	int err = (scope == REPORT_ALL ? digest__visit : digest__visit_failures)(digest, &visitor);
+				   .context = perfetto__begin(out, summary->hosts) };
+	int err =
+		(scope == REPORT_ALL ? summary__visit : summary__visit_failures)(summary, &visitor);
 
 	perfetto__end(visitor.context);
 	return err;

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "explain/digest.h"
+#include "diagnosis/summary/summary.h"
 
 enum report_scope {
 	REPORT_ALL,
@@ -11,9 +11,9 @@ enum report_scope {
 	REPORT_VERBS, /* only the table of counts and latencies */
 };
 
-int report__print_text(FILE *out, const struct digest *digest, enum report_scope scope);
-int report__print_json(FILE *out, const struct digest *digest, enum report_scope scope);
-int report__print_perfetto(FILE *out, const struct digest *digest, enum report_scope scope);
+int report__print_text(FILE *out, const struct summary *summary, enum report_scope scope);
+int report__print_json(FILE *out, const struct summary *summary, enum report_scope scope);
+int report__print_perfetto(FILE *out, const struct summary *summary, enum report_scope scope);
 
 /* Prints @object, which it takes, as one line. Everything outside ASCII is escaped. */
 void report__print_json_line(FILE *out, json_t *object);

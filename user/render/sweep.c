@@ -52,17 +52,17 @@ static char *repeating_command(const struct trial *trial, const struct sweep_opt
 void trial__print(FILE *out, const struct trial *trial, const struct sweep_options *options)
 {
 	g_autofree char *command = repeating_command(trial, options);
-	pen_auto pen = pen__for(out);
+	text_writer_auto writer = text_writer__for(out);
 
-	pen__add(&pen, TONE_BAD, "%s", outcome__name(trial->outcome));
-	pen__add(&pen, TONE_STRONG, " when %s fails with %s", trial->verb->name,
-		 errno__name(options->err));
-	pen__add(&pen, TONE_PLAIN, " (injected, %s)", backend__name(trial->backend));
-	pen__end_line(&pen);
-	pen__row(&pen, "seen", trial->detail);
-	failure__add_callers(&pen, trial->call_site);
-	pen__row(&pen, "repeat", command);
-	pen__flush(&pen, out);
+	text_writer__add(&writer, TONE_BAD, "%s", outcome__name(trial->outcome));
+	text_writer__add(&writer, TONE_STRONG, " when %s fails with %s", trial->verb->name,
+			 errno__name(options->err));
+	text_writer__add(&writer, TONE_PLAIN, " (injected, %s)", backend__name(trial->backend));
+	text_writer__end_line(&writer);
+	text_writer__row(&writer, "seen", trial->detail);
+	failure__add_callers(&writer, trial->call_site);
+	text_writer__row(&writer, "repeat", command);
+	text_writer__flush(&writer, out);
 }
 
 void trial__print_json(FILE *out, const struct trial *trial, const struct sweep_options *options)

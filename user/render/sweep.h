@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "experiment/sweep.h"
+#include "reproduction/experiment/sweep.h"
 
 const char *outcome__name(enum outcome outcome);
 

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "trace/record.h"
+#include "recording/trace/record.h"
 #include "verbs/constants.h"
 
 enum object_kind {

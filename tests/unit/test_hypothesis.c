@@ -1,0 +1,121 @@
+/* With no replay to test them, only causes that the evidence establishes are given. */
+#include "diagnosis/causes/hypothesis.h"
+#include "forge.h"
+#include "scratch.h"
+
+#define CAUSE(expected, ...) assert_cause(expected, (const char *[]){ __VA_ARGS__, NULL })
+#define NOBODY "process {\"pid\":1,\"euid\":65534,\"caps_effective\":\"0x0\",\"memlock\":65536}"
+#define ROOT "process {\"pid\":1,\"euid\":0,\"caps_effective\":\"0x1ffffffffff\",\"memlock\":65536}"
+#define LIMIT(field, value)                                                         \
+	" => EINVAL {\"check\":{\"relation\":\">\",\"values\":[{\"field\":\"" field \
+	"\",\"value\":" #value "},{\"name\":\"dev->limit\",\"value\":32}]}}"
+#define HOST(routes, neighbours)                                                      \
+	"host {\"devices\":[{\"name\":\"dev0\",\"ports\":[{\"port\":1,\"gids\":["     \
+	"{\"index\":0,\"gid\":\"fe80::1\",\"netdev\":\"b0\"},"                        \
+	"{\"index\":1,\"gid\":\"::ffff:192.0.2.1\",\"netdev\":\"b0\"}]}]}],"          \
+	"\"netdevs\":[{\"name\":\"b0\",\"up\":true,\"addresses\":[\"192.0.2.1/24\"]," \
+	"\"bond\":{\"mode\":\"active-backup\",\"slaves\":[\"e0\",\"e1\"]}}],"         \
+	"\"routes\":[" routes "],\"neighbours\":[" neighbours "]}"
+#define ROUTE(prefix) "{\"dst\":\"" prefix "\",\"dev\":\"b0\"}"
+#define NEIGHBOUR(state) "{\"address\":\"192.0.2.77\",\"dev\":\"b0\",\"state\":\"" state "\"}"
+#define AH(index, dgid) "create_ah is_global=1 port_num=1 grh.sgid_index=" #index " grh.dgid=" dgid
+#define ON_BOND "on b0 (a bond in mode active-backup of e0, e1); "
+
+static void assert_cause(const char *expected, const char *const *lines)
+{
+	g_autoptr(GPtrArray) live = NULL;
+	g_autoptr(GPtrArray) events = forge__decode(lines, &live);
+	g_autoptr(GPtrArray) hypotheses =
+		hypotheses__form(&(struct evidence){ event_at(events, events->len - 1), live });
+	const struct hypothesis *first = hypotheses->len ? hypotheses->pdata[0] : NULL;
+
+	assert_string_equal(first && first->established ? first->cause : "", expected);
+}
+
+static void an_argument_is_blamed_by_name_and_value(UNUSED_STATE)
+{
+	CAUSE("cap.max_recv_sge is 33, over the limit of 32 (dev->limit) on dev0",
+	      "create_qp cap.max_send_wr=33 cap.max_recv_sge=33" LIMIT("max_recv_sge", 33));
+	CAUSE("", "create_qp cap.max_send_wr=33" LIMIT("queue_depth", 33));
+	CAUSE("", "create_qp cap.max_recv_sge=1" LIMIT("max_recv_sge", 33));
+	CAUSE("", "create_qp cap.max_inline_data=99999 => EINVAL");
+}
+
+#define BITS(bits, values) " => EOPNOTSUPP {\"check\":{\"bits\":" #bits ",\"values\":[" values "]}}"
+#define OPERAND(field, value) "{\"field\":\"" field "\",\"value\":" #value "}"
+
+static void bits_are_blamed_only_on_the_operand_that_lacked_them(UNUSED_STATE)
+{
+	CAUSE("access lacks IBV_ACCESS_LOCAL_WRITE, which is required here",
+	      "reg_mr access=REMOTE_WRITE" BITS(1, OPERAND("access_flags", 2)));
+	CAUSE("", "reg_mr access=ON_DEMAND" BITS(
+			  4, OPERAND("kernel_cap_flags", 16) "," OPERAND("access_flags", 64)));
+	CAUSE("", "reg_mr access=ON_DEMAND" BITS(4, OPERAND("kernel_cap_flags", 64)));
+}
+
+static void a_mapping_is_blamed_for_the_access_that_it_denies(UNUSED_STATE)
+{
+#define MAPPING(prot)                                                                                                \
+	" => EFAULT {\"memory\":{\"start\":\"0x1000\",\"end\":\"0x2000\",\"backing\":\"anonymous\",\"prot\":\"" prot \
+	"\"}}"
+	CAUSE("the range has an inaccessible mapping: 0x1000-0x2000 --- anonymous",
+	      "reg_mr length=8" MAPPING("---"));
+	CAUSE("", "reg_mr length=8" MAPPING("r--"));
+}
+
+static void memlock_counts_only_without_the_capability(UNUSED_STATE)
+{
+	CAUSE("pinning 1 MiB exceeds RLIMIT_MEMLOCK of 64 KiB, and the process lacks CAP_IPC_LOCK",
+	      NOBODY, "reg_mr length=1M => ENOMEM");
+	CAUSE("", ROOT, "reg_mr length=1M => ENOMEM");
+	CAUSE("", NOBODY, "reg_mr length=4K => ENOMEM");
+	CAUSE("", NOBODY, "reg_mr length=1M => ENOMEM {\"injected\":true}");
+}
+
+static void the_broken_link_of_an_address_is_named(UNUSED_STATE)
+{
+	CAUSE("GID 0 of dev0 (fe80::1) is link-local, " ON_BOND "b0 has no IPv6 route to fe80::2",
+	      HOST(ROUTE("192.0.2.0/24"), ""), AH(0, "fe80::2") " => ENETUNREACH");
+	CAUSE("", HOST(ROUTE("fe80::/64"), ""), AH(0, "fe80::2") " => ENETUNREACH");
+	CAUSE("GID 1 of dev0 (::ffff:192.0.2.1) is IPv4, " ON_BOND
+	      "nobody answered for 192.0.2.77 on b0 (its neighbour entry is FAILED)",
+	      HOST(ROUTE("192.0.2.0/24"), NEIGHBOUR("FAILED")),
+	      AH(1, "192.0.2.77") " => ETIMEDOUT");
+	CAUSE("", HOST(ROUTE("192.0.2.0/24"), NEIGHBOUR("REACHABLE")),
+	      AH(1, "192.0.2.77") " => ETIMEDOUT");
+	CAUSE("", HOST(ROUTE("192.0.2.0/24"), ""), AH(1, "192.0.2.1") " => ETIMEDOUT");
+	CAUSE("this host has no route to 10.9.9.9", HOST(ROUTE("192.0.2.0/24"), ""),
+	      "rdma_resolve_addr dst_addr=10.9.9.9:1 => ENETUNREACH");
+	CAUSE("", HOST(ROUTE("0.0.0.0/0"), ""),
+	      "rdma_resolve_addr dst_addr=10.9.9.9:1 => ENETUNREACH");
+}
+
+static void a_busy_object_names_its_users(UNUSED_STATE)
+{
+	CAUSE("pd1 is still used by mr2, qp1", "alloc_pd => pd=0", "alloc_pd => pd=1",
+	      "reg_mr pd=0 => mr=2", "reg_mr pd=0 => mr=3", "reg_mr pd=1 => mr=4", "dereg_mr mr=2",
+	      "create_qp pd=0 => qp=5", "dealloc_pd pd=0 => EBUSY");
+}
+
+static void a_capability_is_blamed_only_if_it_is_missing(UNUSED_STATE)
+{
+	CAUSE("a raw packet QP needs CAP_NET_RAW, which this process (uid 65534) does not have",
+	      NOBODY, "create_qp qp_type=RAW_PACKET => EPERM");
+	CAUSE("", ROOT, "create_qp qp_type=RAW_PACKET => EPERM");
+	CAUSE("", NOBODY, "create_qp qp_type=RC => EPERM");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(an_argument_is_blamed_by_name_and_value),
+		cmocka_unit_test(bits_are_blamed_only_on_the_operand_that_lacked_them),
+		cmocka_unit_test(a_mapping_is_blamed_for_the_access_that_it_denies),
+		cmocka_unit_test(memlock_counts_only_without_the_capability),
+		cmocka_unit_test(the_broken_link_of_an_address_is_named),
+		cmocka_unit_test(a_busy_object_names_its_users),
+		cmocka_unit_test(a_capability_is_blamed_only_if_it_is_missing),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

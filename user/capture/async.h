@@ -1,9 +1,0 @@
-/* Stores async events. */
-#pragma once
-
-#include "capture/owners.h"
-#include "silent_records.h"
-
-/* Stores @record if its object, or its device, is in use by a followed process. */
-void async_event__store(struct capture *capture, struct owners *owners,
-			const struct ring_async_event *record);

@@ -1,0 +1,385 @@
+/* Hypotheses on addresses: the chain from a GID through its netdev and route to the neighbour. */
+#include <errno.h>
+#include <inttypes.h>
+#include <netinet/in.h>
+#include <string.h>
+
+#include "diagnosis/causes/hypothesis.h"
+#include "recording/decode/network.h"
+#include "util/json.h"
+#include "verbs/sockaddr.h"
+
+/* Its scope is the link, so joining it in a replay reaches no router. */
+#define SOME_GROUP "ff02::1234"
+
+/* An address vector, and what the recording knows of its port. */
+struct path {
+	const struct evidence *evidence;
+	const char *prefix; /* of its fields: "ah_attr." or "" */
+	const json_t *network;
+	json_t *gids;
+	uint64_t port;
+	uint64_t index;
+	const json_t *source; /* the entry of @gids at @index, or NULL */
+	char *destination;
+};
+
+static bool read_field(const struct path *path, const char *name, struct value *value)
+{
+	g_autofree char *full = g_strconcat(path->prefix, name, NULL);
+	const struct event *call = path->evidence->call;
+
+	return event__arg(call, fields__named(call->verb->args, full), value);
+}
+
+static void edit_field(struct hypothesis *hypothesis, const struct path *path, const char *name,
+		       const char *text)
+{
+	g_autofree char *full = g_strconcat(path->prefix, name, NULL);
+
+	hypothesis__edit(hypothesis, EDIT_ARGUMENT, full, text);
+}
+
+/* A replay cannot ask the peer for its other GIDs, so the local GID stands in at both ends. */
+static void edit_gid(struct hypothesis *hypothesis, const struct path *path, const json_t *gid)
+{
+	g_autofree char *meaning =
+		g_strdup_printf("gid(%s)", address__kind(json__text(gid, "gid", "")));
+
+	edit_field(hypothesis, path, "grh.sgid_index", meaning);
+	edit_field(hypothesis, path, "grh.dgid", meaning);
+}
+
+/*
+ * The GID of the port that is likeliest to work: it has a route, and is IPv4 and RoCE v2 if it can.
+ */
+static const json_t *find_usable_gid(const struct path *path, const json_t *except)
+{
+	const json_t *best = NULL;
+	int best_score = -1;
+	json_t *gid;
+	size_t i;
+
+	json_array_foreach(path->gids, i, gid) {
+		const char *address = json__text(gid, "gid", "");
+		int score = 2 * !strcmp(address__kind(address), "ipv4") +
+			    json__is_text(gid, "type", "RoCE v2");
+
+		if (gid != except && score > best_score &&
+		    network__route(path->network, address, json__text(gid, "netdev", ""))) {
+			best = gid;
+			best_score = score;
+		}
+	}
+	return best;
+}
+
+static void advise_gid(struct hypothesis *hypothesis, const struct path *path)
+{
+	const json_t *gid = find_usable_gid(path, path->source);
+
+	if (!gid)
+		return;
+	hypothesis__advise(hypothesis,
+			   "use GID %" PRId64 " (%s): %sgrh.sgid_index=%" PRId64
+			   ", with the peer's GID of the same kind in %sgrh.dgid",
+			   json__number(gid, "index", 0), json__text(gid, "gid", "?"), path->prefix,
+			   json__number(gid, "index", 0), path->prefix);
+	edit_gid(hypothesis, path, gid);
+}
+
+/* "GID 0 of rxe0 (fe80::1) is link-local, on d0". */
+static char *describe_source(const struct path *path)
+{
+	const char *address = json__text(path->source, "gid", "?");
+	const char *kind = address__kind(address);
+	g_autofree char *netdev = network__describe_netdev(
+		path->network, json__text(path->source, "netdev", "no netdev"));
+
+	if (strcmp(kind, "link-local") != 0)
+		kind = strcmp(kind, "ipv4") == 0 ? "IPv4" : "IPv6";
+	return g_strdup_printf("GID %" PRIu64 " of %s (%s) is %s, on %s", path->index,
+			       evidence__device(path->evidence), address, kind, netdev);
+}
+
+static void on_missing_header(GPtrArray *hypotheses, const struct path *path)
+{
+	const struct event *call = path->evidence->call;
+	bool is_roce =
+		g_str_has_prefix(json__text(json_array_get(path->gids, 0), "type", ""), "RoCE");
+	struct hypothesis *hypothesis;
+
+	if (call->call.err != EINVAL || !is_roce)
+		return;
+	/* No RoCE port takes such an address, but another check may have come first. */
+	hypothesis = hypothesis__add(
+		hypotheses, json__is_text(call->notes, "origin.function", "rdma_check_ah_attr"),
+		"%sis_global is 0, but port %" PRIu64
+		" of %s is RoCE, where every address needs a GRH",
+		path->prefix, path->port, evidence__device(path->evidence));
+	hypothesis__advise(hypothesis, "%sis_global=1, with the GIDs of both ends in %sgrh",
+			   path->prefix, path->prefix);
+	edit_field(hypothesis, path, "is_global", "1");
+	if (!path->source || !network__owner(path->network, path->destination))
+		edit_gid(hypothesis, path,
+			 find_usable_gid(path, NULL) ?: json_array_get(path->gids, 0));
+}
+
+static void on_missing_gid(GPtrArray *hypotheses, const struct path *path)
+{
+	int err = path->evidence->call->call.err;
+
+	if (json_array_size(path->gids) && (err == EINVAL || err == ENODATA))
+		advise_gid(hypothesis__add(hypotheses, err == ENODATA,
+					   "port %" PRIu64 " of %s has no GID at index %" PRIu64,
+					   path->port, evidence__device(path->evidence),
+					   path->index),
+			   path);
+}
+
+static void on_unreachable(GPtrArray *hypotheses, const struct path *path, const char *source)
+{
+	const char *name = json__text(path->source, "netdev", "");
+	const json_t *netdev = network__netdev(path->network, name);
+	bool is_ipv4 = !strcmp(address__kind(path->destination), "ipv4");
+	struct hypothesis *hypothesis;
+
+	if (json_is_false(json__at(netdev, "up"))) {
+		hypothesis__advise(
+			hypothesis__add(hypotheses, true, "%s; %s is down", source, name),
+			"bring %s up", name);
+		return;
+	}
+	if (!network__is_whole(path->network, "routes") ||
+	    network__route(path->network, path->destination, name))
+		return;
+	hypothesis = hypothesis__add(
+		hypotheses, true, "%s; %s has no %s route to %s%s", source, name,
+		is_ipv4 ? "IPv4" : "IPv6", address__plain(path->destination),
+		!is_ipv4 && json__flag(netdev, "ipv6_disabled") ? " (IPv6 is disabled on it)" : "");
+	hypothesis__advise(hypothesis, "give %s a route to it", name);
+	/*
+	 * The replay goes to a local stand-in, which says nothing of a route to a distant subnet.
+	 */
+	if (!strcmp(address__kind(path->destination), "link-local"))
+		advise_gid(hypothesis, path);
+}
+
+static void on_silence(GPtrArray *hypotheses, const struct path *path, const char *source)
+{
+	const char *netdev = json__text(path->source, "netdev", NULL);
+	g_autofree char *silence =
+		network__describe_silence(path->network, path->destination, netdev);
+	const char *module = json__text(path->evidence->call->notes, "origin.module", "ib_core");
+
+	/* ib_core resolves the neighbour. A driver's own timeout is another matter. */
+	if (silence && !strcmp(module, "ib_core"))
+		hypothesis__advise(
+			hypothesis__add(hypotheses, true, "%s; %s", source, silence),
+			"check that %s is the peer's address, and that the peer is up and on the network of %s",
+			address__plain(path->destination), netdev ? netdev : "this GID");
+}
+
+static void on_routed_path(GPtrArray *hypotheses, const struct path *path)
+{
+	bool from_ipv4 = !strcmp(address__kind(json__text(path->source, "gid", "")), "ipv4");
+	bool to_ipv4 = !strcmp(address__kind(path->destination), "ipv4");
+	g_autofree char *source = describe_source(path);
+	int err = path->evidence->call->call.err;
+	struct hypothesis *hypothesis;
+
+	if (from_ipv4 != to_ipv4 || !strcmp(path->destination, "::")) {
+		hypothesis = hypothesis__add(hypotheses, false,
+					     "%s, but the destination GID %s is not of that kind",
+					     source, path->destination);
+		hypothesis__advise(hypothesis, "put the peer's GID of the same kind in %sgrh.dgid",
+				   path->prefix);
+		edit_gid(hypothesis, path, path->source);
+	}
+	if (err == ENETUNREACH || err == EHOSTUNREACH || err == EADDRNOTAVAIL)
+		on_unreachable(hypotheses, path, source);
+	if (err == ETIMEDOUT)
+		on_silence(hypotheses, path, source);
+}
+
+static void on_path(GPtrArray *hypotheses, const struct evidence *evidence, const char *prefix)
+{
+	struct path path = { evidence, prefix, .network = network__at(evidence->call) };
+	struct value is_global, port, index, dgid;
+
+	if (!read_field(&path, "is_global", &is_global) || !read_field(&path, "port_num", &port) ||
+	    !read_field(&path, "grh.sgid_index", &index) || !read_field(&path, "grh.dgid", &dgid))
+		return;
+	path.port = port.number;
+	path.index = index.number;
+	path.gids = network__gids(path.network, evidence->call->device, path.port);
+	path.source = json__find_number(path.gids, "index", (int64_t)path.index);
+	path.destination = value__text(&(struct field){ .type = FIELD_GID }, &dgid);
+	if (!is_global.number)
+		on_missing_header(hypotheses, &path);
+	else if (!path.source)
+		on_missing_gid(hypotheses, &path);
+	else if (json__text(path.source, "netdev", NULL))
+		on_routed_path(hypotheses, &path);
+	json_decref(path.gids);
+	g_free(path.destination);
+}
+
+static void on_gid_query(GPtrArray *hypotheses, const struct event *call)
+{
+	uint64_t port = event__arg_number(call, "port_num", 0),
+		 index = event__arg_number(call, "index", 0);
+	const json_t *facts = json__find_number(
+		json__at(host__device(call->host, call->device), "ports"), "port", (int64_t)port);
+	int64_t length = json__number(facts, "gid_table_len", 0);
+	struct hypothesis *hypothesis;
+
+	if (call->call.err != EINVAL || length <= 0 || index < (uint64_t)length)
+		return;
+	hypothesis = hypothesis__add(hypotheses, true,
+				     "index is %" PRIu64 ", and the GID table of %s port %" PRIu64
+				     " has %" PRId64 " entries",
+				     index, call->device, port, length);
+	hypothesis__advise(hypothesis, "an index that is in use, such as index=0");
+	hypothesis__edit(hypothesis, EDIT_ARGUMENT, "index", "0");
+}
+
+static void on_group(GPtrArray *hypotheses, const struct event *call)
+{
+	const struct field *field = fields__named(call->verb->args, "gid");
+	g_autofree char *text = NULL;
+	struct hypothesis *hypothesis;
+	struct in6_addr gid;
+	struct value value;
+
+	if (call->call.err != EINVAL || !event__arg(call, field, &value))
+		return;
+	memcpy(&gid, value.bytes, sizeof(gid));
+	if (IN6_IS_ADDR_MULTICAST(&gid) ||
+	    (IN6_IS_ADDR_V4MAPPED(&gid) && IN_MULTICAST(ntohl(gid.s6_addr32[3]))))
+		return;
+	text = value__text(field, &value);
+	hypothesis = hypothesis__add(hypotheses, false, "gid is %s, which is no multicast address",
+				     text);
+	hypothesis__advise(hypothesis, "use a group's address, such as gid=" SOME_GROUP);
+	hypothesis__edit(hypothesis, EDIT_ARGUMENT, "gid", SOME_GROUP);
+}
+
+/* A container's network cannot be read once its process is gone, but the origin says enough. */
+static void on_unseen_network(GPtrArray *hypotheses, const struct event *call, const char *address)
+{
+	if (json__is_text(call->notes, "origin.function", "rdma_find_ndev_for_src_ip_rcu"))
+		hypothesis__advise(
+			hypothesis__add(
+				hypotheses, true,
+				"no netdev in the process's network namespace has the address %s",
+				address),
+			"give that namespace a netdev of the RDMA device, or run in the host's network");
+}
+
+static void on_missing_scope(GPtrArray *hypotheses, const struct event *call)
+{
+	struct value value;
+
+	if (call->call.err != EINVAL)
+		return;
+	for_each_field(field, call->verb->args)
+		if (field->type == FIELD_SOCKADDR && event__arg(call, field, &value) &&
+		    sockaddr__lacks_scope(&value) &&
+		    strstr(json__text(call->notes, "check.text", ""), "ipv6_addr_type"))
+			hypothesis__advise(
+				hypothesis__add(
+					hypotheses, true,
+					"%s is a link-local address that does not name its link",
+					field->name),
+				"set its sin6_scope_id to the netdev's index");
+}
+
+static void on_local_address(GPtrArray *hypotheses, const struct event *call, const char *name)
+{
+	const json_t *network = network__at(call);
+	g_autofree char *address = NULL, *local = NULL;
+	const json_t *owner;
+	struct hypothesis *hypothesis;
+	struct value value;
+
+	if ((call->call.err != ENODEV && call->call.err != EADDRNOTAVAIL) ||
+	    !event__arg(call, fields__named(call->verb->args, name), &value))
+		return;
+	address = sockaddr__address(&value);
+	if (!address || !strcmp(address, "0.0.0.0") || !strcmp(address, "::"))
+		return;
+	if (!network__is_whole(network, "netdevs")) {
+		on_unseen_network(hypotheses, call, address);
+		return;
+	}
+	owner = network__owner(network, address);
+	if (owner)
+		hypothesis = hypothesis__add(hypotheses, false,
+					     "%s is on %s, which no RDMA device serves", address,
+					     json__text(owner, "name", "?"));
+	else
+		hypothesis =
+			hypothesis__add(hypotheses, true, "%s is no address of this host", address);
+	local = g_strdup_printf("local:%u", sockaddr__port(&value));
+	hypothesis__advise(hypothesis, "set %s to an address of the RDMA device's netdev", name);
+	hypothesis__edit(hypothesis, EDIT_ARGUMENT, name, local);
+}
+
+static void on_destination(GPtrArray *hypotheses, const struct event *call)
+{
+	const json_t *network = network__at(call);
+	g_autofree char *address = NULL;
+	struct value value;
+
+	if (call->call.err != ENETUNREACH ||
+	    !event__arg(call, fields__named(call->verb->args, "dst_addr"), &value))
+		return;
+	address = sockaddr__address(&value);
+	if (address && network__is_whole(network, "routes") &&
+	    !network__route(network, address, NULL))
+		hypothesis__advise(
+			hypothesis__add(hypotheses, true, "this host has no route to %s", address),
+			"check the address, or add a route to it through the RDMA device's netdev");
+}
+
+/* The CM binds a loopback address to the first device, but to none of its netdevs. */
+static void on_loopback(GPtrArray *hypotheses, const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+	struct value value;
+
+	if (call->call.err != ENODEV || !json__is_text(call->notes, "origin.module", "rdma_cm"))
+		return;
+	for (guint i = 0; call->history && i < call->history->len; i++) {
+		const struct event *earlier = call->history->pdata[i];
+
+		if (event__is(earlier, "rdma_resolve_addr") &&
+		    event__arg(earlier, fields__named(earlier->verb->args, "dst_addr"), &value) &&
+		    sockaddr__is_loopback(&value))
+			hypothesis__advise(
+				hypothesis__add(
+					hypotheses, true,
+					"the destination is the loopback address, for which %s has no netdev to route from",
+					evidence__device(evidence)),
+				"connect to an address of the RDMA device's netdev instead");
+	}
+}
+
+void hypotheses__on_addresses(GPtrArray *hypotheses, const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+
+	on_path(hypotheses, evidence, event__is(call, "modify_qp") ? "ah_attr." : "");
+	if (event__is(call, "query_gid"))
+		on_gid_query(hypotheses, call);
+	if (event__is(call, "attach_mcast"))
+		on_group(hypotheses, call);
+	if (!(call->verb->flags & VERB_CM))
+		return;
+	on_local_address(hypotheses, call, event__is(call, "rdma_bind_addr") ? "addr" : "src_addr");
+	on_missing_scope(hypotheses, call);
+	on_destination(hypotheses, call);
+	if (event__is(call, "rdma_resolve_route"))
+		on_loopback(hypotheses, evidence);
+}

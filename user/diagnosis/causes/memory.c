@@ -1,0 +1,202 @@
+/* Hypotheses on registering memory: the locked-memory limit, and the mapping behind the range. */
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <string.h>
+
+#include "diagnosis/causes/hypothesis.h"
+#include "util/json.h"
+#include "util/text.h"
+#include "verbs/abi.h"
+
+/* The smallest page size: with larger pages the range only needs more. */
+#define PAGE_BYTES 4096
+#define WRITING                                                                        \
+	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | \
+	 IBV_ACCESS_MW_BIND)
+
+static char *size_text(uint64_t bytes)
+{
+	static const char *const units[] = { "bytes", "KiB", "MiB", "GiB" };
+	size_t unit = 0;
+
+	for (; bytes && bytes % 1024 == 0 && unit + 1 < G_N_ELEMENTS(units); unit++)
+		bytes /= 1024;
+	return g_strdup_printf("%" PRIu64 " %s", bytes, units[unit]);
+}
+
+/* The kernel charges every page that the range touches, and for each registration anew. */
+static uint64_t pages_touched(const struct event *call)
+{
+	uint64_t length = event__arg_number(call, "length", 0);
+
+	length += event__arg_number(call, "addr", 0) % PAGE_BYTES;
+	return length / PAGE_BYTES + !!(length % PAGE_BYTES);
+}
+
+static void advise_memlock(struct hypothesis *hypothesis, uint64_t bytes)
+{
+	g_autofree char *limit = g_strdup_printf("%" PRIu64, bytes);
+
+	hypothesis__advise(hypothesis,
+			   "raise RLIMIT_MEMLOCK to at least %" PRIu64
+			   " KiB (ulimit -l, or LimitMEMLOCK= for a service)",
+			   bytes / 1024);
+	hypothesis__edit(hypothesis, EDIT_MEMLOCK, NULL, limit);
+}
+
+static void on_memlock(GPtrArray *hypotheses, const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+	int64_t limit = json__number(call->process, "memlock", -1);
+	uint64_t pinned = (uint64_t)json__number(call->notes, "memory.pinned_bytes", 0);
+	uint64_t needed = pinned + pages_touched(call) * PAGE_BYTES;
+	g_autofree char *asked = size_text(event__arg_number(call, "length", 0));
+	g_autofree char *most = size_text((uint64_t)limit), *held = size_text(pinned);
+	g_autofree char *besides =
+		pinned ? g_strdup_printf(", on top of %s already pinned,", held) : g_strdup("");
+
+	if (limit < 0 || !evidence__lacks(evidence, CAP_IPC_LOCK))
+		return;
+	if (call->call.err == EPERM && !limit)
+		advise_memlock(
+			hypothesis__add(
+				hypotheses, true,
+				"RLIMIT_MEMLOCK is 0 and the process lacks CAP_IPC_LOCK, so it may pin no memory at all%s",
+				call__capability_note(call)),
+			needed);
+	if (call->call.err == ENOMEM && needed > (uint64_t)limit)
+		advise_memlock(
+			hypothesis__add(
+				hypotheses, true,
+				"pinning %s%s exceeds RLIMIT_MEMLOCK of %s, and the process lacks CAP_IPC_LOCK%s",
+				asked, besides, most, call__capability_note(call)),
+			needed);
+}
+
+static void on_protection(GPtrArray *hypotheses, const struct event *call, const char *mapping)
+{
+	const char *prot = json__text(call->notes, "memory.prot", "rw");
+	uint64_t access = event__arg_number(call, "access", 0);
+	g_autofree char *asked = value__text(fields__named(call->verb->args, "access"),
+					     &(struct value){ .number = access & WRITING });
+	struct hypothesis *hypothesis;
+
+	if (strchr(prot, 'w'))
+		return;
+	if (!strchr(prot, 'r')) {
+		hypothesis = hypothesis__add(hypotheses, true,
+					     "the range has an inaccessible mapping: %s", mapping);
+		hypothesis__advise(hypothesis, "make the range accessible, or leave that part out");
+	} else if (access & WRITING) {
+		hypothesis = hypothesis__add(
+			hypotheses, true, "write access (%s) was asked on a read-only mapping: %s",
+			asked, mapping);
+		hypothesis__advise(hypothesis, "map the range writable, or register it without %s",
+				   asked);
+	} else {
+		return;
+	}
+	hypothesis__edit(hypothesis, EDIT_PROTECTION, NULL, "rw-");
+}
+
+/* The file's size and its file system are not recorded, so both reasons are given. */
+static void on_file(GPtrArray *hypotheses, const struct event *call, const char *mapping)
+{
+	bool written = event__arg_number(call, "access", 0) & WRITING &&
+		       json__flag(call->notes, "memory.shared");
+	uint64_t end = 0;
+
+	text__parse_number(json__text(call->notes, "memory.end", ""), &end);
+	if (event__arg_number(call, "addr", 0) + event__arg_number(call, "length", 0) > end)
+		return;
+	hypothesis__advise(
+		hypothesis__add(
+			hypotheses, true,
+			"the range maps a file, whose pages could not be pinned: %s. That happens past the file's end%s",
+			mapping,
+			written ?
+				", and since Linux 6.5 for write access to a file that is written back to disk" :
+				""),
+		"make the file as long as the range%s",
+		written ? ", and keep it on tmpfs or hugetlbfs" : "");
+}
+
+static void on_mapping(GPtrArray *hypotheses, const struct event *call)
+{
+	const json_t *memory = json__at(call->notes, "memory");
+	const char *backing = json__text(memory, "backing", "unknown");
+	g_autofree char *mapping = g_strdup_printf(
+		"%s-%s %s %s", json__text(memory, "start", "?"), json__text(memory, "end", "?"),
+		json__text(memory, "prot", "?"), json__text(memory, "path", backing));
+
+	if (!strcmp(backing, "unmapped") || json__flag(memory, "hole") ||
+	    json__text(memory, "hole", NULL)) {
+		hypothesis__advise(
+			hypothesis__add(hypotheses, true,
+					"the %" PRIu64 " bytes at 0x%" PRIx64 " are not all mapped",
+					event__arg_number(call, "length", 0),
+					event__arg_number(call, "addr", 0)),
+			"check the address and the length, and that the buffer has not been freed");
+		return;
+	}
+	on_protection(hypotheses, call, mapping);
+	if (!strcmp(backing, "file") &&
+	    json__is_text(call->notes, "origin.function", "ib_umem_get"))
+		on_file(hypotheses, call, mapping);
+	if (!strcmp(backing, "device"))
+		hypothesis__advise(
+			hypothesis__add(
+				hypotheses, true,
+				"the range is a device's memory, whose pages cannot be pinned: %s",
+				mapping),
+			"register it as a dma-buf, with ibv_reg_dmabuf_mr()");
+}
+
+static void on_iova(GPtrArray *hypotheses, const struct event *call)
+{
+	uint64_t address = event__arg_number(call, "addr", 0);
+	uint64_t iova = event__arg_number(call, "iova", address);
+	g_autofree char *aligned =
+		g_strdup_printf("%#" PRIx64, iova - iova % PAGE_BYTES + address % PAGE_BYTES);
+	struct hypothesis *hypothesis;
+
+	if (address % PAGE_BYTES == iova % PAGE_BYTES)
+		return;
+	hypothesis = hypothesis__add(hypotheses, false,
+				     "addr (%#" PRIx64 ") and iova (%#" PRIx64
+				     ") lie at different offsets in their pages",
+				     address, iova);
+	hypothesis__advise(hypothesis, "iova=%s", aligned);
+	hypothesis__edit(hypothesis, EDIT_ARGUMENT, "iova", aligned);
+}
+
+static void on_wrap(GPtrArray *hypotheses, const struct event *call)
+{
+	uint64_t address = event__arg_number(call, "addr", 0);
+	uint64_t length = event__arg_number(call, "length", 0);
+
+	if ((int64_t)length < 0 && address + length < address)
+		hypothesis__advise(
+			hypothesis__add(
+				hypotheses, true,
+				"length is %" PRId64
+				" as a signed number, so the range wraps round the address space",
+				(int64_t)length),
+			"check how the length is computed");
+}
+
+void hypotheses__on_memory(GPtrArray *hypotheses, const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+
+	if (!event__is(call, "reg_mr") && !event__is(call, "rereg_mr"))
+		return;
+	on_memlock(hypotheses, evidence);
+	if (call->call.err == EFAULT)
+		on_mapping(hypotheses, call);
+	if (call->call.err == EINVAL) {
+		on_wrap(hypotheses, call);
+		on_iova(hypotheses, call);
+	}
+}

@@ -1,0 +1,259 @@
+/* Counts a recording's requests and their outcomes. */
+#include "diagnosis/diff/diff_profile.h"
+
+#include <string.h>
+
+#include "recording/decode/decoder.h"
+#include "util/json.h"
+
+#define MAX_REQUESTS 100000
+#define MAX_OUTCOMES 64
+
+bool field__is_repeatable(const struct field *field)
+{
+	/* Drawn at random, or given out by the kernel or the fabric. */
+	static const char *const endings[] = {
+		"psn", "lid", "flow_label", "wr_id", "ifindex", "ece"
+	};
+
+	if (field->type == FIELD_OBJECT || field->type == FIELD_GID || field->type == FIELD_GUID ||
+	    field->type == FIELD_SOCKADDR)
+		return false;
+	if (field->role != ROLE_PLAIN)
+		return field->role == ROLE_GID_INDEX;
+	for (size_t i = 0; i < G_N_ELEMENTS(endings); i++)
+		if (g_str_has_suffix(field->name, endings[i]))
+			return false;
+	return field->type != FIELD_HEX ||
+	       (strcmp(field->name, "offset") != 0 && strcmp(field->name, "iova") != 0);
+}
+
+static bool is_key_field(const struct field *field)
+{
+	static GHashTable *answers;
+	gpointer answer;
+
+	if (!answers)
+		answers = g_hash_table_new(NULL, NULL);
+	if (!g_hash_table_lookup_extended(answers, field, NULL, &answer)) {
+		answer = GINT_TO_POINTER(field__is_repeatable(field));
+		g_hash_table_insert(answers, (gpointer)field, answer);
+	}
+	return answer;
+}
+
+static uint64_t mix(uint64_t key, uint64_t number)
+{
+	key = (key ^ number) * 0x9e3779b97f4a7c15u;
+	return key ^ key >> 29;
+}
+
+static const char *request_name(const struct event *event)
+{
+	return event->kind == EVENT_CALL ? event__verb(event) : event__kind_name(event);
+}
+
+/* A zero counts as absent, because kernels differ in which form of a verb they are sent. */
+static uint64_t request_key(const struct event *event)
+{
+	uint64_t key = mix(0, g_str_hash(request_name(event)));
+	struct value value;
+
+	if (event->kind != EVENT_CALL)
+		return key;
+	if (!event->verb)
+		return mix(key, event->call.command);
+	for_each_field(field, event->verb->args)
+		if (is_key_field(field) && event__arg(event, field, &value) && value.number)
+			key = mix(mix(key, (uint64_t)(field - event->verb->args)), value.number);
+	return key;
+}
+
+const char *event__outcome(const struct event *event)
+{
+	const json_t *notes = event->notes;
+
+	if (event->kind == EVENT_CALL)
+		return g_intern_static_string(event->call.err ? errno__name(event->call.err) :
+								"success");
+	return g_intern_string(
+		json__text(notes, "event",
+			   json__text(notes, "status", json__text(notes, "finding", "found"))));
+}
+
+/* How many work requests a disconnect flushes is a matter of timing. */
+static bool is_compared(const struct event *event)
+{
+	if (event->kind == EVENT_CALL)
+		return !event->harmless || event->recovered;
+	return event->kind != EVENT_LOST && event->kind != EVENT_OTHER &&
+	       !json__is_text(event->notes, "status", "IBV_WC_WR_FLUSH_ERR");
+}
+
+static struct outcome_count *find_outcome(const struct request *request, const char *outcome)
+{
+	for (guint i = 0; request && i < request->outcomes->len; i++)
+		if (g_array_index(request->outcomes, struct outcome_count, i).outcome == outcome)
+			return &g_array_index(request->outcomes, struct outcome_count, i);
+	return NULL;
+}
+
+uint64_t request__count(const struct request *request, const char *outcome)
+{
+	const struct outcome_count *found = find_outcome(request, outcome);
+
+	return found ? found->count : 0;
+}
+
+struct request *profile__find(const struct profile *profile, uint64_t key)
+{
+	return g_hash_table_lookup(profile->by_key, &key);
+}
+
+static void free_request(gpointer data)
+{
+	struct request *request = data;
+
+	event__unref(request->example);
+	g_array_unref(request->outcomes);
+	g_free(request);
+}
+
+static struct request *get_request(struct profile *profile, struct event *event)
+{
+	uint64_t key = request_key(event);
+	struct request *request = profile__find(profile, key);
+
+	if (request)
+		return request;
+	if (profile->requests->len >= (event->failed ? 2 : 1) * (guint)MAX_REQUESTS) {
+		profile->incomplete = true;
+		return NULL;
+	}
+	request = g_new(struct request, 1);
+	*request = (struct request){
+		.key = key,
+		.name = g_intern_string(request_name(event)),
+		.example = event__ref(event),
+		.outcomes = g_array_new(FALSE, FALSE, sizeof(struct outcome_count)),
+	};
+	g_ptr_array_add(profile->requests, request);
+	g_hash_table_add(profile->by_key, request);
+	return request;
+}
+
+static void count_outcome(struct request *request, const struct event *event)
+{
+	struct outcome_count first = { event__outcome(event), event__is_failure(event), 1,
+				       event->seq, request->count++ };
+	struct outcome_count *known = find_outcome(request, first.outcome);
+
+	if (!known) {
+		if (request->outcomes->len < MAX_OUTCOMES)
+			g_array_append_val(request->outcomes, first);
+		return;
+	}
+	first.count += known->count;
+	if (first.failure && !known->failure)
+		*known = first;
+	known->count = first.count;
+}
+
+static void keep_limits(struct profile *profile, const struct event *call)
+{
+	json_t *device = json_object_get(profile->limits, call->device);
+	json_t *reply = json_object();
+	struct value value;
+
+	if (!device)
+		json_object_set_new(profile->limits, call->device, device = json_object());
+	for_each_field(field, call->verb->reply) {
+		g_autoptr(GString) text = g_string_new(NULL);
+
+		if (field__is_repeatable(field) && event__reply(call, field, &value)) {
+			value__format(text, field, &value);
+			json_object_set_new(reply, field->name, json_string(text->str));
+		}
+	}
+	json_object_set_new(device, call->verb->name, reply);
+}
+
+static void take_place(struct profile *profile, struct event *event)
+{
+	event__unref(profile->event);
+	profile->event = event__ref(event);
+}
+
+static void take_facts(struct profile *profile, const struct decoder *decoder)
+{
+	json_decref(profile->facts);
+	profile->facts = json_copy(decoder__host(decoder)->facts);
+}
+
+static void add_event(struct profile *profile, struct event *event)
+{
+	struct request *request = is_compared(event) ? get_request(profile, event) : NULL;
+
+	profile->incomplete |= event->kind == EVENT_LOST;
+	if (request)
+		count_outcome(request, event);
+	if (event->process && (event->device || !profile->event))
+		take_place(profile, event);
+	if (event->device && !event->failed &&
+	    (event__is(event, "query_device") || event__is(event, "query_port")))
+		keep_limits(profile, event);
+}
+
+int profile__read(struct profile *profile, const char *path)
+{
+	decoder_autoptr *decoder = NULL;
+	struct event *event;
+	int status;
+
+	*profile = (struct profile){
+		.path = path,
+		.requests = g_ptr_array_new_with_free_func(free_request),
+		.by_key = g_hash_table_new(g_int64_hash, g_int64_equal),
+		.limits = json_object(),
+	};
+	status = decoder__open(&decoder, path);
+	if (status)
+		return status;
+	while ((status = decoder__next(decoder, &event)) > 0) {
+		add_event(profile, event);
+		event__unref(event);
+	}
+	take_facts(profile, decoder);
+	return status;
+}
+
+int profile__visit(struct profile *profile, const struct request *request, uint64_t ordinal)
+{
+	decoder_autoptr *decoder = NULL;
+	int status = decoder__open(&decoder, profile->path);
+	bool found = false;
+	struct event *event;
+
+	if (status)
+		return status;
+	take_place(profile, request->example);
+	while (!found && (status = decoder__next(decoder, &event)) > 0) {
+		found = is_compared(event) && request_key(event) == request->key && !ordinal--;
+		if (found)
+			take_place(profile, event);
+		event__unref(event);
+	}
+	take_facts(profile, decoder);
+	return MIN(status, 0);
+}
+
+void profile__clear(struct profile *profile)
+{
+	if (!profile->requests)
+		return;
+	g_hash_table_unref(profile->by_key);
+	g_ptr_array_unref(profile->requests);
+	json_decref(profile->limits);
+	json_decref(profile->facts);
+	event__unref(profile->event);
+}

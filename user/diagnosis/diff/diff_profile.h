@@ -1,0 +1,53 @@
+/*
+ * What a run asked for and how each request ended, without the order. Handles, addresses and the
+ * like are no part of a request, so that the same request can be found in another run.
+ */
+#pragma once
+
+#include "recording/decode/event.h"
+
+struct outcome_count {
+	const char *outcome; /* interned: "success", "EINVAL", "IBV_WC_RETRY_EXC_ERR" */
+	bool failure;
+	uint64_t count;
+	uint64_t first_seq;
+	uint64_t first_ordinal; /* how many times the request had been made before */
+};
+
+struct request {
+	uint64_t key; /* first, for g_int64_hash() */
+	const char *name; /* interned: the verb, or the kind of event */
+	struct event *example; /* the first */
+	uint64_t count;
+	GArray *outcomes; /* of struct outcome_count */
+};
+
+struct profile {
+	const char *path;
+	GPtrArray *requests; /* in the order in which they first came */
+	GHashTable *by_key;
+	json_t *limits; /* {device: {"query_device": reply, "query_port": reply}} */
+	bool incomplete; /* calls were lost, or there were too many distinct ones */
+
+	/* The place that is compared: at first the end, and after profile__visit() that event. */
+	struct event *event;
+	json_t *facts;
+};
+
+/* @path must outlive @profile, which is to be cleared even if this fails. */
+int profile__read(struct profile *profile, const char *path);
+void profile__clear(struct profile *profile);
+
+struct request *profile__find(const struct profile *profile, uint64_t key);
+
+/* Reads the recording again, up to the making of @request that @ordinal others came before. */
+int profile__visit(struct profile *profile, const struct request *request, uint64_t ordinal);
+
+/* How often @request, which may be NULL, ended in the interned @outcome. */
+uint64_t request__count(const struct request *request, const char *outcome);
+
+/* Interned. */
+const char *event__outcome(const struct event *event);
+
+/* Whether @field has the same value in each run of a program on one host, and on a like host. */
+bool field__is_repeatable(const struct field *field);

@@ -1,0 +1,246 @@
+/* Sums up the calls on QPs, regions and CM ids. */
+#include <infiniband/verbs.h>
+#include <netinet/in.h>
+#include <rdma/rdma_cma.h>
+#include <string.h>
+
+#include "diagnosis/peers/pair_fabric.h"
+#include "util/json.h"
+#include "verbs/sockaddr.h"
+
+#define PSN_MASK 0xffffff
+
+const char *const qp_setting_fields[QP_SETTING_COUNT] = {
+	[QP_PORT] = "port_num",
+	[QP_ACCESS] = "qp_access_flags",
+	[QP_MTU] = "path_mtu",
+	[QP_DEST] = "dest_qp_num",
+	[QP_RQ_PSN] = "rq_psn",
+	[QP_SQ_PSN] = "sq_psn",
+	[QP_TIMEOUT] = "timeout",
+	[QP_RETRY_CNT] = "retry_cnt",
+	[QP_RNR_RETRY] = "rnr_retry",
+	[QP_MIN_RNR_TIMER] = "min_rnr_timer",
+	[QP_DEST_RD_ATOMIC] = "max_dest_rd_atomic",
+	[QP_GID_INDEX] = "ah_attr.grh.sgid_index",
+};
+
+static void note_source(struct fabric *fabric, struct qp_end *qp, const struct event *call)
+{
+	json_t *ports =
+		json__at(host__device(call->host, call->device ? call->device : ""), "ports");
+	json_t *port = json__find_number(ports, "port", qp->settings[QP_PORT]);
+	json_t *gid =
+		json__find_number(json__at(port, "gids"), "index", qp->settings[QP_GID_INDEX]);
+
+	qp->port_mtu = json__number(port, "active_mtu", 0);
+	qp->address = fabric__string(fabric, json__text(gid, "gid", NULL));
+	qp->gid_type = fabric__string(fabric, json__text(gid, "type", NULL));
+	qp->netdev = fabric__string(fabric, json__text(gid, "netdev", NULL));
+	fabric__add_address(fabric, qp->node, qp->address);
+}
+
+static void note_path(struct fabric *fabric, struct qp_end *qp, const struct event *call)
+{
+	const struct field *dgid = fields__named(call->verb->args, "ah_attr.grh.dgid");
+	g_autoptr(GString) text = g_string_new(NULL);
+	struct value value;
+
+	if (event__arg_number(call, "ah_attr.is_global", 0) && event__arg(call, dgid, &value)) {
+		value__format(text, dgid, &value);
+	} else {
+		g_string_printf(text, "LID %u",
+				(unsigned)event__arg_number(call, "ah_attr.dlid", 0));
+		qp->settings[QP_GID_INDEX] = UNSET;
+	}
+	qp->destination = fabric__string(fabric, text->str);
+	note_source(fabric, qp, call);
+}
+
+/* A QP that is reset can be connected anew, so it starts another end. */
+static void reset_qp(struct fabric *fabric, const struct qp_end *qp, const struct event *call)
+{
+	struct qp_end old = *qp, *next;
+
+	if (call->object->destroyed_seq)
+		return;
+	object__ref(old.pd);
+	fabric__retire(fabric, call->object, call->time_ns, "was reset by its program");
+	next = (struct qp_end *)fabric__lifetime(fabric, call, call->object);
+	next->lifetime.created_ns = old.lifetime.created_ns;
+	next->pd = old.pd;
+	next->type = old.type;
+	next->has_srq = old.has_srq;
+	next->iwarp = old.iwarp;
+}
+
+static void modify_qp(struct fabric *fabric, struct qp_end *qp, const struct event *call)
+{
+	uint64_t state = event__arg_number(call, "qp_state", IBV_QPS_UNKNOWN);
+	int32_t access = qp->settings[QP_ACCESS];
+	struct value value;
+
+	for (size_t i = 0; i < QP_SETTING_COUNT; i++)
+		if (event__arg(call, fabric->setting_fields[i], &value))
+			qp->settings[i] = (int32_t)(value.number & PSN_MASK);
+	if (qp->ready_ns != NEVER && access != qp->settings[QP_ACCESS])
+		qp->access_ns = call->time_ns;
+	if (call->mask & IBV_QP_AV)
+		note_path(fabric, qp, call);
+	if (state == IBV_QPS_RTR && qp->ready_ns == NEVER) {
+		qp->ready_ns = call->time_ns;
+		qp->ready_seq = call->seq;
+	} else if (state == IBV_QPS_ERR && qp->lifetime.ended_ns == NEVER) {
+		qp->lifetime.ended_ns = call->time_ns;
+		qp->lifetime.ending = "was moved to the error state by its program";
+	} else if (state == IBV_QPS_RESET) {
+		reset_qp(fabric, qp, call);
+	}
+}
+
+static void apply_to_qp(struct fabric *fabric, struct qp_end *qp, const struct event *call)
+{
+	if (verb__creates(call->verb) == OBJECT_QP) {
+		qp->pd = object__ref(event__arg_object(call, "pd"));
+		qp->type = event__arg_number(call, "qp_type", 0);
+		qp->has_srq = event__arg_object(call, "srq");
+		qp->iwarp = qp->node->iwarp;
+	} else if (event__is(call, "modify_qp")) {
+		modify_qp(fabric, qp, call);
+	}
+}
+
+static void apply_to_region(struct region *region, const struct event *call)
+{
+	if (!verb__creates(call->verb)) {
+		/* Whatever rereg_mr changed, nothing is claimed of the region any more. */
+		region->access = UNSET;
+		g_clear_pointer(&region->pd, object__unref);
+		return;
+	}
+	region->pd = object__ref(event__arg_object(call, "pd"));
+	region->rkey = event__reply_number(call, "rkey", 0);
+	region->start = event__arg_number(call, "iova", 0);
+	region->length = event__arg_number(call, "length", 0);
+	if (event__is(call, "reg_mr") || event__is(call, "reg_dmabuf_mr"))
+		region->access = (uint32_t)event__arg_number(call, "access", 0);
+	if (region->access != UNSET && region->access & IBV_ACCESS_ZERO_BASED)
+		region->access = UNSET;
+}
+
+/* Reads the address in the argument or reply field @name, unless it is empty. */
+static bool read_address(const struct event *call, const char *name, struct value *value)
+{
+	return (event__arg(call, fields__named(call->verb->args, name), value) ||
+		event__reply(call, fields__named(call->verb->reply, name), value)) &&
+	       sockaddr__family(value) != AF_UNSPEC;
+}
+
+static const char *address_text(struct fabric *fabric, struct value *value)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	const uint32_t no_scope = 0;
+
+	/* Each host has its own number for the link. */
+	if (sockaddr__family(value) == AF_INET6)
+		memcpy(value->bytes + offsetof(struct sockaddr_in6, sin6_scope_id), &no_scope,
+		       sizeof(no_scope));
+	sockaddr__format(text, value);
+	return fabric__string(fabric, text->str);
+}
+
+static void note_addresses(struct fabric *fabric, struct cm_end *id, const struct event *call)
+{
+	struct value value;
+
+	if (read_address(call, "src_addr", &value) ||
+	    (event__is(call, "rdma_bind_addr") && read_address(call, "addr", &value))) {
+		id->source = address_text(fabric, &value);
+		if (!id->destination)
+			id->port = sockaddr__port(&value);
+	}
+	if (read_address(call, "dst_addr", &value)) {
+		g_autofree char *ip = sockaddr__address(&value);
+
+		id->destination = address_text(fabric, &value);
+		id->destination_ip = fabric__string(fabric, ip);
+		id->port = sockaddr__port(&value);
+	}
+}
+
+static void give_qp(struct fabric *fabric, struct cm_end *id, const struct event *call)
+{
+	struct qp_end *qp = g_hash_table_lookup(
+		fabric->live_qps, GUINT_TO_POINTER(event__arg_number(call, "qp_num", 0)));
+
+	if (!qp || qp->id || id->qp || qp->lifetime.pid != id->lifetime.pid ||
+	    (call->device && qp->lifetime.device != call->device))
+		return;
+	qp->id = id;
+	id->qp = qp;
+	if (qp->iwarp)
+		qp->ready_ns = call->time_ns;
+}
+
+static void note_event(struct cm_end *id, const struct event *call)
+{
+	uint64_t type = event__reply_number(call, "event", UINT32_MAX);
+
+	id->requested |= type == RDMA_CM_EVENT_CONNECT_REQUEST;
+	if (type == RDMA_CM_EVENT_CONNECT_RESPONSE || type == RDMA_CM_EVENT_ESTABLISHED)
+		id->connected_ns = call->time_ns + call->call.duration_ns;
+}
+
+static void apply_to_id(struct fabric *fabric, struct cm_end *id, const struct event *call)
+{
+	note_addresses(fabric, id, call);
+	if (call->device)
+		id->lifetime.device = call->device;
+	if (event__is(call, "rdma_get_cm_event"))
+		note_event(id, call);
+	if (event__is(call, "rdma_listen"))
+		id->listens = true;
+	if (event__is(call, "rdma_reject"))
+		id->rejected_ns = call->time_ns;
+	if (event__is(call, "rdma_accept"))
+		id->accepted = true;
+	if (event__is(call, "rdma_accept") || event__is(call, "rdma_connect"))
+		give_qp(fabric, id, call);
+}
+
+/* The recording holds what the program was told, which the kernel then does not know. */
+static bool falsifies_number(const struct event *call)
+{
+	g_autofree char *rules = NULL;
+
+	if (!event__is_injected(call) || !verb__creates(call->verb))
+		return false;
+	rules = json_dumps(json__at(call->notes, "rules") ?: json__at(call->notes, "rule"),
+			   JSON_ENCODE_ANY);
+	return rules && g_regex_match_simple("set=(qp_num|[lr]key)=", rules, G_REGEX_CASELESS, 0);
+}
+
+void fabric__apply(struct fabric *fabric, const struct event *call)
+{
+	struct lifetime *lifetime;
+
+	if (!call->object)
+		return;
+	if (call->verb->flags & VERB_DESTROYS) {
+		fabric__retire(fabric, call->object, call->time_ns,
+			       call->object->kind == OBJECT_MR ? "was deregistered" :
+								 "was destroyed");
+		return;
+	}
+	lifetime = fabric__lifetime(fabric, call, call->object);
+	if (!lifetime)
+		return;
+	if (!lifetime->falsified && falsifies_number(call))
+		lifetime->falsified = event__ref((struct event *)call);
+	if (lifetime->kind == OBJECT_QP)
+		apply_to_qp(fabric, (struct qp_end *)lifetime, call);
+	else if (lifetime->kind == OBJECT_CM_ID)
+		apply_to_id(fabric, (struct cm_end *)lifetime, call);
+	else
+		apply_to_region((struct region *)lifetime, call);
+}

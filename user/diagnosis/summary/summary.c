@@ -1,0 +1,284 @@
+/* Reads recordings into counts, latencies and groups of failures. */
+#include "diagnosis/summary/summary.h"
+
+#include <string.h>
+
+#include "diagnosis/peers/peer.h"
+#include "diagnosis/summary/fold.h"
+#include "recording/decode/decoder.h"
+#include "util/json.h"
+#include "util/quick_table.h"
+
+#define MOST_HELD 20000
+#define MOST_GROUPS 1000
+
+/* From this many groups on, failures that differ only in their arguments are folded too. */
+#define MOST_DETAILED_GROUPS 100
+
+struct reading {
+	struct summary *summary;
+	struct quick_table verbs; /* struct verb -> struct verb_stats */
+	GHashTable *groups; /* key -> struct failure_group */
+	GPtrArray *held; /* events that may be failures: pairing the hosts decides it for some */
+	bool held_all;
+};
+
+static void add_to_group(struct reading *reading, struct event *event)
+{
+	struct summary *summary = reading->summary;
+	guint known = g_hash_table_size(reading->groups);
+	g_autofree char *key = failure__key(event, true);
+	struct failure_group *group = g_hash_table_lookup(reading->groups, key);
+
+	if (!group && known >= MOST_DETAILED_GROUPS) {
+		g_free(key);
+		key = failure__key(event, false);
+		group = g_hash_table_lookup(reading->groups, key);
+	}
+	if (!group && known >= MOST_GROUPS) {
+		summary->ungrouped += !event->recovered;
+		return;
+	}
+	if (!group) {
+		group = g_new0(struct failure_group, 1);
+		group->first = event__ref(event);
+		g_ptr_array_add(event->recovered ? summary->recoveries : summary->groups, group);
+		g_hash_table_insert(reading->groups, g_steal_pointer(&key), group);
+	}
+	group->count++;
+	group->recordings += group->latest != event->host;
+	group->latest = event->host;
+}
+
+static void count_call(struct reading *reading, const struct event *call)
+{
+	struct verb_stats *stats = quick_table__get(&reading->verbs, (uintptr_t)call->verb);
+	struct summary *summary = reading->summary;
+
+	if (!stats) {
+		stats = g_new0(struct verb_stats, 1);
+		stats->verb = call->verb ? call->verb->name : "unknown";
+		g_ptr_array_add(summary->verbs, stats);
+		quick_table__put(&reading->verbs, (uintptr_t)call->verb, stats);
+	}
+	stats->calls++;
+	stats->failed += event__is_failure(call);
+	stats->total_ns += call->call.duration_ns;
+	stats->longest_ns = MAX(stats->longest_ns, call->call.duration_ns);
+	summary->calls++;
+	summary->failed += event__is_failure(call);
+	summary->harmless += call->harmless && !call->recovered;
+	summary->recovered += call->recovered;
+}
+
+/* Whether a flush or a QP in the error state is a failure shows only once the ends are paired. */
+static bool may_be_failure(const struct event *event)
+{
+	return event__is_failure(event) || event->kind == EVENT_COMPLETION ||
+	       (event->kind == EVENT_OTHER && json__is_text(event->notes, "kind", "qp_error"));
+}
+
+static void take(struct reading *reading, struct event *event)
+{
+	struct summary *summary = reading->summary;
+
+	peers__feed(summary->peers, event);
+	if (event->kind == EVENT_CALL)
+		count_call(reading, event);
+	if (event->kind == EVENT_LOST)
+		summary->lost += (uint64_t)json__number(event->notes, "count", 0);
+	summary->injected += event->kind != EVENT_CM && event__is_injected(event);
+	if (event->recovered || (event->kind == EVENT_CALL && event__is_failure(event)))
+		add_to_group(reading, event);
+	if (!may_be_failure(event))
+		return;
+	if (reading->held->len < MOST_HELD) {
+		g_ptr_array_add(reading->held, event__ref(event));
+		return;
+	}
+	reading->held_all = false;
+	if (event->kind != EVENT_CALL && event__is_failure(event))
+		add_to_group(reading, event);
+}
+
+static int read_one(struct reading *reading, const char *path)
+{
+	decoder_autoptr *decoder = NULL;
+	struct event *event;
+	int status = decoder__open(&decoder, path);
+
+	if (status)
+		return status;
+	g_ptr_array_add(reading->summary->hosts, g_rc_box_acquire(decoder__host(decoder)));
+	while ((status = decoder__next(decoder, &event)) > 0) {
+		take(reading, event);
+		event__unref(event);
+	}
+	return status;
+}
+
+static int rank(const struct event *event)
+{
+	return event->kind == EVENT_LOST ? 2 : peers__is_consequence(event);
+}
+
+/* Wall clocks only order failures that no evidence links. */
+static uint64_t wall_time(const struct event *event)
+{
+	return (uint64_t)json__number(event->host->facts, "start_realtime_ns", 0) + event->time_ns;
+}
+
+static gint by_precedence(gconstpointer a, gconstpointer b)
+{
+	const struct event *left = (*(struct failure_group *const *)a)->first;
+	const struct event *right = (*(struct failure_group *const *)b)->first;
+
+	if (rank(left) != rank(right))
+		return rank(left) - rank(right);
+	return (wall_time(left) > wall_time(right)) - (wall_time(left) < wall_time(right));
+}
+
+static gint by_calls(gconstpointer a, gconstpointer b)
+{
+	const struct verb_stats *left = *(struct verb_stats *const *)a,
+				*right = *(struct verb_stats *const *)b;
+
+	if (left->calls != right->calls)
+		return left->calls > right->calls ? -1 : 1;
+	return strcmp(left->verb, right->verb);
+}
+
+static void keep_failures(struct reading *reading, const GPtrArray *events)
+{
+	for (guint i = 0; i < events->len; i++) {
+		struct event *event = events->pdata[i];
+
+		reading->summary->recovered += event->recovered;
+		if (event->kind != EVENT_CALL && (event__is_failure(event) || event->recovered))
+			add_to_group(reading, event);
+		if (event__is_failure(event) && reading->summary->failures)
+			g_ptr_array_add(reading->summary->failures, event__ref(event));
+	}
+}
+
+static void finish(struct reading *reading)
+{
+	struct summary *summary = reading->summary;
+
+	peers__finish(summary->peers);
+	if (reading->held_all)
+		summary->failures = events__new();
+	keep_failures(reading, reading->held);
+	keep_failures(reading, peers__findings(summary->peers));
+	g_ptr_array_sort(summary->groups, by_precedence);
+	g_ptr_array_sort(summary->verbs, by_calls);
+}
+
+void failure_group__free(void *data)
+{
+	event__unref(((struct failure_group *)data)->first);
+	g_free(data);
+}
+
+int summary__read(struct summary **result, const char *const *paths)
+{
+	summary_autoptr *summary = g_new0(struct summary, 1);
+	g_autoptr(GHashTable) groups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GPtrArray) held = events__new();
+	struct reading reading = { summary, quick_table__make(NULL), groups, held, true };
+	int err = 0;
+
+	summary->hosts = g_ptr_array_new_with_free_func((GDestroyNotify)host__unref);
+	summary->verbs = g_ptr_array_new_with_free_func(g_free);
+	summary->groups = g_ptr_array_new_with_free_func(failure_group__free);
+	summary->recoveries = g_ptr_array_new_with_free_func(failure_group__free);
+	summary->peers = peers__new();
+	for (; *paths && !err; paths++)
+		err = read_one(&reading, *paths);
+	quick_table__free(&reading.verbs);
+	if (err)
+		return err;
+	finish(&reading);
+	*result = g_steal_pointer(&summary);
+	return 0;
+}
+
+void summary__free(struct summary *summary)
+{
+	if (!summary)
+		return;
+	if (summary->failures)
+		g_ptr_array_unref(summary->failures);
+	g_ptr_array_unref(summary->recoveries);
+	g_ptr_array_unref(summary->groups);
+	g_ptr_array_unref(summary->verbs);
+	peers__free(summary->peers);
+	g_ptr_array_unref(summary->hosts);
+	g_free(summary);
+}
+
+void summary__clear(struct summary **summary)
+{
+	summary__free(g_steal_pointer(summary));
+}
+
+struct event *summary__lead(const struct summary *summary)
+{
+	const struct failure_group *group = summary->groups->len ? summary->groups->pdata[0] : NULL;
+
+	return group && group->first->kind != EVENT_LOST ? group->first : NULL;
+}
+
+static void visit_all(const GPtrArray *events, const struct visitor *visitor)
+{
+	for (guint i = 0; i < events->len; i++)
+		visitor->event(visitor->context, events->pdata[i]);
+}
+
+static int visit_one(const struct summary *summary, const struct host *host,
+		     const struct visitor *visitor)
+{
+	decoder_autoptr *decoder = NULL;
+	struct event *event;
+	int status = decoder__open(&decoder, host->path);
+
+	if (status)
+		return status;
+	if (visitor->host)
+		visitor->host(visitor->context, host);
+	while ((status = decoder__next(decoder, &event)) > 0) {
+		peers__annotate(summary->peers, event);
+		visitor->event(visitor->context, event);
+		event__unref(event);
+	}
+	return status;
+}
+
+int summary__visit(const struct summary *summary, const struct visitor *visitor)
+{
+	for (guint i = 0; i < summary->hosts->len; i++) {
+		int err = visit_one(summary, summary->hosts->pdata[i], visitor);
+
+		if (err)
+			return err;
+	}
+	visit_all(peers__findings(summary->peers), visitor);
+	return 0;
+}
+
+static void pass_failure(void *context, const struct event *event)
+{
+	const struct visitor *visitor = context;
+
+	if (event__is_failure(event))
+		visitor->event(visitor->context, event);
+}
+
+int summary__visit_failures(const struct summary *summary, const struct visitor *visitor)
+{
+	if (!summary->failures)
+		return summary__visit(summary, &(struct visitor){ .event = pass_failure,
+								  .context = (void *)visitor });
+	visit_all(summary->failures, visitor);
+	return 0;
+}

@@ -1,0 +1,69 @@
+/*
+ * What one reading of some recordings yields: counts, latencies, and failures folded into groups.
+ */
+#pragma once
+
+#include "recording/decode/event.h"
+
+struct verb_stats {
+	const char *verb;
+	uint64_t calls;
+	uint64_t failed; /* not counting harmless failures */
+	uint64_t total_ns;
+	uint64_t longest_ns;
+};
+
+/* Failures that are alike in all but their process, host, objects and addresses. */
+struct failure_group {
+	struct event *first;
+	uint64_t count;
+	unsigned recordings; /* how many it occurs in */
+	const struct host *latest;
+};
+
+/* Frees a struct failure_group and unrefs its event. */
+void failure_group__free(void *data);
+
+struct summary {
+	GPtrArray *hosts; /* of struct host, one for each recording, with its final facts */
+	GPtrArray *verbs; /* of struct verb_stats, most called first */
+	GPtrArray *groups; /* of struct failure_group: causes before consequences, then by time */
+	GPtrArray *recoveries; /* the same for failures that the program got past */
+	GPtrArray *
+		failures; /* of struct event: all of them in order, or NULL if there are too many */
+	uint64_t calls;
+	uint64_t failed; /* calls, not counting harmless ones */
+	uint64_t harmless; /* calls, not counting recovered ones */
+	uint64_t recovered;
+	uint64_t injected;
+	uint64_t lost;
+	uint64_t ungrouped; /* failures beyond the limit on groups */
+	struct peers *peers;
+};
+
+/* Reads the NULL-terminated @paths. The caller frees *@result. */
+int summary__read(struct summary **result, const char *const *paths);
+void summary__free(struct summary *summary);
+
+/* For a variable that is freed when it goes out of scope. */
+#define summary_autoptr __attribute__((cleanup(summary__clear))) struct summary
+void summary__clear(struct summary **summary);
+
+/* The failure that comes first in its groups, borrowed, or NULL. A loss is none. */
+struct event *summary__lead(const struct summary *summary);
+
+/* The host hook may be NULL. Hosts and events are borrowed. */
+struct visitor {
+	void (*host)(void *context, const struct host *host);
+	void (*event)(void *context, const struct event *event);
+	void *context;
+};
+
+/*
+ * Reads the recordings again, one after another since their clocks may disagree, and visits every
+ * event with what the first reading learnt of it. Findings that span recordings come last.
+ */
+int summary__visit(const struct summary *summary, const struct visitor *visitor);
+
+/* The same for what `report --failed` keeps. It visits no host. */
+int summary__visit_failures(const struct summary *summary, const struct visitor *visitor);

@@ -1,0 +1,241 @@
+/* Looks up symbols and bytes in an image, wherever it came from. */
+#include <string.h>
+
+#include "locate/binary/image_private.h"
+
+/* Not g_intern_string(): GLib leaks its table of those each time that it grows. */
+static const char *keep_name(const char *name)
+{
+	static GStringChunk *names;
+
+	names = names ?: g_string_chunk_new(1 << 14);
+	return g_string_chunk_insert_const(names, name);
+}
+
+struct image *image__new(const char *name)
+{
+	struct image *image = g_new0(struct image, 1);
+
+	image->name = g_strdup(name);
+	image->symbols = g_array_new(FALSE, FALSE, sizeof(struct symbol));
+	image->sections = g_array_new(FALSE, TRUE, sizeof(struct section));
+	image->strings = g_string_chunk_new(1 << 16);
+	image->by_name = g_hash_table_new(g_str_hash, g_str_equal);
+	return image;
+}
+
+void image__close(struct image *image)
+{
+	if (!image)
+		return;
+	g_hash_table_unref(image->by_name);
+	g_string_chunk_free(image->strings);
+	g_array_unref(image->sections);
+	g_array_unref(image->symbols);
+	g_free(image->bytes);
+	g_free(image->path);
+	g_free(image->build_id);
+	g_free(image->name);
+	g_free(image);
+}
+
+void image__add_symbol(struct image *image, struct symbol symbol)
+{
+	symbol.name = g_string_chunk_insert(image->strings, symbol.name);
+	symbol.image = image;
+	g_array_append_val(image->symbols, symbol);
+}
+
+static int by_address(gconstpointer left, gconstpointer right)
+{
+	const struct symbol *a = left, *b = right;
+
+	if (a->address != b->address)
+		return a->address < b->address ? -1 : 1;
+	/* Of aliases, lookups find the last: let that be the largest, and an exported one. */
+	if (a->size != b->size)
+		return a->size < b->size ? -1 : 1;
+	return a->global - b->global;
+}
+
+/* Whether some 32-bit displacement in @hot leads into @cold. */
+static bool jumps_to(const struct symbol *hot, const struct symbol *cold)
+{
+	g_autofree uint8_t *bytes = g_malloc(hot->size);
+	int32_t displacement;
+
+	if (!image__read(hot->image, hot->address, bytes, hot->size))
+		return false;
+	for (size_t end = sizeof(displacement); end <= hot->size; end++) {
+		memcpy(&displacement, bytes + end - sizeof(displacement), sizeof(displacement));
+		if (hot->address + end + displacement - cold->address < cold->size)
+			return true;
+	}
+	return false;
+}
+
+/* @namesakes are the functions with the name that @cold was split from. */
+static void tie_cold_part(struct symbol *cold, GPtrArray *namesakes)
+{
+	for (guint i = 0; i < namesakes->len; i++) {
+		struct symbol *hot = namesakes->pdata[i];
+
+		if (!hot->cold && (namesakes->len == 1 || jumps_to(hot, cold))) {
+			hot->cold = cold;
+			cold->hot = hot;
+			return;
+		}
+	}
+}
+
+static void tie_cold_parts(struct image *image)
+{
+	struct symbol *symbols = (struct symbol *)image->symbols->data;
+	g_autoptr(GPtrArray) parts = g_ptr_array_new();
+	g_autoptr(GPtrArray) names = g_ptr_array_new();
+	g_autoptr(GHashTable) functions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+								(GDestroyNotify)g_ptr_array_unref);
+
+	for (guint i = 0; i < image->symbols->len; i++) {
+		const char *suffix = strstr(symbols[i].name, ".cold");
+		char *name;
+
+		if (!suffix || symbols[i].kind != SYMBOL_FUNCTION)
+			continue;
+		name = g_strndup(symbols[i].name, suffix - symbols[i].name);
+		g_ptr_array_add(parts, &symbols[i]);
+		g_ptr_array_add(names, (gpointer)keep_name(name));
+		g_hash_table_replace(functions, name, g_ptr_array_new());
+	}
+	for (guint i = 0; i < image->symbols->len; i++) {
+		GPtrArray *namesakes = g_hash_table_lookup(functions, symbols[i].name);
+
+		if (namesakes && symbols[i].kind == SYMBOL_FUNCTION)
+			g_ptr_array_add(namesakes, &symbols[i]);
+	}
+	for (guint i = 0; i < parts->len; i++)
+		tie_cold_part(parts->pdata[i], g_hash_table_lookup(functions, names->pdata[i]));
+}
+
+void image__index(struct image *image)
+{
+	if (image->path)
+		g_array_sort(image->symbols, by_address);
+	tie_cold_parts(image);
+}
+
+const char *image__name(const struct image *image)
+{
+	return image->name;
+}
+
+const char *image__build_id(const struct image *image)
+{
+	return image->build_id ?: "";
+}
+
+const char *image__path(const struct image *image)
+{
+	return image->path;
+}
+
+const struct symbol *image__symbols(const struct image *image, size_t *count)
+{
+	*count = image->symbols->len;
+	return (const struct symbol *)image->symbols->data;
+}
+
+const struct symbol *image__symbol(const struct image *image, const char *name)
+{
+	if (!g_hash_table_size(image->by_name)) {
+		for (guint i = image->symbols->len; i--;) {
+			struct symbol *symbol = &g_array_index(image->symbols, struct symbol, i);
+
+			g_hash_table_insert(image->by_name, (gpointer)symbol->name, symbol);
+		}
+	}
+	return g_hash_table_lookup(image->by_name, name);
+}
+
+const struct symbol *image__export(const struct image *image, const char *name)
+{
+	size_t count;
+	const struct symbol *end = image__symbols(image, &count) + count;
+
+	for (const struct symbol *at = image__symbol(image, name); at && at < end; at++) {
+		if (at->kind == SYMBOL_IMPORT)
+			break;
+		if (at->global && !strcmp(at->name, name))
+			return at;
+	}
+	return NULL;
+}
+
+const struct symbol *image__own_symbol_at(const struct image *image, uint64_t address)
+{
+	size_t low = 0, high;
+	const struct symbol *symbols = image__symbols(image, &high);
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (symbols[middle].address <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (!low || address - symbols[low - 1].address >= symbols[low - 1].size)
+		return NULL;
+	return &symbols[low - 1];
+}
+
+const struct symbol *image__symbol_at(const struct image *image, uint64_t address)
+{
+	const struct symbol *symbol = image__own_symbol_at(image, address);
+
+	return symbol || image->path ? symbol : memory__symbol_at(address);
+}
+
+bool image__read(const struct image *image, uint64_t address, void *buffer, size_t size)
+{
+	uint64_t offset = address - image->start;
+
+	if (!image->path)
+		return memory__read(address, buffer, size);
+	if (offset > image->size || size > image->size - offset)
+		return false;
+	memcpy(buffer, image->bytes + offset, size);
+	return true;
+}
+
+const char *symbol__source_name(const struct symbol *symbol)
+{
+	g_autofree char *name = g_strndup(symbol->name, strcspn(symbol->name, "."));
+
+	return keep_name(name);
+}
+
+const struct section *image__section(const struct image *image, const char *name)
+{
+	for (guint i = 0; i < image->sections->len; i++) {
+		const struct section *section = &g_array_index(image->sections, struct section, i);
+
+		if (!g_strcmp0(section->name, name))
+			return section;
+	}
+	return NULL;
+}
+
+const char *symbol__section(const struct symbol *symbol, uint64_t *offset)
+{
+	const struct image *image = symbol->image;
+
+	for (guint i = 0; i < image->sections->len; i++) {
+		const struct section *section = &g_array_index(image->sections, struct section, i);
+
+		*offset = symbol->address - section->address;
+		if (*offset < section->size)
+			return section->name;
+	}
+	return NULL;
+}

@@ -1,0 +1,228 @@
+/* Loads a module's file as the kernel would: lays out its sections and relocates them. */
+#include <errno.h>
+#include <gelf.h>
+#include <string.h>
+
+#include "locate/binary/image_private.h"
+#include "util/build_id.h"
+#include "util/error.h"
+
+/* In the top 2 GiB, as the code model needs, and unlike any ordinary constant. */
+#define IMPORTS_START 0xffffffff91370000
+#define SECTIONS_START 0xffffffffa5310000
+#define MAX_SECTIONS_SIZE (256u << 20)
+
+/* Code reaches into imported structs, so each import is given room. */
+#define IMPORT_SIZE 0x10000
+
+struct loader {
+	struct image *image;
+	Elf *elf;
+	size_t symbol_count;
+	uint64_t *symbol_addresses; /* by index in the symbol table */
+};
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Elf, elf_end)
+
+/* The loaded section with this ELF index, or NULL. */
+static struct section *section_at(const struct image *image, size_t index)
+{
+	struct section *section;
+
+	if (index >= image->sections->len)
+		return NULL;
+	section = &g_array_index(image->sections, struct section, index);
+	return section->address ? section : NULL;
+}
+
+/* The unwinder's and the patcher's tables hold most relocations, and nothing reads them here. */
+static bool is_needed(const GElf_Shdr *header, const char *name)
+{
+	return name && (header->sh_flags & SHF_ALLOC) && !g_str_has_prefix(name, ".orc_") &&
+	       !g_str_has_suffix(name, "_sites");
+}
+
+static int lay_out(struct loader *loader)
+{
+	struct image *image = loader->image;
+	size_t count, names;
+	GElf_Shdr header;
+
+	if (elf_getshdrnum(loader->elf, &count) || elf_getshdrstrndx(loader->elf, &names))
+		return -ENOEXEC;
+	g_array_set_size(image->sections, count);
+	image->start = SECTIONS_START;
+	for (size_t i = 1; i < count; i++) {
+		const char *name;
+
+		if (!gelf_getshdr(elf_getscn(loader->elf, i), &header))
+			return -ENOEXEC;
+		name = elf_strptr(loader->elf, names, header.sh_name);
+		if (!is_needed(&header, name))
+			continue;
+		if (header.sh_size > MAX_SECTIONS_SIZE || image->size > MAX_SECTIONS_SIZE)
+			return -ENOEXEC;
+		g_array_index(image->sections, struct section, i) = (struct section){
+			.name = g_string_chunk_insert(image->strings, name),
+			.address = image->start + image->size,
+			.size = header.sh_size,
+			.code = header.sh_flags & SHF_EXECINSTR,
+		};
+		image->size += (header.sh_size + 64) & ~63ull;
+	}
+	image->bytes = g_malloc0(image->size + 1);
+	return 0;
+}
+
+static void copy_section(struct image *image, const struct section *section, Elf_Scn *scn)
+{
+	uint8_t *bytes = image->bytes + (section->address - image->start);
+	Elf_Data *data = elf_rawdata(scn, NULL);
+
+	if (!data || !data->d_buf || data->d_size != section->size)
+		return;
+	memcpy(bytes, data->d_buf, data->d_size);
+	if (!strcmp(section->name, ".note.gnu.build-id") && !image->build_id)
+		image->build_id = build_id__from_notes(bytes, section->size);
+	if (strcmp(section->name, ".modinfo"))
+		return;
+	for (size_t at = 0; at < section->size; at += strlen((char *)bytes + at) + 1) {
+		if (g_str_has_prefix((char *)bytes + at, "name=")) {
+			g_free(image->name);
+			image->name = g_strdup((char *)bytes + at + strlen("name="));
+		}
+	}
+}
+
+static void mark_exports(struct image *image, GHashTable *exports)
+{
+	for (guint i = 0; i < image->symbols->len; i++) {
+		struct symbol *symbol = &g_array_index(image->symbols, struct symbol, i);
+
+		symbol->global = symbol->global && g_hash_table_contains(exports, symbol->name);
+	}
+}
+
+static void read_symbols(struct loader *loader, Elf_Data *data, size_t names)
+{
+	g_autoptr(GHashTable) exports = g_hash_table_new(g_str_hash, g_str_equal);
+	uint64_t next_import = IMPORTS_START;
+	GElf_Sym entry;
+
+	loader->symbol_count = data->d_size / sizeof(Elf64_Sym);
+	loader->symbol_addresses = g_new0(uint64_t, loader->symbol_count);
+	for (size_t i = 1; i < loader->symbol_count && gelf_getsym(data, i, &entry); i++) {
+		const struct section *section = section_at(loader->image, entry.st_shndx);
+		struct symbol symbol = { .name = elf_strptr(loader->elf, names, entry.st_name) };
+		int type = GELF_ST_TYPE(entry.st_info);
+
+		if (!symbol.name)
+			continue;
+		if (g_str_has_prefix(symbol.name, "__ksymtab_"))
+			g_hash_table_add(exports, (char *)symbol.name + strlen("__ksymtab_"));
+		if (entry.st_shndx == SHN_UNDEF && next_import < SECTIONS_START - IMPORT_SIZE) {
+			symbol.kind = SYMBOL_IMPORT;
+			symbol.address = next_import;
+			symbol.size = IMPORT_SIZE;
+			next_import += IMPORT_SIZE;
+		} else if (section && entry.st_value <= section->size) {
+			symbol.kind = section->code ? SYMBOL_FUNCTION : SYMBOL_DATA;
+			symbol.global = GELF_ST_BIND(entry.st_info) != STB_LOCAL;
+			symbol.address = section->address + entry.st_value;
+			if (type == STT_FUNC || type == STT_OBJECT)
+				symbol.size = MIN(entry.st_size, section->size - entry.st_value);
+		}
+		loader->symbol_addresses[i] = symbol.address;
+		if (symbol.size && !g_str_has_prefix(symbol.name, "__pfx_"))
+			image__add_symbol(loader->image, symbol);
+	}
+	mark_exports(loader->image, exports);
+}
+
+static void relocate_x86(struct loader *loader, const struct section *section, Elf_Data *data)
+{
+	uint8_t *bytes = loader->image->bytes + (section->address - loader->image->start);
+	GElf_Rela entry;
+
+	for (int i = 0; gelf_getrela(data, i, &entry); i++) {
+		size_t size = GELF_R_TYPE(entry.r_info) == R_X86_64_64 ? 8 : 4;
+		uint64_t value;
+
+		if (GELF_R_SYM(entry.r_info) >= loader->symbol_count || section->size < size ||
+		    entry.r_offset > section->size - size)
+			continue;
+		value = loader->symbol_addresses[GELF_R_SYM(entry.r_info)] + entry.r_addend;
+		switch (GELF_R_TYPE(entry.r_info)) {
+		case R_X86_64_PC32:
+		case R_X86_64_PLT32:
+			value -= section->address + entry.r_offset;
+			break;
+		case R_X86_64_64:
+		case R_X86_64_32:
+		case R_X86_64_32S:
+			break;
+		default:
+			continue;
+		}
+		value = GUINT64_TO_LE(value);
+		memcpy(bytes + entry.r_offset, &value, size);
+	}
+}
+
+static int load(struct loader *loader)
+{
+	struct image *image = loader->image;
+	GElf_Shdr header;
+	GElf_Ehdr file;
+	Elf_Data *data;
+
+	if (!gelf_getehdr(loader->elf, &file) || file.e_type != ET_REL ||
+	    file.e_ident[EI_CLASS] != ELFCLASS64 || lay_out(loader))
+		return -ENOEXEC;
+
+	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(loader->elf, scn));) {
+		const struct section *section = section_at(image, elf_ndxscn(scn));
+
+		if (section)
+			copy_section(image, section, scn);
+		else if (gelf_getshdr(scn, &header) && header.sh_type == SHT_SYMTAB &&
+			 !loader->symbol_addresses && (data = elf_getdata(scn, NULL)))
+			read_symbols(loader, data, header.sh_link);
+	}
+	if (!image->symbols->len)
+		return -ENOEXEC;
+
+	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(loader->elf, scn));) {
+		if (file.e_machine == EM_X86_64 && gelf_getshdr(scn, &header) &&
+		    header.sh_type == SHT_RELA && section_at(image, header.sh_info) &&
+		    (data = elf_getdata(scn, NULL)))
+			relocate_x86(loader, section_at(image, header.sh_info), data);
+	}
+	image__index(image);
+	return 0;
+}
+
+int image__open(struct image **image, const char *path)
+{
+	g_autofree char *name = g_path_get_basename(path);
+	g_autoptr(GByteArray) bytes = NULL;
+	g_autoptr(Elf) elf = NULL;
+	struct loader loader;
+	int err = file__unpack(path, &bytes);
+
+	if (err)
+		return err;
+	elf_version(EV_CURRENT);
+	elf = elf_memory((char *)bytes->data, bytes->len);
+	name[strcspn(name, ".")] = '\0';
+	loader = (struct loader){ .image = image__new(g_strdelimit(name, "-", '_')), .elf = elf };
+	loader.image->path = g_strdup(path);
+	err = load(&loader);
+	g_free(loader.symbol_addresses);
+	if (err) {
+		image__close(loader.image);
+		return fail(err, "%s: not a 64-bit kernel module with symbols", path);
+	}
+	*image = loader.image;
+	return 0;
+}

@@ -1,0 +1,50 @@
+/* What the two sources of images, files and the running kernel, have in common. */
+#pragma once
+
+#include "locate/binary/image.h"
+
+struct section {
+	const char *name;
+	uint64_t address;
+	uint64_t size;
+	bool code;
+	bool looked_up;
+	uint64_t loaded_at; /* in the running kernel, once looked up; 0 if it is not there */
+};
+
+struct image {
+	char *name;
+	char *build_id;
+	GArray *symbols;
+	GHashTable *by_name;
+	GStringChunk *strings;
+
+	/* Only for a file. */
+	char *path;
+	GArray *sections;
+	uint64_t start;
+	uint64_t size;
+	uint8_t *bytes;
+};
+
+struct image *image__new(const char *name);
+
+/* Copies @symbol and its name. */
+void image__add_symbol(struct image *image, struct symbol symbol);
+
+/* After the last symbol: sorts them, and ties .cold parts to their functions. */
+void image__index(struct image *image);
+
+/* The loaded section of a file with this name, or NULL. */
+const struct section *image__section(const struct image *image, const char *name);
+
+/* As image__symbol_at(), but never another image's. */
+const struct symbol *image__own_symbol_at(const struct image *image, uint64_t address);
+
+/* Reads a file and undoes any compression. The caller frees *@bytes. */
+int file__unpack(const char *path, GByteArray **bytes);
+
+/* The running kernel, from /proc/kallsyms and /proc/kcore. Its images are never closed. */
+int memory__image(const char *name, struct image **image);
+const struct symbol *memory__symbol_at(uint64_t address);
+bool memory__read(uint64_t address, void *buffer, size_t size);

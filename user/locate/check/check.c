@@ -1,0 +1,377 @@
+/* Follows a failure from its origin down into predicates, or up out of a helper that only fails. */
+#include "locate/check/check.h"
+
+#include "locate/check/check_format.h"
+#include "locate/check/decide.h"
+#include "util/error.h"
+#include "util/json.h"
+
+#define MAX_DEPTH 6
+
+struct inquiry {
+	struct plan *plan;
+	const struct check_evidence *evidence;
+	const char *debug_dir;
+	char *doubt;
+};
+
+/* One call of a function that returned a failure. */
+struct level {
+	struct path *path;
+	struct goal goal;
+	uint64_t result;
+	struct level *caller; /* or NULL */
+	size_t call; /* the step of @caller */
+	unsigned depth;
+	bool always; /* it turned out to have no way to succeed */
+};
+
+static json_t *examine(struct inquiry *inquiry, struct level *level);
+
+static json_t *unsettled(struct inquiry *inquiry, const struct symbol *function, const char *why)
+{
+	g_free(inquiry->doubt);
+	inquiry->doubt = g_strdup_printf("the check in %s is not known: %s",
+					 symbol__source_name(function), why);
+	return NULL;
+}
+
+static struct debuginfo *debuginfo_of(const struct inquiry *inquiry, const struct symbol *function)
+{
+	return debuginfo__of_image(function->image, inquiry->debug_dir);
+}
+
+static void put_place(json_t *check, const struct path *path, size_t index)
+{
+	const struct symbol *function = path->code->function, *part = function;
+	uint64_t address = path__step(path, index)->insn->address;
+
+	if (address - function->address >= function->size)
+		part = function->cold;
+	json__put(check, "function", json__string(symbol__source_name(function)));
+	json__put(check, "module", json__string(image__name(function->image)));
+	json__put(check, "build_id", json__string(image__build_id(function->image)));
+	json__put(check, "symbol", json__string(part->name));
+	json__put(check, "symbol_size", json_integer(part->size));
+	json__put(check, "offset", json_integer(address - part->address));
+	if (path__step(path, index)->insn->writes_flags && !path__step(path, index)->result &&
+	    !path__step(path, index)->test)
+		json__put(check, "branchless", json_true());
+}
+
+/* The words for one level, at one of its steps. */
+struct wording {
+	struct phrase phrase;
+	struct names *caller;
+	size_t step;
+};
+
+static struct wording begin_wording(struct inquiry *inquiry, struct level *level, size_t step)
+{
+	const struct symbol *function = level->path->code->function;
+	struct debuginfo *info = debuginfo_of(inquiry, function);
+	struct wording wording = {
+		.phrase = { level->path, names__new(level->path, step, info), inquiry->plan },
+		.step = step,
+	};
+
+	if (level->caller && symbol__is_clone(function)) {
+		wording.caller =
+			names__new(level->caller->path, level->call,
+				   debuginfo_of(inquiry, level->caller->path->code->function));
+		names__set_caller(wording.phrase.names, wording.caller, level->call);
+	}
+	return wording;
+}
+
+static json_t *end_wording(struct wording *wording, json_t *check)
+{
+	put_place(check, wording->phrase.path, wording->step);
+	json__put(check, "arguments", check_format__arguments(&wording->phrase));
+	names__free(wording->phrase.names);
+	names__free(wording->caller);
+	return check;
+}
+
+/* A @result of 0 in 0 bytes stands for any errno. What a tail call returns is not seen. */
+static bool could_return(const struct path *path, uint64_t result, unsigned width)
+{
+	uint64_t value;
+
+	if (!expr__value(path->result, width ?: 4, &value))
+		return width;
+	return width ? value == (result & size__mask(width)) : value__is_error(value);
+}
+
+/*
+ * The last call of @code among the hits from @start to @end that returned @result, or with @first
+ * the first. NULL also if a later call could not be followed to its end.
+ */
+static struct path *find_call(const struct inquiry *inquiry, const struct code *code, size_t start,
+			      size_t end, uint64_t result, unsigned width, bool first)
+{
+	struct path *path, *found = NULL;
+
+	while (!(found && first) &&
+	       (path = path__follow(inquiry->plan, code, inquiry->evidence->hits, &start, end))) {
+		if (path->result && !could_return(path, result, width)) {
+			path__free(path);
+			continue;
+		}
+		path__free(found);
+		found = path;
+	}
+	if (found && !found->result)
+		g_clear_pointer(&found, path__free);
+	if (found)
+		expr__learn(found->result, result, width);
+	return found;
+}
+
+/* The hits that can belong to the call at the step @index end at the caller's next one. */
+static size_t end_of_call(const struct inquiry *inquiry, const struct path *path, size_t index)
+{
+	for (size_t i = index + 1; i < path->steps->len; i++)
+		if (path__step(path, i)->hit)
+			return path__step(path, i)->next_hit - 1;
+	return inquiry->evidence->hit_count;
+}
+
+/* The function that a call went to, if its checks are ours to find: the core kernel's are not. */
+static const struct symbol *inner_function(struct inquiry *inquiry, struct path *path, size_t index)
+{
+	const struct symbol *callee = path__callee(path, index);
+
+	if (!callee && path__step(path, index)->target)
+		path__want(path, inquiry->plan, path__step(path, index)->target);
+	callee = callee ? kernel__definition(callee) : NULL;
+	if (!callee || callee->kind != SYMBOL_FUNCTION ||
+	    (callee->image != path->code->function->image &&
+	     g_str_equal(image__name(callee->image), "vmlinux")))
+		return NULL;
+	return callee;
+}
+
+/* Examines @callee, to which the step @inner->call of @inner->caller went. */
+static json_t *descend(struct inquiry *inquiry, const struct symbol *callee, struct level *inner)
+{
+	const struct path *outer = inner->caller->path;
+	const struct code *code;
+	json_t *check;
+
+	inner->depth = inner->caller->depth + 1;
+	if (inner->depth > MAX_DEPTH)
+		return unsettled(inquiry, callee, "it lies too many calls down");
+	if (plan__watch(inquiry->plan, callee, &code))
+		return unsettled(inquiry, callee, error__text());
+	inner->path = find_call(inquiry, code, path__step(outer, inner->call)->next_hit,
+				end_of_call(inquiry, outer, inner->call), inner->result,
+				inner->goal.error ? 4 : inner->goal.width,
+				inner->call + 1 == outer->steps->len);
+	if (!inner->path)
+		return unsettled(inquiry, callee, "the probes did not see it fail");
+	check = examine(inquiry, inner);
+	path__free(inner->path);
+	return check;
+}
+
+/* The last term is the one that decided, and the earlier ones lead up to it. */
+static json_t *join_terms(const struct phrase *phrase, const GArray *terms)
+{
+	json_t *check =
+		check_format__term(phrase, &g_array_index(terms, struct term, terms->len - 1));
+	g_autoptr(GString) text = g_string_new(NULL);
+	json_t *conditions = json_array();
+
+	for (guint i = 0; i + 1 < terms->len; i++) {
+		const struct term *term = &g_array_index(terms, struct term, i);
+		json_t *condition;
+
+		if (term->kind == TERM_OPAQUE)
+			continue;
+		condition = check_format__term(phrase, term);
+		g_string_append_printf(text, "%s && ", json__text(condition, "text", ""));
+		json_array_extend(json__at(check, "values"), json__at(condition, "values"));
+		json_array_append_new(conditions, condition);
+	}
+	g_string_append(text, json__text(check, "text", ""));
+	json__put(check, "text", json__string(text->str));
+	json__put(check, "conditions", conditions);
+	return check;
+}
+
+/* The check inside the function whose result @term tests, or NULL. */
+static json_t *examine_predicate(struct inquiry *inquiry, struct level *level,
+				 const struct term *term)
+{
+	struct level inner = { .caller = level };
+	const struct symbol *callee;
+
+	if (!term__tests_call(term, &inner.result))
+		return NULL;
+	inner.call = expr__peel(term->left)->step;
+	inner.goal = (struct goal){ term->width >= 4 && value__is_error(inner.result),
+				    term->condition, term->width, term->right->value };
+	callee = inner_function(inquiry, level->path, inner.call);
+	return callee ? descend(inquiry, callee, &inner) : NULL;
+}
+
+static json_t *examine_tests(struct inquiry *inquiry, struct level *level,
+			     const struct decision *decision)
+{
+	g_autoptr(GArray) terms = g_array_new(false, false, sizeof(struct term));
+	const struct term *last;
+	struct wording wording;
+	json_t *check, *inner;
+
+	for (size_t i = decision->test_count; i--;)
+		terms__append(terms, level->path, inquiry->plan, decision->tests[i]);
+	last = &g_array_index(terms, struct term, terms->len - 1);
+	inner = examine_predicate(inquiry, level, last);
+	wording = begin_wording(inquiry, level, last->step);
+	check = end_wording(&wording, join_terms(&wording.phrase, terms));
+	if (!inner)
+		return check;
+	if (!json__at(inner, "callers"))
+		json__put(inner, "callers", json_array());
+	json_array_append_new(json__at(inner, "callers"), check);
+	return inner;
+}
+
+static json_t *conclude(struct inquiry *inquiry, struct level *level,
+			const struct decision *decision);
+
+static json_t *examine_call(struct inquiry *inquiry, struct level *level, size_t index)
+{
+	struct level inner = {
+		.goal = level->goal, .result = level->result, .caller = level, .call = index
+	};
+	const struct symbol *callee = inner_function(inquiry, level->path, index);
+	struct wording wording;
+	struct decision decision;
+	json_t *check;
+
+	if (callee) {
+		check = descend(inquiry, callee, &inner);
+		if (!inner.always)
+			return check;
+		/* A helper that only logs and fails: what matters is why it was called. */
+		decision = path__decide_before(level->path, &level->goal, index);
+		if (path__step(level->path, index)->insn->target)
+			return conclude(inquiry, level, &decision);
+	}
+	wording = begin_wording(inquiry, level, index);
+	return end_wording(&wording, check_format__call(&wording.phrase, index, level->result,
+							level->goal.error ? 4 : level->goal.width));
+}
+
+static json_t *conclude(struct inquiry *inquiry, struct level *level,
+			const struct decision *decision)
+{
+	struct wording wording;
+
+	switch (decision->kind) {
+	case DECISION_TESTS:
+		return examine_tests(inquiry, level, decision);
+	case DECISION_CALL:
+		return examine_call(inquiry, level, decision->step);
+	case DECISION_TABLE:
+		wording = begin_wording(inquiry, level, decision->step);
+		return end_wording(&wording,
+				   check_format__table(&wording.phrase, decision->subject));
+	case DECISION_ALWAYS:
+		level->always = true;
+		return unsettled(inquiry, level->path->code->function, "it has no way to succeed");
+	default:
+		if (decision->subject)
+			path__want(level->path, inquiry->plan, decision->subject);
+		return unsettled(inquiry, level->path->code->function, decision->doubt);
+	}
+}
+
+static json_t *examine(struct inquiry *inquiry, struct level *level)
+{
+	struct decision decision = path__decide(level->path, &level->goal);
+
+	return conclude(inquiry, level, &decision);
+}
+
+static bool calls(const struct code *code, const struct symbol *callee)
+{
+	for (size_t i = 0; i < code->count; i++) {
+		const struct symbol *target =
+			code->insns[i].target ?
+				image__symbol_at(code->function->image, code->insns[i].target) :
+				NULL;
+
+		if (target && g_str_equal(target->name, callee->name))
+			return true;
+	}
+	return false;
+}
+
+/* Whether the frame above @index calls it by name, and not as one of a driver's operations. */
+static bool has_direct_caller(const struct check_evidence *evidence, size_t index)
+{
+	g_autofree struct code *code = NULL;
+
+	return index + 1 < evidence->frame_count &&
+	       !code__decode(&code, evidence->frames[index + 1]) &&
+	       calls(code, evidence->frames[index]);
+}
+
+static json_t *examine_frame(struct inquiry *inquiry, size_t index)
+{
+	const struct check_evidence *evidence = inquiry->evidence;
+	const struct symbol *function = evidence->frames[index];
+	struct level level = { .goal.error = true, .result = -evidence->err };
+	struct wording wording;
+	const struct code *code;
+	json_t *check;
+
+	if (plan__watch(inquiry->plan, function, &code))
+		return unsettled(inquiry, function, error__text());
+	level.path = find_call(inquiry, code, 0, evidence->hit_count, level.result, 4, false);
+	/* A caller may have turned its error into another. */
+	if (!level.path)
+		level.path = find_call(inquiry, code, 0, evidence->hit_count, 0, 0, false);
+	if (!level.path)
+		return unsettled(inquiry, function, "the probes did not see it return an error");
+	expr__value(level.path->result, 4, &level.result);
+	check = examine(inquiry, &level);
+	if (level.always && has_direct_caller(evidence, index)) {
+		check = examine_frame(inquiry, index + 1);
+	} else if (level.always) {
+		wording = begin_wording(inquiry, &level, level.path->steps->len - 1);
+		check = end_wording(&wording, check_format__always(&wording.phrase, level.result));
+	}
+	path__free(level.path);
+	return check;
+}
+
+void check__find(struct plan *plan, const struct check_evidence *evidence, const char *debug_dir,
+		 json_t *notes)
+{
+	struct inquiry inquiry = { plan, evidence, debug_dir, NULL };
+	const struct symbol *origin = evidence->frames[0];
+	const struct code *unused;
+	json_t *check = NULL;
+
+	/*
+	 * Only its caller tells what a clone's arguments are. DWARF does too, unless they were
+	 * split.
+	 */
+	if (symbol__is_clone(origin) &&
+	    (strstr(origin->name, ".isra") || !debuginfo_of(&inquiry, origin)) &&
+	    has_direct_caller(evidence, 0) && !plan__watch(plan, origin, &unused))
+		check = examine_frame(&inquiry, 1);
+	check = check ?: examine_frame(&inquiry, 0);
+
+	json_object_del(notes, "check");
+	json_object_del(notes, "check_unknown");
+	if (check)
+		json__put(notes, "check", check);
+	else
+		json__put(notes, "check_unknown", json__string(inquiry.doubt));
+	g_free(inquiry.doubt);
+}

@@ -1,0 +1,215 @@
+/*
+ * The deciding branch is the last one on the path whose other side could still have succeeded.
+ * That rules out clean-up, debug prints and later tests of the error, whose sides all fail.
+ */
+#include "locate/check/decide.h"
+
+#include "locate/check/explore.h"
+
+/* How far two ways are followed to see whether they join. */
+#define MAX_STRAIGHT 12
+
+static struct decision unknown(const char *doubt, struct expr *subject)
+{
+	return (struct decision){ .kind = DECISION_UNKNOWN, .doubt = doubt, .subject = subject };
+}
+
+static const struct insn *taken_side(const struct path *path, size_t index)
+{
+	return index + 1 < path->steps->len ? path__step(path, index + 1)->insn : NULL;
+}
+
+static const struct insn *other_side(const struct path *path, size_t index)
+{
+	const struct insn *insn = path__step(path, index)->insn;
+	const struct insn *next = code__next(path->code, insn);
+
+	return taken_side(path, index) == next ? code__at(path->code, insn->target) : next;
+}
+
+static enum outlook outlook_of(struct path *path, const struct goal *goal, size_t index)
+{
+	const struct insn *insn = path__step(path, index)->insn;
+	g_autoptr(GPtrArray) table = NULL;
+	enum outlook outlook = OUTLOOK_FAILS;
+
+	if (insn->operation == OP_BRANCH)
+		return path__explore(path, goal, index, other_side(path, index));
+	table = code__jump_table(path->code, insn);
+	for (guint i = 0; i < table->len && outlook == OUTLOOK_FAILS; i++)
+		if (table->pdata[i] && table->pdata[i] != taken_side(path, index))
+			outlook = path__explore(path, goal, index, table->pdata[i]);
+	return outlook;
+}
+
+static const struct insn *straight_on(const struct code *code, const struct insn *insn)
+{
+	if (insn->operation == OP_JUMP)
+		return code__at(code, insn->target);
+	if (insn->operation == OP_BRANCH || insn->operation == OP_CALL ||
+	    insn->operation == OP_RETURN)
+		return NULL;
+	return code__next(code, insn);
+}
+
+/* Compilers copy a short way out, so two that only return count as one. */
+static bool ways_join(const struct code *code, const struct insn *a, const struct insn *b)
+{
+	for (int i = 0; a && i < MAX_STRAIGHT; i++, a = straight_on(code, a)) {
+		const struct insn *insn = b;
+
+		for (int j = 0; insn && j < MAX_STRAIGHT; j++, insn = straight_on(code, insn))
+			if (insn == a ||
+			    (insn->operation == OP_RETURN && a->operation == OP_RETURN))
+				return true;
+	}
+	return false;
+}
+
+static bool tests_same_value(struct expr *a, struct expr *b)
+{
+	return a->kind == EXPR_COMPARE && b->kind == EXPR_COMPARE && expr__is_constant(a->b) &&
+	       expr__is_constant(b->b) && expr__same(expr__peel(a->a), expr__peel(b->a));
+}
+
+static bool is_repeated(const struct path *path, const struct decision *decision,
+			const struct insn *insn)
+{
+	for (size_t i = 0; i < decision->test_count; i++)
+		if (path__step(path, decision->tests[i]->step)->insn == insn)
+			return true;
+	return false;
+}
+
+/* In `a && b`, and in a switch, the earlier tests escape to the same place as the last one. */
+static struct decision with_earlier_tests(struct path *path, const struct goal *goal,
+					  struct expr *test, size_t index,
+					  const struct insn *escape)
+{
+	struct decision decision = { .kind = DECISION_TESTS, .test_count = 1, .tests = { test } };
+
+	while (index-- > path->gap && decision.test_count < DECISION_MAX_TESTS) {
+		const struct step *step = path__step(path, index);
+
+		if (!step->fork)
+			continue;
+		if (!step->test || is_repeated(path, &decision, step->insn) ||
+		    !(tests_same_value(step->test, test) ||
+		      ways_join(path->code, other_side(path, index), escape)) ||
+		    outlook_of(path, goal, index) != OUTLOOK_MAY_SUCCEED)
+			break;
+		decision.tests[decision.test_count++] = step->test;
+	}
+	return decision;
+}
+
+/* What a load from a global table is indexed by, or NULL if @expr is no such load. */
+static struct expr *table_index(struct expr *expr)
+{
+	struct expr *address, *index;
+	int64_t offset;
+
+	expr = expr__peel(expr);
+	if (expr->kind == EXPR_ADD)
+		return table_index(expr->a) ?:
+			       (expr->b->kind == EXPR_EXTEND ? table_index(expr->b) : NULL);
+	if (expr->kind != EXPR_LOAD)
+		return NULL;
+	address = expr__split(expr->a, &offset);
+	if (address->kind == EXPR_MULTIPLY)
+		return address->a;
+	if (address->kind != EXPR_ADD)
+		return NULL;
+	if (address->a->kind == EXPR_GLOBAL || expr__is_constant(address->a))
+		index = address->b;
+	else if (address->b->kind == EXPR_GLOBAL)
+		index = address->a;
+	else
+		return NULL;
+	return index->kind == EXPR_MULTIPLY ? index->a : index;
+}
+
+static struct decision by_table(struct expr *entry, size_t step)
+{
+	struct expr *index = table_index(entry);
+
+	if (!index)
+		return unknown("a jump through a table decided, and its index cannot be told",
+			       NULL);
+	index = expr__peel(index);
+	if (index->kind == EXPR_ADD && expr__is_constant(index->b))
+		index = index->a;
+	return (struct decision){ .kind = DECISION_TABLE, .subject = index, .step = step };
+}
+
+/* Looks at the forks from @end back to @start. ALWAYS means that none of them decided. */
+static struct decision by_branch(struct path *path, const struct goal *goal, size_t start,
+				 size_t end)
+{
+	for (size_t i = end; i-- > start;) {
+		const struct step *step = path__step(path, i);
+		enum outlook outlook;
+
+		if (i < path->gap)
+			return unknown("the probes do not show all of the path through it", NULL);
+		outlook = step->fork ? outlook_of(path, goal, i) : OUTLOOK_FAILS;
+		if (outlook == OUTLOOK_UNSURE)
+			return unknown("it has too many ways to try", NULL);
+		if (outlook == OUTLOOK_FAILS)
+			continue;
+		if (!step->test)
+			return by_table(step->target, i);
+		return with_earlier_tests(path, goal, step->test, i, other_side(path, i));
+	}
+	return (struct decision){ .kind = DECISION_ALWAYS };
+}
+
+/* The failure was neither made here nor returned by a call: it was read, or worked out. */
+static struct decision by_value(struct path *path, const struct goal *goal, struct expr *source)
+{
+	struct decision decision = { .kind = DECISION_TESTS, .test_count = 1 };
+
+	if (goal->error && source->kind == EXPR_LOAD && table_index(source))
+		return by_table(source, source->step);
+	if (!goal->error && source->kind >= EXPR_NOT) {
+		path->pool.step = source->step;
+		decision.tests[0] =
+			expr__compare(&path->pool, goal->condition, source,
+				      expr__constant(&path->pool, goal->constant), goal->width);
+		expr__learn(decision.tests[0], true, 1);
+		return decision;
+	}
+	for (size_t i = path->gap; i < path->steps->len && source->kind != EXPR_UNKNOWN; i++) {
+		const struct step *step = path__step(path, i);
+
+		if (step->fork && step->test && expr__mentions(step->test, source)) {
+			decision.tests[0] = step->test;
+			return decision;
+		}
+	}
+	return unknown("it returned a value that it neither made nor tested", NULL);
+}
+
+struct decision path__decide(struct path *path, const struct goal *goal)
+{
+	struct expr *selection, *source = goal__source(goal, path->result, &selection);
+	struct decision decision;
+
+	if (source->kind == EXPR_CALL)
+		return (struct decision){ .kind = DECISION_CALL, .step = source->step };
+	if (source->kind == EXPR_SELECT && !goal__must_fail(goal, source))
+		return unknown("it chose its result without a branch, unseen", source);
+	if (!goal__must_fail(goal, source))
+		return by_value(path, goal, source);
+
+	decision = by_branch(path, goal, selection ? selection->test->step : 0, path->steps->len);
+	if (decision.kind != DECISION_ALWAYS || !selection)
+		return decision;
+	return with_earlier_tests(path, goal, selection->test, selection->test->step,
+				  taken_side(path, selection->test->step));
+}
+
+struct decision path__decide_before(struct path *path, const struct goal *goal, size_t end)
+{
+	return by_branch(path, goal, 0, end);
+}

@@ -1,0 +1,36 @@
+/* Finds what decided that a function returned what it did. */
+#pragma once
+
+#include "locate/check/path.h"
+
+/* Which results count as failure: any errno, or those so related to a constant. */
+struct goal {
+	bool error;
+	enum condition condition;
+	unsigned width;
+	uint64_t constant;
+};
+
+#define DECISION_MAX_TESTS 5
+
+struct decision {
+	enum {
+		DECISION_UNKNOWN, /* see @doubt; the value of @subject, if set, would help */
+		DECISION_TESTS,
+		DECISION_TABLE, /* @subject chose from a table, at @step */
+		DECISION_CALL, /* it handed on the result of the call at @step */
+		DECISION_ALWAYS, /* no way through it succeeds */
+	} kind;
+	const char *doubt;
+	struct expr *subject;
+	size_t step;
+
+	/* The deciding one, then those before it that the source joins to it with &&. */
+	size_t test_count;
+	struct expr *tests[DECISION_MAX_TESTS];
+};
+
+struct decision path__decide(struct path *path, const struct goal *goal);
+
+/* The same for a path that failed for certain once it reached the step @end. */
+struct decision path__decide_before(struct path *path, const struct goal *goal, size_t end);

@@ -1,0 +1,269 @@
+/* Names a place in memory by following its address back to something whose type is known. */
+#include "locate/check/names_private.h"
+
+#include "locate/code/uses.h"
+
+#define MAX_SUMMANDS 6
+
+/* An address taken apart. */
+struct place {
+	struct names *names;
+	struct expr *base;
+	int64_t offset;
+	struct access access; /* from @offset on */
+	struct name *name;
+};
+
+/* The place as a part of the @object that starts at the base + @start, and is written as @text. */
+static bool within(const struct place *place, struct type object, int64_t start, const char *text,
+		   bool pointer)
+{
+	g_autoptr(GString) path = g_string_new(NULL);
+	struct names *names = place->names;
+	struct access access = place->access;
+	struct member member;
+
+	if (place->offset < start || (uint64_t)place->offset - start >= type__size(object))
+		return false;
+	access.first += 8 * (place->offset - start);
+	if (pointer && access.stride == type__size(object)) {
+		text = names__format(names, "%s[%s]", text, access.index);
+		access.stride = 0;
+		pointer = false;
+	}
+	if (!type__find_member(object, access, path, &member))
+		return false;
+	if (pointer && path->str[0] == '.')
+		text = names__format(names, "%s->%s", text, path->str + 1);
+	else
+		text = names__format(names,
+				     !pointer  ? "%s%s" :
+				     path->len ? "(*%s)%s" :
+						 "*%s%s",
+				     text, path->str);
+	*place->name = (struct name){ .text = text,
+				      .field = member.name,
+				      .type = member.type,
+				      .target = type__target(member.type),
+				      .skipped = member.skipped,
+				      .bits = member.bits };
+	return true;
+}
+
+/* Where only the type is known, that stands for the object. */
+static bool within_type(const struct place *place, struct type object, int64_t start)
+{
+	const char *tag = type__tag(object);
+
+	return tag && within(place, object, start, names__format(place->names, "(%s)", tag), false);
+}
+
+static bool by_variable(const struct place *place)
+{
+	GArray *bindings = place->names->bindings;
+
+	for (guint i = 0; i < bindings->len; i++) {
+		const struct binding *binding = &g_array_index(bindings, struct binding, i);
+
+		if (binding->base == place->base &&
+		    within(place, binding->in_memory ? binding->type : type__target(binding->type),
+			   binding->offset, binding->name, !binding->in_memory))
+			return true;
+	}
+	return false;
+}
+
+/* A place outside the object that was pointed to is in the driver's own struct around it. */
+static bool by_container(const struct place *place, struct type inner)
+{
+	struct scope *scope = place->names->scope;
+	int64_t start = 0;
+	struct type outer = type__container(inner, place->names->path->code->function->image,
+					    place->offset, &start);
+
+	for (size_t i = 0; !outer.id && scope && i < scope__count(scope); i++)
+		if (type__embeds(type__target(scope__type(scope, i)), inner, place->offset, &start))
+			outer = type__target(scope__type(scope, i));
+	return within_type(place, outer, -start);
+}
+
+static bool by_pointer(const struct place *place)
+{
+	struct names *names = place->names;
+	struct name pointer = names__of(names, place->base);
+
+	if (!name__is_known(&pointer) || pointer.compound) {
+		if (within_type(place, pointer.target, 0))
+			return true;
+	} else if (within(place, pointer.target, 0, pointer.text + (pointer.text[0] == '&'),
+			  pointer.text[0] != '&')) {
+		return true;
+	}
+	return (uint64_t)place->offset >= type__size(pointer.target) &&
+	       by_container(place, pointer.target);
+}
+
+/* A pointer that is handed to a function has the type of that function's parameter. */
+static bool by_use(const struct place *place)
+{
+	const struct path *path = place->names->path;
+	const struct abi *abi = insn__abi();
+	const char *unused;
+	int64_t start;
+
+	for (size_t i = 0; i < path->steps->len; i++) {
+		const struct step *step = path__step(path, i);
+
+		for (int n = 0; step->result && step->insn->target && n < abi->argument_count;
+		     n++) {
+			struct type type;
+
+			if (expr__split(step->registers[abi->arguments[n]], &start) != place->base)
+				continue;
+			type = type__parameter(names__callee_prototype(place->names, i), n,
+					       &unused);
+			if (within_type(place, type__target(type), start))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* The registers that hold the place's base at the first step where any does. */
+static uint32_t first_holders(const struct place *place, const struct insn **insn)
+{
+	const struct path *path = place->names->path;
+	uint32_t holders = 0;
+
+	for (size_t i = 0; !holders && i < path->steps->len; i++) {
+		*insn = path__step(path, i)->insn;
+		for (int r = 0; r < REGISTER_COUNT; r++)
+			holders |= (uint32_t)(path__step(path, i)->registers[r] == place->base)
+				   << r;
+	}
+	return holders;
+}
+
+/*
+ * A check often guards the very call that would show the pointer's type. Some of the ways to such
+ * calls may be impossible, so all that name the place must agree.
+ */
+static bool by_intended_use(const struct place *place)
+{
+	const struct code *code = place->names->path->code;
+	const struct insn *start = NULL;
+	uint32_t holders = first_holders(place, &start);
+	g_autoptr(GArray) uses = holders ? code__uses_as_argument(code, start, holders) : NULL;
+	const char *agreed = NULL, *unused;
+
+	for (guint i = 0; uses && i < uses->len; i++) {
+		const struct use_as_argument *use = &g_array_index(uses, struct use_as_argument, i);
+		struct type prototype = names__prototype(
+			place->names, image__symbol_at(code->function->image, use->call->target));
+
+		if (!within_type(place,
+				 type__target(type__parameter(prototype, use->number, &unused)), 0))
+			continue;
+		if (agreed && !g_str_equal(agreed, place->name->text))
+			return false;
+		agreed = place->name->text;
+	}
+	return agreed;
+}
+
+/*
+ * A handler of a uverbs command has the name of the command's struct, and starts by copying that
+ * to its stack: f(attrs, &cmd, sizeof(cmd)). Both the name and the size must agree.
+ */
+static bool by_namesake(const struct place *place)
+{
+	const struct path *path = place->names->path;
+	const struct symbol *function = path->code->function;
+	const int *arguments = insn__abi()->arguments;
+	const struct step *call = NULL;
+	struct type command;
+	int64_t start;
+
+	for (size_t i = 0; i < path->steps->len && !call; i++)
+		call = path__step(path, i)->result ? path__step(path, i) : NULL;
+	if (!call || place->base != path->frame ||
+	    expr__split(call->registers[arguments[1]], &start) != path->frame)
+		return false;
+	command = type__of_struct(image__name(function->image), function->name);
+	return expr__is(call->registers[arguments[2]], type__size(command)) &&
+	       within_type(place, command, start);
+}
+
+static bool by_symbol(const struct place *place, const struct symbol *symbol, bool indexed)
+{
+	struct names *names = place->names;
+	const char *text = symbol__source_name(symbol);
+	bool whole = !indexed && !place->offset && !place->access.first;
+
+	/* The per-CPU variable behind `current`, whose name varies with the kernel. */
+	if (whole &&
+	    (g_str_has_suffix(text, "current_task") || g_str_has_suffix(text, "pcpu_hot"))) {
+		*place->name = (struct name){ .text = "current",
+					      .target = type__of_struct("vmlinux", "task_struct") };
+		return true;
+	}
+	if (names->scope && place->base->kind == EXPR_GLOBAL &&
+	    within(place, scope__find_global(names->scope, text), 0, text, false))
+		return true;
+	if (indexed)
+		*place->name = (struct name){ .text = names__format(names, "%s[...]", text) };
+	else if (whole && symbol->size == place->access.count / 8)
+		*place->name = (struct name){ .text = text, .bits = place->access.count };
+	else
+		return false;
+	return true;
+}
+
+static const struct symbol *global_in(const struct expr *sum, unsigned depth)
+{
+	if (sum->kind == EXPR_GLOBAL)
+		return sum->symbol;
+	if (sum->kind != EXPR_ADD || !depth)
+		return NULL;
+	return global_in(sum->a, depth - 1) ?: global_in(sum->b, depth - 1);
+}
+
+/* Takes a scaled index off the base. */
+static void split_index(struct place *place)
+{
+	struct expr *sum = place->base;
+
+	for (int side = 0; side < 2 && sum->kind == EXPR_ADD; side++) {
+		struct expr *scaled = side ? sum->a : sum->b;
+		struct name index;
+
+		if (scaled->kind != EXPR_MULTIPLY || !expr__is_constant(scaled->b))
+			continue;
+		index = names__of(place->names, scaled->a);
+		place->base = side ? sum->b : sum->a;
+		place->access.stride = scaled->b->value;
+		place->access.index =
+			name__is_known(&index) && strlen(index.text) < 32 ? index.text : "...";
+		return;
+	}
+}
+
+bool names__of_memory(struct names *names, struct expr *address, unsigned first, unsigned count,
+		      struct name *name)
+{
+	struct place place = { .names = names, .access = { first, count }, .name = name };
+	const struct symbol *symbol;
+
+	place.base = expr__split(address, &place.offset);
+	if (by_variable(&place))
+		return true;
+	symbol = global_in(place.base, MAX_SUMMANDS);
+	split_index(&place);
+	if (symbol)
+		return by_symbol(&place, symbol,
+				 place.access.stride || place.base->kind != EXPR_GLOBAL);
+	if (place.base == address && address->kind == EXPR_ADD)
+		return false;
+	return by_variable(&place) || by_pointer(&place) || by_use(&place) || by_namesake(&place) ||
+	       by_intended_use(&place);
+}

@@ -1,0 +1,197 @@
+/* Chooses the few instructions from which the whole path through a function follows. */
+#include "locate/check/probe.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "util/error.h"
+
+struct plan {
+	size_t limit;
+	unsigned requests;
+	GHashTable *codes; /* by function */
+	GHashTable *probes; /* by instruction */
+	GPtrArray *pending;
+};
+
+bool hit__memory(const struct hit *hit, unsigned before, unsigned size, uint64_t *value)
+{
+	if (before > hit->window_offset || size > sizeof(*value) ||
+	    hit->window_offset - before + size > hit->window_size)
+		return false;
+	*value = 0;
+	memcpy(value, hit->window + hit->window_offset - before, size);
+	return true;
+}
+
+const struct insn_operand *insn__memory_source(const struct insn *insn)
+{
+	if (insn->operation == OP_ADDRESS || insn->operation == OP_NOP ||
+	    (insn->operation == OP_MOVE && insn->writes_memory))
+		return NULL;
+	for (size_t i = 0; i < G_N_ELEMENTS(insn->operands); i++)
+		if (insn->operands[i].kind == OPERAND_MEMORY && !insn->operands[i].per_cpu)
+			return &insn->operands[i];
+	return NULL;
+}
+
+bool code__is_dead_end(const struct code *code, const struct insn *insn)
+{
+	return insn && (insn->operation == OP_CALL || insn->operation == OP_TRAP) &&
+	       !code__next(code, insn);
+}
+
+struct plan *plan__new(size_t limit)
+{
+	struct plan *plan = g_new0(struct plan, 1);
+
+	plan->limit = limit;
+	plan->codes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	plan->probes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	plan->pending = g_ptr_array_new();
+	return plan;
+}
+
+void plan__free(struct plan *plan)
+{
+	g_hash_table_unref(plan->codes);
+	g_hash_table_unref(plan->probes);
+	g_ptr_array_unref(plan->pending);
+	g_free(plan);
+}
+
+static uint32_t address_registers(const struct insn_operand *memory)
+{
+	return (memory->base == REGISTER_NONE ? 0 : 1U << memory->base) |
+	       (memory->index == REGISTER_NONE ? 0 : 1U << memory->index);
+}
+
+static bool reads_flags(const struct insn *insn)
+{
+	return insn->operation == OP_BRANCH || insn->operation == OP_MOVE_IF ||
+	       insn->operation == OP_SET_IF || insn->operation == OP_SUBTRACT_BORROW;
+}
+
+/*
+ * The comparison with memory that set the flags for @insn, if its operand can still be read there.
+ * Plain loads are left alone: one may be of a device's register, which must not be read twice.
+ */
+static const struct insn *comparison_with_memory(const struct code *code, const struct insn *insn)
+{
+	uint32_t written = 0;
+
+	while (insn > code->insns && code__next(code, insn - 1) == insn) {
+		const struct insn_operand *memory = insn__memory_source(--insn);
+
+		if (insn->writes_memory || insn->operation == OP_CALL ||
+		    insn->operation == OP_JUMP || insn->operation == OP_RETURN)
+			return NULL;
+		written |= insn->writes;
+		if (insn->writes_flags)
+			return memory && !(written & address_registers(memory)) ? insn : NULL;
+	}
+	return NULL;
+}
+
+bool plan__add(struct plan *plan, const struct code *code, const struct insn *insn, bool read)
+{
+	struct probe *probe = g_hash_table_lookup(plan->probes, insn);
+	bool waits = probe && g_ptr_array_find(plan->pending, probe, NULL);
+
+	read = read && insn__memory_source(insn);
+	if (probe ? !waits && (!read || probe->reads) :
+		    g_hash_table_size(plan->probes) >= plan->limit)
+		return false;
+	plan->requests++;
+	if (!probe) {
+		probe = g_new0(struct probe, 1);
+		probe->code = code;
+		probe->insn = insn;
+		g_hash_table_insert(plan->probes, (void *)insn, probe);
+	}
+	if (read)
+		probe->reads = insn;
+	else if (reads_flags(insn))
+		probe->reads = comparison_with_memory(code, insn);
+	if (!waits)
+		g_ptr_array_add(plan->pending, probe);
+	return true;
+}
+
+/* A choice of ways, or a way out. The stack protector's branch can go only one way and return. */
+static bool shapes_path(const struct code *code, const struct insn *insn)
+{
+	const struct insn *target = code__at(code, insn->target);
+
+	switch (insn->operation) {
+	case OP_BRANCH:
+		return !code__is_dead_end(code, target) &&
+		       !code__is_dead_end(code, code__next(code, insn));
+	case OP_JUMP:
+		return !target;
+	default:
+		return insn->operation == OP_RETURN;
+	}
+}
+
+/* The first instruction after the tracing hook, where the arguments are still as they came. */
+static const struct insn *first_own_insn(const struct code *code)
+{
+	const struct insn *insn = code__at(code, code->function->address);
+
+	while (insn && insn->operation == OP_NOP)
+		insn = code__next(code, insn);
+	return insn;
+}
+
+int plan__watch(struct plan *plan, const struct symbol *function, const struct code **code)
+{
+	const struct insn *entry;
+	struct code *decoded;
+	size_t count = 1;
+	int err;
+
+	function = symbol__function(function);
+	*code = g_hash_table_lookup(plan->codes, function);
+	if (*code) {
+		entry = first_own_insn(*code);
+		if (entry)
+			plan__add(plan, *code, entry, false);
+		return 0;
+	}
+	err = code__decode(&decoded, function);
+	if (err)
+		return err;
+	for (size_t i = 0; i < decoded->count; i++)
+		count += shapes_path(decoded, &decoded->insns[i]);
+	if (g_hash_table_size(plan->probes) + count > plan->limit) {
+		g_free(decoded);
+		return fail(-E2BIG, "%s would take %zu more probes, and the limit is %zu in all",
+			    function->name, count, plan->limit);
+	}
+
+	g_hash_table_insert(plan->codes, (void *)function, decoded);
+	entry = first_own_insn(decoded);
+	if (entry)
+		plan__add(plan, decoded, entry, false);
+	for (size_t i = 0; i < decoded->count; i++)
+		if (shapes_path(decoded, &decoded->insns[i]))
+			plan__add(plan, decoded, &decoded->insns[i], false);
+	*code = decoded;
+	return 0;
+}
+
+unsigned plan__requests(const struct plan *plan)
+{
+	return plan->requests;
+}
+
+const struct probe *plan__probe(const struct plan *plan, const struct insn *insn)
+{
+	return g_hash_table_lookup(plan->probes, insn);
+}
+
+GPtrArray *plan__pending(struct plan *plan)
+{
+	return plan->pending;
+}

@@ -1,0 +1,53 @@
+/* Runs instructions on expressions in place of numbers, to learn where each value comes from. */
+#pragma once
+
+#include "locate/code/expr.h"
+
+#define MACHINE_CELLS 96
+
+/* Copy it to try another way through the function. */
+struct machine {
+	struct exprs *pool;
+	const struct image *image;
+	struct expr *registers[REGISTER_COUNT];
+	struct expr *frame; /* the stack pointer when the function began */
+	int64_t escaped; /* a callee may write the frame from this offset up */
+
+	struct flags {
+		enum {
+			FLAGS_UNKNOWN,
+			FLAGS_SUBTRACT,
+			FLAGS_ADD,
+			FLAGS_LOGIC,
+			FLAGS_RESULT,
+			FLAGS_BIT
+		} kind;
+		struct expr *a, *b, *result;
+		unsigned size;
+		size_t step;
+	} flags;
+
+	/* What was stored and cannot have changed since. */
+	size_t cell_count;
+	struct cell {
+		struct expr *base, *value;
+		int64_t offset;
+		unsigned size;
+	} cells[MACHINE_CELLS];
+
+	/* Of the last instruction, or NULL. */
+	struct expr *loaded; /* its memory operand */
+	struct expr *test; /* its condition */
+	struct expr *target; /* where it jumped or called, if indirectly */
+};
+
+void machine__init(struct machine *machine, struct exprs *pool, const struct image *image);
+
+/* Applies @insn, but for where it goes next. */
+void machine__step(struct machine *machine, const struct insn *insn);
+
+/* Applies a call of a function about which nothing is known. */
+void machine__call(struct machine *machine);
+
+/* Drops all that is known but the stack pointer's place, after code that could not be followed. */
+void machine__forget(struct machine *machine);

@@ -1,0 +1,333 @@
+/*
+ * Picks the functions to probe. Every probe that a healthy verb passes costs time, so a function
+ * gets one only if verbs can reach it and an error can start in it. One that merely hands on the
+ * errors of probed functions needs none: it shows in their stacks.
+ */
+#include "locate/origin/callgraph.h"
+
+#include <string.h>
+
+#include "locate/origin/origin_flow.h"
+
+struct node {
+	const struct symbol *symbol;
+	bool root; /* it is called through a pointer, or from outside */
+	bool traceable;
+	bool makes_errors; /* or hands on those of code that has no probes */
+	bool can_fail;
+	bool selected;
+	GPtrArray *callees; /* the nodes whose results it uses */
+	GPtrArray *handed_on; /* those of them whose result it can return */
+};
+
+struct graph {
+	struct image *const *images;
+	size_t count;
+	const struct result_types *types;
+	GHashTable *hardware; /* images */
+	GHashTable *nodes; /* by symbol */
+	GHashTable *tables; /* data symbols that were searched for pointers */
+	GPtrArray *order; /* nodes as they were found */
+};
+
+static bool imports(const struct image *image, const char *name)
+{
+	const struct symbol *symbol = image__symbol(image, name);
+
+	return symbol && symbol->kind == SYMBOL_IMPORT;
+}
+
+bool image__is_driver(const struct image *image)
+{
+	return !image__path(image) || imports(image, "ib_register_device") ||
+	       imports(image, "rvt_register_device");
+}
+
+/* The symbol as one of the graph's images defines it, or NULL if it is outside them. */
+static const struct symbol *resolve(const struct graph *graph, const struct symbol *symbol)
+{
+	const struct symbol *found = NULL;
+
+	for (size_t i = 0; i < graph->count && symbol->kind != SYMBOL_IMPORT; i++) {
+		if (symbol->image == graph->images[i])
+			return symbol;
+	}
+	for (size_t i = 0; i < graph->count && !found; i++)
+		found = image__export(graph->images[i], symbol->name);
+	return found;
+}
+
+static bool drives_a_bus_device(const struct image *image)
+{
+	return imports(image, "pci_enable_device") ||
+	       imports(image, "__auxiliary_driver_register") ||
+	       imports(image, "__platform_driver_register");
+}
+
+static bool is_hardware(const struct graph *graph, const struct image *image)
+{
+	size_t count;
+	const struct symbol *symbols = image__symbols(image, &count), *definition;
+
+	for (size_t i = 0; i < count; i++) {
+		if (symbols[i].kind == SYMBOL_IMPORT &&
+		    (definition = resolve(graph, &symbols[i])) &&
+		    drives_a_bus_device(definition->image))
+			return true;
+	}
+	return drives_a_bus_device(image);
+}
+
+/* Programs do these without the kernel on hardware; only its own users would meet the probes. */
+static bool is_hardware_data_path(const struct graph *graph, const struct symbol *function)
+{
+	static const char *const operations[] = { "post_send", "post_recv", "post_srq_recv",
+						  "poll_cq",   "notify_cq", "arm_cq",
+						  "map_mr_sg", "xmit" };
+
+	if (!g_hash_table_contains(graph->hardware, function->image))
+		return false;
+	for (size_t i = 0; i < G_N_ELEMENTS(operations); i++) {
+		if (strstr(function->name, operations[i]))
+			return true;
+	}
+	return false;
+}
+
+/* The node of a function of the graph, or NULL if its result cannot be an error that we seek. */
+static struct node *node_of(struct graph *graph, const struct symbol *function)
+{
+	struct node *node;
+
+	if (g_hash_table_lookup_extended(graph->nodes, function, NULL, (gpointer *)&node))
+		return node;
+	node = NULL;
+	if (!function->hot && !is_hardware_data_path(graph, function) &&
+	    !result_types__rule_out(graph->types, function->image, symbol__source_name(function))) {
+		node = g_new(struct node, 1);
+		*node = (struct node){ .symbol = function,
+				       .callees = g_ptr_array_new(),
+				       .handed_on = g_ptr_array_new() };
+		g_ptr_array_add(graph->order, node);
+	}
+	g_hash_table_insert(graph->nodes, (gpointer)function, node);
+	return node;
+}
+
+static void node_free(gpointer data)
+{
+	struct node *node = data;
+
+	g_ptr_array_unref(node->callees);
+	g_ptr_array_unref(node->handed_on);
+	g_free(node);
+}
+
+static void add_root(struct graph *graph, const struct symbol *function)
+{
+	struct node *node = node_of(graph, function);
+
+	if (node)
+		node->root = true;
+}
+
+/* What the constant @address in @image points to within the graph, or NULL. */
+static const struct symbol *pointee(const struct graph *graph, const struct image *image,
+				    uint64_t address)
+{
+	const struct symbol *symbol =
+		(int64_t)address < -4096 ? image__symbol_at(image, address) : NULL;
+	const struct symbol *target = symbol ? resolve(graph, symbol) : NULL;
+
+	if (target && target->kind == SYMBOL_FUNCTION && address != symbol->address)
+		return NULL;
+	return target;
+}
+
+/* Makes roots of the functions in the table @first, and in the tables that it leads to. */
+static void add_tables(struct graph *graph, const struct symbol *first)
+{
+	g_autoptr(GPtrArray) pending = g_ptr_array_new();
+
+	g_ptr_array_add(pending, (gpointer)first);
+	while (pending->len) {
+		const struct symbol *table =
+			g_ptr_array_steal_index_fast(pending, pending->len - 1);
+		g_autofree uint64_t *words = NULL;
+
+		/* The module's own struct leads only to the code that loads and unloads it. */
+		if (!g_hash_table_add(graph->tables, (gpointer)table) ||
+		    g_str_has_prefix(table->name, "__this_module"))
+			continue;
+		words = g_malloc(table->size);
+		if (!image__read(table->image, table->address, words, table->size))
+			continue;
+		for (size_t i = 0; i < table->size / sizeof(*words); i++) {
+			const struct symbol *target = pointee(graph, table->image, words[i]);
+
+			if (target && target->kind == SYMBOL_FUNCTION)
+				add_root(graph, target);
+			else if (target)
+				g_ptr_array_add(pending, (gpointer)target);
+		}
+	}
+}
+
+/*
+ * A function whose address is stored in a struct is an operation. One that is passed in a register
+ * is a worker, a timer or the like, which runs the data path and never answers a verb.
+ */
+static void add_pointers(struct graph *graph, const struct code *code, const struct insn *insn)
+{
+	if (insn->target || insn->operation == OP_NOP)
+		return;
+	for (size_t i = 0; i < G_N_ELEMENTS(insn->operands); i++) {
+		const struct symbol *target =
+			pointee(graph, code->function->image, insn->operands[i].value);
+
+		if (target && target->kind == SYMBOL_DATA)
+			add_tables(graph, target);
+		else if (target && insn->writes_memory)
+			add_root(graph, target);
+	}
+}
+
+static const struct symbol *callee_of(const struct code *code, const struct insn *insn)
+{
+	const struct symbol *symbol =
+		insn->target ? image__symbol_at(code->function->image, insn->target) : NULL;
+
+	return symbol && symbol__function(symbol) != code->function ? symbol : NULL;
+}
+
+static void add_result(struct graph *graph, struct node *node, const struct symbol *callee)
+{
+	const struct symbol *definition = callee ? resolve(graph, callee) : NULL;
+	struct node *other = definition ? node_of(graph, definition) : NULL;
+
+	if (other)
+		g_ptr_array_add(node->handed_on, other);
+	else if (!definition)
+		node->makes_errors |=
+			!callee || !result_types__rule_out(graph->types, NULL, callee->name);
+}
+
+static void study(struct graph *graph, struct node *node)
+{
+	g_autoptr(GPtrArray) returned = g_ptr_array_new();
+	g_autoptr(GPtrArray) used = g_ptr_array_new();
+	g_autofree struct code *code = NULL;
+
+	if (code__decode(&code, node->symbol))
+		return;
+	node->traceable = code->traceable;
+	for (size_t i = 0; i < code->count; i++)
+		add_pointers(graph, code, &code->insns[i]);
+	node->makes_errors = code__makes_errors(code, returned, used);
+	for (guint i = 0; i < returned->len; i++)
+		add_result(graph, node, callee_of(code, returned->pdata[i]));
+	for (guint i = 0; i < used->len; i++) {
+		const struct symbol *callee = callee_of(code, used->pdata[i]);
+		struct node *other;
+
+		if (callee && (callee = resolve(graph, callee)) && (other = node_of(graph, callee)))
+			g_ptr_array_add(node->callees, other);
+	}
+}
+
+/* Drivers also fill in operations at run time, in functions that return nothing. */
+static void add_stored_pointers(struct graph *graph, const struct symbol *function)
+{
+	g_autofree struct code *code = NULL;
+
+	if (code__decode(&code, function))
+		return;
+	for (size_t i = 0; i < code->count; i++)
+		add_pointers(graph, code, &code->insns[i]);
+}
+
+static void add_top(struct graph *graph, const struct image *image)
+{
+	size_t count;
+	const struct symbol *symbols = image__symbols(image, &count);
+	bool has_tables = false;
+
+	for (size_t i = 0; i < count; i++)
+		has_tables |= symbols[i].kind == SYMBOL_DATA && !symbols[i].global;
+	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+		if (symbol->kind == SYMBOL_DATA && !g_str_has_prefix(symbol->name, "__UNIQUE_ID"))
+			add_tables(graph, symbol);
+		if (symbol->kind != SYMBOL_FUNCTION || symbol->hot)
+			continue;
+		/* Without CONFIG_KALLSYMS_ALL, an image from memory shows no tables. */
+		if (symbol->global || !has_tables)
+			add_root(graph, symbol);
+		if (!node_of(graph, symbol) && g_hash_table_contains(graph->hardware, image))
+			add_stored_pointers(graph, symbol);
+	}
+}
+
+static bool settle(struct node *node)
+{
+	bool could_fail = node->can_fail, made_errors = node->makes_errors;
+
+	for (guint i = 0; i < node->handed_on->len; i++) {
+		const struct node *callee = node->handed_on->pdata[i];
+
+		node->can_fail |= callee->can_fail;
+		node->makes_errors |= callee->makes_errors && !callee->traceable;
+	}
+	node->can_fail |= node->makes_errors;
+	return node->can_fail != could_fail || node->makes_errors != made_errors;
+}
+
+/* No error passes through a function that cannot fail, so the search ends at one. */
+static GPtrArray *select_sources(const struct graph *graph)
+{
+	g_autoptr(GPtrArray) pending = g_ptr_array_new();
+	GPtrArray *sources = g_ptr_array_new();
+
+	for (guint i = 0; i < graph->order->len; i++) {
+		if (((struct node *)graph->order->pdata[i])->root)
+			g_ptr_array_add(pending, graph->order->pdata[i]);
+	}
+	while (pending->len) {
+		struct node *node = g_ptr_array_steal_index_fast(pending, pending->len - 1);
+
+		if (node->selected || !node->can_fail)
+			continue;
+		node->selected = true;
+		if (node->makes_errors && node->traceable)
+			g_ptr_array_add(sources, (gpointer)node->symbol);
+		g_ptr_array_extend(pending, node->callees, NULL, NULL);
+	}
+	return sources;
+}
+
+GPtrArray *callgraph__error_sources(struct image *const *images, size_t count, size_t top_count,
+				    const struct result_types *types)
+{
+	g_autoptr(GHashTable) hardware = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) nodes = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) tables = g_hash_table_new(NULL, NULL);
+	g_autoptr(GPtrArray) order = g_ptr_array_new_with_free_func(node_free);
+	struct graph graph = { images, count, types, hardware, nodes, tables, order };
+	bool any_hardware = false;
+
+	for (size_t i = 0; i < count; i++)
+		any_hardware |= drives_a_bus_device(images[i]);
+	for (size_t i = 0; i < count && any_hardware; i++) {
+		if (is_hardware(&graph, images[i]))
+			g_hash_table_add(hardware, images[i]);
+	}
+	for (size_t i = 0; i < top_count; i++)
+		add_top(&graph, images[i]);
+	for (guint i = 0; i < order->len; i++)
+		study(&graph, order->pdata[i]);
+	for (bool changed = true; changed;) {
+		changed = false;
+		for (guint i = order->len; i--;)
+			changed |= settle(order->pdata[i]);
+	}
+	return select_sources(&graph);
+}

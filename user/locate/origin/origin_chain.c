@@ -1,0 +1,322 @@
+/*
+ * Each error that a function returned is followed up its stack. A caller passes it on if its
+ * instructions say so and, where it has a probe, it was then seen to fail. The errors that get to
+ * the entry point form a tree, and the origin is a leaf of it.
+ */
+#include "locate/origin/origin_chain.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "locate/origin/origin_flow.h"
+#include "locate/origin/origin_plan.h"
+#include "util/json.h"
+
+/* The fault injector's wrappers stand between ib_core and the driver, and change nothing. */
+#define INJECTOR "verbtrace"
+
+struct frame {
+	const struct symbol *symbol; /* a function or its .cold part */
+	uint64_t offset;
+};
+
+struct error {
+	const struct ring_error_return *seen;
+	struct frame frames[ERROR_RETURN_FRAMES]; /* its callers, up to the entry point */
+	size_t depth; /* 0 if its stack does not lead there */
+	const struct symbol *function;
+	const struct error *became; /* the error of a caller, or the call's own */
+	enum consequence consequence;
+};
+
+struct chain {
+	const struct failed_call *call;
+	struct error *errors;
+	struct error top;
+};
+
+/* The same few functions are on most stacks. NULL if the code cannot be read. */
+static const struct code *code_of(const struct symbol *symbol)
+{
+	static GHashTable *decoded;
+	struct code *code = NULL;
+
+	decoded = decoded ?: g_hash_table_new(NULL, NULL);
+	symbol = symbol__function(symbol);
+	if (!g_hash_table_lookup_extended(decoded, symbol, NULL, (gpointer *)&code)) {
+		code__decode(&code, symbol);
+		g_hash_table_insert(decoded, (gpointer)symbol, code);
+	}
+	return code;
+}
+
+/* The call that @frame returns from, or NULL. */
+static const struct insn *call_of(const struct frame *frame)
+{
+	const struct code *code = code_of(frame->symbol);
+
+	return code ? code__call_before(code, frame->symbol->address + frame->offset) : NULL;
+}
+
+/* An interrupt's stack leads through vmlinux, whose symbols are slow to read and not needed. */
+static void resolve(const struct failed_call *call, struct error *error)
+{
+	const __u64 *addresses = error->seen->frames;
+	uint64_t offset;
+	size_t depth = 0;
+
+	error->function = kernel__symbol_at(error->seen->function, &offset);
+	for (size_t i = 0; error->function && i < ERROR_RETURN_FRAMES && addresses[i]; i++) {
+		const char *module = kernel__module_at(addresses[i]);
+		struct frame *frame = &error->frames[depth];
+		const struct insn *insn;
+
+		if (!strcmp(module, INJECTOR))
+			continue;
+		if (!g_hash_table_contains(call->modules, module) ||
+		    !(frame->symbol = kernel__symbol_at(addresses[i], &frame->offset)))
+			return;
+		if ((insn = call_of(frame)))
+			frame->offset = insn->address + insn->size - frame->symbol->address;
+		depth++;
+		if (origin_plan__is_entry(symbol__function(frame->symbol)->name)) {
+			error->depth = depth;
+			return;
+		}
+	}
+}
+
+/* Whether the callers of @outer are those of @inner from @level up. */
+static bool shares_callers(const struct error *inner, size_t level, const struct error *outer)
+{
+	return outer->depth && outer->depth == inner->depth - level &&
+	       !memcmp(outer->frames, inner->frames + level, outer->depth * sizeof(struct frame));
+}
+
+static const struct symbol *target_of(const struct code *code, const struct insn *insn)
+{
+	return insn->target ? image__symbol_at(code->function->image, insn->target) : NULL;
+}
+
+static bool can_jump_to(const struct symbol *from, const struct symbol *to)
+{
+	const struct code *code = code_of(from);
+
+	if (from == to || !code)
+		return from != to;
+	for (const struct insn *insn = code->insns; insn < code->insns + code->count; insn++) {
+		const struct symbol *target = target_of(code, insn);
+
+		if ((insn->operation == OP_JUMP || insn->operation == OP_BRANCH) &&
+		    (!target || !strcmp(target->name, to->name)))
+			return true;
+	}
+	return false;
+}
+
+/* A function that ends in a tail call returns with its callee, and to the same place. */
+static bool is_tail_caller(const struct error *error, size_t level, const struct symbol *callee,
+			   const struct error *next)
+{
+	return shares_callers(error, level, next) &&
+	       result__errno(next->seen->result) == result__errno(error->seen->result) &&
+	       can_jump_to(next->function, callee);
+}
+
+static enum consequence consequence_in(const struct frame *frame, uint64_t result, int err)
+{
+	const struct code *code = code_of(frame->symbol);
+
+	if (!code)
+		return result__errno(result) == err ? CONSEQUENCE_POSSIBLE : CONSEQUENCE_NONE;
+	return code__consequence(code, frame->symbol->address + frame->offset, result, err);
+}
+
+/* The error that the caller at @level of @error went on to return, or NULL. */
+static const struct error *error_of_caller(const struct chain *chain, const struct error *error,
+					   size_t level)
+{
+	const struct symbol *caller = symbol__function(error->frames[level].symbol);
+
+	if (level + 1 == error->depth)
+		return &chain->top;
+	for (const struct error *later = error + 1; later < chain->errors + chain->call->count;
+	     later++) {
+		if (shares_callers(error, level + 1, later) &&
+		    kernel__address(later->function) == kernel__address(caller))
+			return later;
+	}
+	return NULL;
+}
+
+/* The kernel's own codes for restarting a call are recorded as EINTR. */
+static int errno_at_top(const struct chain *chain, int err)
+{
+	return chain->call->err == EINTR && err >= 512 && err <= 516 ? err : chain->call->err;
+}
+
+static void follow(const struct chain *chain, struct error *error)
+{
+	const struct error *next =
+		error + 1 < chain->errors + chain->call->count ? error + 1 : NULL;
+	const struct symbol *callee = error->function;
+	int err = result__errno(error->seen->result);
+	uint64_t result = error->seen->result;
+
+	error->consequence = CONSEQUENCE_CERTAIN;
+	for (size_t level = 0; level < error->depth && error->consequence; level++) {
+		const struct frame *frame = &error->frames[level];
+		const struct error *outer;
+
+		if (next && is_tail_caller(error, level, callee, next)) {
+			error->became = next;
+			return;
+		}
+		callee = symbol__function(frame->symbol);
+		outer = error_of_caller(chain, error, level);
+		if (!outer && g_hash_table_contains(chain->call->probed,
+						    (gpointer)(uintptr_t)kernel__address(callee)))
+			return;
+		if (outer)
+			err = outer->seen ? result__errno(outer->seen->result) :
+					    errno_at_top(chain, err);
+		error->consequence = MIN(error->consequence, consequence_in(frame, result, err));
+		if (outer && error->consequence) {
+			error->became = outer;
+			return;
+		}
+		/* A caller with no probe may have widened an int to a long or a pointer. */
+		result = -(int64_t)err;
+	}
+}
+
+/* The first error that forced @outer; or else the last that may have, as attempts get repeated. */
+static const struct error *cause_of(const struct chain *chain, const struct error *outer)
+{
+	const struct error *cause = NULL;
+
+	for (size_t i = 0; i < chain->call->count; i++) {
+		const struct error *error = &chain->errors[i];
+
+		if (error->became != outer)
+			continue;
+		if (error->consequence == CONSEQUENCE_CERTAIN)
+			return error;
+		cause = error;
+	}
+	return cause;
+}
+
+/* How many functions of the same name come before @symbol in its image. */
+static int rank_among_namesakes(const struct symbol *symbol)
+{
+	int rank = 0;
+
+	for (const struct symbol *other = image__symbol(symbol->image, symbol->name);
+	     other && other < symbol; other++)
+		rank += !strcmp(other->name, symbol->name);
+	return rank;
+}
+
+static void add_frame(json_t *frames, const struct symbol *symbol, uint64_t offset)
+{
+	json_t *frame = json_pack("{ss ss ss sI}", "function", symbol__source_name(symbol),
+				  "symbol", symbol->name, "module", image__name(symbol->image),
+				  "offset", (json_int_t)offset);
+	int rank = rank_among_namesakes(symbol);
+
+	if (rank)
+		json_object_set_new(frame, "namesakes_before", json_integer(rank));
+	json_array_append_new(frames, frame);
+}
+
+/* A function that made a tail call has left the stack, but its caller's instruction names it. */
+static void add_tail_caller(json_t *frames, const struct frame *frame, const struct symbol *callee)
+{
+	const struct insn *call = call_of(frame);
+	const struct symbol *called = call ? target_of(code_of(frame->symbol), call) : NULL;
+
+	if (called && strcmp(called->name, callee->name) &&
+	    !g_str_has_prefix(called->name, "__SCT__") && (called = kernel__definition(called)))
+		add_frame(frames, called, 0);
+}
+
+static json_t *list_frames(const struct error *origin)
+{
+	const struct symbol *callee = origin->function;
+	const struct error *outer = origin->became;
+	json_t *frames = json_array();
+
+	add_frame(frames, callee, 0);
+	for (size_t level = 0; level < origin->depth; level++) {
+		const struct frame *frame = &origin->frames[level];
+
+		for (; outer->seen && outer->depth >= origin->depth - level;
+		     outer = outer->became) {
+			if (kernel__address(outer->function) != kernel__address(callee))
+				add_frame(frames, callee = outer->function, 0);
+		}
+		add_tail_caller(frames, frame, callee);
+		add_frame(frames, frame->symbol, frame->offset);
+		callee = symbol__function(frame->symbol);
+	}
+	return frames;
+}
+
+/* Takes @frames. A function that the compiler split in two is one entry of the stack. */
+static json_t *make_notes(const struct symbol *function, json_t *frames, const char *how)
+{
+	json_t *stack = json_array(), *origin = json_copy(json_array_get(frames, 0)), *frame;
+	const char *previous = "";
+	size_t i;
+
+	json_array_foreach(frames, i, frame) {
+		const char *symbol = json__text(frame, "symbol", "");
+		const char *name = json__text(frame, "function", "");
+
+		if (!g_str_has_prefix(previous, name) ||
+		    !g_str_has_prefix(previous + strlen(name), ".part"))
+			json_array_append_new(stack, json_string(name));
+		previous = symbol;
+	}
+	json_object_set_new(origin, "how", json_string(how));
+	json_object_set_new(origin, "build_id", json_string(image__build_id(function->image)));
+	return json_pack("{so so so}", "origin", origin, "stack", stack, "frames", frames);
+}
+
+/* With no error from below, it is the entry point's own: unless stacks could not be read. */
+static json_t *entry_as_origin(const struct chain *chain, const char *how)
+{
+	const struct failed_call *call = chain->call;
+	const struct error *last = call->count ? &chain->errors[call->count - 1] : NULL;
+	const struct symbol *entry;
+	struct image *image;
+	json_t *frames;
+
+	if (last && !last->depth && result__errno(last->seen->result) == call->err)
+		return NULL;
+	if (kernel__image(call->module, &image) || !(entry = image__symbol(image, call->entry)))
+		return NULL;
+	frames = json_array();
+	add_frame(frames, entry, 0);
+	return make_notes(entry, frames, how);
+}
+
+json_t *failed_call__origin(const struct failed_call *call, const char *how)
+{
+	g_autofree struct error *errors = g_new0(struct error, call->count);
+	struct chain chain = { .call = call, .errors = errors };
+	const struct error *origin = &chain.top, *deeper;
+
+	for (size_t i = 0; i < call->count; i++) {
+		errors[i].seen = &call->returns[i];
+		resolve(call, &errors[i]);
+	}
+	for (size_t i = 0; i < call->count; i++)
+		follow(&chain, &errors[i]);
+	while ((deeper = cause_of(&chain, origin)))
+		origin = deeper;
+	if (origin == &chain.top)
+		return entry_as_origin(&chain, how);
+	return make_notes(origin->function, list_frames(origin), how);
+}

@@ -1,0 +1,258 @@
+/* The life cycle of a capture: its ring, its runs, who is followed, and the count of losses. */
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "recording/capture/capture_private.h"
+#include "recording/host/features.h"
+#include "recording/host/host.h"
+#include "util/clock.h"
+#include "util/error.h"
+#include "util/json.h"
+
+/* Between batches the owner sees to signals and time limits, however fast records come. */
+#define BATCH_RECORDS 4096
+/* More batches than a full ring holds. */
+#define LAST_BATCHES (RING_BYTES / sizeof(struct ring_header) / BATCH_RECORDS)
+
+static int on_ring_record(void *context, void *data, size_t size)
+{
+	struct capture *capture = context;
+	const struct ring_header *header = data;
+
+	if (capture->run && size >= sizeof(*header))
+		capture__take_record(capture, header, size);
+	else if (size >= sizeof(struct ring_module) && header->type == RING_MODULE)
+		hooks__module_loaded(capture->hooks, ((const struct ring_module *)data)->name);
+	return --capture->batch ? 0 : -EAGAIN;
+}
+
+static int map_fd(const struct capture *capture, const char *name)
+{
+	return bpf_map__fd(hooks__map(capture->hooks, name));
+}
+
+static int connect_to_hooks(struct capture *capture)
+{
+	/* Edge-triggered: the ring is readable whenever it is not empty. */
+	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
+	struct stat namespace;
+	void *control;
+
+	if (stat("/proc/self/ns/pid", &namespace))
+		return fail_errno(-errno, "cannot find this PID namespace: is /proc mounted?");
+	control = mmap(NULL, sizeof(*capture->control), PROT_READ | PROT_WRITE, MAP_SHARED,
+		       map_fd(capture, "control"), 0);
+	if (control == MAP_FAILED)
+		return fail_errno(-errno, "cannot map the BPF programs' control block");
+	capture->control = control;
+	capture->control->pid_namespace = namespace.st_ino;
+	capture->control->namespace_device = namespace.st_dev;
+	capture->control->page_size = getpagesize();
+	if (!stat("/proc/self/ns/net", &namespace))
+		capture->own_network_namespace = (int64_t) namespace.st_ino;
+
+	capture->ring = ring_buffer__new(map_fd(capture, "ring"), on_ring_record, capture, NULL);
+	if (!capture->ring)
+		return fail_errno(-errno, "cannot map the BPF ring buffer");
+	capture->epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (epoll_ctl(capture->epoll, EPOLL_CTL_ADD, map_fd(capture, "ring"), &event))
+		return fail_errno(-errno, "cannot watch the BPF ring buffer");
+	capture->mappings = mappings__new(capture->epoll);
+	return 0;
+}
+
+int capture__open(struct capture **result, bool kprobes)
+{
+	struct capture *capture = g_new0(struct capture, 1);
+	int err = hooks__open(&capture->hooks, kprobes);
+
+	capture->epoll = -1;
+	err = err ? features__blame(err) : connect_to_hooks(capture);
+	if (err)
+		capture__close(capture);
+	else
+		*result = capture;
+	return err;
+}
+
+void capture__close(struct capture *capture)
+{
+	if (!capture)
+		return;
+	mappings__free(capture->mappings);
+	if (capture->epoll >= 0)
+		close(capture->epoll);
+	ring_buffer__free(capture->ring);
+	if (capture->control)
+		munmap(capture->control, sizeof(*capture->control));
+	hooks__close(capture->hooks);
+	g_free(capture);
+}
+
+int capture__fd(const struct capture *capture)
+{
+	return capture->epoll;
+}
+
+bool capture__drain(struct capture *capture)
+{
+	struct epoll_event events[64];
+
+	epoll_wait(capture->epoll, events, G_N_ELEMENTS(events), 0);
+	mappings__update(capture->mappings);
+	capture->batch = BATCH_RECORDS;
+	return ring_buffer__consume(capture->ring) == -EAGAIN;
+}
+
+static void drain_all(struct capture *capture)
+{
+	for (size_t i = 0; i < LAST_BATCHES && capture__drain(capture); i++)
+		continue;
+}
+
+void capture__begin(struct capture *capture, const struct capture_run *run)
+{
+	/* Drops what an earlier run's stragglers left. */
+	drain_all(capture);
+	capture->run = run;
+	capture->armed = 0;
+	capture->seq = 0;
+	capture->totals = (struct capture_totals){ 0 };
+	capture->processes = processes__new(capture->mappings);
+	capture->unwinder = unwinder__new(capture->mappings);
+	capture->cm_ids = cm_ids__new();
+	capture->files = quick_table__make(g_free);
+	capture->lost = capture->control->lost;
+	capture->shed = capture->control->shed;
+	capture->control->last_file = 0;
+	capture->control->follow_all = false;
+	capture->control->follow_pid = 0;
+	capture->control->all_stacks = run->all_call_sites;
+	__atomic_store_n(&capture->control->run, ++capture->runs, __ATOMIC_RELEASE);
+	capture->start = clock__now();
+}
+
+int capture__arm(struct capture *capture)
+{
+	for (struct instrument *const *at = capture->run->instruments; *at; at++) {
+		int err = (*at)->after_capture ? hooks__await(capture->hooks) : 0;
+
+		if (!err && (*at)->arm)
+			err = (*at)->arm(*at, capture);
+		if (err)
+			return err;
+		capture->armed++;
+	}
+	return hooks__await(capture->hooks);
+}
+
+int capture__follow(struct capture *capture, pid_t pid, int pidfd)
+{
+	if (bpf_map_update_elem(map_fd(capture, "followed"), &pidfd, &capture->runs, BPF_ANY))
+		return fail_errno(-errno, "cannot follow process %d", pid);
+	capture->control->follow_pid = pid;
+	return 0;
+}
+
+void capture__follow_all(struct capture *capture)
+{
+	capture->control->follow_all = true;
+}
+
+void capture__meet_running(struct capture *capture, pid_t pid)
+{
+	json_auto_t *users = pid ? NULL : host__users();
+	json_t *user;
+	size_t i;
+
+	if (pid)
+		mappings__read_running(capture->mappings, pid);
+	json_array_foreach(users, i, user)
+		if (json__number(user, "pid", 0))
+			mappings__read_running(capture->mappings, json__number(user, "pid", 0));
+}
+
+bool capture__follows(const struct capture *capture, int pidfd)
+{
+	uint32_t run;
+
+	return !bpf_map_lookup_elem(map_fd(capture, "followed"), &pidfd, &run) &&
+	       run == capture->runs;
+}
+
+static void report_loss(struct capture *capture, uint64_t total, uint64_t *reported,
+			const char *reason, const char *what)
+{
+	uint64_t count = total - *reported;
+
+	if (!count)
+		return;
+	*reported = total;
+	capture->totals.lost += count;
+	capture__add_event(capture, clock__now(),
+			   json_pack("{sssIssso}", "kind", "lost", "count", (json_int_t)count,
+				     "reason", reason, "text",
+				     json__format("%" PRIu64 " %s", count, what)));
+}
+
+static void report_losses(struct capture *capture)
+{
+	report_loss(capture, capture->control->shed, &capture->shed, "shed",
+		    "successful calls were dropped because the recorder fell behind");
+	report_loss(capture, capture->control->lost, &capture->lost, "missed",
+		    "records did not fit in the ring, or were of calls whose end was not seen");
+}
+
+void capture__idle(struct capture *capture)
+{
+	uint64_t now = clock__now();
+
+	report_losses(capture);
+	/* What a process sent before an earlier idle moment has been read by this one. */
+	if (!capture__drain(capture)) {
+		mappings__forget(capture->mappings, capture->last_idle);
+		capture->last_idle = now;
+	}
+	for_each_instrument(instrument, capture, on_idle)
+		instrument->on_idle(instrument);
+}
+
+static void report_counters(struct capture *capture)
+{
+	uint64_t doorbells = hooks__doorbells(capture->hooks);
+
+	report_losses(capture);
+	report_loss(capture, hooks__misses(capture->hooks), &capture->misses, "skipped",
+		    "hooks were skipped by the kernel, for followed processes or others");
+	capture__add_host_facts(capture, json_pack("{sI}", "doorbells",
+						   (json_int_t)(doorbells - capture->doorbells)));
+	capture->doorbells = doorbells;
+}
+
+void capture__end(struct capture *capture, struct capture_totals *totals)
+{
+	__atomic_store_n(&capture->control->run, 0, __ATOMIC_RELEASE);
+	drain_all(capture);
+	capture__idle(capture);
+	while (capture->armed) {
+		struct instrument *instrument = capture->run->instruments[--capture->armed];
+
+		if (instrument->disarm)
+			instrument->disarm(instrument);
+	}
+	report_counters(capture);
+	*totals = capture->totals;
+
+	quick_table__free(&capture->files);
+	g_clear_pointer(&capture->cm_ids, cm_ids__free);
+	g_clear_pointer(&capture->unwinder, unwinder__free);
+	g_clear_pointer(&capture->processes, processes__free);
+	json_decref(g_steal_pointer(&capture->network));
+	capture->run = NULL;
+}

@@ -1,0 +1,62 @@
+/* The state of a capture, which its ring reader (records.c) shares with its life cycle. */
+#pragma once
+
+#include <glib.h>
+
+#include "recording/capture/capture.h"
+#include "recording/capture/cm_ids.h"
+#include "recording/capture/hooks.h"
+#include "recording/capture/unwind.h"
+#include "util/quick_table.h"
+
+struct capture {
+	struct hooks *hooks;
+	struct capture_control *control;
+	struct ring_buffer *ring;
+	int epoll;
+	struct mappings *mappings;
+	int64_t own_network_namespace;
+	uint32_t runs;
+
+	/* The run in progress. */
+	const struct capture_run *run;
+	size_t armed; /* how many of its instruments */
+	uint64_t start;
+	uint64_t seq;
+	struct capture_totals totals;
+	struct processes *processes;
+	struct unwinder *unwinder;
+	struct cm_ids *cm_ids;
+	struct quick_table files; /* struct device_file */
+	json_t *network;
+	uint64_t network_time;
+	int64_t network_namespace;
+	unsigned batch; /* records left in this one */
+	uint64_t last_idle;
+	uint64_t hooked; /* when the last module that came late was hooked */
+
+	/* The kernel's counters as far as they have been reported. */
+	uint64_t lost;
+	uint64_t shed;
+	uint64_t misses;
+	uint64_t doorbells;
+};
+
+struct device_file {
+	const char *device; /* interned; NULL for rdma_cm */
+	uint32_t pid; /* that used it last */
+};
+
+#define for_each_instrument(instrument, capture, hook)                                           \
+	for (struct instrument *const *at_ = (capture)->run->instruments, *instrument;           \
+	     at_ < (capture)->run->instruments + (capture)->armed && (instrument = *at_); at_++) \
+		if (instrument->hook)
+
+/* Stores @json, which it takes, as a record of @type. */
+void capture__store_json(struct capture *capture, enum record_type type, uint64_t when,
+			 json_t *json);
+
+/* Shows @record, which lacks only its seq, to the instruments, stores it and drops its notes. */
+void capture__store_call(struct capture *capture, struct record *record, uint32_t kernel_tid);
+
+void capture__take_record(struct capture *capture, const struct ring_header *header, size_t size);

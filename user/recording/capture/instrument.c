@@ -1,0 +1,114 @@
+/* What a capture offers its instruments, and the one way by which records reach the recording. */
+#include <bpf/libbpf.h>
+
+#include "recording/capture/capture_private.h"
+#include "util/clock.h"
+#include "util/error.h"
+
+json_t *call__notes(struct record *call)
+{
+	if (!call->json)
+		call->json = json_object();
+	return call->json;
+}
+
+int capture__share_maps(struct capture *capture, struct bpf_object *object)
+{
+	static const char *const names[] = { "ring",	"control", "followed",
+					     "threads", "files",   "doorbells" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+		struct bpf_map *map = bpf_object__find_map_by_name(object, names[i]);
+		int err = map ? bpf_map__reuse_fd(
+					map, bpf_map__fd(hooks__map(capture->hooks, names[i]))) :
+				0;
+
+		if (err)
+			return fail_errno(err, "cannot share the BPF map '%s'", names[i]);
+	}
+	return 0;
+}
+
+uint64_t capture__start_time(const struct capture *capture)
+{
+	return capture->start;
+}
+
+uint64_t capture__time(const struct capture *capture, uint64_t when)
+{
+	return when > capture->start ? when - capture->start : 0;
+}
+
+static void store(struct capture *capture, struct record *record)
+{
+	if (record->type == RECORD_CALL || record->type == RECORD_EVENT)
+		record->seq = ++capture->seq;
+	if (capture->run->store)
+		capture->run->store(capture->run->context, record);
+	json_decref(record->json);
+}
+
+void capture__store_json(struct capture *capture, enum record_type type, uint64_t when,
+			 json_t *json)
+{
+	struct record record = { .type = type,
+				 .time_ns = capture__time(capture, when),
+				 .json = json };
+
+	store(capture, &record);
+}
+
+void capture__store_call(struct capture *capture, struct record *record, uint32_t kernel_tid)
+{
+	/* The seq comes afterwards, because an instrument may add events that precede the call. */
+	for_each_instrument(instrument, capture, on_call)
+		instrument->on_call(instrument, record, kernel_tid);
+	capture->totals.calls++;
+	store(capture, record);
+	for_each_instrument(instrument, capture, after_call)
+		instrument->after_call(instrument, kernel_tid);
+}
+
+void capture__add_event(struct capture *capture, uint64_t when, json_t *event)
+{
+	for_each_instrument(instrument, capture, on_event)
+		instrument->on_event(instrument, event);
+	capture__store_json(capture, RECORD_EVENT, when, event);
+}
+
+void capture__add_call(struct capture *capture, uint64_t when, const struct raw_call *call,
+		       json_t *notes)
+{
+	struct record record = { RECORD_CALL, 0, capture__time(capture, when), *call, notes };
+
+	capture__store_call(capture, &record, 0);
+}
+
+void capture__add_host_facts(struct capture *capture, json_t *facts)
+{
+	capture__store_json(capture, RECORD_HOST, clock__now(), facts);
+}
+
+bool capture__find_thread(const struct capture *capture, uint32_t kernel_tid, uint32_t *pid,
+			  uint32_t *tid)
+{
+	const struct thread *thread = processes__find(capture->processes, kernel_tid);
+
+	if (!thread)
+		return false;
+	*pid = thread->pid;
+	*tid = thread->tid;
+	return true;
+}
+
+const char *capture__file_device(struct capture *capture, uint32_t number)
+{
+	const struct device_file *file = quick_table__get(&capture->files, number);
+
+	return file ? file->device : NULL;
+}
+
+bool capture__uses_fentry(const struct capture *capture, const char *module)
+{
+	return hooks__use_fentry(capture->hooks, module);
+}

@@ -1,0 +1,334 @@
+/* Remembers which files processes have mapped for execution, from perf's side-band events. */
+#include "recording/capture/mappings.h"
+
+#include <glib.h>
+#include <inttypes.h>
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "util/clock.h"
+#include "util/process.h"
+
+#define BUFFER_BYTES (64 << 10)
+#define MAX_ANCESTORS 32
+#define MAX_MAPPINGS 4096
+
+/* Reference counted, since a child has its parent's mappings until it executes a program. */
+struct address_space {
+	GPtrArray *mappings;
+	struct address_space *parent;
+	uint64_t forked;
+	uint64_t exited;
+	bool read_from_proc;
+};
+
+struct buffer {
+	int fd;
+	struct perf_event_mmap_page *page;
+};
+
+struct mappings {
+	GArray *buffers;
+	GHashTable *spaces; /* by pid */
+};
+
+/* As perf_event_open(2) gives them. */
+union side_band_event {
+	struct perf_event_header header;
+	struct {
+		struct perf_event_header header;
+		uint32_t pid, tid;
+		uint64_t start, length, offset;
+		uint32_t major, minor;
+		uint64_t inode, generation;
+		uint32_t prot, flags;
+		char path[PATH_MAX + 2 * sizeof(uint64_t)]; /* and the time, at the record's end */
+	} map;
+	struct {
+		struct perf_event_header header;
+		uint32_t pid, ppid, tid, ptid;
+		uint64_t time;
+	} task;
+};
+
+static void release_space(void *space);
+
+static void clear_space(void *data)
+{
+	struct address_space *space = data;
+
+	g_ptr_array_unref(space->mappings);
+	if (space->parent)
+		release_space(space->parent);
+}
+
+static void release_space(void *space)
+{
+	g_rc_box_release_full(space, clear_space);
+}
+
+/* The space of whichever process has @pid at @time, made if need be. */
+static struct address_space *space_at(struct mappings *mappings, uint32_t pid, uint64_t time)
+{
+	struct address_space *space = g_hash_table_lookup(mappings->spaces, GUINT_TO_POINTER(pid));
+
+	if (space && (!space->exited || space->exited >= time))
+		return space;
+	space = g_rc_box_new0(struct address_space);
+	space->mappings = g_ptr_array_new_with_free_func(g_free);
+	g_hash_table_replace(mappings->spaces, GUINT_TO_POINTER(pid), space);
+	return space;
+}
+
+static void add_mapping(struct address_space *space, const struct mapping *facts, const char *path)
+{
+	struct mapping *mapping;
+
+	if (path[0] != '/' || path[1] == '/' || space->mappings->len >= MAX_MAPPINGS)
+		return;
+	mapping = g_malloc(sizeof(*mapping) + strlen(path) + 1);
+	*mapping = *facts;
+	strcpy(mapping->path, path);
+	g_ptr_array_add(space->mappings, mapping);
+}
+
+/* Each CPU has its own buffer, so a child's mappings may be read before its fork is. */
+static void take_event(struct mappings *mappings, const union side_band_event *event)
+{
+	struct address_space *space;
+
+	if (event->header.type == PERF_RECORD_MMAP2) {
+		struct mapping facts = { event->map.start, event->map.start + event->map.length,
+					 event->map.offset, event->map.inode, 0 };
+
+		memcpy(&facts.time, (const char *)event + event->header.size - sizeof(facts.time),
+		       sizeof(facts.time));
+		add_mapping(space_at(mappings, event->map.pid, facts.time), &facts,
+			    event->map.path);
+	} else if (event->header.type == PERF_RECORD_FORK && event->task.pid != event->task.ppid) {
+		space = space_at(mappings, event->task.pid, event->task.time);
+		if (!space->parent)
+			space->parent = g_rc_box_acquire(space_at(mappings, event->task.ppid, 0));
+		space->forked = event->task.time;
+	} else if (event->header.type == PERF_RECORD_EXIT && event->task.pid == event->task.tid) {
+		space_at(mappings, event->task.pid, 0)->exited = event->task.time;
+	}
+}
+
+static void copy_out(const struct perf_event_mmap_page *page, uint64_t from, void *to, size_t size)
+{
+	const char *data = (const char *)page + page->data_offset;
+	size_t offset = from % page->data_size;
+	size_t first = MIN(size, page->data_size - offset);
+
+	memcpy(to, data + offset, first);
+	memcpy((char *)to + first, data, size - first);
+}
+
+void mappings__update(struct mappings *mappings)
+{
+	for (size_t i = 0; i < mappings->buffers->len; i++) {
+		struct perf_event_mmap_page *page =
+			g_array_index(mappings->buffers, struct buffer, i).page;
+		uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
+		union side_band_event event;
+
+		for (uint64_t at = page->data_tail; at < head; at += event.header.size) {
+			copy_out(page, at, &event.header, sizeof(event.header));
+			if (event.header.size > sizeof(event))
+				continue;
+			copy_out(page, at, &event, event.header.size);
+			take_event(mappings, &event);
+		}
+		__atomic_store_n(&page->data_tail, head, __ATOMIC_RELEASE);
+	}
+}
+
+static size_t buffer_size(void)
+{
+	return getpagesize() + MAX(BUFFER_BYTES, getpagesize());
+}
+
+/* One event a CPU costs less than one a task, which the kernel would switch along with the task. */
+static void watch_cpu(struct mappings *mappings, int cpu, int epoll)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_DUMMY,
+		.sample_type = PERF_SAMPLE_TIME,
+		.mmap = 1,
+		.mmap2 = 1,
+		.task = 1,
+		.sample_id_all = 1,
+		.use_clockid = 1,
+		.clockid = CLOCK_MONOTONIC,
+		.watermark = 1,
+		.wakeup_watermark = BUFFER_BYTES / 4,
+	};
+	struct buffer buffer = {
+		syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC), NULL
+	};
+
+	if (buffer.fd < 0)
+		return;
+	buffer.page = mmap(NULL, buffer_size(), PROT_READ | PROT_WRITE, MAP_SHARED, buffer.fd, 0);
+	if (buffer.page == MAP_FAILED) {
+		close(buffer.fd);
+		return;
+	}
+	epoll_ctl(epoll, EPOLL_CTL_ADD, buffer.fd,
+		  &(struct epoll_event){ .events = EPOLLIN | EPOLLET });
+	g_array_append_val(mappings->buffers, buffer);
+}
+
+static void close_buffer(void *data)
+{
+	struct buffer *buffer = data;
+
+	munmap(buffer->page, buffer_size());
+	close(buffer->fd);
+}
+
+struct mappings *mappings__new(int epoll)
+{
+	struct mappings *mappings = g_new0(struct mappings, 1);
+	long cpus = sysconf(_SC_NPROCESSORS_CONF);
+
+	mappings->spaces = g_hash_table_new_full(NULL, NULL, NULL, release_space);
+	mappings->buffers = g_array_new(FALSE, FALSE, sizeof(struct buffer));
+	g_array_set_clear_func(mappings->buffers, close_buffer);
+	for (int cpu = 0; cpu < cpus; cpu++)
+		watch_cpu(mappings, cpu, epoll);
+	return mappings;
+}
+
+void mappings__free(struct mappings *mappings)
+{
+	if (!mappings)
+		return;
+	g_array_unref(mappings->buffers);
+	g_hash_table_unref(mappings->spaces);
+	g_free(mappings);
+}
+
+static gboolean exited_before(void *pid G_GNUC_UNUSED, void *data, void *time)
+{
+	const struct address_space *space = data;
+
+	return space->exited && space->exited < *(uint64_t *)time;
+}
+
+void mappings__forget(struct mappings *mappings, uint64_t time)
+{
+	g_hash_table_foreach_remove(mappings->spaces, exited_before, &time);
+}
+
+/* Reads the next line of a /proc/PID/maps. The path is in @line, and may be empty. */
+static const char *next_in_proc(FILE *maps, char line[static PATH_MAX], struct mapping *facts,
+				bool *executable)
+{
+	char prot[5];
+	int path = 0;
+
+	if (!maps || !fgets(line, PATH_MAX, maps) ||
+	    sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n",
+		   &facts->start, &facts->end, prot, &facts->offset, &facts->inode, &path) != 5)
+		return NULL;
+	*executable = prot[2] == 'x';
+	return g_strchomp(line + path);
+}
+
+static FILE *open_maps(uint32_t pid)
+{
+	g_autofree char *path = process__path(pid, "maps");
+
+	return path ? fopen(path, "re") : NULL;
+}
+
+static void read_from_proc(struct address_space *space, uint32_t pid)
+{
+	FILE *maps = open_maps(pid);
+	struct mapping facts = { 0 };
+	char line[PATH_MAX];
+	const char *path;
+	bool executable;
+
+	space->read_from_proc = true;
+	while ((path = next_in_proc(maps, line, &facts, &executable)))
+		if (executable)
+			add_mapping(space, &facts, path);
+	if (maps)
+		fclose(maps);
+}
+
+void mappings__read_running(struct mappings *mappings, uint32_t pid)
+{
+	struct address_space *space = space_at(mappings, pid, clock__now());
+
+	if (space->read_from_proc)
+		return;
+	read_from_proc(space, pid);
+	if (!space->mappings->len)
+		g_hash_table_remove(mappings->spaces, GUINT_TO_POINTER(pid));
+}
+
+char *mappings__live_path(uint32_t pid, uint64_t address)
+{
+	FILE *maps = open_maps(pid);
+	char line[PATH_MAX];
+	struct mapping facts;
+	const char *path;
+	bool executable;
+
+	while ((path = next_in_proc(maps, line, &facts, &executable)))
+		if (facts.start <= address && address < facts.end)
+			break;
+	if (maps)
+		fclose(maps);
+	return path && path[0] == '/' ? g_strdup(path) : NULL;
+}
+
+static const struct mapping *search(const struct address_space *space, uint64_t address,
+				    uint64_t time)
+{
+	for (int depth = 0; space && depth < MAX_ANCESTORS; depth++, space = space->parent) {
+		const struct mapping *latest = NULL;
+
+		for (size_t i = 0; i < space->mappings->len; i++) {
+			const struct mapping *mapping = space->mappings->pdata[i];
+
+			if (mapping->start <= address && address < mapping->end &&
+			    mapping->time <= time && (!latest || mapping->time >= latest->time))
+				latest = mapping;
+		}
+		if (latest)
+			return latest;
+		time = MIN(time, space->forked);
+	}
+	return NULL;
+}
+
+const struct mapping *mappings__find(struct mappings *mappings, uint32_t pid, uint64_t address,
+				     uint64_t time)
+{
+	struct address_space *space;
+	const struct mapping *found;
+
+	mappings__update(mappings);
+	space = space_at(mappings, pid, 0);
+	found = search(space, address, time);
+	if (found || space->read_from_proc)
+		return found;
+	read_from_proc(space, pid);
+	/* Nothing else would ever remove the space of a process that is long gone. */
+	if (!space->mappings->len && !space->exited)
+		space->exited = time;
+	return search(space, address, time);
+}

@@ -1,0 +1,201 @@
+/* The threads that have made calls, and the facts about their processes that a call depends on. */
+#include "recording/capture/processes.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "recording/host/host.h"
+#include "util/json.h"
+#include "util/quick_table.h"
+
+#define FILEID_KERNFS 0xfe
+
+/* Reference counted, because its last two threads may be seen to exit in either order. */
+struct process {
+	uint32_t pid;
+	json_t *stored_facts;
+};
+
+struct processes {
+	struct mappings *mappings;
+	struct quick_table threads; /* these two by the kernel's ids */
+	GHashTable *processes;
+};
+
+/* A cgroup's id is its file handle, so this works after the process has left it or exited. */
+static char *cgroup_path_under(const char *mount, uint64_t id)
+{
+	g_autofree struct file_handle *handle = g_malloc(sizeof(*handle) + sizeof(id));
+	int root = open(mount, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	g_autofree char *link = NULL;
+	g_autofree char *path = NULL;
+	int fd;
+
+	if (root < 0)
+		return NULL;
+	*handle = (struct file_handle){ .handle_bytes = sizeof(id), .handle_type = FILEID_KERNFS };
+	memcpy(handle->f_handle, &id, sizeof(id));
+	fd = faccessat(root, "cgroup.controllers", F_OK, 0) ?
+		     -1 :
+		     open_by_handle_at(root, handle, O_PATH | O_CLOEXEC);
+	close(root);
+	if (fd < 0)
+		return NULL;
+	link = g_strdup_printf("/proc/self/fd/%d", fd);
+	path = g_file_read_link(link, NULL);
+	close(fd);
+	if (!path || !g_str_has_prefix(path, mount))
+		return NULL;
+	return g_strdup(path[strlen(mount)] ? path + strlen(mount) : "/");
+}
+
+static void put_rdma_cgroup(json_t *facts)
+{
+	const char *cgroup = json__text(facts, "cgroup", NULL);
+
+	json__put(facts, "rdma_cgroup",
+		  host__rdma_cgroup(cgroup, (pid_t)json__number(facts, "pid", 0)));
+}
+
+static json_t *describe(struct processes *processes, const struct ring_thread *record, uint32_t pid)
+{
+	g_autofree char *comm = g_strndup(record->comm, sizeof(record->comm));
+	g_autofree char *cgroup =
+		cgroup_path_under("/sys/fs/cgroup", record->cgroup_id) ?:
+			cgroup_path_under("/sys/fs/cgroup/unified", record->cgroup_id);
+	const struct mapping *program =
+		record->pid ? mappings__find(processes->mappings, pid, record->code_address,
+					     record->header.time) :
+			      NULL;
+	json_t *facts = json_object();
+
+	json__put(facts, "pid", json_integer(pid));
+	json__put(facts, "ppid", json_integer(record->ppid));
+	json__put(facts, "comm", json__string(comm));
+	json__put(facts, "exe", program ? json__string(program->path) : NULL);
+	json__put(facts, "uid", json_integer(record->uid));
+	json__put(facts, "euid", json_integer(record->euid));
+	json__put(facts, "gid", json_integer(record->gid));
+	json__put(facts, "caps_effective",
+		  json__format("0x%" PRIx64, (uint64_t)record->capabilities));
+	json__put(facts, "memlock", json_integer(MAX((int64_t)record->memlock, -1)));
+	json__put(facts, "namespaces.net", json_integer(record->net_namespace));
+	json__put(facts, "namespaces.pid", json_integer(record->pid_namespace));
+	json__put(facts, "namespaces.user", json_integer(record->user_namespace));
+	json__put(facts, "namespaces.mnt", json_integer(record->mnt_namespace));
+	json__put(facts, "cgroup", json__string(cgroup));
+	json__put(facts, "exited", json_false());
+	put_rdma_cgroup(facts);
+	return facts;
+}
+
+static void clear_process(void *data)
+{
+	json_decref(((struct process *)data)->stored_facts);
+}
+
+static void release_process(void *process)
+{
+	g_rc_box_release_full(process, clear_process);
+}
+
+static void free_thread(void *data)
+{
+	struct thread *thread = data;
+
+	release_process(thread->process);
+	json_decref(thread->facts);
+	json_decref(thread->call_site);
+	json_decref(thread->memory);
+	g_free(thread);
+}
+
+struct thread *processes__update(struct processes *processes, const struct ring_thread *record,
+				 bool *executed)
+{
+	void *key = GUINT_TO_POINTER(record->kernel_pid);
+	struct process *process = g_hash_table_lookup(processes->processes, key);
+	struct thread *thread = processes__find(processes, record->header.tid);
+
+	if (!process) {
+		process = g_rc_box_new0(struct process);
+		process->pid = record->pid ?: record->kernel_pid;
+		g_hash_table_insert(processes->processes, key, process);
+	}
+	*executed = thread && thread->exec_id != record->exec_id;
+	if (!thread || thread->process != process) {
+		thread = g_new0(struct thread, 1);
+		thread->process = g_rc_box_acquire(process);
+		quick_table__put(&processes->threads, record->header.tid, thread);
+	}
+	thread->pid = process->pid;
+	thread->tid = record->tid ?: record->header.tid;
+	thread->visible = record->pid;
+	thread->exec_id = record->exec_id;
+	json_decref(thread->facts);
+	thread->facts = describe(processes, record, thread->pid);
+	return thread;
+}
+
+struct thread *processes__find(struct processes *processes, uint32_t kernel_tid)
+{
+	return quick_table__get(&processes->threads, kernel_tid);
+}
+
+uint32_t processes__remove(struct processes *processes, const struct ring_thread_exit *record)
+{
+	void *key = GUINT_TO_POINTER(record->kernel_pid);
+	struct process *process = g_hash_table_lookup(processes->processes, key);
+	uint32_t pid = process && record->last ? process->pid : 0;
+
+	quick_table__remove(&processes->threads, record->header.tid);
+	if (pid)
+		g_hash_table_remove(processes->processes, key);
+	return pid;
+}
+
+void thread__refresh_cgroup(struct thread *thread)
+{
+	json_t *facts = json_copy(thread->facts);
+
+	put_rdma_cgroup(facts);
+	json_decref(thread->facts);
+	thread->facts = facts;
+}
+
+/* Threads of one process can differ: a raw setuid() or a setns() changes only the caller. */
+json_t *thread__new_facts(struct thread *thread)
+{
+	json_t **stored = &thread->process->stored_facts;
+
+	if (*stored == thread->facts)
+		return NULL;
+	if (json_equal(*stored, thread->facts)) {
+		json_decref(thread->facts);
+		thread->facts = json_incref(*stored);
+		return NULL;
+	}
+	json_decref(*stored);
+	*stored = json_incref(thread->facts);
+	return json_incref(thread->facts);
+}
+
+struct processes *processes__new(struct mappings *mappings)
+{
+	struct processes *processes = g_new0(struct processes, 1);
+
+	processes->mappings = mappings;
+	processes->threads = quick_table__make(free_thread);
+	processes->processes = g_hash_table_new_full(NULL, NULL, NULL, release_process);
+	return processes;
+}
+
+void processes__free(struct processes *processes)
+{
+	if (!processes)
+		return;
+	quick_table__free(&processes->threads);
+	g_hash_table_unref(processes->processes);
+	g_free(processes);
+}

@@ -1,0 +1,259 @@
+/* Reads the capture's own ring records, and makes the recording's records of them. */
+#include <errno.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "recording/capture/capture_private.h"
+#include "recording/capture/failure_context.h"
+#include "recording/capture/parts.h"
+#include "recording/host/host.h"
+#include "util/clock.h"
+#include "util/json.h"
+#include "util/process.h"
+#include "util/sysfs.h"
+
+#define MINOR_BITS 20
+/* A storm of failures must not turn into one of netlink dumps. */
+#define NETWORK_LIFETIME (100 * NS_PER_MS)
+
+static void store_facts(struct capture *capture, struct thread *thread, uint64_t when)
+{
+	json_t *facts = thread__new_facts(thread);
+
+	if (facts)
+		capture__store_json(capture, RECORD_PROCESS, when, facts);
+}
+
+static void take_thread(struct capture *capture, const struct ring_thread *record)
+{
+	bool executed;
+	struct thread *thread = processes__update(capture->processes, record, &executed);
+
+	if (executed)
+		unwinder__forget(capture->unwinder, thread->pid);
+	store_facts(capture, thread, record->header.time);
+}
+
+static bool is_crash(int signal)
+{
+	return signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT || signal == SIGILL ||
+	       signal == SIGFPE;
+}
+
+static void take_exit(struct capture *capture, const struct ring_thread_exit *record)
+{
+	uint32_t pid = processes__remove(capture->processes, record);
+
+	if (!capture->totals.crash_signal && is_crash(record->signal))
+		capture->totals.crash_signal = record->signal;
+	if (!pid)
+		return;
+	unwinder__forget(capture->unwinder, pid);
+	capture__store_json(capture, RECORD_PROCESS, record->header.time,
+			    json_pack("{sIsb}", "pid", (json_int_t)pid, "exited", true));
+}
+
+/* The name of the RDMA device behind the sysfs @directory of a node, interned, or NULL. */
+static const char *device_of_node(const char *directory)
+{
+	g_autofree char *name = sysfs__read("%s/ibdev", directory);
+
+	return g_intern_string(name);
+}
+
+static void take_file(struct capture *capture, const struct ring_file *record)
+{
+	g_autofree char *directory =
+		g_strdup_printf("/sys/dev/char/%u:%u", record->device >> MINOR_BITS,
+				record->device & ((1 << MINOR_BITS) - 1));
+	g_autofree char *node = sysfs__link_name("%s", directory);
+	struct device_file *file = g_new0(struct device_file, 1);
+	json_t *facts = json_object();
+
+	file->device = device_of_node(directory);
+	quick_table__put(&capture->files, record->file, file);
+	json__put(facts, "file", json_integer(record->file));
+	json__put(facts, "node", json__string(node));
+	json__put(facts, "device", json__string(file->device));
+	capture__store_json(capture, RECORD_FILE, record->header.time, facts);
+}
+
+/* A failed open has a path and no file. */
+static void note_refused_device(struct record *record)
+{
+	const struct raw_part *part = wire__part(&record->call, PART_REQUEST, DIRECTION_IN);
+	g_autofree char *path = part ? g_strndup((const char *)part->data, part->kept) : NULL;
+	g_autofree char *node = path ? g_path_get_basename(path) : NULL;
+	g_autofree char *directory = NULL;
+
+	if (!node)
+		return;
+	directory = g_build_filename("/sys/class/infiniband_verbs", node, NULL);
+	json__put(call__notes(record), "device", json__string(device_of_node(directory)));
+}
+
+/* Another namespace can be entered only while the process lives, and ours would mislead. */
+static json_t *network_of(const struct capture *capture, const struct thread *thread,
+			  int64_t namespace)
+{
+	g_autofree char *path = NULL;
+	struct stat status;
+
+	if (namespace == capture->own_network_namespace)
+		return host__network();
+	path = thread->visible ? process__path((pid_t)thread->tid, "ns/net") : NULL;
+	if (!path || stat(path, &status) || (int64_t)status.st_ino != namespace)
+		return NULL;
+	return host__network_of((pid_t)thread->tid);
+}
+
+static void note_network(struct capture *capture, struct record *record,
+			 const struct thread *thread, uint64_t ended)
+{
+	int64_t namespace = json__number(thread->facts, "namespaces.net", 0);
+
+	if (!capture->network || namespace != capture->network_namespace ||
+	    ended > capture->network_time + NETWORK_LIFETIME) {
+		json_decref(capture->network);
+		capture->network_time = clock__now();
+		capture->network_namespace = namespace;
+		capture->network = network_of(capture, thread, namespace);
+	}
+	/* With no note, a reader takes the host's tables, which the CM never looked in. */
+	if (!capture->network && record->call.route == ROUTE_CM)
+		json__put(call__notes(record), "network", json_object());
+	else
+		json__put(call__notes(record), "network", json_incref(capture->network));
+}
+
+static void hand_over(struct record *record, const char *key, json_t **note)
+{
+	if (*note)
+		json__put(call__notes(record), key, g_steal_pointer(note));
+}
+
+static void add_thread(struct capture *capture, struct record *record, struct thread *thread,
+		       uint64_t when)
+{
+	record->call.pid = thread->pid;
+	record->call.tid = thread->tid;
+	/* What the RDMA cgroup refuses fails with EAGAIN. */
+	if (record->call.err == EAGAIN && record->call.route != ROUTE_CM)
+		thread__refresh_cgroup(thread);
+	store_facts(capture, thread, when);
+	hand_over(record, "call_site", &thread->call_site);
+	hand_over(record, "memory", &thread->memory);
+}
+
+/* Opens are hooked from the start, so one shows that a module was used before it was hooked. */
+static void report_blind_spot(struct capture *capture, uint64_t when)
+{
+	capture__add_event(
+		capture, when,
+		json_pack(
+			"{sssissss}", "kind", "lost", "count", 0, "reason", "unhooked", "text",
+			"a device was opened before its new module was hooked, so its first calls may be missing"));
+}
+
+static void take_call(struct capture *capture, const struct ring_call *ring, size_t size)
+{
+	struct device_file *file = quick_table__get(&capture->files, ring->file);
+	struct thread *thread = processes__find(capture->processes, ring->header.tid);
+	struct record record = { .type = RECORD_CALL };
+	struct raw_part parts[RAW_MAX_PARTS];
+	enum form form;
+	const struct verb *verb = parts__unpack(ring, size, &record.call, parts, &form);
+
+	record.time_ns = capture__time(capture, ring->header.time);
+	/* A process's files are closed after its threads have been seen to exit. */
+	record.call.pid = record.call.tid = file ? file->pid : 0;
+	if (thread)
+		add_thread(capture, &record, thread, ring->header.time);
+	if (file)
+		file->pid = record.call.pid;
+
+	if (record.call.route == ROUTE_CM && verb && thread) {
+		cm_ids__take_call(capture->cm_ids, &record, verb, form, thread);
+		thread->cm_device = NULL;
+	}
+	if (record.call.route == ROUTE_OPEN && !file)
+		note_refused_device(&record);
+	else if (record.call.route == ROUTE_OPEN && ring->header.time < capture->hooked)
+		report_blind_spot(capture, ring->header.time);
+	if (verb && thread && capture->run->store &&
+	    failure_context__involve_network(&record.call, verb, form))
+		note_network(capture, &record, thread, ring->header.time + ring->duration);
+	capture__store_call(capture, &record, ring->header.tid);
+
+	if (record.call.route == ROUTE_CLOSE) {
+		cm_ids__close_file(capture->cm_ids, ring->file);
+		quick_table__remove(&capture->files, ring->file);
+	}
+}
+
+/* These come ahead of a call, which takes what they yield. */
+static void take_prelude(struct capture *capture, const struct ring_header *header)
+{
+	struct thread *thread = processes__find(capture->processes, header->tid);
+
+	if (!thread)
+		return;
+	if (header->type == RING_CM_ATTACH) {
+		thread->cm_device = g_intern_string(((const struct ring_cm *)header)->device);
+	} else if (header->type == RING_MAPPING) {
+		json_decref(thread->memory);
+		thread->memory = failure_context__memory((const void *)header, thread);
+	} else if (thread->visible && (capture->run->store || capture->run->all_call_sites)) {
+		json_decref(thread->call_site);
+		thread->call_site =
+			unwinder__call_site(capture->unwinder, thread->pid, (const void *)header);
+	}
+}
+
+static void take_module(struct capture *capture, const struct ring_module *record)
+{
+	if (hooks__module_loaded(capture->hooks, record->name))
+		capture->hooked = clock__now();
+	for_each_instrument(instrument, capture, on_module)
+		instrument->on_module(instrument, record->name);
+}
+
+static void take_cm_event(struct capture *capture, const struct ring_cm *record)
+{
+	json_t *event = cm_ids__take_event(capture->cm_ids, record);
+
+	if (event)
+		capture__add_event(capture, record->header.time, event);
+}
+
+void capture__take_record(struct capture *capture, const struct ring_header *header, size_t size)
+{
+	switch (header->type) {
+	case RING_CALL:
+		take_call(capture, (const void *)header, size);
+		break;
+	case RING_THREAD:
+		take_thread(capture, (const void *)header);
+		break;
+	case RING_THREAD_EXIT:
+		take_exit(capture, (const void *)header);
+		break;
+	case RING_FILE:
+		take_file(capture, (const void *)header);
+		break;
+	case RING_STACK:
+	case RING_MAPPING:
+	case RING_CM_ATTACH:
+		take_prelude(capture, header);
+		break;
+	case RING_MODULE:
+		take_module(capture, (const void *)header);
+		break;
+	case RING_CM_EVENT:
+		take_cm_event(capture, (const void *)header);
+		break;
+	default:
+		for_each_instrument(instrument, capture, on_record)
+			instrument->on_record(instrument, header, size);
+	}
+}

@@ -1,0 +1,312 @@
+/* Finds a program's call site from a copy of its stack, with libdw and the files' own CFI. */
+#include "recording/capture/unwind.h"
+
+#include <elfutils/libdwfl.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "util/json.h"
+#include "util/process.h"
+
+#define MAX_FRAMES 32
+#define MAX_KEPT_FRAMES 12
+/* Each holds a few files open. */
+#define MAX_PROCESSES 16
+
+/* For each DWARF register, its word in struct pt_regs. */
+#if defined(__x86_64__)
+static const uint8_t register_words[] = {
+	10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16
+};
+#define PC_WORD 16
+#else
+/* arm64's order. Elsewhere only the innermost frame may come out right. */
+static const uint8_t register_words[] = { 0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10,
+					  11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21,
+					  22, 23, 24, 25, 26, 27, 28, 29, 30, 31 };
+#define PC_WORD 32
+#endif
+
+struct space {
+	struct mappings *mappings;
+	uint32_t pid;
+	Dwfl *dwfl;
+	bool attached;
+	GHashTable *frames; /* address to JSON: libdw searches symbols one by one */
+
+	/* While a stack is unwound. */
+	const struct ring_stack *stack;
+	json_t *call_site;
+	unsigned depth;
+	bool stale;
+};
+
+struct unwinder {
+	struct mappings *mappings;
+	GHashTable *spaces; /* by pid */
+};
+
+/* Only the very file that was mapped will do: its path may by now lead to another, or to a FIFO. */
+static int open_if_mapped(const char *path, const struct mapping *mapping)
+{
+	struct stat status;
+	int fd;
+
+	if (!path || stat(path, &status) || !S_ISREG(status.st_mode))
+		return -1;
+	fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	if (fd < 0 || (!fstat(fd, &status) && status.st_ino == mapping->inode))
+		return fd;
+	close(fd);
+	return -1;
+}
+
+static int open_mapped(uint32_t pid, const struct mapping *mapping)
+{
+	g_autofree char *in_root = g_strconcat("root", mapping->path, NULL);
+	g_autofree char *in_container = NULL;
+	int fd = open_if_mapped(mapping->path, mapping);
+
+	if (fd >= 0)
+		return fd;
+	in_container = process__path(pid, in_root);
+	return open_if_mapped(in_container, mapping);
+}
+
+/* What the loader added to the file's addresses. */
+static bool find_bias(int fd, const struct mapping *mapping, uint64_t *bias)
+{
+	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
+	bool found = false;
+	GElf_Phdr segment;
+
+	for (int i = 0; elf && !found && gelf_getphdr(elf, i, &segment); i++) {
+		found = segment.p_type == PT_LOAD && segment.p_flags & PF_X &&
+			mapping->offset < segment.p_offset + segment.p_filesz;
+		*bias = mapping->start - mapping->offset + segment.p_offset - segment.p_vaddr;
+	}
+	elf_end(elf);
+	return found;
+}
+
+static Dwfl_Module *report_module(struct space *space, const struct mapping *mapping)
+{
+	int fd = open_mapped(space->pid, mapping);
+	Dwfl_Module *module = NULL;
+	uint64_t bias;
+
+	if (fd < 0)
+		return NULL;
+	if (find_bias(fd, mapping, &bias)) {
+		dwfl_report_begin_add(space->dwfl);
+		module = dwfl_report_elf(space->dwfl, mapping->path, mapping->path, fd, bias, true);
+		dwfl_report_end(space->dwfl, NULL, NULL);
+	}
+	if (!module)
+		close(fd);
+	return module;
+}
+
+/* Opens files only as frames lead to them. Sets *@mapping even if its file is of no use. */
+static Dwfl_Module *module_at(struct space *space, uint64_t address, const struct mapping **mapping)
+{
+	Dwfl_Module *module = dwfl_addrmodule(space->dwfl, address);
+	Dwarf_Addr start, end;
+	const char *name;
+
+	*mapping = mappings__find(space->mappings, space->pid, address, space->stack->header.time);
+	if (!*mapping)
+		return NULL;
+	name = dwfl_module_info(module, NULL, &start, &end, NULL, NULL, NULL, NULL);
+	if (!name || address < start || address >= end)
+		return report_module(space, *mapping);
+	space->stale |= strcmp(name, (*mapping)->path) != 0;
+	return space->stale ? NULL : module;
+}
+
+static json_t *describe_frame(Dwfl_Module *module, const struct mapping *mapping, uint64_t address)
+{
+	Dwarf_Addr bias = mapping->start - mapping->offset;
+	json_t *frame = json_object();
+	const char *function = NULL;
+	GElf_Off offset;
+	GElf_Sym symbol;
+
+	if (module && dwfl_module_getelf(module, &bias))
+		function =
+			dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL);
+	if (function && offset < symbol.st_size) {
+		g_autofree char *unversioned = g_strndup(function, strcspn(function, "@"));
+
+		json__put(frame, "function", json__string(unversioned));
+	}
+	json__put(frame, "file", json__string(mapping->path));
+	json__put(frame, "offset", json_integer(address - bias));
+	return frame;
+}
+
+static bool is_plumbing(const char *path)
+{
+	static const char *const names[] = { "libc.",	   "libc-",    "libpthread", "libibverbs.",
+					     "librdmacm.", "libmlx4.", "libmlx5.",   "libefa.",
+					     "libmana.",   "libhns." };
+	const char *name = strrchr(path, '/') + 1;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+		if (g_str_has_prefix(name, names[i]))
+			return true;
+	return strstr(name, "-rdmav");
+}
+
+static int take_frame(Dwfl_Frame *state, void *context)
+{
+	struct space *space = context;
+	const struct mapping *mapping;
+	Dwfl_Module *module;
+	Dwarf_Addr address;
+	json_t *frame;
+
+	if (!dwfl_frame_pc(state, &address, NULL))
+		return DWARF_CB_ABORT;
+	/* Inside the call or system call instruction, which may be the last of its function. */
+	address--;
+	module = module_at(space, address, &mapping);
+	if (!mapping || space->stale)
+		return DWARF_CB_ABORT;
+	if (json_array_size(space->call_site) || !is_plumbing(mapping->path)) {
+		frame = g_hash_table_lookup(space->frames, GSIZE_TO_POINTER(address));
+		if (!frame) {
+			frame = describe_frame(module, mapping, address);
+			g_hash_table_insert(space->frames, GSIZE_TO_POINTER(address), frame);
+		}
+		json_array_append(space->call_site, frame);
+	}
+	if (!module || ++space->depth == MAX_FRAMES ||
+	    json_array_size(space->call_site) == MAX_KEPT_FRAMES)
+		return DWARF_CB_ABORT;
+	return DWARF_CB_OK;
+}
+
+static pid_t next_thread(Dwfl *dwfl G_GNUC_UNUSED, void *context, void **thread)
+{
+	struct space *space = context;
+
+	if (*thread)
+		return 0;
+	*thread = space;
+	return space->pid;
+}
+
+static bool read_stack(Dwfl *dwfl G_GNUC_UNUSED, Dwarf_Addr address, Dwarf_Word *word,
+		       void *context)
+{
+	const struct ring_stack *stack = ((struct space *)context)->stack;
+
+	if (address - stack->address > sizeof(stack->bytes) - sizeof(*word))
+		return false;
+	memcpy(word, stack->bytes + (address - stack->address), sizeof(*word));
+	return true;
+}
+
+static bool set_registers(Dwfl_Thread *thread, void *context)
+{
+	const struct ring_stack *stack = ((struct space *)context)->stack;
+	Dwarf_Word registers[G_N_ELEMENTS(register_words)];
+
+	for (size_t i = 0; i < G_N_ELEMENTS(registers); i++)
+		registers[i] = stack->registers[register_words[i]];
+	dwfl_thread_state_register_pc(thread, stack->registers[PC_WORD]);
+	return dwfl_thread_state_registers(thread, 0, G_N_ELEMENTS(registers), registers);
+}
+
+/* libdw's own search may ask a debuginfod server, which the reader of the ring cannot wait for. */
+static int no_debuginfo(Dwfl_Module *module G_GNUC_UNUSED, void **data G_GNUC_UNUSED,
+			const char *name G_GNUC_UNUSED, Dwarf_Addr base G_GNUC_UNUSED,
+			const char *file G_GNUC_UNUSED, const char *link G_GNUC_UNUSED,
+			GElf_Word crc G_GNUC_UNUSED, char **path G_GNUC_UNUSED)
+{
+	return -1;
+}
+
+static void unref_json(void *json)
+{
+	json_decref(json);
+}
+
+static void free_space(void *data)
+{
+	struct space *space = data;
+
+	dwfl_end(space->dwfl);
+	g_hash_table_unref(space->frames);
+	g_free(space);
+}
+
+static struct space *space_of(struct unwinder *unwinder, uint32_t pid)
+{
+	static const Dwfl_Callbacks callbacks = { .find_debuginfo = no_debuginfo };
+	struct space *space = g_hash_table_lookup(unwinder->spaces, GUINT_TO_POINTER(pid));
+
+	if (space)
+		return space;
+	if (g_hash_table_size(unwinder->spaces) == MAX_PROCESSES)
+		g_hash_table_remove_all(unwinder->spaces);
+	space = g_new0(struct space, 1);
+	space->mappings = unwinder->mappings;
+	space->pid = pid;
+	space->dwfl = dwfl_begin(&callbacks);
+	space->frames = g_hash_table_new_full(NULL, NULL, NULL, unref_json);
+	g_hash_table_insert(unwinder->spaces, GUINT_TO_POINTER(pid), space);
+	return space;
+}
+
+json_t *unwinder__call_site(struct unwinder *unwinder, uint32_t pid, const struct ring_stack *stack)
+{
+	static const Dwfl_Thread_Callbacks callbacks = {
+		.next_thread = next_thread,
+		.memory_read = read_stack,
+		.set_initial_registers = set_registers,
+	};
+	struct space *space = space_of(unwinder, pid);
+	json_t *call_site = json_array();
+	const struct mapping *mapping;
+
+	space->stack = stack;
+	space->call_site = call_site;
+	space->depth = 0;
+	/* libdw learns the architecture from the first file. */
+	if (!space->attached && module_at(space, stack->registers[PC_WORD], &mapping))
+		space->attached = dwfl_attach_state(space->dwfl, NULL, pid, &callbacks, space);
+	if (space->attached)
+		dwfl_getthread_frames(space->dwfl, pid, take_frame, space);
+	/* Another library has taken the place of one that was unloaded. */
+	if (space->stale)
+		unwinder__forget(unwinder, pid);
+	if (json_array_size(call_site))
+		return call_site;
+	json_decref(call_site);
+	return NULL;
+}
+
+void unwinder__forget(struct unwinder *unwinder, uint32_t pid)
+{
+	g_hash_table_remove(unwinder->spaces, GUINT_TO_POINTER(pid));
+}
+
+struct unwinder *unwinder__new(struct mappings *mappings)
+{
+	struct unwinder *unwinder = g_new0(struct unwinder, 1);
+
+	unwinder->mappings = mappings;
+	unwinder->spaces = g_hash_table_new_full(NULL, NULL, NULL, free_space);
+	return unwinder;
+}
+
+void unwinder__free(struct unwinder *unwinder)
+{
+	if (!unwinder)
+		return;
+	g_hash_table_unref(unwinder->spaces);
+	g_free(unwinder);
+}

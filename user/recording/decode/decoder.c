@@ -1,0 +1,195 @@
+/* Streams the events of one recording: reads ahead, judges failures, and keeps track of context. */
+#include "recording/decode/decoder.h"
+
+#include "recording/decode/cm_event.h"
+#include "recording/decode/grant.h"
+#include "recording/decode/harmless_filter.h"
+#include "recording/decode/objects.h"
+#include "recording/trace/reader.h"
+#include "util/json.h"
+#include "util/quick_table.h"
+
+/* How far a failure's retry may lie ahead, among the records of all threads. A power of two. */
+#define WINDOW 4096
+
+/* A record that has been read, and not yet applied. */
+struct pending {
+	enum record_type type;
+	json_t *facts;
+	struct event *event;
+};
+
+struct decoder {
+	struct trace_reader *reader;
+	int read_status; /* 1 until the reader ends or fails */
+	struct pending window[WINDOW];
+	size_t head, tail;
+	size_t peeked; /* where the last look ahead stopped */
+	GQueue derived; /* events that follow the last call */
+	struct host *host;
+	struct quick_table processes; /* pid -> facts */
+	struct objects *objects;
+	struct harmless_filter *filter;
+	struct cm_events *cm_events;
+	struct grants *grants;
+};
+
+int decoder__open(struct decoder **decoder, const char *path)
+{
+	struct trace_reader *reader;
+	int err = trace_reader__open(&reader, path);
+	struct decoder *self;
+
+	if (err)
+		return err;
+	self = g_new0(struct decoder, 1);
+	self->reader = reader;
+	self->read_status = 1;
+	self->host = host__new(path);
+	self->processes = quick_table__make(json__drop);
+	self->objects = objects__new();
+	self->filter = harmless_filter__new();
+	self->cm_events = cm_events__new();
+	self->grants = grants__new();
+	*decoder = self;
+	return 0;
+}
+
+void decoder__close(struct decoder *decoder)
+{
+	if (!decoder)
+		return;
+	for (size_t i = decoder->head; i != decoder->tail; i++) {
+		json_decref(decoder->window[i % WINDOW].facts);
+		event__unref(decoder->window[i % WINDOW].event);
+	}
+	g_queue_clear_full(&decoder->derived, (GDestroyNotify)event__unref);
+	grants__free(decoder->grants);
+	cm_events__free(decoder->cm_events);
+	harmless_filter__free(decoder->filter);
+	objects__free(decoder->objects);
+	quick_table__free(&decoder->processes);
+	host__unref(decoder->host);
+	trace_reader__close(decoder->reader);
+	g_free(decoder);
+}
+
+void decoder__clear(struct decoder **decoder)
+{
+	decoder__close(g_steal_pointer(decoder));
+}
+
+static bool read_ahead(struct decoder *decoder)
+{
+	struct pending *pending = &decoder->window[decoder->tail % WINDOW];
+	struct record record;
+
+	if (decoder->read_status <= 0 || decoder->tail - decoder->head == WINDOW)
+		return false;
+	decoder->read_status = trace_reader__next(decoder->reader, &record);
+	if (decoder->read_status <= 0)
+		return false;
+	*pending = (struct pending){ .type = record.type };
+	if (record.type == RECORD_CALL || record.type == RECORD_EVENT)
+		pending->event = event__new(decoder->host, &record);
+	else
+		pending->facts = json_incref(record.json);
+	decoder->tail++;
+	return true;
+}
+
+/* The judge asks for indexes in rising order, so each look goes on where the last one stopped. */
+static const struct event *peek(void *context, const struct event *call, unsigned index)
+{
+	struct decoder *decoder = context;
+
+	if (!index)
+		decoder->peeked = decoder->head;
+	while (decoder->peeked != decoder->tail || read_ahead(decoder)) {
+		const struct event *event = decoder->window[decoder->peeked++ % WINDOW].event;
+
+		if (event && event->kind == EVENT_CALL && event->tid == call->tid)
+			return event;
+	}
+	return NULL;
+}
+
+/* Events keep the facts that they saw, so an update makes a new object. */
+static void update_process(struct decoder *decoder, json_t *update)
+{
+	uint32_t pid = (uint32_t)json__number(update, "pid", 0);
+	json_t *known = quick_table__get(&decoder->processes, pid);
+	json_t *facts;
+
+	if (json__flag(update, "exited")) {
+		quick_table__remove(&decoder->processes, pid);
+		return;
+	}
+	facts = known ? json_copy(known) : json_object();
+	json_object_update(facts, update);
+	quick_table__put(&decoder->processes, pid, facts);
+}
+
+static void apply_facts(struct decoder *decoder, enum record_type type, json_t *facts)
+{
+	struct host *host = decoder->host;
+
+	if (type == RECORD_HOST) {
+		json_object_update(host->facts, facts);
+		host->name = g_intern_string(json__text(host->facts, "hostname", host->name));
+	} else if (type == RECORD_PROCESS) {
+		update_process(decoder, facts);
+	} else if (type == RECORD_FILE) {
+		objects__name_file(decoder->objects, (uint32_t)json__number(facts, "file", 0),
+				   json__text(facts, "device", NULL));
+	}
+}
+
+static void derive(struct decoder *decoder, struct event *event)
+{
+	if (!event)
+		return;
+	if (event->failed)
+		objects__keep_history(event);
+	g_queue_push_tail(&decoder->derived, event);
+}
+
+static void complete(struct decoder *decoder, struct event *event)
+{
+	event->process = json_incref(quick_table__get(&decoder->processes, event->pid));
+	objects__follow(decoder->objects, event);
+	if (event->kind != EVENT_CALL)
+		return;
+	harmless_filter__call(decoder->filter, event, &(struct lookahead){ peek, decoder });
+	derive(decoder, cm_event__from_call(decoder->cm_events, event));
+	derive(decoder, grant__from_call(decoder->grants, event));
+}
+
+int decoder__next(struct decoder *decoder, struct event **event)
+{
+	*event = g_queue_pop_head(&decoder->derived);
+	while (!*event) {
+		struct pending pending;
+
+		if (decoder->head == decoder->tail && !read_ahead(decoder))
+			return decoder->read_status;
+		pending = decoder->window[decoder->head++ % WINDOW];
+		*event = pending.event;
+		if (*event)
+			complete(decoder, *event);
+		else
+			apply_facts(decoder, pending.type, pending.facts);
+		json_decref(pending.facts);
+	}
+	return 1;
+}
+
+struct host *decoder__host(const struct decoder *decoder)
+{
+	return decoder->host;
+}
+
+GPtrArray *decoder__live_objects(const struct decoder *decoder)
+{
+	return objects__live(decoder->objects);
+}

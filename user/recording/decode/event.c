@@ -1,0 +1,278 @@
+/* The lives of hosts, objects and events, and access to a call's fields. */
+#include "recording/decode/event.h"
+
+#include <string.h>
+
+#include "util/json.h"
+
+/* PROC_USER_INIT_INO. */
+#define INITIAL_USER_NAMESPACE 0xeffffffdLL
+
+static const char *const kind_names[EVENT_OTHER] = {
+	[EVENT_CALL] = "call",	       [EVENT_COMPLETION] = "completion", [EVENT_CM] = "cm_event",
+	[EVENT_ASYNC] = "async_event", [EVENT_FINDING] = "finding",	  [EVENT_LOST] = "lost",
+};
+
+struct host *host__new(const char *path)
+{
+	struct host *host = g_rc_box_new0(struct host);
+
+	host->name = g_intern_static_string("unknown");
+	host->path = g_strdup(path);
+	host->facts = json_object();
+	return host;
+}
+
+static void host_clear(gpointer data)
+{
+	struct host *host = data;
+
+	g_free(host->path);
+	json_decref(host->facts);
+}
+
+void host__unref(struct host *host)
+{
+	g_rc_box_release_full(host, host_clear);
+}
+
+json_t *host__device(const struct host *host, const char *name)
+{
+	return json__find_text(json__at(host->facts, "devices"), "name", name);
+}
+
+bool host__is_iwarp(const struct host *host, const char *device)
+{
+	return json__is_text(host__device(host, device ? device : ""), "node_type", "RNIC");
+}
+
+bool process__has_own_users(const json_t *process)
+{
+	return json__number(process, "namespaces.user", INITIAL_USER_NAMESPACE) !=
+	       INITIAL_USER_NAMESPACE;
+}
+
+struct object *object__ref(struct object *object)
+{
+	return object ? g_rc_box_acquire(object) : NULL;
+}
+
+static void object_clear(gpointer data)
+{
+	struct object *object = data;
+
+	g_ptr_array_unref(object->history);
+	json_decref(object->failed_request);
+	object__unref(object->parent);
+}
+
+void object__unref(struct object *object)
+{
+	if (object)
+		g_rc_box_release_full(object, object_clear);
+}
+
+/* The parts and their bytes follow the event in one allocation. */
+static struct event *allocate(const struct raw_call *call)
+{
+	size_t size = sizeof(struct event) + call->part_count * sizeof(struct raw_part);
+	struct raw_part *parts;
+	struct event *event;
+	uint8_t *bytes;
+
+	for (size_t i = 0; i < call->part_count; i++)
+		size += call->parts[i].kept;
+	event = g_rc_box_alloc(size);
+	parts = (struct raw_part *)(event + 1);
+	bytes = (uint8_t *)(parts + call->part_count);
+	*event = (struct event){ .call = *call, .pid = call->pid, .tid = call->tid };
+	event->call.parts = parts;
+	for (size_t i = 0; i < call->part_count; i++) {
+		parts[i] = call->parts[i];
+		parts[i].data = bytes;
+		if (parts[i].kept)
+			bytes = mempcpy(bytes, call->parts[i].data, parts[i].kept);
+	}
+	return event;
+}
+
+static void describe_call(struct event *event)
+{
+	if (event->call.route == ROUTE_LIBRARY)
+		event->verb = verb__named(json__text(event->notes, "verb", ""));
+	else
+		event->verb = wire__identify(&event->call, &event->form);
+	event->failed = event->call.err != 0;
+	if (event->verb && event->verb->mask_field)
+		event->mask = (uint32_t)event__arg_number(event, event->verb->mask_field, 0);
+}
+
+static void describe_other(struct event *event)
+{
+	const char *kind = json__text(event->notes, "kind", "");
+
+	event->kind = EVENT_COMPLETION;
+	while (event->kind < EVENT_OTHER && strcmp(kind, kind_names[event->kind]) != 0)
+		event->kind++;
+	event->pid = (uint32_t)json__number(event->notes, "pid", 0);
+	event->tid = (uint32_t)json__number(event->notes, "tid", 0);
+	event->failed = event->kind == EVENT_FINDING || event->kind == EVENT_LOST ||
+			json__flag(event->notes, "failed");
+}
+
+struct event *event__new(struct host *host, const struct record *record)
+{
+	bool is_call = record->type == RECORD_CALL;
+	struct event *event = allocate(is_call ? &record->call : &(struct raw_call){ 0 });
+
+	event->host = g_rc_box_acquire(host);
+	event->seq = record->seq;
+	event->time_ns = record->time_ns;
+	event->notes = json_incref(record->json);
+	if (event->notes)
+		event->device = g_intern_string(json__text(event->notes, "device", NULL));
+	if (is_call)
+		describe_call(event);
+	else
+		describe_other(event);
+	return event;
+}
+
+struct event *event__derive(const struct event *near, enum event_kind kind, json_t *notes)
+{
+	struct event *event = allocate(&(struct raw_call){ 0 });
+
+	event->kind = kind;
+	event->host = g_rc_box_acquire(near->host);
+	event->seq = near->seq;
+	event->time_ns = near->time_ns + near->call.duration_ns;
+	event->pid = near->pid;
+	event->tid = near->tid;
+	event->device = near->device;
+	event->process = json_incref(near->process);
+	event->notes = notes;
+	event->failed = kind == EVENT_FINDING;
+	return event;
+}
+
+struct event *event__ref(struct event *event)
+{
+	return g_rc_box_acquire(event);
+}
+
+static void event_clear(gpointer data)
+{
+	struct event *event = data;
+
+	for (size_t i = 0; i < event->use_count; i++)
+		object__unref(event->uses[i].object);
+	if (event->history)
+		g_ptr_array_unref(event->history);
+	object__unref(event->object);
+	json_decref(event->notes);
+	json_decref(event->process);
+	host__unref(event->host);
+}
+
+void event__unref(struct event *event)
+{
+	if (event)
+		g_rc_box_release_full(event, event_clear);
+}
+
+void event__clear(struct event **event)
+{
+	event__unref(g_steal_pointer(event));
+}
+
+GPtrArray *events__new(void)
+{
+	return g_ptr_array_new_with_free_func((GDestroyNotify)event__unref);
+}
+
+bool event__is_failure(const struct event *event)
+{
+	return event->failed && !event->harmless;
+}
+
+bool event__is(const struct event *event, const char *verb)
+{
+	return event->verb && *event->verb->name == *verb && !strcmp(event->verb->name, verb);
+}
+
+bool event__is_injected(const struct event *event)
+{
+	return event->notes && json__flag(event->notes, "injected");
+}
+
+const char *event__kind_name(const struct event *event)
+{
+	if (event->kind < EVENT_OTHER)
+		return kind_names[event->kind];
+	/* No stored event may pass for a call, which readers expect to have a call's keys. */
+	return json__is_text(event->notes, "kind", "call") ?
+		       "unknown" :
+		       json__text(event->notes, "kind", "unknown");
+}
+
+const char *event__verb(const struct event *event)
+{
+	return event->verb ? event->verb->name : json__text(event->notes, "verb", "unknown");
+}
+
+bool event__arg(const struct event *event, const struct field *field, struct value *value)
+{
+	return field && (!field->needs || event->mask & field->needs) &&
+	       wire__read(&event->call, event->form, DIRECTION_IN, field, value);
+}
+
+bool event__reply(const struct event *event, const struct field *field, struct value *value)
+{
+	return field && !event->call.err &&
+	       wire__read(&event->call, event->form, DIRECTION_OUT, field, value);
+}
+
+uint64_t event__arg_number(const struct event *event, const char *name, uint64_t absent)
+{
+	struct value value;
+
+	if (!event->verb || !event__arg(event, fields__named(event->verb->args, name), &value))
+		return absent;
+	return value.number;
+}
+
+uint64_t event__reply_number(const struct event *event, const char *name, uint64_t absent)
+{
+	struct value value;
+
+	if (!event->verb || !event__reply(event, fields__named(event->verb->reply, name), &value))
+		return absent;
+	return value.number;
+}
+
+uint64_t event__recall(const struct event *event, const char *name, uint64_t absent)
+{
+	for (guint i = 0; event->history && i < event->history->len; i++) {
+		const struct event *earlier = event->history->pdata[i];
+
+		if (earlier->object == event->object)
+			absent = event__arg_number(earlier, name, absent);
+	}
+	return absent;
+}
+
+struct object *event__object_in(const struct event *event, const struct field *field)
+{
+	for (size_t i = 0; i < event->use_count; i++)
+		if (event->uses[i].field == field)
+			return event->uses[i].object;
+	return field->object && event->verb && field == event->verb->reply ? event->object : NULL;
+}
+
+struct object *event__arg_object(const struct event *event, const char *name)
+{
+	for (size_t i = 0; i < event->use_count; i++)
+		if (!strcmp(event->uses[i].field->name, name))
+			return event->uses[i].object;
+	return NULL;
+}

@@ -1,0 +1,247 @@
+/* Tells the failures that healthy programs produce from real ones. */
+#include "recording/decode/harmless_filter.h"
+
+#include <errno.h>
+#include <infiniband/ib.h>
+#include <string.h>
+
+#include "util/quick_table.h"
+#include "verbs/abi.h"
+#include "verbs/sockaddr.h"
+
+#define MOST_RETRIES 64
+#define MOST_THREADS 16384
+
+/* Two in a row could be a test of a limit's two sides. More is a search for the limit. */
+#define SEARCH_TRIALS 3
+
+/* A thread's run of objects that were made only to be destroyed at once. */
+struct trials {
+	struct event *made; /* by its latest call, or NULL */
+	struct event *spent[SEARCH_TRIALS]; /* the latest first */
+	unsigned count;
+	bool found_address; /* it has bound an IP address with no port */
+};
+
+struct harmless_filter {
+	struct quick_table threads; /* tid -> struct trials */
+};
+
+static void free_trials(gpointer data)
+{
+	struct trials *trials = data;
+
+	event__unref(trials->made);
+	for (unsigned i = 0; i < SEARCH_TRIALS; i++)
+		event__unref(trials->spent[i]);
+	g_free(trials);
+}
+
+struct harmless_filter *harmless_filter__new(void)
+{
+	struct harmless_filter *filter = g_new0(struct harmless_filter, 1);
+
+	filter->threads = quick_table__make(free_trials);
+	return filter;
+}
+
+void harmless_filter__free(struct harmless_filter *filter)
+{
+	quick_table__free(&filter->threads);
+	g_free(filter);
+}
+
+static bool means_unsupported(int err)
+{
+	return err == ENOTTY || err == EPROTONOSUPPORT;
+}
+
+/* libibverbs learns whether ioctls work from how a QUERY_DEVICE with no buffers fails. */
+static bool is_ioctl_probe(const struct event *call)
+{
+	return call->call.route == ROUTE_IOCTL &&
+	       !wire__part(&call->call, PART_REQUEST, DIRECTION_IN) &&
+	       (call->call.err == ENOSPC || means_unsupported(call->call.err));
+}
+
+/* librdmacm learns whether AF_IB works by binding the empty address with this service id. */
+static bool is_af_ib_probe(const struct event *call)
+{
+	struct sockaddr_ib probe = {
+		.sib_family = AF_IB,
+		.sib_sid = GUINT64_TO_BE(RDMA_IB_IP_PS_TCP),
+		.sib_sid_mask = GUINT64_TO_BE(RDMA_IB_IP_PS_MASK),
+	};
+	struct value address, expected = { 0 };
+
+	memcpy(expected.bytes, &probe, sizeof(probe));
+	return event__arg(call, fields__named(call->verb->args, "addr"), &address) &&
+	       !memcmp(&address, &expected, sizeof(address));
+}
+
+static bool is_expected(const struct event *call)
+{
+	int err = call->call.err;
+
+	if (event__is(call, "query_device"))
+		return is_ioctl_probe(call) ||
+		       (call->form == FORM_EXTENDED && (err == EOPNOTSUPP || err == ENOSYS));
+	/* An empty entry, or a kernel without the method: the library then reads sysfs. */
+	if (event__is(call, "query_gid"))
+		return err == ENODATA || means_unsupported(err);
+	if (event__is(call, "query_gid_table"))
+		return means_unsupported(err);
+	if (event__is(call, "rdma_get_cm_event"))
+		return err == EAGAIN || err == EINTR;
+	return event__is(call, "rdma_bind_addr") && is_af_ib_probe(call);
+}
+
+static bool falls_back(const struct event *call, const struct event *next)
+{
+	return means_unsupported(call->call.err) && next && next->verb == call->verb &&
+	       (next->form != call->form || next->call.route != call->call.route);
+}
+
+/*
+ * Whether @retry wants the same thing as @failed, or less of it, or the same from another address.
+ */
+static bool asks_no_more(const struct field *field, const struct value *failed,
+			 const struct value *retry)
+{
+	if (field->role == ROLE_GID_INDEX || field->type == FIELD_GID ||
+	    field->type == FIELD_SOCKADDR)
+		return true;
+	if (field->type == FIELD_MASK)
+		return !(retry->number & ~failed->number);
+	if (field->role == ROLE_PLAIN && (field->type == FIELD_UINT || field->type == FIELD_INT))
+		return retry->number <= failed->number;
+	return retry->number == failed->number;
+}
+
+/* How many arguments of @modest differ from @greedy's, or -1 if it is no retry of it with less. */
+static int count_concessions(const struct event *greedy, const struct event *modest)
+{
+	int count = 0;
+
+	if (greedy->verb != modest->verb || greedy->call.file != modest->call.file)
+		return -1;
+	for_each_field(field, greedy->verb->args) {
+		struct value more = { 0 }, less = { 0 };
+
+		event__arg(greedy, field, &more);
+		event__arg(modest, field, &less);
+		if (!asks_no_more(field, &more, &less))
+			return -1;
+		count += !!memcmp(&more, &less, sizeof(more));
+	}
+	return count;
+}
+
+static bool is_retried(const struct event *call, const struct lookahead *later)
+{
+	for (unsigned i = 0; i < MOST_RETRIES; i++) {
+		const struct event *next = later->peek(later->context, call, i);
+
+		if (!next || next->verb != call->verb)
+			return false;
+		if (!next->failed)
+			return count_concessions(call, next) >= 0;
+	}
+	return false;
+}
+
+/* A search for a limit may end on a failure: the answer is then an earlier attempt. */
+static bool ends_search(const struct event *call, const struct trials *trials)
+{
+	if (trials->count < SEARCH_TRIALS)
+		return false;
+	for (unsigned i = 0; i < SEARCH_TRIALS; i++)
+		if (count_concessions(i ? trials->spent[i - 1] : call, trials->spent[i]) <= 0)
+			return false;
+	return true;
+}
+
+static bool tries_address(const struct event *call)
+{
+	struct value address;
+
+	return event__is(call, "rdma_bind_addr") &&
+	       event__arg(call, fields__named(call->verb->args, "addr"), &address) &&
+	       (sockaddr__family(&address) == AF_INET || sockaddr__family(&address) == AF_INET6) &&
+	       !sockaddr__port(&address);
+}
+
+/* libfabric binds each address of the host in turn, to learn which have an RDMA device. */
+static bool surveys_addresses(const struct event *call, const struct trials *trials,
+			      const struct lookahead *later)
+{
+	const struct event *next;
+
+	if ((call->call.err != ENODEV && call->call.err != EADDRNOTAVAIL) || !tries_address(call))
+		return false;
+	next = later->peek(later->context, call, 0);
+	if (!next || !event__is(next, "rdma_destroy_id"))
+		return false;
+	for (unsigned i = 1; i < MOST_RETRIES && (next = later->peek(later->context, call, i)); i++)
+		if (!next->failed && tries_address(next))
+			return true;
+	return trials->found_address;
+}
+
+static void note_trial(struct trials *trials, struct event *call)
+{
+	const struct verb *verb = call->verb;
+
+	if (call->failed || (verb && verb->flags & VERB_INTERNAL))
+		return;
+	trials->found_address |= tries_address(call);
+	if (verb && verb->flags & VERB_DESTROYS && trials->made &&
+	    trials->made->object == call->object) {
+		event__unref(trials->spent[SEARCH_TRIALS - 1]);
+		for (unsigned i = SEARCH_TRIALS - 1; i > 0; i--)
+			trials->spent[i] = trials->spent[i - 1];
+		trials->spent[0] = g_steal_pointer(&trials->made);
+		trials->count++;
+		return;
+	}
+	if (trials->made || !verb || !verb__creates(verb))
+		trials->count = 0;
+	event__clear(&trials->made);
+	if (verb && verb__creates(verb))
+		trials->made = event__ref(call);
+}
+
+static struct trials *trials_of(struct harmless_filter *filter, uint32_t tid)
+{
+	struct trials *trials = quick_table__get(&filter->threads, tid);
+
+	if (trials)
+		return trials;
+	if (g_hash_table_size(filter->threads.values) == MOST_THREADS)
+		quick_table__remove_all(&filter->threads);
+	trials = g_new0(struct trials, 1);
+	quick_table__put(&filter->threads, tid, trials);
+	return trials;
+}
+
+static bool may_recover(const struct event *call)
+{
+	return call->call.route != ROUTE_LIBRARY &&
+	       !(call->verb->flags & (VERB_QUERY | VERB_INTERNAL));
+}
+
+void harmless_filter__call(struct harmless_filter *filter, struct event *call,
+			   const struct lookahead *later)
+{
+	struct trials *trials = trials_of(filter, call->tid);
+
+	if (call->failed && call->verb && !event__is_injected(call)) {
+		call->harmless =
+			is_expected(call) || falls_back(call, later->peek(later->context, call, 0));
+		call->recovered = !call->harmless && may_recover(call) &&
+				  (is_retried(call, later) || ends_search(call, trials) ||
+				   surveys_addresses(call, trials, later));
+		call->harmless |= call->recovered;
+	}
+	note_trial(trials, call);
+}

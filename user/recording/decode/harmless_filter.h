@@ -1,0 +1,24 @@
+/*
+ * Tells the failures that healthy programs produce from real ones. docs/reports.md has the rules.
+ */
+#pragma once
+
+#include "recording/decode/event.h"
+
+/* The calls that follow the one being judged. */
+struct lookahead {
+	/*
+	 * The @index-th later call of the same thread, from 0, or NULL if there is none in sight.
+	 */
+	const struct event *(*peek)(void *context, const struct event *call, unsigned index);
+	void *context;
+};
+
+struct harmless_filter;
+
+struct harmless_filter *harmless_filter__new(void);
+void harmless_filter__free(struct harmless_filter *filter);
+
+/* Sets harmless and recovered. Takes every call of a recording, in order. */
+void harmless_filter__call(struct harmless_filter *filter, struct event *call,
+			   const struct lookahead *later);

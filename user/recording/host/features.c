@@ -1,0 +1,392 @@
+/* Probes what this host lets verbtrace do, and says how to get what it lacks. */
+#include "recording/host/features.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "recording/host/host.h"
+#include "util/error.h"
+#include "util/json.h"
+#include "util/kernel_log.h"
+#include "util/sysfs.h"
+
+/* Every kernel with BPF has this function for its self-tests, and nothing else calls it. */
+#define IDLE_FUNCTION "bpf_fentry_test1"
+#define AMPLE_MEMLOCK (64u << 20)
+
+/* A probe returns NULL if the feature is there, or else the remedy. It sets what it saw. */
+struct probe {
+	const char *name;
+	const char *purpose;
+	const char *(*run)(GString *seen);
+	enum feature needs; /* FEATURE_COUNT for none */
+	bool required;
+};
+
+static bool exists(GString *seen, const char *path)
+{
+	bool found = !access(path, F_OK);
+
+	g_string_printf(seen, found ? "%s is there" : "%s is missing", path);
+	return found;
+}
+
+static bool file_is(const char *path, const char *value)
+{
+	g_autofree char *text = sysfs__read("%s", path);
+
+	return !g_strcmp0(text, value);
+}
+
+static bool has_capability(unsigned capability)
+{
+	g_autofree char *status = sysfs__read("/proc/self/status");
+	const char *line = status ? strstr(status, "\nCapEff:") : NULL;
+
+	return line && g_ascii_strtoull(line + strlen("\nCapEff:"), NULL, 16) >> capability & 1;
+}
+
+static const char *probe_privileges(GString *seen)
+{
+	g_autofree char *map = sysfs__read("/proc/self/uid_map");
+
+	if (!has_capability(CAP_SYS_ADMIN) &&
+	    !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON))) {
+		g_string_printf(seen, "user %u lacks CAP_SYS_ADMIN, or CAP_BPF with CAP_PERFMON",
+				geteuid());
+		return "run as root, with sudo; a container needs --privileged";
+	}
+	if (map && !g_str_has_suffix(map, " 4294967295")) {
+		g_string_assign(seen, "capabilities inside a user namespace do not count for BPF");
+		return "run as root outside the container, with 'record -p PID' or 'record -a'";
+	}
+	g_string_printf(seen, "user %u may load tracing programs", geteuid());
+	return NULL;
+}
+
+static const char *probe_lockdown(GString *seen)
+{
+	g_autofree char *mode = host__lockdown();
+
+	g_string_printf(seen, "lockdown is %s", mode ? mode : "not reported");
+	return g_strcmp0(mode, "confidentiality") ?
+		       NULL :
+		       "boot with lockdown=integrity or without lockdown";
+}
+
+static const char *probe_bpf(GString *seen)
+{
+	int fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, (uint32_t)getpagesize(), NULL);
+
+	if (fd >= 0) {
+		close(fd);
+		g_string_assign(seen, "a BPF ring buffer can be made");
+		return NULL;
+	}
+	g_string_printf(seen, "cannot make a BPF ring buffer: %s", strerror(-fd));
+	if (fd == -EPERM || fd == -EACCES)
+		return "allow bpf() in the seccomp, SELinux or AppArmor policy that confines verbtrace";
+	return "use a kernel with CONFIG_BPF_SYSCALL=y and ring buffers (5.8 or a backport)";
+}
+
+static const char *probe_btf(GString *seen)
+{
+	return exists(seen, "/sys/kernel/btf/vmlinux") ?
+		       NULL :
+		       "use a kernel with CONFIG_DEBUG_INFO_BTF=y";
+}
+
+static const char *probe_uverbs(GString *seen)
+{
+	return exists(seen, "/sys/class/infiniband_verbs") ? NULL : "run 'modprobe ib_uverbs'";
+}
+
+static const char *probe_kprobes(GString *seen)
+{
+	if (file_is("/sys/kernel/debug/kprobes/enabled", "0")) {
+		g_string_assign(seen, "kprobes are switched off");
+		return "write 1 to /sys/kernel/debug/kprobes/enabled";
+	}
+	return exists(seen, "/sys/bus/event_source/devices/kprobe") ?
+		       NULL :
+		       "use a kernel with CONFIG_KPROBES=y and CONFIG_KPROBE_EVENTS=y";
+}
+
+static const char *probe_module_btf(GString *seen)
+{
+	if (access("/sys/module/ib_uverbs/initstate", F_OK)) {
+		g_string_assign(seen, "ib_uverbs is built into the kernel");
+		return NULL;
+	}
+	return exists(seen, "/sys/kernel/btf/ib_uverbs") ?
+		       NULL :
+		       "use a kernel with CONFIG_DEBUG_INFO_BTF_MODULES=y";
+}
+
+/* Loads a program that does nothing, attaches it to IDLE_FUNCTION and removes it again. */
+static bool attaches(GString *seen, enum bpf_prog_type type, enum bpf_attach_type how, int btf_id)
+{
+	static const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
+						   { .code = BPF_JMP | BPF_EXIT } };
+	LIBBPF_OPTS(bpf_prog_load_opts, load, .expected_attach_type = how, .attach_btf_id = btf_id);
+	LIBBPF_OPTS(bpf_link_create_opts, multi, .kprobe_multi.cnt = 1);
+	const char *function = IDLE_FUNCTION;
+	int program = btf_id < 0 ? btf_id :
+				   bpf_prog_load(type, NULL, "Dual BSD/GPL", nothing,
+						 G_N_ELEMENTS(nothing), &load);
+	int link = program;
+
+	multi.kprobe_multi.syms = &function;
+	if (program >= 0) {
+		link = type == BPF_PROG_TYPE_KPROBE ? bpf_link_create(program, 0, how, &multi) :
+						      bpf_raw_tracepoint_open(NULL, program);
+		close(program);
+	}
+	if (link < 0) {
+		g_string_printf(seen, "a trial program was refused: %s", strerror(-link));
+		return false;
+	}
+	close(link);
+	g_string_assign(seen, "a trial program attached");
+	return true;
+}
+
+static const char *probe_fentry(GString *seen)
+{
+	libbpf_print_fn_t print = libbpf_set_print(NULL);
+	int btf_id = libbpf_find_vmlinux_btf_id(IDLE_FUNCTION, BPF_TRACE_FENTRY);
+
+	libbpf_set_print(print);
+	return attaches(seen, BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY, btf_id) ?
+		       NULL :
+		       "use a kernel with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS=y; until then kprobes serve, at a higher cost";
+}
+
+static const char *probe_multi_kprobes(GString *seen)
+{
+	return attaches(seen, BPF_PROG_TYPE_KPROBE, BPF_TRACE_KPROBE_MULTI, 0) ?
+		       NULL :
+		       "use a kernel with CONFIG_FPROBE=y; until then origins are found by replay";
+}
+
+static const char *probe_function_tracer(GString *seen)
+{
+	if (!exists(seen, "/proc/sys/kernel/ftrace_enabled") ||
+	    !exists(seen, "/sys/kernel/tracing"))
+		return "use a kernel with CONFIG_FUNCTION_TRACER=y and CONFIG_DYNAMIC_FTRACE=y";
+	if (!file_is("/proc/sys/kernel/ftrace_enabled", "0"))
+		return NULL;
+	g_string_assign(seen, "kernel.ftrace_enabled is 0");
+	return "run 'sysctl kernel.ftrace_enabled=1'";
+}
+
+static const char *probe_uprobes(GString *seen)
+{
+	return exists(seen, "/sys/bus/event_source/devices/uprobe") ?
+		       NULL :
+		       "use a kernel with CONFIG_UPROBE_EVENTS=y";
+}
+
+static const char *probe_kernel_symbols(GString *seen)
+{
+	g_autofree char *text = sysfs__read("/proc/kallsyms");
+	g_auto(GStrv) lines = g_strsplit(text ? text : "", "\n", -1);
+
+	if (!exists(seen, "/proc/kallsyms"))
+		return "use a kernel with CONFIG_KALLSYMS=y";
+	for (char **line = lines; *line; line++)
+		if (g_ascii_strtoull(*line, NULL, 16))
+			return NULL;
+	g_string_assign(seen, "/proc/kallsyms hides its addresses");
+	return "run 'sysctl kernel.kptr_restrict=1', and keep CAP_SYSLOG";
+}
+
+static const char *probe_kernel_log(GString *seen)
+{
+	struct kernel_log *log = NULL;
+	int err = kernel_log__open(&log);
+
+	kernel_log__close(log);
+	g_string_assign(seen, err ? error__text() : "/dev/kmsg can be read");
+	return err ? "run as root, or run 'sysctl kernel.dmesg_restrict=0'" : NULL;
+}
+
+static const char *probe_devices(GString *seen)
+{
+	json_auto_t *devices = host__devices();
+	bool reachable = false, active = false;
+	json_t *device, *port;
+	size_t i, j;
+
+	json_array_foreach(devices, i, device) {
+		g_autofree char *node = g_strconcat("/dev/infiniband/",
+						    json__text(device, "uverbs", "uverbs"), NULL);
+		bool open = !access(node, R_OK | W_OK);
+
+		g_string_append_printf(seen, "%s%s (%s", i ? ", " : "",
+				       json__text(device, "name", "?"),
+				       json__text(device, "driver", "unknown driver"));
+		json_array_foreach(json__at(device, "ports"), j, port)
+			g_string_append_printf(seen, ", port %zu %s", j + 1,
+					       json__text(port, "state", "?"));
+		g_string_append(seen, open ? ")" : ", no access to its uverbs node)");
+		reachable |= open;
+		active |= open && json__find_text(json__at(device, "ports"), "state", "ACTIVE");
+	}
+	if (!json_array_size(devices)) {
+		g_string_assign(seen, "there is no RDMA device");
+		return "load its driver, run 'rdma link add rxe0 type rxe netdev NETDEV', or use verbtrace-vm";
+	}
+	if (!reachable)
+		return "load ib_uverbs, and give this user or container access to /dev/infiniband";
+	return active ? NULL : "bring the link up; InfiniBand also needs a subnet manager";
+}
+
+static const char *probe_rdma_cm(GString *seen)
+{
+	return exists(seen, "/dev/infiniband/rdma_cm") ? NULL : "run 'modprobe rdma_ucm'";
+}
+
+static const char *probe_memlock(GString *seen)
+{
+	bool exempt = has_capability(CAP_IPC_LOCK);
+	struct rlimit limit = { 0 };
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	if (limit.rlim_cur == RLIM_INFINITY)
+		g_string_assign(seen, "RLIMIT_MEMLOCK is unlimited");
+	else
+		g_string_printf(seen, "RLIMIT_MEMLOCK is %ju KiB%s",
+				(uintmax_t)limit.rlim_cur >> 10,
+				exempt ? ", which binds only users without CAP_IPC_LOCK" : "");
+	return exempt || limit.rlim_cur >= AMPLE_MEMLOCK ?
+		       NULL :
+		       "raise memlock in /etc/security/limits.conf, or LimitMEMLOCK= in the service";
+}
+
+static const char *probe_modules(GString *seen)
+{
+	g_autofree char *lockdown = host__lockdown();
+
+	if (!access("/sys/module/verbtrace", F_OK)) {
+		g_string_assign(seen, "verbtrace.ko is loaded");
+		return NULL;
+	}
+	if (!file_is("/proc/sys/kernel/modules_disabled", "0") || !has_capability(CAP_SYS_MODULE)) {
+		g_string_assign(seen, "loading modules is disabled, or needs CAP_SYS_MODULE");
+		return "load verbtrace.ko at boot, or inject through the BPF LSM";
+	}
+	if (file_is("/sys/module/module/parameters/sig_enforce", "Y") ||
+	    (lockdown && strcmp(lockdown, "none") != 0)) {
+		g_string_assign(seen, "the kernel takes only signed modules");
+		return "sign verbtrace.ko with an enrolled key, or inject through the BPF LSM";
+	}
+	g_string_assign(
+		seen,
+		"the kernel takes unsigned modules; 'make module' or DKMS builds verbtrace.ko");
+	return NULL;
+}
+
+static const char *probe_bpf_lsm(GString *seen)
+{
+	g_autofree char *active = sysfs__read("/sys/kernel/security/lsm");
+	g_auto(GStrv) names = g_strsplit(active ? active : "", ",", -1);
+
+	if (!exists(seen, "/sys/kernel/security/lsm"))
+		return "run 'mount -t securityfs securityfs /sys/kernel/security'";
+	g_string_printf(seen, "the active security modules are %s", active ? active : "unknown");
+	return g_strv_contains((const char *const *)names, "bpf") ?
+		       NULL :
+		       "add bpf to lsm= on the command line of a kernel with CONFIG_BPF_LSM=y";
+}
+
+#define NOTHING FEATURE_COUNT
+
+static const struct probe probes[FEATURE_COUNT] = {
+	[FEATURE_PRIVILEGES] = { "privileges", "recording", probe_privileges, NOTHING, true },
+	[FEATURE_LOCKDOWN] = { "lockdown", "recording", probe_lockdown, NOTHING, true },
+	[FEATURE_BPF] = { "bpf", "recording", probe_bpf, FEATURE_PRIVILEGES, true },
+	[FEATURE_BTF] = { "btf", "recording", probe_btf, NOTHING, true },
+	[FEATURE_UVERBS] = { "uverbs", "programs that use libibverbs", probe_uverbs, NOTHING },
+	[FEATURE_KPROBES] = { "kprobes", "origins, exact checks, and recording without fentry",
+			      probe_kprobes, NOTHING },
+	[FEATURE_MODULE_BTF] = { "module_btf", "fentry, and field names in checks",
+				 probe_module_btf, FEATURE_UVERBS },
+	[FEATURE_FENTRY] = { "fentry", "recording at the lowest cost", probe_fentry, FEATURE_BPF },
+	[FEATURE_MULTI_KPROBES] = { "multi_kprobes", "a quick --origin=live", probe_multi_kprobes,
+				    FEATURE_BPF },
+	[FEATURE_FUNCTION_TRACER] = { "function_tracer", "--origin=replay", probe_function_tracer,
+				      NOTHING },
+	[FEATURE_UPROBES] = { "uprobes", "--data-path, and refusals inside libraries",
+			      probe_uprobes, NOTHING },
+	[FEATURE_KERNEL_SYMBOLS] = { "kernel_symbols", "origins and exact checks",
+				     probe_kernel_symbols, FEATURE_PRIVILEGES },
+	[FEATURE_KERNEL_LOG] = { "kernel_log",
+				 "kernel warnings in recordings, sweeps and bisections",
+				 probe_kernel_log, NOTHING },
+	[FEATURE_DEVICES] = { "devices", "running and replaying verbs", probe_devices, NOTHING },
+	[FEATURE_RDMA_CM] = { "rdma_cm", "programs that use librdmacm", probe_rdma_cm, NOTHING },
+	[FEATURE_MEMLOCK] = { "memlock", "registering memory", probe_memlock, NOTHING },
+	[FEATURE_MODULES] = { "inject_module", "injecting faults at the driver", probe_modules,
+			      FEATURE_PRIVILEGES },
+	[FEATURE_BPF_LSM] = { "inject_lsm", "injecting faults without the module, and into the CM",
+			      probe_bpf_lsm, NOTHING },
+};
+
+const struct feature_status *feature__status(enum feature feature)
+{
+	static struct feature_status known[FEATURE_COUNT];
+	const struct probe *probe = &probes[feature];
+	struct feature_status *status = &known[feature];
+	g_autoptr(GString) seen = NULL;
+
+	if (status->name)
+		return status;
+	seen = g_string_new(NULL);
+	*status = (struct feature_status){ .name = probe->name,
+					   .purpose = probe->purpose,
+					   .required = probe->required };
+	if (probe->needs != NOTHING && !feature__present(probe->needs)) {
+		status->state = FEATURE_UNTESTED;
+		status->remedy = known[probe->needs].remedy;
+		g_string_printf(seen, "not tried without %s", probes[probe->needs].name);
+	} else {
+		status->remedy = probe->run(seen);
+		status->state = status->remedy ? FEATURE_ABSENT : FEATURE_PRESENT;
+	}
+	status->detail = g_intern_string(seen->str);
+	return status;
+}
+
+bool feature__present(enum feature feature)
+{
+	return feature__status(feature)->state == FEATURE_PRESENT;
+}
+
+int feature__require(enum feature feature)
+{
+	const struct feature_status *status = feature__status(feature);
+
+	if (status->state == FEATURE_PRESENT)
+		return 0;
+	if (status->state == FEATURE_UNTESTED)
+		return feature__require(probes[feature].needs);
+	return fail(feature == FEATURE_PRIVILEGES ? -EPERM : -EOPNOTSUPP,
+		    "%s (%s; see 'verbtrace doctor')", status->detail, status->remedy);
+}
+
+int features__blame(int err)
+{
+	for (enum feature feature = 0; feature < FEATURE_COUNT; feature++)
+		if (probes[feature].required && feature__require(feature))
+			return fail_context(err, "cannot record");
+	if (!feature__present(FEATURE_KPROBES) && !feature__present(FEATURE_MODULE_BTF) &&
+	    feature__require(FEATURE_KPROBES))
+		return fail_context(err, "cannot record");
+	return err;
+}

@@ -1,0 +1,43 @@
+/* What the files behind recording/host/host.h share. */
+#pragma once
+
+#include <jansson.h>
+#include <libmnl/libmnl.h>
+#include <stdbool.h>
+
+#include "recording/host/host.h"
+
+/*
+ * Sets netdevs, routes and neighbours in @facts, and lists under "truncated" those that are not
+ * whole.
+ */
+void host__add_network(json_t *facts);
+
+/* Attributes by type. Types from here up are newer than any that is read. */
+#define NETLINK_TYPES 128
+
+struct attributes {
+	const struct nlattr *of[NETLINK_TYPES];
+};
+
+void attributes__of_message(struct attributes *attributes, const struct nlmsghdr *message,
+			    size_t header_size);
+
+/* A NULL @nest has none. */
+void attributes__of_nest(struct attributes *attributes, const struct nlattr *nest);
+
+/* An attribute of one or four bytes, or @absent. */
+int64_t attributes__number(const struct attributes *attributes, int type, int64_t absent);
+
+/* A string attribute, borrowed, or NULL. */
+const char *attributes__text(const struct attributes *attributes, int type);
+
+/*
+ * Asks netlink @protocol for a dump of @type, with @size bytes of @payload, and calls @callback for
+ * each message until it returns MNL_CB_STOP. False if the kernel refused.
+ */
+bool netlink__dump(int protocol, uint16_t type, const void *payload, size_t size, mnl_cb_t callback,
+		   void *context);
+
+/* json__put() of a string, which is freed. NULL and "" are skipped. */
+void host__put_text(json_t *object, const char *key, char *text);

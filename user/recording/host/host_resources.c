@@ -1,0 +1,223 @@
+/*
+ * Finds who holds CM ports, QPs and other objects, through the resource tracker's netlink
+ * interface.
+ */
+#include <arpa/inet.h>
+#include <rdma/rdma_netlink.h>
+#include <string.h>
+
+#include "recording/host/host_parts.h"
+#include "util/json.h"
+#include "util/sysfs.h"
+
+#define NLDEV(command) RDMA_NL_GET_TYPE(RDMA_NL_NLDEV, RDMA_NLDEV_CMD_##command)
+#define MAX_RESOURCES 65536
+
+/* The kernel's enum rdma_cm_state, which netlink reports and no uapi header has. */
+static const char *const states[] = {
+	"IDLE",	      "ADDR_QUERY", "ADDR_RESOLVED", "ROUTE_QUERY",    "ROUTE_RESOLVED", "CONNECT",
+	"DISCONNECT", "ADDR_BOUND", "LISTEN",	     "DEVICE_REMOVAL", "DESTROYING",
+};
+
+/* A walk over one kind of resource on each device. */
+struct search {
+	uint16_t request;
+	int table; /* the attribute that holds the entries */
+	void (*offer)(struct search *search, const struct attributes *entry);
+	const char *only_device;
+	uint32_t number; /* the port or the QP number */
+	uint32_t port_space;
+	const char *kind;
+
+	const char *device;
+	json_t *found;
+};
+
+static int on_entry(const struct nlattr *nest, void *context)
+{
+	struct search *search = context;
+	struct attributes entry;
+
+	attributes__of_nest(&entry, nest);
+	search->offer(search, &entry);
+	return MNL_CB_OK;
+}
+
+static int on_table(const struct nlmsghdr *message, void *context)
+{
+	struct search *search = context;
+	struct attributes reply;
+
+	attributes__of_message(&reply, message, 0);
+	if (reply.of[search->table])
+		mnl_attr_parse_nested(reply.of[search->table], on_entry, search);
+	return json_array_size(search->found) < MAX_RESOURCES ? MNL_CB_OK : MNL_CB_STOP;
+}
+
+static int on_device(const struct nlmsghdr *message, void *context)
+{
+	struct search *search = context;
+	struct attributes device;
+	const struct nlattr *index;
+
+	attributes__of_message(&device, message, 0);
+	index = device.of[RDMA_NLDEV_ATTR_DEV_INDEX];
+	search->device = attributes__text(&device, RDMA_NLDEV_ATTR_DEV_NAME);
+	if (!index || (search->only_device && g_strcmp0(search->only_device, search->device)))
+		return MNL_CB_OK;
+	return netlink__dump(NETLINK_RDMA, search->request, index, mnl_attr_get_len(index),
+			     on_table, search) ?
+		       MNL_CB_OK :
+		       MNL_CB_ERROR;
+}
+
+/* Where ib_core is not loaded, opening the socket would have the kernel load it. */
+static bool search__run(struct search *search)
+{
+	return g_file_test("/sys/class/infiniband", G_FILE_TEST_EXISTS) &&
+	       netlink__dump(NETLINK_RDMA, NLDEV(GET), NULL, 0, on_device, search);
+}
+
+static json_t *with_owner(json_t *json, const struct search *search, const struct attributes *entry)
+{
+	int64_t pid = attributes__number(entry, RDMA_NLDEV_ATTR_RES_PID, 0);
+
+	json__put(json, "device", json__string(search->device));
+	if (pid)
+		json__put(json, "pid", json_integer(pid));
+	if (pid && !search->kind)
+		host__put_text(json, "comm", sysfs__read("/proc/%d/comm", (int)pid));
+	json__put(json, "kernel_module",
+		  json__string(attributes__text(entry, RDMA_NLDEV_ATTR_RES_KERN_NAME)));
+	return json;
+}
+
+static bool source_has_port(const struct nlattr *source, uint32_t port, char text[INET6_ADDRSTRLEN])
+{
+	union {
+		struct sockaddr_in v4;
+		struct sockaddr_in6 v6;
+	} address;
+
+	if (!source || mnl_attr_get_payload_len(source) < sizeof(address))
+		return false;
+	memcpy(&address, mnl_attr_get_payload(source), sizeof(address));
+	if (address.v4.sin_family == AF_INET)
+		return ntohs(address.v4.sin_port) == port &&
+		       inet_ntop(AF_INET, &address.v4.sin_addr, text, INET6_ADDRSTRLEN);
+	return address.v6.sin6_family == AF_INET6 && ntohs(address.v6.sin6_port) == port &&
+	       inet_ntop(AF_INET6, &address.v6.sin6_addr, text, INET6_ADDRSTRLEN);
+}
+
+static void offer_id(struct search *search, const struct attributes *id)
+{
+	uint64_t number = (uint64_t)attributes__number(id, RDMA_NLDEV_ATTR_RES_STATE, -1);
+	const char *state = number < G_N_ELEMENTS(states) ? states[number] : NULL;
+	char address[INET6_ADDRSTRLEN];
+
+	if (!source_has_port(id->of[RDMA_NLDEV_ATTR_RES_SRC_ADDR], search->number, address) ||
+	    (search->port_space &&
+	     attributes__number(id, RDMA_NLDEV_ATTR_RES_PS, 0) != search->port_space))
+		return;
+	/* Accepted connections share their listener's port. */
+	if (search->found && g_strcmp0(state, "LISTEN"))
+		return;
+	json_decref(search->found);
+	search->found = with_owner(json_pack("{si ss* ss}", "port", search->number, "state", state,
+					     "address", address),
+				   search, id);
+}
+
+json_t *host__port_holder(uint16_t port, uint32_t port_space)
+{
+	struct search search = {
+		.request = NLDEV(RES_CM_ID_GET),
+		.table = RDMA_NLDEV_ATTR_RES_CM_ID,
+		.offer = offer_id,
+		.number = port,
+		.port_space = port_space,
+	};
+
+	search__run(&search);
+	return search.found;
+}
+
+static void offer_queue_pair(struct search *search, const struct attributes *qp)
+{
+	json_int_t number = attributes__number(qp, RDMA_NLDEV_ATTR_RES_LQPN, 0);
+	json_t *json;
+
+	if (search->number && number != search->number)
+		return;
+	json = json_pack("{sI si si}", "qp_num", number, "state",
+			 (int)attributes__number(qp, RDMA_NLDEV_ATTR_RES_STATE, 0), "type",
+			 (int)attributes__number(qp, RDMA_NLDEV_ATTR_RES_TYPE, 0));
+	if (qp->of[RDMA_NLDEV_ATTR_RES_RQPN])
+		json__put(json, "dest_qp_num",
+			  json_integer(attributes__number(qp, RDMA_NLDEV_ATTR_RES_RQPN, 0)));
+	json_array_append_new(search->found, with_owner(json, search, qp));
+}
+
+json_t *host__queue_pairs(const char *device, uint32_t qp_num)
+{
+	struct search search = {
+		.request = NLDEV(RES_QP_GET),
+		.table = RDMA_NLDEV_ATTR_RES_QP,
+		.offer = offer_queue_pair,
+		.only_device = device,
+		.number = qp_num,
+		.found = json_array(),
+	};
+
+	if (search__run(&search))
+		return search.found;
+	json_decref(search.found);
+	return NULL;
+}
+
+static void offer_object(struct search *search, const struct attributes *object)
+{
+	json_array_append_new(search->found,
+			      with_owner(json_pack("{ss}", "kind", search->kind), search, object));
+}
+
+#define RESOURCE(name, text)                                                             \
+	{                                                                                \
+		.request = NLDEV(RES_##name##_GET), .table = RDMA_NLDEV_ATTR_RES_##name, \
+		.kind = (text)                                                           \
+	}
+
+static const struct search kinds[] = {
+	RESOURCE(CTX, "context"), RESOURCE(CM_ID, "CM id"), RESOURCE(PD, "PD"),
+	RESOURCE(MR, "MR"),	  RESOURCE(CQ, "CQ"),	    RESOURCE(QP, "QP"),
+	RESOURCE(SRQ, "SRQ"),
+};
+
+/* Every other object lives in one of these first kinds. */
+#define OUTERMOST_KINDS 2
+
+static json_t *list_objects(size_t kind_count)
+{
+	json_auto_t *objects = json_array();
+	bool answered = false;
+
+	/* An older kernel refuses the kinds that it does not track. */
+	for (size_t i = 0; i < kind_count; i++) {
+		struct search search = kinds[i];
+
+		search.offer = offer_object;
+		search.found = objects;
+		answered |= search__run(&search);
+	}
+	return answered ? json_incref(objects) : NULL;
+}
+
+json_t *host__objects(void)
+{
+	return list_objects(G_N_ELEMENTS(kinds));
+}
+
+json_t *host__users(void)
+{
+	return list_objects(OUTERMOST_KINDS);
+}

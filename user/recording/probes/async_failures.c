@@ -1,0 +1,141 @@
+/* The instrument that puts together the watchers of failures with no failing system call. */
+#include "recording/probes/async_failures.h"
+
+#include "recording/probes/library.h"
+#include "util/error.h"
+#include "util/json.h"
+
+struct async_failures {
+	struct instrument instrument;
+	struct async_failure_options options;
+	struct qp_tracker *tracker;
+	struct completion_hooks *hooks;
+	struct qp_poller *poller;
+	struct library_probes *library;
+};
+
+static struct async_failures *async_failures_of(struct instrument *instrument)
+{
+	return (struct async_failures *)instrument;
+}
+
+static int arm_library(struct async_failures *failures, struct capture *capture)
+{
+	const struct library_surroundings around = { capture, failures->tracker, failures->poller,
+						     failures->hooks };
+	const struct site_choice choice = {
+		.status_str = failures->options.no_driver_hooks ||
+			      qp_tracker__count_devices(failures->tracker, DRIVER_HARDWARE, NULL),
+		.refusals = failures->options.library,
+		.data_path = failures->options.data_path,
+	};
+	bool asked = choice.refusals || choice.data_path;
+	int err;
+
+	if (!asked && !choice.status_str)
+		return 0;
+	if (choice.data_path)
+		notice("--data-path traps into the kernel at every post and poll, in every process "
+		       "that uses the provider: expect microseconds more for each, and changed timing");
+	err = library_probes__arm(&failures->library, &choice, &around);
+	if (err && !asked)
+		notice("calls of ibv_wc_status_str are not recorded: %s", error__text());
+	return asked ? err : 0;
+}
+
+static void disarm(struct instrument *instrument)
+{
+	struct async_failures *failures = async_failures_of(instrument);
+
+	g_clear_pointer(&failures->library, library_probes__disarm);
+	g_clear_pointer(&failures->poller, qp_poller__finish);
+	g_clear_pointer(&failures->hooks, completion_hooks__disarm);
+	g_clear_pointer(&failures->tracker, qp_tracker__free);
+}
+
+static int arm(struct instrument *instrument, struct capture *capture)
+{
+	struct async_failures *failures = async_failures_of(instrument);
+	int err;
+
+	failures->tracker = qp_tracker__new(capture);
+	failures->hooks = completion_hooks__arm(capture, failures->tracker,
+						!failures->options.no_driver_hooks);
+	failures->poller = qp_poller__new(capture, failures->tracker, failures->hooks);
+	if (failures->options.pid || failures->options.all)
+		qp_tracker__adopt(failures->tracker, failures->options.pid);
+	err = arm_library(failures, capture);
+	if (err)
+		disarm(instrument);
+	return err;
+}
+
+static void on_record(struct instrument *instrument, const void *record, size_t size)
+{
+	struct async_failures *failures = async_failures_of(instrument);
+
+	(void)size;
+	if (failures->hooks)
+		completion_hooks__on_record(failures->hooks, record);
+	if (failures->library)
+		library_probes__on_record(failures->library, record);
+}
+
+static void on_call(struct instrument *instrument, struct record *call, uint32_t kernel_tid)
+{
+	struct async_failures *failures = async_failures_of(instrument);
+
+	qp_tracker__on_call(failures->tracker, call);
+	if (failures->library)
+		library_probes__on_call(failures->library, call, kernel_tid);
+}
+
+/* An injector records the QPs that it breaks. */
+static void on_event(struct instrument *instrument, const json_t *event)
+{
+	struct owned_qp *qp = NULL;
+
+	if (json__flag(event, "injected") && json__is_text(event, "kind", "qp_error"))
+		qp = qp_tracker__qp(async_failures_of(instrument)->tracker,
+				    json__text(event, "device", NULL),
+				    json__number(event, "qp_num", 0));
+	if (qp)
+		qp->reported = true;
+}
+
+static void on_idle(struct instrument *instrument)
+{
+	qp_poller__poll(async_failures_of(instrument)->poller);
+}
+
+static void on_module(struct instrument *instrument, const char *name)
+{
+	struct async_failures *failures = async_failures_of(instrument);
+
+	if (failures->hooks)
+		completion_hooks__on_module(failures->hooks, name);
+}
+
+struct async_failures *async_failures__new(const struct async_failure_options *options,
+					   GPtrArray *instruments)
+{
+	struct async_failures *failures = g_new0(struct async_failures, 1);
+
+	failures->instrument = (struct instrument){
+		.arm = arm,
+		.on_record = on_record,
+		.on_call = on_call,
+		.on_event = on_event,
+		.on_idle = on_idle,
+		.on_module = on_module,
+		.disarm = disarm,
+	};
+	failures->options = *options;
+	g_ptr_array_add(instruments, &failures->instrument);
+	return failures;
+}
+
+void async_failures__free(struct async_failures *failures)
+{
+	g_free(failures);
+}

@@ -1,0 +1,20 @@
+/* Stores the error completions that the probes in drivers and in providers report. */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "recording/probes/qp_tracker.h"
+#include "silent_records.h"
+
+/* The request in the library's words. @qp may be NULL. A new reference. */
+json_t *work_request__json(const struct work_request *request, const struct owned_qp *qp);
+
+/* How many completions @record stands for. It takes the count of flushes out of @flushes. */
+uint64_t completion__take_count(const struct ring_completion *record, struct bpf_map *flushes);
+
+/*
+ * The event for @record, whose values are the library's by now. @qp is NULL if it is not known.
+ * A new reference.
+ */
+json_t *completion__event(const struct ring_completion *record, struct owned_qp *qp,
+			  uint64_t count);

@@ -1,0 +1,316 @@
+/* Attaches the probes for completions and async events in the kernel, and stores what they see. */
+#include "recording/probes/completion_hooks.h"
+
+#include <errno.h>
+#include <infiniband/verbs.h>
+#include <inttypes.h>
+#include <rdma/siw-abi.h>
+#include <string.h>
+
+#include "recording/capture/probe_set.h"
+#include "recording/probes/async.h"
+#include "recording/probes/completion.h"
+#include "recording/probes/completion_layout.h"
+#include "util/error.h"
+#include "util/json.h"
+#include "verbs/constants.h"
+
+#include "completion.skel.h"
+
+/* Requests of other CPUs can come between one and its completion. */
+#define RECENT_REQUESTS 64
+
+enum need {
+	NEEDS_NOTHING,
+	NEEDS_CORE_LAYOUT,
+	NEEDS_RXE_LAYOUT,
+	NEEDS_HARDWARE, /* and the core's layout: no software driver has work queues */
+};
+
+enum hook_id {
+	HOOK_RXE_COMPLETION,
+	HOOK_RXE_REQUEST,
+	HOOK_SIW_SEND,
+};
+
+static const struct hook {
+	const char *module;
+	const char *function;
+	const char *program;
+	enum need need;
+	bool in_driver;
+	const char *finds; /* what the user is told is missing without it, or NULL */
+} hook_table[] = {
+	[HOOK_RXE_COMPLETION] = { "rdma_rxe", "rxe_cq_post", "rxe_completion", NEEDS_NOTHING, true,
+				  "error completions on rxe" },
+	[HOOK_RXE_REQUEST] = { "rdma_rxe", "do_complete", "rxe_send_done", NEEDS_NOTHING, true,
+			       NULL },
+	[HOOK_SIW_SEND] = { "siw", "siw_sqe_complete", "siw_send_done", NEEDS_CORE_LAYOUT, true,
+			    "error completions on siw" },
+	{ "siw", "siw_rqe_complete", "siw_receive_done", NEEDS_CORE_LAYOUT, true, NULL },
+	{ "rdma_rxe", "rxe_qp_error", "rxe_qp_failed", NEEDS_RXE_LAYOUT, true, NULL },
+	{ "ib_core", "ib_dispatch_event", "device_event", NEEDS_CORE_LAYOUT, false, NULL },
+	{ "ib_uverbs", "ib_uverbs_qp_event_handler", "qp_event", NEEDS_CORE_LAYOUT, false,
+	  "async events" },
+	{ "ib_uverbs", "ib_uverbs_cq_event_handler", "cq_event", NEEDS_CORE_LAYOUT, false, NULL },
+	{ "ib_uverbs", "ib_uverbs_srq_event_handler", "srq_event", NEEDS_CORE_LAYOUT, false, NULL },
+	{ "ib_uverbs", "ib_uverbs_wq_event_handler", "wq_event", NEEDS_HARDWARE, false, NULL },
+};
+
+struct completion_hooks {
+	struct capture *capture;
+	struct qp_tracker *tracker;
+	struct completion_bpf *bpf;
+	bool drivers;
+	GPtrArray *links;
+	bool attached[G_N_ELEMENTS(hook_table)];
+	struct ring_work_request recent[RECENT_REQUESTS];
+	unsigned next_recent;
+};
+
+static bool module_has(const char *module, const char *file)
+{
+	g_autofree char *path = g_build_filename("/sys/module", module, file, NULL);
+
+	return g_file_test(path, G_FILE_TEST_EXISTS);
+}
+
+static bool is_met(const struct completion_hooks *hooks, enum need need)
+{
+	const struct kernel_layout *layout = &hooks->bpf->bss->layout;
+
+	if (need == NEEDS_HARDWARE &&
+	    !qp_tracker__count_devices(hooks->tracker, DRIVER_HARDWARE, NULL))
+		return false;
+	return need == NEEDS_NOTHING ||
+	       (need == NEEDS_RXE_LAYOUT ? layout->has_rxe : layout->has_core);
+}
+
+static bool attach(struct completion_hooks *hooks, const struct hook *hook)
+{
+	/* Static names repeat across modules. */
+	g_autofree char *place = module_has(hook->module, "initstate") ?
+					 g_strconcat(hook->module, ":", hook->function, NULL) :
+					 g_strdup(hook->function);
+	const char *obstacle = "ib_uverbs has no BTF";
+	struct bpf_link *link = NULL;
+
+	if (is_met(hooks, hook->need)) {
+		link = bpf_program__attach_kprobe(
+			bpf_object__find_program_by_name(hooks->bpf->obj, hook->program), false,
+			place);
+		obstacle = g_strerror(errno);
+	}
+	if (link)
+		g_ptr_array_add(hooks->links, link);
+	else if (hook->finds)
+		notice("%s are not recorded: cannot probe %s: %s%s", hook->finds, hook->function,
+		       obstacle,
+		       hook->in_driver ? " (--data-path finds them in the provider)" : "");
+	return link;
+}
+
+/* Attaches the hooks in @module, or in every module that is present for NULL. */
+static void attach_module(struct completion_hooks *hooks, const char *module)
+{
+	bool layout_read = false;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(hook_table); i++) {
+		const struct hook *hook = &hook_table[i];
+		bool built_in = !module && hook->in_driver &&
+				qp_tracker__count_devices(hooks->tracker,
+							  strcmp(hook->module, "siw") ? DRIVER_RXE :
+											DRIVER_SIW,
+							  NULL);
+
+		if (hook->in_driver && !hooks->drivers)
+			continue;
+		if (module ? strcmp(module, hook->module) != 0 :
+			     !built_in && !module_has(hook->module, ""))
+			continue;
+		if (!layout_read)
+			kernel_layout__read(&hooks->bpf->bss->layout);
+		layout_read = true;
+		hooks->attached[i] = attach(hooks, hook);
+	}
+}
+
+struct completion_hooks *completion_hooks__arm(struct capture *capture, struct qp_tracker *tracker,
+					       bool drivers)
+{
+	struct completion_bpf *bpf = completion_bpf__open();
+	struct completion_hooks *hooks;
+	int err = bpf ? capture__share_maps(capture, bpf->obj) : -errno;
+
+	if (!err)
+		err = completion_bpf__load(bpf);
+	if (err) {
+		notice("error completions and async events are not recorded: cannot load their BPF "
+		       "programs: %s (see 'verbtrace doctor')",
+		       g_strerror(-err));
+		completion_bpf__destroy(bpf);
+		return NULL;
+	}
+	hooks = g_new0(struct completion_hooks, 1);
+	hooks->capture = capture;
+	hooks->tracker = tracker;
+	hooks->bpf = bpf;
+	hooks->drivers = drivers;
+	hooks->links = g_ptr_array_new();
+	attach_module(hooks, NULL);
+	bpf->bss->enabled = true;
+	return hooks;
+}
+
+void completion_hooks__on_module(struct completion_hooks *hooks, const char *module)
+{
+	attach_module(hooks, module);
+}
+
+bool completion_hooks__cover(const struct completion_hooks *hooks, const char *device)
+{
+	enum driver driver = hooks ? qp_tracker__driver(hooks->tracker, device) : DRIVER_HARDWARE;
+
+	return driver != DRIVER_HARDWARE &&
+	       hooks->attached[driver == DRIVER_RXE ? HOOK_RXE_COMPLETION : HOOK_SIW_SEND];
+}
+
+static void translate_siw(struct ring_completion *record)
+{
+	static const enum ibv_wc_status statuses[] = {
+		[SIW_WC_LOC_LEN_ERR] = IBV_WC_LOC_LEN_ERR,
+		[SIW_WC_LOC_PROT_ERR] = IBV_WC_LOC_PROT_ERR,
+		[SIW_WC_LOC_QP_OP_ERR] = IBV_WC_LOC_QP_OP_ERR,
+		[SIW_WC_WR_FLUSH_ERR] = IBV_WC_WR_FLUSH_ERR,
+		[SIW_WC_BAD_RESP_ERR] = IBV_WC_BAD_RESP_ERR,
+		[SIW_WC_LOC_ACCESS_ERR] = IBV_WC_LOC_ACCESS_ERR,
+		[SIW_WC_REM_ACCESS_ERR] = IBV_WC_REM_ACCESS_ERR,
+		[SIW_WC_REM_INV_REQ_ERR] = IBV_WC_REM_INV_REQ_ERR,
+	};
+	static const enum ibv_wr_opcode opcodes[] = {
+		[SIW_OP_WRITE] = IBV_WR_RDMA_WRITE,
+		[SIW_OP_READ] = IBV_WR_RDMA_READ,
+		[SIW_OP_READ_LOCAL_INV] = IBV_WR_RDMA_READ,
+		[SIW_OP_SEND] = IBV_WR_SEND,
+		[SIW_OP_SEND_WITH_IMM] = IBV_WR_SEND_WITH_IMM,
+		[SIW_OP_SEND_REMOTE_INV] = IBV_WR_SEND_WITH_INV,
+	};
+
+	record->status = record->status < G_N_ELEMENTS(statuses) ? statuses[record->status] :
+								   IBV_WC_GENERAL_ERR;
+	if (record->request.opcode < G_N_ELEMENTS(opcodes))
+		record->request.opcode = opcodes[record->request.opcode];
+	else
+		record->request.known = false;
+}
+
+/* Gives a completion of rxe the send that the same thread announced just before it. */
+static void find_request(struct completion_hooks *hooks, struct ring_completion *record)
+{
+	for (unsigned age = 1; age <= RECENT_REQUESTS; age++) {
+		struct ring_work_request *recent =
+			&hooks->recent[(hooks->next_recent - age) % RECENT_REQUESTS];
+
+		if (recent->request.known && recent->header.tid == record->header.tid &&
+		    recent->request.wr_id == record->wr_id &&
+		    recent->request.status == record->status) {
+			record->request = recent->request;
+			recent->request.known = false;
+			return;
+		}
+	}
+	record->request.receive = hooks->attached[HOOK_RXE_REQUEST];
+}
+
+static void on_completion(struct completion_hooks *hooks, struct ring_completion record)
+{
+	uint64_t count = completion__take_count(&record, hooks->bpf->maps.flushes);
+	const char *device = record.device;
+	struct owned_qp *qp;
+
+	if (record.source == SOURCE_SIW)
+		translate_siw(&record);
+	else if (!record.flush)
+		find_request(hooks, &record);
+	/* Without BTF the device has no name, and is known only if it is the only one. */
+	if (record.source == SOURCE_RXE &&
+	    qp_tracker__driver(hooks->tracker, device) != DRIVER_RXE &&
+	    qp_tracker__count_devices(hooks->tracker, DRIVER_RXE, &device) != 1)
+		return;
+	qp = qp_tracker__qp(hooks->tracker, device, record.key.qp_num);
+	if (qp)
+		capture__add_event(hooks->capture, record.header.time,
+				   completion__event(&record, qp, count));
+}
+
+static void on_qp_error(struct completion_hooks *hooks, const struct ring_qp_error *record)
+{
+	/* By the low bits of a NAK's syndrome. */
+	static const enum ibv_wc_status answers[] = {
+		[1] = IBV_WC_REM_INV_REQ_ERR, [2] = IBV_WC_REM_ACCESS_ERR, [3] = IBV_WC_REM_OP_ERR
+	};
+	struct owned_qp *qp = qp_tracker__qp(hooks->tracker, record->device, record->qp_num);
+	enum ibv_wc_status status =
+		record->syndrome ? answers[record->syndrome & 3] : record->request.status;
+	bool adds_receive = qp && qp->failed_receive && record->receive.known &&
+			    record->receive.wr_id == qp->failed_wr_id;
+	json_t *event;
+
+	if (!qp || qp->stopped || (qp->reported && !adds_receive))
+		return;
+	qp->reported = true;
+	qp->failed_receive = false;
+	event = owned_qp__event(qp, "qp_error");
+	json__put(event, record->syndrome ? "refused.status" : "driver_status",
+		  json__string(constant_set__name(&wc_statuses, status)));
+	if (adds_receive) {
+		json__put(event, "work_request", work_request__json(&record->receive, qp));
+	} else if (!record->syndrome) {
+		json__put(event, "work_request", work_request__json(&record->request, qp));
+	} else if (status == IBV_WC_REM_ACCESS_ERR) {
+		json__put(event, "refused.remote_addr",
+			  json__format("0x%" PRIx64, (uint64_t)record->refused_addr));
+		json__put(event, "refused.rkey", json_integer(record->refused_rkey));
+		json__put(event, "refused.length", json_integer(record->refused_length));
+	}
+	json__put(event, "text",
+		  json__format("QP %u entered the error state: %s (%s)", qp->qp_num,
+			       record->syndrome ? "it refused a request of its peer" :
+						  "a request of its own failed",
+			       ibv_wc_status_str(status)));
+	capture__add_event(hooks->capture, record->header.time, event);
+}
+
+void completion_hooks__on_record(struct completion_hooks *hooks, const struct ring_header *record)
+{
+	const struct ring_completion *completion = (const void *)record;
+
+	switch (record->type) {
+	case RING_WORK_REQUEST:
+		hooks->recent[hooks->next_recent++ % RECENT_REQUESTS] =
+			*(const struct ring_work_request *)record;
+		break;
+	case RING_COMPLETION:
+		if (completion->source == SOURCE_RXE || completion->source == SOURCE_SIW)
+			on_completion(hooks, *completion);
+		break;
+	case RING_QP_ERROR:
+		on_qp_error(hooks, (const void *)record);
+		break;
+	case RING_ASYNC_EVENT:
+		async_event__store(hooks->capture, hooks->tracker, (const void *)record);
+		break;
+	default:
+		break;
+	}
+}
+
+void completion_hooks__disarm(struct completion_hooks *hooks)
+{
+	if (!hooks)
+		return;
+	hooks->bpf->bss->enabled = false;
+	probe_set__remove(hooks->links);
+	completion_bpf__destroy(hooks->bpf);
+	g_free(hooks);
+}

@@ -1,0 +1,22 @@
+/* The probes in the kernel: error completions of rxe and siw, and async events of any driver. */
+#pragma once
+
+#include "recording/probes/qp_tracker.h"
+#include "records.h"
+
+struct completion_hooks;
+
+/*
+ * Probes the modules that are loaded, leaving rxe and siw alone without @drivers. A probe that the
+ * kernel refuses gives a notice, and the rest go on. Returns NULL after a notice if none can work.
+ */
+struct completion_hooks *completion_hooks__arm(struct capture *capture, struct qp_tracker *tracker,
+					       bool drivers);
+
+void completion_hooks__on_module(struct completion_hooks *hooks, const char *module);
+void completion_hooks__on_record(struct completion_hooks *hooks, const struct ring_header *record);
+
+/* Whether the hooks see every completion of @device. @hooks may be NULL. */
+bool completion_hooks__cover(const struct completion_hooks *hooks, const char *device);
+
+void completion_hooks__disarm(struct completion_hooks *hooks);

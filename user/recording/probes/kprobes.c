@@ -1,0 +1,115 @@
+/*
+ * Arms kprobes as the probes of a single trace event. With one perf event for each, the kernel
+ * waits out several grace periods for every probe that it removes.
+ */
+#include "recording/probes/kprobes.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/perf_event.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "recording/host/ftrace_fs.h"
+#include "util/error.h"
+
+/* A function that sleeps needs a return slot for each thread that is inside it. */
+#define RETURN_SLOTS "128"
+
+struct kprobes {
+	char *removal; /* the command that deletes the event */
+	int perf;
+	int link;
+};
+
+static int define(const char *event, enum kprobe_kind kind, const uint64_t *addresses, size_t count,
+		  bool *armed)
+{
+	int fd = tracefs__open(KPROBE_EVENTS, O_WRONLY | O_APPEND), err = -EINVAL;
+	size_t defined = 0;
+
+	if (fd < 0)
+		return fd;
+	for (size_t i = 0; i < count; i++) {
+		/* Probes given by address count as duplicates unless an argument differs. */
+		g_autofree char *line = g_strdup_printf(
+			"%s:%s 0x%" PRIx64 " n=\\%zu:u32\n",
+			kind == KPROBE_RETURN ? "r" RETURN_SLOTS : "p", event, addresses[i], i);
+		bool done = addresses[i] && write(fd, line, strlen(line)) >= 0;
+
+		if (!done && addresses[i])
+			err = -errno;
+		if (armed)
+			armed[i] = done;
+		defined += done;
+	}
+	close(fd);
+	return defined ? 0 : fail_errno(err, "the kernel refused all %zu kprobes", count);
+}
+
+static int enable(struct kprobes *kprobes, const char *event, int program)
+{
+	g_autofree char *path = g_strdup_printf("events/%s/id", event);
+	g_autofree char *id = tracefs__read(path);
+	struct perf_event_attr attr = { .type = PERF_TYPE_TRACEPOINT, .size = sizeof(attr) };
+
+	if (!id)
+		return -ENOENT;
+	attr.config = g_ascii_strtoull(id, NULL, 10);
+	kprobes->perf = syscall(SYS_perf_event_open, &attr, -1, 0, -1, PERF_FLAG_FD_CLOEXEC);
+	if (kprobes->perf < 0)
+		return fail_errno(-errno, "cannot enable kprobes");
+
+	/* Unlike the ioctl of older kernels, a link can be undone while the probes stay. */
+	kprobes->link = bpf_link_create(program, kprobes->perf, BPF_PERF_EVENT, NULL);
+	if (kprobes->link < 0 && ioctl(kprobes->perf, PERF_EVENT_IOC_SET_BPF, program))
+		return fail_errno(-errno, "cannot attach a BPF program to kprobes");
+	return 0;
+}
+
+int kprobes__attach(struct kprobes **out, const struct bpf_program *program, enum kprobe_kind kind,
+		    const uint64_t *addresses, size_t count, bool *armed)
+{
+	g_autofree char *group = tracefs__new_name();
+	g_autofree char *event = g_strconcat(group, "/probe", NULL);
+	struct kprobes *kprobes;
+	int err;
+
+	tracefs__clear_abandoned();
+	err = define(event, kind, addresses, count, armed);
+	if (err)
+		return err;
+	kprobes = g_new(struct kprobes, 1);
+	*kprobes = (struct kprobes){ g_strdup_printf("-:%s\n", event), .perf = -1, .link = -1 };
+	err = enable(kprobes, event, bpf_program__fd(program));
+	if (err)
+		kprobes__detach(kprobes);
+	else
+		*out = kprobes;
+	return err;
+}
+
+static bool remove_event(const char *removal)
+{
+	return tracefs__append(KPROBE_EVENTS, removal);
+}
+
+void kprobes__detach(struct kprobes *kprobes)
+{
+	if (!kprobes)
+		return;
+	if (kprobes->link >= 0) {
+		close(kprobes->link);
+	} else if (kprobes->perf >= 0) {
+		close(kprobes->perf);
+		kprobes->perf = -1;
+	}
+	tracefs__remove_later(kprobes->perf, remove_event, kprobes->removal);
+	g_free(kprobes->removal);
+	g_free(kprobes);
+}

@@ -1,0 +1,28 @@
+/* The probes in libibverbs, its providers and librdmacm. */
+#pragma once
+
+#include "recording/probes/library_sites.h"
+#include "recording/probes/qp_poller.h"
+
+struct library_probes;
+
+/* What the probes work with. It outlives them. */
+struct library_surroundings {
+	struct capture *capture;
+	struct qp_tracker *tracker;
+	struct qp_poller *poller;
+	const struct completion_hooks
+		*hooks; /* what these see is not recorded again; may be NULL */
+};
+
+int library_probes__arm(struct library_probes **result, const struct site_choice *choice,
+			const struct library_surroundings *around);
+
+void library_probes__on_record(struct library_probes *probes, const struct ring_header *record);
+
+/* Takes every call, so that a failure which the kernel gave is not recorded twice. */
+void library_probes__on_call(struct library_probes *probes, const struct record *call,
+			     uint32_t kernel_tid);
+
+/* Takes NULL too. */
+void library_probes__disarm(struct library_probes *probes);

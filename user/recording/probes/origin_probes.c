@@ -1,0 +1,349 @@
+/* Arms the return probes of the plan, and gathers what they report for each call. */
+#include "recording/probes/origin_probes.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "locate/binary/image.h"
+#include "locate/origin/origin_chain.h"
+#include "locate/origin/origin_plan.h"
+#include "recording/host/features.h"
+#include "recording/probes/kprobes.h"
+#include "util/background.h"
+#include "util/clock.h"
+#include "util/error.h"
+
+#include "origin.skel.h"
+
+/* A search of a table can fail once for each entry. The errors that matter come last. */
+#define MAX_RETURNS 128
+#define MAX_THREADS 4096
+#define MAX_ANSWERS 4096
+
+struct origin_probes {
+	struct instrument instrument;
+	const char *how;
+	GHashTable *path;
+	bool required;
+	bool broken;
+	struct capture *capture;
+	struct origin_bpf *skeleton;
+	struct origin_plan *plan;
+	bool multi;
+	GArray *links; /* descriptors of multi-kprobe links */
+	GPtrArray *kprobes;
+	GHashTable *probed; /* from a function's address to its module's interned name */
+	uint64_t complete_since; /* a call that began earlier may have missed probes */
+	bool missed_calls;
+	GHashTable *returns; /* from a kernel tid to the GArray of its errors since its last call */
+	GHashTable *answers; /* from evidence to notes, or to JSON's null */
+};
+
+static int attach_multi(struct origin_probes *self, const uint64_t *addresses, size_t count)
+{
+	LIBBPF_OPTS(bpf_link_create_opts, options,
+		    .kprobe_multi = { .flags = BPF_F_KPROBE_MULTI_RETURN,
+				      .cnt = count,
+				      .addrs = (const unsigned long *)addresses });
+	int link = bpf_link_create(bpf_program__fd(self->skeleton->progs.on_multi_return), 0,
+				   BPF_TRACE_KPROBE_MULTI, &options);
+
+	if (link < 0)
+		return link;
+	g_array_append_val(self->links, link);
+	return 0;
+}
+
+/* One address that the kernel refuses fails them all, so halves are tried until it is alone. */
+static int attach_bisecting(struct origin_probes *self, const uint64_t *addresses, size_t count,
+			    bool *armed)
+{
+	int err = attach_multi(self, addresses, count), other;
+	size_t half = count / 2;
+
+	memset(armed, !err, count * sizeof(*armed));
+	if (err != -EINVAL || !half)
+		return err ? fail_errno(err, "cannot attach multi-kprobes") : 0;
+	err = attach_bisecting(self, addresses, half, armed);
+	other = attach_bisecting(self, addresses + half, count - half, armed + half);
+	return err && other ? err : 0;
+}
+
+static int attach(struct origin_probes *self, const GArray *wanted)
+{
+	const uint64_t *addresses = (const uint64_t *)wanted->data;
+	g_autofree bool *armed = g_new0(bool, wanted->len);
+	struct kprobes *kprobes;
+	int err;
+
+	if (self->multi) {
+		err = attach_bisecting(self, addresses, wanted->len, armed);
+	} else {
+		if (!self->path && wanted->len > 100)
+			notice("arming %u kprobes one by one, as this kernel has no multi-kprobes",
+			       wanted->len);
+		err = kprobes__attach(&kprobes, self->skeleton->progs.on_return, KPROBE_RETURN,
+				      addresses, wanted->len, armed);
+		if (!err)
+			g_ptr_array_add(self->kprobes, kprobes);
+	}
+	for (guint i = 0; !err && i < wanted->len; i++) {
+		if (armed[i])
+			g_hash_table_insert(self->probed, (gpointer)(uintptr_t)addresses[i],
+					    (gpointer)kernel__module_at(addresses[i]));
+	}
+	return err;
+}
+
+/* Probes what the modules that are loaded now need, and do not have. */
+static int catch_up(struct origin_probes *self)
+{
+	g_autoptr(GArray) wanted = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	struct origin_plan *plan;
+	int err = origin_plan__make(&plan);
+
+	if (err)
+		return err;
+	origin_plan__free(self->plan);
+	self->plan = plan;
+	for (guint i = 0; i < plan->addresses->len; i++) {
+		uint64_t address = g_array_index(plan->addresses, uint64_t, i);
+		gpointer key = (gpointer)(uintptr_t)address;
+
+		if (!g_hash_table_contains(self->probed, key) &&
+		    (!self->path || g_hash_table_contains(self->path, key)))
+			g_array_append_val(wanted, address);
+	}
+	if (!wanted->len)
+		return 0;
+	g_hash_table_remove_all(self->answers);
+	err = attach(self, wanted);
+	self->complete_since = clock__now();
+	return err;
+}
+
+static int load(struct origin_probes *self)
+{
+	int err;
+
+	self->multi = feature__present(FEATURE_MULTI_KPROBES);
+	self->skeleton = origin_bpf__open();
+	if (!self->skeleton)
+		return fail_errno(-errno, "cannot open the BPF program");
+	bpf_program__set_autoload(self->skeleton->progs.on_multi_return, self->multi);
+	bpf_program__set_autoload(self->skeleton->progs.on_return, !self->multi);
+	err = capture__share_maps(self->capture, self->skeleton->obj);
+	if (!err && (err = origin_bpf__load(self->skeleton)))
+		return fail_errno(err, "cannot load the BPF program");
+	return err ?: catch_up(self);
+}
+
+static int arm(struct instrument *instrument, struct capture *capture)
+{
+	struct origin_probes *self = (struct origin_probes *)instrument;
+	int err;
+
+	self->capture = capture;
+	g_hash_table_remove_all(self->returns);
+	if (self->skeleton || self->broken)
+		return 0;
+	err = load(self);
+	self->broken = err;
+	if (err && self->required)
+		return fail_context(err, "cannot probe for origins");
+	if (err)
+		notice("recording without origins: %s", error__text());
+	return 0;
+}
+
+static gboolean is_in_module(gpointer address G_GNUC_UNUSED, gpointer module, gpointer name)
+{
+	return !strcmp(module, name);
+}
+
+static void on_module(struct instrument *instrument, const char *name)
+{
+	struct origin_probes *self = (struct origin_probes *)instrument;
+
+	/* Probes went with any earlier module of that name, which may have had the same place. */
+	g_hash_table_foreach_remove(self->probed, is_in_module, (gpointer)name);
+	if (self->broken || !catch_up(self))
+		return;
+	notice("no more origins, as %s was loaded: %s", name, error__text());
+	self->broken = true;
+}
+
+static void on_record(struct instrument *instrument, const void *record, size_t size)
+{
+	struct origin_probes *self = (struct origin_probes *)instrument;
+	const struct ring_error_return *error = record;
+	GArray *returns;
+
+	if (size < sizeof(*error) || error->header.type != RING_ERROR_RETURN)
+		return;
+	returns = g_hash_table_lookup(self->returns, GUINT_TO_POINTER(error->header.tid));
+	if (!returns) {
+		/* Entries stay behind for calls that are only counted, or were shed. */
+		if (g_hash_table_size(self->returns) >= MAX_THREADS) {
+			g_hash_table_remove_all(self->returns);
+			self->complete_since = MAX(self->complete_since, error->header.time);
+		}
+		returns = g_array_new(FALSE, FALSE, sizeof(*error));
+		g_hash_table_insert(self->returns, GUINT_TO_POINTER(error->header.tid), returns);
+	}
+	if (returns->len == MAX_RETURNS)
+		g_array_remove_index(returns, 0);
+	g_array_append_val(returns, *error);
+}
+
+/* False for a call that never got to the RDMA modules. */
+static bool find_entry(const struct raw_call *raw, struct failed_call *call)
+{
+	bool cm = raw->route == ROUTE_CM ||
+		  (raw->route == ROUTE_OPEN && raw->command == NODE_RDMA_CM);
+
+	call->module = cm ? "rdma_ucm" : "ib_uverbs";
+	switch (raw->route) {
+	case ROUTE_WRITE:
+		call->entry = "ib_uverbs_write";
+		return true;
+	case ROUTE_IOCTL:
+		call->entry = "ib_uverbs_ioctl";
+		return true;
+	case ROUTE_CM:
+		call->entry = "ucma_write";
+		return true;
+	case ROUTE_MMAP:
+		call->entry = "ib_uverbs_mmap";
+		return true;
+	case ROUTE_OPEN:
+		/* One that was refused on the way has its path as a part. */
+		call->entry = cm ? "ucma_open" : "ib_uverbs_open";
+		return !raw->part_count;
+	default:
+		return false;
+	}
+}
+
+/* Programs repeat their failures by the thousand, so each answer is worked out once. */
+static json_t *answer(struct origin_probes *self, const struct failed_call *call)
+{
+	GByteArray *evidence = g_byte_array_new();
+	g_autoptr(GBytes) key = NULL;
+	json_t *notes;
+
+	g_byte_array_append(evidence, (const guint8 *)call->entry, strlen(call->entry));
+	g_byte_array_append(evidence, (const guint8 *)&call->err, sizeof(call->err));
+	for (size_t i = 0; i < call->count; i++)
+		g_byte_array_append(evidence, (const guint8 *)&call->returns[i].function,
+				    sizeof(call->returns[i]) - sizeof(struct ring_header));
+	key = g_byte_array_free_to_bytes(evidence);
+	notes = g_hash_table_lookup(self->answers, key);
+	if (notes)
+		return notes;
+	if (g_hash_table_size(self->answers) >= MAX_ANSWERS)
+		g_hash_table_remove_all(self->answers);
+	notes = failed_call__origin(call, self->how) ?: json_null();
+	g_hash_table_insert(self->answers, g_bytes_ref(key), notes);
+	return notes;
+}
+
+static void take_returns(struct origin_probes *self, struct record *record, uint32_t kernel_tid)
+{
+	uint64_t began = capture__start_time(self->capture) + record->time_ns;
+	struct failed_call call = { .err = record->call.err, .probed = self->probed };
+	g_autoptr(GArray) returns = NULL;
+	json_t *notes;
+
+	g_hash_table_steal_extended(self->returns, GUINT_TO_POINTER(kernel_tid), NULL,
+				    (gpointer *)&returns);
+	if (!call.err || self->broken || !find_entry(&record->call, &call) ||
+	    json_is_true(json_object_get(record->json, "injected")))
+		return;
+	if (began < self->complete_since ||
+	    !g_hash_table_contains(self->plan->modules, call.module)) {
+		self->missed_calls = true;
+		return;
+	}
+	call.modules = self->plan->modules;
+	if (returns) {
+		call.returns = (const struct ring_error_return *)returns->data;
+		call.count = returns->len;
+	}
+	for (; call.count && call.returns->header.time < began; call.count--)
+		call.returns++;
+	notes = answer(self, &call);
+	if (json_is_object(notes))
+		json_object_update(call__notes(record), notes);
+}
+
+static void on_call(struct instrument *instrument, struct record *record, uint32_t kernel_tid)
+{
+	struct origin_probes *self = (struct origin_probes *)instrument;
+
+	if (record->call.err || g_hash_table_size(self->returns))
+		take_returns(self, record, kernel_tid);
+}
+
+static void drop_notes(gpointer notes)
+{
+	json_decref(notes);
+}
+
+struct instrument *origin_probes__new(const char *how, GHashTable *path, bool required)
+{
+	struct origin_probes *self = g_new(struct origin_probes, 1);
+
+	*self = (struct origin_probes){
+		.instrument = { .arm = arm,
+				.on_record = on_record,
+				.on_call = on_call,
+				.on_module = on_module },
+		.how = how,
+		.path = path,
+		.required = required,
+		.links = g_array_new(FALSE, FALSE, sizeof(int)),
+		.kprobes = g_ptr_array_new_with_free_func((GDestroyNotify)kprobes__detach),
+		.probed = g_hash_table_new(NULL, NULL),
+		.returns = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
+		.answers = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
+						 (GDestroyNotify)g_bytes_unref, drop_notes),
+	};
+	return &self->instrument;
+}
+
+bool origin_probes__missed_calls(const struct instrument *instrument)
+{
+	return ((const struct origin_probes *)instrument)->missed_calls;
+}
+
+static void detach_links(struct origin_probes *self)
+{
+	int gate = background__hold((const int *)self->links->data, self->links->len);
+
+	if (self->links->len)
+		self->skeleton->data->enabled = false;
+	for (guint i = 0; i < self->links->len; i++)
+		close(g_array_index(self->links, int, i));
+	if (gate >= 0)
+		close(gate);
+}
+
+void origin_probes__free(struct instrument *instrument)
+{
+	struct origin_probes *self = (struct origin_probes *)instrument;
+
+	if (!self)
+		return;
+	detach_links(self);
+	g_array_unref(self->links);
+	g_ptr_array_unref(self->kprobes);
+	origin_bpf__destroy(self->skeleton);
+	origin_plan__free(self->plan);
+	g_hash_table_unref(self->probed);
+	g_hash_table_unref(self->returns);
+	g_hash_table_unref(self->answers);
+	g_free(self);
+}

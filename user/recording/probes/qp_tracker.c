@@ -1,0 +1,377 @@
+/* Follows who owns each QP and device file. */
+#include "recording/probes/qp_tracker.h"
+
+#include <infiniband/verbs.h>
+#include <string.h>
+
+#include "recording/host/host.h"
+#include "util/clock.h"
+#include "util/json.h"
+#include "util/quick_table.h"
+#include "verbs/wire.h"
+
+/* The kernel gives out a file's lowest free handle, so a higher one was forged by the program. */
+#define MAX_HANDLES (1 << 22)
+
+static const char *const qp_verb_names[] = { "modify_qp", "create_qp", "destroy_qp", "open_qp" };
+
+/* A verb that changes a QP, and those of its fields that matter here. Any of them may be NULL. */
+struct qp_verb {
+	const struct verb *verb;
+	const struct field *qp, *qp_type, *attr_mask, *qp_state, *dest_qp_num;
+	const struct field *new_qp, *new_qp_num;
+};
+
+struct qp_tracker {
+	struct capture *capture;
+	GHashTable *qps; /* a set of struct owned_qp, by device and number */
+	struct quick_table files; /* struct owned_file */
+	GHashTable *drivers; /* interned device name -> enum driver */
+	GHashTable *used;
+	bool unsettled; /* some QP may have a finding */
+	struct qp_verb verbs[G_N_ELEMENTS(qp_verb_names)];
+};
+
+struct owned_file {
+	uint32_t number;
+	const char *device;
+	uint32_t pid;
+	GArray *qp_nums; /* by handle; 0 for any other object */
+};
+
+static guint qp_hash(const void *data)
+{
+	const struct owned_qp *qp = data;
+
+	return (guint)(uintptr_t)qp->device ^ qp->qp_num;
+}
+
+static gboolean qp_equal(const void *first, const void *second)
+{
+	const struct owned_qp *a = first, *b = second;
+
+	return a->device == b->device && a->qp_num == b->qp_num;
+}
+
+static void owned_file__free(void *data)
+{
+	struct owned_file *file = data;
+
+	g_array_unref(file->qp_nums);
+	g_free(file);
+}
+
+static void list_devices(struct qp_tracker *tracker)
+{
+	json_t *devices = host__devices(), *device;
+	size_t i;
+
+	json_array_foreach(devices, i, device) {
+		const char *name = json__text(device, "driver", "");
+		enum driver driver = g_str_has_suffix(name, "rxe") ? DRIVER_RXE :
+				     g_str_has_suffix(name, "siw") ? DRIVER_SIW :
+								     DRIVER_HARDWARE;
+
+		g_hash_table_insert(tracker->drivers,
+				    (void *)g_intern_string(json__text(device, "name", "")),
+				    GUINT_TO_POINTER(driver));
+	}
+	json_decref(devices);
+}
+
+static struct qp_verb describe_verb(const struct verb *verb)
+{
+	return (struct qp_verb){
+		.verb = verb,
+		.qp = fields__named(verb->args, "qp"),
+		.qp_type = fields__named(verb->args, "qp_type"),
+		.attr_mask = fields__named(verb->args, "attr_mask"),
+		.qp_state = fields__named(verb->args, "qp_state"),
+		.dest_qp_num = fields__named(verb->args, "dest_qp_num"),
+		.new_qp = fields__named(verb->reply, "qp"),
+		.new_qp_num = fields__named(verb->reply, "qp_num"),
+	};
+}
+
+struct qp_tracker *qp_tracker__new(struct capture *capture)
+{
+	struct qp_tracker *tracker = g_new0(struct qp_tracker, 1);
+
+	tracker->capture = capture;
+	tracker->qps = g_hash_table_new_full(qp_hash, qp_equal, g_free, NULL);
+	tracker->files = quick_table__make(owned_file__free);
+	tracker->drivers = g_hash_table_new(NULL, NULL);
+	tracker->used = g_hash_table_new(NULL, NULL);
+	for (size_t i = 0; i < G_N_ELEMENTS(qp_verb_names); i++)
+		tracker->verbs[i] = describe_verb(verb__named(qp_verb_names[i]));
+	list_devices(tracker);
+	return tracker;
+}
+
+void qp_tracker__free(struct qp_tracker *tracker)
+{
+	if (!tracker)
+		return;
+	g_hash_table_unref(tracker->qps);
+	quick_table__free(&tracker->files);
+	g_hash_table_unref(tracker->drivers);
+	g_hash_table_unref(tracker->used);
+	g_free(tracker);
+}
+
+void qp_tracker__adopt(struct qp_tracker *tracker, pid_t pid)
+{
+	json_t *qps = host__queue_pairs(NULL, 0), *listed;
+	size_t i;
+
+	json_array_foreach(qps, i, listed) {
+		struct owned_qp qp = {
+			.device = g_intern_string(json__text(listed, "device", "")),
+			.qp_num = json__number(listed, "qp_num", 0),
+			.pid = json__number(listed, "pid", 0),
+			.type = json__number(listed, "type", 0),
+			.dest_qp_num = json__number(listed, "dest_qp_num", 0),
+			.reported = json__number(listed, "state", 0) == IBV_QPS_ERR,
+		};
+
+		if (!qp.pid || (pid && qp.pid != (uint32_t)pid))
+			continue;
+		g_hash_table_add(tracker->qps, g_memdup2(&qp, sizeof(qp)));
+		g_hash_table_add(tracker->used, (void *)qp.device);
+	}
+	json_decref(qps);
+}
+
+static struct owned_qp *find_qp(const struct qp_tracker *tracker, const char *interned,
+				uint32_t qp_num)
+{
+	return g_hash_table_lookup(tracker->qps, &(struct owned_qp){ interned, qp_num });
+}
+
+struct owned_qp *qp_tracker__qp(const struct qp_tracker *tracker, const char *device,
+				uint32_t qp_num)
+{
+	return find_qp(tracker, g_intern_string(device), qp_num);
+}
+
+void qp_tracker__found_failed(struct qp_tracker *tracker, struct owned_qp *qp)
+{
+	qp->found_failed = clock__now();
+	tracker->unsettled = true;
+}
+
+static void settle(struct qp_tracker *tracker, struct owned_qp *qp)
+{
+	uint64_t when = qp->found_failed;
+	json_t *event;
+
+	qp->found_failed = 0;
+	if (!when || qp->stopped || qp->reported)
+		return;
+	qp->reported = true;
+	event = owned_qp__event(qp, "qp_error");
+	json__put(event, "source", json_string("qp_state"));
+	json__put(event, "text", json__format("QP %u was found in the error state", qp->qp_num));
+	capture__add_event(tracker->capture, when, event);
+}
+
+void qp_tracker__settle(struct qp_tracker *tracker)
+{
+	GHashTableIter iter;
+	void *qp;
+
+	g_hash_table_iter_init(&iter, tracker->qps);
+	while (tracker->unsettled && g_hash_table_iter_next(&iter, &qp, NULL))
+		settle(tracker, qp);
+	tracker->unsettled = false;
+}
+
+static void forget_qp(struct qp_tracker *tracker, struct owned_qp *qp)
+{
+	settle(tracker, qp);
+	g_hash_table_remove(tracker->qps, qp);
+}
+
+static struct owned_file *note_file(struct qp_tracker *tracker, const struct raw_call *call)
+{
+	struct owned_file *file = quick_table__get(&tracker->files, call->file);
+	const char *device;
+
+	if (!file) {
+		device = capture__file_device(tracker->capture, call->file);
+		if (!device)
+			return NULL;
+		file = g_new0(struct owned_file, 1);
+		file->number = call->file;
+		file->device = device;
+		file->qp_nums = g_array_new(FALSE, TRUE, sizeof(uint32_t));
+		quick_table__put(&tracker->files, call->file, file);
+		g_hash_table_add(tracker->used, (void *)device);
+		if (!g_hash_table_contains(tracker->drivers, device))
+			list_devices(tracker);
+	}
+	file->pid = call->pid;
+	return file;
+}
+
+static struct owned_qp *qp_of_handle(const struct qp_tracker *tracker,
+				     const struct owned_file *file, uint32_t handle)
+{
+	return handle < file->qp_nums->len ?
+		       find_qp(tracker, file->device,
+			       g_array_index(file->qp_nums, uint32_t, handle)) :
+		       NULL;
+}
+
+static void close_file(struct qp_tracker *tracker, struct owned_file *file)
+{
+	for (uint32_t handle = 0; handle < file->qp_nums->len; handle++) {
+		struct owned_qp *qp = qp_of_handle(tracker, file, handle);
+
+		if (qp && qp->file == file->number)
+			forget_qp(tracker, qp);
+	}
+	quick_table__remove(&tracker->files, file->number);
+}
+
+/* A call of one of the verbs that change a QP. */
+struct qp_call {
+	const struct raw_call *raw;
+	uint64_t time_ns;
+	const struct qp_verb *fields;
+	enum form form;
+};
+
+static uint32_t number_in(const struct qp_call *call, enum direction direction,
+			  const struct field *field)
+{
+	struct value value;
+
+	return field && wire__read(call->raw, call->form, direction, field, &value) ? value.number :
+										      0;
+}
+
+static void on_create(struct qp_tracker *tracker, struct owned_file *file,
+		      const struct qp_call *call)
+{
+	struct owned_qp qp = {
+		.device = file->device,
+		.qp_num = number_in(call, DIRECTION_OUT, call->fields->new_qp_num),
+		.pid = call->raw->pid,
+		.file = call->raw->file,
+		.handle = number_in(call, DIRECTION_OUT, call->fields->new_qp),
+		.type = number_in(call, DIRECTION_IN, call->fields->qp_type),
+	};
+
+	if (qp.handle >= MAX_HANDLES)
+		return;
+	g_hash_table_add(tracker->qps, g_memdup2(&qp, sizeof(qp)));
+	if (qp.handle >= file->qp_nums->len)
+		g_array_set_size(file->qp_nums, qp.handle + 1);
+	g_array_index(file->qp_nums, uint32_t, qp.handle) = qp.qp_num;
+}
+
+static void on_modify(struct qp_tracker *tracker, struct owned_file *file,
+		      const struct qp_call *call)
+{
+	uint32_t mask = number_in(call, DIRECTION_IN, call->fields->attr_mask);
+	uint32_t state = number_in(call, DIRECTION_IN, call->fields->qp_state);
+	struct owned_qp *qp =
+		qp_of_handle(tracker, file, number_in(call, DIRECTION_IN, call->fields->qp));
+
+	if (qp && mask & IBV_QP_DEST_QPN)
+		qp->dest_qp_num = number_in(call, DIRECTION_IN, call->fields->dest_qp_num);
+	if (!qp || !(mask & IBV_QP_STATE))
+		return;
+	/* A call that began after the finding cannot account for it. */
+	if (qp->found_failed && capture__time(tracker->capture, qp->found_failed) < call->time_ns)
+		settle(tracker, qp);
+	qp->stopped = state == IBV_QPS_ERR;
+	if (qp->stopped)
+		qp->found_failed = 0;
+	if (state == IBV_QPS_RESET) {
+		settle(tracker, qp);
+		qp->reported = false;
+	}
+}
+
+static void on_destroy(struct qp_tracker *tracker, struct owned_file *file,
+		       const struct qp_call *call)
+{
+	uint32_t handle = number_in(call, DIRECTION_IN, call->fields->qp);
+	struct owned_qp *qp = qp_of_handle(tracker, file, handle);
+
+	if (!qp)
+		return;
+	forget_qp(tracker, qp);
+	g_array_index(file->qp_nums, uint32_t, handle) = 0;
+}
+
+void qp_tracker__on_call(struct qp_tracker *tracker, const struct record *record)
+{
+	const struct raw_call *raw = &record->call;
+	struct owned_file *file = raw->file && !raw->err ? note_file(tracker, raw) : NULL;
+	struct qp_call call = { .raw = raw, .time_ns = record->time_ns, .fields = tracker->verbs };
+	const struct verb *verb;
+
+	if (!file || raw->route == ROUTE_MMAP)
+		return;
+	if (raw->route == ROUTE_CLOSE) {
+		close_file(tracker, file);
+		return;
+	}
+	verb = wire__identify(raw, &call.form);
+	while (call.fields->verb != verb)
+		if (++call.fields == tracker->verbs + G_N_ELEMENTS(tracker->verbs))
+			return;
+	if (call.fields->new_qp)
+		on_create(tracker, file, &call);
+	else if (verb->flags & VERB_DESTROYS)
+		on_destroy(tracker, file, &call);
+	else
+		on_modify(tracker, file, &call);
+}
+
+uint32_t qp_tracker__file_pid(struct qp_tracker *tracker, uint32_t number)
+{
+	const struct owned_file *file = quick_table__get(&tracker->files, number);
+
+	return file ? file->pid : 0;
+}
+
+GHashTable *qp_tracker__used_devices(const struct qp_tracker *tracker)
+{
+	return tracker->used;
+}
+
+enum driver qp_tracker__driver(const struct qp_tracker *tracker, const char *device)
+{
+	return GPOINTER_TO_UINT(g_hash_table_lookup(tracker->drivers, g_intern_string(device)));
+}
+
+unsigned qp_tracker__count_devices(const struct qp_tracker *tracker, enum driver driver,
+				   const char **last)
+{
+	GHashTableIter iter;
+	unsigned count = 0;
+	void *name, *value;
+
+	g_hash_table_iter_init(&iter, tracker->drivers);
+	while (g_hash_table_iter_next(&iter, &name, &value)) {
+		if (GPOINTER_TO_UINT(value) != driver)
+			continue;
+		count++;
+		if (last)
+			*last = name;
+	}
+	return count;
+}
+
+json_t *owned_qp__event(const struct owned_qp *qp, const char *kind)
+{
+	json_t *event = json_pack("{s:s, s:I, s:s, s:I}", "kind", kind, "pid", (json_int_t)qp->pid,
+				  "object_kind", "qp", "qp_num", (json_int_t)qp->qp_num);
+
+	json__put(event, "device", json__string(qp->device));
+	return event;
+}

@@ -1,0 +1,66 @@
+/* Who owns each QP and device file: an error seen in a driver says nothing of its process. */
+#pragma once
+
+#include <glib.h>
+
+#include "recording/capture/instrument.h"
+
+enum driver {
+	DRIVER_HARDWARE,
+	DRIVER_RXE,
+	DRIVER_SIW,
+};
+
+struct owned_qp {
+	const char *device; /* interned */
+	uint32_t qp_num;
+	uint32_t pid;
+	uint32_t file; /* 0 if it is older than the recording */
+	uint32_t handle;
+	uint32_t type;
+	uint32_t dest_qp_num;
+	bool stopped; /* the program moved it to the error state itself */
+	bool failed_receive; /* its latest error was a receive's, whose buffers are not known yet */
+	uint64_t failed_wr_id;
+	bool reported; /* the error that it is in has been recorded */
+	uint64_t found_failed; /* when it was found in the error state, until that is settled */
+};
+
+struct qp_tracker;
+
+struct qp_tracker *qp_tracker__new(struct capture *capture);
+void qp_tracker__free(struct qp_tracker *tracker);
+
+/* Adopts the existing QPs of @pid, or of every process for 0. */
+void qp_tracker__adopt(struct qp_tracker *tracker, pid_t pid);
+
+/* Takes every call of the followed processes. */
+void qp_tracker__on_call(struct qp_tracker *tracker, const struct record *record);
+
+/*
+ * A QP was just found in the error state. The record that tells why may still be in the ring, so
+ * the finding waits for owners__settle(), or until the program changes or destroys the QP.
+ */
+void qp_tracker__found_failed(struct qp_tracker *tracker, struct owned_qp *qp);
+
+/* Stores the findings that no record has accounted for. */
+void qp_tracker__settle(struct qp_tracker *tracker);
+
+/* The followed QP with this number, borrowed, or NULL. */
+struct owned_qp *qp_tracker__qp(const struct qp_tracker *tracker, const char *device,
+				uint32_t qp_num);
+
+/* The process that last used the file @number, or 0. */
+uint32_t qp_tracker__file_pid(struct qp_tracker *tracker, uint32_t number);
+
+/* The interned names of the devices that followed processes have used, as a set. Borrowed. */
+GHashTable *qp_tracker__used_devices(const struct qp_tracker *tracker);
+
+enum driver qp_tracker__driver(const struct qp_tracker *tracker, const char *device);
+
+/* How many devices of this host have @driver. @last, which may be NULL, gets one of their names. */
+unsigned qp_tracker__count_devices(const struct qp_tracker *tracker, enum driver driver,
+				   const char **last);
+
+/* A new event of @kind, tied to @qp. */
+json_t *owned_qp__event(const struct owned_qp *qp, const char *kind);

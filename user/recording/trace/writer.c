@@ -1,0 +1,276 @@
+/* Gathers records into chunks and appends them to a recording. */
+#include "recording/trace/writer.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "recording/trace/chunk.h"
+#include "recording/trace/entry.h"
+#include "recording/trace/reader.h"
+#include "recording/trace/record_layout.h"
+#include "util/error.h"
+#include "util/output.h"
+
+/* Chunks grow with the file, so that a damaged one costs a small recording only a small share. */
+#define SMALLEST_CHUNK (2u << 10)
+#define LARGEST_CHUNK (128u << 10)
+#define CHUNKS_PER_FILE 8
+
+/*
+ * Deflating costs more instructions than everything else that the recorder does with a call, and
+ * entries this small are mostly times, which hardly shrink.
+ */
+#define DENSE_ENTRY_SIZE 32
+#define DENSE_ENTRY_COUNT 64
+
+struct trace_writer {
+	char *path;
+	int fd;
+	int err;
+	uint64_t file_size;
+	uint64_t events_written;
+	uint64_t events_dropped;
+
+	enum chunk_kind kind; /* of the chunk that is being filled */
+	uint32_t events;
+	uint32_t target_size;
+	struct packer *packer;
+	GByteArray *sealed;
+	uint8_t *image;
+};
+
+static struct trace_writer *writer_new(const char *path, int fd)
+{
+	struct trace_writer *writer = g_new0(struct trace_writer, 1);
+
+	writer->path = g_strdup(path);
+	writer->fd = fd;
+	writer->kind = CHUNK_RECORDS;
+	writer->target_size = SMALLEST_CHUNK;
+	writer->packer = packer__new();
+	writer->sealed = g_byte_array_new();
+	writer->image = g_malloc(RECORD_LAYOUT_MAX_SIZE);
+	return writer;
+}
+
+static void append(struct trace_writer *writer, const void *data, size_t size)
+{
+	if (!writer->err)
+		writer->err = output__write(writer->fd, data, size);
+	writer->file_size += size;
+	writer->target_size =
+		(uint32_t)CLAMP(writer->file_size / CHUNKS_PER_FILE, SMALLEST_CHUNK, LARGEST_CHUNK);
+}
+
+static void append_chunk(struct trace_writer *writer, enum chunk_kind kind, struct packed packed)
+{
+	bool dense =
+		packed.count >= DENSE_ENTRY_COUNT && packed.size / packed.count < DENSE_ENTRY_SIZE;
+	struct chunk_header header = {
+		.kind = kind,
+		.events = writer->events,
+		.events_before = writer->events_written,
+		.entries_size = packed.size,
+		.expanded_size = packed.expanded_size,
+	};
+
+	if (!writer->err) {
+		chunk__seal(writer->sealed, header, packed.bytes,
+			    dense ? Z_NO_COMPRESSION : Z_BEST_SPEED);
+		append(writer, writer->sealed->data, writer->sealed->len);
+	}
+	if (writer->err)
+		writer->events_dropped += writer->events;
+	writer->events_written += writer->events;
+	writer->events = 0;
+}
+
+void trace_writer__flush(struct trace_writer *writer)
+{
+	struct packed packed = packer__take(writer->packer);
+
+	if (packed.count)
+		append_chunk(writer, writer->kind, packed);
+}
+
+uint64_t trace_writer__size(const struct trace_writer *writer)
+{
+	return writer->file_size;
+}
+
+static void mark_complete(struct trace_writer *writer)
+{
+	trace_writer__flush(writer);
+	append_chunk(writer, CHUNK_END, (struct packed){ 0 });
+}
+
+static void add_entry(struct trace_writer *writer, const struct entry *entry, uint64_t likeness)
+{
+	enum chunk_kind kind = entry->type == ENTRY_NOTES ? CHUNK_NOTES : CHUNK_RECORDS;
+
+	if (kind != writer->kind) {
+		trace_writer__flush(writer);
+		writer->kind = kind;
+	}
+	packer__add(writer->packer, entry, likeness);
+	writer->events += entry->type == RECORD_CALL || entry->type == RECORD_EVENT;
+	if (packer__is_full(writer->packer, writer->target_size))
+		trace_writer__flush(writer);
+}
+
+/* Puts a loss in the place of a record that is over the format's limits. */
+static void add_stand_in(struct trace_writer *writer, struct entry *entry)
+{
+	json_t *lost = json_pack("{ss si ss ss}", "kind", "lost", "count", 1, "reason", "oversize",
+				 "text", "a record was too large to store");
+
+	entry->type = RECORD_EVENT;
+	entry->size = record_layout__build(writer->image, NULL, lost);
+	add_entry(writer, entry, 0);
+	json_decref(lost);
+}
+
+void trace_writer__add(struct trace_writer *writer, const struct record *record)
+{
+	const struct raw_call *call = record->type == RECORD_CALL ? &record->call : NULL;
+	struct entry entry = {
+		.type = record->type,
+		.seq = record->seq,
+		/* What began just before the recording did has a time that wrapped around. */
+		.time_ns = record->time_ns > INT64_MAX ? 0 : record->time_ns,
+		.duration_ns = call ? call->duration_ns : 0,
+		.image = writer->image,
+		.size = record_layout__build(writer->image, call, record->json),
+	};
+
+	if (!entry.size && call)
+		entry.size = record_layout__build(writer->image, call, NULL);
+	if (!entry.size)
+		add_stand_in(writer, &entry);
+	else
+		add_entry(writer, &entry, call ? (uint64_t)call->tid << 32 | call->command : 0);
+	if (record->type == RECORD_HOST)
+		trace_writer__flush(writer);
+}
+
+void trace_writer__annotate(struct trace_writer *writer, const uint64_t *seqs, size_t count,
+			    const json_t *notes)
+{
+	struct entry entry = {
+		.type = ENTRY_NOTES,
+		.image = writer->image,
+		.size = record_layout__build(writer->image, NULL, notes),
+	};
+
+	if (notes && !entry.size)
+		notice("%s: notes of over %u MiB are left out", writer->path,
+		       RECORD_LAYOUT_MAX_SIZE >> 20);
+	for (size_t i = 0; entry.size && i < count; i++) {
+		entry.seq = seqs[i];
+		add_entry(writer, &entry, 0);
+	}
+}
+
+int trace_writer__create(struct trace_writer **writer, const char *path)
+{
+	int fd = output__create_private(path);
+
+	if (fd < 0)
+		return fd;
+	if (isatty(fd)) {
+		close(fd);
+		return fail(-EINVAL, "will not write a recording to the terminal %s (name a file)",
+			    path);
+	}
+	*writer = writer_new(path, fd);
+	append(*writer, &current_file_header, sizeof(current_file_header));
+	return 0;
+}
+
+/* Notes after a cut would turn its last chunk, which can still be read in part, into damage. */
+static int check_complete(int fd, const char *path, struct chunk *last)
+{
+	struct chunk_walk walk;
+
+	chunk_walk__start(&walk, fd, (uint64_t)lseek(fd, 0, SEEK_END));
+	while (chunk_walk__next(&walk, last))
+		continue;
+	if (last->header.kind != CHUNK_END)
+		return fail(-ENODATA, "will not add to %s: it is cut short", path);
+	return 0;
+}
+
+int trace_writer__reopen(struct trace_writer **writer, const char *path)
+{
+	int fd = output__reopen(path);
+	struct chunk last = { 0 };
+	int err;
+
+	if (fd < 0)
+		return fd;
+	err = file_header__check(fd, path);
+	if (!err)
+		err = check_complete(fd, path, &last);
+	if (err) {
+		close(fd);
+		return err;
+	}
+	*writer = writer_new(path, fd);
+	(*writer)->file_size = (uint64_t)lseek(fd, 0, SEEK_END);
+	(*writer)->events_written = last.header.events_before;
+	return 0;
+}
+
+int trace_writer__copy(struct trace_writer **writer, const char *path, const char *source)
+{
+	g_autofree char *old = g_strconcat(path, ".old", NULL);
+	struct trace_reader *reader = NULL;
+	struct record record;
+	int err;
+
+	if (output__same_file(old, source) && g_file_test(path, G_FILE_TEST_EXISTS))
+		return fail(
+			-EEXIST,
+			"will not write %s: keeping it as %s would replace the input (name another file)",
+			path, old);
+	/* The reader holds on to the source even if it is @path and so gets renamed. */
+	err = trace_reader__open(&reader, source);
+	if (!err)
+		err = trace_writer__create(writer, path);
+	if (!err) {
+		while ((err = trace_reader__next(reader, &record)) > 0)
+			trace_writer__add(*writer, &record);
+		mark_complete(*writer);
+		if (err)
+			trace_writer__close(g_steal_pointer(writer));
+	}
+	trace_reader__close(reader);
+	return err;
+}
+
+int trace_writer__close(struct trace_writer *writer)
+{
+	int err;
+
+	if (!writer)
+		return 0;
+	mark_complete(writer);
+	if (close(writer->fd) && !writer->err)
+		writer->err = -errno;
+	err = writer->err;
+	if (err)
+		fail(err,
+		     "cannot write %s: %s; it is cut short, and lacks up to %" PRIu64
+		     " calls and events",
+		     writer->path, strerror(-err), writer->events_dropped);
+
+	g_free(writer->image);
+	g_byte_array_unref(writer->sealed);
+	packer__free(writer->packer);
+	g_free(writer->path);
+	g_free(writer);
+	return err;
+}

@@ -1,0 +1,155 @@
+/* Writes the counts, the grouped failures and the table of verbs. */
+#include "render/overview.h"
+
+#include <inttypes.h>
+
+#include "render/failure.h"
+#include "render/line.h"
+#include "util/json.h"
+
+#define GROUPS_AFTER_RECORDING 5
+
+static void add_count(struct text_writer *writer, enum tone tone, uint64_t count, const char *what)
+{
+	if (count)
+		text_writer__add(writer, tone, ", %" PRIu64 " %s", count, what);
+}
+
+static uint64_t count_kind(const struct summary *summary, enum event_kind kind)
+{
+	uint64_t count = 0;
+
+	for (guint i = 0; i < summary->groups->len; i++) {
+		const struct failure_group *group = summary->groups->pdata[i];
+
+		count += group->first->kind == kind ? group->count : 0;
+	}
+	return count;
+}
+
+static void add_plural(struct text_writer *writer, uint64_t count, const char *noun)
+{
+	g_autofree char *what = g_strconcat(noun, count == 1 ? "" : "s", NULL);
+
+	add_count(writer, TONE_PLAIN, count, what);
+}
+
+void overview__add_counts(struct text_writer *writer, const struct summary *summary)
+{
+	text_writer__add(writer, TONE_PLAIN, "%" PRIu64 " call%s, %" PRIu64 " failed",
+			 summary->calls, summary->calls == 1 ? "" : "s", summary->failed);
+	add_plural(writer, count_kind(summary, EVENT_COMPLETION), "error completion");
+	add_plural(writer, count_kind(summary, EVENT_CM) + count_kind(summary, EVENT_ASYNC),
+		   "error event");
+	add_plural(writer, count_kind(summary, EVENT_FINDING), "finding");
+	add_count(writer, TONE_PLAIN, summary->recovered, "recovered");
+	add_count(writer, TONE_PLAIN, summary->injected, "injected");
+	add_count(writer, TONE_BAD, summary->lost, "lost");
+}
+
+static void add_recoveries(struct text_writer *writer, const GPtrArray *recoveries)
+{
+	if (recoveries->len)
+		text_writer__end_line(writer);
+	for (guint i = 0; i < recoveries->len; i++) {
+		const struct failure_group *group = recoveries->pdata[i];
+		const struct event *first = group->first;
+
+		if (first->kind == EVENT_CALL)
+			text_writer__add(writer, TONE_FAINT,
+					 "recovered: the program tried again and got past %" PRIu64
+					 " %s from %s",
+					 group->count, errno__name(first->call.err),
+					 event__verb(first));
+		else
+			text_writer__add(
+				writer, TONE_FAINT,
+				"recovered: the program got its connection despite %" PRIu64 " %s",
+				group->count, line__outcome(first));
+		text_writer__add(writer, TONE_FAINT, " (first: call %" PRIu64 ")", first->seq);
+		text_writer__end_line(writer);
+	}
+}
+
+static void add_groups(struct text_writer *writer, const struct summary *summary, unsigned most)
+{
+	uint64_t unshown = summary->ungrouped;
+
+	for (guint i = 0; i < summary->groups->len; i++) {
+		const struct failure_group *group = summary->groups->pdata[i];
+
+		if (i >= most) {
+			unshown += group->count;
+			continue;
+		}
+		text_writer__end_line(writer);
+		failure__add(writer, group, summary->hosts->len > 1);
+	}
+	if (unshown) {
+		text_writer__end_line(writer);
+		text_writer__add(writer, TONE_PLAIN,
+				 "and %" PRIu64 " more: see 'verbtrace report --failed%s'", unshown,
+				 summary->ungrouped ? " --json" : "");
+		text_writer__end_line(writer);
+	}
+}
+
+void overview__add_failures(struct text_writer *writer, const struct summary *summary,
+			    unsigned most)
+{
+	add_groups(writer, summary, most);
+	add_recoveries(writer, summary->recoveries);
+}
+
+void overview__add_verbs(struct text_writer *writer, const struct summary *summary)
+{
+	text_writer__add(writer, TONE_STRONG, "%-28s %10s %8s %12s %12s", "verb", "calls", "failed",
+			 "mean us", "longest us");
+	text_writer__end_line(writer);
+	for (guint i = 0; i < summary->verbs->len; i++) {
+		const struct verb_stats *stats = summary->verbs->pdata[i];
+
+		text_writer__add(writer, TONE_PLAIN,
+				 "%-28s %10" PRIu64 " %8" PRIu64 " %12.1f %12.1f", stats->verb,
+				 stats->calls, stats->failed,
+				 (double)stats->total_ns / (double)stats->calls / 1e3,
+				 (double)stats->longest_ns / 1e3);
+		text_writer__end_line(writer);
+	}
+}
+
+static bool can_be_explained(const struct summary *summary)
+{
+	const struct event *lead = summary__lead(summary);
+
+	return lead && lead->kind == EVENT_CALL && !event__is_injected(lead) &&
+	       !json__at(lead->notes, "cause");
+}
+
+int overview__print_recording(FILE *out, const char *path, bool suspect_library)
+{
+	summary_autoptr *summary = NULL;
+	text_writer_auto writer = text_writer__for(out);
+	int err = summary__read(&summary, (const char *[]){ path, NULL });
+
+	if (err)
+		return err;
+	text_writer__add(&writer, TONE_PLAIN, "%s: ", g_get_prgname());
+	overview__add_counts(&writer, summary);
+	text_writer__add(&writer, TONE_PLAIN, "; saved %s", path);
+	text_writer__end_line(&writer);
+	add_groups(&writer, summary, GROUPS_AFTER_RECORDING);
+	if (can_be_explained(summary)) {
+		text_writer__end_line(&writer);
+		text_writer__add(&writer, TONE_PLAIN,
+				 "For the exact check and a fix: verbtrace explain %s", path);
+		text_writer__end_line(&writer);
+	} else if (suspect_library && summary->calls && !summary__lead(summary)) {
+		text_writer__add(
+			&writer, TONE_PLAIN,
+			"If a verb failed all the same, the library refused it: --library records that too");
+		text_writer__end_line(&writer);
+	}
+	text_writer__flush(&writer, out);
+	return 0;
+}

@@ -1,0 +1,45 @@
+/*
+ * Builds text for people. Recorded text goes in only through pen__add(), which makes it printable.
+ */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+enum tone {
+	TONE_PLAIN,
+	TONE_STRONG,
+	TONE_FAINT,
+	TONE_BAD,
+	TONE_GOOD,
+};
+
+struct text_writer {
+	GString *text;
+	bool colour;
+	unsigned width; /* at which rows are folded, or 0 */
+	gssize row; /* where the text of an unfinished row starts, or 0 */
+};
+
+/* A pen for @out: with colour on a terminal, unless NO_COLOR is set. NULL gives one without. */
+struct text_writer text_writer__for(FILE *out);
+void text_writer__clear(struct text_writer *writer);
+#define text_writer_auto __attribute__((cleanup(text_writer__clear))) struct text_writer
+
+void text_writer__add(struct text_writer *writer, enum tone tone, const char *format, ...)
+	G_GNUC_PRINTF(3, 4);
+void text_writer__end_line(struct text_writer *writer);
+
+/* Adds " a.b=value" for each leaf of @object. */
+void text_writer__add_members(struct text_writer *writer, const json_t *object);
+
+/* Starts an indented row under a heading. An empty @label continues the row above. */
+void text_writer__start_row(struct text_writer *writer, const char *label);
+
+/* A whole row, or nothing for a NULL @text. */
+void text_writer__row(struct text_writer *writer, const char *label, const char *text);
+
+/* Writes the text to @out, and starts afresh. */
+void text_writer__flush(struct text_writer *writer, FILE *out);

@@ -1,0 +1,37 @@
+/*
+ * Finds the origin of failed calls: the deepest function whose error reached the caller. The
+ * answer is the notes "origin", "stack" and "frames". frames[0] is the origin; each later frame's
+ * "offset" is where in its "symbol" the call to the frame before it returns.
+ */
+#pragma once
+
+#include "reproduction/experiment/recorder.h"
+#include "reproduction/experiment/target.h"
+
+/* Whether this kernel has multi-kprobes, which make live origins quick to arm. */
+bool origin__live_is_quick(void);
+
+/*
+ * An instrument that notes the origin of each failed call as it happens. Unless it is @required,
+ * a failure to arm it is only a notice().
+ */
+struct instrument *origin__new_live(bool required);
+
+/* Whether a call got no origin because its driver had only just been loaded. A replay can tell. */
+bool origin__missed_calls(const struct instrument *instrument);
+
+void origin__free(struct instrument *instrument);
+
+/*
+ * Runs @workload again, twice where there are no multi-kprobes, and gives new *@notes on @target.
+ * Fails with -ENOENT if the failure did not recur.
+ */
+int experiment__find_origin(struct recorder *recorder, const struct workload *workload,
+			    const struct target *target, json_t **notes);
+
+/*
+ * Replays each distinct failure of the finished recording @path, except harmless, injected and
+ * located ones, and adds their origins to it. Spends 30 s at most, and says what it does with
+ * notice().
+ */
+int experiment__annotate_origins(struct recorder *recorder, const char *path);

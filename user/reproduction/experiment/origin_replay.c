@@ -1,0 +1,265 @@
+/* Adds origins to a finished recording, by replaying each of its distinct failures. */
+#include <errno.h>
+#include <string.h>
+
+#include "recording/decode/decoder.h"
+#include "recording/host/ftrace_fs.h"
+#include "recording/trace/writer.h"
+#include "reproduction/experiment/origin.h"
+#include "reproduction/experiment/origin_search.h"
+#include "reproduction/experiment/replay.h"
+#include "reproduction/extract/extract.h"
+#include "util/error.h"
+#include "util/json.h"
+
+/* The limit is 30 s. The rest is for a step that was under way, and for saving the answers. */
+#define BUDGET (27 * G_USEC_PER_SEC)
+
+/* Far more than there is time to replay. */
+#define MAX_FAILURES 4096
+
+/* The calls that failed alike. */
+struct failure {
+	GArray *seqs;
+	unsigned variant; /* how many earlier failures have the same verb and errno */
+	struct scenario *scenario;
+	struct replay *replay;
+};
+
+static void failure_free(gpointer data)
+{
+	struct failure *failure = data;
+
+	if (failure->replay)
+		replay__free(failure->replay);
+	if (failure->scenario)
+		scenario__free(failure->scenario);
+	g_array_unref(failure->seqs);
+	g_free(failure);
+}
+
+static void digest_text(GChecksum *summary, const char *text)
+{
+	g_checksum_update(summary, (const guchar *)text, strlen(text) + 1);
+}
+
+static void digest_number(GChecksum *summary, uint64_t number)
+{
+	g_checksum_update(summary, (const guchar *)&number, sizeof(number));
+}
+
+/* Of what differs from run to run, only whether it is zero is taken. */
+static void digest_call(GChecksum *summary, const struct event *call)
+{
+	digest_text(summary, event__verb(call));
+	digest_number(summary, call->call.err);
+	for_each_field(field, call->verb ? call->verb->args : NULL) {
+		struct value value = { 0 };
+
+		if (!event__arg(call, field, &value))
+			digest_text(summary, "absent");
+		else if (field->type == FIELD_OBJECT)
+			digest_number(summary, event__arg_object(call, field->name) != NULL);
+		else if (field->role != ROLE_PLAIN && field->role != ROLE_GID_INDEX)
+			digest_number(summary, value.number != 0);
+		else
+			g_checksum_update(summary, (const guchar *)&value, sizeof(value));
+	}
+}
+
+/* Equal for calls with the same arguments, on objects with the same past, by the same user. */
+static char *signature_of(const struct event *call)
+{
+	static const char *const standing[] = { "euid", "caps_effective", "memlock", "namespaces" };
+	g_autoptr(GChecksum) summary = g_checksum_new(G_CHECKSUM_MD5);
+	json_auto_t *context = json_pack("[s? s? s? b]", call->device,
+					 json__text(call->notes, "memory.prot", NULL),
+					 json__text(call->notes, "memory.backing", NULL),
+					 json__at(call->notes, "memory.hole") != NULL);
+	g_autofree char *text = NULL;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(standing); i++)
+		json_array_append(context, json__at(call->process, standing[i]) ?: json_null());
+	text = json_dumps(context, JSON_SORT_KEYS);
+	digest_text(summary, text ?: "");
+	digest_call(summary, call);
+	for (size_t i = 0; i < call->use_count; i++) {
+		const GPtrArray *history =
+			call->uses[i].object ? call->uses[i].object->history : NULL;
+
+		for (guint j = 0; history && j < history->len; j++) {
+			const struct event *earlier = history->pdata[j];
+
+			if (earlier->kind == EVENT_CALL && !earlier->failed &&
+			    earlier->seq < call->seq)
+				digest_call(summary, earlier);
+		}
+	}
+	return g_strdup(g_checksum_get_string(summary));
+}
+
+static bool needs_origin(const struct event *event)
+{
+	return event->kind == EVENT_CALL && event->call.err && event->verb &&
+	       event->call.route != ROUTE_LIBRARY && event__is_failure(event) &&
+	       !json__flag(event->notes, "injected") && !json__at(event->notes, "origin");
+}
+
+static struct failure *new_failure(GHashTable *variants, const struct event *call)
+{
+	char *kind = g_strdup_printf("%s %d", event__verb(call), call->call.err);
+	struct failure *failure = g_new0(struct failure, 1);
+
+	failure->seqs = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	failure->variant = GPOINTER_TO_UINT(g_hash_table_lookup(variants, kind));
+	g_hash_table_replace(variants, kind, GUINT_TO_POINTER(failure->variant + 1));
+	return failure;
+}
+
+static int by_variant(gconstpointer left, gconstpointer right)
+{
+	const struct failure *a = *(struct failure *const *)left,
+			     *b = *(struct failure *const *)right;
+
+	return (a->variant > b->variant) - (a->variant < b->variant);
+}
+
+/* One of each verb and errno comes first, so that a flood of one kind cannot take all the time. */
+static int find_failures(const char *path, int64_t deadline, GPtrArray *failures)
+{
+	g_autoptr(GHashTable) known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) variants =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	decoder_autoptr *decoder = NULL;
+	struct event *event;
+	int err = decoder__open(&decoder, path);
+
+	while (err >= 0 && g_get_monotonic_time() < deadline &&
+	       (err = decoder__next(decoder, &event)) > 0) {
+		g_autofree char *signature = needs_origin(event) ? signature_of(event) : NULL;
+		struct failure *failure = signature ? g_hash_table_lookup(known, signature) : NULL;
+
+		if (signature && !failure && failures->len < MAX_FAILURES) {
+			failure = new_failure(variants, event);
+			g_ptr_array_add(failures, failure);
+			g_hash_table_insert(known, g_steal_pointer(&signature), failure);
+		}
+		if (failure)
+			g_array_append_val(failure->seqs, event->seq);
+		event__unref(event);
+	}
+	if (err > 0)
+		notice("the recording is too long to search for origins to its end, so later failures "
+		       "have none ('verbtrace explain' finds one)");
+	g_ptr_array_sort(failures, by_variant);
+	return MIN(err, 0);
+}
+
+/* False if the failure cannot be replayed. */
+static bool prepare(struct failure *failure, const char *path, struct origin_query *query)
+{
+	static const struct run_options options = { .patience_ms = 3000 };
+	struct extract_options which = { .seq = g_array_index(failure->seqs, uint64_t, 0) };
+
+	if (scenario__extract(&failure->scenario, path, &which))
+		return false;
+	failure->replay = replay__new(failure->scenario, &options);
+	*query = (struct origin_query){ .workload = replay__workload(failure->replay) };
+	query->workload.quiet = true;
+	return !replay__target(failure->replay, failure->scenario->steps->len - 1, &query->target);
+}
+
+struct tally {
+	unsigned located;
+	unsigned different;
+	unsigned unreplayable;
+};
+
+/* An earlier step that went another way can lead to the same errno for another reason. */
+static bool went_as_recorded(const struct failure *failure)
+{
+	return replay__result(failure->replay, failure->scenario->steps->len - 1) == REPLAY_RECURS;
+}
+
+static int save_answers(const char *path, GPtrArray *asked, const struct origin_query *queries,
+			struct tally *tally)
+{
+	struct trace_writer *writer = NULL;
+	int err = 0;
+
+	for (guint i = 0; i < asked->len; i++) {
+		json_auto_t *notes = queries[i].notes;
+		const struct failure *failure = asked->pdata[i];
+
+		if (!notes || !went_as_recorded(failure)) {
+			tally->different += queries[i].tried;
+			continue;
+		}
+		if (!writer && (err = err ?: trace_writer__reopen(&writer, path)))
+			continue;
+		trace_writer__annotate(writer, (uint64_t *)failure->seqs->data, failure->seqs->len,
+				       notes);
+		tally->located++;
+	}
+	return writer ? trace_writer__close(writer) : err;
+}
+
+/* Replays failures from *@next on, as many as can be extracted in a quarter of the time left. */
+static int run_batch(const struct origin_search *search, const char *path, GPtrArray *failures,
+		     guint *next, struct tally *tally)
+{
+	g_autoptr(GArray) queries = g_array_new(FALSE, FALSE, sizeof(struct origin_query));
+	g_autoptr(GPtrArray) asked = g_ptr_array_new();
+	int64_t until = g_get_monotonic_time() + (search->deadline - g_get_monotonic_time()) / 4;
+	struct origin_query query;
+	int err, unsaved;
+
+	do {
+		struct failure *failure = failures->pdata[(*next)++];
+
+		if (prepare(failure, path, &query)) {
+			g_array_append_val(queries, query);
+			g_ptr_array_add(asked, failure);
+		} else {
+			tally->unreplayable++;
+		}
+	} while (*next < failures->len && g_get_monotonic_time() < until);
+	if (!asked->len)
+		return 0;
+	err = origin_search__run(search, (struct origin_query *)queries->data, queries->len);
+	unsaved = save_answers(path, asked, (struct origin_query *)queries->data, tally);
+	return err ?: unsaved;
+}
+
+static void tell_what_is_missing(const struct tally *tally, unsigned count)
+{
+	unsigned untried = count - tally->located - tally->different - tally->unreplayable;
+
+	if (tally->located < count)
+		notice("no origin for %u of them: %u did not fail alike on replay, %u cannot be "
+		       "replayed, and time ran out for %u (--origin=live needs no replay)",
+		       count - tally->located, tally->different, tally->unreplayable, untried);
+}
+
+int experiment__annotate_origins(struct recorder *recorder, const char *path)
+{
+	struct origin_search search = { recorder, g_get_monotonic_time() + BUDGET };
+	g_autoptr(GPtrArray) failures = g_ptr_array_new_with_free_func(failure_free);
+	struct tally tally = { 0 };
+	guint next = 0;
+	int err;
+
+	tracefs__clear_abandoned();
+	err = find_failures(path, search.deadline - BUDGET * 2 / 3, failures);
+	if (err || !failures->len)
+		return err;
+	notice("finding origins by replay: %u distinct failure%s, 30 s at most", failures->len,
+	       failures->len == 1 ? "" : "s");
+	/* Arming takes a few seconds, so a batch is not begun near the end. */
+	while (!err && next < failures->len &&
+	       search.deadline - g_get_monotonic_time() > BUDGET / 4)
+		err = run_batch(&search, path, failures, &next, &tally);
+	if (!err)
+		tell_what_is_missing(&tally, failures->len);
+	return err;
+}

@@ -1,0 +1,333 @@
+/* Runs workloads under a capture and its instruments, into one recording. */
+#include "reproduction/experiment/recorder.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "recording/capture/capture.h"
+#include "recording/decode/flight.h"
+#include "recording/host/host.h"
+#include "recording/trace/writer.h"
+#include "reproduction/experiment/child.h"
+#include "util/clock.h"
+#include "util/error.h"
+#include "util/json.h"
+#include "util/process.h"
+
+#define IDLE_INTERVAL (200 * NS_PER_MS)
+#define FLUSH_INTERVAL NS_PER_S
+#define MAX_KILL_ROUNDS 100
+
+struct recorder {
+	struct capture *capture;
+	struct inheritance inheritance;
+};
+
+struct run {
+	struct capture *capture;
+	const struct workload *workload;
+	struct instrument *const *instruments;
+	struct run_result *result;
+	struct trace_writer *writer;
+	struct flight *flight;
+	struct child child; /* its pid is 0 if the workload was already running */
+	int pidfd; /* -1 when every process is followed */
+	int signals;
+};
+
+static int open_recorder(struct recorder **result, bool kprobes)
+{
+	struct recorder *recorder = g_new0(struct recorder, 1);
+	int err;
+
+	/* libbpf and the probes raise these. */
+	getrlimit(RLIMIT_MEMLOCK, &recorder->inheritance.memlock);
+	getrlimit(RLIMIT_NOFILE, &recorder->inheritance.open_files);
+	err = capture__open(&recorder->capture, kprobes);
+	if (err)
+		g_free(recorder);
+	else
+		*result = recorder;
+	return err;
+}
+
+int recorder__open(struct recorder **recorder)
+{
+	return open_recorder(recorder, false);
+}
+
+int recorder__open_with_kprobes(struct recorder **recorder)
+{
+	return open_recorder(recorder, true);
+}
+
+void recorder__close(struct recorder *recorder)
+{
+	if (!recorder)
+		return;
+	capture__close(recorder->capture);
+	g_free(recorder);
+}
+
+static void store(void *context, const struct record *record)
+{
+	struct run *run = context;
+
+	if (run->writer)
+		trace_writer__add(run->writer, record);
+	if (run->writer && run->flight)
+		flight__keep_bound(run->flight, &run->writer);
+}
+
+static void store_host_facts(struct run *run)
+{
+	int64_t start_us = g_get_real_time() -
+			   (int64_t)(clock__now() - capture__start_time(run->capture)) / 1000;
+	g_autoptr(GDateTime) second = g_date_time_new_from_unix_utc(start_us / G_USEC_PER_SEC);
+	g_autofree char *start_time = g_date_time_format_iso8601(second);
+	json_t *facts = host__snapshot();
+	json_t *command = json_array();
+
+	for (char **word = run->workload->argv; word && *word; word++)
+		json_array_append_new(command, json__string(*word));
+	json__put(facts, "command", command);
+	json__put(facts, "start_time", json_string(start_time));
+	json__put(facts, "start_realtime_ns", json_integer(start_us * 1000));
+	json__put(facts, "origin_mode", json__string(run->workload->origin_mode));
+	json__put(facts, "hooks",
+		  json_string(capture__uses_fentry(run->capture, "ib_uverbs") ? "fentry" :
+										"kprobes"));
+	capture__add_host_facts(run->capture, facts);
+}
+
+static bool is_ignored(int signal)
+{
+	struct sigaction action;
+
+	return !sigaction(signal, NULL, &action) && action.sa_handler == SIG_IGN;
+}
+
+/* A full disk or a closed pipe must not end the recorder, and the child must be its to reap. */
+static void guard(struct inheritance *inheritance)
+{
+	sigaction(SIGXFSZ, &(struct sigaction){ .sa_handler = SIG_IGN },
+		  &inheritance->on_file_size);
+	sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = SIG_IGN }, &inheritance->on_pipe);
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &inheritance->on_child);
+	sigprocmask(SIG_SETMASK, NULL, &inheritance->mask);
+}
+
+static void unguard(const struct inheritance *inheritance)
+{
+	sigaction(SIGXFSZ, &inheritance->on_file_size, NULL);
+	sigaction(SIGPIPE, &inheritance->on_pipe, NULL);
+	sigaction(SIGCHLD, &inheritance->on_child, NULL);
+	sigprocmask(SIG_SETMASK, &inheritance->mask, NULL);
+}
+
+static int catch_signals(struct run *run)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGINT);
+	sigaddset(&set, SIGQUIT);
+	sigaddset(&set, SIGTERM);
+	if (!is_ignored(SIGHUP))
+		sigaddset(&set, SIGHUP);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	run->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+	return run->signals < 0 ? fail_errno(-errno, "cannot wait for signals") : 0;
+}
+
+/*
+ * A terminal signals the whole process group, so only what was sent with kill() is passed on. A
+ * shell starts a background job with SIGINT ignored, and the child inherits that.
+ */
+static void take_signals(struct run *run, bool forward)
+{
+	struct signalfd_siginfo info;
+
+	while (read(run->signals, &info, sizeof(info)) == sizeof(info)) {
+		int signal = (int)info.ssi_signo;
+
+		run->result->interrupted = true;
+		if (forward && info.ssi_code != SI_KERNEL)
+			kill(run->child.pid, is_ignored(signal) ? SIGTERM : signal);
+	}
+}
+
+/* Kills the process @pid if it is followed and still runs. */
+static bool kill_if_followed(struct run *run, pid_t pid)
+{
+	struct pollfd process = { process__open(pid), POLLIN, 0 };
+	bool killed;
+
+	if (process.fd < 0)
+		return false;
+	killed = capture__follows(run->capture, process.fd) && !poll(&process, 1, 0) &&
+		 !syscall(SYS_pidfd_send_signal, process.fd, SIGKILL, NULL, 0);
+	close(process.fd);
+	return killed;
+}
+
+/* The capture knows the descendants even after they have changed their group, session or parent. */
+static void kill_descendants(struct run *run)
+{
+	bool killed = !kill(run->child.pid, SIGKILL);
+
+	for (int round = 0; killed && round < MAX_KILL_ROUNDS; round++) {
+		g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);
+		const char *name;
+
+		killed = false;
+		while (proc && (name = g_dir_read_name(proc)))
+			if (g_ascii_isdigit(name[0]))
+				killed |= kill_if_followed(run, (pid_t)strtol(name, NULL, 10));
+		if (killed)
+			g_usleep(10000);
+	}
+}
+
+static void pump(struct run *run)
+{
+	struct pollfd fds[] = { { run->pidfd, POLLIN, 0 },
+				{ run->signals, POLLIN, 0 },
+				{ capture__fd(run->capture), POLLIN, 0 } };
+	uint64_t now = clock__now();
+	uint64_t deadline =
+		run->workload->timeout_ns ? now + run->workload->timeout_ns : UINT64_MAX;
+	uint64_t next_idle = now + IDLE_INTERVAL, next_flush = now + FLUSH_INTERVAL;
+	bool behind = false;
+
+	while (!fds[0].revents && (run->child.pid || !run->result->interrupted)) {
+		uint64_t wait = MAX(MIN(next_idle, deadline), now) - now;
+
+		poll(fds, G_N_ELEMENTS(fds), behind ? 0 : (int)(wait / NS_PER_MS) + 1);
+		if (fds[1].revents)
+			take_signals(run, run->child.pid);
+		behind = capture__drain(run->capture);
+		now = clock__now();
+		if (now >= deadline && !fds[0].revents) {
+			run->result->timed_out = true;
+			if (run->child.pid)
+				kill_descendants(run);
+			return;
+		}
+		if (now < next_idle)
+			continue;
+		capture__idle(run->capture);
+		next_idle = now + IDLE_INTERVAL;
+		if (run->writer && now >= next_flush) {
+			trace_writer__flush(run->writer);
+			next_flush = now + FLUSH_INTERVAL;
+		}
+	}
+}
+
+static int open_process(struct run *run, pid_t pid)
+{
+	run->pidfd = process__open(pid);
+	if (run->pidfd == -EINVAL || run->pidfd == -ENOENT)
+		return fail(-EINVAL, "cannot follow %d: it is a thread; give its process's id",
+			    pid);
+	return run->pidfd < 0 ? fail_errno(run->pidfd, "cannot follow process %d", pid) : 0;
+}
+
+static int follow_to_end(struct run *run)
+{
+	pid_t pid = run->child.pid ?: run->workload->pid;
+	int err = run->child.pid ? open_process(run, pid) : 0;
+
+	if (!run->child.pid)
+		capture__meet_running(run->capture, pid);
+	if (!pid)
+		capture__follow_all(run->capture);
+	else if (!err)
+		err = capture__follow(run->capture, pid, run->pidfd);
+	if (err)
+		return err;
+	for (struct instrument *const *at = run->instruments; *at; at++)
+		if ((*at)->on_start)
+			(*at)->on_start(*at, pid);
+	if (run->writer)
+		trace_writer__flush(run->writer);
+	if (run->child.pid)
+		child__release(&run->child);
+	pump(run);
+	return 0;
+}
+
+/* Signals keep their effect while the instruments arm, which can take minutes. */
+static int run_workload(struct run *run, const struct inheritance *inheritance)
+{
+	int err = capture__arm(run->capture) ?: catch_signals(run);
+
+	if (!err && (run->workload->argv || run->workload->function))
+		err = child__start(&run->child, run->workload, inheritance);
+	if (err)
+		return err;
+	err = follow_to_end(run);
+	if (run->child.pid)
+		child__wait(&run->child, run->result);
+	return err;
+}
+
+static int capture_workload(struct run *run, const struct inheritance *inheritance)
+{
+	struct capture_run plan = { run->instruments, run->writer ? store : NULL, run,
+				    run->workload->all_call_sites };
+	struct capture_totals totals;
+	g_autofree char *message = NULL;
+	int err;
+
+	capture__begin(run->capture, &plan);
+	if (run->writer)
+		store_host_facts(run);
+	err = run_workload(run, inheritance);
+	message = g_strdup(error__text());
+	capture__end(run->capture, &totals);
+	run->result->calls = totals.calls;
+	run->result->lost = totals.lost;
+	run->result->descendant_signal = totals.crash_signal;
+	return err ? fail(err, "%s", message) : 0;
+}
+
+int recorder__run(struct recorder *recorder, const struct workload *workload,
+		  struct instrument *const *instruments, const char *output,
+		  struct run_result *result)
+{
+	struct instrument *const none[] = { NULL };
+	struct run run = { .capture = recorder->capture,
+			   .workload = workload,
+			   .instruments = instruments ?: none,
+			   .result = result,
+			   .pidfd = -1,
+			   .signals = -1 };
+	int err = workload->pid ? open_process(&run, workload->pid) : 0;
+
+	*result = (struct run_result){ 0 };
+	guard(&recorder->inheritance);
+	if (!err && output && workload->flight_bytes)
+		err = flight__new(&run.flight, output, workload->flight_bytes);
+	if (!err && output)
+		err = trace_writer__create(&run.writer, output);
+	err = err ?: capture_workload(&run, &recorder->inheritance);
+	if (run.writer) {
+		int write_err = trace_writer__close(run.writer);
+
+		err = err ?: write_err;
+	}
+	flight__free(run.flight);
+	if (run.signals >= 0) {
+		take_signals(&run, false);
+		close(run.signals);
+	}
+	if (run.pidfd >= 0)
+		close(run.pidfd);
+	unguard(&recorder->inheritance);
+	return err;
+}

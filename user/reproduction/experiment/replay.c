@@ -1,0 +1,197 @@
+/* Runs a scenario in a child, whose outcomes come back in shared memory. */
+#include "reproduction/experiment/replay.h"
+
+#include <errno.h>
+#include <infiniband/verbs.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "reproduction/scenario/step.h"
+#include "util/error.h"
+#include "util/sysfs.h"
+
+struct replay {
+	const struct scenario *scenario;
+	struct run_options options;
+	struct outcome *outcomes;
+	size_t size;
+	uint64_t oopses; /* before its first run */
+};
+
+/* TAINT_DIE. It stays set, so it shows only a kernel's first oops. */
+#define TAINTED_BY_OOPS (1 << 7)
+#define OOPS_CHECK_MS 1000
+
+static uint64_t read_number(const char *path)
+{
+	g_autofree char *text = sysfs__read("%s", path);
+
+	return text ? g_ascii_strtoull(text, NULL, 10) : 0;
+}
+
+/* Anyone can read both. Older kernels have no count. */
+static uint64_t count_oopses(void)
+{
+	return read_number("/sys/kernel/oops_count") +
+	       !!(read_number("/proc/sys/kernel/tainted") & TAINTED_BY_OOPS);
+}
+
+struct replay *replay__new(const struct scenario *scenario, const struct run_options *options)
+{
+	struct replay *replay = g_new0(struct replay, 1);
+
+	replay->scenario = scenario;
+	replay->oopses = count_oopses();
+	if (options)
+		replay->options = *options;
+	replay->size = (scenario->steps->len + 1) * sizeof(struct outcome);
+	replay->outcomes =
+		mmap(NULL, replay->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (replay->outcomes == MAP_FAILED)
+		g_error("out of memory for the outcomes of %u steps", scenario->steps->len);
+	return replay;
+}
+
+void replay__free(struct replay *replay)
+{
+	if (!replay)
+		return;
+	munmap(replay->outcomes, replay->size);
+	g_free(replay);
+}
+
+static int run_in_child(void *context)
+{
+	const struct replay *replay = context;
+
+	memset(replay->outcomes, 0, replay->size);
+	scenario__run(replay->scenario, &replay->options, replay->outcomes);
+	return 0;
+}
+
+struct workload replay__workload(struct replay *replay)
+{
+	return (struct workload){ .function = run_in_child, .context = replay };
+}
+
+bool replay__oops(const struct replay *replay)
+{
+	return count_oopses() > replay->oopses;
+}
+
+/* An oops can leave a lock held, and the child waiting for it for ever. */
+static void await_child(const struct replay *replay, pid_t child)
+{
+	struct pollfd ended = { .fd = syscall(SYS_pidfd_open, child, 0), .events = POLLIN };
+	bool stuck = false;
+
+	while (ended.fd >= 0 && !stuck && poll(&ended, 1, OOPS_CHECK_MS) <= 0)
+		stuck = replay__oops(replay);
+	if (ended.fd >= 0)
+		close(ended.fd);
+	if (stuck)
+		kill(child, SIGKILL);
+	while (waitpid(child, NULL, stuck ? WNOHANG : 0) < 0 && errno == EINTR)
+		continue;
+}
+
+/* Loading the providers is most of a short run, and children inherit them. No device is opened. */
+static void load_providers(void)
+{
+	static bool loaded;
+	struct ibv_device **devices = loaded ? NULL : ibv_get_device_list(NULL);
+
+	if (devices)
+		ibv_free_device_list(devices);
+	loaded = true;
+}
+
+int replay__run(struct replay *replay)
+{
+	pid_t child;
+
+	load_providers();
+	child = fork();
+
+	if (child < 0)
+		return fail_errno(-errno, "cannot start a process for %s",
+				  replay->scenario->source);
+	if (!child) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		_exit(run_in_child(replay));
+	}
+	await_child(replay, child);
+	return 0;
+}
+
+int replay__target(const struct replay *replay, unsigned index, struct target *target)
+{
+	const struct step *step = scenario__step(replay->scenario, index);
+
+	*target = (struct target){ .verb = verb__named(step->verb->name), .err = step->err };
+	if (step__is(step, "rdma_establish"))
+		target->verb = verb__named("rdma_accept");
+	if (!step->err || !target->verb)
+		return fail(-ENOENT, "this %s is not a call that should fail", step->verb->name);
+	for (unsigned i = 0; i < index; i++) {
+		const struct step *earlier = scenario__step(replay->scenario, i);
+
+		target->skip += earlier->verb == step->verb && earlier->err == step->err;
+	}
+	return 0;
+}
+
+const struct outcome *replay__outcomes(const struct replay *replay)
+{
+	return replay->outcomes;
+}
+
+static enum replay_result neither(const struct replay *replay, unsigned index)
+{
+	const struct step *step = scenario__step(replay->scenario, index);
+	const struct outcome *outcome = &replay->outcomes[index];
+
+	if (outcome->state == STEP_RUNNING || outcome->state == STEP_NOT_REACHED)
+		fail(-EIO, "the process ended in %s", step->verb->name);
+	else if (outcome->state == STEP_DIFFERENT)
+		fail(-EIO, "%s gave %s", step->verb->name, outcome->text);
+	else
+		fail(-EIO, "%s did not run: %s", step->verb->name, outcome->text);
+	return REPLAY_NEITHER;
+}
+
+enum replay_result replay__result(const struct replay *replay, unsigned index)
+{
+	const struct outcome *outcome = &replay->outcomes[index];
+
+	/* After an earlier step has failed, the same errno may well have another cause. */
+	for (unsigned i = 0; i < index; i++) {
+		const struct outcome *earlier = &replay->outcomes[i];
+
+		if (earlier->state != STEP_AS_WRITTEN && earlier->state != STEP_SKIPPED &&
+		    (earlier->state != STEP_DIFFERENT || earlier->failed))
+			return neither(replay, i);
+	}
+	if (outcome->state == STEP_AS_WRITTEN)
+		return REPLAY_RECURS;
+	if (outcome->state == STEP_DIFFERENT && !outcome->failed)
+		return REPLAY_SUCCEEDS;
+	return neither(replay, index);
+}
+
+enum replay_result scenario__try(const struct scenario *scenario, const struct run_options *options,
+				 unsigned index)
+{
+	struct replay *replay = replay__new(scenario, options);
+	enum replay_result result =
+		replay__run(replay) ? REPLAY_NEITHER : replay__result(replay, index);
+
+	replay__free(replay);
+	return result;
+}

@@ -1,0 +1,319 @@
+/* Runs a command once to list its fault points, then once for each with that one call failing. */
+#include "reproduction/experiment/sweep.h"
+
+#include <errno.h>
+#include <glib/gstdio.h>
+#include <signal.h>
+#include <string.h>
+
+#include "recording/decode/decoder.h"
+#include "reproduction/experiment/sweep_leaks.h"
+#include "reproduction/experiment/sweep_points.h"
+#include "reproduction/inject/injector.h"
+#include "util/clock.h"
+#include "util/error.h"
+#include "util/kernel_log.h"
+#include "util/scratch.h"
+
+#define SHORTEST_TIMEOUT_NS (10 * NS_PER_S)
+#define TIMEOUT_FACTOR 5
+
+/* What one run showed. */
+struct evidence {
+	struct run_result run;
+	uint64_t duration_ns;
+	GHashTable *successes; /* a verb -> how many of its calls succeeded */
+	GHashTable *pids;
+	char *warning; /* the kernel's first, or NULL */
+	char *leak; /* or NULL */
+};
+
+struct sweep {
+	struct sweep_options options;
+	char *directory;
+	char *recording;
+	struct recorder *recorder;
+	struct kernel_log *log; /* NULL where it cannot be read */
+	struct evidence baseline;
+	GPtrArray *points;
+	struct injector *injector;
+};
+
+static void evidence__clear(struct evidence *evidence)
+{
+	g_clear_pointer(&evidence->successes, g_hash_table_unref);
+	g_clear_pointer(&evidence->pids, g_hash_table_unref);
+	g_free(evidence->warning);
+	g_free(evidence->leak);
+}
+
+static unsigned successes(const struct evidence *evidence, const struct verb *verb)
+{
+	return GPOINTER_TO_UINT(g_hash_table_lookup(evidence->successes, verb));
+}
+
+static void take_event(struct evidence *evidence, const struct event *event)
+{
+	if (event->kind != EVENT_CALL)
+		return;
+	g_hash_table_add(evidence->pids, GUINT_TO_POINTER(event->pid));
+	if (!event->failed)
+		g_hash_table_insert(evidence->successes, (gpointer)event->verb,
+				    GUINT_TO_POINTER(successes(evidence, event->verb) + 1));
+}
+
+static int read_recording(const char *path, struct evidence *evidence, struct point_finder *finder)
+{
+	struct decoder *decoder;
+	struct event *event;
+	int err = decoder__open(&decoder, path);
+
+	if (err)
+		return err;
+	while ((err = decoder__next(decoder, &event)) > 0) {
+		take_event(evidence, event);
+		if (finder && event->kind == EVENT_CALL)
+			point_finder__add(finder, event);
+		event__unref(event);
+	}
+	decoder__close(decoder);
+	return err;
+}
+
+static char *next_warning(const struct sweep *sweep)
+{
+	return sweep->log ? kernel_log__trouble(sweep->log) : NULL;
+}
+
+/* Runs the command, under the injector if there is one yet. @finder may be NULL. */
+static int gather(struct sweep *sweep, const struct workload *workload, struct evidence *evidence,
+		  struct point_finder *finder)
+{
+	struct instrument *instruments[2] = { 0 };
+	json_t *orphans = orphans__count(NULL);
+	uint64_t start = clock__now();
+	int err;
+
+	if (sweep->injector)
+		instruments[0] = injector__instrument(sweep->injector);
+	g_free(next_warning(sweep));
+	err = recorder__run(sweep->recorder, workload, instruments, sweep->recording,
+			    &evidence->run);
+	evidence->duration_ns = clock__now() - start;
+	evidence->successes = g_hash_table_new(NULL, NULL);
+	evidence->pids = g_hash_table_new(NULL, NULL);
+	if (!err && evidence->run.interrupted)
+		err = fail(-EINTR, "the sweep was interrupted");
+	err = err ?: read_recording(sweep->recording, evidence, finder);
+	if (!err)
+		evidence->leak = orphans__describe_new(orphans, evidence->pids);
+	evidence->warning = next_warning(sweep);
+	g_unlink(sweep->recording);
+	json_decref(orphans);
+	return err;
+}
+
+static int crash_signal(const struct run_result *run)
+{
+	switch (run->signal) {
+	case SIGSEGV:
+	case SIGBUS:
+	case SIGABRT:
+	case SIGILL:
+	case SIGFPE:
+	case SIGTRAP:
+		return run->signal;
+	default:
+		return run->descendant_signal;
+	}
+}
+
+static int check_baseline(const struct sweep *sweep)
+{
+	const struct run_result *run = &sweep->baseline.run;
+	const char *name = sweep->options.workload.argv[0];
+
+	if (run->timed_out)
+		return fail(-ETIMEDOUT, "%s does not end in time even without a fault", name);
+	if (run->signal || crash_signal(run))
+		return fail(-ECHILD, "%s dies of SIG%s even without a fault", name,
+			    sigabbrev_np(run->signal ?: crash_signal(run)) ?: "RT");
+	if (!run->calls && (run->status == 126 || run->status == 127))
+		return fail(-ENOEXEC, "cannot sweep %s, which does not start", name);
+	if (run->status)
+		notice("%s exits with status %d even without a fault", name, run->status);
+	if (run->lost)
+		notice("calls of the first run were lost, so some fault points may be missed");
+	if (sweep->baseline.leak)
+		notice("leaks are not reported: even without a fault, %s", sweep->baseline.leak);
+	return 0;
+}
+
+static int find_points(struct sweep *sweep)
+{
+	struct point_finder *finder = point_finder__new(&sweep->options);
+	struct workload workload = sweep->options.workload;
+	int err;
+
+	workload.all_call_sites = true;
+	err = gather(sweep, &workload, &sweep->baseline, finder);
+	sweep->points = point_finder__finish(finder);
+	return err ?: check_baseline(sweep);
+}
+
+static int check_usable(const struct sweep *sweep, const struct fault_point *point)
+{
+	enum backend chosen;
+	struct rule *rule;
+	int err = rule__parse(&rule, point->rule);
+
+	err = err ?: backend__check(sweep->options.backend, rule);
+	err = err ?: backend__choose(sweep->options.backend, rule, &chosen);
+	rule__free(rule);
+	return err;
+}
+
+/* Drops the points that no back end here can fail, and fails if that is all of them. */
+static int make_injector(struct sweep *sweep)
+{
+	g_autoptr(GPtrArray) rules = g_ptr_array_new();
+	int err = 0;
+
+	while (rules->len < sweep->points->len) {
+		struct fault_point *point = sweep->points->pdata[rules->len];
+
+		err = check_usable(sweep, point);
+		if (!err) {
+			g_ptr_array_add(rules, point->rule);
+			continue;
+		}
+		notice("passing over %s: %s", point->rule, error__text());
+		g_ptr_array_remove_index(sweep->points, rules->len);
+	}
+	if (!rules->len)
+		return err ? fail(err, "none of the calls can be made to fail here") : 0;
+	g_ptr_array_add(rules, NULL);
+	return injector__new(&sweep->injector, (const char *const *)rules->pdata,
+			     sweep->options.backend);
+}
+
+static int prepare(struct sweep *sweep)
+{
+	struct workload *workload = &sweep->options.workload;
+	int err = recorder__open(&sweep->recorder);
+
+	if (err)
+		return err;
+	sweep->directory = scratch__new();
+	if (!sweep->directory)
+		return -EIO;
+	sweep->recording = g_build_filename(sweep->directory, "trial.data", NULL);
+	if (kernel_log__open(&sweep->log))
+		notice("kernel warnings are not reported: %s", error__text());
+	err = find_points(sweep) ?: make_injector(sweep);
+	if (!workload->timeout_ns)
+		workload->timeout_ns =
+			MAX(SHORTEST_TIMEOUT_NS, TIMEOUT_FACTOR * sweep->baseline.duration_ns);
+	workload->quiet = sweep->options.quiet_trials;
+	return err;
+}
+
+int sweep__open(struct sweep **sweep, const struct sweep_options *options)
+{
+	int err;
+
+	*sweep = g_new0(struct sweep, 1);
+	(*sweep)->options = *options;
+	err = prepare(*sweep);
+	if (err)
+		g_clear_pointer(sweep, sweep__close);
+	return err;
+}
+
+size_t sweep__count(const struct sweep *sweep)
+{
+	return sweep->points->len;
+}
+
+static enum outcome judge_exit(const struct sweep *sweep, const struct fault_point *point,
+			       const struct evidence *evidence)
+{
+	if (!injector__fired(sweep->injector))
+		return OUTCOME_NOT_REACHED;
+	if (evidence->run.status)
+		return OUTCOME_HANDLED;
+	if (successes(evidence, point->verb) >= successes(&sweep->baseline, point->verb))
+		return OUTCOME_RECOVERED;
+	return point->may_be_ignored ? OUTCOME_TOLERATED : OUTCOME_IGNORED;
+}
+
+static G_GNUC_PRINTF(3, 4) void add_finding(struct trial *trial, enum outcome outcome,
+					    const char *format, ...)
+{
+	g_autofree char *earlier = trial->detail;
+	g_autofree char *text = NULL;
+	va_list args;
+
+	va_start(args, format);
+	text = g_strdup_vprintf(format, args);
+	va_end(args);
+	trial->detail = earlier ? g_strjoin("; ", earlier, text, NULL) : g_strdup(text);
+	trial->outcome = MIN(trial->outcome, outcome);
+}
+
+static void judge(const struct sweep *sweep, const struct fault_point *point,
+		  const struct evidence *evidence, struct trial *trial)
+{
+	enum outcome ending = judge_exit(sweep, point, evidence);
+
+	trial->outcome = ending;
+	if (ending == OUTCOME_NOT_REACHED)
+		return;
+	if (evidence->warning && !sweep->baseline.warning)
+		add_finding(trial, OUTCOME_KERNEL_WARNING, "the kernel warned: %s",
+			    evidence->warning);
+	if (crash_signal(&evidence->run))
+		add_finding(trial, OUTCOME_CRASH, "it died of SIG%s",
+			    sigabbrev_np(crash_signal(&evidence->run)));
+	else if (ending == OUTCOME_IGNORED)
+		add_finding(trial, ending, "it exited with 0 and did not make up for the failed %s",
+			    point->verb->name);
+	if (evidence->run.timed_out)
+		add_finding(trial, OUTCOME_HANG, "it was still running after %.3g s",
+			    (double)sweep->options.workload.timeout_ns / 1e9);
+	if (evidence->leak && !sweep->baseline.leak)
+		add_finding(trial, OUTCOME_LEAK, "%s", evidence->leak);
+}
+
+int sweep__try(struct sweep *sweep, size_t index, struct trial *trial)
+{
+	const struct fault_point *point = sweep->points->pdata[index];
+	struct evidence evidence = { 0 };
+	int err;
+
+	injector__isolate(sweep->injector, index);
+	err = gather(sweep, &sweep->options.workload, &evidence, NULL);
+	*trial = (struct trial){
+		.verb = point->verb,
+		.rule = point->rule,
+		.call_site = point->call_site,
+		.backend = injector__backend(sweep->injector, index),
+		.run = evidence.run,
+	};
+	if (!err)
+		judge(sweep, point, &evidence, trial);
+	evidence__clear(&evidence);
+	return err;
+}
+
+void sweep__close(struct sweep *sweep)
+{
+	injector__free(sweep->injector);
+	g_clear_pointer(&sweep->points, g_ptr_array_unref);
+	evidence__clear(&sweep->baseline);
+	kernel_log__close(sweep->log);
+	recorder__close(sweep->recorder);
+	scratch__remove(&sweep->directory);
+	g_free(sweep->recording);
+	g_free(sweep);
+}

@@ -1,0 +1,190 @@
+/* Picks the distinct fault points out of the calls of a run without faults. */
+#include "reproduction/experiment/sweep_points.h"
+
+#include "util/json.h"
+
+/* Calls whose site is unknown cannot be told from the turns of a loop, so a few are tried. */
+#define DEPTH_WITHOUT_SITE 4
+
+struct point_finder {
+	const struct sweep_options *options;
+	GPtrArray *points;
+	GHashTable
+		*ordinals; /* a verb -> its calls so far, counted as a rule's when= counts them */
+	GHashTable *repeats; /* what makes a point distinct -> its calls so far */
+	GHashTable *site_verbs; /* a call site -> its one verb, or NULL if it makes several */
+	GHashTable *probe_files; /* the event channels that librdmacm opens to probe the kernel */
+};
+
+static void free_point(gpointer data)
+{
+	struct fault_point *point = data;
+
+	g_free(point->rule);
+	json_decref(point->call_site);
+	g_free(point);
+}
+
+struct point_finder *point_finder__new(const struct sweep_options *options)
+{
+	struct point_finder *finder = g_new(struct point_finder, 1);
+
+	*finder = (struct point_finder){
+		.options = options,
+		.points = g_ptr_array_new_with_free_func(free_point),
+		.ordinals = g_hash_table_new(NULL, NULL),
+		.repeats = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+		.site_verbs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+		.probe_files = g_hash_table_new(NULL, NULL),
+	};
+	return finder;
+}
+
+/* Takes @key if the table owns its keys. */
+static unsigned count_one_more(GHashTable *counts, gpointer key)
+{
+	unsigned count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, key)) + 1;
+
+	g_hash_table_insert(counts, key, GUINT_TO_POINTER(count));
+	return count;
+}
+
+static GString *site_key(const json_t *call_site)
+{
+	GString *key = g_string_new(NULL);
+	const json_t *frame;
+	size_t i;
+
+	json_array_foreach(call_site, i, frame)
+		g_string_append_printf(key, "%s+%" G_GINT64_FORMAT " ",
+				       json__text(frame, "file", ""),
+				       json__number(frame, "offset", 0));
+	return key;
+}
+
+/* One library function may move a QP through several states, so enums tell calls apart too. */
+static char *point_key(const struct event *call, const json_t *call_site)
+{
+	GString *key = site_key(call_site);
+	struct value value;
+
+	g_string_append(key, call->verb->name);
+	for_each_field(field, call->verb->args)
+		if (field->type == FIELD_ENUM && event__arg(call, field, &value))
+			g_string_append_printf(key, " %" G_GUINT64_FORMAT, value.number);
+	return g_string_free(key, FALSE);
+}
+
+static void note_site(struct point_finder *finder, const struct verb *verb, const json_t *call_site)
+{
+	char *key = g_string_free(site_key(call_site), FALSE);
+	gpointer earlier;
+
+	if (g_hash_table_lookup_extended(finder->site_verbs, key, NULL, &earlier) &&
+	    earlier != verb)
+		verb = NULL;
+	g_hash_table_insert(finder->site_verbs, key, (gpointer)verb);
+}
+
+/* What a program sees as ibv_open_device() and rdma_create_event_channel(). */
+static bool opens_for_program(const struct event *call)
+{
+	return event__is(call, "get_context") || event__is(call, "rdma_create_event_channel");
+}
+
+static bool is_swept(const struct point_finder *finder, const struct event *call)
+{
+	unsigned flags = call->verb->flags;
+
+	/* A doorbell is counted but not recorded, so its ordinal would be wrong. */
+	if (call->failed || call->call.route == ROUTE_CLOSE || event__is(call, "post_send"))
+		return false;
+	return finder->options->all_verbs || opens_for_program(call) ||
+	       !(flags & (VERB_DESTROYS | VERB_INTERNAL | VERB_DATA_PATH));
+}
+
+/* Rules do not count the probe for ioctls, nor what never reached the kernel. */
+static bool is_counted(const struct event *call)
+{
+	uint32_t command;
+
+	if (!call->verb || call->call.route == ROUTE_LIBRARY)
+		return false;
+	return !wire__write_command(&call->call, &command) ||
+	       wire__part(&call->call, PART_REQUEST, DIRECTION_IN);
+}
+
+static bool has_several_verbs(const struct point_finder *finder, const json_t *call_site)
+{
+	g_autoptr(GString) key = site_key(call_site);
+
+	return !g_hash_table_lookup(finder->site_verbs, key->str);
+}
+
+/* As it starts, librdmacm opens a channel and binds an id to learn whether AF_IB works. */
+static bool is_probe(const struct point_finder *finder, const struct event *call,
+		     const json_t *call_site)
+{
+	struct value address;
+
+	return event__is(call, "rdma_bind_addr") && has_several_verbs(finder, call_site) &&
+	       event__arg(call, fields__named(call->verb->args, "addr"), &address) &&
+	       ((struct sockaddr *)address.bytes)->sa_family == AF_IB;
+}
+
+void point_finder__add(struct point_finder *finder, const struct event *call)
+{
+	json_t *call_site = json__at(call->notes, "call_site");
+	unsigned depth = MAX(finder->options->depth, call_site ? 0 : DEPTH_WITHOUT_SITE);
+	struct fault_point *point;
+	unsigned ordinal;
+
+	if (!is_counted(call))
+		return;
+	ordinal = count_one_more(finder->ordinals, (gpointer)call->verb);
+	note_site(finder, call->verb, call_site);
+	if (is_probe(finder, call, call_site))
+		g_hash_table_add(finder->probe_files, GUINT_TO_POINTER(call->call.file));
+	if (!is_swept(finder, call))
+		return;
+	point = g_new(struct fault_point, 1);
+	*point = (struct fault_point){
+		.verb = call->verb,
+		.rule = g_strdup_printf("%s:error=%s:when=%u", call->verb->name,
+					errno__name(finder->options->err), ordinal),
+		.call_site = json_incref(call_site),
+		.file = call->call.file,
+		.may_be_ignored = (call->verb->flags & (VERB_DESTROYS | VERB_INTERNAL)) &&
+				  !opens_for_program(call),
+	};
+	/*
+	 * The probe shares its site with the program's own channel, and must not use up its turn.
+	 */
+	if (event__is(call, "rdma_create_event_channel"))
+		depth++;
+	if (count_one_more(finder->repeats, point_key(call, call_site)) <= depth)
+		g_ptr_array_add(finder->points, point);
+	else
+		free_point(point);
+}
+
+GPtrArray *point_finder__finish(struct point_finder *finder)
+{
+	GPtrArray *points = finder->points;
+
+	for (guint i = points->len; i-- > 0;) {
+		struct fault_point *point = points->pdata[i];
+
+		/* A library that queries amid other calls may well carry on without the answer. */
+		point->may_be_ignored |= (point->verb->flags & VERB_QUERY) &&
+					 has_several_verbs(finder, point->call_site);
+		if (g_hash_table_contains(finder->probe_files, GUINT_TO_POINTER(point->file)))
+			g_ptr_array_remove_index(points, i);
+	}
+	g_hash_table_unref(finder->ordinals);
+	g_hash_table_unref(finder->repeats);
+	g_hash_table_unref(finder->site_verbs);
+	g_hash_table_unref(finder->probe_files);
+	g_free(finder);
+	return points;
+}

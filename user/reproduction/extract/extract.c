@@ -1,0 +1,420 @@
+/* Reads a recording and drafts the scenario for its failure, or for all of it. */
+#include "reproduction/extract/extract.h"
+
+#include <errno.h>
+#include <infiniband/ib.h>
+#include <string.h>
+
+#include "recording/decode/decoder.h"
+#include "recording/trace/reader.h"
+#include "reproduction/extract/scenario_builder.h"
+#include "reproduction/extract/slice.h"
+#include "reproduction/inject/rule.h"
+#include "reproduction/scenario/directive.h"
+#include "util/error.h"
+#include "util/json.h"
+#include "verbs/abi.h"
+#include "verbs/sockaddr.h"
+
+struct extraction {
+	struct scenario_builder builder;
+	struct slice *slice; /* NULL for a whole recording */
+	GHashTable
+		*unbound; /* an id's name -> its rdma_bind_addr step, if that asked for any port */
+	GHashTable *ports; /* such a step -> the port that it got */
+	GHashTable *ids; /* the objects of the ids that live */
+	uint64_t lost;
+};
+
+static const char *describe(const struct event *event)
+{
+	return event->kind == EVENT_CALL ? event__verb(event) : event__kind_name(event);
+}
+
+static void add_unreplayable(struct scenario_builder *builder, const struct event *event)
+{
+	struct step *step = step__new(directive__named("unreplayable"));
+
+	step->seq = event->seq;
+	step->text =
+		g_strdup_printf("%.64s (call %" G_GUINT64_FORMAT "%s%s): %.200s", describe(event),
+				event->seq, event->call.err ? ", " : "",
+				event->call.err ? errno__name(event->call.err) : "", error__text());
+	g_strdelimit(step->text, "#", '_');
+	scenario_builder__add(builder, step);
+}
+
+/* A client connects to the port that the kernel chose for a listener, so that must be the same. */
+static void follow_port(struct extraction *extraction, const struct event *call, struct step *step)
+{
+	struct step *bind = g_hash_table_lookup(extraction->unbound, call->object->name);
+	struct operand *address = bind ? step__arg(bind, "addr") : NULL;
+	struct value bound;
+	uint16_t port;
+
+	if (step && step__is(step, "rdma_bind_addr"))
+		g_hash_table_insert(extraction->unbound, g_strdup(call->object->name), step);
+	if (!address)
+		return;
+	if (event__reply(call, fields__named(call->verb->reply, "src_addr"), &bound))
+		g_hash_table_insert(extraction->ports, bind,
+				    GUINT_TO_POINTER(sockaddr__port(&bound)));
+	port = GPOINTER_TO_UINT(g_hash_table_lookup(extraction->ports, bind));
+	if (!port || !event__is(call, "rdma_listen"))
+		return;
+	if (address->kind == OPERAND_LOCAL)
+		address->value.number = port;
+	else if (sockaddr__port(&address->value) == 0 && sockaddr__family(&address->value) != AF_IB)
+		((struct sockaddr_in *)(void *)address->value.bytes)->sin_port = htons(port);
+}
+
+/* A process that exits gives up its ports without a call. */
+static void release_ids(struct extraction *extraction)
+{
+	GHashTableIter iter;
+	void *key;
+
+	g_hash_table_iter_init(&iter, extraction->ids);
+	while (g_hash_table_iter_next(&iter, &key, NULL)) {
+		const struct object *id = key;
+
+		if (!id->destroyed_seq)
+			continue;
+		scenario_builder__add_line(&extraction->builder, "rdma_destroy_id id=%s", id->name)
+			->comment = g_strdup("The program left this to its exit.");
+		g_hash_table_iter_remove(&iter);
+	}
+}
+
+static struct step *last_step(const struct scenario_builder *builder)
+{
+	return scenario__step(builder->scenario, builder->scenario->steps->len - 1);
+}
+
+/*
+ * The library issues these by itself when a scenario runs, or they serve traffic that is left out.
+ */
+static bool is_folded(const struct event *call)
+{
+	return call->verb && !event__is_failure(call) &&
+	       (call->verb->flags & (VERB_INTERNAL | VERB_DATA_PATH) ||
+		event__is(call, "rdma_migrate_id"));
+}
+
+static int add_call(struct extraction *extraction, const struct event *call)
+{
+	struct object *id =
+		call->object && call->object->kind == OBJECT_CM_ID ? call->object : NULL;
+	struct step *step = NULL;
+
+	if (!is_folded(call)) {
+		int err = scenario_builder__add_call(&extraction->builder, call);
+
+		if (err)
+			return err;
+		step = last_step(&extraction->builder);
+	}
+	if (call->call.route == ROUTE_CLOSE)
+		release_ids(extraction);
+	if (!id || call->failed)
+		return 0;
+	follow_port(extraction, call, step);
+	if (step && *step->name)
+		g_hash_table_add(extraction->ids, object__ref(id));
+	else if (step && step__is(step, "rdma_destroy_id"))
+		g_hash_table_remove(extraction->ids, id);
+	return 0;
+}
+
+static int expect_short_grant(struct scenario_builder *builder, const struct event *finding)
+{
+	struct step *step = builder->scenario->steps->len ? last_step(builder) : NULL;
+	const json_t *shortfall;
+	size_t i;
+
+	if (!step || step->seq != finding->seq || !json__at(finding->notes, "shortfalls"))
+		return fail(-EOPNOTSUPP, "it is not the outcome of a call");
+	json_array_foreach(json__at(finding->notes, "shortfalls"), i, shortfall) {
+		const char *name = json__text(shortfall, "field", "");
+		struct operand operand = { .value.number = json__number(shortfall, "granted", 0) };
+
+		/* query_srq answers in the struct that create_srq nests under "attr". */
+		operand.field =
+			fields__named(step->verb->reply, name) ?:
+								 fields__named(step->verb->reply,
+					       strchr(name, '.') ? strchr(name, '.') + 1 : "");
+		if (operand.field && operand.field->type != FIELD_OBJECT)
+			operands__put(step->reply, &operand);
+	}
+	return 0;
+}
+
+static int expect_async_event(struct scenario_builder *builder, const struct event *event)
+{
+	int64_t type;
+
+	if (!g_hash_table_size(builder->rules) ||
+	    constant_set__parse(&async_event_types, json__text(event->notes, "event", ""), &type))
+		return fail(-EOPNOTSUPP, "what raised it is not a call of the recording");
+	scenario_builder__add_line(builder, "get_async_event => %s",
+				   constant_set__name(&async_event_types, type))
+		->seq = event->seq;
+	return 0;
+}
+
+static int expect_broken_qp(struct scenario_builder *builder, const struct event *event)
+{
+	if (!event__is_injected(event) || !event->object ||
+	    !g_hash_table_contains(builder->makers, event->object->name))
+		return fail(-EOPNOTSUPP, "it is not a call");
+	if (!g_hash_table_contains(builder->rules, last_step(builder)))
+		return fail(-EOPNOTSUPP, "the send that its rule acted on was not recorded");
+	scenario_builder__add_line(builder, "query_qp qp=%s attr_mask=STATE => qp_state=ERR",
+				   event->object->name)
+		->seq = event->seq;
+	return 0;
+}
+
+static int add_event(struct extraction *extraction, const struct event *event)
+{
+	switch (event->kind) {
+	case EVENT_CALL:
+		return add_call(extraction, event);
+	case EVENT_COMPLETION:
+		return scenario_builder__add_completion(&extraction->builder, event);
+	case EVENT_FINDING:
+		return expect_short_grant(&extraction->builder, event);
+	case EVENT_ASYNC:
+		return expect_async_event(&extraction->builder, event);
+	case EVENT_CM:
+		return 0; /* its call has said it all */
+	default:
+		return expect_broken_qp(&extraction->builder, event);
+	}
+}
+
+static bool is_failure_itself(const struct slice *slice, const struct event *event)
+{
+	const struct event *failure = slice__failure(slice);
+
+	return event->seq == failure->seq &&
+	       (event->kind == EVENT_CALL || event->kind == failure->kind);
+}
+
+static bool is_kept(const struct extraction *extraction, const struct event *event)
+{
+	if (extraction->slice)
+		return is_failure_itself(extraction->slice, event) ||
+		       (event->kind == EVENT_CALL && slice__keeps(extraction->slice, event));
+	if (event->kind == EVENT_CALL)
+		return !event->harmless;
+	return event->failed && event->kind != EVENT_LOST && event->kind != EVENT_OTHER;
+}
+
+static void write_heading(struct scenario *scenario, const struct event *event, bool whole)
+{
+	const json_t *facts = event->host->facts;
+	const json_t *device = host__device(event->host, event->device ?: "");
+	g_autofree char *subject = whole ? g_strdup("Every call") :
+					   g_strdup_printf("Call %" G_GUINT64_FORMAT, event->seq);
+
+	scenario->comment = g_strdup_printf(
+		"%s of %s, recorded on Linux %s%s%s.", subject,
+		json__text(event->process, "comm", "a program"),
+		json__text(facts, "kernel.release", "(unknown)"), device ? " with " : "",
+		device ? json__text(device, "driver", "an unknown driver") : "");
+	g_strdelimit(scenario->comment, "\n", ' ');
+}
+
+/* Returns 1 when the failure has been added. */
+static int take(struct extraction *extraction, const struct event *event)
+{
+	const struct slice *slice = extraction->slice;
+	struct scenario_builder *builder = &extraction->builder;
+	bool ends = slice && is_failure_itself(slice, event);
+	int err;
+
+	extraction->lost += event->kind == EVENT_LOST;
+	if (!is_kept(extraction, event))
+		return 0;
+	if (!builder->scenario->comment && (ends || !slice))
+		write_heading(builder->scenario, event, !slice);
+	err = add_event(extraction, event);
+	if (err && ends)
+		return fail_context(err, "%s (call %" G_GUINT64_FORMAT ") cannot be replayed",
+				    describe(event), event->seq);
+	if (err)
+		add_unreplayable(builder, event);
+	if (builder->scenario->steps->len > SCENARIO_MAX_STEPS)
+		return fail(-E2BIG, "%s needs more than %d steps, which is the limit%s",
+			    builder->scenario->source, SCENARIO_MAX_STEPS,
+			    slice ? "" : " (name one call with --call)");
+	return ends && event->kind == slice__failure(slice)->kind;
+}
+
+static int read_recording(struct extraction *extraction, const char *recording)
+{
+	decoder_autoptr *decoder = NULL;
+	int status = decoder__open(&decoder, recording);
+
+	while (!status) {
+		event_autoptr *event = NULL;
+
+		status = decoder__next(decoder, &event);
+		if (status <= 0)
+			break;
+		status = take(extraction, event);
+	}
+	if (status >= 0 && !extraction->builder.scenario->steps->len)
+		return fail(
+			-EOPNOTSUPP,
+			"there is nothing to replay in %s: the library makes such calls by itself",
+			recording);
+	return MIN(status, 0);
+}
+
+static void add_fault(struct scenario *scenario, unsigned index, const struct step *step,
+		      const char *text, unsigned nth)
+{
+	struct step *fault;
+	struct rule *rule;
+
+	if (rule__parse(&rule, text))
+		return;
+	/* The label is also on the call that fetched an injected event. */
+	if (!strcmp(rule->verb->name, step->verb->name)) {
+		fault = step__new(directive__named("fault"));
+		fault->text = rule__for_call(rule, nth);
+		g_ptr_array_insert(scenario->steps, index, fault);
+	}
+	rule__free(rule);
+}
+
+/* librdmacm starts by making, binding and destroying an id, to learn whether AF_IB works. */
+static unsigned calls_by_library(const struct step *step)
+{
+	return step__is(step, "rdma_create_id") || step__is(step, "rdma_bind_addr") ||
+	       step__is(step, "rdma_destroy_id");
+}
+
+/* Each injected call gets a rule of its own, which finds it by its place among its verb's calls. */
+static void add_faults(struct scenario_builder *builder)
+{
+	g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
+	struct scenario *scenario = builder->scenario;
+
+	for (unsigned i = scenario->steps->len, length = i; g_hash_table_size(builder->rules) && i;
+	     i--) {
+		struct step *step = scenario__step(scenario, scenario->steps->len - i);
+		unsigned nth = GPOINTER_TO_UINT(g_hash_table_lookup(counts, step->verb)) + 1;
+		const char *text = g_hash_table_lookup(builder->rules, step);
+
+		g_hash_table_insert(counts, (void *)step->verb, GUINT_TO_POINTER(nth));
+		if (text)
+			add_fault(scenario, scenario->steps->len - length, step, text,
+				  nth + calls_by_library(step));
+	}
+}
+
+static void name_failure(struct scenario_builder *builder)
+{
+	struct step *step = last_step(builder);
+
+	for (unsigned i = 1; step->err && step__creates(step) && !*step->name; i++) {
+		g_autofree char *name =
+			g_strdup_printf("%s%u", object_kind__prefix(step__creates(step)), i);
+
+		if (!g_hash_table_contains(builder->makers, name))
+			g_strlcpy(step->name, name, sizeof(step->name));
+	}
+}
+
+static int finish(struct extraction *extraction)
+{
+	struct scenario_builder *builder = &extraction->builder;
+
+	if (extraction->lost)
+		notice("%s lost events, so the scenario may lack calls", builder->scenario->source);
+	if (extraction->slice)
+		name_failure(builder);
+	if (!builder->real_peer)
+		scenario__add_stand_ins(builder->scenario, builder->rules);
+	add_faults(builder);
+	return scenario__check(builder->scenario);
+}
+
+static int build_scenario(struct scenario **scenario, const char *recording, struct slice *slice,
+			  bool real_peer)
+{
+	g_autoptr(GHashTable) makers = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GHashTable) queue_pairs =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) regions =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	g_autoptr(GHashTable) rules = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	g_autoptr(GHashTable) contexts = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) unbound =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) ports = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) ids =
+		g_hash_table_new_full(NULL, NULL, (GDestroyNotify)object__unref, NULL);
+	struct extraction extraction = {
+		.builder = { .scenario = scenario__new(recording),
+			     .real_peer = real_peer,
+			     .makers = makers,
+			     .queue_pairs = queue_pairs,
+			     .regions = regions,
+			     .rules = rules,
+			     .contexts = contexts,
+			     .credentials.capabilities = UINT64_MAX },
+		.slice = slice,
+		.unbound = unbound,
+		.ports = ports,
+		.ids = ids,
+	};
+	int err = read_recording(&extraction, recording) ?: finish(&extraction);
+
+	if (err)
+		scenario__free(extraction.builder.scenario);
+	else
+		*scenario = extraction.builder.scenario;
+	return err;
+}
+
+/* An error event that librdmacm made up comes from a call that failed. */
+static int find_slice(struct slice **slice, const char *recording, uint64_t seq)
+{
+	int err = slice__find(slice, recording, seq);
+	uint64_t cause = err ? 0 : json__number(slice__failure(*slice)->notes, "failed_call", 0);
+
+	if (!cause)
+		return err;
+	g_clear_pointer(slice, slice__free);
+	return slice__find(slice, recording, cause);
+}
+
+int scenario__extract(struct scenario **scenario, const char *recording,
+		      const struct extract_options *options)
+{
+	struct slice *slice = NULL;
+	int err = options->whole ? 0 : find_slice(&slice, recording, options->seq);
+
+	if (!err)
+		err = build_scenario(scenario, recording, slice, options->real_peer);
+	slice__free(slice);
+	return err;
+}
+
+int scenario__open(struct scenario **scenario, const char *input,
+		   const struct extract_options *options)
+{
+	/* Looking into a pipe would consume it, and a recording is read twice in any case. */
+	bool regular = g_file_test(input, G_FILE_TEST_IS_REGULAR);
+
+	if (regular ? trace__is_recording(input) : g_str_has_suffix(input, ".data"))
+		return scenario__extract(scenario, input, options);
+	if (options->seq)
+		return fail(-EINVAL, "%s is not a recording, so --call does not apply to it",
+			    input);
+	return scenario__load(scenario, input);
+}

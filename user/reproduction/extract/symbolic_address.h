@@ -1,0 +1,22 @@
+/* What a GID, an address or a QP number meant on the host that was recorded. */
+#pragma once
+
+#include "recording/decode/event.h"
+#include "reproduction/scenario/scenario.h"
+
+/* The meaning of entry @index of a port's GID table. False if that entry is empty. */
+bool symbolic_address__of_gid_index(const struct event *call, unsigned port, uint64_t index,
+				    struct symbolic_gid *meaning);
+
+/* The device that has @gid, interned, with its meaning there. NULL if it is another host's. */
+const char *symbolic_address__of_gid(const struct event *call, const uint8_t gid[16],
+				     struct symbolic_gid *meaning);
+
+/* Whether @address is that of a netdev under an RDMA device. */
+bool symbolic_address__is_local(const struct event *call, const struct value *address);
+
+/* A key for the QP that has @number on @device. The caller frees it. */
+char *symbolic_address__qp_key(const char *device, uint64_t number);
+
+/* The key of the QP that @number names in @call, or NULL if that QP is on another host. */
+char *symbolic_address__of_qp_number(const struct event *call, uint64_t number);

@@ -1,0 +1,361 @@
+/* Writes a recorded call as a step, with names and meanings in place of this host's numbers. */
+#include <errno.h>
+#include <netinet/in.h>
+#include <string.h>
+
+#include "reproduction/extract/scenario_builder.h"
+#include "reproduction/extract/symbolic_address.h"
+#include "reproduction/scenario/action.h"
+#include "reproduction/scenario/directive.h"
+#include "util/error.h"
+#include "util/json.h"
+#include "util/text.h"
+#include "verbs/abi.h"
+#include "verbs/sockaddr.h"
+
+#define PAGE 4096
+#define FIRST_MULTICAST_LID 0xc000
+
+/* A longer range is taken for a mistake in the length, and gets one page. */
+#define LARGEST_MEMORY (SCENARIO_MAX_MEMORY / 4)
+
+static void refer(struct operand *operand, const char *name, enum property property,
+		  uint64_t offset)
+{
+	operand->kind = OPERAND_REFERENCE;
+	operand->property = property;
+	operand->value = (struct value){ .number = offset };
+	g_strlcpy(operand->name, name, sizeof(operand->name));
+}
+
+static void mean(struct operand *operand, enum operand_kind kind, struct symbolic_gid gid,
+		 uint64_t number)
+{
+	operand->kind = kind;
+	operand->gid = gid;
+	operand->value = (struct value){ .number = number };
+}
+
+/* A PD or a CQ from before the recording began has no history that matters. */
+static int translate_object(struct scenario_builder *builder, const struct object *object,
+			    struct operand *operand)
+{
+	if (!object)
+		return fail(-EOPNOTSUPP, "its %s is a handle that the library would never pass",
+			    operand->field->name);
+	if (!g_hash_table_contains(builder->makers, object->name)) {
+		if (object->created_seq)
+			return fail(-EOPNOTSUPP, "it needs %s, whose creation cannot be replayed",
+				    object->name);
+		if (object->kind != OBJECT_PD && object->kind != OBJECT_CQ)
+			return fail(-EOPNOTSUPP, "it needs %s, which is older than the recording",
+				    object->name);
+		scenario_builder__add_line(builder, "%s = %s", object->name,
+					   object->kind == OBJECT_PD ? "alloc_pd" :
+								       "create_cq cqe=256")
+			->comment = g_strdup(
+			"This one is older than the recording, so its arguments are a guess.");
+	}
+	refer(operand, object->name, PROPERTY_SELF, 0);
+	return 0;
+}
+
+/* Whether the address of another host is itself what the call failed on. */
+static bool address_matters(const struct scenario_builder *builder, const struct event *call)
+{
+	int err = call->call.err;
+
+	return builder->real_peer ||
+	       (!event__is_injected(call) &&
+		(err == ETIMEDOUT || err == ENETUNREACH || err == EHOSTUNREACH ||
+		 err == EADDRNOTAVAIL || err == ENODEV || err == ENXIO || err == ENODATA));
+}
+
+static bool is_unicast(const uint8_t gid[16])
+{
+	static const uint8_t zero[16];
+
+	if (gid__family(gid) == GID_IPV4)
+		return gid[12] && gid[12] < 224;
+	return gid[0] != 0xff && memcmp(gid, zero, sizeof(zero)) != 0;
+}
+
+static void translate_gid(const struct scenario_builder *builder, const struct event *call,
+			  struct step *step, struct operand *operand)
+{
+	struct symbolic_gid meaning = { 0 }, first;
+
+	if (symbolic_address__of_gid(call, operand->value.bytes, &meaning)) {
+		mean(operand, OPERAND_GID, meaning, 0);
+	} else if (g_str_has_suffix(operand->field->name, "dgid") &&
+		   is_unicast(operand->value.bytes) && !address_matters(builder, call)) {
+		g_autofree char *peer = value__text(operand->field, &operand->value);
+
+		if (!symbolic_address__of_gid_index(call, 1, 0, &first) || first.family != GID_ANY)
+			meaning.family = gid__family(operand->value.bytes);
+		mean(operand, OPERAND_GID, meaning, 0);
+		if (!step->comment)
+			step->comment =
+				g_strdup_printf("This host stands in for the peer at %s.", peer);
+	}
+}
+
+/* With no GRH and no destination, a source index of 0 is only a field that was left out. */
+static bool is_unset_index(const struct step *step, const struct operand *operand)
+{
+	const char *name = operand->field->name;
+	const char *suffix = strstr(name, "grh.sgid_index");
+	g_autofree char *global = NULL, *dgid = NULL;
+
+	if (!suffix || operand->value.number)
+		return false;
+	global = g_strdup_printf("%.*sis_global", (int)(suffix - name), name);
+	dgid = g_strdup_printf("%.*sgrh.dgid", (int)(suffix - name), name);
+	return !step__arg(step, global) && !step__arg(step, dgid);
+}
+
+static void translate_qp_number(const struct scenario_builder *builder, const struct event *call,
+				struct operand *operand)
+{
+	g_autofree char *key = symbolic_address__of_qp_number(call, operand->value.number);
+	const char *name = key ? g_hash_table_lookup(builder->queue_pairs, key) : NULL;
+
+	if (name)
+		refer(operand, name, PROPERTY_QP_NUM, 0);
+}
+
+static void translate_value(const struct scenario_builder *builder, const struct event *call,
+			    struct step *step, struct operand *operand)
+{
+	const struct field *field = operand->field;
+	uint64_t number = operand->value.number;
+	struct symbolic_gid meaning = { 0 };
+
+	if (field->type == FIELD_GID) {
+		translate_gid(builder, call, step, operand);
+	} else if (field->role == ROLE_GID_INDEX) {
+		if (!is_unset_index(step, operand) &&
+		    symbolic_address__of_gid_index(call, step__port_of(step, field), number,
+						   &meaning))
+			mean(operand, OPERAND_GID, meaning, 0);
+	} else if (field->role == ROLE_QP_NUM) {
+		translate_qp_number(builder, call, operand);
+	} else if (field__is_lid(field)) {
+		if (number && number < FIRST_MULTICAST_LID && !builder->real_peer)
+			mean(operand, OPERAND_LOCAL, (struct symbolic_gid){ .family = GID_IPV4 },
+			     0);
+	} else if (field->type == FIELD_SOCKADDR && !sockaddr__lacks_scope(&operand->value) &&
+		   symbolic_address__is_local(call, &operand->value)) {
+		meaning.family =
+			sockaddr__family(&operand->value) == AF_INET6 ? GID_IPV6 : GID_IPV4;
+		mean(operand, OPERAND_LOCAL, meaning, sockaddr__port(&operand->value));
+	}
+}
+
+static int translate_arguments(struct scenario_builder *builder, const struct event *call,
+			       struct step *step)
+{
+	for_each_field(field, step->verb->args) {
+		const struct field *recorded = fields__named(call->verb->args, field->name);
+		struct operand operand = { .field = field };
+
+		if (!event__arg(call, recorded, &operand.value))
+			continue;
+		if (field->type != FIELD_OBJECT)
+			translate_value(builder, call, step, &operand);
+		else if (translate_object(builder, event__object_in(call, recorded), &operand))
+			return -EOPNOTSUPP;
+		if (operand.kind != OPERAND_LITERAL || !value__is_zero(&operand.value) ||
+		    (field->type == FIELD_ENUM && field->needs))
+			operands__put(step->args, &operand);
+	}
+	return 0;
+}
+
+static void shape_memory(struct step *memory, const json_t *facts, uint64_t first_page)
+{
+	const char *backing = json__text(facts, "backing", "anonymous");
+	const char *prot = json__text(facts, "prot", "rw-");
+	char rights[] = { strchr(prot, 'r') ? 'r' : '-', strchr(prot, 'w') ? 'w' : '-', '-', 0 };
+	uint64_t start;
+
+	if (!strcmp(backing, "device"))
+		memory->comment =
+			g_strdup("The range was a device's memory, which a scenario cannot map.");
+	else if (strcmp(backing, "anonymous") != 0)
+		step__set(memory, "backing", backing);
+	if (step__number(memory, "backing") != BACKING_UNMAPPED && strcmp(rights, "rw-") != 0)
+		step__set(memory, "prot", rights);
+	if (json__flag(facts, "shared"))
+		step__set_number(memory, "shared", 1);
+	if (text__parse_number(json__text(facts, "start", ""), &start) && start > first_page &&
+	    start - first_page < step__number(memory, "size"))
+		step__set_number(memory, "from", start - first_page);
+}
+
+/* Each region gets memory of its own, at the same offset in a page as the program's was. */
+static void translate_memory(struct scenario_builder *builder, const struct event *call,
+			     struct step *step)
+{
+	struct drafted_region region = { .address = step__number(step, "addr") };
+	uint64_t length = step__number(step, "length");
+	struct operand *iova = step__arg(step, "iova");
+	struct step *memory;
+
+	region.iova = event__arg_number(call, "iova", region.address);
+	if (region.iova == region.address && iova)
+		step__set(step, "iova", NULL);
+	else if (region.iova != region.address)
+		step__set_number(step, "iova", region.iova);
+	if (region.address >= PAGE && (int64_t)region.address > 0) {
+		region.offset = region.address % PAGE;
+		memory = scenario_builder__add_line(
+			builder, "mem%u = memory size=%" G_GUINT64_FORMAT, ++builder->memory_count,
+			length && length <= LARGEST_MEMORY ? region.offset + length : PAGE);
+		shape_memory(memory, json__at(call->notes, "memory"),
+			     region.address - region.offset);
+		refer(step__arg(step, "addr"), memory->name, PROPERTY_SELF, region.offset);
+		g_strlcpy(region.memory, memory->name, sizeof(region.memory));
+	}
+	if (call->failed || !call->object || !region.address)
+		return;
+	region.lkey = event__reply_number(call, "lkey", 0);
+	region.rkey = event__reply_number(call, "rkey", 0);
+	g_strlcpy(region.mr, call->object->name, sizeof(region.mr));
+	g_hash_table_insert(builder->regions, g_strdup(region.mr),
+			    g_memdup2(&region, sizeof(region)));
+}
+
+/* The kernel's call has no argument for the id: the event says whose it is. */
+static int translate_cm_event(struct scenario_builder *builder, const struct event *call,
+			      struct step *step)
+{
+	struct operand event = { .field = fields__named(step->verb->reply, "event") };
+	struct operand status = { .field = fields__named(step->verb->reply, "status") };
+	struct operand id = { .field = step->verb->args };
+	const struct object *object = call->object;
+
+	if (call->failed || !object)
+		return fail(-EOPNOTSUPP, "it gave no event for a known id");
+	event.value.number = event__reply_number(call, "event", 0);
+	status.value.number = event__reply_number(call, "status", 0);
+	if (event.value.number == RDMA_CM_EVENT_CONNECT_REQUEST) {
+		g_strlcpy(step->name, object->name, sizeof(step->name));
+		object = event__arg_object(call, "listen_id");
+	}
+	if (translate_object(builder, object, &id))
+		return -EOPNOTSUPP;
+	operands__put(step->args, &id);
+	operands__put(step->reply, &event);
+	if (status.value.number)
+		operands__put(step->reply, &status);
+	return 0;
+}
+
+static bool has_connected(const struct event *call)
+{
+	for (unsigned i = 0; call->object && i < call->object->history->len; i++)
+		if (event__is(call->object->history->pdata[i], "rdma_connect"))
+			return true;
+	return false;
+}
+
+static int choose_action(const struct event *call, const struct action **action)
+{
+	bool establishes = event__is(call, "rdma_accept") && has_connected(call);
+
+	if (call->call.route == ROUTE_LIBRARY)
+		return fail(-EOPNOTSUPP, "the library refused it before the kernel saw it");
+	if (!call->verb)
+		return fail(-EOPNOTSUPP,
+			    "it is private to a vendor, or newer than this verbtrace (command %#x)",
+			    call->call.command);
+	if (call->verb->flags & VERB_DATA_PATH && !event__is(call, "req_notify_cq"))
+		return fail(-EOPNOTSUPP, "work requests and completions are not recorded with it");
+	*action = action__named(establishes ? "rdma_establish" : call->verb->name);
+	return *action ? 0 : fail(-EOPNOTSUPP, "scenarios do not cover this verb");
+}
+
+/* What the library works out by itself, or takes in another form than the kernel. */
+static int adapt(struct scenario_builder *builder, const struct event *call, struct step *step)
+{
+	const struct field *first = step->verb->args;
+	const struct raw_part *entries;
+
+	if (step__is(step, "rdma_get_cm_event"))
+		return translate_cm_event(builder, call, step);
+	if (first && first->type == FIELD_OBJECT && !step__arg(step, first->name) &&
+	    !step__arg(step, "xrcd"))
+		return fail(-EOPNOTSUPP, "it has no %s", first->name);
+	if (step__is(step, "reg_mr") || step__is(step, "rereg_mr"))
+		translate_memory(builder, call, step);
+	if (step__is(step, "rdma_create_id"))
+		step__set(step, "qp_type", NULL);
+	if (step__is(step, "query_gid_table")) {
+		entries =
+			wire__part(&call->call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, DIRECTION_IN) ?:
+				wire__part(&call->call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES,
+					   DIRECTION_OUT);
+		step__set_number(step, "max_entries",
+				 entries ? entries->size / sizeof(struct ibv_gid_entry) : 0);
+	}
+	return 0;
+}
+
+static void remember(struct scenario_builder *builder, const struct event *call, struct step *step)
+{
+	const struct object *object = call->object;
+
+	if (event__is_injected(call))
+		g_hash_table_insert(builder->rules, step,
+				    g_strdup(json__text(call->notes, "rule", "")));
+	if (call->failed || !object)
+		return;
+	if (step__is(step, "dereg_mr"))
+		g_hash_table_remove(builder->regions, object->name);
+	if (step__creates(step))
+		g_strlcpy(step->name, object->name, sizeof(step->name));
+	if (step__is(step, "create_qp"))
+		g_hash_table_insert(builder->queue_pairs,
+				    symbolic_address__qp_key(object->device, object->number),
+				    step->name);
+}
+
+/* Soft devices ring for each send with a post_send that holds no work request. */
+static bool is_refused_doorbell(const struct event *call)
+{
+	return event__is(call, "post_send") && call->failed && !event__is_injected(call) &&
+	       !event__arg_number(call, "wr_count", 1);
+}
+
+int scenario_builder__add_call(struct scenario_builder *builder, const struct event *call)
+{
+	const struct action *action = NULL;
+	struct step *step;
+	int err;
+
+	if (builder->filler)
+		scenario_builder__add_line(builder, "destroy_qp qp=filler%u", builder->filler);
+	builder->filler = 0;
+	if (is_refused_doorbell(call)) {
+		scenario_builder__set_scene(builder, call);
+		return scenario_builder__add_doorbell(builder, call);
+	}
+	err = choose_action(call, &action);
+	if (err)
+		return err;
+	scenario_builder__set_scene(builder, call);
+	if (event__is(call, "resize_cq"))
+		builder->filler = scenario_builder__fill_cq(builder, call);
+	step = step__new(action__verb(action));
+	step->seq = call->seq;
+	step->err = call->call.err;
+	err = translate_arguments(builder, call, step) ?: adapt(builder, call, step);
+	if (err) {
+		step__free(step);
+		return err;
+	}
+	remember(builder, call, step);
+	scenario_builder__add(builder, step);
+	return 0;
+}

@@ -1,0 +1,337 @@
+/*
+ * Turns rules into an instrument that faults a workload's calls and labels them in its recording.
+ */
+#include "reproduction/inject/injector.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "recording/host/features.h"
+#include "reproduction/inject/compile.h"
+#include "reproduction/inject/programs.h"
+#include "util/error.h"
+#include "util/json.h"
+
+struct injector {
+	struct instrument instrument;
+	size_t total;
+	struct rule **rules;
+	enum backend *backends;
+	struct inject_rule *compiled;
+
+	/* The rules in force are @count from @first. BPF numbers them from 0. */
+	size_t first, count;
+	bool isolated;
+	bool has_run;
+	struct inject_counts counts[INJECT_MAX_RULES];
+
+	struct programs *programs;
+	struct capture *capture;
+	GHashTable *faults; /* a kernel tid -> the struct ring_fault for its next call */
+	GArray *effects; /* each struct ring_effect waits for the call that had it */
+};
+
+static int arm(struct instrument *self, struct capture *capture)
+{
+	struct injector *injector = (struct injector *)self;
+	unsigned groups = 0;
+	int err = 0;
+
+	if (injector->count > INJECT_MAX_RULES)
+		return fail(-E2BIG, "at most %d rules can be in force", INJECT_MAX_RULES);
+	for (size_t i = 0; i < injector->total; i++)
+		groups |= programs__needed(&injector->compiled[i]);
+	injector->capture = capture;
+	g_hash_table_remove_all(injector->faults);
+	if (!injector->programs)
+		err = programs__open(&injector->programs, capture, groups);
+	if (!err)
+		programs__start(injector->programs, &injector->compiled[injector->first],
+				injector->count);
+	injector->has_run = !err;
+	return err;
+}
+
+static void disarm(struct instrument *self)
+{
+	struct injector *injector = (struct injector *)self;
+
+	if (injector->programs)
+		programs__stop(injector->programs, injector->counts);
+	if (!injector->isolated)
+		g_clear_pointer(&injector->programs, programs__close);
+}
+
+static void label(const struct injector *injector, size_t index, json_t *notes)
+{
+	json__put(notes, "injected", json_true());
+	json__put(notes, "backend", json_string(backend__name(injector->backends[index])));
+	json__put(notes, "rule", json__string(injector->rules[index]->text));
+}
+
+static json_t *new_event(const struct injector *injector, const struct ring_effect *effect,
+			 const char *kind)
+{
+	json_t *event = json_pack("{ss}", "kind", kind);
+	uint32_t pid, tid;
+
+	label(injector, injector->first + effect->rule, event);
+	json__put(event, "failed", json_true());
+	json__put(event, "device",
+		  json__string(capture__file_device(injector->capture, effect->file)));
+	if (capture__find_thread(injector->capture, effect->header.tid, &pid, &tid)) {
+		json__put(event, "pid", json_integer(pid));
+		json__put(event, "tid", json_integer(tid));
+	}
+	if (effect->qp_num) {
+		json__put(event, "object_kind", json_string("qp"));
+		json__put(event, "qp_num", json_integer(effect->qp_num));
+	}
+	return event;
+}
+
+static void add_effects(const struct injector *injector, struct ring_effect effect)
+{
+	const struct rule *rule = injector->rules[injector->first + effect.rule];
+	json_t *event;
+
+	if (effect.effects & EFFECT_BREAK_QP) {
+		event = new_event(injector, &effect, "qp_error");
+		json__put(event, "text", json_string("the QP was forced into the error state"));
+		capture__add_event(injector->capture, effect.header.time, event);
+	}
+	if (!(effect.effects & (EFFECT_DEVICE_EVENT | EFFECT_OBJECT_EVENT)))
+		return;
+	if (effect.effects & EFFECT_DEVICE_EVENT)
+		effect.qp_num = 0;
+	event = new_event(injector, &effect, "async_event");
+	json__put(event, "event", json_string(constant_set__name(&async_event_types, rule->event)));
+	if (effect.effects & EFFECT_DEVICE_EVENT) {
+		json__put(event, "port", json_integer(rule->port));
+	} else if (!effect.qp_num) {
+		json__put(event, "object_kind",
+			  json_string(object_kind__prefix(rule->verb->args->object)));
+		json__put(event, "file", json_integer(effect.file));
+		json__put(event, "handle", json_integer(effect.handle));
+	}
+	capture__add_event(injector->capture, effect.header.time, event);
+}
+
+static void on_record(struct instrument *self, const void *record, size_t size)
+{
+	struct injector *injector = (struct injector *)self;
+	const struct ring_header *header = record;
+	const struct ring_effect *effect = record;
+
+	if (header->type == RING_FAULT && size >= sizeof(struct ring_fault))
+		g_hash_table_insert(injector->faults, GUINT_TO_POINTER(header->tid),
+				    g_memdup2(record, size));
+	if (header->type == RING_EFFECT && size >= sizeof(*effect) &&
+	    effect->rule < injector->count)
+		g_array_append_val(injector->effects, *effect);
+}
+
+static void after_call(struct instrument *self, uint32_t kernel_tid)
+{
+	struct injector *injector = (struct injector *)self;
+
+	for (guint i = 0; i < injector->effects->len;) {
+		struct ring_effect effect = g_array_index(injector->effects, struct ring_effect, i);
+
+		if (effect.header.tid != kernel_tid) {
+			i++;
+			continue;
+		}
+		g_array_remove_index(injector->effects, i);
+		add_effects(injector, effect);
+	}
+}
+
+/* A send doorbell that succeeds is not stored as a call. */
+static void on_idle(struct instrument *self)
+{
+	GArray *effects = ((struct injector *)self)->effects;
+
+	while (effects->len)
+		after_call(self, g_array_index(effects, struct ring_effect, 0).header.tid);
+}
+
+static json_t *rule_texts(const struct injector *injector, uint32_t rules)
+{
+	json_t *texts = json_array();
+
+	for (size_t i = 0; i < injector->count; i++)
+		if (rules >> i & 1)
+			json_array_append_new(
+				texts, json__string(injector->rules[injector->first + i]->text));
+	return texts;
+}
+
+static void on_call(struct instrument *self, struct record *call, uint32_t kernel_tid)
+{
+	static const char *const natural_notes[] = { "origin", "stack",	  "frames",
+						     "memory", "network", "port_holder" };
+	struct injector *injector = (struct injector *)self;
+	g_autofree struct ring_fault *fault = NULL;
+	json_t *notes;
+
+	if (!g_hash_table_steal_extended(injector->faults, GUINT_TO_POINTER(kernel_tid), NULL,
+					 (gpointer *)&fault))
+		return;
+	notes = call__notes(call);
+	/* A call that was only delayed, and then failed by itself, keeps its natural cause. */
+	if (call->call.err && !fault->refusers) {
+		json__put(notes, "delayed_by", rule_texts(injector, fault->rules));
+		return;
+	}
+	label(injector, injector->first + __builtin_ctz(fault->refusers ?: fault->rules), notes);
+	if (__builtin_popcount(fault->rules) > 1)
+		json__put(notes, "rules", rule_texts(injector, fault->rules));
+	for (size_t i = 0; i < G_N_ELEMENTS(natural_notes); i++)
+		json_object_del(notes, natural_notes[i]);
+}
+
+static int parse_rule(struct injector *injector, size_t index, const char *text,
+		      enum backend wanted)
+{
+	g_autofree char *device = NULL;
+	int err = rule__parse(&injector->rules[index], text);
+	const struct rule *rule = injector->rules[index];
+
+	if (err)
+		return err;
+	err = backend__check(wanted, rule);
+	if (!err && rule->device) {
+		device = g_build_filename("/sys/class/infiniband", rule->device, NULL);
+		if (access(device, F_OK))
+			err = fail(-ENODEV, "there is no device %s (see 'rdma link')",
+				   rule->device);
+	}
+	return err ? fail_context(err, "rule '%s'", text) : 0;
+}
+
+static int prepare(struct injector *injector, const char *const *texts, enum backend wanted)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < injector->total; i++)
+		err = parse_rule(injector, i, texts[i], wanted);
+	err = err ?: feature__require(FEATURE_PRIVILEGES);
+	for (size_t i = 0; !err && i < injector->total; i++) {
+		err = backend__choose(wanted, injector->rules[i], &injector->backends[i]);
+		if (err)
+			return fail_context(err, "rule '%s'", texts[i]);
+		rule__compile(injector->rules[i], injector->backends[i] == BACKEND_MODULE,
+			      &injector->compiled[i]);
+	}
+	return err;
+}
+
+int injector__new(struct injector **injector, const char *const *rules, enum backend backend)
+{
+	size_t total = g_strv_length((char **)rules);
+	int err;
+
+	*injector = g_new(struct injector, 1);
+	**injector = (struct injector){
+		.instrument = { .after_capture = true,
+				.arm = arm,
+				.on_record = on_record,
+				.on_call = on_call,
+				.after_call = after_call,
+				.on_idle = on_idle,
+				.disarm = disarm },
+		.total = total,
+		.count = total,
+		.rules = g_new0(struct rule *, total),
+		.backends = g_new0(enum backend, total),
+		.compiled = g_new0(struct inject_rule, total),
+		.faults = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+		.effects = g_array_new(FALSE, FALSE, sizeof(struct ring_effect)),
+	};
+	err = prepare(*injector, rules, backend);
+	if (err)
+		g_clear_pointer(injector, injector__free);
+	return err;
+}
+
+struct instrument *injector__instrument(struct injector *injector)
+{
+	return &injector->instrument;
+}
+
+void injector__isolate(struct injector *injector, size_t index)
+{
+	injector->first = index;
+	injector->count = 1;
+	injector->isolated = true;
+}
+
+bool injector__fired(const struct injector *injector)
+{
+	for (size_t i = 0; i < injector->count; i++)
+		if (injector->counts[i].fired)
+			return true;
+	return false;
+}
+
+enum backend injector__backend(const struct injector *injector, size_t index)
+{
+	return injector->backends[index];
+}
+
+static char *why_never(const struct rule *rule, enum backend backend,
+		       const struct inject_counts *counts)
+{
+	const char *verb = rule->verb->name;
+
+	if (!counts->calls)
+		return g_strdup_printf("%s was never called", verb);
+	if (!counts->matched)
+		return g_strdup_printf("device= or if= ruled out every call of %s (%llu)", verb,
+				       counts->calls);
+	if (!counts->chosen)
+		return g_strdup_printf("when= or prob= passed over every matching call (%llu)",
+				       counts->matched);
+	if (rule->event_kind == RULE_CM_EVENT)
+		return g_strdup("the program fetched no event of success that answers the call");
+	if (backend == BACKEND_MODULE && rule->err)
+		return g_strdup("the chosen calls did not reach the driver (try --backend=lsm)");
+	return g_strdup("the chosen calls failed by themselves, or lacked what the rule acts on");
+}
+
+void injector__report(const struct injector *injector)
+{
+	if (!injector->has_run)
+		return;
+	for (size_t i = 0; i < injector->count; i++) {
+		const struct rule *rule = injector->rules[injector->first + i];
+		enum backend backend = injector->backends[injector->first + i];
+		uint64_t fired = injector->counts[i].fired;
+		g_autofree char *reason = NULL;
+
+		if (fired) {
+			notice("rule '%s' fired %" PRIu64 " time%s (back end: %s)", rule->text,
+			       fired, fired == 1 ? "" : "s", backend__name(backend));
+			continue;
+		}
+		reason = why_never(rule, backend, &injector->counts[i]);
+		notice("rule '%s' never fired: %s", rule->text, reason);
+	}
+}
+
+void injector__free(struct injector *injector)
+{
+	if (!injector)
+		return;
+	programs__close(injector->programs);
+	for (size_t i = 0; i < injector->total; i++)
+		rule__free(injector->rules[i]);
+	g_free(injector->rules);
+	g_free(injector->backends);
+	g_free(injector->compiled);
+	g_hash_table_unref(injector->faults);
+	g_array_unref(injector->effects);
+	g_free(injector);
+}

@@ -1,0 +1,36 @@
+/*
+ * Turns rules into an instrument that faults a workload's calls and labels them in its recording.
+ */
+#pragma once
+
+#include "recording/capture/instrument.h"
+#include "reproduction/inject/backend.h"
+
+struct injector;
+
+/*
+ * Parses @rules, a NULL-terminated list, then chooses each one's back end, which may load the
+ * module. A wrong rule is refused before the kernel is touched.
+ */
+int injector__new(struct injector **injector, const char *const *rules, enum backend backend);
+
+/* For recorder__run(), any number of times: each run counts calls from 1. Borrowed. */
+struct instrument *injector__instrument(struct injector *injector);
+
+/*
+ * Leaves only the rule at @index in force. From then on the BPF programs stay loaded between runs,
+ * which must all be of one recorder.
+ */
+void injector__isolate(struct injector *injector, size_t index);
+
+/* After a run: whether a rule did anything. */
+bool injector__fired(const struct injector *injector);
+
+enum backend injector__backend(const struct injector *injector, size_t index);
+
+/*
+ * After a run: a notice() for each rule, with how often it fired and by which back end, or never.
+ */
+void injector__report(const struct injector *injector);
+
+void injector__free(struct injector *injector);

@@ -1,0 +1,31 @@
+/* The injector's BPF programs: loads and attaches those that the rules need. */
+#pragma once
+
+#include "inject_rules.h"
+#include "recording/capture/instrument.h"
+
+/* Groups of programs. */
+enum hook {
+	HOOK_UVERBS = 1 << 0,
+	HOOK_CM = 1 << 1,
+	HOOK_MMAP = 1 << 2,
+	HOOK_MODULE = 1 << 3,
+	HOOK_LSM = 1 << 4,
+	HOOK_LSM_OPEN = 1 << 5,
+	HOOK_REPLIES = 1 << 6, /* no program, but the permission to write to user memory */
+};
+
+struct programs;
+
+unsigned programs__needed(const struct inject_rule *rule);
+
+/* @groups must cover every rule that is later given. The programs are tied to @capture. */
+int programs__open(struct programs **programs, struct capture *capture, unsigned groups);
+
+/* Faults begin here, and the rules' counts start from zero. */
+void programs__start(struct programs *programs, const struct inject_rule *rules, size_t count);
+
+/* Ends the faults, and gives the counts of each rule. */
+void programs__stop(struct programs *programs, struct inject_counts *counts);
+
+void programs__close(struct programs *programs);
