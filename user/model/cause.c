@@ -1,0 +1,95 @@
+/* Builds a cause, and is the only code that knows its keys in JSON. */
+#include "model/cause.h"
+
+#include <stdarg.h>
+
+#include "util/json.h"
+
+static const char *const certainties[] = {
+	[CERTAINTY_INFERRED] = "inferred",
+	[CERTAINTY_OBSERVED] = "observed",
+	[CERTAINTY_TESTED] = "tested",
+	[CERTAINTY_UNKNOWN] = "unknown",
+};
+
+/* An argument may be the old text, so that is freed last. */
+static void replace(char **text, const char *start, const char *format, va_list args)
+{
+	g_autofree char *old = *text, *end = g_strdup_vprintf(format, args);
+
+	*text = g_strconcat(start ?: "", end, NULL);
+}
+
+bool cause__set(struct cause *cause, const char *id, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	replace(&cause->text, NULL, format, args);
+	va_end(args);
+	cause->id = g_intern_string(id);
+	return true;
+}
+
+bool cause__append(struct cause *cause, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	replace(&cause->text, cause->text, format, args);
+	va_end(args);
+	return true;
+}
+
+bool cause__advise(struct cause *cause, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	replace(&cause->fix.text, NULL, format, args);
+	va_end(args);
+	cause->fix.verified = false;
+	return true;
+}
+
+bool cause__is(const struct cause *cause, const char *id)
+{
+	return !g_strcmp0(cause->id, id);
+}
+
+void cause__clear(struct cause *cause)
+{
+	g_free(cause->text);
+	g_free(cause->fix.text);
+	*cause = (struct cause){ 0 };
+}
+
+void cause__write(const struct cause *cause, json_t *json)
+{
+	if (!cause->text)
+		return;
+	json__put(json, "cause", json__string(cause->text));
+	/* An answer that was saved without an id says nothing of its certainty either. */
+	if (cause->id) {
+		json__put(json, "cause_id", json__string(cause->id));
+		json__put(json, "certainty", json_string(certainties[cause->certainty]));
+	}
+	if (!cause->fix.text) {
+		json_object_del(json, "fix");
+		return;
+	}
+	json__put(json, "fix.text", json__string(cause->fix.text));
+	json__put(json, "fix.verified", json_boolean(cause->fix.verified));
+}
+
+void cause__read(struct cause *cause, const json_t *json)
+{
+	cause__clear(cause);
+	cause->text = g_strdup(json__text(json, "cause", NULL));
+	cause->id = g_intern_string(json__text(json, "cause_id", NULL));
+	cause->fix.text = g_strdup(json__text(json, "fix.text", NULL));
+	cause->fix.verified = json__flag(json, "fix.verified");
+	for (size_t i = 0; i < G_N_ELEMENTS(certainties); i++)
+		if (json__is_text(json, "certainty", certainties[i]))
+			cause->certainty = i;
+}
