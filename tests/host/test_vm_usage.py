@@ -31,6 +31,16 @@ class Usage(unittest.TestCase):
     def test_loss_needs_a_pair(self):
         self.assertIn("--pair", self.refused("--loss", "5", "--", "true"))
 
+    def test_unknown_device_lists_the_known(self):
+        self.assertIn("mlx4-sriov, qedr,", self.refused("--device", "mlx6", "--", "true"))
+
+    def test_networks_that_a_device_cannot_have(self):
+        for device, option, words in (("mlx5-ib", "--bond", "needs an Ethernet port"),
+                                      ("hfi1", "--siw", "needs an Ethernet port"),
+                                      ("mlx5", "--pair", "moves no packets")):
+            with self.subTest(device=device):
+                self.assertIn(words, self.refused("--device", device, option, "--", "true"))
+
     def test_unknown_kernel(self):
         self.assertIn("takes 6.1, 6.12 or", self.refused("--kernel", "5.4", "--", "true"))
 

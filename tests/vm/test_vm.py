@@ -3,9 +3,11 @@
 import os
 import pty
 import random
+import re
 import signal
 import subprocess
 import unittest
+from pathlib import Path
 
 import support
 from support import vm
@@ -58,10 +60,16 @@ class Statuses(unittest.TestCase):
             process.terminate()
             self.assertEqual(process.wait(), 128 + signal.SIGUSR1)
 
-    def test_panic_is_1_and_shows_the_console(self):
-        result = vm("sh", "-c", "echo c >/proc/sysrq-trigger", status=1)
-        self.assertIn("Kernel panic", result.stderr)
-        self.assertEqual(result.stdout, "")
+    def test_panic_is_1_and_keeps_the_console(self):
+        script = "echo '<2>early words' >/dev/kmsg; seq -f '<2>%0200g' 100 | while read -r l; do echo $l >/dev/kmsg; done"
+        for flags in ([], ["--console"]):
+            with self.subTest(flags=flags):
+                result = vm("sh", "-c", f"{script}; echo c >/proc/sysrq-trigger", flags=flags, status=1,
+                            env={"TMPDIR": str(support.temp_dir())})
+                self.assertIn("Kernel panic", result.stderr)
+                self.assertEqual(result.stdout, "")
+                kept = Path(re.search(r"whole console is in (\S+)", result.stderr)[1])
+                self.assertRegex(kept.read_text(), r"(?s)early words.*Kernel panic")
 
     def test_timeout_is_125(self):
         self.assertIn("timed out", vm("sleep", 1000, timeout=2, status=125).stderr)

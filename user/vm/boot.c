@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "util/error.h"
+#include "vm/console.h"
 #include "vm/stop.h"
 
 /* The state file gets its name last, when both files are whole. */
@@ -102,6 +103,7 @@ int boot__guest(struct qemu *qemu, const struct machine *machine)
 		if (!err || stop__reason())
 			return err;
 		qemu__stop(qemu);
+		console__keep(machine->console, machine->options->console);
 		notice("%s; booting without a snapshot", error__text());
 	}
 	err = qemu__start(qemu, machine, QEMU_MEMORY_FRESH, NULL);

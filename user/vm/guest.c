@@ -2,12 +2,10 @@
 #include "vm/guest.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <termios.h>
 #include <time.h>
@@ -15,13 +13,12 @@
 
 #include "cli/cli.h"
 #include "util/error.h"
-#include "util/text.h"
 #include "vm/boot.h"
 #include "vm/channel.h"
+#include "vm/console.h"
 #include "vm/run.h"
 #include "vm/stop.h"
 
-#define CONSOLE_TAIL_BYTES 12000
 #define SIGNAL_CHECK_MS 200
 #define EXIT_KERNEL_DIED 1
 
@@ -177,24 +174,6 @@ static int relay(struct guest *guest)
 	return err;
 }
 
-static void show_console(int console)
-{
-	char tail[CONSOLE_TAIL_BYTES + 1] = "";
-	off_t size = lseek(console, 0, SEEK_END);
-	g_auto(GStrv) lines = NULL;
-
-	if (pread(console, tail, CONSOLE_TAIL_BYTES, MAX(size - CONSOLE_TAIL_BYTES, 0)) <= 0)
-		return;
-	cli__say("the end of the guest's console:");
-	lines = g_strsplit_set(tail, "\r\n", -1);
-	for (char **line = lines + (size > CONSOLE_TAIL_BYTES); *line; line++) {
-		g_autofree char *text = text__printable(*line);
-
-		if (*text)
-			fprintf(stderr, "  %s\n", text);
-	}
-}
-
 int guest__trouble(void)
 {
 	if (!stop__reason())
@@ -215,11 +194,11 @@ static bool deserves_second_try(const struct guest *guest, int err)
 int guest__run(struct machine *machine, int number, int partner)
 {
 	struct guest guest = { machine, .number = number, .partner = partner, .status = -1 };
-	bool live_console = machine->options->console;
 	int err;
 
-	machine->console = live_console ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0) :
-					  memfd_create("console", MFD_CLOEXEC);
+	machine->console = console__open();
+	if (machine->console < 0)
+		return cli__fail();
 	stop__after(machine->options->timeout_s);
 	for (bool first = true;; first = false) {
 		err = boot__guest(&guest.qemu, machine);
@@ -227,8 +206,7 @@ int guest__run(struct machine *machine, int number, int partner)
 		if (!first || !deserves_second_try(&guest, err))
 			break;
 		qemu__stop(&guest.qemu);
-		if (!live_console)
-			show_console(machine->console);
+		console__keep(machine->console, machine->options->console);
 		notice("%s; trying once more", error__text());
 	}
 	if (guest.lent_terminal)
@@ -240,8 +218,8 @@ int guest__run(struct machine *machine, int number, int partner)
 	if (!err)
 		return guest.status;
 
-	if (!live_console && (!stop__reason() || stop__reason() == SIGALRM))
-		show_console(machine->console);
+	if (!stop__reason() || stop__reason() == SIGALRM)
+		console__keep(machine->console, machine->options->console);
 	guest.status = guest__trouble();
 	return err == -EHOSTDOWN && guest.started && !stop__reason() ? EXIT_KERNEL_DIED :
 								       guest.status;

@@ -1,4 +1,4 @@
-/* verbtrace-vm: runs a command as root in a throwaway guest that has a soft-RoCE device. */
+/* verbtrace-vm: runs a command as root in a throwaway guest that has an RDMA device. */
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
@@ -23,6 +23,7 @@
 
 enum {
 	KEY_KERNEL = CLI_LONG_ONLY,
+	KEY_DEVICE,
 	KEY_DEBUGINFO,
 	KEY_MODULE,
 	KEY_TIMEOUT,
@@ -39,12 +40,15 @@ enum {
 
 static const struct cli_option option_table[] = {
 	{ KEY_KERNEL, "kernel", "KERNEL", "Debian's 6.1 or 6.12 (the default), or a built TREE" },
+	{ KEY_DEVICE, "device", "KIND",
+	  "rxe (the default), mlx5, mlx5-ib, mlx4, mlx4-sriov, qedr, qedr-iwarp or hfi1" },
 	{ KEY_DEBUGINFO, "debuginfo", NULL, "make the kernel's DWARF findable in the guest" },
 	{ KEY_MODULE, "module", "FILE.ko", "load it in place of the stock module; may repeat" },
 	{ KEY_TIMEOUT, "timeout", "SECONDS", "stop the guest after this long (default 3600)" },
 	{ KEY_ICOUNT, "icount", NULL, "make the clock count instructions, on one CPU" },
 	{ KEY_SIW, "siw", NULL, "add a soft-iWARP device, siw0" },
-	{ KEY_BOND, "bond", NULL, "put rxe0 on bond0, an active-backup bond of d0 and d2" },
+	{ KEY_BOND, "bond", NULL,
+	  "put the device's Ethernet port under an active-backup bond, bond0" },
 	{ KEY_PAIR, "pair", NULL, "run CMD in two linked guests, 192.0.2.1 and 192.0.2.2" },
 	{ KEY_LOSS, "loss", "PERCENT", "with --pair, drop this share of the packets" },
 	{ KEY_MEMORY, "memory", "MIB", "the guest's memory (default 2048)" },
@@ -55,11 +59,11 @@ static const struct cli_option option_table[] = {
 };
 
 static const struct command vm_command = {
-	.summary = "Run CMD as root in a throwaway guest that has a soft-RoCE device, rxe0",
+	.summary = "Run CMD as root in a throwaway guest that has an RDMA device",
 	.usage = "[OPTION]... -- CMD...",
 	.options = option_table,
 	.example =
-		"verbtrace-vm --kernel 6.1 -- verbtrace record -- rdmatest qedr-create-qp-einval",
+		"verbtrace-vm --device qedr-iwarp -- verbtrace explain -- rdmatest qedr-iwarp-inline",
 	.runs_command = true,
 };
 
@@ -83,7 +87,7 @@ static double percent_argument(void)
 	return percent;
 }
 
-static void take_option(struct vm_options *options, int key)
+static int take_option(struct vm_options *options, int key)
 {
 	options->debuginfo |= key == KEY_DEBUGINFO;
 	options->icount |= key == KEY_ICOUNT;
@@ -94,6 +98,8 @@ static void take_option(struct vm_options *options, int key)
 	options->console |= key == KEY_CONSOLE;
 	if (key == KEY_KERNEL)
 		options->kernel = optarg;
+	else if (key == KEY_DEVICE)
+		return vm_device__find(optarg, &options->device);
 	else if (key == KEY_MODULE)
 		g_ptr_array_add(options->modules, optarg);
 	else if (key == KEY_TIMEOUT)
@@ -104,6 +110,25 @@ static void take_option(struct vm_options *options, int key)
 		options->cpus = number_argument("cpus", 1, MAX_CPUS);
 	else if (key == KEY_LOSS)
 		options->loss_percent = percent_argument();
+	return 0;
+}
+
+static int check_combination(const struct vm_options *options)
+{
+	const struct vm_device *device = options->device;
+
+	if (options->loss_percent > 0 && !options->pair)
+		return fail(-EINVAL, "--loss needs --pair");
+	if (options->bond && options->pair)
+		return fail(-EINVAL, "--bond and --pair exclude each other");
+	if (options->pair && device->backing != DEVICE_SOFTWARE)
+		return fail(-EINVAL,
+			    "--pair needs --device rxe: the model under %s moves no packets",
+			    device->kind);
+	if ((options->bond || options->siw) && !device->ethernet)
+		return fail(-EINVAL, "--%s needs an Ethernet port, and --device %s has none",
+			    options->bond ? "bond" : "siw", device->kind);
+	return 0;
 }
 
 /* A process for each guest. The status is the first guest's, unless that is 0. */
@@ -180,7 +205,7 @@ int main(int argc, char **argv)
 		.memory_mib = 2048,
 		.cpus = 2,
 	};
-	int key;
+	int key, err = vm_device__find("rxe", &options.device);
 
 	cli__init("verbtrace-vm");
 	open_standard_streams();
@@ -188,14 +213,12 @@ int main(int argc, char **argv)
 		agent__run(argv[2], argv[3]);
 		return cli__fail();
 	}
-	while ((key = cli__next_option(&vm_command, argc, argv)) != -1)
-		take_option(&options, key);
+	while (!err && (key = cli__next_option(&vm_command, argc, argv)) != -1)
+		err = take_option(&options, key);
+	if (err || check_combination(&options))
+		return cli__usage_error(&vm_command, "%s", error__text());
 	if (optind == argc)
 		return cli__usage_error(&vm_command, "give a command to run");
-	if (options.loss_percent > 0 && !options.pair)
-		return cli__usage_error(&vm_command, "--loss needs --pair");
-	if (options.bond && options.pair)
-		return cli__usage_error(&vm_command, "--bond and --pair exclude each other");
 	options.command = argv + optind;
 	return run(&options);
 }

@@ -4,8 +4,11 @@
 #include <glib.h>
 #include <stdbool.h>
 
+#include "vm/device.h"
+
 struct vm_options {
 	const char *kernel; /* a Debian series, or a built tree */
+	const struct vm_device *device;
 	GPtrArray *modules; /* paths of .ko files */
 	bool debuginfo;
 	bool icount;

@@ -92,7 +92,7 @@ static void add_hardware(GStrvBuilder *line, const struct vm_options *options)
 	if (options->icount)
 		add(line, "-icount", "shift=0,sleep=off");
 	add(line, "-display", "none");
-	add(line, "-serial", "stdio");
+	add(line, "-serial", "chardev:console");
 	add(line, "-append", KERNEL_ARGUMENTS);
 	add(line, "-chardev", "socket,id=monitor,fd=%d", FD_MONITOR);
 	add(line, "-mon", "monitor,mode=control");
@@ -116,6 +116,11 @@ static char **command_line(const struct machine *machine, enum qemu_memory memor
 	unsigned int size = machine->options->memory_mib;
 
 	add_hardware(line, machine->options);
+	if (machine->options->console)
+		add(line, "-chardev", "stdio,id=console,logappend=on,logfile=/proc/%d/fd/%d",
+		    getpid(), machine->console);
+	else
+		add(line, "-chardev", "stdio,id=console");
 	add(line, "-kernel", "%s/kernel", machine->run_directory);
 	add(line, "-initrd", "%s/initramfs", machine->run_directory);
 	add(line, "-fsdev", "local,id=share,path=%s,security_model=none,multidevs=remap", share);
@@ -163,6 +168,7 @@ int qemu__start(struct qemu *qemu, const struct machine *machine, enum qemu_memo
 	g_auto(GStrv) line = command_line(machine, memory, memory_file);
 	int *ours[] = { &qemu->monitor, &qemu->control, &qemu->agent };
 	int theirs[] = { -1, -1, -1, machine->network };
+	int output = machine->options->console ? STDERR_FILENO : machine->console;
 	g_autoptr(GError) error = NULL;
 
 	*qemu = (struct qemu){ 0, -1, -1, -1 };
@@ -174,11 +180,11 @@ int qemu__start(struct qemu *qemu, const struct machine *machine, enum qemu_memo
 		*ours[i] = ends[0];
 		theirs[i] = ends[1];
 	}
-	g_spawn_async_with_pipes_and_fds(
-		NULL, (const char *const *)line, NULL,
-		G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD, detach_child, NULL, -1,
-		machine->console, machine->console, theirs, targets,
-		G_N_ELEMENTS(ours) + (machine->network >= 0), &qemu->pid, NULL, NULL, NULL, &error);
+	g_spawn_async_with_pipes_and_fds(NULL, (const char *const *)line, NULL,
+					 G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD,
+					 detach_child, NULL, -1, output, output, theirs, targets,
+					 G_N_ELEMENTS(ours) + (machine->network >= 0), &qemu->pid,
+					 NULL, NULL, NULL, &error);
 	for (size_t i = 0; i < G_N_ELEMENTS(ours); i++)
 		close(theirs[i]);
 	if (error)

@@ -69,6 +69,7 @@ static int write_settings(const char *directory, const struct vm_options *option
 	add_setting(text, "scripts", scripts);
 	add_setting(text, "share", share);
 	add_setting(text, "kernel", options->kernel);
+	add_setting(text, "device", options->device->kind);
 	add_setting(text, "debuginfo", options->debuginfo ? "yes" : "");
 	add_setting(text, "bond", options->bond ? "yes" : "");
 	add_setting(text, "siw", options->siw ? "yes" : "");
