@@ -1,0 +1,42 @@
+/* The function in which a call's error began, with its callers, and the JSON form of that. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#include "model/frame.h"
+
+enum origin_how {
+	ORIGIN_SEEN_LIVE, /* in the recorded call itself */
+	ORIGIN_SEEN_IN_REPLAY,
+};
+
+struct origin {
+	enum origin_how how;
+	struct frame frame; /* its function and module are never NULL */
+	/*
+	 * Of struct frame: that function, then its callers. A caller's offset is where the call
+	 * returns to. Empty for an origin in a library.
+	 */
+	GArray *frames;
+	GPtrArray
+		*stack; /* their interned names; a function that the compiler split is there once */
+};
+
+/* An origin in @frame, whose frames are yet to be added, @frame first. */
+struct origin *origin__new(enum origin_how how, const struct frame *frame);
+void origin__add_frame(struct origin *origin, const struct frame *frame);
+
+/* These take NULL too. */
+bool origin__is_in_function(const struct origin *origin, const char *function);
+bool origin__is_in_module(const struct origin *origin, const char *module);
+
+/* Frees *@origin, which may be NULL, and sets it to NULL. */
+void origin__clear(struct origin **origin);
+#define origin_auto __attribute__((cleanup(origin__clear))) struct origin
+
+/* Replaces "origin", "stack" and "frames" in @notes. Does nothing if @origin is NULL. */
+void origin__write(const struct origin *origin, json_t *notes);
+
+/* A new origin from those keys, or NULL if there is none. @notes may be NULL, or a stranger's. */
+struct origin *origin__read(const json_t *notes);
