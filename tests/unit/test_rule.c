@@ -46,6 +46,25 @@ static void reads_every_clause(void **state G_GNUC_UNUSED)
 	rule__free(rule);
 }
 
+static void reads_rules_as_people_type_them(void **state G_GNUC_UNUSED)
+{
+	static const char *const forms[] = {
+		"modify_qp:error=-22:delay=0.5s:if=ah_attr.grh.dgid==fe80::1",
+		"MODIFY_QP:ERROR=EINVAL:DELAY=500MS:IF=AH_ATTR.GRH.DGID==FE80::1\r",
+		" modify_qp : if = ah_attr.grh.dgid == fe80::1 : error = -EINVAL : delay = .5 s\n",
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(forms); i++) {
+		struct rule *rule = parsed(forms[i]);
+
+		assert_int_equal(rule->err, EINVAL);
+		assert_int_equal(rule->delay_ns, 500000000);
+		assert_int_equal(rule->conditions[0].value.bytes[15], 1);
+		assert_null(strpbrk(rule->text, "\r\n"));
+		rule__free(rule);
+	}
+}
+
 static void counts_as_strace_does(void **state G_GNUC_UNUSED)
 {
 	static const struct {
@@ -262,6 +281,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(reads_every_clause),
+		cmocka_unit_test(reads_rules_as_people_type_them),
 		cmocka_unit_test(counts_as_strace_does),
 		cmocka_unit_test(refuses_with_the_reason),
 		cmocka_unit_test(keeps_each_back_end_from_what_it_cannot_do),

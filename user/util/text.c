@@ -34,6 +34,13 @@ char *text__printable(const char *text)
 	return g_string_free(out, FALSE);
 }
 
+char *text__shell_word(const char *word)
+{
+	const char *plain = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "%+,-./:=@_";
+
+	return *word && !word[strspn(word, plain)] ? g_strdup(word) : g_shell_quote(word);
+}
+
 bool text__parse_number(const char *text, uint64_t *number)
 {
 	bool hex = !g_ascii_strncasecmp(text, "0x", 2);
@@ -42,28 +49,51 @@ bool text__parse_number(const char *text, uint64_t *number)
 					  number, NULL);
 }
 
-/* @units ends with a NULL suffix, and lists a suffix before any that it ends with. */
-static bool parse_with_unit(const char *text, const struct unit *units, uint64_t *number)
+/* @fraction is the digits after the point. What is less than one of the smallest unit is dropped.
+ */
+static uint64_t scale_fraction(const char *fraction, size_t digits, uint64_t factor)
 {
-	size_t length = strlen(text);
+	uint64_t scaled = 0;
 
-	for (; units->suffix; units++) {
-		size_t suffix = strlen(units->suffix);
-		g_autofree char *digits = NULL;
+	while (digits--)
+		scaled = (scaled + (uint64_t)(fraction[digits] - '0') * factor) / 10;
+	return scaled;
+}
 
-		if (suffix > length || g_ascii_strcasecmp(text + length - suffix, units->suffix))
-			continue;
-		digits = g_strndup(text, length - suffix);
-		return text__parse_number(digits, number) &&
-		       !__builtin_mul_overflow(*number, units->factor, number);
-	}
-	return false;
+/* "1.000" could be one or a thousand, so only a unit larger than the smallest takes a point. */
+static bool parse_with_unit(const char *given, const struct unit *units, uint64_t *number)
+{
+	g_autofree char *text = g_strstrip(g_ascii_strdown(given, -1));
+	bool hex = g_str_has_prefix(text, "0x");
+	size_t whole = strspn(text, hex ? G_CSET_DIGITS "xabcdef" : G_CSET_DIGITS);
+	bool point = !hex && text[whole] == '.';
+	const char *fraction = text + whole + point;
+	size_t digits = strspn(fraction, G_CSET_DIGITS);
+	const char *suffix = fraction + digits + strspn(fraction + digits, " ");
+	uint64_t part;
+
+	while (units->suffix && strcmp(units->suffix, suffix) != 0)
+		units++;
+	if (!units->suffix || (point && (!digits || units->factor == 1)))
+		return false;
+	part = scale_fraction(fraction, digits, units->factor);
+	text[whole] = '\0';
+	return text__parse_number(point && !whole ? "0" : text, number) &&
+	       !__builtin_mul_overflow(*number, units->factor, number) &&
+	       !__builtin_add_overflow(*number, part, number);
 }
 
 bool text__parse_duration(const char *text, uint64_t *ns)
 {
 	static const struct unit units[] = {
-		{ "ns", 1 }, { "us", 1000 }, { "ms", 1000000 }, { "s", 1000000000 }, { NULL, 0 },
+		{ "ns", 1 },
+		{ "us", 1000 },
+		{ "\u00b5s", 1000 },
+		{ "ms", 1000000 },
+		{ "s", 1000000000 },
+		{ "sec", 1000000000 },
+		{ "min", 60000000000 },
+		{ NULL, 0 },
 	};
 
 	return parse_with_unit(text, units, ns);
@@ -72,8 +102,9 @@ bool text__parse_duration(const char *text, uint64_t *ns)
 bool text__parse_size(const char *text, uint64_t *bytes)
 {
 	static const struct unit units[] = {
-		{ "KiB", 1 << 10 }, { "MiB", 1 << 20 }, { "GiB", 1 << 30 }, { "K", 1 << 10 },
-		{ "M", 1 << 20 },   { "G", 1 << 30 },	{ "", 1 },	    { NULL, 0 },
+		{ "", 1 },	    { "b", 1 },	       { "k", 1 << 10 },   { "kb", 1 << 10 },
+		{ "kib", 1 << 10 }, { "m", 1 << 20 },  { "mb", 1 << 20 },  { "mib", 1 << 20 },
+		{ "g", 1 << 30 },   { "gb", 1 << 30 }, { "gib", 1 << 30 }, { NULL, 0 },
 	};
 
 	return parse_with_unit(text, units, bytes);

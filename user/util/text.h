@@ -11,13 +11,16 @@ void text__append_printable(GString *out, const char *text);
 /* The same as a new string. The caller frees it. */
 char *text__printable(const char *text);
 
+/* @word for a command that we suggest: quoted if a shell would change it. The caller frees it. */
+char *text__shell_word(const char *word);
+
 /* Reads all of @text as an unsigned decimal or 0x number. */
 bool text__parse_number(const char *text, uint64_t *number);
 
-/* Reads a number followed by ns, us, ms or s. */
+/* Reads a time such as "50ms" or "0.5s", in ns, us, ms, s or min and in any letter case. */
 bool text__parse_duration(const char *text, uint64_t *ns);
 
-/* Reads a number of bytes with an optional K, M or G (also KiB, MiB, GiB). */
+/* Reads a number of bytes such as "4096", "64KB" or "1.5M". K, KB and KiB all mean 1,024. */
 bool text__parse_size(const char *text, uint64_t *bytes);
 
 /* Finds the name that a mistyped @word most likely meant: zero it, set @word, offer each name. */

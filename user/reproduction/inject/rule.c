@@ -37,7 +37,7 @@ enum clause_id {
 
 int rule__parse_errno(const char *text, int *err)
 {
-	if (errno__parse(text, err))
+	if (errno__parse(text + (*text == '-'), err))
 		return -EINVAL;
 	if (*err <= 0 || *err > LARGEST_ERRNO ||
 	    (*err >= FIRST_RESTART_ERRNO && *err <= LAST_RESTART_ERRNO))
@@ -80,7 +80,8 @@ static bool is_reachable(const struct verb *verb, const struct field *field)
 static int parse_term(const struct verb *verb, const struct field *list, const char *name,
 		      const char *value, struct term *term)
 {
-	int err = fields__parse(verb, list, name, &term->field);
+	g_autofree char *bare_name = g_strstrip(g_strdup(name));
+	int err = fields__parse(verb, list, bare_name, &term->field);
 
 	if (err)
 		return err;
@@ -89,7 +90,7 @@ static int parse_term(const struct verb *verb, const struct field *list, const c
 			    term->field->name);
 	if (!is_reachable(verb, term->field))
 		return fail(-EINVAL, "rules cannot reach %s of %s", term->field->name, verb->name);
-	return value__parse(term->field, value, &term->value);
+	return value__parse(term->field, value + strspn(value, " "), &term->value);
 }
 
 static bool can_change(const struct field *field)
@@ -283,7 +284,8 @@ static const struct clause {
 static int parse_clause(struct rule *rule, const char *text, bool given[CLAUSE_COUNT])
 {
 	size_t length = strcspn(text, "=");
-	g_autofree char *key = g_strndup(text, length);
+	g_autofree char *key = g_strstrip(g_ascii_strdown(text, length));
+	g_autofree char *value = g_strstrip(g_strdup(text + length + !!text[length]));
 	struct suggestion suggestion = { .word = key };
 	g_autofree char *hint = NULL;
 
@@ -297,8 +299,8 @@ static int parse_clause(struct rule *rule, const char *text, bool given[CLAUSE_C
 			return fail(-EINVAL, "%s= is given twice", key);
 		given[id] = true;
 		if (id < CLAUSE_FIRST_SELECTOR)
-			g_string_append_printf(rule->actions, ":%s", text);
-		return clauses[id].parse(rule, text + length + 1);
+			g_string_append_printf(rule->actions, ":%s=%s", key, value);
+		return clauses[id].parse(rule, value);
 	}
 	hint = suggestion__hint(&suggestion);
 	return fail(-EINVAL, "unknown clause '%s='%s", key, hint);
@@ -307,9 +309,10 @@ static int parse_clause(struct rule *rule, const char *text, bool given[CLAUSE_C
 /* GIDs and socket addresses hold colons, so there a colon ends the clause only before a "=". */
 static size_t clause_length(const char *text)
 {
+	g_autofree char *key = g_strstrip(g_ascii_strdown(text, strcspn(text, "=")));
 	size_t length = strcspn(text, ":");
 
-	if (!g_str_has_prefix(text, "if=") && !g_str_has_prefix(text, "set="))
+	if (strcmp(key, "if") != 0 && strcmp(key, "set") != 0)
 		return length;
 	while (text[length]) {
 		size_t next = length + 1 + strcspn(text + length + 1, ":=");
@@ -357,7 +360,7 @@ static int parse_verb(struct rule *rule, const char *name)
 static int parse(struct rule *rule, const char *text)
 {
 	size_t length = strcspn(text, ":");
-	g_autofree char *name = g_strndup(text, length);
+	g_autofree char *name = g_strchomp(g_strndup(text, length));
 	bool given[CLAUSE_COUNT] = { 0 };
 	int err = parse_verb(rule, name);
 
@@ -381,7 +384,7 @@ int rule__parse(struct rule **rule, const char *text)
 		return fail(-EINVAL, "a rule has at most %d characters", LONGEST_RULE);
 	*rule = g_new(struct rule, 1);
 	**rule = (struct rule){
-		.text = g_strdup(text),
+		.text = g_strstrip(g_strdup(text)),
 		.actions = g_string_new(NULL),
 		.first = 1,
 		.last = UINT32_MAX,
@@ -389,7 +392,7 @@ int rule__parse(struct rule **rule, const char *text)
 		.probability = 1,
 		.port = 1,
 	};
-	err = parse(*rule, text);
+	err = parse(*rule, (*rule)->text);
 	if (!err)
 		return 0;
 	g_clear_pointer(rule, rule__free);
