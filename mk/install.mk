@@ -6,7 +6,7 @@ SCDOC ?= scdoc
 # The programs look for their data in ../share/verbtrace, so the layout under PREFIX is fixed.
 ROOT = $(DESTDIR)$(PREFIX)
 DATA = $(wildcard scenarios/*) $(MODULE_SOURCES) user/vm/kernel.config \
-       $(wildcard user/vm/host/* user/vm/guest/*)
+       $(wildcard user/vm/host/* user/vm/guest/* kernel/models/*)
 MAN_PAGES := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
 COMPLETIONS = $(ROOT)/share/bash-completion/completions
 

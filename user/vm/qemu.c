@@ -19,10 +19,13 @@
 
 #define QEMU "qemu-system-x86_64"
 
-/* A busy host upsets the kernel's checks of its timers, and the fall-back clock is slow to read. */
+/*
+ * A busy host upsets the kernel's checks of its timers, and the fall-back clock is slow to read.
+ * memmap keeps memory back for the BARs of kernel/models.
+ */
 #define KERNEL_ARGUMENTS                                                 \
 	"console=ttyS0 panic=-1 loglevel=5 no_timer_check tsc=reliable " \
-	"cryptomgr.notests printk.devkmsg=on"
+	"cryptomgr.notests printk.devkmsg=on memmap=6M$8M"
 
 /* The descriptors that QEMU inherits. */
 enum {
