@@ -4,6 +4,7 @@
  */
 #include "completion.h"
 
+#include <rdma/ib_user_ioctl_verbs.h>
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_rxe.h>
 #include <rdma/siw-abi.h>
@@ -82,7 +83,8 @@ int BPF_KPROBE(rxe_completion, void *cq, const struct ib_uverbs_wc *wc)
 	/* A kernel user's completion has the upper half of a pointer there. */
 	if (record.key.qp_num > MAX_QP_NUM)
 		return 0;
-	record.source = SOURCE_RXE;
+	record.source = SOURCE_DRIVER;
+	record.driver_id = RDMA_DRIVER_RXE;
 	record.status = status;
 	record.flush = status == WC_FLUSHED;
 	record.wr_id = READ_ABI(wc, wr_id);
@@ -155,7 +157,8 @@ static __always_inline bool start_siw_record(struct ring_completion *record, voi
 	if (!status || !enabled || READ(void *, qp, layout.qp_real_qp) != qp)
 		return false;
 	__builtin_memset(record, 0, sizeof(*record));
-	record->source = SOURCE_SIW;
+	record->source = SOURCE_DRIVER;
+	record->driver_id = RDMA_DRIVER_SIW;
 	record->status = status;
 	record->flush = status == SIW_WC_WR_FLUSH_ERR;
 	record->key.queue = (__u64)qp;

@@ -26,7 +26,7 @@ struct work_request {
 	__u64 remote_addr;
 	__u32 known;
 	__u32 receive;
-	__u32 opcode; /* enum ibv_wr_opcode, or enum siw_opcode from siw */
+	__u32 opcode; /* enum ibv_wr_opcode, or the driver's own until it is translated */
 	__u32 send_flags;
 	__u32 length;
 	__u32 rkey;
@@ -44,8 +44,7 @@ struct ring_work_request {
 };
 
 enum completion_source {
-	SOURCE_RXE = 1,
-	SOURCE_SIW,
+	SOURCE_DRIVER = 1,
 	SOURCE_POLL,
 	SOURCE_STATUS_STR,
 };
@@ -62,9 +61,10 @@ struct ring_completion {
 	struct flush_key key;
 	__u64 wr_id;
 	__u32 source;
-	__u32 status; /* enum ibv_wc_status, or enum siw_wc_status from siw */
+	__u32 status; /* enum ibv_wc_status, or the driver's own until it is translated */
 	__u32 vendor_err;
-	__u32 flush;
+	__u16 flush;
+	__u16 driver_id; /* enum rdma_driver_id, with SOURCE_DRIVER */
 	struct work_request request;
 	char device[DEVICE_NAME_BYTES]; /* empty if unknown */
 };
@@ -119,7 +119,7 @@ struct kernel_layout {
 	__u32 uobject_file;
 	__u32 uobject_id;
 
-	__u32 has_rxe;
+	__u32 drivers; /* a bit for each enum rdma_driver_id whose group below was found */
 	__u32 rxe_base;
 	__u32 rxe_send_queue;
 	__u32 rxe_receive_queue;

@@ -224,3 +224,31 @@ int value__parse(const struct field *field, const char *text, struct value *valu
 	}
 	return err ? err : check_width(field, text, value);
 }
+
+/* Where the low @size bytes of a number lie. */
+static void *low_bytes(uint64_t *number, size_t size)
+{
+	return (uint8_t *)number + (G_BYTE_ORDER == G_BIG_ENDIAN ? sizeof(*number) - size : 0);
+}
+
+void value__store(const struct field *field, struct value value, void *attr)
+{
+	size_t size = field->member.size;
+
+	if (field->type == FIELD_GUID)
+		value.number = GUINT64_TO_BE(value.number);
+	memcpy((uint8_t *)attr + field->member.offset,
+	       field->type == FIELD_GID ? value.bytes : low_bytes(&value.number, size), size);
+}
+
+struct value value__load(const struct field *field, const void *attr)
+{
+	size_t size = field->member.size;
+	struct value value = { 0 };
+
+	memcpy(field->type == FIELD_GID ? value.bytes : low_bytes(&value.number, size),
+	       (const uint8_t *)attr + field->member.offset, size);
+	if (field->type == FIELD_GUID)
+		value.number = GUINT64_FROM_BE(value.number);
+	return value;
+}

@@ -32,3 +32,7 @@ void value__set_bytes(const struct field *field, struct value *value, const void
 
 /* value__format() as a new string. The caller frees it. */
 char *value__text(const struct field *field, const struct value *value);
+
+/* Set and get the member for @field in @attr, one of the library's structures. */
+void value__store(const struct field *field, struct value value, void *attr);
+struct value value__load(const struct field *field, const void *attr);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "diagnosis/causes/hypothesis.h"
-#include "recording/decode/network.h"
+#include "model/network.h"
 #include "util/json.h"
 #include "verbs/sockaddr.h"
 
@@ -16,11 +16,11 @@
 struct path {
 	const struct evidence *evidence;
 	const char *prefix; /* of its fields: "ah_attr." or "" */
-	const json_t *network;
-	json_t *gids;
+	const struct network *network;
+	const struct port *table; /* with no GIDs if the port is unknown */
 	uint64_t port;
 	uint64_t index;
-	const json_t *source; /* the entry of @gids at @index, or NULL */
+	const struct gid *source; /* the entry of @table at @index, or NULL */
 	char *destination;
 };
 
@@ -41,10 +41,9 @@ static void edit_field(struct hypothesis *hypothesis, const struct path *path, c
 }
 
 /* A replay cannot ask the peer for its other GIDs, so the local GID stands in at both ends. */
-static void edit_gid(struct hypothesis *hypothesis, const struct path *path, const json_t *gid)
+static void edit_gid(struct hypothesis *hypothesis, const struct path *path, const struct gid *gid)
 {
-	g_autofree char *meaning =
-		g_strdup_printf("gid(%s)", address__kind(json__text(gid, "gid", "")));
+	g_autofree char *meaning = g_strdup_printf("gid(%s)", address__kind(gid->address));
 
 	edit_field(hypothesis, path, "grh.sgid_index", meaning);
 	edit_field(hypothesis, path, "grh.dgid", meaning);
@@ -53,20 +52,17 @@ static void edit_gid(struct hypothesis *hypothesis, const struct path *path, con
 /*
  * The GID of the port that is likeliest to work: it has a route, and is IPv4 and RoCE v2 if it can.
  */
-static const json_t *find_usable_gid(const struct path *path, const json_t *except)
+static const struct gid *find_usable_gid(const struct path *path, const struct gid *except)
 {
-	const json_t *best = NULL;
+	const struct gid *best = NULL;
 	int best_score = -1;
-	json_t *gid;
-	size_t i;
 
-	json_array_foreach(path->gids, i, gid) {
-		const char *address = json__text(gid, "gid", "");
-		int score = 2 * !strcmp(address__kind(address), "ipv4") +
-			    json__is_text(gid, "type", "RoCE v2");
+	for_each_item(gid, path->table->gids) {
+		int score = 2 * !strcmp(address__kind(gid->address), "ipv4") +
+			    (gid->type == GID_TYPE_ROCE_V2);
 
-		if (gid != except && score > best_score &&
-		    network__route(path->network, address, json__text(gid, "netdev", ""))) {
+		if (gid != except && score > best_score && gid->netdev &&
+		    network__route(path->network, gid->address, gid->netdev)) {
 			best = gid;
 			best_score = score;
 		}
@@ -76,25 +72,23 @@ static const json_t *find_usable_gid(const struct path *path, const json_t *exce
 
 static void advise_gid(struct hypothesis *hypothesis, const struct path *path)
 {
-	const json_t *gid = find_usable_gid(path, path->source);
+	const struct gid *gid = find_usable_gid(path, path->source);
 
 	if (!gid)
 		return;
 	hypothesis__advise(hypothesis,
 			   "use GID %" PRId64 " (%s): %sgrh.sgid_index=%" PRId64
 			   ", with the peer's GID of the same kind in %sgrh.dgid",
-			   json__number(gid, "index", 0), json__text(gid, "gid", "?"), path->prefix,
-			   json__number(gid, "index", 0), path->prefix);
+			   gid->index, gid->address, path->prefix, gid->index, path->prefix);
 	edit_gid(hypothesis, path, gid);
 }
 
 /* "GID 0 of rxe0 (fe80::1) is link-local, on d0". */
 static char *describe_source(const struct path *path)
 {
-	const char *address = json__text(path->source, "gid", "?");
+	const char *address = path->source->address;
 	const char *kind = address__kind(address);
-	g_autofree char *netdev = network__describe_netdev(
-		path->network, json__text(path->source, "netdev", "no netdev"));
+	g_autofree char *netdev = network__describe_netdev(path->network, path->source->netdev);
 
 	if (strcmp(kind, "link-local") != 0)
 		kind = strcmp(kind, "ipv4") == 0 ? "IPv4" : "IPv6";
@@ -105,8 +99,9 @@ static char *describe_source(const struct path *path)
 static void on_missing_header(GPtrArray *hypotheses, const struct path *path)
 {
 	const struct event *call = path->evidence->call;
+	const struct gid *first = path->table->gids.items;
 	bool is_roce =
-		g_str_has_prefix(json__text(json_array_get(path->gids, 0), "type", ""), "RoCE");
+		first && (first->type == GID_TYPE_ROCE_V1 || first->type == GID_TYPE_ROCE_V2);
 	struct hypothesis *hypothesis;
 
 	if (call->call.err != EINVAL || !is_roce)
@@ -121,15 +116,14 @@ static void on_missing_header(GPtrArray *hypotheses, const struct path *path)
 			   path->prefix, path->prefix);
 	edit_field(hypothesis, path, "is_global", "1");
 	if (!path->source || !network__owner(path->network, path->destination))
-		edit_gid(hypothesis, path,
-			 find_usable_gid(path, NULL) ?: json_array_get(path->gids, 0));
+		edit_gid(hypothesis, path, find_usable_gid(path, NULL) ?: first);
 }
 
 static void on_missing_gid(GPtrArray *hypotheses, const struct path *path)
 {
 	int err = path->evidence->call->call.err;
 
-	if (json_array_size(path->gids) && (err == EINVAL || err == ENODATA))
+	if (path->table->gids.count && (err == EINVAL || err == ENODATA))
 		advise_gid(hypothesis__add(hypotheses, err == ENODATA,
 					   "port %" PRIu64 " of %s has no GID at index %" PRIu64,
 					   path->port, evidence__device(path->evidence),
@@ -139,24 +133,23 @@ static void on_missing_gid(GPtrArray *hypotheses, const struct path *path)
 
 static void on_unreachable(GPtrArray *hypotheses, const struct path *path, const char *source)
 {
-	const char *name = json__text(path->source, "netdev", "");
-	const json_t *netdev = network__netdev(path->network, name);
+	const char *name = path->source->netdev;
+	const struct netdev *netdev = network__netdev(path->network, name);
 	bool is_ipv4 = !strcmp(address__kind(path->destination), "ipv4");
 	struct hypothesis *hypothesis;
 
-	if (json_is_false(json__at(netdev, "up"))) {
+	if (netdev && netdev->down) {
 		hypothesis__advise(
 			hypothesis__add(hypotheses, true, "%s; %s is down", source, name),
 			"bring %s up", name);
 		return;
 	}
-	if (!network__is_whole(path->network, "routes") ||
-	    network__route(path->network, path->destination, name))
+	if (!path->network->all_routes || network__route(path->network, path->destination, name))
 		return;
 	hypothesis = hypothesis__add(
 		hypotheses, true, "%s; %s has no %s route to %s%s", source, name,
 		is_ipv4 ? "IPv4" : "IPv6", address__plain(path->destination),
-		!is_ipv4 && json__flag(netdev, "ipv6_disabled") ? " (IPv6 is disabled on it)" : "");
+		!is_ipv4 && netdev && netdev->ipv6_disabled ? " (IPv6 is disabled on it)" : "");
 	hypothesis__advise(hypothesis, "give %s a route to it", name);
 	/*
 	 * The replay goes to a local stand-in, which says nothing of a route to a distant subnet.
@@ -167,7 +160,7 @@ static void on_unreachable(GPtrArray *hypotheses, const struct path *path, const
 
 static void on_silence(GPtrArray *hypotheses, const struct path *path, const char *source)
 {
-	const char *netdev = json__text(path->source, "netdev", NULL);
+	const char *netdev = path->source->netdev;
 	g_autofree char *silence =
 		network__describe_silence(path->network, path->destination, netdev);
 	const char *module = json__text(path->evidence->call->notes, "origin.module", "ib_core");
@@ -177,12 +170,12 @@ static void on_silence(GPtrArray *hypotheses, const struct path *path, const cha
 		hypothesis__advise(
 			hypothesis__add(hypotheses, true, "%s; %s", source, silence),
 			"check that %s is the peer's address, and that the peer is up and on the network of %s",
-			address__plain(path->destination), netdev ? netdev : "this GID");
+			address__plain(path->destination), netdev);
 }
 
 static void on_routed_path(GPtrArray *hypotheses, const struct path *path)
 {
-	bool from_ipv4 = !strcmp(address__kind(json__text(path->source, "gid", "")), "ipv4");
+	bool from_ipv4 = !strcmp(address__kind(path->source->address), "ipv4");
 	bool to_ipv4 = !strcmp(address__kind(path->destination), "ipv4");
 	g_autofree char *source = describe_source(path);
 	int err = path->evidence->call->call.err;
@@ -204,6 +197,7 @@ static void on_routed_path(GPtrArray *hypotheses, const struct path *path)
 
 static void on_path(GPtrArray *hypotheses, const struct evidence *evidence, const char *prefix)
 {
+	static const struct port unknown;
 	struct path path = { evidence, prefix, .network = network__at(evidence->call) };
 	struct value is_global, port, index, dgid;
 
@@ -212,16 +206,17 @@ static void on_path(GPtrArray *hypotheses, const struct evidence *evidence, cons
 		return;
 	path.port = port.number;
 	path.index = index.number;
-	path.gids = network__gids(path.network, evidence->call->device, path.port);
-	path.source = json__find_number(path.gids, "index", (int64_t)path.index);
+	path.table =
+		device__port(network__device(path.network, evidence->call->device), (int64_t)path.port) ?:
+			&unknown;
+	path.source = port__gid(path.table, (int64_t)path.index);
 	path.destination = value__text(&(struct field){ .type = FIELD_GID }, &dgid);
 	if (!is_global.number)
 		on_missing_header(hypotheses, &path);
 	else if (!path.source)
 		on_missing_gid(hypotheses, &path);
-	else if (json__text(path.source, "netdev", NULL))
+	else if (path.source->netdev)
 		on_routed_path(hypotheses, &path);
-	json_decref(path.gids);
 	g_free(path.destination);
 }
 
@@ -229,9 +224,9 @@ static void on_gid_query(GPtrArray *hypotheses, const struct event *call)
 {
 	uint64_t port = event__arg_number(call, "port_num", 0),
 		 index = event__arg_number(call, "index", 0);
-	const json_t *facts = json__find_number(
-		json__at(host__device(call->host, call->device), "ports"), "port", (int64_t)port);
-	int64_t length = json__number(facts, "gid_table_len", 0);
+	const struct port *table =
+		device__port(host__device(call->host, call->device), (int64_t)port);
+	int64_t length = table ? table->gid_table_length : 0;
 	struct hypothesis *hypothesis;
 
 	if (call->call.err != EINVAL || length <= 0 || index < (uint64_t)length)
@@ -297,9 +292,9 @@ static void on_missing_scope(GPtrArray *hypotheses, const struct event *call)
 
 static void on_local_address(GPtrArray *hypotheses, const struct event *call, const char *name)
 {
-	const json_t *network = network__at(call);
+	const struct network *network = network__at(call);
 	g_autofree char *address = NULL, *local = NULL;
-	const json_t *owner;
+	const struct netdev *owner;
 	struct hypothesis *hypothesis;
 	struct value value;
 
@@ -309,7 +304,7 @@ static void on_local_address(GPtrArray *hypotheses, const struct event *call, co
 	address = sockaddr__address(&value);
 	if (!address || !strcmp(address, "0.0.0.0") || !strcmp(address, "::"))
 		return;
-	if (!network__is_whole(network, "netdevs")) {
+	if (!network->all_netdevs) {
 		on_unseen_network(hypotheses, call, address);
 		return;
 	}
@@ -317,7 +312,7 @@ static void on_local_address(GPtrArray *hypotheses, const struct event *call, co
 	if (owner)
 		hypothesis = hypothesis__add(hypotheses, false,
 					     "%s is on %s, which no RDMA device serves", address,
-					     json__text(owner, "name", "?"));
+					     owner->name);
 	else
 		hypothesis =
 			hypothesis__add(hypotheses, true, "%s is no address of this host", address);
@@ -328,7 +323,7 @@ static void on_local_address(GPtrArray *hypotheses, const struct event *call, co
 
 static void on_destination(GPtrArray *hypotheses, const struct event *call)
 {
-	const json_t *network = network__at(call);
+	const struct network *network = network__at(call);
 	g_autofree char *address = NULL;
 	struct value value;
 
@@ -336,8 +331,7 @@ static void on_destination(GPtrArray *hypotheses, const struct event *call)
 	    !event__arg(call, fields__named(call->verb->args, "dst_addr"), &value))
 		return;
 	address = sockaddr__address(&value);
-	if (address && network__is_whole(network, "routes") &&
-	    !network__route(network, address, NULL))
+	if (address && network->all_routes && !network__route(network, address, NULL))
 		hypothesis__advise(
 			hypothesis__add(hypotheses, true, "this host has no route to %s", address),
 			"check the address, or add a route to it through the RDMA device's netdev");

@@ -96,21 +96,17 @@ static json_t *limit_lines(const struct profile *run)
 	return lines;
 }
 
-static void add_routes(json_t *lines, const json_t *facts, const json_t *links)
+static void add_routes(json_t *lines, const struct network *network, const json_t *links)
 {
-	json_t *route;
-	size_t i;
+	for_each_item(route, network->routes) {
+		g_autofree char *name = NULL;
 
-	json_array_foreach(json__at(facts, "routes"), i, route) {
-		const char *dev = json__text(route, "dev", ""),
-			   *gateway = json__text(route, "gateway", NULL);
-		g_autofree char *name =
-			g_strdup_printf("route to %s on %s", json__text(route, "dst", "?"), dev);
-
-		if (json_object_get(links, dev))
-			json_object_set_new(lines, name,
-					    gateway ? json__format("via %s", gateway) :
-						      json_string("present"));
+		if (!json_object_get(links, route->netdev))
+			continue;
+		name = g_strdup_printf("route to %s on %s", route->destination, route->netdev);
+		json_object_set_new(lines, name,
+				    route->gateway ? json__format("via %s", route->gateway) :
+						     json_string("present"));
 	}
 }
 
@@ -124,16 +120,18 @@ static json_t *host_lines(const struct profile *run, json_t *links)
 					     "libraries.librdmacm",
 					     NULL };
 	json_auto_t *facts = json_copy(run->facts);
+	network_autoptr *network = NULL;
 	json_t *lines = json_object();
 
 	/* A failure's own note is fresher than the facts. */
 	if (run->event)
 		json_object_update_existing(facts, json__at(run->event->notes, "network"));
+	network = network__new(facts);
 	copy_lines(lines, facts, paths);
 	if (run->event)
 		json__put(lines, "device in use", json__string(run->event->device));
-	json_object_update_new(lines, host__outline(facts, links));
-	add_routes(lines, facts, links);
+	json_object_update_new(lines, host__outline(network, links));
+	add_routes(lines, network, links);
 	return lines;
 }
 
@@ -144,8 +142,11 @@ void diff__add_context(json_t *findings, const struct profile runs[SIDES])
 	compare(findings, "limit",
 		(json_t *[]){ limit_lines(&runs[GOOD]), limit_lines(&runs[BAD]) }, true);
 	/* A link that has lost its GIDs on one host is known to matter only from the other. */
-	for (enum side side = GOOD; side < SIDES; side++)
-		json_decref(host__outline(runs[side].facts, links));
+	for (enum side side = GOOD; side < SIDES; side++) {
+		network_autoptr *network = network__new(runs[side].facts);
+
+		json_decref(host__outline(network, links));
+	}
 	compare(findings, "host",
 		(json_t *[]){ host_lines(&runs[GOOD], links), host_lines(&runs[BAD], links) },
 		false);

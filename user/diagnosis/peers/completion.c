@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "diagnosis/peers/peer_cause.h"
-#include "recording/decode/network.h"
+#include "model/network.h"
 #include "util/json.h"
 #include "util/text.h"
 

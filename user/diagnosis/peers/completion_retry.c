@@ -2,7 +2,7 @@
 #include <infiniband/verbs.h>
 
 #include "diagnosis/peers/peer_cause.h"
-#include "recording/decode/network.h"
+#include "model/network.h"
 #include "util/json.h"
 
 /* The timeout attribute is the exponent in 4.096 us * 2^timeout. */

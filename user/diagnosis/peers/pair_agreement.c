@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "diagnosis/peers/peer_cause.h"
-#include "recording/decode/network.h"
+#include "model/network.h"
 #include "util/json.h"
 
 uint32_t qp__mtu(const struct qp_end *qp)
@@ -98,18 +98,16 @@ bool qps__differ_in_gid_type(const struct qp_end *qp, const struct qp_end *peer,
 
 bool qp__leaves_subnet(const struct qp_end *qp, struct peer_cause *verdict)
 {
-	const json_t *network = qp->lifetime.recording->host->facts;
+	const struct network *network = qp->lifetime.recording->host->network;
+	const struct netdev *netdev = network__netdev(network, qp->netdev);
 	const char *subnet = NULL;
-	json_t *assigned;
-	size_t i;
 
-	if (!qp->address || !qp->destination || !qp->netdev ||
+	if (!qp->address || !qp->destination || !netdev ||
 	    is_ipv4(qp->address) != is_ipv4(qp->destination) ||
 	    network__owner(network, qp->destination))
 		return false;
-	json_array_foreach(json__at(network__netdev(network, qp->netdev), "addresses"), i,
-			   assigned) {
-		const char *prefix = json_is_string(assigned) ? json_string_value(assigned) : "";
+	for_each_item(assigned, netdev->addresses) {
+		const char *prefix = *assigned;
 
 		if (address__match(prefix, address__plain(qp->address)) < 0)
 			continue;

@@ -27,16 +27,14 @@ const char *const qp_setting_fields[QP_SETTING_COUNT] = {
 
 static void note_source(struct fabric *fabric, struct qp_end *qp, const struct event *call)
 {
-	json_t *ports =
-		json__at(host__device(call->host, call->device ? call->device : ""), "ports");
-	json_t *port = json__find_number(ports, "port", qp->settings[QP_PORT]);
-	json_t *gid =
-		json__find_number(json__at(port, "gids"), "index", qp->settings[QP_GID_INDEX]);
+	const struct port *port =
+		device__port(host__device(call->host, call->device), qp->settings[QP_PORT]);
+	const struct gid *gid = port__gid(port, qp->settings[QP_GID_INDEX]);
 
-	qp->port_mtu = json__number(port, "active_mtu", 0);
-	qp->address = fabric__string(fabric, json__text(gid, "gid", NULL));
-	qp->gid_type = fabric__string(fabric, json__text(gid, "type", NULL));
-	qp->netdev = fabric__string(fabric, json__text(gid, "netdev", NULL));
+	qp->port_mtu = port ? port->active_mtu : 0;
+	qp->address = gid ? fabric__string(fabric, gid->address) : NULL;
+	qp->gid_type = gid && gid->type ? fabric__string(fabric, gid_type__name(gid->type)) : NULL;
+	qp->netdev = gid ? fabric__string(fabric, gid->netdev) : NULL;
 	fabric__add_address(fabric, qp->node, qp->address);
 }
 

@@ -120,10 +120,10 @@ const char *fabric__string(struct fabric *fabric, const char *text)
 static struct node *find_node(struct fabric *fabric, const char *name)
 {
 	const struct host *host = fabric->current->host;
-
+	const struct device *device = host__device(host, name);
 	g_autofree char *key =
 		g_strjoin("\n", host->name, json__text(host->facts, "kernel.boot_id", ""), name,
-			  json__text(host__device(host, name), "node_guid", ""), NULL);
+			  device && device->node_guid ? device->node_guid : "", NULL);
 	struct node *node = g_hash_table_lookup(fabric->nodes, key);
 
 	if (!node) {
@@ -158,38 +158,31 @@ void fabric__add_address(struct fabric *fabric, struct node *node, const char *a
 	add_if_unique(fabric->addresses, address, node);
 }
 
-static void add_device_addresses(struct fabric *fabric, const json_t *device)
+static void add_device_addresses(struct fabric *fabric, const struct device *device)
 {
 	const struct recording *recording = fabric->current;
-	struct node *node = node_of(fabric, g_intern_string(json__text(device, "name", NULL)));
-	json_t *port, *gid;
-	size_t i, j;
+	struct node *node = node_of(fabric, g_intern_string(device->name));
 
 	node->has_gaps |= recording->has_gaps || recording->forgot[OBJECT_QP];
-	json_array_foreach(json__at(device, "ports"), i, port) {
-		unsigned number = g_ascii_strtoull(json__text(port, "lid", ""), NULL, 0);
-		g_autofree char *lid = g_strdup_printf("LID %u", number);
+	for_each_item(port, device->ports) {
+		g_autofree char *lid = g_strdup_printf("LID %u", port->lid);
 
-		if (number)
+		if (port->lid)
 			fabric__add_address(fabric, node, lid);
-		json_array_foreach(json__at(port, "gids"), j, gid)
-			fabric__add_address(fabric, node, json__text(gid, "gid", NULL));
+		for_each_item(gid, port->gids)
+			fabric__add_address(fabric, node, gid->address);
 	}
 }
 
 static void add_host_addresses(struct fabric *fabric)
 {
 	const struct host *host = fabric->current->host;
-	json_t *item, *address;
-	size_t i, j;
 
-	json_array_foreach(json__at(host->facts, "devices"), i, item)
-		add_device_addresses(fabric, item);
-	json_array_foreach(json__at(host->facts, "netdevs"), i, item) {
-		json_array_foreach(json__at(item, "addresses"), j, address) {
-			const char *text =
-				json_is_string(address) ? json_string_value(address) : "";
-			g_autofree char *ip = g_strndup(text, strcspn(text, "/"));
+	for_each_item(device, host->network->devices)
+		add_device_addresses(fabric, device);
+	for_each_item(netdev, host->network->netdevs) {
+		for_each_item(address, netdev->addresses) {
+			g_autofree char *ip = g_strndup(*address, strcspn(*address, "/"));
 
 			add_if_unique(fabric->hosts, fabric__string(fabric, ip), host->name);
 		}

@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "diagnosis/peers/peer_cause.h"
-#include "recording/decode/network.h"
+#include "model/network.h"
 #include "util/clock.h"
 #include "util/json.h"
 
@@ -21,9 +21,9 @@
 static void explain_address(const struct event *event, const struct cm_end *id, int status,
 			    struct peer_cause *verdict)
 {
-	const json_t *network = network__at(event);
-	const char *netdev =
-		json__text(network__route(network, id->destination_ip, NULL), "dev", NULL);
+	const struct network *network = network__at(event);
+	const struct ip_route *route = network__route(network, id->destination_ip, NULL);
+	const char *netdev = route ? route->netdev : NULL;
 	g_autofree char *silence = network__describe_silence(network, id->destination_ip, NULL);
 
 	if (status == -ETIMEDOUT) {

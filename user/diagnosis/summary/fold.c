@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-#include "recording/decode/network.h"
+#include "model/network.h"
 #include "util/json.h"
 #include "verbs/sockaddr.h"
 

@@ -1,4 +1,4 @@
-/* Streams the events of one recording: reads ahead, judges failures, and keeps track of context. */
+/* Streams the events of one recording in one pass, with a bounded look-ahead for retries. */
 #include "recording/decode/decoder.h"
 
 #include "recording/decode/cm_event.h"
@@ -98,7 +98,7 @@ static bool read_ahead(struct decoder *decoder)
 	return true;
 }
 
-/* The judge asks for indexes in rising order, so each look goes on where the last one stopped. */
+/* The filter asks for indexes in rising order, so each look goes on where the last one stopped. */
 static const struct event *peek(void *context, const struct event *call, unsigned index)
 {
 	struct decoder *decoder = context;
@@ -136,6 +136,7 @@ static void apply_facts(struct decoder *decoder, enum record_type type, json_t *
 
 	if (type == RECORD_HOST) {
 		json_object_update(host->facts, facts);
+		network__update(host->network, facts);
 		host->name = g_intern_string(json__text(host->facts, "hostname", host->name));
 	} else if (type == RECORD_PROCESS) {
 		update_process(decoder, facts);
@@ -154,12 +155,29 @@ static void derive(struct decoder *decoder, struct event *event)
 	g_queue_push_tail(&decoder->derived, event);
 }
 
+/* An answer that a fault changed says nothing of the device. */
+static void note_limits(const struct event *call)
+{
+	struct device *device = (struct device *)host__device(call->host, call->device);
+	struct value value;
+
+	if (!device || event__is_injected(call) || !event__reply_number(call, "phys_port_cnt", 0))
+		return;
+	if (!device->limits)
+		device->limits = g_new0(struct ibv_device_attr, 1);
+	for_each_field(field, call->verb->reply)
+		if (field->member.size && event__reply(call, field, &value))
+			value__store(field, value, device->limits);
+}
+
 static void complete(struct decoder *decoder, struct event *event)
 {
 	event->process = json_incref(quick_table__get(&decoder->processes, event->pid));
 	objects__follow(decoder->objects, event);
 	if (event->kind != EVENT_CALL)
 		return;
+	if (event__is(event, "query_device"))
+		note_limits(event);
 	harmless_filter__call(decoder->filter, event, &(struct lookahead){ peek, decoder });
 	derive(decoder, cm_event__from_call(decoder->cm_events, event));
 	derive(decoder, grant__from_call(decoder->grants, event));

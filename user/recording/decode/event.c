@@ -1,4 +1,4 @@
-/* The lives of hosts, objects and events, and access to a call's fields. */
+/* Makes and frees hosts, objects and events, and reads a call's fields. */
 #include "recording/decode/event.h"
 
 #include <string.h>
@@ -20,6 +20,7 @@ struct host *host__new(const char *path)
 	host->name = g_intern_static_string("unknown");
 	host->path = g_strdup(path);
 	host->facts = json_object();
+	host->network = network__new(NULL);
 	return host;
 }
 
@@ -29,6 +30,7 @@ static void host_clear(gpointer data)
 
 	g_free(host->path);
 	json_decref(host->facts);
+	network__free(host->network);
 }
 
 void host__unref(struct host *host)
@@ -36,14 +38,26 @@ void host__unref(struct host *host)
 	g_rc_box_release_full(host, host_clear);
 }
 
-json_t *host__device(const struct host *host, const char *name)
+const struct device *host__device(const struct host *host, const char *name)
 {
-	return json__find_text(json__at(host->facts, "devices"), "name", name);
+	return network__device(host->network, name);
 }
 
-bool host__is_iwarp(const struct host *host, const char *device)
+bool host__is_iwarp(const struct host *host, const char *name)
 {
-	return json__is_text(host__device(host, device ? device : ""), "node_type", "RNIC");
+	const struct device *device = host__device(host, name);
+
+	return device && device->transport == TRANSPORT_IWARP;
+}
+
+/* Few of the failures that carry the note are ever asked about, so it is read on first use. */
+const struct network *network__at(const struct event *event)
+{
+	const json_t *noted = json__at(event->notes, "network");
+
+	if (noted && !event->network)
+		((struct event *)event)->network = network__new(noted);
+	return noted ? event->network : event->host->network;
 }
 
 bool process__has_own_users(const json_t *process)
@@ -170,6 +184,7 @@ static void event_clear(gpointer data)
 		g_ptr_array_unref(event->history);
 	object__unref(event->object);
 	json_decref(event->notes);
+	network__free(event->network);
 	json_decref(event->process);
 	host__unref(event->host);
 }

@@ -1,6 +1,7 @@
 /* A recording as named calls and events, tied to their objects and processes. */
 #pragma once
 
+#include "model/network.h"
 #include "verbs/wire.h"
 
 /* One recording's host. It lives as long as an event of it does. */
@@ -8,6 +9,7 @@ struct host {
 	const char *name; /* interned */
 	char *path; /* of the recording */
 	json_t *facts; /* as known at the point that the decoder has reached */
+	struct network *network; /* the devices and the network in @facts */
 };
 
 /* Reference counted. */
@@ -51,6 +53,7 @@ struct event {
 	const char *device; /* interned, or NULL */
 	json_t *process; /* the process's facts at that time, or NULL */
 	json_t *notes; /* a call's notes or NULL; all that is known of any other event */
+	struct network *network; /* see network__at() */
 	struct object *object; /* what it made or acted on, or NULL */
 	GPtrArray *history; /* of a failure: the earlier calls on its objects, or NULL */
 	bool failed; /* an errno, an error status or event, a finding or a loss */
@@ -75,11 +78,14 @@ struct event *event__new(struct host *host, const struct record *record);
 struct host *host__new(const char *path);
 void host__unref(struct host *host);
 
-/* The facts of the device @name, borrowed, or NULL. */
-json_t *host__device(const struct host *host, const char *name);
+/* The device @name, or NULL. It is borrowed until the decoder moves on. */
+const struct device *host__device(const struct host *host, const char *name);
 
-/* False for a @device that is NULL or unknown. */
-bool host__is_iwarp(const struct host *host, const char *device);
+/* False for a @name that is NULL or unknown. */
+bool host__is_iwarp(const struct host *host, const char *name);
+
+/* The network just after @event if that was noted, else as the host's facts have it. Borrowed. */
+const struct network *network__at(const struct event *event);
 
 /* Whether these facts are of a process in a user namespace, whose capabilities RDMA ignores. */
 bool process__has_own_users(const json_t *process);

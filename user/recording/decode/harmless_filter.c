@@ -5,6 +5,7 @@
 #include <infiniband/ib.h>
 #include <string.h>
 
+#include "drivers/driver.h"
 #include "util/quick_table.h"
 #include "verbs/abi.h"
 #include "verbs/sockaddr.h"
@@ -94,6 +95,13 @@ static bool is_expected(const struct event *call)
 	if (event__is(call, "rdma_get_cm_event"))
 		return err == EAGAIN || err == EINTR;
 	return event__is(call, "rdma_bind_addr") && is_af_ib_probe(call);
+}
+
+static bool is_provider_probe(const struct event *call, const struct event *next)
+{
+	const struct driver *driver = driver__of(host__device(call->host, call->device));
+
+	return driver->is_probe && driver->is_probe(&call->call, next ? &next->call : NULL);
 }
 
 static bool falls_back(const struct event *call, const struct event *next)
@@ -236,8 +244,9 @@ void harmless_filter__call(struct harmless_filter *filter, struct event *call,
 	struct trials *trials = trials_of(filter, call->tid);
 
 	if (call->failed && call->verb && !event__is_injected(call)) {
-		call->harmless =
-			is_expected(call) || falls_back(call, later->peek(later->context, call, 0));
+		call->harmless = is_expected(call) ||
+				 falls_back(call, later->peek(later->context, call, 0)) ||
+				 is_provider_probe(call, later->peek(later->context, call, 0));
 		call->recovered = !call->harmless && may_recover(call) &&
 				  (is_retried(call, later) || ends_search(call, trials) ||
 				   surveys_addresses(call, trials, later));

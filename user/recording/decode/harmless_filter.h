@@ -5,7 +5,7 @@
 
 #include "recording/decode/event.h"
 
-/* The calls that follow the one being judged. */
+/* The calls that follow a failed one. */
 struct lookahead {
 	/*
 	 * The @index-th later call of the same thread, from 0, or NULL if there is none in sight.

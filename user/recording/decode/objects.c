@@ -294,10 +294,11 @@ static const char *queried_device(const struct event *event)
 	g_autofree char *text =
 		g_strdup_printf("%04x:%04x:%04x:%04x", (uint16_t)(guid >> 48),
 				(uint16_t)(guid >> 32), (uint16_t)(guid >> 16), (uint16_t)guid);
-	const json_t *device =
-		json__find_text(json__at(event->host->facts, "devices"), "node_guid", text);
 
-	return guid ? g_intern_string(json__text(device, "name", NULL)) : NULL;
+	for_each_item(device, event->host->network->devices)
+		if (guid && !g_strcmp0(device->node_guid, text))
+			return g_intern_string(device->name);
+	return NULL;
 }
 
 static void follow_cm_call(struct objects *objects, struct event *event)

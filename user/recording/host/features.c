@@ -218,27 +218,25 @@ static const char *probe_kernel_log(GString *seen)
 
 static const char *probe_devices(GString *seen)
 {
-	json_auto_t *devices = host__devices();
+	network_autoptr *local = host__read_devices();
 	bool reachable = false, active = false;
-	json_t *device, *port;
-	size_t i, j;
 
-	json_array_foreach(devices, i, device) {
-		g_autofree char *node = g_strconcat("/dev/infiniband/",
-						    json__text(device, "uverbs", "uverbs"), NULL);
+	for_each_item(device, local->devices) {
+		g_autofree char *node =
+			g_strconcat("/dev/infiniband/", device->uverbs ?: "uverbs", NULL);
 		bool open = !access(node, R_OK | W_OK);
 
-		g_string_append_printf(seen, "%s%s (%s", i ? ", " : "",
-				       json__text(device, "name", "?"),
-				       json__text(device, "driver", "unknown driver"));
-		json_array_foreach(json__at(device, "ports"), j, port)
-			g_string_append_printf(seen, ", port %zu %s", j + 1,
-					       json__text(port, "state", "?"));
+		g_string_append_printf(seen, "%s%s (%s", device == local->devices.items ? "" : ", ",
+				       device->name, device->module ?: "unknown driver");
+		for_each_item(port, device->ports) {
+			g_string_append_printf(seen, ", port %d %s", (int)port->number,
+					       port->state);
+			active |= open && !strcmp(port->state, "ACTIVE");
+		}
 		g_string_append(seen, open ? ")" : ", no access to its uverbs node)");
 		reachable |= open;
-		active |= open && json__find_text(json__at(device, "ports"), "state", "ACTIVE");
 	}
-	if (!json_array_size(devices)) {
+	if (!local->devices.count) {
 		g_string_assign(seen, "there is no RDMA device");
 		return "load its driver, run 'rdma link add rxe0 type rxe netdev NETDEV', or use verbtrace-vm";
 	}

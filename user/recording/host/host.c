@@ -62,33 +62,29 @@ json_t *host__snapshot(void)
 	return facts;
 }
 
-/* Every GID of the "devices" array @devices in one array, each with its "device" and "port". */
-static json_t *list_gids(const json_t *devices)
+struct network *host__read_devices(void)
 {
-	json_t *gids = json_array();
-	json_t *device, *port, *gid;
-	size_t i, j, k;
+	json_auto_t *facts = json_pack("{so}", "devices", host__devices());
 
-	json_array_foreach(devices, i, device)
-		json_array_foreach(json__at(device, "ports"), j, port)
-			json_array_foreach(json__at(port, "gids"), k, gid) {
-				json_t *copy = json_copy(gid);
-
-				json_object_set(copy, "device", json__at(device, "name"));
-				json_object_set(copy, "port", json__at(port, "port"));
-				json_array_append_new(gids, copy);
-			}
-	return gids;
+	return network__new(facts);
 }
 
 json_t *host__network(void)
 {
-	json_t *network = json_object();
-	json_t *devices = host__devices();
+	network_autoptr *local = host__read_devices();
+	json_t *network = json_object(), *gids = json_array();
 
 	host__add_network(network);
-	json__put(network, "gids", list_gids(devices));
-	json_decref(devices);
+	for_each_item(device, local->devices)
+		for_each_item(port, device->ports)
+			for_each_item(gid, port->gids)
+				json_array_append_new(
+					gids, json_pack("{sI ss ss ss* ss sI}", "index",
+							(json_int_t)gid->index, "gid", gid->address,
+							"type", gid_type__name(gid->type), "netdev",
+							gid->netdev, "device", device->name, "port",
+							(json_int_t)port->number));
+	json__put(network, "gids", gids);
 	return network;
 }
 

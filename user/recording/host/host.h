@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "model/network.h"
+
 /*
  * Each function returns a new reference, and leaves out what it cannot read.
  *
@@ -16,6 +18,9 @@ json_t *host__snapshot(void);
 
 /* The "devices" array alone, with each port's GIDs. */
 json_t *host__devices(void);
+
+/* The same as a network that has only devices. */
+struct network *host__read_devices(void);
 
 /* {netdevs, routes, neighbours, gids}. Each of the gids also has its "device" and "port". */
 json_t *host__network(void);
@@ -54,8 +59,8 @@ json_t *host__rdma_cgroup(const char *cgroup, pid_t pid);
 char *host__lockdown(void);
 
 /*
- * The RDMA devices in @facts and the links under them, one line for each thing that can change:
+ * The RDMA devices in @network and the links under them, one line for each thing that can change:
  * {"GID 1 of rxe0 port 1": "::ffff:192.0.2.1 (RoCE v2 on d0)", ...}. Links count if they are keys
- * of @links, to which those that @facts ties to a device are added first.
+ * of @links, to which those that @network ties to a device are added first.
  */
-json_t *host__outline(const json_t *facts, json_t *links);
+json_t *host__outline(const struct network *network, json_t *links);

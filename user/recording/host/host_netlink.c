@@ -1,4 +1,4 @@
-/* Runs netlink dumps and indexes their attributes. */
+/* Runs netlink requests and indexes the attributes of their replies. */
 #include <glib.h>
 #include <string.h>
 
@@ -49,8 +49,8 @@ const char *attributes__text(const struct attributes *attributes, int type)
 	return mnl_attr_get_str(attribute);
 }
 
-bool netlink__dump(int protocol, uint16_t type, const void *payload, size_t size, mnl_cb_t callback,
-		   void *context)
+bool netlink__request(int protocol, uint16_t type, uint16_t flags, const void *payload, size_t size,
+		      mnl_cb_t callback, void *context)
 {
 	struct mnl_socket *socket = mnl_socket_open2(protocol, SOCK_CLOEXEC);
 	g_autofree char *buffer = g_malloc0(DUMP_BUFFER);
@@ -60,7 +60,7 @@ bool netlink__dump(int protocol, uint16_t type, const void *payload, size_t size
 	if (!socket)
 		return false;
 	request->nlmsg_type = type;
-	request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
+	request->nlmsg_flags = NLM_F_REQUEST | flags;
 	if (size)
 		memcpy(mnl_nlmsg_put_extra_header(request, size), payload, size);
 	if (mnl_socket_sendto(socket, request, request->nlmsg_len) > 0)

@@ -270,8 +270,8 @@ static void read_table(struct survey *survey, const struct table *table)
 	survey->read = table->read;
 	survey->messages = 0;
 	survey->truncated = false;
-	if (!netlink__dump(NETLINK_ROUTE, table->request, &header, table->header_size, on_message,
-			   survey) ||
+	if (!netlink__request(NETLINK_ROUTE, table->request, NLM_F_DUMP, &header,
+			      table->header_size, on_message, survey) ||
 	    survey->truncated)
 		json_array_append_new(list_under(survey->facts, "truncated"),
 				      json_string(table->key));

@@ -14,95 +14,73 @@ static void add_link_name(json_t *links, const char *name)
 		json_object_set_new(links, name, json_true());
 }
 
-static void add_port(json_t *outline, json_t *links, const char *device, const json_t *port)
+static void add_port(json_t *outline, json_t *links, const char *device, const struct port *port)
 {
-	long long number = json__number(port, "port", 0);
-	json_t *gid;
-	size_t i;
+	long long number = port->number;
 
 	add_line(outline, g_strdup_printf("%s port %lld", device, number),
-		 json__format("%s (%s)", json__text(port, "state", "?"),
-			      json__text(port, "link_layer", "?")));
-	json_array_foreach(json__at(port, "gids"), i, gid) {
-		const char *netdev = json__text(gid, "netdev", NULL);
-
-		add_link_name(links, netdev);
+		 json__format("%s (%s)", port->state, port->link_layer));
+	for_each_item(gid, port->gids) {
+		add_link_name(links, gid->netdev);
 		add_line(outline,
-			 g_strdup_printf("GID %lld of %s port %lld",
-					 (long long)json__number(gid, "index", 0), device, number),
-			 json__format("%s (%s%s%s)", json__text(gid, "gid", "?"),
-				      json__text(gid, "type", "?"), netdev ? " on " : "",
-				      netdev ? netdev : ""));
+			 g_strdup_printf("GID %lld of %s port %lld", (long long)gid->index, device,
+					 number),
+			 json__format("%s (%s%s%s)", gid->address, gid_type__name(gid->type),
+				      gid->netdev ? " on " : "", gid->netdev ?: ""));
 	}
 }
 
-static void add_device(json_t *outline, json_t *links, const json_t *device)
+/* A NULL @state adds nothing. */
+static void add_fact(json_t *outline, const char *fact, const char *owner, const char *state)
 {
-	static const char *const keys[] = { "driver_version", "fw_ver", "board_id",
-					    "sriov_numvfs" };
-	const char *name = json__text(device, "name", "?");
-	json_t *port;
-	size_t i;
-
-	add_line(outline, g_strdup_printf("device %s", name),
-		 json__format("driver %s", json__text(device, "driver", "unknown")));
-	for (i = 0; i < G_N_ELEMENTS(keys); i++)
-		add_line(outline, g_strdup_printf("%s of %s", keys[i], name),
-			 json_string(json__text(device, keys[i], NULL)));
-	json_array_foreach(json__at(device, "ports"), i, port)
-		add_port(outline, links, name, port);
+	add_line(outline, g_strdup_printf("%s %s", fact, owner), json_string(state));
 }
 
-static const char *link_state(const json_t *netdev)
+static void add_device(json_t *outline, json_t *links, const struct device *device)
 {
-	if (!json__flag(netdev, "up"))
-		return "down";
-	return json__flag(netdev, "carrier") ? "up" : "up without carrier";
+	add_line(outline, g_strdup_printf("device %s", device->name),
+		 json__format("driver %s", device->module ?: "unknown"));
+	add_fact(outline, "driver_version of", device->name, device->driver_version);
+	add_fact(outline, "fw_ver of", device->name, device->firmware_version);
+	add_fact(outline, "board_id of", device->name, device->board_id);
+	add_fact(outline, "sriov_numvfs of", device->name, device->sriov_vfs);
+	for_each_item(port, device->ports)
+		add_port(outline, links, device->name, port);
 }
 
-static void add_link(json_t *outline, const char *name, const json_t *netdev)
+static void add_link(json_t *outline, const struct netdev *netdev)
 {
-	json_t *address;
-	size_t i;
+	const char *name = netdev->name, *up = netdev->carrier ? "up" : "up without carrier";
 
-	add_line(outline, g_strdup_printf("link %s", name), json_string(link_state(netdev)));
+	add_fact(outline, "link", name, netdev->down ? "down" : up);
 	add_line(outline, g_strdup_printf("MTU of %s", name),
-		 json__format("%lld", (long long)json__number(netdev, "mtu", 0)));
-	add_line(outline, g_strdup_printf("IPv6 on %s", name),
-		 json_string(json__flag(netdev, "ipv6_disabled") ? "disabled" : "enabled"));
-	add_line(outline, g_strdup_printf("master of %s", name),
-		 json_string(json__text(netdev, "master", NULL)));
-	if (json__at(netdev, "bond"))
+		 json__format("%lld", (long long)netdev->mtu));
+	add_fact(outline, "IPv6 on", name, netdev->ipv6_disabled ? "disabled" : "enabled");
+	add_fact(outline, "master of", name, netdev->master);
+	if (netdev->bond_mode)
 		add_line(outline, g_strdup_printf("bond %s", name),
-			 json__format("%s, active slave %s", json__text(netdev, "bond.mode", "?"),
-				      json__text(netdev, "bond.active_slave", "none")));
-	json_array_foreach(json__at(netdev, "addresses"), i, address)
-		if (json_is_string(address))
-			add_line(outline,
-				 g_strdup_printf("address %s on %s", json_string_value(address),
-						 name),
-				 json_string("present"));
+			 json__format("%s, active slave %s", netdev->bond_mode,
+				      netdev->active_slave ?: "none"));
+	for_each_item(address, netdev->addresses)
+		add_line(outline, g_strdup_printf("address %s on %s", *address, name),
+			 json_string("present"));
 }
 
-json_t *host__outline(const json_t *facts, json_t *links)
+json_t *host__outline(const struct network *network, json_t *links)
 {
 	json_t *outline = json_object();
-	json_t *item;
-	size_t i;
 
-	json_array_foreach(json__at(facts, "devices"), i, item)
-		add_device(outline, links, item);
-	json_array_foreach(json__at(facts, "netdevs"), i, item) {
-		const char *name = json__text(item, "name", "");
-		const char *master = json__text(item, "master", NULL);
-
-		if (json_object_get(links, name) || (master && json_object_get(links, master))) {
-			add_link_name(links, name);
-			add_link_name(links, master);
+	for_each_item(device, network->devices)
+		add_device(outline, links, device);
+	for_each_item(netdev, network->netdevs) {
+		if (json_object_get(links, netdev->name) ||
+		    json_object_get(links, netdev->master)) {
+			add_link_name(links, netdev->name);
+			add_link_name(links, netdev->master);
 		}
 	}
-	json_array_foreach(json__at(facts, "netdevs"), i, item)
-		if (json_object_get(links, json__text(item, "name", "")))
-			add_link(outline, json__text(item, "name", ""), item);
+	for_each_item(netdev, network->netdevs)
+		if (json_object_get(links, netdev->name))
+			add_link(outline, netdev);
 	return outline;
 }

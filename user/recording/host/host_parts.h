@@ -33,11 +33,15 @@ int64_t attributes__number(const struct attributes *attributes, int type, int64_
 const char *attributes__text(const struct attributes *attributes, int type);
 
 /*
- * Asks netlink @protocol for a dump of @type, with @size bytes of @payload, and calls @callback for
- * each message until it returns MNL_CB_STOP. False if the kernel refused.
+ * Sends netlink @protocol a request of @type, with @size bytes of @payload, and calls @callback for
+ * each message until it returns MNL_CB_STOP. @flags is NLM_F_DUMP or NLM_F_ACK. False if the kernel
+ * refused.
  */
-bool netlink__dump(int protocol, uint16_t type, const void *payload, size_t size, mnl_cb_t callback,
-		   void *context);
+bool netlink__request(int protocol, uint16_t type, uint16_t flags, const void *payload, size_t size,
+		      mnl_cb_t callback, void *context);
+
+/* The driver of the device @name. Ask only if it has a uverbs node: else this loads ib_uverbs. */
+enum rdma_driver_id host__driver_id(const char *name);
 
 /* json__put() of a string, which is freed. NULL and "" are skipped. */
 void host__put_text(json_t *object, const char *key, char *text);

@@ -1,7 +1,4 @@
-/*
- * Finds who holds CM ports, QPs and other objects, through the resource tracker's netlink
- * interface.
- */
+/* Asks RDMA netlink for a device's driver, and for who holds CM ports, QPs and other objects. */
 #include <arpa/inet.h>
 #include <rdma/rdma_netlink.h>
 #include <string.h>
@@ -65,8 +62,8 @@ static int on_device(const struct nlmsghdr *message, void *context)
 	search->device = attributes__text(&device, RDMA_NLDEV_ATTR_DEV_NAME);
 	if (!index || (search->only_device && g_strcmp0(search->only_device, search->device)))
 		return MNL_CB_OK;
-	return netlink__dump(NETLINK_RDMA, search->request, index, mnl_attr_get_len(index),
-			     on_table, search) ?
+	return netlink__request(NETLINK_RDMA, search->request, NLM_F_DUMP, index,
+				mnl_attr_get_len(index), on_table, search) ?
 		       MNL_CB_OK :
 		       MNL_CB_ERROR;
 }
@@ -75,7 +72,52 @@ static int on_device(const struct nlmsghdr *message, void *context)
 static bool search__run(struct search *search)
 {
 	return g_file_test("/sys/class/infiniband", G_FILE_TEST_EXISTS) &&
-	       netlink__dump(NETLINK_RDMA, NLDEV(GET), NULL, 0, on_device, search);
+	       netlink__request(NETLINK_RDMA, NLDEV(GET), NLM_F_DUMP, NULL, 0, on_device, search);
+}
+
+struct driver_query {
+	const char *device;
+	enum rdma_driver_id id;
+};
+
+static int on_uverbs_node(const struct nlmsghdr *message, void *context)
+{
+	struct driver_query *query = context;
+	struct attributes node;
+
+	attributes__of_message(&node, message, 0);
+	query->id =
+		attributes__number(&node, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, RDMA_DRIVER_UNKNOWN);
+	return MNL_CB_STOP;
+}
+
+/* The id is no attribute of the device itself, but of its uverbs node. */
+static int ask_for_uverbs_node(const struct nlmsghdr *message, void *context)
+{
+	struct driver_query *query = context;
+	uint32_t buffer[16] = { 0 };
+	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+	struct attributes device;
+
+	attributes__of_message(&device, message, 0);
+	if (g_strcmp0(attributes__text(&device, RDMA_NLDEV_ATTR_DEV_NAME), query->device))
+		return MNL_CB_OK;
+	mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX,
+			 (uint32_t)attributes__number(&device, RDMA_NLDEV_ATTR_DEV_INDEX, -1));
+	mnl_attr_put_strz(request, RDMA_NLDEV_ATTR_CHARDEV_TYPE, "uverbs");
+	netlink__request(NETLINK_RDMA, NLDEV(GET_CHARDEV), NLM_F_ACK,
+			 mnl_nlmsg_get_payload(request), mnl_nlmsg_get_payload_len(request),
+			 on_uverbs_node, query);
+	return MNL_CB_STOP;
+}
+
+enum rdma_driver_id host__driver_id(const char *name)
+{
+	struct driver_query query = { name };
+
+	netlink__request(NETLINK_RDMA, NLDEV(GET), NLM_F_DUMP, NULL, 0, ask_for_uverbs_node,
+			 &query);
+	return query.id;
 }
 
 static json_t *with_owner(json_t *json, const struct search *search, const struct attributes *entry)

@@ -25,7 +25,7 @@ static int arm_library(struct async_failures *failures, struct capture *capture)
 						     failures->hooks };
 	const struct site_choice choice = {
 		.status_str = failures->options.no_driver_hooks ||
-			      qp_tracker__count_devices(failures->tracker, DRIVER_HARDWARE, NULL),
+			      qp_tracker__has_hardware(failures->tracker),
 		.refusals = failures->options.library,
 		.data_path = failures->options.data_path,
 	};

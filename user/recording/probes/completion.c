@@ -91,8 +91,7 @@ static json_t *in_words(const json_t *event, const struct ring_completion *recor
 json_t *completion__event(const struct ring_completion *record, struct owned_qp *qp, uint64_t count)
 {
 	static const char *const sources[] = {
-		[SOURCE_RXE] = "driver",
-		[SOURCE_SIW] = "driver",
+		[SOURCE_DRIVER] = "driver",
 		[SOURCE_POLL] = "provider",
 		[SOURCE_STATUS_STR] = "ibv_wc_status_str",
 	};
@@ -113,8 +112,8 @@ json_t *completion__event(const struct ring_completion *record, struct owned_qp 
 		json__put(event, "queue", json_string(request->receive ? "receive" : "send"));
 	if (request->known && count == 1)
 		json__put(event, "work_request", work_request__json(request, qp));
-	/* siw completes a read from a copy that it makes without the remote address and key. */
-	if (record->source == SOURCE_SIW && request->opcode == IBV_WR_RDMA_READ) {
+	if (driver__with_id(record->driver_id)->read_loses_remote_address &&
+	    request->opcode == IBV_WR_RDMA_READ) {
 		json_object_del(json__at(event, "work_request"), "remote_addr");
 		json_object_del(json__at(event, "work_request"), "rkey");
 	}

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <inttypes.h>
-#include <rdma/siw-abi.h>
 #include <string.h>
 
 #include "recording/capture/probe_set.h"
@@ -20,41 +19,14 @@
 /* Requests of other CPUs can come between one and its completion. */
 #define RECENT_REQUESTS 64
 
-enum need {
-	NEEDS_NOTHING,
-	NEEDS_CORE_LAYOUT,
-	NEEDS_RXE_LAYOUT,
-	NEEDS_HARDWARE, /* and the core's layout: no software driver has work queues */
-};
-
-enum hook_id {
-	HOOK_RXE_COMPLETION,
-	HOOK_RXE_REQUEST,
-	HOOK_SIW_SEND,
-};
-
-static const struct hook {
-	const char *module;
-	const char *function;
-	const char *program;
-	enum need need;
-	bool in_driver;
-	const char *finds; /* what the user is told is missing without it, or NULL */
-} hook_table[] = {
-	[HOOK_RXE_COMPLETION] = { "rdma_rxe", "rxe_cq_post", "rxe_completion", NEEDS_NOTHING, true,
-				  "error completions on rxe" },
-	[HOOK_RXE_REQUEST] = { "rdma_rxe", "do_complete", "rxe_send_done", NEEDS_NOTHING, true,
-			       NULL },
-	[HOOK_SIW_SEND] = { "siw", "siw_sqe_complete", "siw_send_done", NEEDS_CORE_LAYOUT, true,
-			    "error completions on siw" },
-	{ "siw", "siw_rqe_complete", "siw_receive_done", NEEDS_CORE_LAYOUT, true, NULL },
-	{ "rdma_rxe", "rxe_qp_error", "rxe_qp_failed", NEEDS_RXE_LAYOUT, true, NULL },
-	{ "ib_core", "ib_dispatch_event", "device_event", NEEDS_CORE_LAYOUT, false, NULL },
-	{ "ib_uverbs", "ib_uverbs_qp_event_handler", "qp_event", NEEDS_CORE_LAYOUT, false,
-	  "async events" },
-	{ "ib_uverbs", "ib_uverbs_cq_event_handler", "cq_event", NEEDS_CORE_LAYOUT, false, NULL },
-	{ "ib_uverbs", "ib_uverbs_srq_event_handler", "srq_event", NEEDS_CORE_LAYOUT, false, NULL },
-	{ "ib_uverbs", "ib_uverbs_wq_event_handler", "wq_event", NEEDS_HARDWARE, false, NULL },
+static const struct hook core_hooks[] = {
+	{ "ib_core", "ib_dispatch_event", "device_event", NEEDS_CORE_LAYOUT },
+	{ "ib_uverbs", "ib_uverbs_qp_event_handler", "qp_event", NEEDS_CORE_LAYOUT,
+	  .finds = "async events" },
+	{ "ib_uverbs", "ib_uverbs_cq_event_handler", "cq_event", NEEDS_CORE_LAYOUT },
+	{ "ib_uverbs", "ib_uverbs_srq_event_handler", "srq_event", NEEDS_CORE_LAYOUT },
+	{ "ib_uverbs", "ib_uverbs_wq_event_handler", "wq_event", NEEDS_HARDWARE },
+	{ 0 },
 };
 
 struct completion_hooks {
@@ -63,7 +35,7 @@ struct completion_hooks {
 	struct completion_bpf *bpf;
 	bool drivers;
 	GPtrArray *links;
-	bool attached[G_N_ELEMENTS(hook_table)];
+	GHashTable *attached; /* a set of struct hook */
 	struct ring_work_request recent[RECENT_REQUESTS];
 	unsigned next_recent;
 };
@@ -75,18 +47,21 @@ static bool module_has(const char *module, const char *file)
 	return g_file_test(path, G_FILE_TEST_EXISTS);
 }
 
-static bool is_met(const struct completion_hooks *hooks, enum need need)
+static bool is_met(const struct completion_hooks *hooks, const struct driver *driver,
+		   enum hook_need need)
 {
-	const struct kernel_layout *layout = &hooks->bpf->bss->layout;
+	struct kernel_layout *layout = &hooks->bpf->bss->layout;
 
-	if (need == NEEDS_HARDWARE &&
-	    !qp_tracker__count_devices(hooks->tracker, DRIVER_HARDWARE, NULL))
+	if (need == NEEDS_HARDWARE && !qp_tracker__has_hardware(hooks->tracker))
 		return false;
-	return need == NEEDS_NOTHING ||
-	       (need == NEEDS_RXE_LAYOUT ? layout->has_rxe : layout->has_core);
+	if (need == NEEDS_DRIVER_LAYOUT)
+		return kernel_layout__has(layout, driver);
+	return need == NEEDS_NOTHING || layout->has_core;
 }
 
-static bool attach(struct completion_hooks *hooks, const struct hook *hook)
+/* @driver is NULL for a hook in the core. */
+static void attach(struct completion_hooks *hooks, const struct driver *driver,
+		   const struct hook *hook)
 {
 	/* Static names repeat across modules. */
 	g_autofree char *place = module_has(hook->module, "initstate") ?
@@ -95,19 +70,36 @@ static bool attach(struct completion_hooks *hooks, const struct hook *hook)
 	const char *obstacle = "ib_uverbs has no BTF";
 	struct bpf_link *link = NULL;
 
-	if (is_met(hooks, hook->need)) {
+	if (is_met(hooks, driver, hook->need)) {
 		link = bpf_program__attach_kprobe(
 			bpf_object__find_program_by_name(hooks->bpf->obj, hook->program), false,
 			place);
 		obstacle = g_strerror(errno);
 	}
-	if (link)
+	if (link) {
 		g_ptr_array_add(hooks->links, link);
-	else if (hook->finds)
+		g_hash_table_add(hooks->attached, (void *)hook);
+	} else if (hook->finds) {
 		notice("%s are not recorded: cannot probe %s: %s%s", hook->finds, hook->function,
-		       obstacle,
-		       hook->in_driver ? " (--data-path finds them in the provider)" : "");
-	return link;
+		       obstacle, driver ? " (--data-path finds them in the provider)" : "");
+	}
+}
+
+static void attach_list(struct completion_hooks *hooks, const struct driver *driver,
+			const char *module, bool *layout_read)
+{
+	/* A driver that is built in may have no folder in /sys/module. */
+	bool in_use = driver && qp_tracker__count_devices(hooks->tracker, driver, NULL);
+
+	for_each_hook(hook, driver ? driver->hooks : core_hooks) {
+		if (module ? strcmp(module, hook->module) != 0 :
+			     !in_use && !module_has(hook->module, ""))
+			continue;
+		if (!*layout_read)
+			kernel_layout__read(&hooks->bpf->bss->layout);
+		*layout_read = true;
+		attach(hooks, driver, hook);
+	}
 }
 
 /* Attaches the hooks in @module, or in every module that is present for NULL. */
@@ -115,24 +107,10 @@ static void attach_module(struct completion_hooks *hooks, const char *module)
 {
 	bool layout_read = false;
 
-	for (size_t i = 0; i < G_N_ELEMENTS(hook_table); i++) {
-		const struct hook *hook = &hook_table[i];
-		bool built_in = !module && hook->in_driver &&
-				qp_tracker__count_devices(hooks->tracker,
-							  strcmp(hook->module, "siw") ? DRIVER_RXE :
-											DRIVER_SIW,
-							  NULL);
-
-		if (hook->in_driver && !hooks->drivers)
-			continue;
-		if (module ? strcmp(module, hook->module) != 0 :
-			     !built_in && !module_has(hook->module, ""))
-			continue;
-		if (!layout_read)
-			kernel_layout__read(&hooks->bpf->bss->layout);
-		layout_read = true;
-		hooks->attached[i] = attach(hooks, hook);
-	}
+	for_each_driver(driver)
+		if (hooks->drivers)
+			attach_list(hooks, driver, module, &layout_read);
+	attach_list(hooks, NULL, module, &layout_read);
 }
 
 struct completion_hooks *completion_hooks__arm(struct capture *capture, struct qp_tracker *tracker,
@@ -157,6 +135,7 @@ struct completion_hooks *completion_hooks__arm(struct capture *capture, struct q
 	hooks->bpf = bpf;
 	hooks->drivers = drivers;
 	hooks->links = g_ptr_array_new();
+	hooks->attached = g_hash_table_new(NULL, NULL);
 	attach_module(hooks, NULL);
 	bpf->bss->enabled = true;
 	return hooks;
@@ -167,44 +146,21 @@ void completion_hooks__on_module(struct completion_hooks *hooks, const char *mod
 	attach_module(hooks, module);
 }
 
+static bool sees(const struct completion_hooks *hooks, const struct driver *driver,
+		 enum hook_sees what)
+{
+	for_each_hook(hook, driver->hooks)
+		if (hook->sees == what && g_hash_table_contains(hooks->attached, hook))
+			return true;
+	return false;
+}
+
 bool completion_hooks__cover(const struct completion_hooks *hooks, const char *device)
 {
-	enum driver driver = hooks ? qp_tracker__driver(hooks->tracker, device) : DRIVER_HARDWARE;
-
-	return driver != DRIVER_HARDWARE &&
-	       hooks->attached[driver == DRIVER_RXE ? HOOK_RXE_COMPLETION : HOOK_SIW_SEND];
+	return hooks && sees(hooks, qp_tracker__driver(hooks->tracker, device), SEES_COMPLETIONS);
 }
 
-static void translate_siw(struct ring_completion *record)
-{
-	static const enum ibv_wc_status statuses[] = {
-		[SIW_WC_LOC_LEN_ERR] = IBV_WC_LOC_LEN_ERR,
-		[SIW_WC_LOC_PROT_ERR] = IBV_WC_LOC_PROT_ERR,
-		[SIW_WC_LOC_QP_OP_ERR] = IBV_WC_LOC_QP_OP_ERR,
-		[SIW_WC_WR_FLUSH_ERR] = IBV_WC_WR_FLUSH_ERR,
-		[SIW_WC_BAD_RESP_ERR] = IBV_WC_BAD_RESP_ERR,
-		[SIW_WC_LOC_ACCESS_ERR] = IBV_WC_LOC_ACCESS_ERR,
-		[SIW_WC_REM_ACCESS_ERR] = IBV_WC_REM_ACCESS_ERR,
-		[SIW_WC_REM_INV_REQ_ERR] = IBV_WC_REM_INV_REQ_ERR,
-	};
-	static const enum ibv_wr_opcode opcodes[] = {
-		[SIW_OP_WRITE] = IBV_WR_RDMA_WRITE,
-		[SIW_OP_READ] = IBV_WR_RDMA_READ,
-		[SIW_OP_READ_LOCAL_INV] = IBV_WR_RDMA_READ,
-		[SIW_OP_SEND] = IBV_WR_SEND,
-		[SIW_OP_SEND_WITH_IMM] = IBV_WR_SEND_WITH_IMM,
-		[SIW_OP_SEND_REMOTE_INV] = IBV_WR_SEND_WITH_INV,
-	};
-
-	record->status = record->status < G_N_ELEMENTS(statuses) ? statuses[record->status] :
-								   IBV_WC_GENERAL_ERR;
-	if (record->request.opcode < G_N_ELEMENTS(opcodes))
-		record->request.opcode = opcodes[record->request.opcode];
-	else
-		record->request.known = false;
-}
-
-/* Gives a completion of rxe the send that the same thread announced just before it. */
+/* Gives a completion the send that the same thread announced just before it. */
 static void find_request(struct completion_hooks *hooks, struct ring_completion *record)
 {
 	for (unsigned age = 1; age <= RECENT_REQUESTS; age++) {
@@ -219,23 +175,23 @@ static void find_request(struct completion_hooks *hooks, struct ring_completion 
 			return;
 		}
 	}
-	record->request.receive = hooks->attached[HOOK_RXE_REQUEST];
+	record->request.receive = true;
 }
 
 static void on_completion(struct completion_hooks *hooks, struct ring_completion record)
 {
 	uint64_t count = completion__take_count(&record, hooks->bpf->maps.flushes);
+	const struct driver *driver = driver__with_id(record.driver_id);
 	const char *device = record.device;
 	struct owned_qp *qp;
 
-	if (record.source == SOURCE_SIW)
-		translate_siw(&record);
-	else if (!record.flush)
+	if (driver->translate_completion)
+		driver->translate_completion(&record);
+	if (!record.flush && sees(hooks, driver, SEES_FAILED_SENDS))
 		find_request(hooks, &record);
 	/* Without BTF the device has no name, and is known only if it is the only one. */
-	if (record.source == SOURCE_RXE &&
-	    qp_tracker__driver(hooks->tracker, device) != DRIVER_RXE &&
-	    qp_tracker__count_devices(hooks->tracker, DRIVER_RXE, &device) != 1)
+	if (qp_tracker__driver(hooks->tracker, device) != driver &&
+	    qp_tracker__count_devices(hooks->tracker, driver, &device) != 1)
 		return;
 	qp = qp_tracker__qp(hooks->tracker, device, record.key.qp_num);
 	if (qp)
@@ -291,7 +247,7 @@ void completion_hooks__on_record(struct completion_hooks *hooks, const struct ri
 			*(const struct ring_work_request *)record;
 		break;
 	case RING_COMPLETION:
-		if (completion->source == SOURCE_RXE || completion->source == SOURCE_SIW)
+		if (completion->source == SOURCE_DRIVER)
 			on_completion(hooks, *completion);
 		break;
 	case RING_QP_ERROR:
@@ -311,6 +267,7 @@ void completion_hooks__disarm(struct completion_hooks *hooks)
 		return;
 	hooks->bpf->bss->enabled = false;
 	probe_set__remove(hooks->links);
+	g_hash_table_unref(hooks->attached);
 	completion_bpf__destroy(hooks->bpf);
 	g_free(hooks);
 }

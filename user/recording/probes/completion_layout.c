@@ -9,48 +9,21 @@
 #include <limits.h>
 #include <string.h>
 
-struct wanted {
-	const char *type;
-	const char *path;
-	size_t slot;
-};
-
-#define WANT(slot, type, path)                                     \
-	{                                                          \
-#type, #path, offsetof(struct kernel_layout, slot) \
-	}
-
-static const struct wanted core[] = {
-	WANT(device_name, ib_device, name),
-	WANT(event_device, ib_event, device),
-	WANT(event_element, ib_event, element),
-	WANT(event_type, ib_event, event),
-	WANT(qp_device, ib_qp, device),
-	WANT(qp_real_qp, ib_qp, real_qp),
-	WANT(qp_num, ib_qp, qp_num),
-	WANT(qp_uobject, ib_qp, uobject),
-	WANT(cq_device, ib_cq, device),
-	WANT(cq_uobject, ib_cq, uobject),
-	WANT(srq_uobject, ib_srq, uobject),
-	WANT(wq_uobject, ib_wq, uobject),
-	WANT(uobject_file, ib_uqp_object, uevent.uobject.ufile),
-	WANT(uobject_id, ib_uqp_object, uevent.uobject.id),
-	{ 0 },
-};
-
-static const struct wanted rxe[] = {
-	WANT(rxe_base, rxe_qp, ibqp),
-	WANT(rxe_send_queue, rxe_qp, sq.queue),
-	WANT(rxe_receive_queue, rxe_qp, rq.queue),
-	WANT(rxe_next_request, rxe_qp, req.wqe_index),
-	WANT(rxe_syndrome, rxe_qp, resp.aeth_syndrome),
-	WANT(rxe_responder_addr, rxe_qp, resp.va),
-	WANT(rxe_responder_rkey, rxe_qp, resp.rkey),
-	WANT(rxe_responder_length, rxe_qp, resp.resid),
-	WANT(rxe_queue_buffer, rxe_queue, buf),
-	WANT(rxe_queue_index, rxe_queue, index),
-	WANT(rxe_queue_shift, rxe_queue, log2_elem_size),
-	WANT(rxe_queue_mask, rxe_queue, index_mask),
+static const struct layout_member core[] = {
+	LAYOUT_MEMBER(device_name, ib_device, name),
+	LAYOUT_MEMBER(event_device, ib_event, device),
+	LAYOUT_MEMBER(event_element, ib_event, element),
+	LAYOUT_MEMBER(event_type, ib_event, event),
+	LAYOUT_MEMBER(qp_device, ib_qp, device),
+	LAYOUT_MEMBER(qp_real_qp, ib_qp, real_qp),
+	LAYOUT_MEMBER(qp_num, ib_qp, qp_num),
+	LAYOUT_MEMBER(qp_uobject, ib_qp, uobject),
+	LAYOUT_MEMBER(cq_device, ib_cq, device),
+	LAYOUT_MEMBER(cq_uobject, ib_cq, uobject),
+	LAYOUT_MEMBER(srq_uobject, ib_srq, uobject),
+	LAYOUT_MEMBER(wq_uobject, ib_wq, uobject),
+	LAYOUT_MEMBER(uobject_file, ib_uqp_object, uevent.uobject.ufile),
+	LAYOUT_MEMBER(uobject_id, ib_uqp_object, uevent.uobject.id),
 	{ 0 },
 };
 
@@ -83,7 +56,7 @@ static const struct btf_type *step_into(const struct btf *btf, const struct btf_
 }
 
 static bool read_group(struct kernel_layout *layout, const struct btf *btf,
-		       const struct wanted *wanted)
+		       const struct layout_member *wanted)
 {
 	const struct btf_type *outer = NULL;
 
@@ -106,7 +79,7 @@ static bool read_group(struct kernel_layout *layout, const struct btf *btf,
 
 /* A driver that is built in has its types in the kernel's own BTF. */
 static bool read_module(struct kernel_layout *layout, struct btf *kernel, const char *module,
-			const struct wanted *wanted)
+			const struct layout_member *wanted)
 {
 	g_autofree char *state = g_strdup_printf("/sys/module/%s/initstate", module);
 	g_autofree char *path = g_strdup_printf("/sys/kernel/btf/%s", module);
@@ -126,6 +99,15 @@ void kernel_layout__read(struct kernel_layout *layout)
 	struct btf *kernel = btf__parse_raw("/sys/kernel/btf/vmlinux");
 
 	layout->has_core = kernel && read_module(layout, kernel, "ib_uverbs", core);
-	layout->has_rxe = layout->has_core && read_module(layout, kernel, "rdma_rxe", rxe);
+	layout->drivers = 0;
+	for_each_driver(driver)
+		if (layout->has_core && driver->layout &&
+		    read_module(layout, kernel, driver->modules[0], driver->layout))
+			layout->drivers |= 1U << driver->ids[0];
 	btf__free(kernel);
+}
+
+bool kernel_layout__has(const struct kernel_layout *layout, const struct driver *driver)
+{
+	return layout->drivers & 1U << driver->ids[0];
 }

@@ -306,8 +306,7 @@ GArray *library_sites__find(const struct site_choice *choice, const struct qp_tr
 	devices = ibv_get_device_list(NULL);
 	for (struct ibv_device **device = devices; device && *device; device++)
 		add_provider(sites, *device, choice,
-			     qp_tracker__driver(tracker, ibv_get_device_name(*device)) !=
-				     DRIVER_HARDWARE);
+			     qp_tracker__driver(tracker, ibv_get_device_name(*device))->software);
 	if (devices)
 		ibv_free_device_list(devices);
 	return sites;

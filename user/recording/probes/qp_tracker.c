@@ -26,7 +26,7 @@ struct qp_tracker {
 	struct capture *capture;
 	GHashTable *qps; /* a set of struct owned_qp, by device and number */
 	struct quick_table files; /* struct owned_file */
-	GHashTable *drivers; /* interned device name -> enum driver */
+	struct network *local; /* this host's devices */
 	GHashTable *used;
 	bool unsettled; /* some QP may have a finding */
 	struct qp_verb verbs[G_N_ELEMENTS(qp_verb_names)];
@@ -61,24 +61,6 @@ static void owned_file__free(void *data)
 	g_free(file);
 }
 
-static void list_devices(struct qp_tracker *tracker)
-{
-	json_t *devices = host__devices(), *device;
-	size_t i;
-
-	json_array_foreach(devices, i, device) {
-		const char *name = json__text(device, "driver", "");
-		enum driver driver = g_str_has_suffix(name, "rxe") ? DRIVER_RXE :
-				     g_str_has_suffix(name, "siw") ? DRIVER_SIW :
-								     DRIVER_HARDWARE;
-
-		g_hash_table_insert(tracker->drivers,
-				    (void *)g_intern_string(json__text(device, "name", "")),
-				    GUINT_TO_POINTER(driver));
-	}
-	json_decref(devices);
-}
-
 static struct qp_verb describe_verb(const struct verb *verb)
 {
 	return (struct qp_verb){
@@ -100,11 +82,10 @@ struct qp_tracker *qp_tracker__new(struct capture *capture)
 	tracker->capture = capture;
 	tracker->qps = g_hash_table_new_full(qp_hash, qp_equal, g_free, NULL);
 	tracker->files = quick_table__make(owned_file__free);
-	tracker->drivers = g_hash_table_new(NULL, NULL);
+	tracker->local = host__read_devices();
 	tracker->used = g_hash_table_new(NULL, NULL);
 	for (size_t i = 0; i < G_N_ELEMENTS(qp_verb_names); i++)
 		tracker->verbs[i] = describe_verb(verb__named(qp_verb_names[i]));
-	list_devices(tracker);
 	return tracker;
 }
 
@@ -114,7 +95,7 @@ void qp_tracker__free(struct qp_tracker *tracker)
 		return;
 	g_hash_table_unref(tracker->qps);
 	quick_table__free(&tracker->files);
-	g_hash_table_unref(tracker->drivers);
+	network__free(tracker->local);
 	g_hash_table_unref(tracker->used);
 	g_free(tracker);
 }
@@ -201,14 +182,18 @@ static struct owned_file *note_file(struct qp_tracker *tracker, const struct raw
 		device = capture__file_device(tracker->capture, call->file);
 		if (!device)
 			return NULL;
+		const struct device *known = network__device(tracker->local, device);
+
 		file = g_new0(struct owned_file, 1);
 		file->number = call->file;
 		file->device = device;
 		file->qp_nums = g_array_new(FALSE, TRUE, sizeof(uint32_t));
 		quick_table__put(&tracker->files, call->file, file);
 		g_hash_table_add(tracker->used, (void *)device);
-		if (!g_hash_table_contains(tracker->drivers, device))
-			list_devices(tracker);
+		if (!known || !known->uverbs) {
+			network__free(tracker->local);
+			tracker->local = host__read_devices();
+		}
 	}
 	file->pid = call->pid;
 	return file;
@@ -344,27 +329,32 @@ GHashTable *qp_tracker__used_devices(const struct qp_tracker *tracker)
 	return tracker->used;
 }
 
-enum driver qp_tracker__driver(const struct qp_tracker *tracker, const char *device)
+const struct driver *qp_tracker__driver(const struct qp_tracker *tracker, const char *device)
 {
-	return GPOINTER_TO_UINT(g_hash_table_lookup(tracker->drivers, g_intern_string(device)));
+	return driver__of(network__device(tracker->local, device));
 }
 
-unsigned qp_tracker__count_devices(const struct qp_tracker *tracker, enum driver driver,
+unsigned qp_tracker__count_devices(const struct qp_tracker *tracker, const struct driver *driver,
 				   const char **last)
 {
-	GHashTableIter iter;
 	unsigned count = 0;
-	void *name, *value;
 
-	g_hash_table_iter_init(&iter, tracker->drivers);
-	while (g_hash_table_iter_next(&iter, &name, &value)) {
-		if (GPOINTER_TO_UINT(value) != driver)
+	for_each_item(device, tracker->local->devices) {
+		if (driver__of(device) != driver)
 			continue;
 		count++;
 		if (last)
-			*last = name;
+			*last = g_intern_string(device->name);
 	}
 	return count;
+}
+
+bool qp_tracker__has_hardware(const struct qp_tracker *tracker)
+{
+	for_each_item(device, tracker->local->devices)
+		if (!driver__of(device)->software)
+			return true;
+	return false;
 }
 
 json_t *owned_qp__event(const struct owned_qp *qp, const char *kind)

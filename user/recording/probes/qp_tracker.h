@@ -3,13 +3,8 @@
 
 #include <glib.h>
 
+#include "drivers/driver.h"
 #include "recording/capture/instrument.h"
-
-enum driver {
-	DRIVER_HARDWARE,
-	DRIVER_RXE,
-	DRIVER_SIW,
-};
 
 struct owned_qp {
 	const char *device; /* interned */
@@ -39,7 +34,7 @@ void qp_tracker__on_call(struct qp_tracker *tracker, const struct record *record
 
 /*
  * A QP was just found in the error state. The record that tells why may still be in the ring, so
- * the finding waits for owners__settle(), or until the program changes or destroys the QP.
+ * the finding waits for qp_tracker__settle(), or until the program changes or destroys the QP.
  */
 void qp_tracker__found_failed(struct qp_tracker *tracker, struct owned_qp *qp);
 
@@ -56,11 +51,15 @@ uint32_t qp_tracker__file_pid(struct qp_tracker *tracker, uint32_t number);
 /* The interned names of the devices that followed processes have used, as a set. Borrowed. */
 GHashTable *qp_tracker__used_devices(const struct qp_tracker *tracker);
 
-enum driver qp_tracker__driver(const struct qp_tracker *tracker, const char *device);
+/* The generic driver for a device that is not known. */
+const struct driver *qp_tracker__driver(const struct qp_tracker *tracker, const char *device);
 
 /* How many devices of this host have @driver. @last, which may be NULL, gets one of their names. */
-unsigned qp_tracker__count_devices(const struct qp_tracker *tracker, enum driver driver,
+unsigned qp_tracker__count_devices(const struct qp_tracker *tracker, const struct driver *driver,
 				   const char **last);
+
+/* Whether this host has a device whose driver is not a software one. */
+bool qp_tracker__has_hardware(const struct qp_tracker *tracker);
 
 /* A new event of @kind, tied to @qp. */
 json_t *owned_qp__event(const struct owned_qp *qp, const char *kind);

@@ -29,7 +29,7 @@ struct watcher {
 	struct mnl_socket *changes;
 	char *device_names;
 	json_t *links; /* the names of those that have had to do with RDMA */
-	json_t *facts;
+	struct network *network;
 	json_t *outline;
 	uint64_t last_scan;
 	unsigned scans_due;
@@ -59,18 +59,14 @@ static void add_change(struct watcher *watcher, const char *subject, json_t *bef
 }
 
 /* A link that went down and came back between two looks differs only in its count of changes. */
-static void add_flaps(struct watcher *watcher, const json_t *facts)
+static void add_flaps(struct watcher *watcher, const struct network *network)
 {
-	json_t *netdev;
-	size_t i;
+	for_each_item(netdev, network->netdevs) {
+		const char *name = netdev->name;
+		const struct netdev *before = network__netdev(watcher->network, name);
+		long long count = before ? netdev->carrier_changes - before->carrier_changes : 0;
 
-	json_array_foreach(json__at(facts, "netdevs"), i, netdev) {
-		const char *name = json__text(netdev, "name", "");
-		json_t *before = json__find_text(json__at(watcher->facts, "netdevs"), "name", name);
-		long long count = json__number(netdev, "carrier_changes", 0) -
-				  json__number(before, "carrier_changes", 0);
-
-		if (before && count > 1 && json_object_get(watcher->links, name))
+		if (count > 1 && json_object_get(watcher->links, name))
 			capture__add_event(
 				watcher->capture, clock__now(),
 				json_pack("{ss ss+ so}", "kind", "host_change", "subject", "link ",
@@ -85,7 +81,6 @@ static void add_changes(struct watcher *watcher, json_t *facts, json_t *outline)
 	const char *subject;
 	json_t *state;
 
-	add_flaps(watcher, facts);
 	if (json_equal(outline, watcher->outline))
 		return;
 	json_object_foreach(watcher->outline, subject, state)
@@ -99,16 +94,20 @@ static void add_changes(struct watcher *watcher, json_t *facts, json_t *outline)
 
 static void scan(struct watcher *watcher)
 {
-	json_t *facts = json_pack("{so}", "devices", host__devices());
+	json_auto_t *facts = json_pack("{so}", "devices", host__devices());
+	struct network *network;
 	json_t *outline;
 
 	host__add_network(facts);
-	outline = host__outline(facts, watcher->links);
-	if (watcher->outline)
+	network = network__new(facts);
+	outline = host__outline(network, watcher->links);
+	if (watcher->outline) {
+		add_flaps(watcher, network);
 		add_changes(watcher, facts, outline);
-	json_decref(watcher->facts);
+	}
+	network__free(watcher->network);
 	json_decref(watcher->outline);
-	watcher->facts = facts;
+	watcher->network = network;
 	watcher->outline = outline;
 	watcher->last_scan = clock__now();
 }
@@ -232,7 +231,7 @@ static void disarm(struct instrument *self)
 	kernel_log__close(watcher->log);
 	g_free(watcher->device_names);
 	json_decref(watcher->links);
-	json_decref(watcher->facts);
+	network__free(watcher->network);
 	json_decref(watcher->outline);
 }
 

@@ -37,13 +37,16 @@ static int revisit(struct decoder **decoder, const struct event *call, struct ta
 /* The same errno from another driver says nothing about the recorded failure. */
 static int require_driver(const struct event *call, const json_t *here)
 {
-	const char *driver = json__text(host__device(call->host, call->device), "driver", NULL);
+	const struct device *recorded = host__device(call->host, call->device);
+	network_autoptr *local = network__new(here);
 
-	if (!json_array_size(json__at(here, "devices")))
+	if (!local->devices.count)
 		return fail(-ENODEV, "this host has no RDMA device to replay it on");
-	if (driver && !json__find_text(json__at(here, "devices"), "driver", driver))
-		return fail(-ENODEV, "it failed on a device of %s, and this host has none", driver);
-	return 0;
+	for_each_item(device, local->devices)
+		if (!recorded || !recorded->module || !g_strcmp0(device->module, recorded->module))
+			return 0;
+	return fail(-ENODEV, "it failed on a device of %s, and this host has none",
+		    recorded->module);
 }
 
 /* Gives a scenario whose last step fails here with the recorded errno. */

@@ -214,15 +214,15 @@ static bool is_kept(const struct extraction *extraction, const struct event *eve
 static void write_heading(struct scenario *scenario, const struct event *event, bool whole)
 {
 	const json_t *facts = event->host->facts;
-	const json_t *device = host__device(event->host, event->device ?: "");
+	const struct device *device = host__device(event->host, event->device);
 	g_autofree char *subject = whole ? g_strdup("Every call") :
 					   g_strdup_printf("Call %" G_GUINT64_FORMAT, event->seq);
 
-	scenario->comment = g_strdup_printf(
-		"%s of %s, recorded on Linux %s%s%s.", subject,
-		json__text(event->process, "comm", "a program"),
-		json__text(facts, "kernel.release", "(unknown)"), device ? " with " : "",
-		device ? json__text(device, "driver", "an unknown driver") : "");
+	scenario->comment = g_strdup_printf("%s of %s, recorded on Linux %s%s%s.", subject,
+					    json__text(event->process, "comm", "a program"),
+					    json__text(facts, "kernel.release", "(unknown)"),
+					    device ? " with " : "",
+					    device ? device->module ?: "an unknown driver" : "");
 	g_strdelimit(scenario->comment, "\n", ' ');
 }
 

@@ -5,42 +5,36 @@
 #include <string.h>
 
 #include "reproduction/scenario/operand.h"
-#include "util/json.h"
 #include "verbs/sockaddr.h"
 
-static bool describe(const json_t *entry, struct symbolic_gid *meaning)
+static bool describe(const struct gid *entry, struct symbolic_gid *meaning)
 {
 	uint8_t gid[16];
 
-	if (inet_pton(AF_INET6, json__text(entry, "gid", ""), gid) != 1)
+	if (!entry || inet_pton(AF_INET6, entry->address, gid) != 1)
 		return false;
-	/* InfiniBand's and iWARP's GIDs are not IP addresses. */
-	meaning->family = json__is_text(entry, "type", "IB") ? GID_ANY : gid__family(gid);
-	meaning->roce_v1 = json__is_text(entry, "type", "RoCE v1");
+	meaning->family = entry->type == GID_TYPE_IB ? GID_ANY : gid__family(gid);
+	meaning->roce_v1 = entry->type == GID_TYPE_ROCE_V1;
 	return true;
 }
 
 bool symbolic_address__of_gid_index(const struct event *call, unsigned port, uint64_t index,
 				    struct symbolic_gid *meaning)
 {
-	const json_t *ports = json__at(host__device(call->host, call->device ?: ""), "ports");
-	/* With a port that does not exist, the index was still meant for the real one. */
-	const json_t *facts = json__find_number(ports, "port", port) ?: json_array_get(ports, 0);
+	const struct device *device = host__device(call->host, call->device);
 
-	return describe(json__find_number(json__at(facts, "gids"), "index", index), meaning);
+	/* With a port that does not exist, the index was still meant for the real one. */
+	return device && describe(port__gid(device__port(device, port) ?: device->ports.items,
+					    (int64_t)index),
+				  meaning);
 }
 
-/* The first GID entry of @device whose @key is @text. */
-static const json_t *find_entry(const json_t *device, const char *key, const char *text)
+static const struct gid *find_gid(const struct device *device, const char *address)
 {
-	const json_t *port, *entry;
-	size_t i;
-
-	json_array_foreach(json__at(device, "ports"), i, port) {
-		entry = json__find_text(json__at(port, "gids"), key, text);
-		if (entry)
-			return entry;
-	}
+	for_each_item(port, device->ports)
+		for_each_item(gid, port->gids)
+			if (!strcmp(gid->address, address))
+				return gid;
 	return NULL;
 }
 
@@ -48,57 +42,38 @@ const char *symbolic_address__of_gid(const struct event *call, const uint8_t gid
 				     struct symbolic_gid *meaning)
 {
 	char text[INET6_ADDRSTRLEN];
-	const json_t *device;
 	const char *owner = NULL;
-	size_t i;
 
 	inet_ntop(AF_INET6, gid, text, sizeof(text));
-	json_array_foreach(json__at(call->host->facts, "devices"), i, device)
-		if ((!owner || json__is_text(device, "name", call->device ?: "")) &&
-		    describe(find_entry(device, "gid", text), meaning))
-			owner = g_intern_string(json__text(device, "name", ""));
+	for_each_item(device, call->host->network->devices)
+		if ((!owner || !g_strcmp0(device->name, call->device)) &&
+		    describe(find_gid(device, text), meaning))
+			owner = g_intern_string(device->name);
 	/* Both RoCE versions have the same value. */
 	meaning->roce_v1 = false;
 	return owner;
 }
 
-static bool has_address(const json_t *netdev, const char *prefix)
+/* Only RoCE's GIDs are sure to name their netdev. */
+static bool may_serve_rdma(const struct network *network, const char *netdev)
 {
-	const json_t *address;
-	size_t i;
-
-	json_array_foreach(json__at(netdev, "addresses"), i, address)
-		if (g_str_has_prefix(json_string_value(address) ?: "", prefix))
-			return true;
-	return false;
-}
-
-static bool serves_rdma(const struct event *call, const char *netdev)
-{
-	const json_t *device;
-	size_t i;
-
-	json_array_foreach(json__at(call->host->facts, "devices"), i, device) {
-		/* Only RoCE's GIDs are sure to name their netdev. */
-		bool unknown = find_entry(device, "type", "IB") && strcmp(netdev, "lo") != 0;
-
-		if (unknown || find_entry(device, "netdev", netdev))
-			return true;
-	}
+	for_each_item(device, network->devices)
+		for_each_item(port, device->ports)
+			for_each_item(gid, port->gids)
+				if (!g_strcmp0(gid->netdev, netdev) ||
+				    (gid->type == GID_TYPE_IB && strcmp(netdev, "lo") != 0))
+					return true;
 	return false;
 }
 
 bool symbolic_address__is_local(const struct event *call, const struct value *address)
 {
+	const struct network *network = call->host->network;
 	g_autofree char *text = sockaddr__address(address);
-	g_autofree char *prefix = text ? g_strconcat(text, "/", NULL) : NULL;
-	const json_t *netdev;
-	size_t i;
+	const struct netdev *owner = text ? network__owner(network, text) : NULL;
 
-	json_array_foreach(json__at(call->host->facts, "netdevs"), i, netdev)
-		if (prefix && has_address(netdev, prefix))
-			return serves_rdma(call, json__text(netdev, "name", ""));
-	return false;
+	/* A socket address that maps an IPv4 one is of another family than the netdev's. */
+	return owner && text == address__plain(text) && may_serve_rdma(network, owner->name);
 }
 
 char *symbolic_address__qp_key(const char *device, uint64_t number)

@@ -1,6 +1,7 @@
 /* The lines of a scenario that are not RDMA calls. They are described as verbs are. */
 #pragma once
 
+#include "model/device.h"
 #include "verbs/verb.h"
 
 /* Zero is the default of each. */
@@ -16,13 +17,6 @@ enum backing {
 	BACKING_FILE,
 	BACKING_HUGETLB,
 	BACKING_UNMAPPED,
-};
-
-enum transport {
-	TRANSPORT_ANY,
-	TRANSPORT_INFINIBAND,
-	TRANSPORT_ROCE,
-	TRANSPORT_IWARP,
 };
 
 extern const struct constant_set memory_protections, rdma_capabilities;

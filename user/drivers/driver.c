@@ -1,0 +1,28 @@
+/* The list of drivers, and the choice among them by the kernel's driver id. */
+#include "drivers/driver.h"
+
+static const struct driver *const drivers[] = {
+	&rxe_driver, &siw_driver, &mlx5_driver, &mlx4_driver, &qedr_driver, &rdmavt_driver, NULL,
+};
+
+const struct driver *driver__next(const struct driver *driver)
+{
+	for (size_t i = 0; driver && drivers[i]; i++)
+		if (drivers[i] == driver)
+			return drivers[i + 1];
+	return driver ? NULL : drivers[0];
+}
+
+const struct driver *driver__with_id(enum rdma_driver_id id)
+{
+	for (size_t i = 0; id && drivers[i]; i++)
+		for (size_t j = 0; j < G_N_ELEMENTS(drivers[i]->ids); j++)
+			if (drivers[i]->ids[j] == id)
+				return drivers[i];
+	return &generic_driver;
+}
+
+const struct driver *driver__of(const struct device *device)
+{
+	return driver__with_id(device ? device->driver_id : RDMA_DRIVER_UNKNOWN);
+}

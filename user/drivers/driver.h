@@ -1,0 +1,83 @@
+/*
+ * What verbtrace knows of one driver: what its numbers mean, and where it differs from the others.
+ * Nothing here may say where a check is. A device whose driver has no file gets generic_driver.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "model/device.h"
+#include "silent_records.h"
+#include "verbs/wire.h"
+
+enum hook_need {
+	NEEDS_NOTHING,
+	NEEDS_CORE_LAYOUT,
+	NEEDS_DRIVER_LAYOUT,
+	NEEDS_HARDWARE, /* and the core's layout: no software driver has work queues */
+};
+
+enum hook_sees {
+	SEES_OTHER,
+	SEES_COMPLETIONS, /* so that nothing else need look for this driver's errors */
+	SEES_FAILED_SENDS, /* each just before its completion, which lacks the request */
+};
+
+/* A kprobe that runs a program of bpf/completion.bpf.c. */
+struct hook {
+	const char *module;
+	const char *function;
+	const char *program;
+	enum hook_need need;
+	enum hook_sees sees;
+	const char *finds; /* what the user is told is missing without it, or NULL */
+};
+
+/* A member of a kernel structure whose offset a hook reads from a slot of struct kernel_layout. */
+struct layout_member {
+	size_t slot;
+	const char *type;
+	const char *path;
+};
+
+#define LAYOUT_MEMBER(slot, type, path)                            \
+	{                                                          \
+		offsetof(struct kernel_layout, slot), #type, #path \
+	}
+
+struct driver {
+	const char *name;
+	enum rdma_driver_id ids[2];
+	const char *modules[4]; /* that hold its code, the one nearest to ib_core first */
+
+	/* It has no hardware: the kernel works the queues, and sees every error. */
+	bool software;
+
+	/* Each list ends with an empty entry. Lists and functions may be NULL. */
+	const struct hook *hooks;
+	const struct layout_member *layout; /* in its first module */
+
+	/* Turns the status and the opcode that its hooks report into the library's. */
+	void (*translate_completion)(struct ring_completion *record);
+	bool read_loses_remote_address; /* its hooks see a failed read without address and key */
+
+	/*
+	 * Whether its provider makes the call @failed only to learn what is supported. @next is the
+	 * thread's next call, or NULL.
+	 */
+	bool (*is_probe)(const struct raw_call *failed, const struct raw_call *next);
+};
+
+extern const struct driver generic_driver, mlx4_driver, mlx5_driver, qedr_driver, rdmavt_driver,
+	rxe_driver, siw_driver;
+
+#define for_each_driver(it) \
+	for (const struct driver *it = driver__next(NULL); (it); (it) = driver__next(it))
+#define for_each_hook(it, list) for (const struct hook *it = (list); (it) && (it)->module; (it)++)
+
+/* The driver after @driver, or the first for NULL. The generic one is not among them. */
+const struct driver *driver__next(const struct driver *driver);
+
+/* These never give NULL. @device may be NULL. */
+const struct driver *driver__with_id(enum rdma_driver_id id);
+const struct driver *driver__of(const struct device *device);

@@ -1,0 +1,22 @@
+/* mlx5, the driver of Connect-IB, and of ConnectX-4 and later. */
+#include "drivers/driver.h"
+
+static bool gets_context(const struct raw_call *call)
+{
+	enum form form;
+
+	return call && wire__identify(call, &form) == verb__named("get_context");
+}
+
+/* libmlx5 asks for a context with DEVX and with shorter requests, until the kernel takes one. */
+static bool is_probe(const struct raw_call *failed, const struct raw_call *next)
+{
+	return gets_context(failed) && gets_context(next) && next->file == failed->file;
+}
+
+const struct driver mlx5_driver = {
+	.name = "mlx5",
+	.ids = { RDMA_DRIVER_MLX5 },
+	.modules = { "mlx5_ib", "mlx5_core" },
+	.is_probe = is_probe,
+};

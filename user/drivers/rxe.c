@@ -1,0 +1,36 @@
+/* rxe, the software RoCE driver. */
+#include "drivers/driver.h"
+
+static const struct hook hooks[] = {
+	{ "rdma_rxe", "rxe_cq_post", "rxe_completion", NEEDS_NOTHING, SEES_COMPLETIONS,
+	  "error completions on rxe" },
+	{ "rdma_rxe", "do_complete", "rxe_send_done", NEEDS_NOTHING, SEES_FAILED_SENDS },
+	/* Newer rxe stops the QP over a faulty request, and then completes that only as flushed. */
+	{ "rdma_rxe", "rxe_qp_error", "rxe_qp_failed", NEEDS_DRIVER_LAYOUT },
+	{ 0 },
+};
+
+static const struct layout_member layout[] = {
+	LAYOUT_MEMBER(rxe_base, rxe_qp, ibqp),
+	LAYOUT_MEMBER(rxe_send_queue, rxe_qp, sq.queue),
+	LAYOUT_MEMBER(rxe_receive_queue, rxe_qp, rq.queue),
+	LAYOUT_MEMBER(rxe_next_request, rxe_qp, req.wqe_index),
+	LAYOUT_MEMBER(rxe_syndrome, rxe_qp, resp.aeth_syndrome),
+	LAYOUT_MEMBER(rxe_responder_addr, rxe_qp, resp.va),
+	LAYOUT_MEMBER(rxe_responder_rkey, rxe_qp, resp.rkey),
+	LAYOUT_MEMBER(rxe_responder_length, rxe_qp, resp.resid),
+	LAYOUT_MEMBER(rxe_queue_buffer, rxe_queue, buf),
+	LAYOUT_MEMBER(rxe_queue_index, rxe_queue, index),
+	LAYOUT_MEMBER(rxe_queue_shift, rxe_queue, log2_elem_size),
+	LAYOUT_MEMBER(rxe_queue_mask, rxe_queue, index_mask),
+	{ 0 },
+};
+
+const struct driver rxe_driver = {
+	.name = "rxe",
+	.ids = { RDMA_DRIVER_RXE },
+	.modules = { "rdma_rxe" },
+	.software = true,
+	.hooks = hooks,
+	.layout = layout,
+};

@@ -1,0 +1,80 @@
+/*
+ * An RDMA device, its ports and their GIDs. The strings belong to the JSON that was read. One that
+ * it lacks is "?", or NULL where a comment says so.
+ */
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <rdma/ib_user_ioctl_verbs.h>
+#include <stdbool.h>
+
+#include "model/list.h"
+
+enum transport {
+	TRANSPORT_ANY,
+	TRANSPORT_INFINIBAND,
+	TRANSPORT_ROCE,
+	TRANSPORT_IWARP,
+};
+
+enum gid_type {
+	GID_TYPE_UNKNOWN,
+	GID_TYPE_IB, /* also iWARP's: neither is an IP address */
+	GID_TYPE_ROCE_V1,
+	GID_TYPE_ROCE_V2,
+};
+
+struct gid {
+	int64_t index;
+	const char *address; /* "::ffff:192.0.2.1" */
+	enum gid_type type;
+	const char *netdev; /* or NULL */
+};
+
+struct port {
+	int64_t number;
+	const char *state; /* "ACTIVE" */
+	const char *link_layer; /* "Ethernet" */
+	unsigned active_mtu; /* in bytes; this and the next two are 0 if unknown */
+	unsigned lid;
+	unsigned gid_table_length;
+	LIST_OF(struct gid) gids;
+};
+
+struct device {
+	const char *name;
+	enum rdma_driver_id driver_id;
+	enum transport transport; /* of its first port */
+	LIST_OF(struct port) ports;
+
+	/* Each of the rest may be NULL. */
+	const char *module; /* the one that implements its verbs: "mlx5_ib" */
+	const char *driver_version;
+	const char *firmware_version;
+	const char *board_id;
+	const char *node_guid;
+	const char *sriov_vfs; /* how many virtual functions are enabled */
+	const char *uverbs; /* its node in /dev/infiniband */
+	struct ibv_device_attr *limits; /* the latest answer to query_device; the device owns it */
+};
+
+/* Reads an element of the host facts' "devices". */
+void device__read(struct device *device, const json_t *json);
+void device__clear(struct device *device);
+void gid__read(struct gid *gid, const json_t *json);
+
+/* These lend their results, give NULL for none, and take NULL. */
+const struct port *device__port(const struct device *device, int64_t number);
+const struct gid *port__gid(const struct port *port, int64_t index);
+
+/* "RoCE v2". */
+const char *gid_type__name(enum gid_type type);
+
+/* The module that implements the verbs of driver @id, or NULL. */
+const char *driver_id__module(enum rdma_driver_id id);
+
+/* The driver that has the module @name, or that serves devices of the bus driver @name. */
+enum rdma_driver_id driver_id__named(const char *name);
+
+/* The name of @module's RDMA driver, by which two are compared: "mlx5_ib" for "mlx5_core". */
+const char *driver_name__canonical(const char *module);
