@@ -1,0 +1,58 @@
+/*
+ * The one table of the core kernel's functions and tracepoints that verbtrace hooks or recognizes,
+ * each with every name that it has had. A driver's own functions belong in that driver's file.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+enum kernel_function_id {
+	/* The file operations through which every call enters the RDMA modules. */
+	KERNEL_UVERBS_IOCTL,
+	KERNEL_UVERBS_WRITE,
+	KERNEL_UVERBS_MMAP,
+	KERNEL_UVERBS_OPEN,
+	KERNEL_CM_WRITE,
+	KERNEL_CM_OPEN,
+	KERNEL_ENTRY_COUNT,
+
+	/* Other hook points. */
+	KERNEL_UVERBS_CLOSE = KERNEL_ENTRY_COUNT,
+	KERNEL_CM_CLOSE,
+	KERNEL_OPEN_PATH,
+	KERNEL_DEVICE_EVENT,
+	KERNEL_QP_EVENT,
+	KERNEL_CQ_EVENT,
+	KERNEL_SRQ_EVENT,
+	KERNEL_WQ_EVENT,
+
+	/* Tracepoints. */
+	KERNEL_TASK_FORK,
+	KERNEL_TASK_EXIT,
+	KERNEL_MODULE_LOAD,
+	KERNEL_CM_ATTACH,
+	KERNEL_CM_EVENT,
+
+	/* Never hooked, but recognized in an origin, a check or a module's imports. */
+	KERNEL_REGISTER_DEVICE,
+	KERNEL_PIN_MEMORY,
+	KERNEL_CHECK_TRANSITION,
+	KERNEL_CHECK_ADDRESS,
+	KERNEL_FIND_SOURCE_NETDEV,
+
+	KERNEL_FUNCTION_COUNT,
+};
+
+struct kernel_function {
+	const char *module; /* or "vmlinux"; for a hook point, where it is looked for */
+	const char *names[4]; /* the usual one first; the list ends with NULL */
+	const char *shows; /* what goes unrecorded if it cannot be hooked, in the plural */
+};
+
+extern const struct kernel_function kernel_functions[KERNEL_FUNCTION_COUNT];
+
+/* Whether @name, which may be NULL, is one of the names of @id. */
+bool kernel_function__is(enum kernel_function_id id, const char *name);
+
+/* The entry that has @name among its names, or NULL. */
+const struct kernel_function *kernel_function__named(const char *name);
