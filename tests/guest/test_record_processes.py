@@ -116,15 +116,44 @@ class Command(unittest.TestCase):
         self.assertEqual(verbs(recording.failures), ["alloc_mw"])
         self.assertEqual(select(recording.events, "lost"), [])
 
-    def test_a_full_disk_costs_only_the_end_of_the_recording(self):
+    def small_disk(self, size):
         disk = temp_dir()
-        run("mount", "-t", "tmpfs", "-o", "size=32k", "none", disk)
+        run("mount", "-t", "tmpfs", "-o", f"size={size}", "none", disk)
         self.addCleanup(run, "umount", "-l", disk)
+        return disk
+
+    def test_a_full_disk_costs_only_the_end_of_the_recording(self):
+        disk = self.small_disk("32k")
         result = verbtrace("record", *QUICK, "-o", disk / "full.data", "--", program("churn"), 2000,
                            status=125)
         self.assertIn("us_per_verb", result.stdout)
         self.assertIn("No space left on device", result.stderr)
         self.assertGreater(counts(disk / "full.data")["create_qp"], 100)
+
+    def test_a_flight_recording_that_cannot_be_rewritten_is_cut_short(self):
+        path = self.small_disk("64k") / "flight.data"
+        result = verbtrace("record", *QUICK, "--flight", "64K", "-o", path, "--", "sh", "-c",
+                           f"{program('churn')} 800; {CASES} qp-inline", status=125)
+        self.assertNotIn("saved", result.stderr)
+        self.assertEqual(len(select(report("--failed", path), "lost", reason="cut")), 1)
+        self.assertEqual(list(path.parent.iterdir()), [path])
+
+    def test_explain_does_not_go_by_a_recording_that_it_could_not_write(self):
+        result = verbtrace("explain", "--", program("churn"), 300, status=125,
+                           env={"TMPDIR": str(self.small_disk("16k"))})
+        self.assertIn("No space left on device", result.stderr)
+        self.assertNotIn("nothing failed", result.stderr)
+
+    def test_a_second_recorder_of_one_file_does_not_start(self):
+        first = Attached(self, "--", "sh", "-c", f"{CASES} mw-type; echo ready >&2; exec sleep 100")
+        first.await_line("ready")
+        for command in ("record", "explain"):
+            second = verbtrace(command, "-o", first.path, "--", "echo", "started", status=125)
+            self.assertEqual(second.stdout, "")
+            self.assertIn("another verbtrace is writing it", second.stderr)
+        first.process.terminate()
+        self.assertEqual(verbs(first.finish().failures), ["alloc_mw"])
+        self.assertEqual(list(first.path.parent.iterdir()), [first.path])
 
     def test_not_found(self):
         result = record("/no/such/program", flags=QUICK, status=127).result

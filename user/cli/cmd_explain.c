@@ -138,13 +138,12 @@ static int record_program(struct request *request, struct recording_options *rec
 
 	request->program.stdout_to_stderr = request->json;
 	recording->library = true;
-	status = recording__run(recording, &request->program, NULL);
+	if (recording__make(recording, &request->program, NULL, &status))
+		return cli__fail();
 	/* A second run must not read the user's input, or say everything twice. */
 	request->program.quiet = true;
 	request->investigation.program = &request->program;
-	if (status < EXIT_TROUBLE || status > 127)
-		return 0;
-	return status == EXIT_TROUBLE && trace__is_recording(recording->output) ? 0 : EXIT_TROUBLE;
+	return status == 126 || status == 127 ? EXIT_TROUBLE : 0;
 }
 
 /* Where the run ends early, whatever failed before that is not the scenario's failure. */
@@ -218,8 +217,11 @@ static int explain(struct request *request, char **argv)
 static int run(int argc, char **argv)
 {
 	struct request request = { 0 };
+	output_claim_auto *claim = NULL;
 	int status = parse(&request, argc, argv);
 
+	if (!status && request.output && output__claim(&claim, request.output))
+		status = cli__fail();
 	if (!status)
 		status = explain(&request, argv);
 	investigation__end(&request.investigation);

@@ -152,35 +152,43 @@ static int record_with_origins(struct recorder *recorder, const struct recording
 	if (live && !workload->pid && !workload->all)
 		replay = origin__missed_calls(live);
 	origin__free(live);
-	if (!err && replay && !output__is_stream(path) &&
-	    experiment__annotate_origins(recorder, path))
-		cli__say("origins are missing: %s", error__text());
+	if (!err && replay && !output__is_stream(path))
+		err = experiment__annotate_origins(recorder, path);
+	return err;
+}
+
+int recording__make(const struct recording_options *options, const struct workload *workload,
+		    struct instrument *const *extra, int *status)
+{
+	g_autofree char *path = expand_path(options->output ?: DEFAULT_RECORDING);
+	output_claim_auto *claim = NULL;
+	struct workload chosen = *workload;
+	struct recorder *recorder = options->recorder;
+	struct run_result result = { 0 };
+	/* It comes first, since a rival may be done by the time that the hooks have loaded. */
+	int err = output__claim(&claim, path);
+
+	if (!err && !recorder)
+		err = options->kprobes ? recorder__open_with_kprobes(&recorder) :
+					 recorder__open(&recorder);
+	if (err)
+		return err;
+	chosen.flight_bytes = options->flight_bytes;
+	chosen.user = options->user ?: workload->user;
+	err = record_with_origins(recorder, options, &chosen, extra, path, &result);
+	if (!err && !options->no_summary && !output__is_stream(path))
+		err = overview__print_recording(
+			stderr, path, result.status && !result.signal && !options->library);
+	if (!options->recorder)
+		recorder__close(recorder);
+	*status = result.status;
 	return err;
 }
 
 int recording__run(const struct recording_options *options, const struct workload *workload,
 		   struct instrument *const *extra)
 {
-	g_autofree char *path = expand_path(options->output ?: DEFAULT_RECORDING);
-	struct workload chosen = *workload;
-	struct recorder *recorder = options->recorder;
-	struct run_result result;
-	int err = 0;
+	int status;
 
-	chosen.flight_bytes = options->flight_bytes;
-	if (!recorder)
-		err = options->kprobes ? recorder__open_with_kprobes(&recorder) :
-					 recorder__open(&recorder);
-	if (err)
-		return cli__fail();
-	chosen.user = options->user ?: workload->user;
-	err = record_with_origins(recorder, options, &chosen, extra, path, &result);
-	if (!err && !options->no_summary && !output__is_stream(path))
-		err = overview__print_recording(
-			stderr, path, result.status && !result.signal && !options->library);
-	if (err)
-		result.status = cli__fail();
-	if (!options->recorder)
-		recorder__close(recorder);
-	return result.status;
+	return recording__make(options, workload, extra, &status) ? cli__fail() : status;
 }

@@ -55,8 +55,11 @@ void recording__take_option(struct recording_options *options, const struct comm
 
 /*
  * Records @workload under the default instruments and @extra (NULL, or a NULL-terminated list),
- * finds the origins, and prints the summary on stderr. Returns the workload's exit status, or
- * EXIT_TROUBLE after a message.
+ * finds the origins, and prints the summary on stderr. Sets *@status to the workload's.
  */
+int recording__make(const struct recording_options *options, const struct workload *workload,
+		    struct instrument *const *extra, int *status);
+
+/* The same for a command: returns the workload's exit status, or EXIT_TROUBLE after a message. */
 int recording__run(const struct recording_options *options, const struct workload *workload,
 		   struct instrument *const *extra);

@@ -203,6 +203,75 @@ int output__create_private(const char *path)
 	return err ? err : create_new(&to, to.name, 0600);
 }
 
+/*
+ * The lock is on a file of its own, since the output is renamed and replaced while it is claimed.
+ * A POSIX lock works over NFS, is not inherited by children, and goes when its process does.
+ */
+struct output_claim {
+	struct destination lock;
+	int fd;
+};
+
+/* -EAGAIN if another process holds the lock, and -ESTALE if its holder has just removed it. */
+static int take_lock(struct output_claim *claim)
+{
+	const struct destination *to = &claim->lock;
+	struct flock whole = { .l_type = F_WRLCK };
+	struct stat opened, named;
+	int err = 0;
+
+	claim->fd = openat(to->directory, to->name,
+			   O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0600);
+	if (claim->fd < 0)
+		return -errno;
+	if (fcntl(claim->fd, F_SETLK, &whole))
+		err = errno == EACCES ? -EAGAIN : -errno;
+	else if (fstat(claim->fd, &opened) ||
+		 fstatat(to->directory, to->name, &named, AT_SYMLINK_NOFOLLOW) ||
+		 !same_inode(&opened, &named))
+		err = -ESTALE;
+	/* Some cluster file systems are mounted without locks. */
+	if (!err || err == -ENOLCK || err == -ENOSYS || err == -EOPNOTSUPP)
+		return 0;
+	close(claim->fd);
+	claim->fd = -1;
+	return err;
+}
+
+int output__claim(struct output_claim **result, const char *path)
+{
+	struct output_claim *claim = *result = g_new(struct output_claim, 1);
+	g_autofree char *name = NULL;
+	int err;
+
+	*claim = (struct output_claim){ .lock.directory = -1, .fd = -1 };
+	err = destination__find(&claim->lock, path);
+	if (err || is_special(&claim->lock))
+		return err;
+	name = claim->lock.name;
+	claim->lock.name = g_strdup_printf(".%.240s.lock", name);
+	err = take_lock(claim);
+	if (err == -EAGAIN || err == -ESTALE)
+		return fail(
+			-EBUSY,
+			"will not write %s: another verbtrace is writing it (give each its own, as with -o 'job.%%h.%%p.data')",
+			path);
+	return err ? fail_errno(err, "cannot create %s, the lock of %s", claim->lock.name, path) :
+		     0;
+}
+
+void output__release(struct output_claim **claim)
+{
+	if (!*claim)
+		return;
+	if ((*claim)->fd >= 0) {
+		unlinkat((*claim)->lock.directory, (*claim)->lock.name, 0);
+		close((*claim)->fd);
+	}
+	destination__clear(&(*claim)->lock);
+	g_clear_pointer(claim, g_free);
+}
+
 int output__reopen(const char *path)
 {
 	DESTINATION(to);

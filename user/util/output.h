@@ -8,6 +8,17 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+struct output_claim;
+
+/*
+ * Keeps other verbtrace processes from claiming @path until output__release(), or fails if one has.
+ * It leaves the file itself alone. Release *@claim even after a failure.
+ */
+int output__claim(struct output_claim **claim, const char *path);
+void output__release(struct output_claim **claim);
+
+#define output_claim_auto __attribute__((cleanup(output__release))) struct output_claim
+
 /* A new file of mode 0600. One that was there becomes @path.old. Returns the descriptor. */
 int output__create_private(const char *path);
 

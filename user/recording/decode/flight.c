@@ -181,7 +181,7 @@ static void write_losses(struct rewrite *rewrite, uint64_t failures)
 }
 
 static int write_scratch(const struct flight *flight, const struct flight_plan *plan,
-			 uint64_t failures_shed, uint64_t *size)
+			 uint64_t failures_shed, struct trace_writer **writer)
 {
 	g_autoptr(GHashTable) processes = g_hash_table_new_full(NULL, NULL, NULL, json__drop);
 	g_autoptr(GHashTable) files = g_hash_table_new_full(NULL, NULL, NULL, json__drop);
@@ -197,8 +197,11 @@ static int write_scratch(const struct flight *flight, const struct flight_plan *
 	output__remove(flight->scratch_path);
 	if (!err)
 		err = trace_writer__create(&rewrite.writer, flight->scratch_path);
-	while (!err && trace_reader__next(reader, &record) > 0)
+	*writer = rewrite.writer;
+	while (!err && (err = trace_reader__next(reader, &record)) > 0) {
 		sort_record(&rewrite, plan, &record);
+		err = 0;
+	}
 	trace_reader__close(reader);
 	if (err)
 		return err;
@@ -208,11 +211,11 @@ static int write_scratch(const struct flight *flight, const struct flight_plan *
 	write_held(&rewrite, RECORD_FILE, files);
 	write_losses(&rewrite, failures_shed);
 	trace_writer__flush(rewrite.writer);
-	*size = trace_writer__size(rewrite.writer);
-	return trace_writer__close(rewrite.writer);
+	return 0;
 }
 
-static int shrink(struct flight *flight)
+/* Sets *@writer, which the caller closes even on failure, to that of a smaller copy. */
+static int shrink(struct flight *flight, struct trace_writer **writer)
 {
 	uint64_t size = UINT64_MAX, failures_shed = 0;
 	struct flight_plan *plan;
@@ -222,34 +225,37 @@ static int shrink(struct flight *flight)
 		return err;
 	for (size_t i = 0; !err && size > flight->limit / 2 && i < G_N_ELEMENTS(budgets); i++) {
 		failures_shed = flight->failures_shed + flight_plan__choose(plan, &budgets[i]);
-		err = write_scratch(flight, plan, failures_shed, &size);
+		trace_writer__close(g_steal_pointer(writer));
+		err = write_scratch(flight, plan, failures_shed, writer);
+		size = err ? 0 : trace_writer__size(*writer);
 	}
 	flight_plan__free(plan);
-	if (!err && size > flight->limit / 2)
-		err = fail(-EFBIG,
-			   "the facts of the host and its processes fill the limit (raise it)");
-	if (!err)
-		err = output__rename(flight->scratch_path, flight->path);
-	if (err)
-		return err;
+	if (size > flight->limit / 2)
+		return fail(-EFBIG,
+			    "the facts of the host and its processes fill the limit (raise it)");
 	flight->failures_shed = failures_shed;
 	flight->next_rewrite = MIN(flight->limit / 4 * 3, 2 * size + GROWTH_PER_REWRITE);
-	return 0;
+	return err;
 }
 
 void flight__keep_bound(struct flight *flight, struct trace_writer **writer)
 {
+	struct trace_writer *smaller = NULL;
 	int err;
 
-	if (!*writer || trace_writer__size(*writer) < flight->next_rewrite)
+	if (trace_writer__size(*writer) < flight->next_rewrite)
 		return;
-	err = trace_writer__close(g_steal_pointer(writer));
+	err = trace_writer__seal(*writer) ?: shrink(flight, &smaller);
 	if (!err)
-		err = shrink(flight);
-	if (!err)
-		err = trace_writer__reopen(writer, flight->path);
-	if (err) {
-		notice("the flight recording ends here: %s", error__text());
-		output__remove(flight->scratch_path);
+		err = trace_writer__rename(smaller, flight->path);
+	if (!err) {
+		trace_writer__close(*writer);
+		*writer = smaller;
+		return;
 	}
+	notice("the flight recording ends here: %s", error__text());
+	trace_writer__stop(*writer, err);
+	trace_writer__close(smaller);
+	output__remove(flight->scratch_path);
+	flight->next_rewrite = UINT64_MAX;
 }

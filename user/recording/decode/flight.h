@@ -13,7 +13,7 @@ int flight__new(struct flight **flight, const char *path, uint64_t limit);
 
 /*
  * Call it after each record that is added to *@writer, the writer of the path. It may replace
- * *@writer, by NULL if the file can no longer be written, which it says with a notice().
+ * *@writer. If the file cannot be rewritten, it gives a notice() and stops *@writer.
  */
 void flight__keep_bound(struct flight *flight, struct trace_writer **writer);
 

@@ -30,6 +30,8 @@ struct trace_writer {
 	char *path;
 	int fd;
 	int err;
+	char *trouble; /* the message of @err */
+	uint64_t end_mark; /* where the end chunk starts, or 0 */
 	uint64_t file_size;
 	uint64_t events_written;
 	uint64_t events_dropped;
@@ -56,10 +58,27 @@ static struct trace_writer *writer_new(const char *path, int fd)
 	return writer;
 }
 
+void trace_writer__stop(struct trace_writer *writer, int err)
+{
+	if (writer->err)
+		return;
+	writer->err = err;
+	writer->trouble = g_strdup(error__text());
+	if (writer->end_mark && ftruncate(writer->fd, (off_t)writer->end_mark))
+		notice("cannot mark %s as cut short: %s", writer->path, strerror(errno));
+}
+
+static int first_error(const struct trace_writer *writer)
+{
+	return writer->err ? fail(writer->err, "%s", writer->trouble) : 0;
+}
+
 static void append(struct trace_writer *writer, const void *data, size_t size)
 {
-	if (!writer->err)
-		writer->err = output__write(writer->fd, data, size);
+	int err = writer->err ? 0 : output__write(writer->fd, data, size);
+
+	if (err)
+		trace_writer__stop(writer, fail_errno(err, "cannot write %s", writer->path));
 	writer->file_size += size;
 	writer->target_size =
 		(uint32_t)CLAMP(writer->file_size / CHUNKS_PER_FILE, SMALLEST_CHUNK, LARGEST_CHUNK);
@@ -101,13 +120,30 @@ uint64_t trace_writer__size(const struct trace_writer *writer)
 	return writer->file_size;
 }
 
-static void mark_complete(struct trace_writer *writer)
+int trace_writer__seal(struct trace_writer *writer)
 {
 	trace_writer__flush(writer);
-	append_chunk(writer, CHUNK_END, (struct packed){ 0 });
+	if (!writer->end_mark) {
+		uint64_t start = writer->file_size;
+
+		append_chunk(writer, CHUNK_END, (struct packed){ 0 });
+		writer->end_mark = start;
+	}
+	return first_error(writer);
 }
 
-static void add_entry(struct trace_writer *writer, const struct entry *entry, uint64_t likeness)
+int trace_writer__rename(struct trace_writer *writer, const char *path)
+{
+	int err = first_error(writer) ?: output__rename(writer->path, path);
+
+	if (!err) {
+		g_free(writer->path);
+		writer->path = g_strdup(path);
+	}
+	return err;
+}
+
+static void add_entry(struct trace_writer *writer, const struct entry *entry, uint64_t similarity)
 {
 	enum chunk_kind kind = entry->type == ENTRY_NOTES ? CHUNK_NOTES : CHUNK_RECORDS;
 
@@ -115,7 +151,7 @@ static void add_entry(struct trace_writer *writer, const struct entry *entry, ui
 		trace_writer__flush(writer);
 		writer->kind = kind;
 	}
-	packer__add(writer->packer, entry, likeness);
+	packer__add(writer->packer, entry, similarity);
 	writer->events += entry->type == RECORD_CALL || entry->type == RECORD_EVENT;
 	if (packer__is_full(writer->packer, writer->target_size))
 		trace_writer__flush(writer);
@@ -190,8 +226,11 @@ int trace_writer__create(struct trace_writer **writer, const char *path)
 	return 0;
 }
 
-/* Notes after a cut would turn its last chunk, which can still be read in part, into damage. */
-static int check_complete(int fd, const char *path, struct chunk *last)
+/*
+ * Notes after a cut would turn its last chunk, which can still be read in part, into damage. With
+ * its end chunk left in, the file would look whole even if not one note could be written.
+ */
+static int remove_end_mark(int fd, const char *path, struct chunk *last)
 {
 	struct chunk_walk walk;
 
@@ -200,6 +239,8 @@ static int check_complete(int fd, const char *path, struct chunk *last)
 		continue;
 	if (last->header.kind != CHUNK_END)
 		return fail(-ENODATA, "will not add to %s: it is cut short", path);
+	if (ftruncate(fd, (off_t)(last->offset - sizeof(last->header))))
+		return fail_errno(-errno, "cannot write %s", path);
 	return 0;
 }
 
@@ -213,7 +254,7 @@ int trace_writer__reopen(struct trace_writer **writer, const char *path)
 		return fd;
 	err = file_header__check(fd, path);
 	if (!err)
-		err = check_complete(fd, path, &last);
+		err = remove_end_mark(fd, path, &last);
 	if (err) {
 		close(fd);
 		return err;
@@ -243,9 +284,10 @@ int trace_writer__copy(struct trace_writer **writer, const char *path, const cha
 	if (!err) {
 		while ((err = trace_reader__next(reader, &record)) > 0)
 			trace_writer__add(*writer, &record);
-		mark_complete(*writer);
-		if (err)
+		if (err) {
+			trace_writer__stop(*writer, err);
 			trace_writer__close(g_steal_pointer(writer));
+		}
 	}
 	trace_reader__close(reader);
 	return err;
@@ -253,20 +295,22 @@ int trace_writer__copy(struct trace_writer **writer, const char *path, const cha
 
 int trace_writer__close(struct trace_writer *writer)
 {
-	int err;
+	int copy, err;
 
 	if (!writer)
 		return 0;
-	mark_complete(writer);
-	if (close(writer->fd) && !writer->err)
-		writer->err = -errno;
+	trace_writer__seal(writer);
+	/* A network file system may report a failed write only when a descriptor is closed. */
+	copy = dup(writer->fd);
+	if (copy >= 0 && close(copy))
+		trace_writer__stop(writer, fail_errno(-errno, "cannot write %s", writer->path));
+	close(writer->fd);
 	err = writer->err;
 	if (err)
-		fail(err,
-		     "cannot write %s: %s; it is cut short, and lacks up to %" PRIu64
-		     " calls and events",
-		     writer->path, strerror(-err), writer->events_dropped);
+		fail(err, "%s; %s is cut short, and lacks up to %" PRIu64 " calls and events",
+		     writer->trouble, writer->path, writer->events_dropped);
 
+	g_free(writer->trouble);
 	g_free(writer->image);
 	g_byte_array_unref(writer->sealed);
 	packer__free(writer->packer);

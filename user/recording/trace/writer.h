@@ -11,7 +11,7 @@ struct trace_writer;
  */
 int trace_writer__create(struct trace_writer **writer, const char *path);
 
-/* Opens a recording that this process wrote, to add notes at its end. */
+/* Opens a recording that this process wrote, to add notes. It is cut short until closed. */
 int trace_writer__reopen(struct trace_writer **writer, const char *path);
 
 /* Creates @path as above with the intact contents of @source, to add notes at its end. */
@@ -32,6 +32,19 @@ void trace_writer__flush(struct trace_writer *writer);
 
 /* The size of the file, without the current chunk. */
 uint64_t trace_writer__size(const struct trace_writer *writer);
+
+/* Marks the recording complete, so that it can be read back. Only stopping or closing may follow.
+ */
+int trace_writer__seal(struct trace_writer *writer);
+
+/*
+ * Acts as if a write had failed with @err and the current error message: the file is left cut
+ * short, even if it was sealed.
+ */
+void trace_writer__stop(struct trace_writer *writer, int err);
+
+/* Moves the file over @path. Fails if a write has failed. */
+int trace_writer__rename(struct trace_writer *writer, const char *path);
 
 /* Marks the recording complete and frees @writer. Returns the first write error. */
 int trace_writer__close(struct trace_writer *writer);

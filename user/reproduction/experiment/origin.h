@@ -32,6 +32,6 @@ int experiment__find_origin(struct recorder *recorder, const struct workload *wo
 /*
  * Replays each distinct failure of the finished recording @path, except harmless, injected and
  * located ones, and adds their origins to it. Spends 30 s at most, and says what it does with
- * notice().
+ * notice(). Fails only if the origins cannot be written.
  */
 int experiment__annotate_origins(struct recorder *recorder, const char *path);

@@ -173,6 +173,7 @@ struct tally {
 	unsigned located;
 	unsigned different;
 	unsigned unreplayable;
+	int write_err;
 };
 
 /* An earlier step that went another way can lead to the same errno for another reason. */
@@ -212,7 +213,7 @@ static int run_batch(const struct origin_search *search, const char *path, GPtrA
 	g_autoptr(GPtrArray) asked = g_ptr_array_new();
 	int64_t until = g_get_monotonic_time() + (search->deadline - g_get_monotonic_time()) / 4;
 	struct origin_query query;
-	int err, unsaved;
+	int err;
 
 	do {
 		struct failure *failure = failures->pdata[(*next)++];
@@ -227,8 +228,8 @@ static int run_batch(const struct origin_search *search, const char *path, GPtrA
 	if (!asked->len)
 		return 0;
 	err = origin_search__run(search, (struct origin_query *)queries->data, queries->len);
-	unsaved = save_answers(path, asked, (struct origin_query *)queries->data, tally);
-	return err ?: unsaved;
+	tally->write_err = save_answers(path, asked, (struct origin_query *)queries->data, tally);
+	return tally->write_err ?: err;
 }
 
 static void tell_what_is_missing(const struct tally *tally, unsigned count)
@@ -251,15 +252,16 @@ int experiment__annotate_origins(struct recorder *recorder, const char *path)
 
 	tracefs__clear_abandoned();
 	err = find_failures(path, search.deadline - BUDGET * 2 / 3, failures);
-	if (err || !failures->len)
-		return err;
-	notice("finding origins by replay: %u distinct failure%s, 30 s at most", failures->len,
-	       failures->len == 1 ? "" : "s");
+	if (!err && failures->len)
+		notice("finding origins by replay: %u distinct failure%s, 30 s at most",
+		       failures->len, failures->len == 1 ? "" : "s");
 	/* Arming takes a few seconds, so a batch is not begun near the end. */
 	while (!err && next < failures->len &&
 	       search.deadline - g_get_monotonic_time() > BUDGET / 4)
 		err = run_batch(&search, path, failures, &next, &tally);
 	if (!err)
 		tell_what_is_missing(&tally, failures->len);
-	return err;
+	else if (!tally.write_err)
+		notice("origins are missing: %s", error__text());
+	return tally.write_err;
 }

@@ -76,9 +76,8 @@ static void store(void *context, const struct record *record)
 {
 	struct run *run = context;
 
-	if (run->writer)
-		trace_writer__add(run->writer, record);
-	if (run->writer && run->flight)
+	trace_writer__add(run->writer, record);
+	if (run->flight)
 		flight__keep_bound(run->flight, &run->writer);
 }
 
