@@ -16,6 +16,7 @@
 #include "util/scratch.h"
 
 static GArray *queries; /* of struct check_query */
+static json_t *calls; /* one for each query */
 
 static void need(int err)
 {
@@ -35,15 +36,17 @@ static void progress(const char *stage)
 
 static void add_query(const struct workload *workload, const struct event *call, GHashTable *counts)
 {
-	struct check_query query = { workload, { call->verb, call->call.err, 0 }, NULL, false };
+	struct check_query query = { workload, { call->verb, call->call.err, 0 } };
 	char *key = g_strdup_printf("%p %s %d", workload, event__verb(call), call->call.err);
+	json_t *json;
 
 	query.target.skip = GPOINTER_TO_UINT(g_hash_table_lookup(counts, key));
 	g_hash_table_insert(counts, key, GUINT_TO_POINTER(query.target.skip + 1));
 	if (call->harmless && !call->recovered)
 		return;
-	query.notes = event__json(call);
-	json__put(query.notes, "command", json__string(workload->argv[1]));
+	query.origin = origin__read(call->notes);
+	json_array_append_new(calls, json = event__json(call));
+	json__put(json, "command", json__string(workload->argv[1]));
 	g_array_append_val(queries, query);
 }
 
@@ -93,14 +96,19 @@ static void find_origins(struct recorder *recorder)
 	need(origin_search__run(&(struct origin_search){ .recorder = recorder }, origins,
 				queries->len));
 	for (guint i = 0; i < queries->len; i++)
-		if (origins[i].notes)
-			json_object_update_new(query[i].notes, origins[i].notes);
+		query[i].origin = origins[i].origin;
 }
 
 static void print_calls(void)
 {
 	for (guint i = 0; i < queries->len; i++) {
-		json_dumpf(g_array_index(queries, struct check_query, i).notes, stdout, 0);
+		const struct check_query *query = &g_array_index(queries, struct check_query, i);
+		json_t *call = json_array_get(calls, i);
+
+		origin__write(query->origin, call);
+		check__write(query->check, call);
+		json__put(call, "check_unknown", json__string(query->why_unknown));
+		json_dumpf(call, stdout, 0);
 		putchar('\n');
 	}
 }
@@ -111,6 +119,7 @@ int main(int argc, char **argv)
 	g_autofree char *script = g_strjoinv("; ", argv + 2);
 	struct recorder *recorder;
 
+	calls = json_array();
 	queries = g_array_new(false, false, sizeof(struct check_query));
 	for (int i = 2; i < argc; i++)
 		workloads[i - 2] =

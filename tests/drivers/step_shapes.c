@@ -102,17 +102,22 @@ static void examine(const struct symbol *function, const char *debug_dir)
 	struct check_evidence evidence = { .hits = hits, .frames = &function, .frame_count = 1 };
 	json_t *notes = json_pack("{s:s}", "case", function->name);
 	struct plan *plan = plan__new(1000);
+	g_autofree char *why_unknown = NULL;
+	check_auto *check = NULL;
 	int runs = 0;
 
 	memset(probes, 0, sizeof(probes));
-	check__find(plan, &evidence, debug_dir, notes);
+	check = check__find(plan, &evidence, debug_dir, &why_unknown);
 	for (; runs < MAX_RUNS && plan__pending(plan)->len; runs++) {
 		arm(plan__pending(plan));
 		evidence.err = -run_stepping((int (*)(void))loaded_at(function->address));
 		evidence.hit_count = hit_count;
-		check__find(plan, &evidence, debug_dir, notes);
+		check__free(check);
+		check = check__find(plan, &evidence, debug_dir, &why_unknown);
 	}
-	debuginfo__add_lines(notes, debug_dir);
+	debuginfo__add_lines(check, debug_dir);
+	check__write(check, notes);
+	json_object_set_new(notes, "check_unknown", json_string(why_unknown));
 	json_object_set_new(notes, "runs", json_integer(runs));
 	json_dumpf(notes, stdout, 0);
 	putchar('\n');

@@ -88,6 +88,8 @@ static void examine(const struct symbol *function, int walks)
 		g_autoptr(GArray) hits = g_array_new(false, false, sizeof(struct hit));
 		struct check_evidence evidence = { .frames = &function, .frame_count = 1 };
 		json_auto_t *notes = json_pack("{s:s}", "function", function->name);
+		g_autofree char *why_unknown = NULL;
+		check_auto *check = NULL;
 
 		while (pending->len)
 			((struct probe *)g_ptr_array_steal_index(pending, pending->len - 1))
@@ -97,8 +99,10 @@ static void examine(const struct symbol *function, int walks)
 			continue;
 		evidence.hits = (const struct hit *)hits->data;
 		evidence.hit_count = hits->len;
-		check__find(plan, &evidence, NULL, notes);
-		debuginfo__add_lines(notes, NULL);
+		check = check__find(plan, &evidence, NULL, &why_unknown);
+		debuginfo__add_lines(check, NULL);
+		check__write(check, notes);
+		json_object_set_new(notes, "check_unknown", json_string(why_unknown));
 		json_dumpf(notes, stdout, 0);
 		putchar('\n');
 	}

@@ -124,9 +124,11 @@ class DebugInfoSearch(unittest.TestCase):
 
     def test_layouts_of_a_debug_directory(self):
         compressed = lzma.compress(self.debug.read_bytes())
+        support.run("zstd", "-qf", self.debug)
         for relative, content in [("usr/lib/debug/lib/modules/9.9/kernel/drivers/infiniband/hw/x/shapes.ko.debug", None),
                                   (f".build-id/{self.build_id[:2]}/{self.build_id[2:]}.debug", None),
-                                  ("somewhere/else/shapes.ko.xz", compressed)]:
+                                  ("somewhere/else/shapes.ko.xz", compressed),
+                                  ("shapes.ko.zst", self.debug.with_suffix(".zst").read_bytes())]:
             with self.subTest(relative):
                 self.assertEqual(self.line(self.place(relative, content)), expected_checks()["range"][0])
 

@@ -96,7 +96,7 @@ static void check_driver(const char *directory, const struct driver *driver)
 	assert_false(image__is_driver(images->pdata[images->len - 1]) &&
 		     images->len > driver->top_count);
 	functions = callgraph__error_sources((struct image **)images->pdata, images->len,
-					     driver->top_count, NULL);
+					     driver->top_count, false);
 	for (const char *const *name = driver->probed; *name; name++) {
 		if (!has(functions, *name))
 			fail_msg("%s would not be probed", *name);

@@ -133,7 +133,7 @@ static void compressed_modules_load(UNUSED_STATE)
 		assert_returns(image, "jumps", false, "refuse");
 		image__close(image);
 		assert_int_equal(truncate(files[i], 200), 0);
-		assert_int_equal(image__open(&image, files[i]), -EBADMSG);
+		assert_int_equal(image__open(&image, files[i]), -ENOEXEC);
 	}
 	assert_int_equal(image__open(&image, source), -ENOEXEC);
 	assert_int_equal(image__open(&image, "absent.ko"), -ENOENT);

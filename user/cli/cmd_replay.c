@@ -106,7 +106,8 @@ static int show_origin(struct job *job, unsigned index, int err)
 {
 	scenario_autofree struct scenario *prefix = scenario__copy(job->scenario);
 	text_writer_auto writer = text_writer__for(stdout);
-	json_auto_t *notes = NULL;
+	json_auto_t *notes = json_object();
+	origin_auto *origin = NULL;
 	struct workload workload;
 	struct replay *replay;
 	struct target target;
@@ -120,13 +121,14 @@ static int show_origin(struct job *job, unsigned index, int err)
 	workload = replay__workload(replay);
 	status = open_recorder(job)				?:
 			 replay__target(replay, index, &target) ?:
-			 experiment__find_origin(job->recorder, &workload, &target, &notes);
+			 experiment__find_origin(job->recorder, &workload, &target, &origin);
 	replay__free(replay);
 	if (status)
 		return status;
 	text_writer__add(&writer, TONE_BAD, "%s failed with %s", target.verb->name,
 			 errno__name(err));
 	text_writer__end_line(&writer);
+	origin__write(origin, notes);
 	failure__add_origin(&writer, notes);
 	text_writer__flush(&writer, stdout);
 	return 0;

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "util/intern.h"
 #include "util/json.h"
 
 static const char *const relations[] = {
@@ -208,7 +209,7 @@ void check__write(const struct check *check, json_t *notes)
 
 static const char *read_text(const json_t *json, const char *key, const char *absent)
 {
-	return g_intern_string(json__text(json, key, absent));
+	return intern(json__text(json, key, absent));
 }
 
 static void read_values(GArray *values, const json_t *array)
@@ -235,7 +236,7 @@ static void read_names(GPtrArray *names, const json_t *array)
 
 	json_array_foreach(array, i, json)
 		if (json_is_string(json))
-			g_ptr_array_add(names, (gpointer)g_intern_string(json_string_value(json)));
+			g_ptr_array_add(names, (gpointer)intern(json_string_value(json)));
 }
 
 static void read_source(struct check *check, const json_t *json)

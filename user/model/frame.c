@@ -1,6 +1,7 @@
 /* The only code that knows a frame's keys in JSON. */
 #include "model/frame.h"
 
+#include "util/intern.h"
 #include "util/json.h"
 
 void frame__write(const struct frame *frame, json_t *json)
@@ -21,10 +22,10 @@ void frame__write(const struct frame *frame, json_t *json)
 struct frame frame__read(const json_t *json)
 {
 	return (struct frame){
-		.function = g_intern_string(json__text(json, "function", NULL)),
-		.module = g_intern_string(json__text(json, "module", NULL)),
-		.build_id = g_intern_string(json__text(json, "build_id", NULL)),
-		.symbol = g_intern_string(json__text(json, "symbol", NULL)),
+		.function = intern(json__text(json, "function", NULL)),
+		.module = intern(json__text(json, "module", NULL)),
+		.build_id = intern(json__text(json, "build_id", NULL)),
+		.symbol = intern(json__text(json, "symbol", NULL)),
 		.symbol_size = json__number(json, "symbol_size", 0),
 		.offset = json__number(json, "offset", 0),
 		.ordinal = json__number(json, "namesakes_before", 0),

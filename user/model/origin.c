@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "util/intern.h"
 #include "util/json.h"
 
 struct origin *origin__new(enum origin_how how, const struct frame *frame)
@@ -86,8 +87,7 @@ struct origin *origin__read(const json_t *notes)
 		return NULL;
 	origin = origin__new(replayed ? ORIGIN_SEEN_IN_REPLAY : ORIGIN_SEEN_LIVE, &frame);
 	json_array_foreach(json__at(notes, "stack"), i, item)
-		g_ptr_array_add(origin->stack,
-				(gpointer)g_intern_string(json_string_value(item) ?: "?"));
+		g_ptr_array_add(origin->stack, (gpointer)intern(json_string_value(item) ?: "?"));
 	json_array_foreach(json__at(notes, "frames"), i, item) {
 		frame = frame__read(item);
 		g_array_append_val(origin->frames, frame);

@@ -2,15 +2,7 @@
 #include <string.h>
 
 #include "locate/binary/image_private.h"
-
-/* Not g_intern_string(): GLib leaks its table of those each time that it grows. */
-static const char *keep_name(const char *name)
-{
-	static GStringChunk *names;
-
-	names = names ?: g_string_chunk_new(1 << 14);
-	return g_string_chunk_insert_const(names, name);
-}
+#include "util/intern.h"
 
 struct image *image__new(const char *name)
 {
@@ -104,7 +96,7 @@ static void tie_cold_parts(struct image *image)
 			continue;
 		name = g_strndup(symbols[i].name, suffix - symbols[i].name);
 		g_ptr_array_add(parts, &symbols[i]);
-		g_ptr_array_add(names, (gpointer)keep_name(name));
+		g_ptr_array_add(names, (gpointer)intern(name));
 		g_hash_table_replace(functions, name, g_ptr_array_new());
 	}
 	for (guint i = 0; i < image->symbols->len; i++) {
@@ -212,7 +204,20 @@ const char *symbol__source_name(const struct symbol *symbol)
 {
 	g_autofree char *name = g_strndup(symbol->name, strcspn(symbol->name, "."));
 
-	return keep_name(name);
+	return intern(name);
+}
+
+struct frame symbol__frame(const struct symbol *symbol, uint64_t offset)
+{
+	struct frame frame = { .function = symbol__source_name(symbol),
+			       .module = intern(symbol->image->name),
+			       .symbol = intern(symbol->name),
+			       .offset = offset };
+
+	for (const struct symbol *other = image__symbol(symbol->image, symbol->name);
+	     other && other < symbol; other++)
+		frame.ordinal += !strcmp(other->name, symbol->name);
+	return frame;
 }
 
 const struct section *image__section(const struct image *image, const char *name)

@@ -11,6 +11,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "model/frame.h"
+
 struct image;
 
 enum symbol_kind {
@@ -34,6 +36,9 @@ struct symbol {
 /* Opens a module's file, which may be compressed with xz, zstd or gzip. Needs no root. */
 int image__open(struct image **image, const char *path);
 void image__close(struct image *image);
+
+/* A descriptor from which libdw can read such a file, or a negative errno. */
+int module_file__open(const char *path);
 
 /* "rdma_rxe", or "vmlinux". */
 const char *image__name(const struct image *image);
@@ -61,6 +66,9 @@ bool image__read(const struct image *image, uint64_t address, void *buffer, size
 
 /* The name in the source, without ".cold", ".isra.0" and the like. It is never freed. */
 const char *symbol__source_name(const struct symbol *symbol);
+
+/* The place @offset bytes into @symbol, without the build id and the symbol's size. */
+struct frame symbol__frame(const struct symbol *symbol, uint64_t offset);
 
 /* The section of a file that holds @symbol, and how far into it; NULL if it is from memory. */
 const char *symbol__section(const struct symbol *symbol, uint64_t *offset);
@@ -93,6 +101,9 @@ const char *kernel__module_at(uint64_t address);
 
 /* The symbol at a code @address of the running kernel and the offset into it, or NULL. */
 const struct symbol *kernel__symbol_at(uint64_t address, uint64_t *offset);
+
+/* The function that @frame is in, or NULL if the loaded module has none such. */
+const struct symbol *kernel__function(const struct frame *frame);
 
 /* For an import, the symbol in the image that defines it, or NULL. For any other, itself. */
 const struct symbol *kernel__definition(const struct symbol *symbol);

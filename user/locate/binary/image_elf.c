@@ -1,7 +1,12 @@
 /* Loads a module's file as the kernel would: lays out its sections and relocates them. */
+#include <elfutils/libdwelf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <gelf.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <zstd.h>
 
 #include "locate/binary/image_private.h"
 #include "util/build_id.h"
@@ -11,6 +16,9 @@
 #define IMPORTS_START 0xffffffff91370000
 #define SECTIONS_START 0xffffffffa5310000
 #define MAX_SECTIONS_SIZE (256u << 20)
+
+/* The largest modules have about 600 MiB with their debug information. */
+#define MAX_UNPACKED (1u << 30)
 
 /* Code reaches into imported structs, so each import is given room. */
 #define IMPORT_SIZE 0x10000
@@ -202,26 +210,63 @@ static int load(struct loader *loader)
 	return 0;
 }
 
+static bool unpack_zstd(GMappedFile *file, int out)
+{
+	ZSTD_inBuffer input = { g_mapped_file_get_contents(file), g_mapped_file_get_length(file) };
+	ZSTD_DStream *stream = ZSTD_createDStream();
+	size_t left, total = 0;
+	char buffer[1 << 16];
+	ZSTD_outBuffer output;
+
+	do {
+		output = (ZSTD_outBuffer){ buffer, sizeof(buffer) };
+		left = ZSTD_decompressStream(stream, &output, &input);
+		total += output.pos;
+	} while (!ZSTD_isError(left) && total < MAX_UNPACKED &&
+		 write(out, buffer, output.pos) > 0 && left);
+	ZSTD_freeDStream(stream);
+	return !left;
+}
+
+/* libdw unpacks xz and gzip, but Debian 12 builds it without zstd. */
+int module_file__open(const char *path)
+{
+	g_autoptr(GMappedFile) packed = NULL;
+	int fd;
+
+	if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
+		return fail(-ENOENT, "%s: no such file", path);
+	if (g_str_has_suffix(path, ".zst"))
+		packed = g_mapped_file_new(path, false, NULL);
+	fd = packed ? memfd_create("module", MFD_CLOEXEC) : open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return fail_errno(-errno, "cannot open %s", path);
+	if (!packed || unpack_zstd(packed, fd))
+		return fd;
+	close(fd);
+	return fail(-ENOEXEC, "%s: the compressed data is damaged or too large", path);
+}
+
 int image__open(struct image **image, const char *path)
 {
 	g_autofree char *name = g_path_get_basename(path);
-	g_autoptr(GByteArray) bytes = NULL;
 	g_autoptr(Elf) elf = NULL;
 	struct loader loader;
-	int err = file__unpack(path, &bytes);
+	int fd = module_file__open(path), err;
 
-	if (err)
-		return err;
+	if (fd < 0)
+		return fd;
 	elf_version(EV_CURRENT);
-	elf = elf_memory((char *)bytes->data, bytes->len);
+	elf = dwelf_elf_begin(fd);
 	name[strcspn(name, ".")] = '\0';
 	loader = (struct loader){ .image = image__new(g_strdelimit(name, "-", '_')), .elf = elf };
 	loader.image->path = g_strdup(path);
 	err = load(&loader);
+	close(fd);
 	g_free(loader.symbol_addresses);
 	if (err) {
 		image__close(loader.image);
-		return fail(err, "%s: not a 64-bit kernel module with symbols", path);
+		return fail(err, "%s: damaged, or not a 64-bit kernel module with symbols", path);
 	}
 	*image = loader.image;
 	return 0;

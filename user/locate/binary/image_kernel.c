@@ -4,6 +4,7 @@
 
 #include "locate/binary/image_modules.h"
 #include "locate/binary/image_private.h"
+#include "locate/binary/types.h"
 #include "util/error.h"
 
 static GHashTable *images; /* by name */
@@ -52,6 +53,7 @@ static gboolean was_unloaded(gpointer name, gpointer image, gpointer earlier)
 	if (!strcmp(name, "vmlinux") || (then && now && then->address == now->address &&
 					 !strcmp(build_id ?: "", image__build_id(image))))
 		return FALSE;
+	kernel__forget_btf(name);
 	g_ptr_array_add(replaced, image);
 	return TRUE;
 }
@@ -61,6 +63,13 @@ void kernel__refresh(void)
 	g_autoptr(GPtrArray) earlier = modules;
 
 	modules = modules__list();
+	for (guint i = 0; earlier && i < earlier->len; i++) {
+		const struct module *then = earlier->pdata[i];
+		const struct module *now = modules__find(modules, then->name);
+
+		if (!now || now->address != then->address)
+			kernel__forget_btf(then->name);
+	}
 	if (earlier) {
 		g_hash_table_foreach_remove(images, was_unloaded, earlier);
 		return;
@@ -145,6 +154,22 @@ const struct symbol *kernel__symbol_at(uint64_t address, uint64_t *offset)
 	if (symbol)
 		*offset = address - kernel__address(symbol);
 	return symbol;
+}
+
+const struct symbol *kernel__function(const struct frame *frame)
+{
+	unsigned namesakes = frame->ordinal;
+	const struct symbol *symbols;
+	struct image *image;
+	size_t count;
+
+	if (!frame->module || !frame->symbol || kernel__image(frame->module, &image))
+		return NULL;
+	symbols = image__symbols(image, &count);
+	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++)
+		if (g_str_equal(symbol->name, frame->symbol) && !namesakes--)
+			return symbol->kind == SYMBOL_FUNCTION ? symbol__function(symbol) : NULL;
+	return NULL;
 }
 
 const struct symbol *kernel__definition(const struct symbol *symbol)

@@ -1,8 +1,8 @@
 /* Reads what /proc, /sys and /lib/modules say about loaded modules. */
 #include "locate/binary/image_modules.h"
 
+#include <libkmod.h>
 #include <string.h>
-#include <sys/utsname.h>
 
 #include "util/build_id.h"
 #include "util/sysfs.h"
@@ -16,6 +16,7 @@ static void module_free(gpointer data)
 	g_free(module);
 }
 
+/* libkmod does not tell where a module is. */
 GPtrArray *modules__list(void)
 {
 	enum {
@@ -79,46 +80,27 @@ uint64_t module__section_address(const char *name, const char *section)
 	return text ? g_ascii_strtoull(text, NULL, 16) : 0;
 }
 
-/* modules.dep has a line "PATH: DEPENDENCIES" for each module. */
-static void add_listed(GPtrArray *files, const char *directory, const char *file_name)
-{
-	static char *list;
-	g_autofree char *needle = g_strconcat("/", file_name, ".ko", NULL);
-
-	if (!list) {
-		g_autofree char *path = g_build_filename(directory, "modules.dep", NULL);
-
-		if (!g_file_get_contents(path, &list, NULL, NULL))
-			list = g_strdup("");
-	}
-	for (const char *at = list; (at = strstr(at, needle)); at++) {
-		const char *end = at + strcspn(at, ": \n"), *start = at;
-		g_autofree char *path = NULL;
-
-		if (*end != ':')
-			continue;
-		while (start > list && start[-1] != '\n')
-			start--;
-		path = g_strndup(start, end - start);
-		g_ptr_array_add(files, g_canonicalize_filename(path, directory));
-		return;
-	}
-}
-
 char **module__files(const char *name)
 {
-	g_autofree char *dashed = g_strdelimit(g_strdup(name), "_", '-');
-	GPtrArray *files = g_ptr_array_new();
-	g_autofree char *directory = NULL;
-	struct utsname host;
+	static const char *const no_configuration[] = { NULL };
+	static struct kmod_ctx *kmod;
+	g_autoptr(GStrvBuilder) files = g_strv_builder_new();
+	struct kmod_module *module;
 
-	uname(&host);
-	directory = g_build_filename("/lib/modules", host.release, NULL);
-	g_ptr_array_add(files, g_strdup_printf("%s/updates/%s.ko", directory, name));
-	g_ptr_array_add(files, g_strdup_printf("%s/extra/%s.ko", directory, name));
-	add_listed(files, directory, name);
-	if (strcmp(name, dashed))
-		add_listed(files, directory, dashed);
-	g_ptr_array_add(files, NULL);
-	return (char **)g_ptr_array_free(files, FALSE);
+	kmod = kmod ?: kmod_new(NULL, no_configuration);
+	if (!kmod)
+		return g_strv_builder_end(files);
+	/* One that was copied there is loaded with insmod, and depmod may not have run. */
+	for (int i = 0; i < 2; i++) {
+		g_autofree char *path = g_strdup_printf("%s/%s/%s.ko", kmod_get_dirname(kmod),
+							i ? "extra" : "updates", name);
+
+		g_strv_builder_add(files, path);
+	}
+	if (!kmod_module_new_from_name(kmod, name, &module)) {
+		if (kmod_module_get_path(module))
+			g_strv_builder_add(files, kmod_module_get_path(module));
+		kmod_module_unref(module);
+	}
+	return g_strv_builder_end(files);
 }

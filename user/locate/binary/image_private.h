@@ -41,9 +41,6 @@ const struct section *image__section(const struct image *image, const char *name
 /* As image__symbol_at(), but never another image's. */
 const struct symbol *image__own_symbol_at(const struct image *image, uint64_t address);
 
-/* Reads a file and undoes any compression. The caller frees *@bytes. */
-int file__unpack(const char *path, GByteArray **bytes);
-
 /* The running kernel, from /proc/kallsyms and /proc/kcore. Its images are never closed. */
 int memory__image(const char *name, struct image **image);
 const struct symbol *memory__symbol_at(uint64_t address);

@@ -5,26 +5,39 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "util/intern.h"
+
 #define BTF_DIRECTORY "/sys/kernel/btf/"
 #define MAX_NESTING 24
 #define MAX_EMBEDDING_DEPTH 3
 
-static const struct btf *btf_of(const char *module)
-{
-	static GHashTable *loaded;
-	g_autofree char *path = g_strconcat(BTF_DIRECTORY, module, NULL);
-	struct btf *btf = NULL, *base = NULL;
+static GHashTable *loaded; /* by module */
+static GSList *outdated; /* whose types may be in use */
 
-	if (!loaded)
-		loaded = g_hash_table_new(g_str_hash, g_str_equal);
-	if (g_hash_table_lookup_extended(loaded, module, NULL, (void **)&btf))
+void kernel__forget_btf(const char *module)
+{
+	struct btf *btf = loaded ? g_hash_table_lookup(loaded, module) : NULL;
+
+	if (btf && g_hash_table_remove(loaded, module))
+		outdated = g_slist_prepend(outdated, btf);
+}
+
+const struct btf *kernel__btf(const char *module)
+{
+	g_autofree char *path = NULL;
+	struct btf *btf, *base = NULL;
+
+	loaded = loaded ?: g_hash_table_new(g_str_hash, g_str_equal);
+	btf = g_hash_table_lookup(loaded, module);
+	if (btf)
 		return btf;
-	if (!access(path, R_OK)) {
-		if (!g_str_equal(module, "vmlinux"))
-			base = (struct btf *)btf_of("vmlinux");
-		btf = btf__parse_raw_split(path, base);
-	}
-	g_hash_table_insert(loaded, g_strdup(module), btf);
+	path = g_strconcat(BTF_DIRECTORY, module, NULL);
+	if (access(path, R_OK))
+		return NULL;
+	if (!g_str_equal(module, "vmlinux"))
+		base = (struct btf *)kernel__btf("vmlinux");
+	btf = btf__parse_raw_split(path, base);
+	g_hash_table_insert(loaded, (gpointer)intern(module), btf);
 	return btf;
 }
 
@@ -33,6 +46,15 @@ static uint32_t first_own_id(const struct btf *btf)
 	const struct btf *base = btf__base_btf(btf);
 
 	return base ? btf__type_cnt(base) : 1;
+}
+
+/* Without typedefs and qualifiers. Never NULL: an unknown type has no kind. */
+static const struct btf_type *bare(struct type type)
+{
+	static const struct btf_type none;
+	int id = type.id ? btf__resolve_type(type.btf, type.id) : 0;
+
+	return id > 0 ? btf__type_by_id(type.btf, id) : &none;
 }
 
 static struct type find_only(const struct btf *btf, unsigned kind, const char *name)
@@ -54,25 +76,52 @@ static struct type find_only(const struct btf *btf, unsigned kind, const char *n
 
 struct type type__of_function(const struct image *image, const char *name)
 {
-	struct type function = find_only(btf_of(image__name(image)), BTF_KIND_FUNC, name);
+	struct type function = find_only(kernel__btf(image__name(image)), BTF_KIND_FUNC, name);
 
 	if (function.id)
 		function.id = btf__type_by_id(function.btf, function.id)->type;
 	return function;
 }
 
-struct type type__of_struct(const char *module, const char *name)
+/* BTF may have several static functions of one name. */
+static GHashTable *read_results(const struct btf *btf)
 {
-	return find_only(btf_of(module), BTF_KIND_STRUCT, name);
+	GHashTable *can_fail = g_hash_table_new(g_str_hash, g_str_equal);
+
+	for (uint32_t id = first_own_id(btf); id < btf__type_cnt(btf); id++) {
+		const struct btf_type *t = btf__type_by_id(btf, id);
+		char *name = (char *)btf__name_by_offset(btf, t->name_off);
+		bool wide;
+
+		if (!btf_is_func(t))
+			continue;
+		t = bare(type__result((struct type){ btf, t->type }));
+		wide = btf_is_ptr(t) || (btf_is_int(t) && t->size >= sizeof(int));
+		if (wide || !g_hash_table_contains(can_fail, name))
+			g_hash_table_insert(can_fail, name, GINT_TO_POINTER(wide));
+	}
+	return can_fail;
 }
 
-/* Without typedefs and qualifiers. Never NULL: an unknown type has no kind. */
-static const struct btf_type *bare(struct type type)
+bool type__rules_out_errno(const char *module, const char *function)
 {
-	static const struct btf_type none;
-	int id = type.id ? btf__resolve_type(type.btf, type.id) : 0;
+	static GHashTable *by_btf;
+	const struct btf *btf = kernel__btf(module);
+	gpointer can_fail;
 
-	return id > 0 ? btf__type_by_id(type.btf, id) : &none;
+	if (!btf)
+		return false;
+	by_btf = by_btf ?: g_hash_table_new(NULL, NULL);
+	if (!g_hash_table_contains(by_btf, btf))
+		g_hash_table_insert(by_btf, (gpointer)btf, read_results(btf));
+	return g_hash_table_lookup_extended(g_hash_table_lookup(by_btf, btf), function, NULL,
+					    &can_fail) &&
+	       !can_fail;
+}
+
+struct type type__of_struct(const char *module, const char *name)
+{
+	return find_only(kernel__btf(module), BTF_KIND_STRUCT, name);
 }
 
 static const char *name_at(struct type type, uint32_t offset)
@@ -80,7 +129,7 @@ static const char *name_at(struct type type, uint32_t offset)
 	const char *name = btf__name_by_offset(type.btf, offset);
 
 	/* A BTF that is being built moves its strings. */
-	return name && *name ? g_intern_string(name) : NULL;
+	return name && *name ? intern(name) : NULL;
 }
 
 struct type type__result(struct type prototype)
@@ -136,7 +185,7 @@ const char *type__tag(struct type type)
 	if (!btf_is_composite(t) || !t->name_off)
 		return NULL;
 	tag = g_strconcat(btf_is_union(t) ? "union " : "struct ", name_at(type, t->name_off), NULL);
-	return g_intern_string(tag);
+	return intern(tag);
 }
 
 bool type__is_pointer(struct type type)
@@ -225,7 +274,7 @@ bool type__embeds(struct type outer, struct type inner, int64_t offset, int64_t 
 struct type type__container(struct type inner, const struct image *image, int64_t offset,
 			    int64_t *start)
 {
-	const struct btf *btf = inner.id ? btf_of(image__name(image)) : NULL;
+	const struct btf *btf = inner.id ? kernel__btf(image__name(image)) : NULL;
 	struct type found = { btf, 0 };
 
 	for (uint32_t id = btf ? first_own_id(btf) : 0; btf && id < btf__type_cnt(btf); id++) {

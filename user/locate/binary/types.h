@@ -5,6 +5,15 @@
 
 struct btf;
 
+/*
+ * The BTF of a loaded @module or of "vmlinux", or NULL if it has none. It is read once, and lasts
+ * as long as the process. For one thread.
+ */
+const struct btf *kernel__btf(const char *module);
+
+/* After @module was unloaded, has kernel__btf() read it again. kernel__refresh() calls this. */
+void kernel__forget_btf(const char *module);
+
 /* With @id 0 it is unknown. Types last as long as the process. */
 struct type {
 	const struct btf *btf;
@@ -13,6 +22,9 @@ struct type {
 
 /* The prototype of the function called @name in a loaded module or vmlinux, if BTF has it. */
 struct type type__of_function(const struct image *image, const char *name);
+
+/* Whether BTF says that a @function of a loaded @module returns void, bool or the like. */
+bool type__rules_out_errno(const char *module, const char *function);
 
 /* The only struct of that name in the BTF of a loaded @module, or of "vmlinux". */
 struct type type__of_struct(const char *module, const char *name);

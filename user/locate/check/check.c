@@ -4,7 +4,7 @@
 #include "locate/check/check_format.h"
 #include "locate/check/decide.h"
 #include "util/error.h"
-#include "util/json.h"
+#include "util/intern.h"
 
 #define MAX_DEPTH 6
 
@@ -26,9 +26,10 @@ struct level {
 	bool always; /* it turned out to have no way to succeed */
 };
 
-static json_t *examine(struct inquiry *inquiry, struct level *level);
+static struct check *examine(struct inquiry *inquiry, struct level *level);
 
-static json_t *unsettled(struct inquiry *inquiry, const struct symbol *function, const char *why)
+static struct check *unsettled(struct inquiry *inquiry, const struct symbol *function,
+			       const char *why)
 {
 	g_free(inquiry->doubt);
 	inquiry->doubt = g_strdup_printf("the check in %s is not known: %s",
@@ -41,27 +42,23 @@ static struct debuginfo *debuginfo_of(const struct inquiry *inquiry, const struc
 	return debuginfo__of_image(function->image, inquiry->debug_dir);
 }
 
-static void put_place(json_t *check, const struct path *path, size_t index)
+static void put_place(struct check *check, const struct path *path, size_t index)
 {
 	const struct symbol *function = path->code->function, *part = function;
-	uint64_t address = path__step(path, index)->insn->address;
+	const struct step *step = path__step(path, index);
+	uint64_t address = step->insn->address;
 
 	if (address - function->address >= function->size)
 		part = function->cold;
-	json__put(check, "function", json__string(symbol__source_name(function)));
-	json__put(check, "module", json__string(image__name(function->image)));
-	json__put(check, "build_id", json__string(image__build_id(function->image)));
-	json__put(check, "symbol", json__string(part->name));
-	json__put(check, "symbol_size", json_integer(part->size));
-	json__put(check, "offset", json_integer(address - part->address));
-	if (path__step(path, index)->insn->writes_flags && !path__step(path, index)->result &&
-	    !path__step(path, index)->test)
-		json__put(check, "branchless", json_true());
+	check->frame = symbol__frame(part, address - part->address);
+	check->frame.build_id = intern(image__build_id(function->image));
+	check->frame.symbol_size = part->size;
+	check->branchless = step->insn->writes_flags && !step->result && !step->test;
 }
 
 /* The words for one level, at one of its steps. */
 struct wording {
-	struct phrase phrase;
+	struct formatter formatter;
 	struct names *caller;
 	size_t step;
 };
@@ -71,7 +68,7 @@ static struct wording begin_wording(struct inquiry *inquiry, struct level *level
 	const struct symbol *function = level->path->code->function;
 	struct debuginfo *info = debuginfo_of(inquiry, function);
 	struct wording wording = {
-		.phrase = { level->path, names__new(level->path, step, info), inquiry->plan },
+		.formatter = { level->path, names__new(level->path, step, info), inquiry->plan },
 		.step = step,
 	};
 
@@ -79,16 +76,16 @@ static struct wording begin_wording(struct inquiry *inquiry, struct level *level
 		wording.caller =
 			names__new(level->caller->path, level->call,
 				   debuginfo_of(inquiry, level->caller->path->code->function));
-		names__set_caller(wording.phrase.names, wording.caller, level->call);
+		names__set_caller(wording.formatter.names, wording.caller, level->call);
 	}
 	return wording;
 }
 
-static json_t *end_wording(struct wording *wording, json_t *check)
+static struct check *end_wording(struct wording *wording, struct check *check)
 {
-	put_place(check, wording->phrase.path, wording->step);
-	json__put(check, "arguments", check_format__arguments(&wording->phrase));
-	names__free(wording->phrase.names);
+	put_place(check, wording->formatter.path, wording->step);
+	check_format__arguments(&wording->formatter, check->arguments);
+	names__free(wording->formatter.names);
 	names__free(wording->caller);
 	return check;
 }
@@ -153,11 +150,12 @@ static const struct symbol *inner_function(struct inquiry *inquiry, struct path 
 }
 
 /* Examines @callee, to which the step @inner->call of @inner->caller went. */
-static json_t *descend(struct inquiry *inquiry, const struct symbol *callee, struct level *inner)
+static struct check *descend(struct inquiry *inquiry, const struct symbol *callee,
+			     struct level *inner)
 {
 	const struct path *outer = inner->caller->path;
 	const struct code *code;
-	json_t *check;
+	struct check *check;
 
 	inner->depth = inner->caller->depth + 1;
 	if (inner->depth > MAX_DEPTH)
@@ -176,33 +174,31 @@ static json_t *descend(struct inquiry *inquiry, const struct symbol *callee, str
 }
 
 /* The last term is the one that decided, and the earlier ones lead up to it. */
-static json_t *join_terms(const struct phrase *phrase, const GArray *terms)
+static struct check *join_terms(const struct formatter *formatter, const GArray *terms)
 {
-	json_t *check =
-		check_format__term(phrase, &g_array_index(terms, struct term, terms->len - 1));
+	struct check *check =
+		check_format__term(formatter, &g_array_index(terms, struct term, terms->len - 1));
 	g_autoptr(GString) text = g_string_new(NULL);
-	json_t *conditions = json_array();
 
 	for (guint i = 0; i + 1 < terms->len; i++) {
 		const struct term *term = &g_array_index(terms, struct term, i);
-		json_t *condition;
+		struct check *condition;
 
 		if (term->kind == TERM_OPAQUE)
 			continue;
-		condition = check_format__term(phrase, term);
-		g_string_append_printf(text, "%s && ", json__text(condition, "text", ""));
-		json_array_extend(json__at(check, "values"), json__at(condition, "values"));
-		json_array_append_new(conditions, condition);
+		condition = check_format__term(formatter, term);
+		g_string_append_printf(text, "%s && ", condition->text);
+		g_array_append_vals(check->values, condition->values->data, condition->values->len);
+		g_ptr_array_add(check->conditions, condition);
 	}
-	g_string_append(text, json__text(check, "text", ""));
-	json__put(check, "text", json__string(text->str));
-	json__put(check, "conditions", conditions);
+	g_string_append(text, check->text);
+	check->text = intern(text->str);
 	return check;
 }
 
 /* The check inside the function whose result @term tests, or NULL. */
-static json_t *examine_predicate(struct inquiry *inquiry, struct level *level,
-				 const struct term *term)
+static struct check *examine_predicate(struct inquiry *inquiry, struct level *level,
+				       const struct term *term)
 {
 	struct level inner = { .caller = level };
 	const struct symbol *callee;
@@ -216,32 +212,30 @@ static json_t *examine_predicate(struct inquiry *inquiry, struct level *level,
 	return callee ? descend(inquiry, callee, &inner) : NULL;
 }
 
-static json_t *examine_tests(struct inquiry *inquiry, struct level *level,
-			     const struct decision *decision)
+static struct check *examine_tests(struct inquiry *inquiry, struct level *level,
+				   const struct decision *decision)
 {
 	g_autoptr(GArray) terms = g_array_new(false, false, sizeof(struct term));
 	const struct term *last;
 	struct wording wording;
-	json_t *check, *inner;
+	struct check *check, *inner;
 
 	for (size_t i = decision->test_count; i--;)
 		terms__append(terms, level->path, inquiry->plan, decision->tests[i]);
 	last = &g_array_index(terms, struct term, terms->len - 1);
 	inner = examine_predicate(inquiry, level, last);
 	wording = begin_wording(inquiry, level, last->step);
-	check = end_wording(&wording, join_terms(&wording.phrase, terms));
+	check = end_wording(&wording, join_terms(&wording.formatter, terms));
 	if (!inner)
 		return check;
-	if (!json__at(inner, "callers"))
-		json__put(inner, "callers", json_array());
-	json_array_append_new(json__at(inner, "callers"), check);
+	g_ptr_array_add(inner->callers, check);
 	return inner;
 }
 
-static json_t *conclude(struct inquiry *inquiry, struct level *level,
-			const struct decision *decision);
+static struct check *conclude(struct inquiry *inquiry, struct level *level,
+			      const struct decision *decision);
 
-static json_t *examine_call(struct inquiry *inquiry, struct level *level, size_t index)
+static struct check *examine_call(struct inquiry *inquiry, struct level *level, size_t index)
 {
 	struct level inner = {
 		.goal = level->goal, .result = level->result, .caller = level, .call = index
@@ -249,7 +243,7 @@ static json_t *examine_call(struct inquiry *inquiry, struct level *level, size_t
 	const struct symbol *callee = inner_function(inquiry, level->path, index);
 	struct wording wording;
 	struct decision decision;
-	json_t *check;
+	struct check *check;
 
 	if (callee) {
 		check = descend(inquiry, callee, &inner);
@@ -261,12 +255,12 @@ static json_t *examine_call(struct inquiry *inquiry, struct level *level, size_t
 			return conclude(inquiry, level, &decision);
 	}
 	wording = begin_wording(inquiry, level, index);
-	return end_wording(&wording, check_format__call(&wording.phrase, index, level->result,
+	return end_wording(&wording, check_format__call(&wording.formatter, index, level->result,
 							level->goal.error ? 4 : level->goal.width));
 }
 
-static json_t *conclude(struct inquiry *inquiry, struct level *level,
-			const struct decision *decision)
+static struct check *conclude(struct inquiry *inquiry, struct level *level,
+			      const struct decision *decision)
 {
 	struct wording wording;
 
@@ -278,7 +272,7 @@ static json_t *conclude(struct inquiry *inquiry, struct level *level,
 	case DECISION_TABLE:
 		wording = begin_wording(inquiry, level, decision->step);
 		return end_wording(&wording,
-				   check_format__table(&wording.phrase, decision->subject));
+				   check_format__table(&wording.formatter, decision->subject));
 	case DECISION_ALWAYS:
 		level->always = true;
 		return unsettled(inquiry, level->path->code->function, "it has no way to succeed");
@@ -289,7 +283,7 @@ static json_t *conclude(struct inquiry *inquiry, struct level *level,
 	}
 }
 
-static json_t *examine(struct inquiry *inquiry, struct level *level)
+static struct check *examine(struct inquiry *inquiry, struct level *level)
 {
 	struct decision decision = path__decide(level->path, &level->goal);
 
@@ -320,14 +314,14 @@ static bool has_direct_caller(const struct check_evidence *evidence, size_t inde
 	       calls(code, evidence->frames[index]);
 }
 
-static json_t *examine_frame(struct inquiry *inquiry, size_t index)
+static struct check *examine_frame(struct inquiry *inquiry, size_t index)
 {
 	const struct check_evidence *evidence = inquiry->evidence;
 	const struct symbol *function = evidence->frames[index];
 	struct level level = { .goal.error = true, .result = -evidence->err };
 	struct wording wording;
 	const struct code *code;
-	json_t *check;
+	struct check *check;
 
 	if (plan__watch(inquiry->plan, function, &code))
 		return unsettled(inquiry, function, error__text());
@@ -343,19 +337,20 @@ static json_t *examine_frame(struct inquiry *inquiry, size_t index)
 		check = examine_frame(inquiry, index + 1);
 	} else if (level.always) {
 		wording = begin_wording(inquiry, &level, level.path->steps->len - 1);
-		check = end_wording(&wording, check_format__always(&wording.phrase, level.result));
+		check = end_wording(&wording,
+				    check_format__always(&wording.formatter, level.result));
 	}
 	path__free(level.path);
 	return check;
 }
 
-void check__find(struct plan *plan, const struct check_evidence *evidence, const char *debug_dir,
-		 json_t *notes)
+struct check *check__find(struct plan *plan, const struct check_evidence *evidence,
+			  const char *debug_dir, char **why_unknown)
 {
 	struct inquiry inquiry = { plan, evidence, debug_dir, NULL };
 	const struct symbol *origin = evidence->frames[0];
 	const struct code *unused;
-	json_t *check = NULL;
+	struct check *check = NULL;
 
 	/*
 	 * Only its caller tells what a clone's arguments are. DWARF does too, unless they were
@@ -366,12 +361,8 @@ void check__find(struct plan *plan, const struct check_evidence *evidence, const
 	    has_direct_caller(evidence, 0) && !plan__watch(plan, origin, &unused))
 		check = examine_frame(&inquiry, 1);
 	check = check ?: examine_frame(&inquiry, 0);
-
-	json_object_del(notes, "check");
-	json_object_del(notes, "check_unknown");
-	if (check)
-		json__put(notes, "check", check);
-	else
-		json__put(notes, "check_unknown", json__string(inquiry.doubt));
+	g_free(*why_unknown);
+	*why_unknown = check ? NULL : g_steal_pointer(&inquiry.doubt);
 	g_free(inquiry.doubt);
+	return check;
 }

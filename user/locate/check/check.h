@@ -1,9 +1,8 @@
 /* Says which check refused a call, from the hits of the probes during that call. */
 #pragma once
 
-#include <jansson.h>
-
 #include "locate/check/probe.h"
+#include "model/check.h"
 
 struct check_evidence {
 	const struct hit *hits; /* of one thread, in order */
@@ -14,8 +13,9 @@ struct check_evidence {
 };
 
 /*
- * Sets "check" in @notes, or else "check_unknown". Where other probes would tell more, it asks
- * @plan for them: arm those, make the call fail again, and ask again. No hits are needed to start.
+ * A new check, or NULL; *@why_unknown is replaced to match. Where other probes would tell more, it
+ * asks @plan for them: arm those, make the call fail again, and ask again.
+ * No hits are needed to start.
  */
-void check__find(struct plan *plan, const struct check_evidence *evidence, const char *debug_dir,
-		 json_t *notes);
+struct check *check__find(struct plan *plan, const struct check_evidence *evidence,
+			  const char *debug_dir, char **why_unknown);

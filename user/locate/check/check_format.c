@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "locate/check/value_format.h"
-#include "util/json.h"
+#include "util/intern.h"
 #include "verbs/constants.h"
 
 #define MAX_PARTS 6
@@ -11,84 +11,103 @@
 #define MAX_BIT_NAMES 8
 
 /* A statement while it is being written. */
-struct draft {
-	const struct phrase *phrase;
+struct statement {
+	const struct formatter *formatter;
 	GString *text;
-	json_t *json, *values;
+	struct check *check;
 };
 
-static struct draft begin(const struct phrase *phrase)
+static struct statement begin(const struct formatter *formatter)
 {
-	struct draft draft = { phrase, g_string_new(NULL), json_object(), json_array() };
-
-	json__put(draft.json, "values", draft.values);
-	return draft;
+	return (struct statement){ formatter, g_string_new(NULL), check__new() };
 }
 
-static json_t *finish(struct draft *draft, const char *relation)
+static struct check *finish(struct statement *statement, enum relation relation)
 {
-	json__put(draft->json, "text", json__string(draft->text->str));
-	json__put(draft->json, "relation", json__string(relation));
-	g_string_free(draft->text, true);
-	return draft->json;
+	statement->check->text = intern(statement->text->str);
+	statement->check->relation = relation;
+	g_string_free(statement->text, true);
+	return statement->check;
 }
 
-static void say(struct draft *draft, const struct shown *shown)
+static void add_operand(struct statement *statement, const struct shown *shown, GString *text)
 {
-	shown__append(shown, draft->text, draft->values);
+	shown__append(shown, text, statement->check->values);
+	if (!shown->known && !shown->constant)
+		g_ptr_array_add(statement->check->other_names, (gpointer)intern(shown->name.text));
+}
+
+static void say(struct statement *statement, const struct shown *shown)
+{
+	add_operand(statement, shown, statement->text);
+}
+
+static bool has_value(const struct check *check, const char *name)
+{
+	for (guint i = 0; i < check->values->len; i++)
+		if (g_str_equal(check__value(check, i)->name, name))
+			return true;
+	return false;
 }
 
 /* Lists the values that a worked-out operand was made from. */
-static void add_parts(struct draft *draft, struct expr *expr, unsigned depth)
+static void add_parts(struct statement *statement, struct expr *expr, unsigned depth)
 {
 	struct shown shown;
 	struct name name;
 
 	expr = expr__peel(expr);
 	if (expr__is_constant(expr) || depth > MAX_PART_DEPTH ||
-	    json_array_size(draft->values) >= MAX_PARTS)
+	    statement->check->values->len >= MAX_PARTS)
 		return;
-	name = names__of(draft->phrase->names, expr);
+	name = names__of(statement->formatter->names, expr);
 	if (expr->a &&
 	    (expr->kind == EXPR_UNKNOWN || (expr->kind >= EXPR_NOT && expr->kind < EXPR_COMPARE)) &&
 	    (name.compound || name.text[0] == '<')) {
-		add_parts(draft, expr->a, depth + 1);
+		add_parts(statement, expr->a, depth + 1);
 		if (expr->b)
-			add_parts(draft, expr->b, depth + 1);
+			add_parts(statement, expr->b, depth + 1);
 	} else if (depth && expr->kind != EXPR_SELECT) {
 		unsigned size = type__size(name.type) ?: expr->size;
 
-		shown = shown__of(draft->phrase, expr, MIN(size, expr->size), NOTATION_BY_TYPE);
+		shown = shown__of(statement->formatter, expr, MIN(size, expr->size),
+				  NOTATION_BY_TYPE);
 		if (!shown.known || shown.name.text[0] == '<' ||
-		    json__find_text(draft->values, "name", shown.name.text))
+		    has_value(statement->check, shown.name.text))
 			return;
-		if (draft->text->len > MAX_TEXT_WITH_PARTS) {
-			shown__append(&shown, NULL, draft->values);
+		if (statement->text->len > MAX_TEXT_WITH_PARTS) {
+			add_operand(statement, &shown, NULL);
 			return;
 		}
-		g_string_append(draft->text,
-				strstr(draft->text->str, ", with ") ? " and " : ", with ");
-		say(draft, &shown);
+		g_string_append(statement->text,
+				strstr(statement->text->str, ", with ") ? " and " : ", with ");
+		say(statement, &shown);
 	}
 }
 
-static const char *relation_of(enum condition condition)
+static enum relation relation_of(enum condition condition)
 {
-	static const char *const relations[] = { "==", "!=", "<",  ">=", ">",
-						 "<=", "<",  ">=", ">",	 "<=" };
+	static const enum relation relations[] = {
+		[COND_EQUAL] = RELATION_EQUAL,	   [COND_NOT_EQUAL] = RELATION_NOT_EQUAL,
+		[COND_BELOW] = RELATION_LESS,	   [COND_ABOVE_EQUAL] = RELATION_GREATER_OR_EQUAL,
+		[COND_ABOVE] = RELATION_GREATER,   [COND_BELOW_EQUAL] = RELATION_LESS_OR_EQUAL,
+		[COND_LESS] = RELATION_LESS,	   [COND_GREATER_EQUAL] = RELATION_GREATER_OR_EQUAL,
+		[COND_GREATER] = RELATION_GREATER, [COND_LESS_EQUAL] = RELATION_LESS_OR_EQUAL,
+	};
 
 	return relations[condition];
 }
 
-static void say_relation(struct draft *draft, const struct shown *left, enum condition condition,
-			 const struct shown *right)
+static void say_relation(struct statement *statement, const struct shown *left,
+			 enum condition condition, const struct shown *right)
 {
-	say(draft, left);
-	g_string_append_printf(draft->text, " %s ", relation_of(condition));
-	say(draft, right);
+	say(statement, left);
+	g_string_append_printf(statement->text, " %s ", relation__name(relation_of(condition)));
+	say(statement, right);
 }
 
-static json_t *write_range(struct draft *draft, struct shown *subject, const struct term *term)
+static struct check *write_range(struct statement *statement, struct shown *subject,
+				 const struct term *term)
 {
 	struct shown low, high;
 
@@ -97,25 +116,27 @@ static json_t *write_range(struct draft *draft, struct shown *subject, const str
 	low = shown__literal(subject, term->low);
 	high = shown__literal(subject, term->high);
 	shown__use_enum(subject, subject->name.type);
-	say(draft, subject);
-	g_string_append(draft->text, term->holds ? " is within " : " is outside ");
-	say(draft, &low);
-	g_string_append(draft->text, "..");
-	say(draft, &high);
-	json__put(draft->json, "range.low", json_integer(shown__number(&low)));
-	json__put(draft->json, "range.high", json_integer(shown__number(&high)));
-	return finish(draft, term->holds ? "within" : "outside");
+	say(statement, subject);
+	g_string_append(statement->text, term->holds ? " is within " : " is outside ");
+	say(statement, &low);
+	g_string_append(statement->text, "..");
+	say(statement, &high);
+	statement->check->has_range = true;
+	statement->check->low = shown__number(&low);
+	statement->check->high = shown__number(&high);
+	return finish(statement, term->holds ? RELATION_WITHIN : RELATION_OUTSIDE);
 }
 
 /* The compiler compares neighbouring members at once. Those that settle it are named one by one. */
-static bool write_members(struct draft *draft, const struct term *term, uint64_t value)
+static bool write_members(struct statement *statement, const struct term *term, uint64_t value)
 {
 	struct expr *load = expr__peel(term->left);
 	unsigned count = 0, first = 0;
 	struct name names[8];
 
 	for (; first < 8 * term->width && count < G_N_ELEMENTS(names); first += names[count++].bits)
-		if (!names__of_bits(draft->phrase->names, load, 1ULL << first, &names[count]) ||
+		if (!names__of_bits(statement->formatter->names, load, 1ULL << first,
+				    &names[count]) ||
 		    names[count].skipped || !names[count].bits)
 			return false;
 	if (count < 2 || first != 8 * term->width)
@@ -131,114 +152,114 @@ static bool write_members(struct draft *draft, const struct term *term, uint64_t
 		struct shown literal = shown__literal(&member, term->right->value >> first & mask);
 
 		if (term->condition == COND_NOT_EQUAL &&
-		    (member.value == literal.value || draft->text->len))
+		    (member.value == literal.value || statement->text->len))
 			continue;
-		g_string_append(draft->text, draft->text->len ? " && " : "");
-		say_relation(draft, &member, term->condition, &literal);
+		g_string_append(statement->text, statement->text->len ? " && " : "");
+		say_relation(statement, &member, term->condition, &literal);
 	}
 	return true;
 }
 
-static json_t *write_comparison(struct draft *draft, const struct term *term)
+static struct check *write_comparison(struct statement *statement, const struct term *term)
 {
 	bool equality = term->condition <= COND_NOT_EQUAL, fixed = expr__is_constant(term->right);
 	enum notation notation = equality		      ? NOTATION_BY_TYPE :
 				 term->condition >= COND_LESS ? NOTATION_SIGNED :
 								NOTATION_UNSIGNED;
-	struct shown left = shown__of(draft->phrase, term->left, term->width, notation);
-	struct shown right = fixed ? shown__literal(&left, term->right->value) :
-				     shown__of(draft->phrase, term->right, term->width, notation);
+	struct shown left = shown__of(statement->formatter, term->left, term->width, notation);
+	struct shown right =
+		fixed ? shown__literal(&left, term->right->value) :
+			shown__of(statement->formatter, term->right, term->width, notation);
 
-	if (fixed && equality && left.known && write_members(draft, term, left.value))
-		return finish(draft, relation_of(term->condition));
+	if (fixed && equality && left.known && write_members(statement, term, left.value))
+		return finish(statement, relation_of(term->condition));
 	/* `x < 0 || x > limit` becomes one unsigned comparison. */
 	if (fixed && term->condition == COND_ABOVE && type__is_signed(left.name.type) &&
 	    size__signed(left.value, term->width) < 0 &&
 	    size__signed(right.value, term->width) > 0) {
 		left.notation = NOTATION_SIGNED;
-		return write_range(draft, &left, &(struct term){ .high = right.value });
+		return write_range(statement, &left, &(struct term){ .high = right.value });
 	}
 	shown__use_enum(&left, left.name.type);
 	shown__use_enum(&right, fixed ? left.name.type : right.name.type);
-	say_relation(draft, &left, term->condition, &right);
-	add_parts(draft, term->left, 0);
-	add_parts(draft, term->right, 0);
-	return finish(draft, relation_of(term->condition));
+	say_relation(statement, &left, term->condition, &right);
+	add_parts(statement, term->left, 0);
+	add_parts(statement, term->right, 0);
+	return finish(statement, relation_of(term->condition));
 }
 
-static json_t *write_set(struct draft *draft, const struct term *term)
+static struct check *write_set(struct statement *statement, const struct term *term)
 {
-	struct shown subject = shown__of(draft->phrase, term->left, 1, NOTATION_UNSIGNED);
+	struct shown subject = shown__of(statement->formatter, term->left, 1, NOTATION_UNSIGNED);
 	struct expr *bare = expr__peel(term->left);
-	json_t *set = json_array();
+	GArray *set = statement->check->set;
 	int64_t bias = 0;
 
 	if (bare->kind == EXPR_ADD && expr__is_constant(bare->b)) {
 		bias = -size__signed(bare->b->value, bare->size);
-		subject = shown__of(draft->phrase, bare->a, bare->size, NOTATION_BY_TYPE);
+		subject = shown__of(statement->formatter, bare->a, bare->size, NOTATION_BY_TYPE);
 	}
 	shown__use_enum(&subject, subject.name.type);
-	say(draft, &subject);
-	g_string_append(draft->text, term->holds ? " is one of " : " is none of ");
+	say(statement, &subject);
+	g_string_append(statement->text, term->holds ? " is one of " : " is none of ");
 	for (int bit = 0; bit < 64; bit++) {
 		if (!(term->low >> bit & 1))
 			continue;
-		g_string_append_printf(draft->text, "%s%" PRId64, json_array_size(set) ? ", " : "",
+		g_string_append_printf(statement->text, "%s%" PRId64, set->len ? ", " : "",
 				       bit + bias);
-		json_array_append_new(set, json_integer(bit + bias));
+		g_array_append_vals(set, &(int64_t){ bit + bias }, 1);
 	}
-	json__put(draft->json, "set", set);
-	return finish(draft, term->holds ? "within" : "outside");
+	return finish(statement, term->holds ? RELATION_WITHIN : RELATION_OUTSIDE);
 }
 
-static json_t *write_remainder(struct draft *draft, const struct term *term)
+static struct check *write_remainder(struct statement *statement, const struct term *term)
 {
-	struct shown subject = shown__of(draft->phrase, term->left, term->width, NOTATION_UNSIGNED);
+	struct shown subject =
+		shown__of(statement->formatter, term->left, term->width, NOTATION_UNSIGNED);
 	struct shown divisor = shown__literal(&subject, term->low);
 	struct shown remainder = shown__literal(&subject, term->high);
 
-	say(draft, &subject);
-	g_string_append(draft->text, " % ");
-	say_relation(draft, &divisor, term->holds ? COND_EQUAL : COND_NOT_EQUAL, &remainder);
-	return finish(draft, term->holds ? "leaves" : "does not leave");
+	say(statement, &subject);
+	g_string_append(statement->text, " % ");
+	say_relation(statement, &divisor, term->holds ? COND_EQUAL : COND_NOT_EQUAL, &remainder);
+	return finish(statement, term->holds ? RELATION_LEAVES : RELATION_DOES_NOT_LEAVE);
 }
 
-static void write_bit_list(struct draft *draft, uint64_t bits, struct type type, struct type other)
+static void write_bit_list(struct statement *statement, uint64_t bits, struct type type,
+			   struct type other)
 {
-	json_t *names = json_array();
+	GPtrArray *names = statement->check->bit_names;
 
-	g_string_append_printf(draft->text, " %s %#" PRIx64, bits & (bits - 1) ? "bits" : "bit",
+	g_string_append_printf(statement->text, " %s %#" PRIx64, bits & (bits - 1) ? "bits" : "bit",
 			       bits);
-	json__put(draft->json, "bits", json_integer(bits));
-	for (uint64_t rest = bits; rest && json_array_size(names) < MAX_BIT_NAMES;
-	     rest &= rest - 1) {
+	statement->check->has_bits = true;
+	statement->check->bits = bits;
+	for (uint64_t rest = bits; rest && names->len < MAX_BIT_NAMES; rest &= rest - 1) {
 		const char *name = type__enumerator(type, rest & -rest) ?:
 					   type__enumerator(other, rest & -rest);
 
 		if (!name)
 			continue;
-		g_string_append_printf(draft->text, "%s%s", json_array_size(names) ? ", " : " (",
-				       name);
-		json_array_append_new(names, json__string(name));
+		g_string_append_printf(statement->text, "%s%s", names->len ? ", " : " (", name);
+		g_ptr_array_add(names, (gpointer)name);
 	}
-	g_string_append(draft->text, json_array_size(names) ? ")" : "");
-	json__put(draft->json, "bit_names", names);
+	g_string_append(statement->text, names->len ? ")" : "");
 }
 
 /*
  * The compiler tests only the byte that holds the bits. Gives @subject and @mask as those of the
  * whole variable, member or bit field.
  */
-static void widen(const struct phrase *phrase, struct expr *expr, struct shown *subject,
+static void widen(const struct formatter *formatter, struct expr *expr, struct shown *subject,
 		  struct shown *mask)
 {
 	unsigned first = __builtin_ctzll(mask->value), size = type__size(subject->name.type);
-	const struct step *step = path__step(phrase->path, expr->step);
+	const struct step *step = path__step(formatter->path, expr->step);
 	struct name member;
 
-	if (!names__of_bits(phrase->names, expr, mask->value, &member) || !member.bits) {
+	if (!names__of_bits(formatter->names, expr, mask->value, &member) || !member.bits) {
 		if (size > subject->width && size <= expr->size) {
-			*subject = shown__of(phrase, expr, size, NOTATION_HEX);
+			*subject = shown__of(formatter, expr, size, NOTATION_HEX);
 			mask->width = size;
 		}
 	} else if (member.skipped <= first &&
@@ -256,24 +277,27 @@ static void widen(const struct phrase *phrase, struct expr *expr, struct shown *
 					     subject->width, &subject->value) &&
 				 !type__is_pointer(member.type) && subject->value >> 56 != 0xff;
 		if (!step->memory)
-			plan__add(phrase->plan, phrase->path->code, step->insn, true);
+			plan__add(formatter->plan, formatter->path->code, step->insn, true);
 	}
 }
 
-static json_t *write_bits(struct draft *draft, const struct term *term)
+static struct check *write_bits(struct statement *statement, const struct term *term)
 {
-	struct shown subject = shown__of(draft->phrase, term->left, term->width, NOTATION_HEX);
-	struct shown mask = shown__of(draft->phrase, term->right, term->width, NOTATION_HEX);
-	const char *relation = term->kind == TERM_LACKS ? "lacks" : "has", *joint = " of ";
+	struct shown subject =
+		shown__of(statement->formatter, term->left, term->width, NOTATION_HEX);
+	struct shown mask = shown__of(statement->formatter, term->right, term->width, NOTATION_HEX);
+	enum relation relation = term->kind == TERM_LACKS ? RELATION_LACKS : RELATION_HAS;
+	const char *joint = " of ";
 	uint64_t bits;
 
 	if (mask.constant && mask.value)
-		widen(draft->phrase, expr__peel(term->left), &subject, &mask);
+		widen(statement->formatter, expr__peel(term->left), &subject, &mask);
 	if (subject.name.bits == 1 && subject.known) {
 		subject.notation = NOTATION_UNSIGNED;
 		mask = shown__literal(&subject, 0);
-		say_relation(draft, &subject, subject.value ? COND_NOT_EQUAL : COND_EQUAL, &mask);
-		return finish(draft, subject.value ? "!=" : "==");
+		say_relation(statement, &subject, subject.value ? COND_NOT_EQUAL : COND_EQUAL,
+			     &mask);
+		return finish(statement, subject.value ? RELATION_NOT_EQUAL : RELATION_EQUAL);
 	}
 	bits = term->kind == TERM_HAS	? subject.value & mask.value :
 	       term->kind == TERM_LACKS ? mask.value & ~subject.value :
@@ -287,19 +311,19 @@ static json_t *write_bits(struct draft *draft, const struct term *term)
 		mask.value = ~mask.value & size__mask(mask.width);
 		joint = " outside ";
 	}
-	say(draft, &subject);
-	g_string_append_printf(draft->text, " %s", relation);
+	say(statement, &subject);
+	g_string_append_printf(statement->text, " %s", relation__name(relation));
 	if (subject.known && mask.known)
-		write_bit_list(draft, bits, subject.name.type, mask.name.type);
+		write_bit_list(statement, bits, subject.name.type, mask.name.type);
 	else
-		g_string_append(draft->text, " bits");
+		g_string_append(statement->text, " bits");
 	if (subject.known && mask.constant && bits == mask.value) {
-		shown__append(&mask, NULL, draft->values);
+		add_operand(statement, &mask, NULL);
 	} else {
-		g_string_append(draft->text, joint);
-		say(draft, &mask);
+		g_string_append(statement->text, joint);
+		say(statement, &mask);
 	}
-	return finish(draft, relation);
+	return finish(statement, relation);
 }
 
 static const char *result_symbol(const struct shown *result, char *buffer, size_t size)
@@ -313,16 +337,15 @@ static const char *result_symbol(const struct shown *result, char *buffer, size_
 	return result->symbol;
 }
 
-static json_t *callee_arguments(const struct phrase *phrase, size_t index)
+static void add_callee_arguments(const struct formatter *formatter, size_t index, GArray *arguments)
 {
-	struct type prototype = names__callee_prototype(phrase->names, index), type;
+	struct type prototype = names__callee_prototype(formatter->names, index), type;
 	const struct abi *abi = insn__abi();
-	json_t *arguments = json_array();
 	const char *name;
 
 	for (int i = 0; i < abi->argument_count; i++) {
 		struct expr *argument =
-			path__step(phrase->path, index)->registers[abi->arguments[i]];
+			path__step(formatter->path, index)->registers[abi->arguments[i]];
 		struct shown shown;
 		uint64_t value;
 
@@ -332,37 +355,36 @@ static json_t *callee_arguments(const struct phrase *phrase, size_t index)
 		if (!name || type__is_pointer(type) ||
 		    !expr__value(argument, type__size(type), &value))
 			continue;
-		shown = shown__of(phrase, argument, type__size(type), NOTATION_BY_TYPE);
+		shown = shown__of(formatter, argument, type__size(type), NOTATION_BY_TYPE);
 		shown.name = (struct name){ .text = name };
 		shown.constant = false;
-		shown.symbol = names__argument_symbol(phrase->names, index, i, value);
+		shown.symbol = names__argument_symbol(formatter->names, index, i, value);
 		shown__append(&shown, NULL, arguments);
 	}
-	return arguments;
 }
 
-json_t *check_format__call(const struct phrase *phrase, size_t index, uint64_t result,
-			   unsigned width)
+struct check *check_format__call(const struct formatter *formatter, size_t index, uint64_t result,
+				 unsigned width)
 {
-	struct expr *call = path__step(phrase->path, index)->result;
-	struct draft draft = begin(phrase);
+	struct expr *call = path__step(formatter->path, index)->result;
+	struct statement statement = begin(formatter);
 	struct shown shown;
 	char buffer[32];
 
 	expr__learn(call, result, width);
-	shown = shown__of(phrase, call, width, width >= 4 ? NOTATION_SIGNED : NOTATION_BY_TYPE);
+	shown = shown__of(formatter, call, width, width >= 4 ? NOTATION_SIGNED : NOTATION_BY_TYPE);
 	shown.symbol = result_symbol(&shown, buffer, sizeof(buffer));
-	g_string_append_printf(draft.text, "%s returned ", shown.name.text);
+	g_string_append_printf(statement.text, "%s returned ", shown.name.text);
 	if (shown.symbol)
-		g_string_append(draft.text, shown.symbol);
+		g_string_append(statement.text, shown.symbol);
 	else if (shown.known)
-		shown__append_value(&shown, draft.text);
+		shown__append_value(&shown, statement.text);
 	else
-		g_string_append(draft.text, "a pointer");
-	shown__append(&shown, NULL, draft.values);
-	json__put(draft.json, "callee", json__string(names__callee(phrase->names, index)));
-	json__put(draft.json, "callee_arguments", callee_arguments(phrase, index));
-	return finish(&draft, "returned");
+		g_string_append(statement.text, "a pointer");
+	add_operand(&statement, &shown, NULL);
+	statement.check->callee = intern(names__callee(formatter->names, index));
+	add_callee_arguments(formatter, index, statement.check->callee_arguments);
+	return finish(&statement, RELATION_RETURNED);
 }
 
 bool term__tests_call(const struct term *term, uint64_t *result)
@@ -373,88 +395,87 @@ bool term__tests_call(const struct term *term, uint64_t *result)
 }
 
 /* The sign of an unsigned value is just its top bit. */
-static bool tests_top_bit(const struct phrase *phrase, const struct term *term)
+static bool tests_top_bit(const struct formatter *formatter, const struct term *term)
 {
 	struct type type;
 
 	if ((term->condition & ~1) != COND_LESS || !expr__is(term->right, 0))
 		return false;
-	type = names__of(phrase->names, term->left).type;
+	type = names__of(formatter->names, term->left).type;
 	return type.id && !type__is_signed(type) && !type__is_pointer(type);
 }
 
-json_t *check_format__term(const struct phrase *phrase, const struct term *term)
+struct check *check_format__term(const struct formatter *formatter, const struct term *term)
 {
 	struct term top;
 	struct shown subject;
-	struct draft draft;
+	struct statement statement;
 	uint64_t result;
 
 	if (term__tests_call(term, &result))
-		return check_format__call(phrase, expr__peel(term->left)->step, result,
+		return check_format__call(formatter, expr__peel(term->left)->step, result,
 					  MIN(term->width, term->left->size));
-	draft = begin(phrase);
+	statement = begin(formatter);
 	switch (term->kind) {
 	case TERM_OPAQUE:
-		g_string_append(draft.text, "a condition whose operands are not known");
-		return finish(&draft, NULL);
+		g_string_append(statement.text, "a condition whose operands are not known");
+		return finish(&statement, RELATION_UNKNOWN);
 	case TERM_COMPARE:
-		if (!tests_top_bit(phrase, term))
-			return write_comparison(&draft, term);
+		if (!tests_top_bit(formatter, term))
+			return write_comparison(&statement, term);
 		top = *term;
 		top.kind = term->condition == COND_LESS ? TERM_HAS : TERM_LACKS;
-		top.right = expr__constant(&phrase->path->pool, 1ULL << (8 * term->width - 1));
-		return write_bits(&draft, &top);
+		top.right = expr__constant(&formatter->path->pool, 1ULL << (8 * term->width - 1));
+		return write_bits(&statement, &top);
 	case TERM_RANGE:
-		subject = shown__of(phrase, term->left, term->width, NOTATION_BY_TYPE);
-		return write_range(&draft, &subject, term);
+		subject = shown__of(formatter, term->left, term->width, NOTATION_BY_TYPE);
+		return write_range(&statement, &subject, term);
 	case TERM_REMAINDER:
-		return write_remainder(&draft, term);
+		return write_remainder(&statement, term);
 	case TERM_SET:
-		return write_set(&draft, term);
+		return write_set(&statement, term);
 	default:
-		return write_bits(&draft, term);
+		return write_bits(&statement, term);
 	}
 }
 
-json_t *check_format__table(const struct phrase *phrase, struct expr *index)
+struct check *check_format__table(const struct formatter *formatter, struct expr *index)
 {
-	struct shown subject = shown__of(phrase, index, MIN(index->size, 4), NOTATION_BY_TYPE);
-	struct draft draft = begin(phrase);
+	struct shown subject = shown__of(formatter, index, MIN(index->size, 4), NOTATION_BY_TYPE);
+	struct statement statement = begin(formatter);
 
 	shown__use_enum(&subject, subject.name.type);
-	say(&draft, &subject);
-	g_string_append(draft.text, " selects a case that fails");
-	return finish(&draft, "selects");
+	say(&statement, &subject);
+	g_string_append(statement.text, " selects a case that fails");
+	return finish(&statement, RELATION_SELECTS);
 }
 
-json_t *check_format__always(const struct phrase *phrase, uint64_t result)
+struct check *check_format__always(const struct formatter *formatter, uint64_t result)
 {
-	struct draft draft = begin(phrase);
+	struct statement statement = begin(formatter);
 
-	g_string_printf(draft.text, "%s() has no way to succeed, and returned -%s",
-			symbol__source_name(phrase->path->code->function),
+	g_string_printf(statement.text, "%s() has no way to succeed, and returned -%s",
+			symbol__source_name(formatter->path->code->function),
 			errno__name(-(int)result));
-	return finish(&draft, "returned");
+	return finish(&statement, RELATION_RETURNED);
 }
 
-json_t *check_format__arguments(const struct phrase *phrase)
+void check_format__arguments(const struct formatter *formatter, GArray *arguments)
 {
 	const struct abi *abi = insn__abi();
-	json_t *arguments = json_array();
 
 	for (int i = 0; i < abi->argument_count; i++) {
-		struct expr *argument = path__step(phrase->path, 0)->registers[abi->arguments[i]];
-		struct name name = names__of(phrase->names, argument);
+		struct expr *argument =
+			path__step(formatter->path, 0)->registers[abi->arguments[i]];
+		struct name name = names__of(formatter->names, argument);
 		unsigned size = type__size(name.type);
 		struct shown shown;
 		uint64_t value;
 
 		if (!size || type__is_pointer(name.type) || !expr__value(argument, size, &value))
 			continue;
-		shown = shown__of(phrase, argument, size, NOTATION_BY_TYPE);
+		shown = shown__of(formatter, argument, size, NOTATION_BY_TYPE);
 		shown__use_enum(&shown, name.type);
 		shown__append(&shown, NULL, arguments);
 	}
-	return arguments;
 }

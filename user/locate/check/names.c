@@ -376,7 +376,7 @@ static bool of_division(struct names *names, struct expr *expr, struct name *nam
 
 static struct name of_operation(struct names *names, struct expr *expr)
 {
-	static const char *const signs[] = {
+	static const char *const operators[] = {
 		[EXPR_NOT] = "~",
 		[EXPR_NEGATE] = "-",
 		[EXPR_ADD] = "+",
@@ -390,7 +390,7 @@ static struct name of_operation(struct names *names, struct expr *expr)
 		[EXPR_SHIFT_RIGHT_SIGNED] = ">>",
 	};
 	bool known = false, hex = expr->kind >= EXPR_AND && expr->kind <= EXPR_XOR;
-	const char *sign = signs[expr->kind], *a, *b, *text;
+	const char *sign = operators[expr->kind], *a, *b, *text;
 	struct name name;
 
 	if (of_bit_field(names, expr, &name) || of_division(names, expr, &name))

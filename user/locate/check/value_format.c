@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "util/json.h"
+#include "util/intern.h"
 
 /* The kernel's half of the address space, less the small negative numbers at its very top. */
 #define KERNEL_START 0xff00000000000000
@@ -27,17 +27,17 @@ static void settle_notation(struct shown *shown)
 				NOTATION_UNSIGNED;
 }
 
-struct shown shown__of(const struct phrase *phrase, struct expr *expr, unsigned width,
+struct shown shown__of(const struct formatter *formatter, struct expr *expr, unsigned width,
 		       enum notation notation)
 {
-	struct shown shown = { .name = names__of(phrase->names, expr),
+	struct shown shown = { .name = names__of(formatter->names, expr),
 			       .constant = expr__is_constant(expr),
 			       .width = width,
 			       .notation = notation };
 
 	shown.known = expr__value(expr, width, &shown.value);
 	if (!shown.known && !shown.name.target.id)
-		path__want(phrase->path, phrase->plan, expr);
+		path__want(formatter->path, formatter->plan, expr);
 	if (!shown.constant && shown.value >= KERNEL_START && shown.value < KERNEL_END)
 		shown.known = false;
 	settle_notation(&shown);
@@ -93,11 +93,10 @@ static void append_text(const struct shown *shown, const char *name, GString *te
 	g_string_append_c(text, ')');
 }
 
-void shown__append(const struct shown *shown, GString *text, json_t *values)
+void shown__append(const struct shown *shown, GString *text, GArray *values)
 {
 	g_autoptr(GString) digits = g_string_new(NULL);
 	const char *name = shown->name.text;
-	json_t *value;
 
 	if (shown->constant) {
 		shown__append_value(shown, digits);
@@ -105,12 +104,10 @@ void shown__append(const struct shown *shown, GString *text, json_t *values)
 	}
 	if (text)
 		append_text(shown, name, text);
-	if (!shown->known || !values)
-		return;
-	value = json_pack("{s:o,s:I}", "name", json__string(name), "value",
-			  (json_int_t)shown__number(shown));
-	json__put(value, "field", json__string(shown->name.field));
-	json__put(value, "symbol", json__string(shown->symbol));
-	json__put(value, "constant", shown->constant ? json_true() : NULL);
-	json_array_append_new(values, value);
+	if (shown->known)
+		g_array_append_vals(values,
+				    &(struct check_value){ intern(name), intern(shown->name.field),
+							   intern(shown->symbol),
+							   shown__number(shown), shown->constant },
+				    1);
 }

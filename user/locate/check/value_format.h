@@ -1,4 +1,4 @@
-/* One operand of a check: its name and its value, in words and as JSON. */
+/* One operand of a check: its name and its value, in words and as data. */
 #pragma once
 
 #include "locate/check/check_format.h"
@@ -20,7 +20,7 @@ struct shown {
 	const char *symbol; /* the value's own name, or NULL */
 };
 
-struct shown shown__of(const struct phrase *phrase, struct expr *expr, unsigned width,
+struct shown shown__of(const struct formatter *formatter, struct expr *expr, unsigned width,
 		       enum notation notation);
 
 /* A literal that is compared with @other, and is written as that is. */
@@ -35,5 +35,5 @@ int64_t shown__number(const struct shown *shown);
 /* "513", "-22" or "0x40". */
 void shown__append_value(const struct shown *shown, GString *text);
 
-/* Appends "name (value)" to @text, and {name, value} to the array @values. Either may be NULL. */
-void shown__append(const struct shown *shown, GString *text, json_t *values);
+/* Appends "name (value)" to @text, which may be NULL, and a struct check_value to @values. */
+void shown__append(const struct shown *shown, GString *text, GArray *values);

@@ -5,7 +5,7 @@
 
 #include "locate/debuginfo/debuginfo_private.h"
 #include "util/error.h"
-#include "util/json.h"
+#include "util/intern.h"
 
 #define MAX_SCOPES 128
 #define MAX_CALLERS 8
@@ -52,7 +52,7 @@ static bool find_child(Dwarf_Die *parent, Dwarf_Addr address, Dwarf_Die *child)
 }
 
 /* Moves @frame from inside the inlined call @die to the place of that call. */
-static void step_out(struct position *position, Dwarf_Die *die, struct frame *frame)
+static void step_out(struct position *position, Dwarf_Die *die, struct source_frame *frame)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Word file, line = 0;
@@ -82,13 +82,13 @@ static bool returns_int(Dwarf_Die *function)
  */
 static bool is_general_helper(const struct position *position, guint index)
 {
-	const struct frame *frame = &g_array_index(position->frames, struct frame, index);
+	const struct source_frame *frame = position__frame(position, index);
 
 	if (!frame->file)
 		return true;
 	if (strstr(frame->file, "include/rdma/"))
 		return strstr(frame->function, "_is_") ||
-		       !returns_int(&g_array_index(position->scopes, Dwarf_Die, frame->scope));
+		       !returns_int(position__scope(position, frame->scope));
 	return strstr(frame->file, "include/linux/") || strstr(frame->file, "include/asm") ||
 	       strstr(frame->file, "include/uapi/") || strstr(frame->file, "include/net/");
 }
@@ -96,14 +96,14 @@ static bool is_general_helper(const struct position *position, guint index)
 static void find_frames(struct position *position)
 {
 	Dwarf_Line *line = dwarf_getsrc_die(&position->unit, position->address);
-	struct frame frame = { .file = line ? dwarf_linesrc(line, NULL, NULL) : NULL };
+	struct source_frame frame = { .file = line ? dwarf_linesrc(line, NULL, NULL) : NULL };
 
 	if (line) {
 		dwarf_lineno(line, &frame.line);
 		dwarf_linecol(line, &frame.column);
 	}
 	for (frame.scope = position->scopes->len; frame.scope--;) {
-		Dwarf_Die *die = &g_array_index(position->scopes, Dwarf_Die, frame.scope);
+		Dwarf_Die *die = position__scope(position, frame.scope);
 
 		if (dwarf_tag(die) == DW_TAG_lexical_block)
 			continue;
@@ -127,7 +127,7 @@ bool position__find(struct position *position, struct debuginfo *info, Dwarf_Add
 	if (!unit)
 		return false;
 	*position = (struct position){ *unit, g_array_new(false, false, sizeof(Dwarf_Die)),
-				       g_array_new(false, false, sizeof(struct frame)), 0,
+				       g_array_new(false, false, sizeof(struct source_frame)), 0,
 				       address - bias };
 	for (scope = *unit;
 	     position->scopes->len < MAX_SCOPES && find_child(&scope, address - bias, &child);
@@ -152,12 +152,12 @@ void position__clear(struct position *position)
  */
 static void move_to_statement(struct position *position)
 {
-	struct frame *frame = &g_array_index(position->frames, struct frame, position->own);
+	struct source_frame *frame = position__frame(position, position->own);
 	int declared = 0, best = frame->line, number;
 	Dwarf_Lines *lines;
 	size_t count;
 
-	if (dwarf_decl_line(&g_array_index(position->scopes, Dwarf_Die, frame->scope), &declared) ||
+	if (dwarf_decl_line(position__scope(position, frame->scope), &declared) ||
 	    dwarf_getsrclines(&position->unit, &lines, &count))
 		return;
 	for (size_t i = 0; i < count; i++) {
@@ -182,77 +182,65 @@ static void move_to_statement(struct position *position)
 }
 
 /* As in the kernel's tree, where the path shows that: a distribution's build directory is noise. */
-static json_t *file_json(struct position *position, const char *file)
+static const char *tidy_path(struct position *position, const char *file)
 {
 	const char *directory = die__text(&position->unit, DW_AT_comp_dir);
 	g_autofree char *clean = NULL;
 
-	if (!file)
-		return NULL;
 	if (directory && g_str_has_prefix(file, directory) && file[strlen(directory)] == '/' &&
 	    strchr(file + strlen(directory) + 1, '/'))
 		file += strlen(directory) + 1;
 	clean = g_canonicalize_filename(file, "/");
-	return json__string(clean + (file[0] != '/'));
+	return intern(clean + (file[0] != '/'));
 }
 
-static void put_frame(json_t *object, struct position *position, guint index)
+static struct source_position position_of(struct position *position, guint index)
 {
-	const struct frame *frame = &g_array_index(position->frames, struct frame, index);
+	const struct source_frame *frame = position__frame(position, index);
+	bool placed = frame->file && frame->line > 0;
 
-	json__put(object, "function", json__string(frame->function));
-	if (!frame->file || frame->line <= 0)
-		return;
-	json__put(object, "file", file_json(position, frame->file));
-	json__put(object, "line", json_integer(frame->line));
+	return (struct source_position){ intern(frame->function),
+					 placed ? tidy_path(position, frame->file) : NULL,
+					 placed ? frame->line : 0 };
 }
 
-static int add_lines(json_t *check, const char *debug_dir)
+static int add_lines(struct check *check, const char *debug_dir)
 {
-	const char *module = json__text(check, "module", ""),
-		   *id = json__text(check, "build_id", "");
-	const char *symbol = json__text(check, "symbol", "");
+	const char *module = check->frame.module ?: "", *id = check->frame.build_id ?: "";
+	const char *symbol = check->frame.symbol ?: "";
 	struct debuginfo *info = debuginfo__find(module, id, NULL, debug_dir);
+	struct source_position place;
 	struct position position;
 	Dwarf_Addr address;
-	json_t *inlined;
 
 	if (!info)
 		return fail(
 			-ENOENT,
 			"no debug info for %s with build id %s (install the kernel's debug package, or give --debug-dir)",
 			module, id);
-	if (!debuginfo__symbol(info, symbol, json__number(check, "symbol_size", 0), &address) ||
-	    !position__find(&position, info, address + json__number(check, "offset", 0)))
+	if (!debuginfo__symbol(info, symbol, check->frame.symbol_size, &address) ||
+	    !position__find(&position, info, address + check->frame.offset))
 		return fail(-ENOENT, "%s has no lines for %s", info->path, symbol);
 
-	if (json__flag(check, "branchless"))
+	if (check->branchless)
 		move_to_statement(&position);
-	json__put(check, "source", position__source(&position, info, debug_dir));
-	put_frame(check, &position, position.own);
-	inlined = position.frames->len > 1 ? json_array() : NULL;
-	for (guint i = 0; inlined && i < position.frames->len; i++) {
-		json_t *frame = json_object();
-
-		put_frame(frame, &position, i);
-		json_array_append_new(inlined, frame);
-	}
-	json__put(check, "inlined", inlined);
-
+	position__quote(&position, info, debug_dir, check->source);
+	place = position_of(&position, position.own);
+	check->frame.function = place.function;
+	check->file = place.file;
+	check->line = place.line;
+	g_array_set_size(check->inlined, position.frames->len > 1 ? position.frames->len : 0);
+	for (guint i = 0; i < check->inlined->len; i++)
+		g_array_index(check->inlined, struct source_position, i) =
+			position_of(&position, i);
 	position__clear(&position);
 	return 0;
 }
 
-int debuginfo__add_lines(json_t *notes, const char *debug_dir)
+int debuginfo__add_lines(struct check *check, const char *debug_dir)
 {
-	json_t *check = json__at(notes, "check"), *caller;
-	size_t i;
-
-	if (!json_is_object(check))
-		return 0;
 	/* A caller's lines are a bonus, and its module may have no debug info. */
-	json_array_foreach(json__at(check, "callers"), i, caller)
-		if (i < MAX_CALLERS)
-			add_lines(caller, debug_dir);
-	return add_lines(check, debug_dir);
+	for (guint i = 0; check && i < MIN(check->callers->len, MAX_CALLERS); i++)
+		add_lines(check->callers->pdata[i], debug_dir);
+	return check ? add_lines(check, debug_dir) : 0;
 }

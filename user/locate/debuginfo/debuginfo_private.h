@@ -29,18 +29,21 @@ bool debuginfo__symbol(struct debuginfo *info, const char *name, uint64_t size,
 struct position {
 	Dwarf_Die unit;
 	GArray *scopes; /* of Dwarf_Die: the function, then the blocks and inlined calls within */
-	GArray *frames; /* of struct frame, innermost first */
+	GArray *frames; /* of struct source_frame, innermost first */
 	guint own; /* the frame that holds the check: general kernel helpers are passed over */
 	Dwarf_Addr address; /* as the unit has it */
 };
 
-struct frame {
+struct source_frame {
 	const char *function;
 	const char *file; /* NULL if unknown */
 	int line;
 	int column; /* from 1, or 0 if unknown */
 	guint scope; /* its index in @scopes */
 };
+
+#define position__frame(position, i) (&g_array_index((position)->frames, struct source_frame, i))
+#define position__scope(position, i) (&g_array_index((position)->scopes, Dwarf_Die, i))
 
 bool position__find(struct position *position, struct debuginfo *info, Dwarf_Addr address);
 void position__clear(struct position *position);
@@ -52,8 +55,8 @@ const char *die__text(Dwarf_Die *die, unsigned attribute);
 struct type debuginfo__type_of(struct debuginfo *info, Dwarf_Die *die);
 
 /*
- * The lines around the position's own frame, as [{line, text}], or NULL if none are at hand. They
- * may show that the frame's line is off by one, and then it is corrected.
+ * Sets @source, of struct source_line, to the lines around the position's own frame, if they are at
+ * hand. They may show that the frame's line is off by one, and then it is corrected.
  */
-json_t *position__source(struct position *position, const struct debuginfo *info,
-			 const char *debug_dir);
+void position__quote(struct position *position, const struct debuginfo *info, const char *debug_dir,
+		     GArray *source);

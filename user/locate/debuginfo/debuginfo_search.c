@@ -42,15 +42,18 @@ static bool has_dwarf_of(const struct search *search, Dwfl_Module *module)
 	       !memcmp(id, search->id, search->id_size) && dwfl_module_getdwarf(module, &unused);
 }
 
-/* libdw unpacks a compressed module itself. */
 static struct debuginfo *try_file(const struct search *search, const char *path)
 {
 	struct debuginfo info = {};
+	int fd = module_file__open(path);
 
-	if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
+	if (fd < 0)
 		return NULL;
 	info.session = dwfl_begin(&callbacks);
-	info.module = dwfl_report_offline(info.session, search->module, path, -1);
+	info.module = dwfl_report_offline(info.session, search->module, path, fd);
+	/* libdw takes the descriptor only if it succeeds. */
+	if (!info.module)
+		close(fd);
 	if (!info.module || dwfl_report_end(info.session, NULL, NULL) ||
 	    !has_dwarf_of(search, info.module)) {
 		dwfl_end(info.session);

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "locate/debuginfo/debuginfo_private.h"
-#include "util/json.h"
+#include "util/intern.h"
 
 #define MAX_FILE_BYTES (8 << 20)
 #define MIN_NAME_END 16
@@ -13,8 +13,9 @@
 #define LINES_AFTER 3
 
 struct quote {
-	struct frame *frame;
+	struct source_frame *frame;
 	int declared_at; /* the line that names its function */
+	GArray *source;
 };
 
 /* A macro may make the name, as UVERBS_HANDLER(METHOD) does, by adding to its argument. */
@@ -39,68 +40,64 @@ static bool ends_in_operator(const char *line, int column)
 }
 
 /* Source has no build id. Another version rarely declares the function on the very same line. */
-static json_t *quote_file(const struct quote *quote, const char *path)
+static bool quote_file(const struct quote *quote, const char *path)
 {
-	struct frame *frame = quote->frame;
+	struct source_frame *frame = quote->frame;
 	g_autofree char *text = NULL;
 	g_auto(GStrv) lines = NULL;
 	struct stat status;
-	json_t *source;
 	int count;
 
 	if (stat(path, &status) || !S_ISREG(status.st_mode) || status.st_size > MAX_FILE_BYTES ||
 	    !g_file_get_contents(path, &text, NULL, NULL))
-		return NULL;
+		return false;
 	lines = g_strsplit(text, "\n", 0);
 	count = g_strv_length(lines);
 	if (frame->line > count || quote->declared_at > count ||
 	    !declares(lines[quote->declared_at - 1], frame->function))
-		return NULL;
+		return false;
 
 	frame->line +=
 		frame->line < count && ends_in_operator(lines[frame->line - 1], frame->column);
-	source = json_array();
+	g_array_set_size(quote->source, 0);
 	for (int line = MAX(frame->line - LINES_BEFORE, 1);
 	     line <= MIN(frame->line + LINES_AFTER, count); line++)
-		json_array_append_new(source, json_pack("{s:i,s:o}", "line", line, "text",
-							json__string(lines[line - 1])));
-	return source;
+		g_array_append_vals(quote->source,
+				    &(struct source_line){ line, intern(lines[line - 1]) }, 1);
+	return true;
 }
 
 /* Tries the file's path below @root, and then ever shorter ends of it. */
-static json_t *quote_below(const struct quote *quote, const char *root)
+static bool quote_below(const struct quote *quote, const char *root)
 {
-	json_t *source = NULL;
-
-	for (const char *rest = quote->frame->file; root && rest && *rest && !source;
+	for (const char *rest = quote->frame->file; root && rest && *rest;
 	     rest = strchr(rest + 1, '/')) {
 		g_autofree char *path = g_build_filename(root, rest, NULL);
 
-		source = quote_file(quote, path);
+		if (quote_file(quote, path))
+			return true;
 	}
-	return source;
+	return false;
 }
 
-json_t *position__source(struct position *position, const struct debuginfo *info,
-			 const char *debug_dir)
+void position__quote(struct position *position, const struct debuginfo *info, const char *debug_dir,
+		     GArray *source)
 {
-	struct quote quote = { &g_array_index(position->frames, struct frame, position->own), 0 };
-	Dwarf_Die *function = &g_array_index(position->scopes, Dwarf_Die, quote.frame->scope);
+	struct quote quote = { position__frame(position, position->own), 0, source };
+	Dwarf_Die *function = position__scope(position, quote.frame->scope);
 	g_autofree char *real = realpath(info->path, NULL);
 	g_autofree char *beside = g_path_get_dirname(real ?: info->path);
-	json_t *source = NULL;
 	glob_t trees = {};
 
 	if (!quote.frame->file || quote.frame->line <= 0 ||
 	    dwarf_decl_line(function, &quote.declared_at) || quote.declared_at <= 0)
-		return NULL;
-	if (g_path_is_absolute(quote.frame->file))
-		source = quote_file(&quote, quote.frame->file);
-	source = source ?: quote_below(&quote, debug_dir) ?: quote_below(&quote, beside);
-	if (!source)
-		glob("/usr/src/linux{,-source-*,-[0-9]*}/", GLOB_BRACE, NULL, &trees);
-	for (size_t i = 0; i < trees.gl_pathc && !source; i++)
-		source = quote_below(&quote, trees.gl_pathv[i]);
+		return;
+	if ((g_path_is_absolute(quote.frame->file) && quote_file(&quote, quote.frame->file)) ||
+	    quote_below(&quote, debug_dir) || quote_below(&quote, beside))
+		return;
+	glob("/usr/src/linux{,-source-*,-[0-9]*}/", GLOB_BRACE, NULL, &trees);
+	for (size_t i = 0; i < trees.gl_pathc; i++)
+		if (quote_below(&quote, trees.gl_pathv[i]))
+			break;
 	globfree(&trees);
-	return source;
 }

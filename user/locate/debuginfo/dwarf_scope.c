@@ -59,13 +59,12 @@ struct scope *scope__new(struct debuginfo *info, const struct code *code, const 
 	    !position__find(position, info, address_of(&scope, insn)))
 		return NULL;
 	dwfl_module_getdwarf(info->module, &scope.bias);
-	scope.frame_known = has_frame_base(&g_array_index(position->scopes, Dwarf_Die, 0));
+	scope.frame_known = has_frame_base(position__scope(position, 0));
 	scope.variables = g_array_new(false, false, sizeof(Dwarf_Die));
-	end = position->own ?
-		      g_array_index(position->frames, struct frame, position->own - 1).scope :
-		      position->scopes->len;
+	end = position->own ? position__frame(position, position->own - 1)->scope :
+			      position->scopes->len;
 	while (end--)
-		add_variables(&scope, &g_array_index(position->scopes, Dwarf_Die, end));
+		add_variables(&scope, position__scope(position, end));
 	return g_memdup2(&scope, sizeof(scope));
 }
 

@@ -7,6 +7,7 @@
 
 #include <string.h>
 
+#include "locate/binary/types.h"
 #include "locate/origin/origin_flow.h"
 
 struct node {
@@ -23,7 +24,7 @@ struct node {
 struct graph {
 	struct image *const *images;
 	size_t count;
-	const struct result_types *types;
+	bool loaded;
 	GHashTable *hardware; /* images */
 	GHashTable *nodes; /* by symbol */
 	GHashTable *tables; /* data symbols that were searched for pointers */
@@ -94,6 +95,11 @@ static bool is_hardware_data_path(const struct graph *graph, const struct symbol
 	return false;
 }
 
+static bool is_ruled_out(const struct graph *graph, const char *module, const char *function)
+{
+	return graph->loaded && type__rules_out_errno(module, function);
+}
+
 /* The node of a function of the graph, or NULL if its result cannot be an error that we seek. */
 static struct node *node_of(struct graph *graph, const struct symbol *function)
 {
@@ -103,7 +109,7 @@ static struct node *node_of(struct graph *graph, const struct symbol *function)
 		return node;
 	node = NULL;
 	if (!function->hot && !is_hardware_data_path(graph, function) &&
-	    !result_types__rule_out(graph->types, function->image, symbol__source_name(function))) {
+	    !is_ruled_out(graph, image__name(function->image), symbol__source_name(function))) {
 		node = g_new(struct node, 1);
 		*node = (struct node){ .symbol = function,
 				       .callees = g_ptr_array_new(),
@@ -208,8 +214,7 @@ static void add_result(struct graph *graph, struct node *node, const struct symb
 	if (other)
 		g_ptr_array_add(node->handed_on, other);
 	else if (!definition)
-		node->makes_errors |=
-			!callee || !result_types__rule_out(graph->types, NULL, callee->name);
+		node->makes_errors |= !callee || !is_ruled_out(graph, "vmlinux", callee->name);
 }
 
 static void study(struct graph *graph, struct node *node)
@@ -305,13 +310,13 @@ static GPtrArray *select_sources(const struct graph *graph)
 }
 
 GPtrArray *callgraph__error_sources(struct image *const *images, size_t count, size_t top_count,
-				    const struct result_types *types)
+				    bool loaded)
 {
 	g_autoptr(GHashTable) hardware = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) nodes = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) tables = g_hash_table_new(NULL, NULL);
 	g_autoptr(GPtrArray) order = g_ptr_array_new_with_free_func(node_free);
-	struct graph graph = { images, count, types, hardware, nodes, tables, order };
+	struct graph graph = { images, count, loaded, hardware, nodes, tables, order };
 	bool any_hardware = false;
 
 	for (size_t i = 0; i < count; i++)

@@ -10,19 +10,19 @@
 
 #include "locate/origin/origin_flow.h"
 #include "locate/origin/origin_plan.h"
-#include "util/json.h"
+#include "util/intern.h"
 
 /* The fault injector's wrappers stand between ib_core and the driver, and change nothing. */
 #define INJECTOR "verbtrace"
 
-struct frame {
+struct caller {
 	const struct symbol *symbol; /* a function or its .cold part */
 	uint64_t offset;
 };
 
 struct error {
 	const struct ring_error_return *seen;
-	struct frame frames[ERROR_RETURN_FRAMES]; /* its callers, up to the entry point */
+	struct caller frames[ERROR_RETURN_FRAMES]; /* its callers, up to the entry point */
 	size_t depth; /* 0 if its stack does not lead there */
 	const struct symbol *function;
 	const struct error *became; /* the error of a caller, or the call's own */
@@ -51,7 +51,7 @@ static const struct code *code_of(const struct symbol *symbol)
 }
 
 /* The call that @frame returns from, or NULL. */
-static const struct insn *call_of(const struct frame *frame)
+static const struct insn *call_of(const struct caller *frame)
 {
 	const struct code *code = code_of(frame->symbol);
 
@@ -68,7 +68,7 @@ static void resolve(const struct failed_call *call, struct error *error)
 	error->function = kernel__symbol_at(error->seen->function, &offset);
 	for (size_t i = 0; error->function && i < ERROR_RETURN_FRAMES && addresses[i]; i++) {
 		const char *module = kernel__module_at(addresses[i]);
-		struct frame *frame = &error->frames[depth];
+		struct caller *frame = &error->frames[depth];
 		const struct insn *insn;
 
 		if (!strcmp(module, INJECTOR))
@@ -90,7 +90,7 @@ static void resolve(const struct failed_call *call, struct error *error)
 static bool shares_callers(const struct error *inner, size_t level, const struct error *outer)
 {
 	return outer->depth && outer->depth == inner->depth - level &&
-	       !memcmp(outer->frames, inner->frames + level, outer->depth * sizeof(struct frame));
+	       !memcmp(outer->frames, inner->frames + level, outer->depth * sizeof(struct caller));
 }
 
 static const struct symbol *target_of(const struct code *code, const struct insn *insn)
@@ -123,7 +123,7 @@ static bool is_tail_caller(const struct error *error, size_t level, const struct
 	       can_jump_to(next->function, callee);
 }
 
-static enum consequence consequence_in(const struct frame *frame, uint64_t result, int err)
+static enum consequence consequence_in(const struct caller *frame, uint64_t result, int err)
 {
 	const struct code *code = code_of(frame->symbol);
 
@@ -165,7 +165,7 @@ static void follow(const struct chain *chain, struct error *error)
 
 	error->consequence = CONSEQUENCE_CERTAIN;
 	for (size_t level = 0; level < error->depth && error->consequence; level++) {
-		const struct frame *frame = &error->frames[level];
+		const struct caller *frame = &error->frames[level];
 		const struct error *outer;
 
 		if (next && is_tail_caller(error, level, callee, next)) {
@@ -207,102 +207,71 @@ static const struct error *cause_of(const struct chain *chain, const struct erro
 	return cause;
 }
 
-/* How many functions of the same name come before @symbol in its image. */
-static int rank_among_namesakes(const struct symbol *symbol)
+static void add_frame(struct origin *origin, const struct symbol *symbol, uint64_t offset)
 {
-	int rank = 0;
+	struct frame frame = symbol__frame(symbol, offset);
 
-	for (const struct symbol *other = image__symbol(symbol->image, symbol->name);
-	     other && other < symbol; other++)
-		rank += !strcmp(other->name, symbol->name);
-	return rank;
+	origin__add_frame(origin, &frame);
 }
 
-static void add_frame(json_t *frames, const struct symbol *symbol, uint64_t offset)
+static struct origin *origin_in(const struct symbol *function, enum origin_how how)
 {
-	json_t *frame = json_pack("{ss ss ss sI}", "function", symbol__source_name(symbol),
-				  "symbol", symbol->name, "module", image__name(symbol->image),
-				  "offset", (json_int_t)offset);
-	int rank = rank_among_namesakes(symbol);
+	struct frame frame = symbol__frame(function, 0);
+	struct origin *origin = origin__new(how, &frame);
 
-	if (rank)
-		json_object_set_new(frame, "namesakes_before", json_integer(rank));
-	json_array_append_new(frames, frame);
+	origin->frame.build_id = intern(image__build_id(function->image));
+	origin__add_frame(origin, &frame);
+	return origin;
 }
 
 /* A function that made a tail call has left the stack, but its caller's instruction names it. */
-static void add_tail_caller(json_t *frames, const struct frame *frame, const struct symbol *callee)
+static void add_tail_caller(struct origin *origin, const struct caller *frame,
+			    const struct symbol *callee)
 {
 	const struct insn *call = call_of(frame);
 	const struct symbol *called = call ? target_of(code_of(frame->symbol), call) : NULL;
 
 	if (called && strcmp(called->name, callee->name) &&
 	    !g_str_has_prefix(called->name, "__SCT__") && (called = kernel__definition(called)))
-		add_frame(frames, called, 0);
+		add_frame(origin, called, 0);
 }
 
-static json_t *list_frames(const struct error *origin)
+static struct origin *origin_of(const struct error *first, enum origin_how how)
 {
-	const struct symbol *callee = origin->function;
-	const struct error *outer = origin->became;
-	json_t *frames = json_array();
+	const struct symbol *callee = first->function;
+	struct origin *origin = origin_in(callee, how);
+	const struct error *outer = first->became;
 
-	add_frame(frames, callee, 0);
-	for (size_t level = 0; level < origin->depth; level++) {
-		const struct frame *frame = &origin->frames[level];
+	for (size_t level = 0; level < first->depth; level++) {
+		const struct caller *frame = &first->frames[level];
 
-		for (; outer->seen && outer->depth >= origin->depth - level;
-		     outer = outer->became) {
+		for (; outer->seen && outer->depth >= first->depth - level; outer = outer->became) {
 			if (kernel__address(outer->function) != kernel__address(callee))
-				add_frame(frames, callee = outer->function, 0);
+				add_frame(origin, callee = outer->function, 0);
 		}
-		add_tail_caller(frames, frame, callee);
-		add_frame(frames, frame->symbol, frame->offset);
+		add_tail_caller(origin, frame, callee);
+		add_frame(origin, frame->symbol, frame->offset);
 		callee = symbol__function(frame->symbol);
 	}
-	return frames;
-}
-
-/* Takes @frames. A function that the compiler split in two is one entry of the stack. */
-static json_t *make_notes(const struct symbol *function, json_t *frames, const char *how)
-{
-	json_t *stack = json_array(), *origin = json_copy(json_array_get(frames, 0)), *frame;
-	const char *previous = "";
-	size_t i;
-
-	json_array_foreach(frames, i, frame) {
-		const char *symbol = json__text(frame, "symbol", "");
-		const char *name = json__text(frame, "function", "");
-
-		if (!g_str_has_prefix(previous, name) ||
-		    !g_str_has_prefix(previous + strlen(name), ".part"))
-			json_array_append_new(stack, json_string(name));
-		previous = symbol;
-	}
-	json_object_set_new(origin, "how", json_string(how));
-	json_object_set_new(origin, "build_id", json_string(image__build_id(function->image)));
-	return json_pack("{so so so}", "origin", origin, "stack", stack, "frames", frames);
+	return origin;
 }
 
 /* With no error from below, it is the entry point's own: unless stacks could not be read. */
-static json_t *entry_as_origin(const struct chain *chain, const char *how)
+static struct origin *entry_as_origin(const struct chain *chain, enum origin_how how)
 {
 	const struct failed_call *call = chain->call;
 	const struct error *last = call->count ? &chain->errors[call->count - 1] : NULL;
 	const struct symbol *entry;
 	struct image *image;
-	json_t *frames;
 
 	if (last && !last->depth && result__errno(last->seen->result) == call->err)
 		return NULL;
 	if (kernel__image(call->module, &image) || !(entry = image__symbol(image, call->entry)))
 		return NULL;
-	frames = json_array();
-	add_frame(frames, entry, 0);
-	return make_notes(entry, frames, how);
+	return origin_in(entry, how);
 }
 
-json_t *failed_call__origin(const struct failed_call *call, const char *how)
+struct origin *failed_call__origin(const struct failed_call *call, enum origin_how how)
 {
 	g_autofree struct error *errors = g_new0(struct error, call->count);
 	struct chain chain = { .call = call, .errors = errors };
@@ -318,5 +287,5 @@ json_t *failed_call__origin(const struct failed_call *call, const char *how)
 		origin = deeper;
 	if (origin == &chain.top)
 		return entry_as_origin(&chain, how);
-	return make_notes(origin->function, list_frames(origin), how);
+	return origin_of(origin, how);
 }

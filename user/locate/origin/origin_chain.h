@@ -1,9 +1,9 @@
 /* Tells which of the errors that functions returned during a call is the one that the call gave. */
 #pragma once
 
-#include <glib.h>
-#include <jansson.h>
 #include <origin.h>
+
+#include "model/origin.h"
 
 struct failed_call {
 	const char *module; /* with @entry, the function by which it came in */
@@ -15,5 +15,5 @@ struct failed_call {
 	GHashTable *probed; /* the addresses of functions, as pointers */
 };
 
-/* New notes "origin", "stack" and "frames", or NULL if the evidence does not show the origin. */
-json_t *failed_call__origin(const struct failed_call *call, const char *how);
+/* A new origin, or NULL if the evidence does not show one. */
+struct origin *failed_call__origin(const struct failed_call *call, enum origin_how how);

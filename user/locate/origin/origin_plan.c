@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "locate/binary/image_modules.h"
+#include "locate/binary/types.h"
 #include "locate/code/insn.h"
 #include "locate/origin/callgraph.h"
 #include "locate/origin/origin_cache.h"
@@ -124,7 +125,7 @@ static int open_images(const GPtrArray *modules, GPtrArray *images, size_t *top_
 }
 
 /* Where instructions cannot be read: every function that can be traced and can return an errno. */
-static GPtrArray *all_functions(const GPtrArray *images, const struct result_types *types)
+static GPtrArray *all_functions(const GPtrArray *images)
 {
 	g_autofree char *traceable = tracefs__read("available_filter_functions");
 	g_auto(GStrv) lines = g_strsplit(traceable ?: "", "\n", 0);
@@ -143,8 +144,8 @@ static GPtrArray *all_functions(const GPtrArray *images, const struct result_typ
 
 			if (symbol->kind == SYMBOL_FUNCTION &&
 			    g_hash_table_contains(listed, line) &&
-			    !result_types__rule_out(types, symbol->image,
-						    symbol__source_name(symbol)))
+			    !type__rules_out_errno(image__name(symbol->image),
+						   symbol__source_name(symbol)))
 				g_ptr_array_add(functions, (gpointer)symbol);
 		}
 	}
@@ -176,7 +177,6 @@ static int analyse(const GPtrArray *modules, json_t **analysis, bool *lasting)
 {
 	g_autoptr(GPtrArray) images = g_ptr_array_new();
 	g_autoptr(GPtrArray) functions = NULL;
-	struct result_types *types;
 	size_t top_count = 0;
 	int err = open_images(modules, images, &top_count);
 
@@ -194,11 +194,9 @@ static int analyse(const GPtrArray *modules, json_t **analysis, bool *lasting)
 		json_object_set_new(*analysis, image__name(images->pdata[i]), json_object());
 		*lasting &= image__path(images->pdata[i]) != NULL;
 	}
-	types = result_types__load((struct image **)images->pdata, images->len);
 	functions = insn__abi() ? callgraph__error_sources((struct image **)images->pdata,
-							   images->len, top_count, types) :
-				  all_functions(images, types);
-	result_types__free(types);
+							   images->len, top_count, true) :
+				  all_functions(images);
 	for (guint i = 0; i < functions->len; i++)
 		add_function(*analysis, functions->pdata[i]);
 	return 0;

@@ -14,6 +14,7 @@
 #include "util/background.h"
 #include "util/clock.h"
 #include "util/error.h"
+#include "util/json.h"
 
 #include "origin.skel.h"
 
@@ -24,7 +25,7 @@
 
 struct origin_probes {
 	struct instrument instrument;
-	const char *how;
+	enum origin_how how;
 	GHashTable *path;
 	bool required;
 	bool broken;
@@ -38,7 +39,7 @@ struct origin_probes {
 	uint64_t complete_since; /* a call that began earlier may have missed probes */
 	bool missed_calls;
 	GHashTable *returns; /* from a kernel tid to the GArray of its errors since its last call */
-	GHashTable *answers; /* from evidence to notes, or to JSON's null */
+	GHashTable *answers; /* from evidence to its origin as it is stored, in notes */
 };
 
 static int attach_multi(struct origin_probes *self, const uint64_t *addresses, size_t count)
@@ -232,6 +233,7 @@ static json_t *answer(struct origin_probes *self, const struct failed_call *call
 {
 	GByteArray *evidence = g_byte_array_new();
 	g_autoptr(GBytes) key = NULL;
+	origin_auto *origin = NULL;
 	json_t *notes;
 
 	g_byte_array_append(evidence, (const guint8 *)call->entry, strlen(call->entry));
@@ -245,7 +247,8 @@ static json_t *answer(struct origin_probes *self, const struct failed_call *call
 		return notes;
 	if (g_hash_table_size(self->answers) >= MAX_ANSWERS)
 		g_hash_table_remove_all(self->answers);
-	notes = failed_call__origin(call, self->how) ?: json_null();
+	origin = failed_call__origin(call, self->how);
+	origin__write(origin, notes = json_object());
 	g_hash_table_insert(self->answers, g_bytes_ref(key), notes);
 	return notes;
 }
@@ -275,7 +278,7 @@ static void take_returns(struct origin_probes *self, struct record *record, uint
 	for (; call.count && call.returns->header.time < began; call.count--)
 		call.returns++;
 	notes = answer(self, &call);
-	if (json_is_object(notes))
+	if (json_object_size(notes))
 		json_object_update(call__notes(record), notes);
 }
 
@@ -287,12 +290,7 @@ static void on_call(struct instrument *instrument, struct record *record, uint32
 		take_returns(self, record, kernel_tid);
 }
 
-static void drop_notes(gpointer notes)
-{
-	json_decref(notes);
-}
-
-struct instrument *origin_probes__new(const char *how, GHashTable *path, bool required)
+struct instrument *origin_probes__new(enum origin_how how, GHashTable *path, bool required)
 {
 	struct origin_probes *self = g_new(struct origin_probes, 1);
 
@@ -309,7 +307,7 @@ struct instrument *origin_probes__new(const char *how, GHashTable *path, bool re
 		.probed = g_hash_table_new(NULL, NULL),
 		.returns = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
 		.answers = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
-						 (GDestroyNotify)g_bytes_unref, drop_notes),
+						 (GDestroyNotify)g_bytes_unref, json__drop),
 	};
 	return &self->instrument;
 }

@@ -1,8 +1,7 @@
 /* An instrument that watches functions return errors, and notes the origin of each failed call. */
 #pragma once
 
-#include <glib.h>
-
+#include "model/origin.h"
 #include "recording/capture/instrument.h"
 
 /*
@@ -10,7 +9,7 @@
  * only those functions of the plan are probed. The probes stay over several runs of one recorder.
  * Unless it is @required, a failure to arm it is only a notice().
  */
-struct instrument *origin_probes__new(const char *how, GHashTable *path, bool required);
+struct instrument *origin_probes__new(enum origin_how how, GHashTable *path, bool required);
 
 /* Whether a call failed while the probes for a newly loaded module were not yet in place. */
 bool origin_probes__missed_calls(const struct instrument *instrument);

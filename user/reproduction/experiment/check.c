@@ -8,7 +8,6 @@
 #include "recording/probes/branch.h"
 #include "reproduction/experiment/origin.h"
 #include "util/error.h"
-#include "util/json.h"
 
 /* Most checks take one run. Each predicate, and each value that was missed, may take another. */
 #define MAX_RUNS 7
@@ -34,43 +33,21 @@ struct search {
 
 static void give_up(struct check_query *query, const char *why)
 {
-	if (!json__at(query->notes, "check"))
-		json__put(query->notes, "check_unknown", json__string(why));
-}
-
-static const struct symbol *frame_function(const json_t *frame)
-{
-	int64_t namesakes = json__number(frame, "namesakes_before", 0);
-	const struct symbol *symbols;
-	struct image *image;
-	size_t count;
-
-	if (kernel__image(json__text(frame, "module", ""), &image))
-		return NULL;
-	symbols = image__symbols(image, &count);
-	for (size_t i = 0; i < count; i++)
-		if (g_str_equal(symbols[i].name, json__text(frame, "symbol", "")) && !namesakes--)
-			return symbols[i].kind == SYMBOL_FUNCTION ? symbol__function(&symbols[i]) :
-								    NULL;
-	return NULL;
-}
-
-static bool in_module(const json_t *frame)
-{
-	return !g_str_equal(json__text(frame, "module", "vmlinux"), "vmlinux");
+	g_free(query->why_unknown);
+	query->why_unknown = query->check ? NULL : g_strdup(why);
 }
 
 /* An error from the core kernel is put down to the module's call that returned it. */
-static void find_frames(struct watched *watched)
+static void find_frames(struct watched *watched, const struct origin *origin)
 {
-	json_t *frames = json__at(watched->query->notes, "frames");
-	size_t first = 0, count = json_array_size(frames);
+	const struct frame *frames = (const struct frame *)origin->frames->data;
+	size_t first = 0, count = origin->frames->len;
 
-	while (first < count && !in_module(json_array_get(frames, first)))
+	while (first < count && g_str_equal(frames[first].module ?: "vmlinux", "vmlinux"))
 		first++;
 	for (size_t i = first < count ? first : 0; i < count && watched->frame_count < MAX_FRAMES;
 	     i++) {
-		const struct symbol *function = frame_function(json_array_get(frames, i));
+		const struct symbol *function = kernel__function(&frames[i]);
 
 		if (!function)
 			break;
@@ -81,14 +58,18 @@ static void find_frames(struct watched *watched)
 /* True if other probes would tell more. */
 static bool examine(struct search *search, struct watched *watched)
 {
+	struct check_query *query = watched->query;
 	const GArray *hits = watched->hits;
 	struct check_evidence evidence = { hits ? (const struct hit *)hits->data : NULL,
 					   hits ? hits->len : 0, watched->frames,
-					   watched->frame_count, watched->query->target.err };
+					   watched->frame_count, query->target.err };
 	unsigned requests = plan__requests(search->plan);
 
-	if (watched->frame_count)
-		check__find(search->plan, &evidence, search->debug_dir, watched->query->notes);
+	if (watched->frame_count) {
+		check__free(query->check);
+		query->check = check__find(search->plan, &evidence, search->debug_dir,
+					   &query->why_unknown);
+	}
 	g_clear_pointer(&watched->hits, g_array_unref);
 	return plan__requests(search->plan) != requests;
 }
@@ -128,8 +109,8 @@ static void on_call(struct instrument *instrument, struct record *call, uint32_t
 /* Plans the first probes. False if there can be none. */
 static bool start(struct search *search, struct watched *watched)
 {
-	if (insn__abi())
-		find_frames(watched);
+	if (insn__abi() && watched->query->origin)
+		find_frames(watched, watched->query->origin);
 	give_up(watched->query,
 		insn__abi() ?
 			"the check is not known: the code that refused the call was not found" :
@@ -189,37 +170,37 @@ int experiment__find_checks(struct recorder *recorder, struct check_query *queri
 		g_clear_pointer(&watched[i].hits, g_array_unref);
 		/* Without debug info, the check stands as it is. */
 		if (!err)
-			debuginfo__add_lines(queries[i].notes, debug_dir);
+			debuginfo__add_lines(queries[i].check, debug_dir);
 	}
 	return err;
 }
 
-static bool has_current_origin(const json_t *notes)
+static bool is_current(const struct origin *origin)
 {
 	struct image *image;
 
-	return json_array_size(json__at(notes, "frames")) &&
-	       !kernel__image(json__text(notes, "origin.module", ""), &image) &&
-	       g_str_equal(image__build_id(image), json__text(notes, "origin.build_id", ""));
+	return origin && origin->frames->len && !kernel__image(origin->frame.module, &image) &&
+	       g_str_equal(image__build_id(image), origin->frame.build_id ?: "");
 }
 
-int experiment__find_check(struct recorder *recorder, const struct workload *workload,
-			   const struct target *target, const char *debug_dir, json_t **notes)
+int experiment__find_check(struct recorder *recorder, struct check_query *query,
+			   const char *debug_dir)
 {
-	struct check_query query = { workload, *target, *notes = *notes ?: json_object(), false };
-	json_t *origin = NULL;
-	int err;
+	int err = 0;
 
-	if (!has_current_origin(*notes)) {
-		err = experiment__find_origin(recorder, workload, target, &origin);
-		if (err)
-			return err;
-		json_object_del(*notes, "frames");
-		json_object_update_new(*notes, origin);
+	if (!is_current(query->origin)) {
+		origin__clear(&query->origin);
+		err = experiment__find_origin(recorder, query->workload, &query->target,
+					      &query->origin);
 	}
-	err = experiment__find_checks(recorder, &query, 1, debug_dir);
-	if (err || query.recurred)
-		return err;
-	json_object_del(*notes, "check_unknown");
-	return fail(-ENOENT, "the failure did not recur under the probes");
+	err = err ?: experiment__find_checks(recorder, query, 1, debug_dir);
+	return err || query->recurred ? err :
+					fail(-ENOENT, "the failure did not recur under the probes");
+}
+
+void check_query__clear(struct check_query *query)
+{
+	origin__clear(&query->origin);
+	check__clear(&query->check);
+	g_clear_pointer(&query->why_unknown, g_free);
 }

@@ -1,26 +1,31 @@
 /* Finds the kernel check that refused a call, by running the workload again under probes. */
 #pragma once
 
+#include "model/check.h"
+#include "model/origin.h"
 #include "reproduction/experiment/recorder.h"
 #include "reproduction/experiment/target.h"
 
-/*
- * Runs @workload a few times and adds to *@notes what it learns about @target. *@notes is NULL, or
- * may already hold "origin", "stack" and "frames" from this same kernel; they are added if missing.
- * @debug_dir may be NULL.
- *
- * On success the notes have either "check" or, when the evidence does not settle it, a sentence in
- * "check_unknown". docs/checks.md lists the keys. Fails with -ENOENT if the failure did not recur.
- */
-int experiment__find_check(struct recorder *recorder, const struct workload *workload,
-			   const struct target *target, const char *debug_dir, json_t **notes);
-
+/* It owns its origin and its answer. */
 struct check_query {
 	const struct workload *workload; /* neighbours that share one share its runs */
 	struct target target;
-	json_t *notes; /* with "origin" and "frames" from this kernel; they gain the answer */
+	struct origin *origin; /* as seen on this same kernel, or NULL */
+
+	struct check *check; /* NULL if the evidence does not settle it */
+	char *why_unknown; /* then, a sentence that says so */
 	bool recurred;
 };
+
+void check_query__clear(struct check_query *query);
+#define check_query_auto __attribute__((cleanup(check_query__clear))) struct check_query
+
+/*
+ * Runs the workload a few times to answer @query, and first to find its origin if it lacks one.
+ * @debug_dir may be NULL. Fails with -ENOENT if the failure did not recur.
+ */
+int experiment__find_check(struct recorder *recorder, struct check_query *query,
+			   const char *debug_dir);
 
 /* The same for several failures whose origins are known, with each probe armed once. */
 int experiment__find_checks(struct recorder *recorder, struct check_query *queries, size_t count,

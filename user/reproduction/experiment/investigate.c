@@ -74,22 +74,15 @@ static int reproduce(const struct event *call, const json_t *here, struct scenar
 /*
  * A recorded origin saves a run, if its offsets still hold: no module changes within a boot unseen.
  */
-static json_t *known_origin(const struct event *call, const json_t *here)
+static struct origin *known_origin(const struct event *call, const json_t *here)
 {
-	static const char *const keys[] = { "origin", "stack", "frames" };
 	static const char *const identity[] = { "kernel.boot_id", "kernel.build_id" };
-	json_t *notes;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(identity); i++)
 		if (!json_equal(json__at(here, identity[i]),
 				json__at(call->host->facts, identity[i])))
 			return NULL;
-	if (!json__at(call->notes, "origin"))
-		return NULL;
-	notes = json_object();
-	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
-		json__put(notes, keys[i], json_deep_copy(json__at(call->notes, keys[i])));
-	return notes;
+	return origin__read(call->notes);
 }
 
 /* Returns -ENOENT if @workload did not fail as @call did, and where it did. */
@@ -97,22 +90,23 @@ static int probe(struct investigation *investigation, struct event *call, const 
 		 const struct workload *workload, const struct target *target)
 {
 	const char *recorded = json__text(call->notes, "origin.function", NULL);
-	json_auto_t *found = known_origin(call, here);
+	check_query_auto query = { workload, *target, known_origin(call, here) };
 	int err = investigation->recorder ? 0 : recorder__open(&investigation->recorder);
 
 	if (err)
 		return -EPERM;
-	err = experiment__find_check(investigation->recorder, workload, target,
-				     investigation->debug_dir, &found);
+	err = experiment__find_check(investigation->recorder, &query, investigation->debug_dir);
 	if (err)
 		return err;
-	if (recorded && json__at(found, "origin") &&
-	    !json__is_text(found, "origin.function", recorded))
+	if (recorded && !origin__is_in_function(query.origin, recorded))
 		return fail(
 			-ENOENT,
 			"the failure did not recur: when run again, the call is refused by %s and not by %s",
-			json__text(found, "origin.function", "?"), recorded);
-	json_object_update_missing(call->notes, found);
+			query.origin->frame.function, recorded);
+	if (!recorded)
+		origin__write(query.origin, call->notes);
+	check__write(query.check, call->notes);
+	json__put(call->notes, "check_unknown", json__string(query.why_unknown));
 	return 0;
 }
 
@@ -166,17 +160,18 @@ int investigation__explain(struct investigation *investigation, struct event *ca
 	scenario_autofree struct scenario *scenario = NULL;
 	decoder_autoptr *decoder = NULL;
 	g_autoptr(GPtrArray) live = NULL;
+	check_auto *saved = check__read(call->notes);
 	struct target target;
 	int err;
 
 	if (!call->notes)
 		call->notes = json_object();
 	/* An answer that was saved may only lack its lines. */
-	if (json__at(call->notes, "check")) {
-		if (!json__at(call->notes, "check.line") &&
-		    debuginfo__add_lines(call->notes, investigation->debug_dir) &&
+	if (saved) {
+		if (!saved->line && debuginfo__add_lines(saved, investigation->debug_dir) &&
 		    investigation->debug_dir)
 			notice("%s", error__text());
+		check__write(saved, call->notes);
 		return 0;
 	}
 	err = revisit(&decoder, call, &target);

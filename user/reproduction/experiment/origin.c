@@ -33,7 +33,7 @@ bool origin__live_is_quick(void)
 
 struct instrument *origin__new_live(bool required)
 {
-	return origin_probes__new("live", NULL, required);
+	return origin_probes__new(ORIGIN_SEEN_LIVE, NULL, required);
 }
 
 bool origin__missed_calls(const struct instrument *instrument)
@@ -62,7 +62,6 @@ static void on_start(struct instrument *instrument, pid_t pid G_GNUC_UNUSED)
 
 static void on_call(struct instrument *instrument, struct record *record, uint32_t kernel_tid)
 {
-	static const char *const keys[] = { "origin", "stack", "frames" };
 	struct call_matcher *self = (struct call_matcher *)instrument;
 	struct origin_query *query = self->query;
 	uint64_t began;
@@ -75,11 +74,8 @@ static void on_call(struct instrument *instrument, struct record *record, uint32
 		self->path_is_whole =
 			ftrace__add_path(self->ftrace, kernel_tid, began,
 					 began + record->call.duration_ns, self->path);
-	} else if (json_object_get(record->json, "origin")) {
-		query->notes = json_object();
-		for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
-			json_object_set_new(query->notes, keys[i],
-					    json_deep_copy(json_object_get(record->json, keys[i])));
+	} else {
+		query->origin = origin__read(record->json);
 	}
 }
 
@@ -88,7 +84,7 @@ static int64_t time_left(const struct origin_search *search)
 	return search->deadline ? search->deadline - g_get_monotonic_time() : INT64_MAX / 1000;
 }
 
-/* @probes, if any, come first, so that the call has its notes when the spotter sees it. */
+/* @probes, if any, come first, so that the call has its notes when the matcher sees it. */
 static int run_query(const struct origin_search *search, struct call_matcher *matcher,
 		     struct instrument *probes)
 {
@@ -154,7 +150,7 @@ int origin_search__run(const struct origin_search *search, struct origin_query *
 
 	if (err)
 		return err;
-	probes = origin_probes__new("replay", path, true);
+	probes = origin_probes__new(ORIGIN_SEEN_IN_REPLAY, path, true);
 	for (size_t i = 0; !err && i < count && time_left(search) > 0; i++) {
 		struct call_matcher matcher = { .query = &queries[i] };
 
@@ -168,22 +164,22 @@ int origin_search__run(const struct origin_search *search, struct origin_query *
 }
 
 int experiment__find_origin(struct recorder *recorder, const struct workload *workload,
-			    const struct target *target, json_t **notes)
+			    const struct target *target, struct origin **origin)
 {
 	struct origin_search search = { .recorder = recorder };
 	struct origin_query query = { .workload = *workload, .target = *target };
 	int err = origin_search__run(&search, &query, 1);
 
 	if (err) {
-		json_decref(query.notes);
+		origin__clear(&query.origin);
 		return err;
 	}
 	if (!query.recurred)
 		return fail(-ENOENT, "%s did not fail with %s when it was run again",
 			    target->verb->name, strerrorname_np(target->err) ?: "that errno");
-	if (!query.notes)
+	if (!query.origin)
 		return fail(-ENODATA, "%s failed again, but no probe saw where",
 			    target->verb->name);
-	*notes = query.notes;
+	*origin = query.origin;
 	return 0;
 }

@@ -1,10 +1,7 @@
-/*
- * Finds the origin of failed calls: the deepest function whose error reached the caller. The
- * answer is the notes "origin", "stack" and "frames". frames[0] is the origin; each later frame's
- * "offset" is where in its "symbol" the call to the frame before it returns.
- */
+/* Finds the origin of failed calls: the deepest function whose error reached the caller. */
 #pragma once
 
+#include "model/origin.h"
 #include "reproduction/experiment/recorder.h"
 #include "reproduction/experiment/target.h"
 
@@ -23,11 +20,11 @@ bool origin__missed_calls(const struct instrument *instrument);
 void origin__free(struct instrument *instrument);
 
 /*
- * Runs @workload again, twice where there are no multi-kprobes, and gives new *@notes on @target.
- * Fails with -ENOENT if the failure did not recur.
+ * Runs @workload again, twice where there are no multi-kprobes, and gives the new *@origin of
+ * @target. Fails with -ENOENT if the failure did not recur.
  */
 int experiment__find_origin(struct recorder *recorder, const struct workload *workload,
-			    const struct target *target, json_t **notes);
+			    const struct target *target, struct origin **origin);
 
 /*
  * Replays each distinct failure of the finished recording @path, except harmless, injected and

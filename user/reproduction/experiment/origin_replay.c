@@ -189,10 +189,12 @@ static int save_answers(const char *path, GPtrArray *asked, const struct origin_
 	int err = 0;
 
 	for (guint i = 0; i < asked->len; i++) {
-		json_auto_t *notes = queries[i].notes;
+		origin_auto *origin = queries[i].origin;
+		json_auto_t *notes = json_object();
 		const struct failure *failure = asked->pdata[i];
 
-		if (!notes || !went_as_recorded(failure)) {
+		origin__write(origin, notes);
+		if (!origin || !went_as_recorded(failure)) {
 			tally->different += queries[i].tried;
 			continue;
 		}

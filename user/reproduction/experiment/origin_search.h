@@ -1,6 +1,7 @@
 /* Finds the origins of several failures by running their workloads, with the probes armed once. */
 #pragma once
 
+#include "model/origin.h"
 #include "reproduction/experiment/recorder.h"
 #include "reproduction/experiment/target.h"
 
@@ -9,7 +10,7 @@ struct origin_query {
 	struct target target;
 	bool tried; /* false if time ran out first */
 	bool recurred;
-	json_t *notes; /* a new reference, or NULL */
+	struct origin *origin; /* the caller's to free, or NULL */
 };
 
 struct origin_search {
