@@ -14,6 +14,7 @@
 #include "util/error.h"
 #include "vm/agent.h"
 #include "vm/guest.h"
+#include "vm/mlx5/model.h"
 #include "vm/run.h"
 #include "vm/stop.h"
 
@@ -24,6 +25,7 @@
 enum {
 	KEY_KERNEL = CLI_LONG_ONLY,
 	KEY_DEVICE,
+	KEY_FIRMWARE_ERROR,
 	KEY_DEBUGINFO,
 	KEY_MODULE,
 	KEY_TIMEOUT,
@@ -42,6 +44,8 @@ static const struct cli_option option_table[] = {
 	{ KEY_KERNEL, "kernel", "KERNEL", "Debian's 6.1 or 6.12 (the default), or a built TREE" },
 	{ KEY_DEVICE, "device", "KIND",
 	  "rxe (the default), mlx5, mlx5-ib, mlx4, mlx4-sriov, qedr, qedr-iwarp or hfi1" },
+	{ KEY_FIRMWARE_ERROR, "firmware-error", "COMMAND:STATUS:SYNDROME",
+	  "make mlx5's firmware refuse that command for programs; may repeat" },
 	{ KEY_DEBUGINFO, "debuginfo", NULL, "make the kernel's DWARF findable in the guest" },
 	{ KEY_MODULE, "module", "FILE.ko", "load it in place of the stock module; may repeat" },
 	{ KEY_TIMEOUT, "timeout", "SECONDS", "stop the guest after this long (default 3600)" },
@@ -87,6 +91,17 @@ static double percent_argument(void)
 	return percent;
 }
 
+static int add_firmware_error(struct vm_options *options)
+{
+	struct mlx5_refusal refusal;
+	int err = mlx5_refusal__parse(optarg, &refusal);
+
+	if (err)
+		return fail_context(err, "--firmware-error");
+	g_array_append_val(options->firmware_errors, refusal);
+	return 0;
+}
+
 static int take_option(struct vm_options *options, int key)
 {
 	options->debuginfo |= key == KEY_DEBUGINFO;
@@ -100,6 +115,8 @@ static int take_option(struct vm_options *options, int key)
 		options->kernel = optarg;
 	else if (key == KEY_DEVICE)
 		return vm_device__find(optarg, &options->device);
+	else if (key == KEY_FIRMWARE_ERROR)
+		return add_firmware_error(options);
 	else if (key == KEY_MODULE)
 		g_ptr_array_add(options->modules, optarg);
 	else if (key == KEY_TIMEOUT)
@@ -119,6 +136,8 @@ static int check_combination(const struct vm_options *options)
 
 	if (options->loss_percent > 0 && !options->pair)
 		return fail(-EINVAL, "--loss needs --pair");
+	if (options->firmware_errors->len && device->backing != DEVICE_MLX5_MODEL)
+		return fail(-EINVAL, "--firmware-error needs --device mlx5 or mlx5-ib");
 	if (options->bond && options->pair)
 		return fail(-EINVAL, "--bond and --pair exclude each other");
 	if (options->pair && device->backing != DEVICE_SOFTWARE)
@@ -198,9 +217,11 @@ static void open_standard_streams(void)
 int main(int argc, char **argv)
 {
 	g_autoptr(GPtrArray) modules = g_ptr_array_new();
+	g_autoptr(GArray) firmware_errors = g_array_new(FALSE, FALSE, sizeof(struct mlx5_refusal));
 	struct vm_options options = {
 		.kernel = "6.12",
 		.modules = modules,
+		.firmware_errors = firmware_errors,
 		.timeout_s = 3600,
 		.memory_mib = 2048,
 		.cpus = 2,

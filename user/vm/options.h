@@ -10,6 +10,7 @@ struct vm_options {
 	const char *kernel; /* a Debian series, or a built tree */
 	const struct vm_device *device;
 	GPtrArray *modules; /* paths of .ko files */
+	GArray *firmware_errors; /* of struct mlx5_refusal */
 	bool debuginfo;
 	bool icount;
 	bool cold;

@@ -13,7 +13,9 @@
 
 #include "util/error.h"
 #include "util/json.h"
+#include "vm/card_process.h"
 #include "vm/channel.h"
+#include "vm/mlx5/model.h"
 #include "vm/qmp.h"
 #include "vm/stop.h"
 
@@ -27,12 +29,14 @@
 	"console=ttyS0 panic=-1 loglevel=5 no_timer_check tsc=reliable " \
 	"cryptomgr.notests printk.devkmsg=on memmap=6M$8M"
 
-/* The descriptors that QEMU inherits. */
+/* The descriptors that QEMU inherits. A guest has a link to another, an mlx5 card, or neither. */
 enum {
 	FD_MONITOR = 3,
 	FD_CONTROL,
 	FD_AGENT,
-	FD_NETWORK
+	FD_NETWORK,
+	FD_CARD_PROXY = FD_NETWORK,
+	FD_CARD_QTEST
 };
 
 static G_GNUC_PRINTF(3, 4) void add(GStrvBuilder *line, const char *option, const char *format, ...)
@@ -111,6 +115,13 @@ static void add_hardware(GStrvBuilder *line, const struct vm_options *options)
 	}
 }
 
+/* QEMU cannot save the card, so it joins a guest when that is restored. */
+static bool has_card(const struct machine *machine, enum qemu_memory memory)
+{
+	return machine->options->device->backing == DEVICE_MLX5_MODEL &&
+	       memory != QEMU_MEMORY_SAVED;
+}
+
 static char **command_line(const struct machine *machine, enum qemu_memory memory, const char *file)
 {
 	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
@@ -134,6 +145,11 @@ static char **command_line(const struct machine *machine, enum qemu_memory memor
 		    size, path, memory == QEMU_MEMORY_SAVED ? "on" : "off");
 	if (memory == QEMU_MEMORY_RESTORED)
 		add(line, "-incoming", "defer");
+	if (has_card(machine, memory)) {
+		g_auto(GStrv) words = mlx5__qemu_arguments(FD_CARD_PROXY, FD_CARD_QTEST);
+
+		g_strv_builder_addv(line, (const char **)words);
+	}
 	return g_strv_builder_end(line);
 }
 
@@ -167,14 +183,23 @@ static void detach_child(void *unused G_GNUC_UNUSED)
 int qemu__start(struct qemu *qemu, const struct machine *machine, enum qemu_memory memory,
 		const char *memory_file)
 {
-	static const int targets[] = { FD_MONITOR, FD_CONTROL, FD_AGENT, FD_NETWORK };
+	static const int targets[] = { FD_MONITOR, FD_CONTROL, FD_AGENT, FD_NETWORK,
+				       FD_CARD_QTEST };
 	g_auto(GStrv) line = command_line(machine, memory, memory_file);
 	int *ours[] = { &qemu->monitor, &qemu->control, &qemu->agent };
-	int theirs[] = { -1, -1, -1, machine->network };
+	int theirs[] = { -1, -1, -1, machine->network, -1 };
+	size_t count = G_N_ELEMENTS(ours) + (machine->network >= 0);
 	int output = machine->options->console ? STDERR_FILENO : machine->console;
 	g_autoptr(GError) error = NULL;
 
-	*qemu = (struct qemu){ 0, -1, -1, -1 };
+	*qemu = (struct qemu){ .monitor = -1, .control = -1, .agent = -1 };
+	if (has_card(machine, memory)) {
+		int err = card_process__start(&qemu->card, machine->options, theirs + count);
+
+		if (err)
+			return err;
+		count += 2;
+	}
 	for (size_t i = 0; i < G_N_ELEMENTS(ours); i++) {
 		int ends[2];
 
@@ -186,12 +211,14 @@ int qemu__start(struct qemu *qemu, const struct machine *machine, enum qemu_memo
 	g_spawn_async_with_pipes_and_fds(NULL, (const char *const *)line, NULL,
 					 G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD,
 					 detach_child, NULL, -1, output, output, theirs, targets,
-					 G_N_ELEMENTS(ours) + (machine->network >= 0), &qemu->pid,
-					 NULL, NULL, NULL, &error);
-	for (size_t i = 0; i < G_N_ELEMENTS(ours); i++)
-		close(theirs[i]);
-	if (error)
+					 count, &qemu->pid, NULL, NULL, NULL, &error);
+	for (size_t i = 0; i < count; i++)
+		if (theirs[i] != machine->network)
+			close(theirs[i]);
+	if (error) {
+		card_process__stop(&qemu->card);
 		return fail(-ENOEXEC, "cannot start QEMU: %s", error->message);
+	}
 	stop__guard(qemu->pid);
 	return 0;
 }
@@ -203,6 +230,7 @@ void qemu__stop(struct qemu *qemu)
 	stop__guard(0);
 	kill(qemu->pid, SIGKILL);
 	TEMP_FAILURE_RETRY(waitpid(qemu->pid, NULL, 0));
+	card_process__stop(&qemu->card);
 	close(qemu->monitor);
 	close(qemu->control);
 	close(qemu->agent);

@@ -22,6 +22,7 @@ enum qemu_memory {
 
 struct qemu {
 	pid_t pid;
+	pid_t card; /* the mlx5 model, or 0 */
 	int monitor;
 	int control; /* lines, with guest/init and guest/request-module */
 	int agent; /* messages, with the agent */
