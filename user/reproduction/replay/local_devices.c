@@ -13,6 +13,7 @@
 #include "reproduction/scenario/directive.h"
 #include "reproduction/scenario/step.h"
 #include "util/error.h"
+#include "util/text.h"
 
 #define MAX_GIDS 1024
 #define IPOIB_ADDRESS_SIZE 20
@@ -317,6 +318,7 @@ static int check_no_route(const struct ibv_gid_entry *entry)
 					.sin6_scope_id = entry->ndev_ifindex };
 	int fd = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	char netdev[IF_NAMESIZE] = "NETDEV";
+	g_autofree char *setting = NULL, *word = NULL;
 	bool routed;
 
 	if (fd < 0)
@@ -327,10 +329,13 @@ static int check_no_route(const struct ibv_gid_entry *entry)
 	if (!routed)
 		return 0;
 	if_indextoname(entry->ndev_ifindex, netdev);
+	/* With slashes between its parts, the name of a VLAN's netdev may hold a dot. */
+	setting = g_strdup_printf("net/ipv6/conf/%s/disable_ipv6=1", netdev);
+	word = text__shell_word(setting);
 	return fail(
 		-EEXIST,
-		"%s has a route for that GID (on a test host, 'sysctl net.ipv6.conf.%s.disable_ipv6=1' removes its IPv6 routes)",
-		netdev, netdev);
+		"%s has a route for that GID (on a test host, 'sysctl %s' removes its IPv6 routes)",
+		netdev, word);
 }
 
 static int check_need(struct local_devices *local, const struct operand *need)

@@ -7,12 +7,20 @@
 #include "reproduction/replay/program_parts.h"
 #include "reproduction/scenario/action.h"
 #include "reproduction/scenario/directive.h"
+#include "util/text.h"
 #include "verbs/abi.h"
+
+struct use {
+	const struct step *step;
+	const struct operand *operand;
+	unsigned index; /* of the step */
+};
 
 struct writer {
 	const struct scenario *scenario;
 	unsigned end; /* the steps from here on are left out */
 	GString *out;
+	GHashTable *uses; /* a name -> GArray of struct use */
 	GHashTable *destroyed;
 	GHashTable *contexts; /* "rxe0 0" -> the number of its variable */
 	unsigned device_lines;
@@ -22,7 +30,7 @@ struct writer {
 /* The headers, each with the helpers or words that need it. */
 static const struct {
 	const char *header;
-	const char *signs[4];
+	const char *words[4];
 } headers[] = {
 	{ "arpa/inet.h", { "inet_pton(", "in6_addr", "htons(" } },
 	{ "errno.h", { "" } },
@@ -63,13 +71,22 @@ static const char *object_type(enum object_kind kind)
 	return types[kind];
 }
 
-static bool is_used(const struct writer *writer, const char *name)
+static void note_uses(struct writer *writer, const struct step *step, const GArray *operands,
+		      unsigned index)
 {
-	for (unsigned i = 0; i < writer->end; i++)
-		for_each_operand(operand, scenario__step(writer->scenario, i)->args)
-			if (!strcmp(operand->name, name))
-				return true;
-	return false;
+	for_each_operand(operand, operands) {
+		struct use use = { step, operand, index };
+		GArray *uses;
+
+		if (operand->kind != OPERAND_REFERENCE)
+			continue;
+		uses = g_hash_table_lookup(writer->uses, operand->name);
+		if (!uses) {
+			uses = g_array_new(FALSE, FALSE, sizeof(use));
+			g_hash_table_insert(writer->uses, operand->name, uses);
+		}
+		g_array_append_val(uses, use);
+	}
 }
 
 static void add_argument(struct writer *writer, const struct step *step, const char *name)
@@ -169,25 +186,21 @@ static void add_attr(struct writer *writer, const struct step *step, const struc
 static void save_numbers(struct writer *writer, const char *name, unsigned index)
 {
 	g_autofree char *variable = program__variable(name);
+	const GArray *uses = g_hash_table_lookup(writer->uses, name);
 	bool saved[PROPERTY_COUNT] = { [PROPERTY_SELF] = true };
 
-	for (unsigned i = index + 1; i < writer->end; i++) {
-		const struct step *step = scenario__step(writer->scenario, i);
+	for (unsigned i = 0; i < uses->len; i++) {
+		const struct use *use = &g_array_index(uses, struct use, i);
+		struct operand plain = *use->operand;
 
-		for (int side = 0; side < 2; side++) {
-			for_each_operand(operand, side ? step->reply : step->args) {
-				struct operand plain = *operand;
-
-				if (strcmp(operand->name, name) != 0 || saved[operand->property])
-					continue;
-				saved[operand->property] = true;
-				plain.value.number = 0;
-				g_string_append_printf(writer->out, "\tuint64_t %s_%s = ", variable,
-						       property__name(operand->property));
-				program__add_operand(writer->out, step, &plain, NULL);
-				g_string_append(writer->out, ";\n");
-			}
-		}
+		if (use->index <= index || saved[plain.property])
+			continue;
+		saved[plain.property] = true;
+		plain.value.number = 0;
+		g_string_append_printf(writer->out, "\tuint64_t %s_%s = ", variable,
+				       property__name(plain.property));
+		program__add_operand(writer->out, use->step, &plain, NULL);
+		g_string_append(writer->out, ";\n");
 	}
 }
 
@@ -304,7 +317,7 @@ static void add_call(struct writer *writer, const struct step *step, unsigned in
 		g_string_append(out, ");\n");
 	if (step->reply->len)
 		check_reply(writer, step, index, concludes);
-	if (!kind && *step->name && is_used(writer, step->name))
+	if (!kind && *step->name && g_hash_table_contains(writer->uses, step->name))
 		g_string_append_printf(out, "\tstruct rdma_cm_id *%s = attr%u.id;\n", variable,
 				       index);
 	if (destroys)
@@ -323,7 +336,7 @@ static void add_memory(struct writer *writer, const struct step *step)
 				PROTECTION_NONE :
 				MIN(step__number(step, "prot"), PROTECTION_NONE);
 
-	if (!is_used(writer, step->name))
+	if (!g_hash_table_contains(writer->uses, step->name))
 		return;
 	g_string_append_printf(writer->out, "\tuintptr_t %s = map_memory(", variable);
 	expand(writer, step, "$size, $from", 0);
@@ -358,10 +371,11 @@ static void add_device(struct writer *writer, const struct step *step)
 
 static void add_remark(struct writer *writer, const struct step *step)
 {
+	g_autofree char *rule = step__is(step, "fault") ? text__shell_word(step->text) : NULL;
 	g_autoptr(GString) text = g_string_new(NULL);
 
-	if (step__is(step, "fault"))
-		g_string_printf(text, "Run it under: verbtrace inject -e %s --", step->text);
+	if (rule)
+		g_string_printf(text, "Run it under: verbtrace inject -e %s --", rule);
 	else
 		step__print(text, step);
 	program__add_comment(writer->out, "\t", text->str);
@@ -418,11 +432,11 @@ static void add_headers(GString *out, const char *code)
 {
 	g_string_append(out, "#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n");
 	for (size_t i = 0; i < G_N_ELEMENTS(headers); i++) {
-		const char *const *sign = headers[i].signs;
+		const char *const *word = headers[i].words;
 
-		while (*sign && !strstr(code, *sign))
-			sign++;
-		if (*sign)
+		while (*word && !strstr(code, *word))
+			word++;
+		if (*word)
 			g_string_append_printf(out, "#include <%s>\n", headers[i].header);
 	}
 }
@@ -432,12 +446,15 @@ void scenario__print_program(GString *out, const struct scenario *scenario)
 	g_autoptr(GHashTable) destroyed = g_hash_table_new(g_str_hash, g_str_equal);
 	g_autoptr(GHashTable) contexts =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) uses =
+		g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_array_unref);
 	g_autoptr(GString) body = g_string_new(NULL);
 	g_autoptr(GString) code = g_string_new(NULL);
 	int failure = scenario__failure(scenario);
 	struct writer writer = { .scenario = scenario,
 				 .end = failure < 0 ? scenario->steps->len : (unsigned)failure + 1,
 				 .out = body,
+				 .uses = uses,
 				 .destroyed = destroyed,
 				 .contexts = contexts };
 	g_autofree char *heading = g_strconcat(
@@ -446,8 +463,13 @@ void scenario__print_program(GString *out, const struct scenario *scenario)
 		"It exits with 1 if the failure recurs, 0 if the call succeeds, and 125 otherwise.",
 		NULL);
 
-	for (unsigned i = 0; i < writer.end; i++)
-		writer.device_lines += step__is(scenario__step(scenario, i), "device");
+	for (unsigned i = 0; i < writer.end; i++) {
+		const struct step *step = scenario__step(scenario, i);
+
+		writer.device_lines += step__is(step, "device");
+		note_uses(&writer, step, step->args, i);
+		note_uses(&writer, step, step->reply, i);
+	}
 	add_main(&writer, failure);
 	program__add_helpers(code, body->str);
 	program__add_wrapped(code, body->str);
