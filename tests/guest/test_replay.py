@@ -72,6 +72,17 @@ class Limits(unittest.TestCase):
         self.refused("pd1 = alloc_pd\nm = memory size=900G\nreg_mr pd=pd1 addr=m length=900G",
                      "half of this host's RAM")
 
+    def test_its_queues_count_too(self) -> None:
+        start = "pd1 = alloc_pd\ncq1 = create_cq cqe=32\n"
+        qp = "create_qp pd=pd1 send_cq=cq1 recv_cq=cq1 qp_type=RC cap.max_send_sge=32 cap.max_send_wr="
+        self.refused(start + f"{qp}60000\n" * 300, "regions and queues would take")
+        rdmatest(saved(start + f"{qp}1000000000 => EINVAL\n" + "".join(
+            f"qp{n} = {qp}60000\ndestroy_qp qp=qp{n}\n" for n in range(20))))
+
+    def test_a_missing_object_does_not_crash_it(self) -> None:
+        result = rdmatest(saved("id1 = rdma_create_id ps=TCP\nrdma_resolve_route id=id1"), status=1)
+        self.assertIn("bound to no device", result.stdout)
+
     def test_it_gains_no_privilege(self) -> None:
         rdmatest(saved("user 0\ncapabilities NET_RAW\n" + EXAMPLE.replace(
             "RC cap.max_inline_data=513 => EINVAL", "RAW_PACKET => EPERM")), **NOBODY)

@@ -69,6 +69,12 @@ static int cm_destroy_id(struct call *call)
 	return 0;
 }
 
+/* librdmacm follows the id's device without a check. */
+static int check_device(const struct rdma_cm_id *id)
+{
+	return id->verbs ? 0 : fail(-ESRCH, "its id is bound to no device");
+}
+
 static int cm_bind_addr(struct call *call)
 {
 	return call__status(rdma_bind_addr(id_of(call), address_of(call, "addr")));
@@ -85,7 +91,9 @@ static int cm_resolve_addr(struct call *call)
 
 static int cm_resolve_route(struct call *call)
 {
-	return call__status(rdma_resolve_route(id_of(call), call__number(call, "timeout_ms")));
+	return check_device(id_of(call)) ?:
+					   call__status(
+						   rdma_resolve_route(id_of(call), call__number(call, "timeout_ms")));
 }
 
 static int cm_listen(struct call *call)
@@ -124,12 +132,6 @@ static bool is_unserved(struct rdma_cm_id *id)
 	unserved = !rdma_bind_addr(probe, address);
 	rdma_destroy_id(probe);
 	return unserved;
-}
-
-/* librdmacm follows the id's device without a check. */
-static int check_device(const struct rdma_cm_id *id)
-{
-	return id->verbs ? 0 : fail(-ESRCH, "its id is bound to no device");
 }
 
 static struct rdma_conn_param *conn_param(struct call *call)

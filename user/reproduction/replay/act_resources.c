@@ -1,9 +1,7 @@
 /* Issues the verbs of devices, protection domains, memory and address handles. */
 #include <sys/mman.h>
-#include <sys/sysinfo.h>
-#include <unistd.h>
 
-#include "reproduction/replay/call.h"
+#include "reproduction/replay/budget.h"
 #include "reproduction/replay/identity.h"
 #include "reproduction/replay/memory.h"
 #include "reproduction/scenario/action.h"
@@ -64,18 +62,14 @@ static uint64_t bytes_to_pin(const struct call *call)
 			     call__number(call, "length"));
 }
 
-/* Nothing else keeps root from pinning all the RAM of a host. */
+/* Past the locked-memory limit, the kernel refuses the call before it takes any memory. */
 static int check_room(const struct call *call)
 {
-	uint64_t room = (uint64_t)get_phys_pages() * getpagesize() / 2;
-	uint64_t total = call->runner->pinned + bytes_to_pin(call);
+	uint64_t bytes = bytes_to_pin(call);
 
-	if (total <= room || total > identity__lockable())
-		return 0;
-	return fail(-ENOMEM,
-		    "it would pin %" G_GUINT64_FORMAT
-		    " MiB, and a scenario may take only half of this host's RAM",
-		    total >> 20);
+	return call->runner->pinned + bytes > identity__lockable() ?
+		       0 :
+		       budget__check(call->runner, bytes);
 }
 
 /*

@@ -19,6 +19,8 @@ struct binding {
 	bool has_path[2];
 	bool has_sent;
 	uint64_t pinned; /* bytes of a region */
+	uint64_t charged; /* bytes of the budget for the object and its queues */
+	uint64_t max_sge; /* of an SRQ */
 	bool on_demand; /* of a region */
 	struct rdma_event_channel *channel; /* of an id */
 	bool listens;
@@ -37,7 +39,9 @@ struct runner {
 	GArray *regions;
 	GArray *completions; /* struct held_completion: polled, but not asked for yet */
 	GArray *cm_events; /* struct rdma_cm_event: likewise */
+	uint64_t budget; /* for the next two together */
 	uint64_t pinned;
+	uint64_t charged;
 	bool memlock_short; /* the hard limit is lower than the scenario's */
 	bool may_receive; /* a QP has been modified, and so may serve a peer */
 	bool exposed; /* a region covers memory that is not the scenario's */

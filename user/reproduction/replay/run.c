@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "reproduction/replay/call.h"
+#include "reproduction/replay/budget.h"
 #include "reproduction/replay/identity.h"
 #include "reproduction/replay/memory.h"
 #include "reproduction/scenario/action.h"
@@ -110,10 +110,15 @@ static int issue(struct call *call, struct outcome *outcome)
 	}
 	for (const struct implied_bit *bit = action->comp_mask; bit && bit->bit.value; bit++)
 		call->comp_mask |= implied_bit__applies(bit, step) ? bit->bit.value : 0;
+	err = budget__admit(call);
+	if (err)
+		return err;
 	errno = 0;
 	err = action->run(call);
 	if (err < 0)
 		return err;
+	if (!err)
+		budget__settle(call);
 	if (!err && call->made.object)
 		bind_name(call->runner, step, &call->made);
 	if (!err && (step->verb->flags & VERB_DESTROYS))
@@ -166,6 +171,7 @@ void scenario__run(const struct scenario *scenario, const struct run_options *op
 	struct runner runner = {
 		.options = *options,
 		.local = local_devices__new(options->device),
+		.budget = budget__start(),
 		.bindings = g_hash_table_new(g_str_hash, g_str_equal),
 		.regions = memory__new_regions(),
 		.completions = g_array_new(FALSE, FALSE, sizeof(struct held_completion)),
