@@ -12,7 +12,8 @@ rdmatest - run RDMA scenarios through libibverbs
 
 *rdmatest* makes the calls of each scenario in a child process, and compares
 each outcome with the written one. An operand is a file or, if there is none of
-that name, a built-in scenario. With no operand it runs *rc-exchange*.
+that name, a built-in scenario. A file may be gzipped or a pipe, and *-* means
+standard input. With no operand it runs *rc-exchange*.
 
 It needs no root and no BPF. It injects nothing: it says that it passes over a
 scenario's faults, so the outcomes are the device's own.

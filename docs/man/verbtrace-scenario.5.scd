@@ -29,7 +29,7 @@ A post describes one buffer in *sg_list.addr*, *sg_list.length* and
 
 # VALUES
 
-*513*, *0x201*, *64K*, *RC*, *IBV_QPT_RC*, *STATE|PORT*
+*513*, *0x201*, *64K*, *1.5M*, *RC*, *IBV_QPT_RC*, *STATE|PORT*
 	Numbers, enums and masks.
 
 *pd1*, *none*
@@ -94,8 +94,11 @@ number of another program's QP: run a doubtful one under *verbtrace-vm*(1).
 # LIMITS
 
 64 MiB a file, 1000000 lines of 8192 bytes, 200000 steps, 1500000 values,
-100000 named objects, and 1 TiB of memory, of which half of the host's RAM may
-be registered at one time.
+100000 named objects, and 1 TiB of memory. Its regions and queues may take half
+of the host's RAM, and at most three quarters of what is free.
+
+A scenario is also found behind the *>* marks of a mail, in a code fence, and in
+the output of *verbtrace report --markdown*.
 
 # SEE ALSO
 

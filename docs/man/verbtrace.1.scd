@@ -23,7 +23,8 @@ verb with eBPF, finds the kernel function and the check that refused one, turns
 the failure into a scenario that replays elsewhere, and injects failures.
 
 _FILE_ is a recording, _verbtrace.data_ by default. A _SCENARIO_ is a text file,
-see *verbtrace-scenario*(5), and _NAME_ is a built-in one. Every command takes
+see *verbtrace-scenario*(5), and _NAME_ is a built-in one. Either file may be
+gzipped or a pipe, and *-* means standard input. Every command takes
 *--help* and *--version*. *--json* always means one JSON object a line.
 
 # RECORD

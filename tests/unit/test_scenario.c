@@ -67,7 +67,7 @@ static void saved_and_pasted_forms_read_alike(void **state G_GNUC_UNUSED)
 		"cqe = 0x20\r"
 		"  QP1 = IBV_CREATE_QP PD=PD1 Send_CQ=cq1 cap.max_inline_data=0X201 recv_cq=cq1\xe2\x80\x8b "
 		"qp_type=IBV_QPT_RC=>einval",
-		"VERSION 1\n" OBJECTS
+		"\033[1;32mVERSION 1\033[m\n" OBJECTS
 		"qp1 = ibv_create_qp_ex pd=pd1 send_cq=cq1 recv_cq=cq1 qp_type=2 cap.max_inline_data=513 => -22",
 	};
 
@@ -95,6 +95,11 @@ static void mistakes_get_a_line_and_a_way_out(void **state G_GNUC_UNUSED)
 		{ "dealloc_pd pd=cq1", "'cq1' comes from create_cq on line 2" },
 		{ "dealloc_pd pd=7", "'7' is not a name" },
 		{ "dealloc_pd", "add 'pd=pd1'" },
+		{ "create_qp pd=pd1 qp_type=RC", "add 'send_cq=cq1'" },
+		{ "create_qp pd=pd1 send_cq=cq1 recv_cq=none qp_type=UD => EINVAL",
+		  "add 'recv_cq=cq1'" },
+		{ "create_qp pd=pd1 qp_type=XRC_SEND", "add 'send_cq=cq1'" },
+		{ "rereg_mr mr=mr1 flags=CHANGE_PD", "add 'pd=pd1'" },
 		{ "pd1 = alloc_pd", "already made on line 1" },
 		{ "x = dealloc_pd pd=pd1", "makes no object" },
 		{ "create_cq cqe=1 cqe=2", "given twice" },
@@ -125,10 +130,91 @@ static void mistakes_get_a_line_and_a_way_out(void **state G_GNUC_UNUSED)
 	}
 }
 
+static const char *pick(GRand *random, const char *const *choices, size_t count)
+{
+	return choices[g_rand_int_range(random, 0, count)];
+}
+
+#define PICK(random, ...)                             \
+	pick(random, (const char *[]){ __VA_ARGS__ }, \
+	     G_N_ELEMENTS(((const char *[]){ __VA_ARGS__ })))
+
+static void add_prose(GString *text, GRand *random)
+{
+	for (int lines = g_rand_int_range(random, 0, 4); lines; lines--)
+		g_string_append(text, PICK(random, "\n", "Hi,\n", "Thanks\n", "-- \n",
+					   "here is the repro:\n",
+					   "create_qp fails for me since the update\n",
+					   "On Monday, Ann <ann@example.org> wrote:\n",
+					   "It works with cap.max_inline_data=512, though.\n",
+					   "[10:32] ann\n", "device rxe0 is the only one here\n"));
+}
+
+static char *pasted(GRand *random, const char *scenario)
+{
+	const char *quote = PICK(random, "", "> ", ">", "> > ", "  >> ");
+	const char *open = PICK(random, "", "```\n", "```text\n", "~~~\n", "try this: ```");
+	g_autoptr(GString) inner = g_string_new(NULL);
+	GString *text = g_string_new(NULL);
+	g_auto(GStrv) lines = NULL;
+
+	add_prose(inner, random);
+	g_string_append_printf(inner, "%s%s", open, scenario);
+	if (*open)
+		g_string_append(g_string_truncate(inner, inner->len - g_rand_boolean(random)),
+				*open == '~' ? "~~~\n" : "```\n");
+	add_prose(inner, random);
+	add_prose(text, random);
+	lines = g_strsplit(inner->str, "\n", -1);
+	for (char **line = lines; *line; line++)
+		g_string_append_printf(text, "%s%s%s", quote, *line, PICK(random, "\n", "\r\n"));
+	add_prose(text, random);
+	return g_string_free(text, FALSE);
+}
+
+static void any_paste_reads_as_its_scenario(void **state G_GNUC_UNUSED)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(SEED);
+	g_autofree char *sample = read_sample();
+
+	for (int round = 0; round < ROUNDS; round++) {
+		const char *clean = round % 20 ? "memlock 65536\n" EXAMPLE "user 0\n" : sample;
+		g_autofree char *expected =
+			g_strconcat(round % 20 ? "version 1\n" : "", clean, NULL);
+		g_autofree char *text = pasted(random, clean);
+
+		assert_reads_as(text, strlen(text), expected);
+	}
+}
+
+static void a_doubtful_paste_is_refused_at_its_line(void **state G_GNUC_UNUSED)
+{
+	static const char *const cases[][2] = {
+		{ "Hi,\n> memlok 64K\n> alloc_pd\n", "x.scn:2: unknown word 'memlok'" },
+		{ "Hi,\nalloc_pd\nsleep 5\n", "x.scn:3: unknown verb 'sleep'" },
+		{ "Hi,\nalloc_pd\nand then I call this one:\ncreate_cq cqe=1\n", "x.scn:3: " },
+		{ "```\npd1 = aloc_pd\n```\n", "x.scn:2: unknown verb 'aloc_pd'" },
+		{ "> create_cq cqe=0\n> => EINVAL\n", "x.scn:2: no call comes before" },
+		{ "> create_cq cqe=0\n\nTry this:\ncreate_cq cqe=1\n",
+		  "x.scn:4: a second scenario" },
+		{ "```\nalloc_pd\n```\n```\nalloc_pd\n```\n", "x.scn:5: a second scenario" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		struct scenario *scenario;
+
+		assert_true(scenario__parse(&scenario, "x.scn", cases[i][0], strlen(cases[i][0])) <
+			    0);
+		if (!g_str_has_prefix(error__text(), cases[i][1]))
+			fail_msg("'%s' gave '%s'", cases[i][0], error__text());
+	}
+}
+
 static void only_numbers_outlive_their_object(void **state G_GNUC_UNUSED)
 {
 	static const char text[] = OBJECTS
-		"a = create_qp pd=pd1\nb = create_qp pd=pd1\ndestroy_qp qp=a\nmodify_qp qp=b dest_qp_num=a\n";
+		"a = create_qp pd=pd1 send_cq=cq1 recv_cq=cq1\nb = create_qp pd=pd1 send_cq=cq1 recv_cq=cq1\n"
+		"destroy_qp qp=a\nmodify_qp qp=b dest_qp_num=a\n";
 	scenario_autofree struct scenario *scenario = parsed(text, strlen(text));
 
 	assert_int_equal(scenario__insert(scenario, 6, "query_qp qp=a"), -EINVAL);
@@ -256,6 +342,8 @@ int main(void)
 		cmocka_unit_test(version_1_keeps_opening),
 		cmocka_unit_test(saved_and_pasted_forms_read_alike),
 		cmocka_unit_test(mistakes_get_a_line_and_a_way_out),
+		cmocka_unit_test(any_paste_reads_as_its_scenario),
+		cmocka_unit_test(a_doubtful_paste_is_refused_at_its_line),
 		cmocka_unit_test(only_numbers_outlive_their_object),
 		cmocka_unit_test(removal_takes_the_users_along),
 		cmocka_unit_test(conditions_change_before_the_step),

@@ -224,8 +224,7 @@ static void other_files_are_refused(UNUSED_STATE)
 	assert_refused(PATH, -EINVAL, "not a verbtrace recording");
 	store("", 0);
 	assert_refused(PATH, -ENODATA, "is empty");
-	assert_int_equal(mkfifo("pipe", 0600), 0);
-	assert_refused("pipe", -ESPIPE, "regular file");
+	assert_refused("/dev/null", -ENOTSUP, "neither a file nor a pipe");
 	assert_refused(".", -EISDIR, "cannot read");
 }
 

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "util/error.h"
+#include "util/input.h"
 #include "util/text.h"
 
 enum {
@@ -128,6 +129,11 @@ int cli__next_option(const struct command *command, int argc, char **argv)
 	int key = next_key(command, argc, argv);
 
 	switch (key) {
+	case -1:
+		for (int i = optind; i < argc && !command->runs_command; i++)
+			if (!strcmp(argv[i], "-"))
+				argv[i] = INPUT_STDIN;
+		return key;
 	case KEY_HELP:
 		print_help(command);
 		exit(cli__finish(0));

@@ -36,7 +36,8 @@ void cli__init(const char *program);
 
 /*
  * getopt_long() over @command's options: returns a key and sets optarg, or -1 with optind at the
- * operands. It answers --help and --version itself, and exits on a usage error.
+ * operands, of which "-" has become INPUT_STDIN. It answers --help and --version itself, and exits
+ * on a usage error.
  */
 int cli__next_option(const struct command *command, int argc, char **argv);
 

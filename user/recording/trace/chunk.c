@@ -29,35 +29,74 @@ static bool read_at(int fd, void *data, size_t size, uint64_t offset)
 	return TEMP_FAILURE_RETRY(pread(fd, data, size, (off_t)offset)) == (ssize_t)size;
 }
 
-bool file_header__present(int fd)
+/* The later forms are what becomes of the first byte when a file is taken for text. */
+bool file_header__present(const void *bytes, size_t size)
 {
-	char magic[sizeof(current_file_header.magic)];
+	static const char *const starts[] = {
+		"\x89VERBS",	     "\xc2\x89VERBS", "\xef\xbf\xbdVERBS",
+		"\xe2\x80\xb0VERBS", "?VERBS",	      "\tVERBS\r"
+	};
 
-	return read_at(fd, magic, sizeof(magic), 0) &&
-	       !memcmp(magic, current_file_header.magic, sizeof(magic));
+	for (size_t i = 0; i < G_N_ELEMENTS(starts); i++)
+		if (size >= strlen(starts[i]) && !memcmp(bytes, starts[i], strlen(starts[i])))
+			return true;
+	return false;
+}
+
+static int refuse_converted(const char *path, const char *what)
+{
+	return fail(
+		-EILSEQ,
+		"%s is a recording that went through %s conversion, which cannot be undone (copy it again as a binary file, or gzip it first)",
+		path, what);
+}
+
+int chunk__check_line_ends(int fd, const char *path)
+{
+	char bytes[1 << 14];
+	ssize_t size = pread(fd, bytes, sizeof(bytes), sizeof(struct file_header));
+	unsigned converted = 0;
+
+	for (ssize_t i = 1; i < size; i++) {
+		if (bytes[i] == '\n' && bytes[i - 1] != '\r')
+			return 0;
+		converted += bytes[i] == '\n';
+	}
+	return converted >= 2 ? refuse_converted(path, "a line-end") : 0;
 }
 
 int file_header__check(int fd, const char *path)
 {
 	struct file_header header;
+	ssize_t size = pread(fd, &header, sizeof(header), 0);
+
+	return file_header__check_bytes(&header, MAX(size, 0), path);
+}
+
+int file_header__check_bytes(const struct file_header *header, size_t size, const char *path)
+{
 	uint32_t version;
 
-	if (!read_at(fd, &header, 1, 0))
+	if (!size)
 		return fail(-ENODATA, "%s is empty, not a verbtrace recording", path);
-	if (!file_header__present(fd))
+	if (!file_header__present(header, size))
 		return fail(-EINVAL,
 			    "%s is not a verbtrace recording ('verbtrace record' makes one)", path);
-	if (!read_at(fd, &header, sizeof(header), 0))
+	if (size < sizeof(*header))
 		return fail(-ENODATA, "%s is cut short inside its header, and holds no record",
 			    path);
+	if (memcmp(header->magic, current_file_header.magic, sizeof(header->magic)) != 0)
+		return refuse_converted(path, header->magic[0] == current_file_header.magic[0] ?
+						      "a line-end" :
+						      "a text encoding");
 
-	version = GUINT32_FROM_LE(header.version);
+	version = GUINT32_FROM_LE(header->version);
 	if (version > FORMAT_VERSION)
 		return fail(
 			-EPROTONOSUPPORT,
 			"%s has format version %u, and verbtrace %s reads up to version %u (use a newer verbtrace)",
 			path, version, VERSION, FORMAT_VERSION);
-	if (header.byte_order == GUINT32_SWAP_LE_BE(current_file_header.byte_order))
+	if (header->byte_order == GUINT32_SWAP_LE_BE(current_file_header.byte_order))
 		return fail(-EPROTONOSUPPORT,
 			    "%s was recorded on a host of the other byte order (read it on one)",
 			    path);

@@ -40,11 +40,18 @@ struct chunk_header {
 
 extern const struct file_header current_file_header;
 
-/* Whether the file starts with the magic of a recording, of any version. */
-bool file_header__present(int fd);
+/* Whether a file's first @size bytes are those of a recording: of any version, and even mangled. */
+bool file_header__present(const void *bytes, size_t size);
 
-/* Fails unless the file is a recording that this version reads. */
+/* These fail unless the file, or its first @size bytes, is a recording that this version reads. */
 int file_header__check(int fd, const char *path);
+int file_header__check_bytes(const struct file_header *header, size_t size, const char *path);
+
+/*
+ * Fails if a damaged file has a CR before each of its LFs. A converter that does this leaves the
+ * CRLF of the magic alone.
+ */
+int chunk__check_line_ends(int fd, const char *path);
 
 /*
  * Sets @out to a whole chunk that holds @entries, compressed at the zlib @level. The caller gives

@@ -2,16 +2,14 @@
 #include "recording/trace/reader.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <malloc.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "recording/trace/chunk.h"
 #include "recording/trace/notes.h"
 #include "recording/trace/record_layout.h"
 #include "util/error.h"
+#include "util/input.h"
 
 /*
  * JSON can take eighty times its length in memory, and callers keep some of it, so a small file
@@ -21,6 +19,9 @@
 #define MEMORY_PER_FILE_BYTE 256
 #define JSON_BETWEEN_CHECKS (512u << 10)
 
+/* Of a recording in a pipe or a gzip file, which is copied to a temporary file. */
+#define MAX_COPY_BYTES (1 << 30)
+
 enum harm {
 	HARM_NONE,
 	HARM_DAMAGED,
@@ -29,8 +30,7 @@ enum harm {
 
 struct trace_reader {
 	char *path;
-	int fd;
-	struct stat status;
+	struct input input;
 	struct chunk_walk walk;
 	GByteArray *entries;
 	struct unpacker *unpacker;
@@ -51,44 +51,12 @@ struct trace_reader {
 	struct raw_part parts[RAW_MAX_PARTS];
 };
 
-/* Merging a large job's recordings takes more descriptors than the usual soft limit of 1,024. */
-static bool raise_descriptor_limit(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur == limit.rlim_max)
-		return false;
-	limit.rlim_cur = limit.rlim_max;
-	return !setrlimit(RLIMIT_NOFILE, &limit);
-}
-
-/* Opening a device or a pipe can block or have effects, so only a regular file is opened. */
-static int open_regular(const char *path, struct stat *status)
-{
-	const int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-	int fd;
-
-	if (stat(path, status))
-		return fail_errno(-errno, "cannot read %s", path);
-	if (S_ISDIR(status->st_mode))
-		return fail_errno(-EISDIR, "cannot read %s", path);
-	if (!S_ISREG(status->st_mode))
-		return fail(-ESPIPE, "cannot read %s: a recording must be a regular file", path);
-	fd = open(path, flags);
-	if (fd < 0 && errno == EMFILE && raise_descriptor_limit())
-		fd = open(path, flags);
-	return fd < 0 ? fail_errno(-errno, "cannot read %s", path) : fd;
-}
-
 bool trace__is_recording(const char *path)
 {
-	struct stat status;
-	int fd = open_regular(path, &status);
-	bool present = fd >= 0 && file_header__present(fd);
+	struct file_header header;
+	int size = input__peek(path, &header, sizeof(header));
 
-	if (fd >= 0)
-		close(fd);
-	return present;
+	return size > 0 && file_header__present(&header, size);
 }
 
 /* One command may read a file several times, and should warn of it once. */
@@ -96,8 +64,7 @@ static void warn_once(const struct trace_reader *reader, enum harm harm, const c
 {
 	static GHashTable *warned;
 	static GMutex lock;
-	char *key =
-		g_strdup_printf("%d %jd %s", harm, (intmax_t)reader->status.st_size, reader->path);
+	char *key = g_strdup_printf("%d %jd %s", harm, (intmax_t)reader->input.size, reader->path);
 	bool first;
 
 	g_mutex_lock(&lock);
@@ -111,7 +78,7 @@ static void warn_once(const struct trace_reader *reader, enum harm harm, const c
 
 static bool load_chunk(struct trace_reader *reader, const struct chunk *chunk)
 {
-	bool intact = chunk__load(reader->fd, chunk, reader->entries);
+	bool intact = chunk__load(reader->input.fd, chunk, reader->entries);
 
 	unpacker__start(reader->unpacker, reader->entries, chunk->header.expanded_size);
 	return intact;
@@ -139,9 +106,11 @@ static int survey(struct trace_reader *reader)
 {
 	struct chunk_walk walk = reader->walk;
 	struct chunk chunk;
+	bool damaged = false;
 	int err = 0;
 
 	while (!err && chunk_walk__next(&walk, &chunk)) {
+		damaged |= chunk.follows_junk;
 		if (!chunk__within_limits(&chunk.header))
 			err = fail(
 				-EFBIG,
@@ -155,7 +124,7 @@ static int survey(struct trace_reader *reader)
 	if (err)
 		return fail_context(err, "will not read %s", reader->path);
 	notes__sort(reader->notes);
-	return 0;
+	return damaged || walk.skipped_junk ? chunk__check_line_ends(walk.fd, reader->path) : 0;
 }
 
 static size_t memory_in_use(void)
@@ -175,15 +144,29 @@ static int check_memory(struct trace_reader *reader)
 	reader->json_unchecked = 0;
 	used = memory_in_use();
 	if (!reader->memory_limit)
-		reader->memory_limit =
-			used + ((size_t)MEMORY_ALLOWANCE_MIB << 20) +
-			(size_t)reader->status.st_blocks * 512 * MEMORY_PER_FILE_BYTE;
+		reader->memory_limit = used + ((size_t)MEMORY_ALLOWANCE_MIB << 20) +
+				       reader->input.stored_size * MEMORY_PER_FILE_BYTE;
 	if (used <= reader->memory_limit)
 		return 0;
 	return fail(
 		-EFBIG,
 		"will not read on in %s: the memory that it takes is over the limit of %d MiB plus %d times its size",
 		reader->path, MEMORY_ALLOWANCE_MIB, MEMORY_PER_FILE_BYTE);
+}
+
+/* The header is checked first, so that an endless pipe of something else is refused at once. */
+static int open_input(struct input *input, const char *path)
+{
+	struct file_header header;
+	struct input opened;
+	int size = input__peek(path, &header, sizeof(header));
+	int err = size < 0 ? size : file_header__check_bytes(&header, size, path);
+
+	if (!err)
+		err = input__open(&opened, path, MAX_COPY_BYTES);
+	if (!err)
+		*input = opened;
+	return err;
 }
 
 int trace_reader__open(struct trace_reader **out, const char *path)
@@ -195,10 +178,10 @@ int trace_reader__open(struct trace_reader **out, const char *path)
 	reader->entries = g_byte_array_new();
 	reader->unpacker = unpacker__new();
 	reader->notes = notes__new();
-	reader->fd = open_regular(path, &reader->status);
-	err = reader->fd < 0 ? reader->fd : file_header__check(reader->fd, path);
+	reader->input.fd = -1;
+	err = open_input(&reader->input, path);
 	if (!err) {
-		chunk_walk__start(&reader->walk, reader->fd, (uint64_t)reader->status.st_size);
+		chunk_walk__start(&reader->walk, reader->input.fd, reader->input.size);
 		err = survey(reader);
 	}
 	if (err) {
@@ -337,8 +320,8 @@ void trace_reader__close(struct trace_reader *reader)
 {
 	if (!reader)
 		return;
-	if (reader->fd >= 0)
-		close(reader->fd);
+	if (reader->input.fd >= 0)
+		close(reader->input.fd);
 	json_decref(reader->json);
 	notes__free(reader->notes);
 	unpacker__free(reader->unpacker);

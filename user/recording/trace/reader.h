@@ -10,7 +10,8 @@ struct trace_reader;
 /* Whether @path starts as a recording does, of any version. */
 bool trace__is_recording(const char *path);
 
-/* Fails for what is no recording, or is one of a newer format. */
+/* Takes any path that util/input.h does. Fails for what is no recording, or is one of a newer
+ * format. */
 int trace_reader__open(struct trace_reader **out, const char *path);
 
 /*

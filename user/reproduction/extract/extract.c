@@ -408,13 +408,14 @@ int scenario__extract(struct scenario **scenario, const char *recording,
 int scenario__open(struct scenario **scenario, const char *input,
 		   const struct extract_options *options)
 {
-	/* Looking into a pipe would consume it, and a recording is read twice in any case. */
 	bool regular = g_file_test(input, G_FILE_TEST_IS_REGULAR);
+	int err;
 
-	if (regular ? trace__is_recording(input) : g_str_has_suffix(input, ".data"))
+	if (trace__is_recording(input) || (!regular && g_str_has_suffix(input, ".data")))
 		return scenario__extract(scenario, input, options);
-	if (options->seq)
-		return fail(-EINVAL, "%s is not a recording, so --call does not apply to it",
-			    input);
-	return scenario__load(scenario, input);
+	err = scenario__load(scenario, input);
+	if (err || !options->seq)
+		return err;
+	g_clear_pointer(scenario, scenario__free);
+	return fail(-EINVAL, "%s is not a recording, so --call does not apply to it", input);
 }

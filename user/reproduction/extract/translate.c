@@ -279,14 +279,12 @@ static int choose_action(const struct event *call, const struct action **action)
 /* What the library works out by itself, or takes in another form than the kernel. */
 static int adapt(struct scenario_builder *builder, const struct event *call, struct step *step)
 {
-	const struct field *first = step->verb->args;
 	const struct raw_part *entries;
 
 	if (step__is(step, "rdma_get_cm_event"))
 		return translate_cm_event(builder, call, step);
-	if (first && first->type == FIELD_OBJECT && !step__arg(step, first->name) &&
-	    !step__arg(step, "xrcd"))
-		return fail(-EOPNOTSUPP, "it has no %s", first->name);
+	if (step__check_objects(step))
+		return fail(-EOPNOTSUPP, "it lacks an object that the library would need");
 	if (step__is(step, "reg_mr") || step__is(step, "rereg_mr"))
 		translate_memory(builder, call, step);
 	if (step__is(step, "rdma_create_id"))

@@ -1,5 +1,6 @@
 /* Checks what no single line shows: that names fit their uses, and that the limits are kept. */
 #include <errno.h>
+#include <infiniband/verbs.h>
 #include <inttypes.h>
 
 #include "reproduction/scenario/step.h"
@@ -11,6 +12,43 @@ struct checker {
 	GHashTable *destroyers; /* name -> step */
 	uint64_t memory;
 };
+
+static int require_object(const struct step *step, const char *name)
+{
+	if (step__reference(step, name))
+		return 0;
+	return fail(-EINVAL, "%s needs an object in '%s' (add '%s=%s1')", step->verb->name, name,
+		    name, object_kind__prefix(fields__named(step->verb->args, name)->object));
+}
+
+static int check_qp_objects(const struct step *step)
+{
+	uint64_t type = step__number(step, "qp_type");
+	bool known_type = type == IBV_QPT_RC || type == IBV_QPT_UC || type == IBV_QPT_UD ||
+			  type == IBV_QPT_RAW_PACKET || type == IBV_QPT_DRIVER;
+
+	if (!step__reference(step, "pd"))
+		return step__reference(step, "xrcd") ? 0 : require_object(step, "pd");
+	if (type == IBV_QPT_XRC_SEND)
+		return require_object(step, "send_cq");
+	/* The library refuses a type that it does not know before it looks at the CQs. */
+	if (type == IBV_QPT_XRC_RECV || step__reference(step, "rwq_ind_tbl") ||
+	    (!known_type && step->err))
+		return 0;
+	return require_object(step, "send_cq") ?: require_object(step, "recv_cq");
+}
+
+int step__check_objects(const struct step *step)
+{
+	const struct field *first = step->verb->args;
+
+	if (step__is(step, "create_qp"))
+		return check_qp_objects(step);
+	if (step__is(step, "rereg_mr") && step__number(step, "flags") & IBV_REREG_MR_CHANGE_PD &&
+	    require_object(step, "pd"))
+		return -EINVAL;
+	return first && first->type == FIELD_OBJECT ? require_object(step, first->name) : 0;
+}
 
 static int refuse_unknown(const struct checker *checker, const char *name)
 {

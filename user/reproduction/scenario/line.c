@@ -151,18 +151,6 @@ static int parse_outcome(struct step *step, const char *text)
 	return 0;
 }
 
-/* The library follows this pointer without a check. Only a QP may have an XRCD instead. */
-static int check_subject(const struct step *step)
-{
-	const struct field *first = step->verb->args;
-
-	if (!first || first->type != FIELD_OBJECT || step__reference(step, first->name) ||
-	    (step__is(step, "create_qp") && step__reference(step, "xrcd")))
-		return 0;
-	return fail(-EINVAL, "%s needs an object in '%s' (add '%s=%s1')", step->verb->name,
-		    first->name, first->name, object_kind__prefix(first->object));
-}
-
 static int parse_name(struct step *step, const char *name)
 {
 	bool memory = step__is(step, "memory");
@@ -204,7 +192,7 @@ static int parse_call(struct step **step, char *line)
 	*step = step__new(verb);
 	if (parse_arguments(*step, words + 1) || (arrow && parse_outcome(*step, arrow + 2)))
 		return -EINVAL;
-	return check_subject(*step) ?: parse_name(*step, name);
+	return step__check_objects(*step) ?: parse_name(*step, name);
 }
 
 int step__parse(struct step **step, const char *line)

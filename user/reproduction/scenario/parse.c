@@ -1,11 +1,12 @@
 /* Reads a scenario's file: its encoding, lines, comments and version. */
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "reproduction/scenario/paste.h"
 #include "reproduction/scenario/step.h"
 #include "util/error.h"
+#include "util/input.h"
 #include "util/paths.h"
 #include "util/text.h"
 
@@ -49,15 +50,32 @@ static int parse_version(const struct parser *parser, const char *text)
 	return 0;
 }
 
-/* Turns every kind of space into ' ', and drops what is invisible: BOMs, zero-width spaces. */
-static char *plain_spaces(const char *text)
+static size_t colour_code_length(const char *text)
 {
-	GString *plain = g_string_new(NULL);
+	size_t length;
 
-	for (; *text; text = g_utf8_next_char(text)) {
+	if (*text != '\033' || text[1] != '[')
+		return 0;
+	length = 2 + strspn(text + 2, G_CSET_DIGITS ";");
+	return text[length] == 'm' ? length + 1 : 0;
+}
+
+/* Turns every kind of space into ' ', and drops what is invisible: BOMs, zero-width spaces,
+ * colours. */
+static char *plain_spaces(const char *bytes, size_t length)
+{
+	g_autofree char *valid = g_utf8_make_valid(bytes, length);
+	GString *plain = g_string_sized_new(length);
+
+	for (const char *text = valid; *text; text = g_utf8_next_char(text)) {
 		gunichar character = g_utf8_get_char(text);
+		size_t colour = colour_code_length(text);
 
-		if (g_unichar_isspace(character) || character == '\v')
+		if (colour)
+			text += colour - 1;
+		else if (g_ascii_isprint(*text))
+			g_string_append_c(plain, *text);
+		else if (g_unichar_isspace(character) || character == '\v')
 			g_string_append_c(plain, ' ');
 		else if (g_unichar_type(character) != G_UNICODE_FORMAT)
 			g_string_append_unichar(plain, character);
@@ -65,14 +83,16 @@ static char *plain_spaces(const char *text)
 	return g_strstrip(g_string_free(plain, FALSE));
 }
 
-static int parse_line(struct parser *parser, const char *bytes, size_t length)
+static int parse_line(struct parser *parser, const char *line)
 {
-	g_autofree char *valid = g_utf8_make_valid(bytes, length);
-	g_autofree char *text = plain_spaces(valid);
+	g_autofree char *text = g_strdup(line);
 	char *hash = strchr(text, '#');
 	struct step *step;
 	int err;
 
+	if (strlen(text) > SCENARIO_MAX_LINE)
+		return fail(-E2BIG, "the line is longer than the limit of %d bytes",
+			    SCENARIO_MAX_LINE);
 	if (hash == text) {
 		keep_comment(parser, hash + 1);
 		return 0;
@@ -103,29 +123,24 @@ static int parse_line(struct parser *parser, const char *bytes, size_t length)
 	return 0;
 }
 
-static int parse_lines(struct parser *parser, const char *text, size_t size)
+static int split_lines(GPtrArray *lines, const char *source, const char *text, size_t size)
 {
 	const char *end = text + size;
 
-	for (parser->line = 1; text < end; parser->line++) {
+	while (text < end) {
 		const char *stop = text;
-		int err;
 
 		while (stop < end && *stop && *stop != '\n' && *stop != '\r')
 			stop++;
 		if (stop < end && !*stop)
 			return fail(
 				-EINVAL,
-				"this is not text (a scenario is UTF-8, or UTF-16 with a byte order mark)");
-		if (stop - text > SCENARIO_MAX_LINE)
-			return fail(-E2BIG, "the line is longer than the limit of %d bytes",
-				    SCENARIO_MAX_LINE);
-		if (parser->line > SCENARIO_MAX_LINES)
-			return fail(-E2BIG, "more than %d lines, which is the limit",
-				    SCENARIO_MAX_LINES);
-		err = parse_line(parser, text, stop - text);
-		if (err)
-			return err;
+				"%s:%u: this is not text (a scenario is UTF-8, or UTF-16 with a byte order mark)",
+				source, lines->len + 1);
+		if (lines->len == SCENARIO_MAX_LINES)
+			return fail(-E2BIG, "%s:%u: more than %d lines, which is the limit", source,
+				    lines->len + 1, SCENARIO_MAX_LINES);
+		g_ptr_array_add(lines, plain_spaces(text, stop - text));
 		if (end - stop <= 1)
 			break;
 		text = stop + (stop[0] == '\r' && stop[1] == '\n' ? 2 : 1);
@@ -133,58 +148,78 @@ static int parse_lines(struct parser *parser, const char *text, size_t size)
 	return 0;
 }
 
-static int parse_text(struct scenario *scenario, const char *text, size_t size)
+static int parse_lines(struct scenario **scenario, const char *source, const GPtrArray *lines)
 {
+	scenario_autofree struct scenario *parsed = scenario__new(source);
 	g_autoptr(GString) comment = g_string_new(NULL);
-	struct parser parser = { .scenario = scenario, .comment = comment };
-	int err = parse_lines(&parser, text, size);
+	struct parser parser = { .scenario = parsed, .comment = comment };
+	int err = 0;
 
+	while (!err && parser.line < lines->len)
+		err = parse_line(&parser, lines->pdata[parser.line++]);
 	if (err)
-		return fail_context(err, "%s:%u", scenario->source, parser.line);
-	if (!scenario->steps->len)
+		return fail_context(err, "%s:%u", source, parser.line);
+	if (!parsed->steps->len)
 		return fail(-EINVAL,
 			    "%s:1: there is no call in it (write one like 'pd1 = alloc_pd')",
-			    scenario->source);
-	return scenario__check(scenario);
+			    source);
+	err = scenario__check(parsed);
+	if (!err)
+		*scenario = g_steal_pointer(&parsed);
+	return err;
+}
+
+static int refuse_size(const char *source)
+{
+	return fail(-E2BIG, "%s: larger than the limit of %d MiB for a scenario", source,
+		    SCENARIO_MAX_BYTES >> 20);
 }
 
 int scenario__parse(struct scenario **scenario, const char *source, const void *bytes, size_t size)
 {
-	scenario_autofree struct scenario *parsed = scenario__new(source);
+	g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func(g_free);
 	g_autofree char *converted = NULL;
-	int err;
+	int err, pasted;
 
 	if (size > SCENARIO_MAX_BYTES)
-		return fail(-E2BIG, "%s: larger than the limit of %d MiB for a scenario", source,
-			    SCENARIO_MAX_BYTES >> 20);
+		return refuse_size(source);
 	if (size >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2))) {
 		bytes = converted = g_convert(bytes, size, "UTF-8", "UTF-16", NULL, &size, NULL);
 		if (!converted)
 			return fail(-EINVAL, "%s:1: damaged UTF-16 (save it again as UTF-8)",
 				    source);
 	}
-	err = parse_text(parsed, bytes, size);
-	if (!err)
-		*scenario = g_steal_pointer(&parsed);
-	return err;
+	err = split_lines(lines, source, bytes, size);
+	if (err)
+		return err;
+	/* A comment may hold anything, so a file that is a scenario as it stands is not searched.
+	 */
+	err = parse_lines(scenario, source, lines);
+	pasted = err ? paste__isolate(lines, source) : 0;
+	if (pasted > 0)
+		return parse_lines(scenario, source, lines);
+	return pasted ?: err;
 }
 
-/* Stops just past the limit, so that an endless stream is refused too. */
-static int read_bounded(const char *path, GByteArray *bytes)
+static int parse_file(struct scenario **scenario, const char *source, const char *path)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	uint8_t block[1 << 16];
-	ssize_t count = 0;
-	int err = 0;
+	g_autofree char *bytes = NULL;
+	struct input input;
+	int err = input__peek(path, &(char){ 0 }, 1);
 
-	if (fd < 0)
-		return fail_errno(-errno, "cannot open %s", path);
-	while (bytes->len <= SCENARIO_MAX_BYTES && (count = read(fd, block, sizeof(block))) > 0)
-		g_byte_array_append(bytes, block, count);
-	if (count < 0)
-		err = fail_errno(-errno, "cannot read %s", path);
-	close(fd);
-	return err;
+	if (err >= 0)
+		err = input__open(&input, path, SCENARIO_MAX_BYTES);
+	if (err)
+		return err;
+	if (input.size > SCENARIO_MAX_BYTES)
+		err = refuse_size(source);
+	else if (input.cut)
+		err = fail(-ENODATA, "%s is a gzip file that is cut short (get it again)", source);
+	else if (pread(input.fd, bytes = g_malloc(input.size + 1), input.size, 0) !=
+		 (ssize_t)input.size)
+		err = fail(-EIO, "cannot read all of %s", source);
+	close(input.fd);
+	return err ?: scenario__parse(scenario, source, bytes, input.size);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -233,14 +268,11 @@ int scenario__load(struct scenario **scenario, const char *name_or_path)
 		!strchr(name_or_path, '/') &&
 		(access(name_or_path, F_OK) || g_file_test(name_or_path, G_FILE_TEST_IS_DIR));
 	g_autofree char *path = built_in ? find_built_in(name_or_path) : g_strdup(name_or_path);
-	g_autoptr(GByteArray) bytes = g_byte_array_sized_new(1);
 	int err;
 
 	if (!path)
 		return -ENOENT;
-	err = read_bounded(path, bytes);
-	if (!err)
-		err = scenario__parse(scenario, name_or_path, bytes->data, bytes->len);
+	err = parse_file(scenario, name_or_path, path);
 	if (!err)
 		(*scenario)->built_in = built_in;
 	return err;

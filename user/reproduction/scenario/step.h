@@ -31,6 +31,9 @@ const struct field *verb__outcome_field(const struct verb *verb);
 /* Appends what @step should give: "ok", "EINVAL" or "ADDR_ERROR status=-110". */
 void step__print_outcome(GString *out, const struct step *step);
 
+/* Fails if @step lacks an object whose pointer the library follows without a check. */
+int step__check_objects(const struct step *step);
+
 /* Checks that each name is made once, before its uses, and is of the kind that they take. */
 int scenario__check(const struct scenario *scenario);
 
