@@ -30,7 +30,7 @@ static __always_inline void read_device_name(char *name, const void *device)
 	bpf_probe_read_kernel_str(name, DEVICE_NAME_BYTES, device + layout.device_name);
 }
 
-static __always_inline void read_rxe_request(struct work_request *out,
+static __always_inline void read_rxe_request(struct raw_request *out,
 					     const struct rxe_send_wqe *wqe)
 {
 	out->known = true;
@@ -103,7 +103,7 @@ static __always_inline const void *rxe_entry_before(void *queue, __u32 index)
 	return buffer->data + (slot << READ(__u32, queue, layout.rxe_queue_shift));
 }
 
-static __always_inline void read_last_receive(struct work_request *out, void *qp)
+static __always_inline void read_last_receive(struct raw_request *out, void *qp)
 {
 	void *queue = READ(void *, qp, layout.rxe_receive_queue);
 	const struct rxe_recv_wqe *wqe =
@@ -168,7 +168,7 @@ static __always_inline bool start_siw_record(struct ring_completion *record, voi
 	return true;
 }
 
-static __always_inline void read_siw_sges(struct work_request *out, const struct siw_sge *sges,
+static __always_inline void read_siw_sges(struct raw_request *out, const struct siw_sge *sges,
 					  __u32 count)
 {
 	out->sge_count = count;

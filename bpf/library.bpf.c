@@ -44,7 +44,7 @@ struct posted_key {
 
 /* Programs reuse wr_ids, so what two outstanding requests may not share is marked unknown. */
 struct posted {
-	struct work_request request;
+	struct raw_request request;
 	__u32 qp_num;
 	__u32 outstanding;
 };
@@ -242,7 +242,7 @@ __noinline __u64 remember_request(__u64 qp_address, __u64 address, bool receive)
 {
 	struct user_qp qp = READ(struct user_qp, qp_address);
 	struct posted post = { .qp_num = qp.qp_num };
-	struct work_request *request = &post.request;
+	struct raw_request *request = &post.request;
 	struct user_send_wr wr = {};
 
 	if (bpf_probe_read_user(&wr, receive ? offsetof(struct user_send_wr, opcode) : sizeof(wr),

@@ -21,7 +21,7 @@ struct work_sge {
 };
 
 /* Inline data is never copied, so an inline request has no @sge. */
-struct work_request {
+struct raw_request {
 	__u64 wr_id;
 	__u64 remote_addr;
 	__u32 known;
@@ -40,7 +40,7 @@ struct work_request {
 /* rxe is about to complete this send with an error. */
 struct ring_work_request {
 	struct ring_header header;
-	struct work_request request;
+	struct raw_request request;
 };
 
 enum completion_source {
@@ -65,15 +65,15 @@ struct ring_completion {
 	__u32 vendor_err;
 	__u16 flush;
 	__u16 driver_id; /* enum rdma_driver_id, with SOURCE_DRIVER */
-	struct work_request request;
+	struct raw_request request;
 	char device[DEVICE_NAME_BYTES]; /* empty if unknown */
 };
 
 /* rxe moves a QP to the error state because of its own request, or one of its peer's. */
 struct ring_qp_error {
 	struct ring_header header;
-	struct work_request request;
-	struct work_request receive; /* the one that the responder took last */
+	struct raw_request request;
+	struct raw_request receive; /* the one that the responder took last */
 	__u64 refused_addr;
 	__u32 refused_rkey;
 	__u32 refused_length;

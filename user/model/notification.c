@@ -35,9 +35,9 @@ static void read_queue(struct notification *self, const json_t *json, constant_l
 	int64_t count = json__number(json, "count", 1);
 
 	self->source = MAX(source, SEEN_UNNAMED);
-	self->status = lookup(json__text(json, "status", NULL) ?:
-			      json__text(json, "refused.status", NULL) ?:
-			      json__text(json, "driver_status", ""));
+	self->status = lookup(json__text(json, "status", NULL)		       ?:
+				      json__text(json, "refused.status", NULL) ?:
+				      json__text(json, "driver_status", ""));
 	self->names_qp = json__at(json, "qp_num");
 	self->receive = json__is_text(json, "queue", "receive");
 	self->wr_id = json__text(json, "wr_id", NULL);

@@ -37,6 +37,7 @@ void work_request__read(struct work_request *request, const json_t *json, consta
 	if (!json)
 		return;
 	request->known = true;
+	request->receive = !json__at(json, "opcode");
 	request->opcode = lookup(json__text(json, "opcode", ""));
 	request->send_flags = read_mask(json__at(json, "send_flags"), lookup);
 	request->length = json__number(json, "length", UNSET);

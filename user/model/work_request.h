@@ -31,7 +31,8 @@ struct window_binding {
 
 struct work_request {
 	bool known;
-	int opcode; /* enum ibv_wr_opcode, or UNSET, as for a receive */
+	bool receive;
+	int opcode; /* enum ibv_wr_opcode, or UNSET */
 	uint32_t send_flags;
 	int64_t length; /* or UNSET */
 	unsigned buffer_count;
@@ -40,7 +41,8 @@ struct work_request {
 	struct keyed_range remote;
 	struct window_binding window; /* that it binds, or that a refused request went through */
 
-	/* The latest requests that had succeeded on its queue, as far as the queue still held them. */
+	/* The latest requests that had succeeded on its queue, as far as the queue still held them.
+	 */
 	uint32_t earlier_count;
 	uint32_t earlier_longest;
 };

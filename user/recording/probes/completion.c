@@ -27,7 +27,7 @@ static bool reaches_remote_memory(uint32_t opcode)
 	       opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
-json_t *work_request__json(const struct work_request *request, const struct owned_qp *qp)
+json_t *work_request__json(const struct raw_request *request, const struct owned_qp *qp)
 {
 	json_t *json = json_object(), *list = json_array();
 
@@ -97,7 +97,7 @@ json_t *completion__event(const struct ring_completion *record, struct owned_qp 
 	};
 	json_t *event =
 		qp ? owned_qp__event(qp, "completion") : json_pack("{s:s}", "kind", "completion");
-	const struct work_request *request = &record->request;
+	const struct raw_request *request = &record->request;
 
 	json__put(event, "status", named(FIELD_ENUM, &wc_statuses, record->status));
 	json__put(event, "source", json_string(sources[record->source]));

@@ -7,7 +7,7 @@
 #include "silent_records.h"
 
 /* The request in the library's words. @qp may be NULL. A new reference. */
-json_t *work_request__json(const struct work_request *request, const struct owned_qp *qp);
+json_t *work_request__json(const struct raw_request *request, const struct owned_qp *qp);
 
 /* How many completions @record stands for. It takes the count of flushes out of @flushes. */
 uint64_t completion__take_count(const struct ring_completion *record, struct bpf_map *flushes);
