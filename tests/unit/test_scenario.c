@@ -4,9 +4,9 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "reproduction/replay/action.h"
 #include "reproduction/replay/memory.h"
 #include "reproduction/replay/program.h"
-#include "reproduction/scenario/action.h"
 #include "reproduction/scenario/step.h"
 #include "util/error.h"
 
@@ -282,10 +282,11 @@ static void any_step_reads_back_as_printed(void **state G_GNUC_UNUSED)
 	g_autoptr(GRand) random = g_rand_new_with_seed(SEED);
 
 	for_each_verb(known) {
-		const struct action *action = action__named(known->name);
+		const struct verb *verb = scenario_call__named(known->name);
 
-		for (int round = 0; action && round < 20; round++) {
-			struct step *step = step__new(action__verb(action)), *again;
+		assert_int_equal(!verb, !action__of(known));
+		for (int round = 0; verb && round < 20; round++) {
+			struct step *step = step__new(verb), *again;
 			g_autoptr(GString) line = g_string_new(NULL);
 
 			for_each_field(field, step->verb->args) {

@@ -5,16 +5,17 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include "util/error.h"
 #include "util/output.h"
+#include "util/process.h"
 
 /* Far enough to hold a tar header's signature. */
 #define HEAD_SIZE 512
+#define SPARE_DESCRIPTORS 8
 #define BLOCK_SIZE (1 << 16)
 #define GZIP_FIRST_BYTE 0x1f
 
@@ -35,15 +36,6 @@ struct copy {
 
 static GHashTable *copies; /* the identity of a file -> struct copy */
 G_LOCK_DEFINE_STATIC(copies);
-
-/* Merging a large job's recordings takes more descriptors than the usual soft limit of 1,024. */
-static void leave_descriptors(int highest)
-{
-	struct rlimit limit;
-
-	if (!getrlimit(RLIMIT_NOFILE, &limit) && (rlim_t)highest + 8 >= limit.rlim_cur)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
-}
 
 static bool is_stdin(const char *path)
 {
@@ -234,8 +226,9 @@ static int open_plain(struct input *input, const char *path, uint64_t size)
 	copies = copies ?: g_hash_table_new(g_str_hash, g_str_equal);
 	status = open_locked(input, path, size);
 	G_UNLOCK(copies);
-	if (status >= 0)
-		leave_descriptors(input->fd);
+	/* Merging a large job's recordings takes more descriptors than the usual limit of 1,024. */
+	if (status >= 0 && input->fd + SPARE_DESCRIPTORS >= getdtablesize())
+		process__allow_many_files();
 	return status;
 }
 

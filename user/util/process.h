@@ -9,3 +9,6 @@ char *process__path(pid_t pid, const char *name);
 
 /* A pidfd, or a negative errno without a message. */
 int process__open(pid_t pid);
+
+/* Raises the limit on open files as far as this process may. */
+void process__allow_many_files(void);

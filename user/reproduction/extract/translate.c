@@ -5,7 +5,6 @@
 
 #include "reproduction/extract/scenario_builder.h"
 #include "reproduction/extract/symbolic_address.h"
-#include "reproduction/scenario/action.h"
 #include "reproduction/scenario/directive.h"
 #include "util/error.h"
 #include "util/json.h"
@@ -260,7 +259,7 @@ static bool has_connected(const struct event *call)
 	return false;
 }
 
-static int choose_action(const struct event *call, const struct action **action)
+static int choose_verb(const struct event *call, const struct verb **verb)
 {
 	bool establishes = event__is(call, "rdma_accept") && has_connected(call);
 
@@ -272,8 +271,8 @@ static int choose_action(const struct event *call, const struct action **action)
 			    call->call.command);
 	if (call->verb->flags & VERB_DATA_PATH && !event__is(call, "req_notify_cq"))
 		return fail(-EOPNOTSUPP, "work requests and completions are not recorded with it");
-	*action = action__named(establishes ? "rdma_establish" : call->verb->name);
-	return *action ? 0 : fail(-EOPNOTSUPP, "scenarios do not cover this verb");
+	*verb = scenario_call__named(establishes ? "rdma_establish" : call->verb->name);
+	return *verb ? 0 : fail(-EOPNOTSUPP, "scenarios do not cover this verb");
 }
 
 /* What the library works out by itself, or takes in another form than the kernel. */
@@ -328,7 +327,7 @@ static bool is_refused_doorbell(const struct event *call)
 
 int scenario_builder__add_call(struct scenario_builder *builder, const struct event *call)
 {
-	const struct action *action = NULL;
+	const struct verb *verb = NULL;
 	struct step *step;
 	int err;
 
@@ -339,13 +338,13 @@ int scenario_builder__add_call(struct scenario_builder *builder, const struct ev
 		scenario_builder__set_scene(builder, call);
 		return scenario_builder__add_doorbell(builder, call);
 	}
-	err = choose_action(call, &action);
+	err = choose_verb(call, &verb);
 	if (err)
 		return err;
 	scenario_builder__set_scene(builder, call);
 	if (event__is(call, "resize_cq"))
 		builder->filler = scenario_builder__fill_cq(builder, call);
-	step = step__new(action__verb(action));
+	step = step__new(verb);
 	step->seq = call->seq;
 	step->err = call->call.err;
 	err = translate_arguments(builder, call, step) ?: adapt(builder, call, step);

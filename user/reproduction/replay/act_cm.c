@@ -5,9 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "reproduction/replay/action.h"
 #include "reproduction/replay/call.h"
-#include "reproduction/scenario/action.h"
-#include "verbs/table.h"
 
 #define CM_ACTION(verb) .name = "rdma_" #verb, .run = cm_##verb
 
@@ -45,11 +44,10 @@ static int cm_create_id(struct call *call)
 	return call__made(call, id);
 }
 
-static gboolean shares_channel(void *name, void *value, void *other)
+static gboolean shares_channel(void *name G_GNUC_UNUSED, void *value, void *other)
 {
 	const struct binding *binding = value;
 
-	(void)name;
 	return binding != other && binding->object &&
 	       binding->channel == ((struct binding *)other)->channel;
 }
@@ -104,12 +102,11 @@ static int cm_listen(struct call *call)
 	return err;
 }
 
-static gboolean listens_for(void *name, void *value, void *connecting)
+static gboolean listens_for(void *name G_GNUC_UNUSED, void *value, void *connecting)
 {
 	const struct binding *binding = value;
 	struct rdma_cm_id *listener = binding->object, *id = connecting;
 
-	(void)name;
 	return listener && binding->listens && listener->ps == id->ps &&
 	       rdma_get_src_port(listener) == rdma_get_dst_port(id);
 }
@@ -142,32 +139,32 @@ static struct rdma_conn_param *conn_param(struct call *call)
 	return param;
 }
 
-static int cm_connect(struct call *call)
+/* The peer must be this host and, with @own_only, a listener of this scenario or nobody. */
+static int check_peer(struct call *call, bool own_only, const char *what)
 {
 	struct rdma_cm_id *id = id_of(call);
 	struct sockaddr *peer = rdma_get_peer_addr(id);
 	int err = check_device(id) ?: call__let_peers_in(call);
 
-	if (err)
+	if (err || call->runner->options.allow_remote || !peer->sa_family)
 		return err;
-	if (!call->runner->options.allow_remote && peer->sa_family &&
-	    (!address__is_local(peer) ||
-	     (!g_hash_table_find(call->runner->bindings, listens_for, id) && !is_unserved(id))))
-		return call__refuse_remote("connect to");
-	return call__status(rdma_connect(id, conn_param(call)));
+	if (!address__is_local(peer) ||
+	    (own_only && !g_hash_table_find(call->runner->bindings, listens_for, id) &&
+	     !is_unserved(id)))
+		return call__refuse_remote(what);
+	return 0;
+}
+
+static int cm_connect(struct call *call)
+{
+	return check_peer(call, true, "connect to") ?:
+		       call__status(rdma_connect(id_of(call), conn_param(call)));
 }
 
 static int cm_accept(struct call *call)
 {
-	struct rdma_cm_id *id = id_of(call);
-	struct sockaddr *peer = rdma_get_peer_addr(id);
-	int err = check_device(id) ?: call__let_peers_in(call);
-
-	if (err)
-		return err;
-	if (!call->runner->options.allow_remote && peer->sa_family && !address__is_local(peer))
-		return call__refuse_remote("accept");
-	return call__status(rdma_accept(id, conn_param(call)));
+	return check_peer(call, false, "accept") ?:
+		       call__status(rdma_accept(id_of(call), conn_param(call)));
 }
 
 static int cm_establish(struct call *call)
@@ -297,22 +294,6 @@ static int cm_leave_multicast(struct call *call)
 		rdma_leave_multicast(group->id, (struct sockaddr *)group->address.bytes));
 }
 
-static const struct verb get_event_signature = {
-	.name = "rdma_get_cm_event",
-	.flags = VERB_CM,
-	.args = FIELDS({ OBJECT("id", CM_ID) }, { OBJECT("qp", QP) }),
-	.reply = FIELDS({ ENUM("event", cm_event_types), MEMBER(rdma_cm_event, event) },
-			{ SIGNED("status"), MEMBER(rdma_cm_event, status) }),
-	.attr_type = "struct rdma_cm_event",
-};
-
-/* The kernel sees it as an rdma_accept on the side that connected. */
-static const struct verb establish_signature = {
-	.name = "rdma_establish",
-	.flags = VERB_CM,
-	.args = FIELDS({ OBJECT("id", CM_ID) }),
-};
-
 const struct action cm_actions[] = {
 	{ CM_ACTION(create_id), .c = "create_id($ps)" },
 	{ CM_ACTION(destroy_id), .c = "rdma_destroy_id($id)" },
@@ -323,13 +304,12 @@ const struct action cm_actions[] = {
 	{ CM_ACTION(listen), .c = "rdma_listen($id, $backlog)" },
 	{ CM_ACTION(connect), .c = "rdma_connect($id, &$attr)" },
 	{ CM_ACTION(accept), .c = "rdma_accept($id, &$attr)" },
-	{ CM_ACTION(establish), .c = "rdma_establish($id)", .signature = &establish_signature },
+	{ CM_ACTION(establish), .c = "rdma_establish($id)" },
 	{ CM_ACTION(reject), .c = "rdma_reject($id, (char[UINT8_MAX]){ 0 }, $private_data_len)" },
 	{ CM_ACTION(disconnect), .c = "rdma_disconnect($id)" },
 	{ CM_ACTION(init_qp_attr),
 	  .c = "rdma_init_qp_attr($id, &(struct ibv_qp_attr){ .qp_state = $qp_state }, &(int){ 0 })" },
-	{ CM_ACTION(get_cm_event), .c = "next_cm_event($id, $qp, &$attr)",
-	  .signature = &get_event_signature },
+	{ CM_ACTION(get_cm_event), .c = "next_cm_event($id, $qp, &$attr)" },
 	{ CM_ACTION(set_option), .c = "set_option($id, $level, $optname, $optval, $optlen)" },
 	{ CM_ACTION(notify), .c = "rdma_notify($id, $event)" },
 	{ CM_ACTION(join_multicast), .c = "join_group($id, $addr, $join_flags)" },

@@ -1,15 +1,10 @@
 /* Issues the verbs of completion queues, shared receive queues and queue pairs. */
+#include "reproduction/replay/action.h"
 #include "reproduction/replay/call.h"
-#include "reproduction/scenario/action.h"
 
 static int create_comp_channel(struct call *call)
 {
 	return call__made(call, ibv_create_comp_channel(call->context));
-}
-
-static int destroy_comp_channel(struct call *call)
-{
-	return call__status(ibv_destroy_comp_channel(call__object(call, "channel")));
 }
 
 static int create_cq(struct call *call)
@@ -52,11 +47,6 @@ static int req_notify_cq(struct call *call)
 		ibv_req_notify_cq(call__object(call, "cq"), call__number(call, "solicited_only")));
 }
 
-static int destroy_cq(struct call *call)
-{
-	return call__status(ibv_destroy_cq(call__object(call, "cq")));
-}
-
 static int create_srq(struct call *call)
 {
 	struct ibv_srq_init_attr_ex *attr = call__attr(call);
@@ -80,11 +70,6 @@ static int modify_srq(struct call *call)
 static int query_srq(struct call *call)
 {
 	return call__status(ibv_query_srq(call__object(call, "srq"), call__attr(call)));
-}
-
-static int destroy_srq(struct call *call)
-{
-	return call__status(ibv_destroy_srq(call__object(call, "srq")));
 }
 
 static int made_qp(struct call *call, struct ibv_qp *qp)
@@ -148,11 +133,6 @@ static int query_qp(struct call *call)
 	return err;
 }
 
-static int destroy_qp(struct call *call)
-{
-	return call__status(ibv_destroy_qp(call__object(call, "qp")));
-}
-
 static const union ibv_gid *group_gid(const struct call *call)
 {
 	return (const union ibv_gid *)call__value(call, "gid")->bytes;
@@ -169,6 +149,11 @@ static int detach_mcast(struct call *call)
 	return call__status(ibv_detach_mcast(call__object(call, "qp"), group_gid(call),
 					     call__number(call, "lid")));
 }
+
+OBJECT_ACTION(destroy_comp_channel)
+OBJECT_ACTION(destroy_cq)
+OBJECT_ACTION(destroy_srq)
+OBJECT_ACTION(destroy_qp)
 
 static const struct implied_bit srq_bits[] = {
 	{ "pd", CONSTANT(IBV_SRQ_INIT_ATTR_PD) },

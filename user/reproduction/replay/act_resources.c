@@ -1,11 +1,10 @@
 /* Issues the verbs of devices, protection domains, memory and address handles. */
 #include <sys/mman.h>
 
+#include "reproduction/replay/action.h"
 #include "reproduction/replay/budget.h"
 #include "reproduction/replay/identity.h"
 #include "reproduction/replay/memory.h"
-#include "reproduction/scenario/action.h"
-#include "verbs/table.h"
 
 /* The kernel takes the array's size in 16 bits. */
 #define MAX_GID_ENTRIES (UINT16_MAX / sizeof(struct ibv_gid_entry))
@@ -49,11 +48,6 @@ static int query_gid_table(struct call *call)
 static int alloc_pd(struct call *call)
 {
 	return call__made(call, ibv_alloc_pd(call->context));
-}
-
-static int dealloc_pd(struct call *call)
-{
-	return call__status(ibv_dealloc_pd(call__object(call, "pd")));
 }
 
 static uint64_t bytes_to_pin(const struct call *call)
@@ -179,19 +173,9 @@ static int alloc_mw(struct call *call)
 	return call__made(call, mw);
 }
 
-static int dealloc_mw(struct call *call)
-{
-	return call__status(ibv_dealloc_mw(call__object(call, "mw")));
-}
-
 static int alloc_dm(struct call *call)
 {
 	return call__made(call, ibv_alloc_dm(call->context, call__attr(call)));
-}
-
-static int free_dm(struct call *call)
-{
-	return call__status(ibv_free_dm(call__object(call, "dm")));
 }
 
 /* The kernel only wants an inode to share the domain by, so one memfd stands for any file. */
@@ -208,11 +192,6 @@ static int open_xrcd(struct call *call)
 	return call__made(call, ibv_open_xrcd(call->context, attr));
 }
 
-static int close_xrcd(struct call *call)
-{
-	return call__status(ibv_close_xrcd(call__object(call, "xrcd")));
-}
-
 static int create_ah(struct call *call)
 {
 	call->made.paths[0] = *(struct ibv_ah_attr *)call__attr(call);
@@ -220,17 +199,11 @@ static int create_ah(struct call *call)
 	return call__made(call, ibv_create_ah(call__object(call, "pd"), call__attr(call)));
 }
 
-static int destroy_ah(struct call *call)
-{
-	return call__status(ibv_destroy_ah(call__object(call, "ah")));
-}
-
-static const struct verb query_gid_table_signature = {
-	.name = "query_gid_table",
-	.flags = VERB_QUERY,
-	.args = FIELDS({ NUMBER("max_entries") }, { NUMBER("flags") }),
-	.reply = FIELDS({ NUMBER("num_entries") }),
-};
+OBJECT_ACTION(dealloc_pd)
+OBJECT_ACTION(dealloc_mw)
+OBJECT_ACTION(free_dm)
+OBJECT_ACTION(close_xrcd)
+OBJECT_ACTION(destroy_ah)
 
 static const struct implied_bit xrcd_bits[] = {
 	{ NULL, CONSTANT(IBV_XRCD_INIT_ATTR_FD) },
@@ -243,8 +216,7 @@ const struct action resource_actions[] = {
 	{ ACTION(query_device), .c = "ibv_query_device($ctx, &$attr)" },
 	{ ACTION(query_port), .c = "ibv_query_port($ctx, $port_num, &$attr)" },
 	{ ACTION(query_gid), .c = "ibv_query_gid_ex($ctx, $port_num, $index, &$attr, $flags)" },
-	{ ACTION(query_gid_table), .c = "read_gid_table($ctx, $max_entries, $flags)",
-	  .signature = &query_gid_table_signature },
+	{ ACTION(query_gid_table), .c = "read_gid_table($ctx, $max_entries, $flags)" },
 	{ ACTION(alloc_pd), .c = "ibv_alloc_pd($ctx)" },
 	{ ACTION(dealloc_pd), .c = "ibv_dealloc_pd($pd)" },
 	{ ACTION(reg_mr), .c = "ibv_reg_mr($pd, $*addr, $length, $access)",

@@ -1,7 +1,7 @@
 /* Posts work requests, and waits for completions and asynchronous events. */
+#include "reproduction/replay/action.h"
 #include "reproduction/replay/call.h"
 #include "reproduction/replay/memory.h"
-#include "reproduction/scenario/action.h"
 
 #define MAX_SGES 1024
 #define POLL_INTERVAL_US 200

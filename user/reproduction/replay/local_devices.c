@@ -1,4 +1,4 @@
-/* Opens devices, and finds GIDs and addresses by their meaning. */
+/* Opens devices, and resolves symbolic GIDs and addresses. */
 #include "reproduction/replay/local_devices.h"
 
 #include <errno.h>
@@ -104,28 +104,28 @@ static struct opened *with_gids(struct local_devices *local)
 }
 
 /* How well @entry fits: 0 if not at all. */
-static int rank_gid(const struct ibv_gid_entry *entry, struct symbolic_gid meaning)
+static int rank_gid(const struct ibv_gid_entry *entry, struct symbolic_gid wanted)
 {
 	enum gid_family family = gid__family(entry->gid.raw);
 	bool v1 = entry->gid_type == IBV_GID_TYPE_ROCE_V1;
 
-	if ((meaning.family != GID_ANY && family != meaning.family) || (meaning.roce_v1 && !v1))
+	if ((wanted.family != GID_ANY && family != wanted.family) || (wanted.roce_v1 && !v1))
 		return 0;
 	return 1 + 2 * (family == GID_IPV4) + !v1;
 }
 
-int local_devices__find_gid(struct local_devices *local, unsigned port, struct symbolic_gid meaning,
+int local_devices__find_gid(struct local_devices *local, unsigned port, struct symbolic_gid wanted,
 			    struct ibv_gid_entry *entry)
 {
 	struct opened *opened = with_gids(local);
-	g_autoptr(GString) wanted = g_string_new(NULL);
+	g_autoptr(GString) text = g_string_new(NULL);
 	int best = 0;
 
 	if (!opened)
 		return -ENODEV;
 	for (ssize_t i = 0; i < opened->gid_count; i++) {
 		/* A port that does not exist is for the kernel to refuse, so another will do. */
-		int rank = rank_gid(&opened->gids[i], meaning);
+		int rank = rank_gid(&opened->gids[i], wanted);
 
 		rank += rank && opened->gids[i].port_num == port ? 8 : 0;
 		if (rank > best) {
@@ -135,13 +135,13 @@ int local_devices__find_gid(struct local_devices *local, unsigned port, struct s
 	}
 	if (best)
 		return 0;
-	operand__format(wanted, &(struct operand){ .kind = OPERAND_GID, .gid = meaning });
+	operand__format(text, &(struct operand){ .kind = OPERAND_GID, .gid = wanted });
 	return fail(-ENOENT, "%s%s has no GID that fits %s (see 'ibv_devinfo -v')",
 		    opened->context->device->name,
 		    opened->context->device->transport_type == IBV_TRANSPORT_IWARP ?
 			    ", an iWARP device," :
 			    "",
-		    wanted->str);
+		    text->str);
 }
 
 /* An iWARP GID starts with the MAC address, and an IPoIB address ends with the port's GUID. */
@@ -351,7 +351,7 @@ static int check_need(struct local_devices *local, const struct operand *need)
 	if (!strcmp(name, "capabilities"))
 		return refuse_missing_bits(need, identity__capabilities(), "this process");
 	if (need->kind != OPERAND_GID)
-		return fail(-EINVAL, "a need names a GID by its meaning, such as gid(ipv4)");
+		return fail(-EINVAL, "a need names a kind of GID, such as gid(ipv4)");
 	err = local_devices__find_gid(local, 1, need->gid, &entry);
 	return err || strcmp(name, "no_route") ? err : check_no_route(&entry);
 }

@@ -1,4 +1,4 @@
-/* The host that a scenario runs on: its devices, and what its GIDs and addresses mean. */
+/* The host that a scenario runs on: its devices, GIDs and addresses. */
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -23,7 +23,7 @@ struct ibv_context *local_devices__context(struct local_devices *local);
 struct ibv_device *local_devices__device(struct local_devices *local);
 
 /* These fail with a message that says what the current device lacks. */
-int local_devices__find_gid(struct local_devices *local, unsigned port, struct symbolic_gid meaning,
+int local_devices__find_gid(struct local_devices *local, unsigned port, struct symbolic_gid wanted,
 			    struct ibv_gid_entry *entry);
 int local_devices__find_address(struct local_devices *local, enum gid_family family, uint16_t port,
 				struct sockaddr *address);

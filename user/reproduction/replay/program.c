@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "reproduction/replay/action.h"
 #include "reproduction/replay/program_parts.h"
-#include "reproduction/scenario/action.h"
 #include "reproduction/scenario/directive.h"
 #include "util/text.h"
 #include "verbs/abi.h"
@@ -282,7 +282,7 @@ static const char *choose_template(const struct action *action, const struct ste
 
 static void add_call(struct writer *writer, const struct step *step, unsigned index, bool concludes)
 {
-	const struct action *action = action__named(step->verb->name);
+	const struct action *action = action__of(step->verb);
 	const char *template = choose_template(action, step);
 	g_autofree char *variable =
 		*step->name ? program__variable(step->name) : g_strdup_printf("unnamed%u", index);

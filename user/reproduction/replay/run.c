@@ -2,12 +2,12 @@
 #include "reproduction/replay/run.h"
 
 #include <string.h>
-#include <sys/resource.h>
 
+#include "reproduction/replay/action.h"
 #include "reproduction/replay/budget.h"
 #include "reproduction/replay/identity.h"
 #include "reproduction/replay/memory.h"
-#include "reproduction/scenario/action.h"
+#include "util/process.h"
 
 /* Once the run has left the written path, what it waits for is unlikely to come. */
 #define PATIENCE_WHEN_ASTRAY_MS 1000
@@ -79,7 +79,7 @@ static int blame_host(const struct call *call, int err)
 	return fail(-EOPNOTSUPP, "%s does not support %s", call->context->device->name, line->str);
 }
 
-static void judge(struct call *call, int err, struct outcome *outcome)
+static void compare_outcome(struct call *call, int err, struct outcome *outcome)
 {
 	struct step *seen = step__new(call->step->verb);
 	g_autoptr(GString) text = g_string_new(NULL);
@@ -98,7 +98,7 @@ static void judge(struct call *call, int err, struct outcome *outcome)
 static int issue(struct call *call, struct outcome *outcome)
 {
 	const struct step *step = call->step;
-	const struct action *action = action__named(step->verb->name);
+	const struct action *action = action__of(step->verb);
 	int err = call__prepare(call);
 
 	if (err)
@@ -123,7 +123,7 @@ static int issue(struct call *call, struct outcome *outcome)
 		bind_name(call->runner, step, &call->made);
 	if (!err && (step->verb->flags & VERB_DESTROYS))
 		call__binding(call, step->verb->args->name)->object = NULL;
-	judge(call, err, outcome);
+	compare_outcome(call, err, outcome);
 	return blame_host(call, err);
 }
 
@@ -156,15 +156,6 @@ static bool run_step(struct runner *runner, const struct step *step, struct outc
 	return !runner->options.stop_early;
 }
 
-/* Each CM id has a channel of its own, where the recorded program may have had one for all. */
-static void allow_many_files(void)
-{
-	struct rlimit limit;
-
-	if (!getrlimit(RLIMIT_NOFILE, &limit))
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
-}
-
 void scenario__run(const struct scenario *scenario, const struct run_options *options,
 		   struct outcome *outcomes)
 {
@@ -179,7 +170,8 @@ void scenario__run(const struct scenario *scenario, const struct run_options *op
 	};
 
 	identity__remember();
-	allow_many_files();
+	/* Each CM id has a channel of its own, where the recorded program may have had one. */
+	process__allow_many_files();
 	for (unsigned i = 0; i < scenario->steps->len; i++)
 		if (!run_step(&runner, scenario__step(scenario, i), &outcomes[i]))
 			break;

@@ -20,9 +20,7 @@ enum backing {
 };
 
 extern const struct constant_set memory_protections, rdma_capabilities;
-
-/* The directive after @directive, or the first for NULL. */
-const struct verb *directive__next(const struct verb *directive);
+extern const struct verb directives[]; /* ends with a NULL name */
 
 /* The directive of this name in any letter case, or NULL. */
 const struct verb *directive__named(const char *name);

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "reproduction/scenario/action.h"
 #include "reproduction/scenario/directive.h"
 #include "reproduction/scenario/step.h"
 #include "util/error.h"
@@ -26,8 +25,8 @@ static int refuse_verb(const char *word)
 {
 	struct suggestion suggestion = { .word = word };
 
-	for (const struct verb *d = directive__next(NULL); d; d = directive__next(d))
-		suggestion__offer(&suggestion, d->name);
+	for (const struct verb *directive = directives; directive->name; directive++)
+		suggestion__offer(&suggestion, directive->name);
 	suggestion__offer(&suggestion, "version");
 	if (suggestion.best)
 		return fail(-EINVAL, "unknown word '%s' (did you mean '%s'?)", word,
@@ -45,12 +44,13 @@ static bool is_field_name(const char *word)
 
 static int parse_verb(const char *word, const char *name, const struct verb **verb)
 {
-	const struct action *action = action__named(word);
+	g_autofree char *lower = g_ascii_strdown(word, -1);
+	const struct verb *known;
 
-	*verb = action ? action__verb(action) : directive__named(word);
+	*verb = scenario_call__named(lower) ?: directive__named(word);
 	if (*verb)
 		return 0;
-	if (verb__parse(word, verb)) {
+	if (verb__parse(word, &known)) {
 		if (name && is_field_name(name))
 			return fail(
 				-EINVAL,
@@ -58,13 +58,12 @@ static int parse_verb(const char *word, const char *name, const struct verb **ve
 				name);
 		return refuse_verb(word);
 	}
-	action = action__named((*verb)->name);
-	if (!action)
-		return fail(-EOPNOTSUPP,
-			    "%s cannot be replayed (write 'unreplayable %s' to keep its place)",
-			    (*verb)->name, (*verb)->name);
-	*verb = action__verb(action);
-	return 0;
+	*verb = scenario_call__named(known->name);
+	if (*verb)
+		return 0;
+	return fail(-EOPNOTSUPP,
+		    "%s cannot be replayed (write 'unreplayable %s' to keep its place)",
+		    known->name, known->name);
 }
 
 static int add_operand(GArray *operands, const struct field *field, const char *text)

@@ -89,14 +89,17 @@ static int parse_property(struct operand *operand, const char *text)
 	return fail(-EINVAL, "objects have no '%s'%s", text, hint);
 }
 
-/* What a bare name means in a field that holds a number. */
-static enum property implied_property(const struct field *field)
+void operand__refer(struct operand *operand, const char *name, uint64_t offset)
 {
+	const struct field *field = operand->field;
+
+	*operand = (struct operand){ field, OPERAND_REFERENCE, { .number = offset } };
+	g_strlcpy(operand->name, name, sizeof(operand->name));
 	if (field->role == ROLE_QP_NUM)
-		return PROPERTY_QP_NUM;
+		operand->property = PROPERTY_QP_NUM;
 	if (field->role == ROLE_KEY)
-		return g_str_has_suffix(field->name, "lkey") ? PROPERTY_LKEY : PROPERTY_RKEY;
-	return PROPERTY_SELF;
+		operand->property =
+			g_str_has_suffix(field->name, "lkey") ? PROPERTY_LKEY : PROPERTY_RKEY;
 }
 
 static int parse_reference(struct operand *operand, const char *text)
@@ -105,8 +108,7 @@ static int parse_reference(struct operand *operand, const char *text)
 	char *sign = strpbrk(name, "+-");
 	char *dot;
 
-	operand->kind = OPERAND_REFERENCE;
-	operand->property = implied_property(operand->field);
+	operand__refer(operand, "", 0);
 	if (sign) {
 		if (!text__parse_size(sign + 1, &operand->value.number))
 			return fail(-EINVAL, "'%s' is not an offset (write one like 'mem1+64')",

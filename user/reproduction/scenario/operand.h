@@ -1,12 +1,13 @@
-/*
- * The value of one field as scenarios write it: a literal, or a meaning that travels between hosts.
- */
+/* The value of one field as scenarios write it: a literal, or a symbol that each host resolves. */
 #pragma once
 
 #include "reproduction/scenario/scenario.h"
 
 int operand__parse(struct operand *operand, const struct field *field, const char *text);
 void operand__format(GString *out, const struct operand *operand);
+
+/* Makes it name an object, or the number of that object which suits its field. */
+void operand__refer(struct operand *operand, const char *name, uint64_t offset);
 
 /* The kind of object that a reference must name. Memory, for an address, has OBJECT_NONE. */
 bool operand__accepts(const struct operand *operand, enum object_kind kind);

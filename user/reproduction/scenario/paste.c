@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "reproduction/scenario/action.h"
 #include "reproduction/scenario/directive.h"
+#include "reproduction/scenario/step.h"
 #include "util/error.h"
 
 #define WORD_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_."
@@ -21,7 +21,7 @@ struct block {
 struct candidate {
 	struct block block;
 	unsigned first, last; /* the indexes of its calls */
-	bool has_version;
+	int rank;
 };
 
 struct fence {
@@ -55,7 +55,7 @@ static bool is_call(const char *line)
 	word = g_ascii_strdown(line, strspn(line, WORD_CHARACTERS));
 	if (g_str_has_suffix(word, "_ex"))
 		word[strlen(word) - strlen("_ex")] = '\0';
-	return action__named(word + (g_str_has_prefix(word, "ibv_") ? strlen("ibv_") : 0));
+	return scenario_call__named(word + (g_str_has_prefix(word, "ibv_") ? strlen("ibv_") : 0));
 }
 
 /* What could be a mistyped or a wrapped line is no prose, so that the parser gets to refuse it. */
@@ -120,64 +120,29 @@ static struct block unwrap(char *line, unsigned number, struct fence *fence)
 	return block;
 }
 
-/* Our reports show calls in other fences too, but only the scenario states a version. */
-static int rank(const struct candidate *candidate)
+static bool same_block(struct block a, struct block b)
 {
-	return candidate->block.fence ? 1 + candidate->has_version : 0;
+	return a.depth == b.depth && a.fence == b.fence;
 }
 
-static void note_line(GHashTable *candidates, struct block block, const char *line, unsigned index)
+/*
+ * A fence outranks the prose around it. Our reports show calls in other fences too, but only the
+ * scenario states a version. A reply may correct what it quotes, so no rank decides between them,
+ * and this returns false. *@rival is the line of a call that ties with those chosen, or 0.
+ */
+static bool offer_call(struct candidate *chosen, unsigned *rival, const struct candidate *call)
 {
-	bool version = !g_ascii_strncasecmp(line, "version ", strlen("version "));
-	g_autofree char *key = NULL;
-	struct candidate *candidate;
+	bool first = chosen->rank < 0, same_depth = call->block.depth == chosen->block.depth;
 
-	if (version ? is_prose(line) : !is_call(line))
-		return;
-	key = g_strdup_printf("%u %u", block.depth, block.fence);
-	candidate = g_hash_table_lookup(candidates, key);
-	if (!candidate) {
-		candidate = g_new(struct candidate, 1);
-		*candidate = (struct candidate){ .block = block, .first = G_MAXUINT };
-		g_hash_table_insert(candidates, g_steal_pointer(&key), candidate);
+	if (!first && same_block(chosen->block, call->block)) {
+		chosen->last = call->last;
+	} else if (first || (same_depth && call->rank > chosen->rank)) {
+		*chosen = *call;
+		*rival = 0;
+	} else if (!*rival && (!same_depth || call->rank == chosen->rank)) {
+		*rival = call->first + 1;
 	}
-	candidate->has_version |= version;
-	if (!version) {
-		candidate->first = MIN(candidate->first, index);
-		candidate->last = index;
-	}
-}
-
-static int compare_candidates(const void *left, const void *right)
-{
-	const struct candidate *a = left, *b = right;
-
-	if ((a->first == G_MAXUINT) != (b->first == G_MAXUINT))
-		return a->first == G_MAXUINT ? 1 : -1;
-	return rank(b) - rank(a) ?: (a->first > b->first) - (a->first < b->first);
-}
-
-/* Returns 1 with *@chosen, or 0 if no line is a call. A reply may correct what it quotes. */
-static int choose(GHashTable *candidates, struct candidate *chosen, const char *source)
-{
-	g_autoptr(GList) sorted =
-		g_list_sort(g_hash_table_get_values(candidates), compare_candidates);
-
-	if (!sorted || ((struct candidate *)sorted->data)->first == G_MAXUINT)
-		return 0;
-	*chosen = *(struct candidate *)sorted->data;
-	for (const GList *link = sorted->next; link; link = link->next) {
-		const struct candidate *other = link->data;
-
-		if (other->first != G_MAXUINT &&
-		    (rank(other) == rank(chosen) || other->block.depth != chosen->block.depth))
-			return fail(
-				-EINVAL,
-				"%s:%u: a second scenario starts here, after the one on line %u (keep one of them)",
-				source, MAX(other->first, chosen->first) + 1,
-				MIN(other->first, chosen->first) + 1);
-	}
-	return 1;
+	return same_depth || first;
 }
 
 /* The scenario reaches from its calls to the nearest prose on each side. */
@@ -201,24 +166,32 @@ static bool drop_prose(GPtrArray *lines, const struct candidate *chosen, const c
 
 int paste__isolate(GPtrArray *lines, const char *source)
 {
-	g_autoptr(GHashTable) candidates =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	g_autofree struct block *blocks = g_new(struct block, lines->len);
-	struct candidate chosen;
+	struct candidate chosen = { .rank = -1 };
+	unsigned rival = 0, versioned_fence = 0;
 	struct fence fence = { 0 };
 	bool wrapped = false;
-	int found;
 
 	for (unsigned i = 0; i < lines->len; i++) {
-		blocks[i] = unwrap(lines->pdata[i], i + 1, &fence);
-		note_line(candidates, blocks[i], lines->pdata[i], i);
-		wrapped |= blocks[i].depth || blocks[i].fence;
+		struct block block = blocks[i] = unwrap(lines->pdata[i], i + 1, &fence);
+		int rank = block.fence ? 1 + (block.fence == versioned_fence) : 0;
+
+		wrapped |= block.depth || block.fence;
+		if (g_str_has_prefix(lines->pdata[i], "version "))
+			versioned_fence = block.fence;
+		if (is_call(lines->pdata[i]) &&
+		    !offer_call(&chosen, &rival, &(struct candidate){ block, i, i, rank }))
+			break;
 	}
-	found = choose(candidates, &chosen, source);
-	if (found <= 0)
-		return found ?: wrapped;
+	if (rival)
+		return fail(
+			-EINVAL,
+			"%s:%u: a second scenario starts here, after the one on line %u (keep one of them)",
+			source, rival, chosen.first + 1);
+	if (chosen.rank < 0)
+		return wrapped;
 	for (unsigned i = 0; i < lines->len; i++)
-		if (blocks[i].depth != chosen.block.depth || blocks[i].fence != chosen.block.fence)
+		if (!same_block(blocks[i], chosen.block))
 			*(char *)lines->pdata[i] = '\0';
 	return drop_prose(lines, &chosen, source) || wrapped;
 }

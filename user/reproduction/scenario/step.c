@@ -109,6 +109,14 @@ void step__set_number(struct step *step, const char *field, uint64_t number)
 					 .value.number = number });
 }
 
+void step__set_reference(struct step *step, const char *field, const char *name, uint64_t offset)
+{
+	struct operand operand = { .field = fields__named(step->verb->args, field) };
+
+	operand__refer(&operand, name, offset);
+	operands__put(step->args, &operand);
+}
+
 const struct field *verb__outcome_field(const struct verb *verb)
 {
 	for_each_field(field, verb->reply)

@@ -7,6 +7,9 @@ struct step *step__new(const struct verb *verb);
 struct step *step__copy(const struct step *step);
 void step__free(struct step *step);
 
+/* The verb of exactly this name with the fields that a scenario gives it, or NULL if it may not. */
+const struct verb *scenario_call__named(const char *name);
+
 /* Parses one line that has no comment. The names that it uses are not looked up. */
 int step__parse(struct step **step, const char *line);
 
@@ -18,6 +21,9 @@ const char *step__reference(const struct step *step, const char *field);
 
 /* Sets an argument, which the verb must have, to a literal number. */
 void step__set_number(struct step *step, const char *field, uint64_t number);
+
+/* Sets it to the object @name or, where the field is a number, to that object's plus @offset. */
+void step__set_reference(struct step *step, const char *field, const char *name, uint64_t offset);
 
 /* The kind of object that @step makes, or OBJECT_NONE. */
 enum object_kind step__creates(const struct step *step);

@@ -28,20 +28,22 @@ struct action {
 		const char *c;
 	} variant;
 	const struct implied_bit *comp_mask; /* ends with a zero bit; may be NULL */
-
-	/* Where the library's function does not take what the kernel's command does. */
-	const struct verb *signature;
 };
 
 #define ACTION(verb) .name = #verb, .run = (verb)
 
+/* Defines the action of a verb whose function takes only the object in its first field. */
+#define OBJECT_ACTION(function)                                                            \
+	static int function(struct call *call)                                             \
+	{                                                                                  \
+		return call__status(                                                       \
+			ibv_##function(call__object(call, call->step->verb->args->name))); \
+	}
+
 /* Each family ends with a NULL name. */
 extern const struct action resource_actions[], queue_actions[], work_actions[], cm_actions[];
 
-/* The action of this name in any letter case, or NULL if that verb cannot be replayed. */
-const struct action *action__named(const char *name);
-
-/* The fields that a scenario may give it. */
-const struct verb *action__verb(const struct action *action);
+/* Each verb that scenario_call__named() gives has one. */
+const struct action *action__of(const struct verb *verb);
 
 bool implied_bit__applies(const struct implied_bit *implied, const struct step *step);
