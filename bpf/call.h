@@ -9,6 +9,8 @@
 #include "identity.h"
 
 #define WAKE_BYTES (RING_BYTES / 16)
+/* The calls after a failure show whether the program fell back or retried, so they are not shed. */
+#define KEPT_AFTER_FAILURE 8
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -17,9 +19,24 @@ struct {
 	__type(value, __u64);
 } doorbells SEC(".maps");
 
+/*
+ * The same throughout one system call, and hardly ever for two different verbs: the program's stack
+ * pointer, mixed with the place and size of its request.
+ */
+static __always_inline __u64 this_system_call(void)
+{
+	const struct pt_regs *user;
+
+	if (!HAS_FIND_VMA)
+		return 0;
+	user = (void *)bpf_task_pt_regs((void *)current_task());
+	return PT_REGS_SP(user) + PT_REGS_PARM2(user) * 3 + (PT_REGS_PARM3(user) << 24);
+}
+
 static __always_inline void reset_call(struct call_state *call, __u32 route, __u32 command,
 				       void *file)
 {
+	call->system_call = this_system_call();
 	call->used = 0;
 	call->doorbell = false;
 	call->injecting = false;
@@ -55,9 +72,14 @@ static __always_inline struct thread_state *leave_call(int result)
 {
 	struct thread_state *thread = bpf_task_storage_get(&threads, (void *)current_task(), 0, 0);
 
-	if (!thread || !thread->in_call)
+	if (!thread || !thread->in_call || thread->exit_deferred)
 		return NULL;
 	thread->in_call = false;
+	/* If one call's exit and a later one's entry were both skipped, this outcome is not its. */
+	if (thread->call.system_call != this_system_call()) {
+		count_lost();
+		return NULL;
+	}
 	thread->call.record.err = result < 0 ? -result : 0;
 	/* The program sees either EINTR or, after a restart, another call. */
 	if (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK)
@@ -66,13 +88,18 @@ static __always_inline struct thread_state *leave_call(int result)
 }
 
 /* Wakes the reader once for every WAKE_BYTES that wait, since each wake-up costs half a verb. */
-static __always_inline int send_call(struct call_state *call, struct capture_control *ctl,
+static __always_inline int send_call(struct thread_state *thread, struct capture_control *ctl,
 				     bool urgent)
 {
+	struct call_state *call = &thread->call;
 	__u64 waiting = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
 	__u64 size;
 
-	if (!urgent && waiting > RING_BYTES / 4 * 3) {
+	if (urgent) {
+		thread->unsheddable = KEPT_AFTER_FAILURE;
+	} else if (thread->unsheddable) {
+		thread->unsheddable--;
+	} else if (waiting > RING_BYTES / 4 * 3) {
 		__sync_fetch_and_add(&ctl->shed, 1);
 		return 0;
 	}
@@ -102,7 +129,7 @@ __noinline int finish_call(struct thread_state *thread)
 	notable = call->record.err && !is_routine_failure(call);
 	if (notable || ctl->all_stacks)
 		send_stack();
-	return send_call(call, ctl, notable);
+	return send_call(thread, ctl, notable);
 }
 
 /* Kept out of finish_call(), so that only two programs pay the verifier for it. */
@@ -167,6 +194,12 @@ static __always_inline int leave_write(int result)
 	if (result >= 0)
 		copy_write_reply(&thread->call);
 	finish_verb(thread);
+	return 0;
+}
+
+static __always_inline int leave_mmap(int result)
+{
+	finish_call(leave_call(result));
 	return 0;
 }
 

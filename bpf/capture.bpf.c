@@ -1,8 +1,7 @@
-/*
- * Hooks the file operations of uverbs and rdma_cm devices, which see every verb, and follows tasks.
- * Each hook is there twice, for fentry and for kprobes; user space loads one of the two.
+/* Hooks the file operations of uverbs and rdma_cm devices, which see every verb, and follows tasks.
  */
 #include "call.h"
+#include "hooks.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -35,12 +34,6 @@ static __always_inline int enter_mmap(void *file, struct vm_area_struct___vt *vm
 	request->prot =
 		ARGUMENT(typed, vma, vm_flags) & (RING_VM_READ | RING_VM_WRITE | RING_VM_EXEC);
 	call->used = sizeof(*request);
-	return 0;
-}
-
-static __always_inline int leave_mmap(int result)
-{
-	finish_call(leave_call(result));
 	return 0;
 }
 
@@ -111,47 +104,20 @@ static __always_inline int enter_close(struct file___vt *file, __u32 node)
 	return 0;
 }
 
-/*
- * A section names the kind of a program and its function. @action takes the function's arguments
- * from a, b and c, of which it has @count, and learns from `typed` which kind it is in.
- */
-#define ON_ENTRY(function, count, action)                                                  \
-	SEC("?fentry/" #function) int fi_##function(__u64 *ctx)                            \
-	{                                                                                  \
-		__u64 a = ctx[0], b = ctx[1], c = ctx[count - 1];                          \
-		const bool typed = true;                                                   \
-		return (void)a, (void)b, (void)c, (void)typed, action;                     \
-	}                                                                                  \
-	SEC("?kprobe/" #function) int BPF_KPROBE(ki_##function, __u64 a, __u64 b, __u64 c) \
-	{                                                                                  \
-		const bool typed = false;                                                  \
-		return (void)typed, action;                                                \
-	}
-
-#define ON_EXIT(function, count, handler)                                   \
-	SEC("?fexit/" #function) int fo_##function(__u64 *ctx)              \
-	{                                                                   \
-		return handler(ctx[count]);                                 \
-	}                                                                   \
-	SEC("?kretprobe/" #function) int ko_##function(struct pt_regs *ctx) \
-	{                                                                   \
-		return handler(PT_REGS_RC(ctx));                            \
-	}
-
 ON_ENTRY(ib_uverbs_ioctl, 3, enter_ioctl((void *)a, b, c))
-ON_EXIT(ib_uverbs_ioctl, 3, leave_ioctl)
+ON_EXIT(ib_uverbs_ioctl, 3, leave_ioctl(result))
 ON_ENTRY(ib_uverbs_write, 3, enter_write((void *)a, b, c))
-ON_EXIT(ib_uverbs_write, 4, leave_write)
+ON_EXIT(ib_uverbs_write, 4, leave_write(result))
 ON_ENTRY(ib_uverbs_mmap, 2, enter_mmap((void *)a, (void *)b, typed))
-ON_EXIT(ib_uverbs_mmap, 2, leave_mmap)
+ON_EXIT(ib_uverbs_mmap, 2, leave_mmap(result))
 ON_ENTRY(ib_uverbs_close, 2, enter_close((void *)b, NODE_UVERBS))
 
 ON_ENTRY(ucma_write, 3, enter_cm_write((void *)a, b, c))
-ON_EXIT(ucma_write, 4, leave_cm_write)
+ON_EXIT(ucma_write, 4, leave_cm_write(result))
 ON_ENTRY(ucma_close, 2, enter_close((void *)b, NODE_RDMA_CM))
 
 ON_ENTRY(do_filp_open, 2, enter_open((void *)b))
-ON_EXIT(do_filp_open, 3, leave_open)
+ON_EXIT(do_filp_open, 3, leave_open(result))
 
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, void *parent, void *child)
@@ -200,7 +166,7 @@ int BPF_PROG(on_module, struct module___vt *module)
 }
 
 /* A bind that fails gives the id a device for just a moment, and no reply tells of it. */
-SEC("?raw_tp/cm_id_attach")
+SEC("raw_tp/cm_id_attach")
 int BPF_PROG(on_cm_attach, void *id, struct ib_device___vt *device)
 {
 	struct ring_cm record = {};
@@ -213,7 +179,7 @@ int BPF_PROG(on_cm_attach, void *id, struct ib_device___vt *device)
 }
 
 /* Runs in a worker. The tracepoint's id is an rdma_id_private, which starts with the public one. */
-SEC("?raw_tp/cm_event_handler")
+SEC("raw_tp/cm_event_handler")
 int BPF_PROG(on_cm_event, struct rdma_cm_id___vt *id, struct rdma_cm_event___vt *event)
 {
 	struct ucma_context___vt *context;

@@ -241,31 +241,31 @@ static __always_inline int send_async(void *event, enum async_subject subject, _
 	return 0;
 }
 
-SEC("kprobe")
+SEC("kprobe/ib_dispatch_event")
 int BPF_KPROBE(device_event, void *event)
 {
 	return send_async(event, ASYNC_DEVICE, 0);
 }
 
-SEC("kprobe")
+SEC("kprobe/ib_uverbs_qp_event_handler")
 int BPF_KPROBE(qp_event, void *event)
 {
 	return send_async(event, ASYNC_QP, layout.qp_uobject);
 }
 
-SEC("kprobe")
+SEC("kprobe/ib_uverbs_cq_event_handler")
 int BPF_KPROBE(cq_event, void *event)
 {
 	return send_async(event, ASYNC_CQ, layout.cq_uobject);
 }
 
-SEC("kprobe")
+SEC("kprobe/ib_uverbs_srq_event_handler")
 int BPF_KPROBE(srq_event, void *event)
 {
 	return send_async(event, ASYNC_SRQ, layout.srq_uobject);
 }
 
-SEC("kprobe")
+SEC("kprobe/ib_uverbs_wq_event_handler")
 int BPF_KPROBE(wq_event, void *event)
 {
 	return send_async(event, ASYNC_WQ, layout.wq_uobject);

@@ -29,6 +29,7 @@ static __always_inline struct thread_state *followed_thread(void)
 	}
 	thread->run = ctl->run;
 	thread->announced = false;
+	thread->exit_deferred = false;
 	thread->last_file.address = 0;
 	return thread;
 }
@@ -102,7 +103,7 @@ static __always_inline __u64 capabilities_of(const struct cred___vt *cred)
 	return halves[0] | (__u64)halves[1] << 32;
 }
 
-/* Makes the current thread known to capture__find_thread(), with its standing at this moment. */
+/* Makes the current thread known to capture__find_thread(), with its identity at this moment. */
 __noinline int announce_thread(struct thread_state *thread)
 {
 	struct task_struct___vt *task = current_task();

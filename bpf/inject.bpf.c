@@ -1,15 +1,12 @@
 /*
  * Carries out verdicts: refuses a call in the LSM, answers verbtrace.ko's questions, and changes
- * replies and CM events on their way out. The kernel runs the latest fexit program first, so the
- * capture, which was attached earlier, records what the program gets.
+ * replies and CM events on their way out.
  */
-#include <linux/ptrace.h>
 #include <rdma/rdma_user_cm.h>
 
 #include "call.h"
+#include "hooks.h"
 #include "inject_match.h"
-
-#include <bpf/bpf_tracing.h>
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -368,37 +365,77 @@ __noinline int change_event(struct verdict *verdict, __u32 index)
 	return 0;
 }
 
-/* The entry points: a verdict holds from here until the call returns. */
+/*
+ * The entry points: a verdict holds from here until the call returns. The capture must record what
+ * the program gets. The kernel runs the latest fexit program first, and these are attached after
+ * the capture's. Return probes run the other way round, so there these finish the record
+ * themselves.
+ */
 
-static __always_inline int activate(struct verdict *verdict, bool needs_matching)
+static __always_inline void defer_exit(bool deferred)
+{
+	struct thread_state *thread = followed_thread();
+
+	if (thread)
+		thread->exit_deferred = deferred;
+}
+
+static __always_inline int activate(struct verdict *verdict, bool needs_matching, bool typed)
 {
 	if (!verdict)
 		return 0;
 	if (needs_matching)
 		match_rules(verdict);
 	verdict->active = true;
+	if (!typed)
+		defer_exit(true);
 	return 0;
 }
 
-static __always_inline int begin_write(void *file, enum ring_route route, __u64 address, __u64 size)
+static __always_inline int begin_ioctl(void *file, __u32 command, __u64 address, bool typed)
+{
+	struct verdict *verdict;
+
+	if (command != RDMA_VERBS_IOCTL)
+		return 0;
+	if (lsm_matches)
+		return activate(current_verdict(), false, typed);
+	verdict = new_verdict(file);
+	if (verdict)
+		identify_ioctl(verdict, address);
+	return activate(verdict, true, typed);
+}
+
+static __always_inline int begin_write(void *file, enum ring_route route, __u64 address, __u64 size,
+				       bool typed)
 {
 	struct verdict *verdict;
 
 	if (lsm_matches)
-		return activate(current_verdict(), false);
+		return activate(current_verdict(), false, typed);
 	verdict = new_verdict(file);
 	if (verdict)
 		identify_write(verdict, route, address, size);
-	return activate(verdict, true);
+	return activate(verdict, true, typed);
 }
 
-static __always_inline int end(int result)
+static __always_inline int begin_mmap(void *file, bool typed)
+{
+	struct verdict *verdict = new_verdict(file);
+
+	if (verdict)
+		verdict->route = RING_ROUTE_MMAP;
+	return activate(verdict, true, typed);
+}
+
+/* Returns whether the call's record is left for this program to finish. */
+static __always_inline bool end(int result, bool typed)
 {
 	struct verdict *verdict = current_verdict();
 	const struct call_state *call = current_call();
 
 	if (!verdict || !verdict->active)
-		return 0;
+		return false;
 	if (result >= 0 && verdict->hit)
 		for_each_rule(index) change_reply(verdict, index);
 	if (result >= 0 && verdict->route == RING_ROUTE_CM &&
@@ -406,66 +443,16 @@ static __always_inline int end(int result)
 		for_each_rule(index) change_event(verdict, index);
 	report(verdict, call && (result < 0 || !call->doorbell));
 	*verdict = (struct verdict){ 0 };
-	return 0;
+	if (!typed)
+		defer_exit(false);
+	return !typed;
 }
 
-SEC("?fentry/ib_uverbs_ioctl")
-int BPF_PROG(begin_ioctl, void *file, unsigned int command, unsigned long address)
-{
-	struct verdict *verdict;
-
-	if (command != RDMA_VERBS_IOCTL)
-		return 0;
-	if (lsm_matches)
-		return activate(current_verdict(), false);
-	verdict = new_verdict(file);
-	if (verdict)
-		identify_ioctl(verdict, address);
-	return activate(verdict, true);
-}
-
-SEC("?fexit/ib_uverbs_ioctl")
-int end_ioctl(__u64 *ctx)
-{
-	return end(ctx[3]);
-}
-
-SEC("?fentry/ib_uverbs_write")
-int begin_uverbs_write(__u64 *ctx)
-{
-	return begin_write((void *)ctx[0], RING_ROUTE_WRITE, ctx[1], ctx[2]);
-}
-
-SEC("?fexit/ib_uverbs_write")
-int end_uverbs_write(__u64 *ctx)
-{
-	return end(ctx[4]);
-}
-
-SEC("?fentry/ucma_write")
-int begin_cm_write(__u64 *ctx)
-{
-	return begin_write((void *)ctx[0], RING_ROUTE_CM, ctx[1], ctx[2]);
-}
-
-SEC("?fexit/ucma_write")
-int end_cm_write(__u64 *ctx)
-{
-	return end(ctx[4]);
-}
-
-SEC("?fentry/ib_uverbs_mmap")
-int BPF_PROG(begin_mmap, void *file)
-{
-	struct verdict *verdict = new_verdict(file);
-
-	if (verdict)
-		verdict->route = RING_ROUTE_MMAP;
-	return activate(verdict, true);
-}
-
-SEC("?fexit/ib_uverbs_mmap")
-int end_mmap(__u64 *ctx)
-{
-	return end(ctx[2]);
-}
+ON_ENTRY(ib_uverbs_ioctl, 3, begin_ioctl((void *)a, b, c, typed))
+ON_EXIT(ib_uverbs_ioctl, 3, end(result, typed) && leave_ioctl(result))
+ON_ENTRY(ib_uverbs_write, 3, begin_write((void *)a, RING_ROUTE_WRITE, b, c, typed))
+ON_EXIT(ib_uverbs_write, 4, end(result, typed) && leave_write(result))
+ON_ENTRY(ucma_write, 3, begin_write((void *)a, RING_ROUTE_CM, b, c, typed))
+ON_EXIT(ucma_write, 4, end(result, typed) && leave_cm_write(result))
+ON_ENTRY(ib_uverbs_mmap, 2, begin_mmap((void *)a, typed))
+ON_EXIT(ib_uverbs_mmap, 2, end(result, typed) && leave_mmap(result))

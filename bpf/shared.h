@@ -20,6 +20,7 @@ struct call_state {
 	__u32 used; /* bytes of @parts */
 	__u32 doorbell; /* a send with no work request, which is only counted if it succeeds */
 	__u32 injecting; /* an injector is raising an event in this call */
+	__u64 system_call; /* tells it from the thread's other calls */
 	__u64 kernel_file; /* struct file * */
 	__u64 request; /* user addresses; an ioctl's attributes are at @reply */
 	__u64 reply;
@@ -46,6 +47,8 @@ struct thread_state {
 	__u32 run;
 	__u8 in_call;
 	__u8 announced;
+	__u8 exit_deferred; /* an injector may yet change the reply, and then finishes the call */
+	__u8 unsheddable; /* how many more calls are kept even when the ring is crowded */
 	struct thread_identity identity;
 	struct {
 		__u64 address; /* struct file * */

@@ -18,12 +18,21 @@ static const char *const origin_modes[] = {
 	[ORIGIN_OFF] = "off",
 };
 
-static enum origin_mode parse_origin(const struct command *command, const char *value)
+static const char *const hook_kinds[] = {
+	[HOOKS_AUTO] = "auto",
+	[HOOKS_FENTRY] = "fentry",
+	[HOOKS_KPROBES] = "kprobes",
+};
+
+/* The place of @value among three @choices. Exits on a usage error. */
+static int parse_choice(const struct command *command, const char *option,
+			const char *const *choices, const char *value)
 {
-	for (enum origin_mode mode = ORIGIN_LIVE; mode <= ORIGIN_OFF; mode++)
-		if (!strcmp(value, origin_modes[mode]))
-			return mode;
-	exit(cli__usage_error(command, "--origin takes live, replay or off, not '%s'", value));
+	for (int i = 0; i < 3; i++)
+		if (!strcmp(value, choices[i]))
+			return i;
+	exit(cli__usage_error(command, "%s takes %s, %s or %s, not '%s'", option, choices[0],
+			      choices[1], choices[2], value));
 }
 
 void recording__take_option(struct recording_options *options, const struct command *command,
@@ -37,7 +46,8 @@ void recording__take_option(struct recording_options *options, const struct comm
 		options->user = value;
 		break;
 	case RECORDING_KEY_ORIGIN:
-		options->origin = parse_origin(command, value);
+		options->origin = ORIGIN_LIVE + parse_choice(command, "--origin",
+							     origin_modes + ORIGIN_LIVE, value);
 		break;
 	case RECORDING_KEY_DATA_PATH:
 		options->data_path = true;
@@ -49,10 +59,7 @@ void recording__take_option(struct recording_options *options, const struct comm
 		options->no_driver_hooks = true;
 		break;
 	case RECORDING_KEY_HOOKS:
-		options->kprobes = !strcmp(value, "kprobes");
-		if (!options->kprobes && strcmp(value, "auto") != 0)
-			exit(cli__usage_error(command, "--hooks takes auto or kprobes, not '%s'",
-					      value));
+		options->hooks = parse_choice(command, "--hooks", hook_kinds, value);
 		break;
 	case RECORDING_KEY_FLIGHT:
 		if (!text__parse_size(value, &options->flight_bytes) || !options->flight_bytes)
@@ -169,8 +176,7 @@ int recording__make(const struct recording_options *options, const struct worklo
 	int err = output__claim(&claim, path);
 
 	if (!err && !recorder)
-		err = options->kprobes ? recorder__open_with_kprobes(&recorder) :
-					 recorder__open(&recorder);
+		err = recorder__open_with(&recorder, options->hooks);
 	if (err)
 		return err;
 	chosen.flight_bytes = options->flight_bytes;

@@ -18,7 +18,7 @@ struct recording_options {
 	bool data_path;
 	bool library;
 	bool no_driver_hooks;
-	bool kprobes;
+	enum hook_kind hooks;
 	bool no_summary;
 	const char *user;
 	uint64_t flight_bytes;
@@ -46,7 +46,7 @@ enum recording_key {
 	{ RECORDING_KEY_LIBRARY, "library", NULL, "also record what libibverbs itself refuses" }, \
 	{ RECORDING_KEY_NO_DRIVER_HOOKS, "no-driver-hooks", NULL, "treat rxe and siw as hardware" }, \
 	{ RECORDING_KEY_FLIGHT, "flight", "SIZE", "keep the file under SIZE, for long runs" }, \
-	{ RECORDING_KEY_HOOKS, "hooks", "KIND", "auto (fentry where it loads) or kprobes" }
+	{ RECORDING_KEY_HOOKS, "hooks", "KIND", "auto (the default), fentry or kprobes" }
 /* clang-format on */
 
 /* Takes one of those options with its @value. Exits on a usage error. */

@@ -14,7 +14,6 @@ enum hook_need {
 	NEEDS_NOTHING,
 	NEEDS_CORE_LAYOUT,
 	NEEDS_DRIVER_LAYOUT,
-	NEEDS_HARDWARE, /* and the core's layout: no software driver has work queues */
 };
 
 enum hook_sees {
@@ -30,7 +29,7 @@ struct hook {
 	const char *program;
 	enum hook_need need;
 	enum hook_sees sees;
-	const char *finds; /* what the user is told is missing without it, or NULL */
+	const char *shows; /* what goes unrecorded without it, in the plural */
 };
 
 /* A member of a kernel structure whose offset a hook reads from a slot of struct kernel_layout. */

@@ -6,7 +6,8 @@
 static const struct hook hooks[] = {
 	{ "siw", "siw_sqe_complete", "siw_send_done", NEEDS_CORE_LAYOUT, SEES_COMPLETIONS,
 	  "error completions on siw" },
-	{ "siw", "siw_rqe_complete", "siw_receive_done", NEEDS_CORE_LAYOUT },
+	{ "siw", "siw_rqe_complete", "siw_receive_done", NEEDS_CORE_LAYOUT, SEES_OTHER,
+	  "failed receives on siw" },
 	{ 0 },
 };
 

@@ -67,10 +67,10 @@ static int connect_to_hooks(struct capture *capture)
 	return 0;
 }
 
-int capture__open(struct capture **result, bool kprobes)
+int capture__open(struct capture **result, enum hook_kind kind)
 {
 	struct capture *capture = g_new0(struct capture, 1);
-	int err = hooks__open(&capture->hooks, kprobes);
+	int err = hooks__open(&capture->hooks, kind);
 
 	capture->epoll = -1;
 	err = err ? features__blame(err) : connect_to_hooks(capture);
@@ -186,14 +186,20 @@ bool capture__follows(const struct capture *capture, int pidfd)
 	       run == capture->runs;
 }
 
-static void report_loss(struct capture *capture, uint64_t total, uint64_t *reported,
-			const char *reason, const char *what)
+/* How far a counter has risen, to @total, since it was last @seen. */
+static uint64_t growth(uint64_t total, uint64_t *seen)
 {
-	uint64_t count = total - *reported;
+	uint64_t count = total - *seen;
 
+	*seen = total;
+	return count;
+}
+
+static void report_loss(struct capture *capture, uint64_t count, const char *reason,
+			const char *what)
+{
 	if (!count)
 		return;
-	*reported = total;
 	capture->totals.lost += count;
 	capture__add_event(capture, clock__now(),
 			   json_pack("{sssIssso}", "kind", "lost", "count", (json_int_t)count,
@@ -203,9 +209,9 @@ static void report_loss(struct capture *capture, uint64_t total, uint64_t *repor
 
 static void report_losses(struct capture *capture)
 {
-	report_loss(capture, capture->control->shed, &capture->shed, "shed",
+	report_loss(capture, growth(capture->control->shed, &capture->shed), "shed",
 		    "successful calls were dropped because the recorder fell behind");
-	report_loss(capture, capture->control->lost, &capture->lost, "missed",
+	report_loss(capture, growth(capture->control->lost, &capture->lost), "missed",
 		    "records did not fit in the ring, or were of calls whose end was not seen");
 }
 
@@ -225,14 +231,15 @@ void capture__idle(struct capture *capture)
 
 static void report_counters(struct capture *capture)
 {
-	uint64_t doorbells = hooks__doorbells(capture->hooks);
+	json_t *facts = hooks__facts(capture->hooks);
 
 	report_losses(capture);
-	report_loss(capture, hooks__misses(capture->hooks), &capture->misses, "skipped",
+	report_loss(capture, hooks__take_skips(capture->hooks) + capture->skips, "skipped",
 		    "hooks were skipped by the kernel, for followed processes or others");
-	capture__add_host_facts(capture, json_pack("{sI}", "doorbells",
-						   (json_int_t)(doorbells - capture->doorbells)));
-	capture->doorbells = doorbells;
+	capture->skips = 0;
+	json__put(facts, "doorbells",
+		  json_integer(growth(hooks__doorbells(capture->hooks), &capture->doorbells)));
+	capture__add_host_facts(capture, facts);
 }
 
 void capture__end(struct capture *capture, struct capture_totals *totals)

@@ -1,6 +1,7 @@
 /* The capture as its owner drives it: one set of hooks, and any number of runs, one at a time. */
 #pragma once
 
+#include "recording/capture/hooks.h"
 #include "recording/capture/instrument.h"
 
 struct capture_run {
@@ -16,11 +17,14 @@ struct capture_totals {
 	int crash_signal; /* the first of SEGV, BUS, ABRT, ILL and FPE to end a followed process */
 };
 
-int capture__open(struct capture **result, bool kprobes);
+int capture__open(struct capture **result, enum hook_kind kind);
 void capture__close(struct capture *capture);
 
 /* Starts the run's clock. @run must last until capture__end(), which must follow. */
 void capture__begin(struct capture *capture, const struct capture_run *run);
+
+/* The host facts that say how calls are hooked. A new reference. */
+json_t *capture__hook_facts(const struct capture *capture);
 
 /* Arms the instruments in order. */
 int capture__arm(struct capture *capture);

@@ -33,12 +33,12 @@ struct capture {
 	int64_t network_namespace;
 	unsigned batch; /* records left in this one */
 	uint64_t last_idle;
+	uint64_t skips; /* of the instruments' hooks, not yet reported */
 	uint64_t hooked; /* when the last module that came late was hooked */
 
 	/* The kernel's counters as far as they have been reported. */
 	uint64_t lost;
 	uint64_t shed;
-	uint64_t misses;
 	uint64_t doorbells;
 };
 

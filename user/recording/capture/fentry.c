@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "util/sysfs.h"
+#include "recording/capture/probe_set.h"
 
 #define BTF_DIRECTORY "/sys/kernel/btf"
 
@@ -67,28 +67,21 @@ static uint32_t find_in(const struct kernel_part *part, const char *function)
 	return 0;
 }
 
-static uint32_t find(const char *function, int *fd)
+/* A module that is built in has its types among the kernel's. */
+static uint32_t find(const struct kernel_function *function, int *fd)
 {
-	static const char *const likely[] = { "ib_uverbs", "rdma_ucm", "vmlinux", NULL };
 	const struct kernel_part *vmlinux = part_named("vmlinux", NULL);
-	g_auto(GStrv) all = sysfs__list(BTF_DIRECTORY);
-	const char *const *lists[] = { likely, (const char *const *)all };
+	const struct kernel_part *part =
+		vmlinux ? part_named(function->module, vmlinux->btf) ?: vmlinux : NULL;
+	uint32_t id = 0;
 
-	for (size_t i = 0; vmlinux && i < G_N_ELEMENTS(lists); i++) {
-		for (const char *const *module = lists[i]; *module; module++) {
-			const struct kernel_part *part = part_named(*module, vmlinux->btf);
-			uint32_t id = find_in(part, function);
-
-			if (id) {
-				*fd = part->fd;
-				return id;
-			}
-		}
-	}
-	return 0;
+	for (const char *const *name = function->names; part && !id && *name; name++)
+		id = find_in(part, *name);
+	*fd = part ? part->fd : 0;
+	return id;
 }
 
-bool fentry__can_find(const char *function)
+bool fentry__can_find(const struct kernel_function *function)
 {
 	int fd;
 
@@ -98,12 +91,9 @@ bool fentry__can_find(const char *function)
 static int prepare(struct bpf_program *program, struct bpf_prog_load_opts *options,
 		   long cookie G_GNUC_UNUSED)
 {
-	int fd = 0;
+	int fd;
 
-	/* The program's owner may have chosen another target. */
-	if (options->attach_btf_id)
-		return 0;
-	options->attach_btf_id = find(strchr(bpf_program__section_name(program), '/') + 1, &fd);
+	options->attach_btf_id = find(program__function(program), &fd);
 	options->attach_btf_obj_fd = fd;
 	return options->attach_btf_id ? 0 : -ESRCH;
 }

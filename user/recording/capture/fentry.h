@@ -5,10 +5,10 @@
  */
 #pragma once
 
-#include <stdbool.h>
+#include "model/kernel_function.h"
 
 /* Takes over SEC("fentry/...") and SEC("fexit/...") in every object that is opened from now on. */
 void fentry__init(void);
 
-/* Whether vmlinux or a loaded module has BTF for @function. */
-bool fentry__can_find(const char *function);
+/* Whether the kernel has BTF for @function under one of its names. */
+bool fentry__can_find(const struct kernel_function *function);

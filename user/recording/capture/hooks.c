@@ -1,38 +1,45 @@
 /* Loads the capture's BPF object and attaches it to the RDMA modules, whenever they are there. */
 #include "recording/capture/hooks.h"
 
-#include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <errno.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "recording/capture/fentry.h"
-#include "util/background.h"
+#include "recording/capture/probe_set.h"
 #include "util/error.h"
+#include "util/sysfs.h"
 
 #include "capture.skel.h"
 
-struct hooked_module {
-	const char *name;
-	const char *prefix; /* of its functions */
-	const char *sign; /* exists while it is loaded or built in; NULL if we can do without it */
+/* The parts of the kernel whose hooks come and go together. */
+enum part {
+	PART_UVERBS,
+	PART_CM,
+	PART_KERNEL,
+	PART_COUNT
 };
 
-static const struct hooked_module modules[] = {
-	{ "ib_uverbs", "ib_uverbs_", "/sys/class/infiniband_verbs" },
-	{ "rdma_ucm", "ucma_", "/sys/class/misc/rdma_cm" },
-	{ "vmlinux", "do_filp_open", NULL },
+static const struct {
+	const char *module;
+	const char *present; /* exists while it is loaded or built in */
+} parts[PART_COUNT] = {
+	[PART_UVERBS] = { "ib_uverbs", "/sys/class/infiniband_verbs" },
+	[PART_CM] = { "rdma_ucm", "/sys/class/misc/rdma_cm" },
 };
 
-#define MODULE_COUNT G_N_ELEMENTS(modules)
-#define VMLINUX (MODULE_COUNT - 1)
+/* One way to load the programs. Where it fails, the next is tried. */
+struct attempt {
+	bool fentry;
+	bool cm_tracepoints; /* which read the CM's types */
+	bool last;
+};
 
 struct hooks {
 	struct capture_bpf *skeleton;
-	bool kprobes_only;
-	bool fentry[MODULE_COUNT];
-	GPtrArray *module_links[MODULE_COUNT];
-	GPtrArray *links;
+	bool fentry[PART_COUNT];
+	struct probe_set *probes[PART_COUNT];
+	json_t *missing;
 	GThread *attacher;
 	int attach_err;
 	char *attach_message;
@@ -45,103 +52,73 @@ static bool exists(const char *directory, const char *name, const char *suffix)
 	return !access(path, F_OK);
 }
 
-static bool has_btf(const char *module)
+static bool is_present(enum part part)
 {
-	return exists("/sys/kernel/btf/", module, "");
+	return !access(parts[part].present, F_OK);
 }
 
-static bool is_needed_now(const struct hooked_module *module)
+static bool has_btf(enum part part)
 {
-	return module->sign && !access(module->sign, F_OK);
+	if (part == PART_KERNEL)
+		return fentry__can_find(&kernel_functions[KERNEL_OPEN_PATH]);
+	return exists("/sys/kernel/btf/", parts[part].module, "") ||
+	       (is_present(part) && !exists("/sys/module/", parts[part].module, "/initstate"));
 }
 
-static bool can_use_fentry(const struct hooked_module *module)
+static enum part part_of(const char *module)
 {
-	bool built_in =
-		is_needed_now(module) && !exists("/sys/module/", module->name, "/initstate");
+	enum part part = 0;
 
-	if (!module->sign)
-		return fentry__can_find(module->prefix);
-	return built_in || has_btf(module->name);
+	while (part < PART_KERNEL && strcmp(module, parts[part].module) != 0)
+		part++;
+	return part;
 }
 
-static const char *function_of(const struct bpf_program *program)
+void hooks__choose_programs(const struct hooks *hooks, struct bpf_object *object)
 {
-	return strchr(bpf_program__section_name(program), '/') + 1;
-}
-
-static bool belongs_to(const struct bpf_program *program, const struct hooked_module *module)
-{
-	return g_str_has_prefix(function_of(program), module->prefix);
-}
-
-static bool is_exit_hook(const struct bpf_program *program)
-{
-	const char *section = bpf_program__section_name(program);
-
-	return strstr(section, "fexit/") || strstr(section, "kretprobe/");
-}
-
-static void choose_programs(struct hooks *hooks)
-{
-	struct capture_bpf *skeleton = hooks->skeleton;
 	struct bpf_program *program;
-	bool cm_types = has_btf("rdma_ucm") && !hooks->kprobes_only;
 
-	for (size_t i = 0; i < MODULE_COUNT; i++) {
-		hooks->fentry[i] = !hooks->kprobes_only && can_use_fentry(&modules[i]);
-		bpf_object__for_each_program(program, skeleton->obj) {
-			bool fentry = bpf_program__type(program) == BPF_PROG_TYPE_TRACING;
+	bpf_object__for_each_program(program, object) {
+		const char *section = bpf_program__section_name(program);
+		bool fentry = strstr(section, "fentry/") || strstr(section, "fexit/");
 
-			if (belongs_to(program, &modules[i]))
-				bpf_program__set_autoload(program, fentry == hooks->fentry[i]);
-		}
+		if ((fentry || bpf_program__type(program) == BPF_PROG_TYPE_KPROBE) &&
+		    fentry != hooks->fentry[part_of(program__function(program)->module)])
+			bpf_program__set_autoload(program, false);
 	}
-	bpf_program__set_autoload(skeleton->progs.on_cm_attach, cm_types);
-	bpf_program__set_autoload(skeleton->progs.on_cm_event, cm_types);
 }
 
-static int attach(GPtrArray *links, struct bpf_program *program)
+void hooks__report_missing(struct hooks *hooks, const struct kernel_function *function)
 {
-	struct bpf_link *link = bpf_program__attach(program);
-
-	if (!link)
-		return fail_errno(-errno, "cannot attach to %s", function_of(program));
-	g_ptr_array_add(links, link);
-	return 0;
+	if (json_object_get(hooks->missing, *function->names))
+		return;
+	json_object_set_new(hooks->missing, *function->names, json_string(function->shows));
+	notice("%s are not recorded: %s", function->shows, error__text());
 }
 
 /* Exits come first, so that a call whose entry was seen is always finished. */
-static int attach_module(struct hooks *hooks, size_t index)
+static int attach_module(struct hooks *hooks, enum part part)
 {
 	struct bpf_program *program;
+	int err = 0;
 
-	for (int exits = 1; exits >= 0; exits--) {
-		bpf_object__for_each_program(program, hooks->skeleton->obj) {
-			int err;
-
-			if (!bpf_program__autoload(program) || is_exit_hook(program) != exits ||
-			    !belongs_to(program, &modules[index]))
-				continue;
-			err = attach(hooks->module_links[index], program);
-			if (err)
-				return err;
-		}
-	}
-	return 0;
+	for (int exits = 1; exits >= 0; exits--)
+		bpf_object__for_each_program(program, hooks->skeleton->obj)
+			if (!err && bpf_program__autoload(program) &&
+			    program__runs_on_return(program) == exits &&
+			    part_of(program__function(program)->module) == part)
+				err = probe_set__attach(hooks->probes[part], program, NULL);
+	return err;
 }
 
 static void *attach_modules(void *context)
 {
 	struct hooks *hooks = context;
 
-	for (size_t i = 0; !hooks->attach_err && i < VMLINUX; i++) {
-		int err = attach_module(hooks, i);
-
-		if (err && is_needed_now(&modules[i])) {
-			hooks->attach_err = err;
+	for (enum part part = 0; !hooks->attach_err && part < PART_KERNEL; part++) {
+		hooks->attach_err = is_present(part) ? attach_module(hooks, part) : 0;
+		if (hooks->attach_err)
 			hooks->attach_message = g_strdup(error__text());
-		}
 	}
 	return NULL;
 }
@@ -153,54 +130,98 @@ int hooks__await(struct hooks *hooks)
 	return hooks->attach_err ? fail(hooks->attach_err, "%s", hooks->attach_message) : 0;
 }
 
-static int attach_all(struct hooks *hooks)
+/* Every verb is recorded without @program. Its error counts if it may lie in the kind of hook. */
+static int attach_optional(struct hooks *hooks, struct bpf_program *program, bool last_attempt)
 {
-	struct capture_bpf *skeleton = hooks->skeleton;
-	struct bpf_program *extras[] = { skeleton->progs.on_module, skeleton->progs.on_cm_attach,
-					 skeleton->progs.on_cm_event };
-	int err = attach(hooks->links, skeleton->progs.on_fork) ?:
-			  attach(hooks->links, skeleton->progs.on_task_exit);
+	int err = bpf_program__autoload(program) ?
+			  probe_set__attach(hooks->probes[PART_KERNEL], program, NULL) :
+			  0;
 
-	/* Every verb is recorded without these, and a kernel may lack any of them. */
-	for (size_t i = 0; !err && i < G_N_ELEMENTS(extras); i++)
-		if (bpf_program__autoload(extras[i]))
-			attach(hooks->links, extras[i]);
-	/*
-	 * This shows whether fentry attaches at all, while there is still time to choose kprobes.
+	if (err && err != -ENOENT && !last_attempt)
+		return err;
+	if (err)
+		hooks__report_missing(hooks, program__function(program));
+	return 0;
+}
+
+static int attach_kernel(struct hooks *hooks, const struct attempt *attempt)
+{
+	typeof(hooks->skeleton->progs) *programs = &hooks->skeleton->progs;
+	bool fentry = hooks->fentry[PART_KERNEL];
+	struct bpf_program *cm[] = { programs->on_cm_attach, programs->on_cm_event };
+	int err = probe_set__attach(hooks->probes[PART_KERNEL], programs->on_fork, NULL);
+
+	err = err ?: probe_set__attach(hooks->probes[PART_KERNEL], programs->on_task_exit, NULL);
+	/* These show whether this kind of hook attaches at all, while another can still be chosen.
 	 */
-	if (!err && attach_module(hooks, VMLINUX) && hooks->fentry[VMLINUX])
-		err = -EOPNOTSUPP;
-	if (!err)
-		hooks->attacher = g_thread_new("attach", attach_modules, hooks);
-	return err;
+	err = err   ?:
+		      attach_optional(
+			      hooks, fentry ? programs->fo_do_filp_open : programs->ko_do_filp_open,
+			      attempt->last);
+	err = err   ?:
+		      attach_optional(
+			      hooks, fentry ? programs->fi_do_filp_open : programs->ki_do_filp_open,
+			      attempt->last);
+	if (err)
+		return err;
+	attach_optional(hooks, programs->on_module, true);
+	for (size_t i = 0; i < G_N_ELEMENTS(cm) && is_present(PART_CM); i++) {
+		attach_optional(hooks, cm[i], true);
+		if (bpf_program__autoload(cm[i]))
+			continue;
+		fail(-ENOENT, "rdma_ucm has no usable BTF");
+		hooks__report_missing(hooks, program__function(cm[i]));
+	}
+	return 0;
 }
 
-static void destroy_link(void *link)
+static int load(struct hooks *hooks, const struct attempt *attempt)
 {
-	bpf_link__destroy(link);
+	struct capture_bpf *skeleton = hooks->skeleton = capture_bpf__open();
+	bool cm_tracepoints = attempt->cm_tracepoints && has_btf(PART_CM);
+
+	if (!skeleton)
+		return -errno;
+	hooks__choose_programs(hooks, skeleton->obj);
+	bpf_program__set_autoload(skeleton->progs.on_cm_attach, cm_tracepoints);
+	bpf_program__set_autoload(skeleton->progs.on_cm_event, cm_tracepoints);
+	return capture_bpf__load(skeleton);
 }
 
-static int try_open(struct hooks **result, bool kprobes_only)
+static int try_open(struct hooks **result, struct attempt attempt)
 {
 	struct hooks *hooks = g_new0(struct hooks, 1);
 	int err;
 
-	hooks->kprobes_only = kprobes_only;
-	hooks->links = g_ptr_array_new_with_free_func(destroy_link);
-	for (size_t i = 0; i < MODULE_COUNT; i++)
-		hooks->module_links[i] = g_ptr_array_new_with_free_func(destroy_link);
-	hooks->skeleton = capture_bpf__open();
-	err = hooks->skeleton ? 0 : -errno;
-	if (!err) {
-		choose_programs(hooks);
-		err = capture_bpf__load(hooks->skeleton);
+	hooks->missing = json_object();
+	for (enum part part = 0; part < PART_COUNT; part++) {
+		hooks->fentry[part] = attempt.fentry && has_btf(part);
+		hooks->probes[part] = probe_set__new();
 	}
-	err = err ? fail_errno(err, "cannot load BPF programs") : attach_all(hooks);
-	if (err)
+	err = load(hooks, &attempt);
+	err = err ? fail_errno(err, "cannot load BPF programs") : attach_kernel(hooks, &attempt);
+	if (err) {
 		hooks__close(hooks);
-	else
-		*result = hooks;
-	return err;
+		return err;
+	}
+	hooks->attacher = g_thread_new("attach", attach_modules, hooks);
+	*result = hooks;
+	return 0;
+}
+
+/*
+ * An fentry program can be preempted, and until it goes on, the kernel skips it for every other
+ * task on that CPU. A kprobe cannot be. A kernel whose present model is hidden from us may be
+ * either.
+ */
+static bool may_preempt(void)
+{
+	g_autofree char *model = sysfs__read("/sys/kernel/debug/sched/preempt");
+	struct utsname kernel;
+
+	if (model)
+		return !strstr(model, "(none)") && !strstr(model, "(voluntary)");
+	return uname(&kernel) || strstr(kernel.version, "PREEMPT");
 }
 
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)
@@ -217,71 +238,59 @@ static int print_libbpf(enum libbpf_print_level level, const char *format, va_li
 	return 0;
 }
 
-int hooks__open(struct hooks **hooks, bool kprobes)
+int hooks__open(struct hooks **hooks, enum hook_kind kind)
 {
+	bool fentry = kind == HOOKS_FENTRY || (kind == HOOKS_AUTO && !may_preempt());
+	int err;
+
 	libbpf_set_print(getenv("VERBTRACE_DEBUG") ? print_libbpf : NULL);
 	fentry__init();
-	if (!kprobes && !try_open(hooks, false))
+	err = try_open(hooks, (struct attempt){ fentry, true, kind == HOOKS_FENTRY });
+	if (!err || kind == HOOKS_FENTRY)
+		return err;
+	if (kind == HOOKS_AUTO && !try_open(hooks, (struct attempt){ !fentry, true })) {
+		if (!fentry)
+			notice("kprobes do not work here, and fentry may lose calls on a preemptible kernel");
 		return 0;
-	return try_open(hooks, true);
-}
-
-static void add_fds(GArray *fds, const GPtrArray *links)
-{
-	for (size_t i = 0; i < links->len; i++) {
-		int fd = bpf_link__fd(links->pdata[i]);
-
-		g_array_append_val(fds, fd);
 	}
-}
-
-/* Each hook takes the kernel a while to remove. Between runs they do nothing, so nobody waits. */
-static int remove_in_background(struct hooks *hooks)
-{
-	g_autoptr(GArray) fds = g_array_new(FALSE, FALSE, sizeof(int));
-
-	add_fds(fds, hooks->links);
-	for (size_t i = 0; i < MODULE_COUNT; i++)
-		add_fds(fds, hooks->module_links[i]);
-	return fds->len ? background__hold((int *)fds->data, fds->len) : -1;
+	return try_open(hooks, (struct attempt){ .last = true });
 }
 
 void hooks__close(struct hooks *hooks)
 {
-	int holder;
-
 	if (!hooks)
 		return;
 	hooks__await(hooks);
-	holder = remove_in_background(hooks);
-	for (size_t i = 0; i < MODULE_COUNT; i++)
-		g_ptr_array_unref(hooks->module_links[i]);
-	g_ptr_array_unref(hooks->links);
+	for (enum part part = 0; part < PART_COUNT; part++)
+		probe_set__remove(hooks->probes[part]);
 	capture_bpf__destroy(hooks->skeleton);
+	json_decref(hooks->missing);
 	g_free(hooks->attach_message);
 	g_free(hooks);
-	if (holder >= 0)
-		close(holder);
 }
 
 /* A module with fentry hooks cannot be unloaded; one with kprobes can, and they go with it. */
 bool hooks__module_loaded(struct hooks *hooks, const char *name)
 {
-	for (size_t i = 0; i < VMLINUX; i++) {
-		if (strcmp(name, modules[i].name) != 0 || hooks->fentry[i])
-			continue;
-		hooks__await(hooks);
-		g_ptr_array_set_size(hooks->module_links[i], 0);
-		if (attach_module(hooks, i))
-			notice("%s: calls to %s are not recorded", error__text(), name);
-		return true;
-	}
-	return false;
+	enum part part = part_of(name);
+
+	if (part == PART_KERNEL || hooks->fentry[part])
+		return false;
+	hooks__await(hooks);
+	probe_set__remove(hooks->probes[part]);
+	hooks->probes[part] = probe_set__new();
+	if (attach_module(hooks, part))
+		hooks__report_missing(
+			hooks,
+			&kernel_functions[part == PART_CM ? KERNEL_CM_WRITE : KERNEL_UVERBS_IOCTL]);
+	return true;
 }
 
-bool hooks__use_fentry(const struct hooks *hooks, const char *module)
+json_t *hooks__facts(const struct hooks *hooks)
 {
-	return !hooks->kprobes_only && has_btf(module);
+	return json_pack("{ss so*}", "hooks", hooks->fentry[PART_UVERBS] ? "fentry" : "kprobes",
+			 "unhooked",
+			 json_object_size(hooks->missing) ? json_copy(hooks->missing) : NULL);
 }
 
 struct bpf_map *hooks__map(const struct hooks *hooks, const char *name)
@@ -303,20 +312,13 @@ uint64_t hooks__doorbells(const struct hooks *hooks)
 	return total;
 }
 
-/* The kernel skips a program while a task that it preempted on that CPU is inside it. */
-uint64_t hooks__misses(const struct hooks *hooks)
+/* A skipped exit is counted by the thread's next entry. */
+uint64_t hooks__take_skips(struct hooks *hooks)
 {
-	struct bpf_program *program;
 	uint64_t total = 0;
 
-	bpf_object__for_each_program(program, hooks->skeleton->obj) {
-		struct bpf_prog_info info = { 0 };
-		uint32_t size = sizeof(info);
-
-		/* A missed exit is counted by the thread's next entry. */
-		if (bpf_program__autoload(program) && !is_exit_hook(program) &&
-		    !bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size))
-			total += info.recursion_misses;
-	}
+	hooks__await(hooks);
+	for (enum part part = 0; part < PART_COUNT; part++)
+		total += probe_set__take_skips(hooks->probes[part]);
 	return total;
 }

@@ -1,28 +1,44 @@
 /* Loads the capture's BPF object and attaches it to the RDMA modules, whenever they are there. */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 struct bpf_map;
+struct bpf_object;
 struct hooks;
+struct kernel_function;
 
-/*
- * Uses fentry and fexit for each module where they load, unless @kprobes. Attaching is slow, so a
- * thread goes on with it until hooks__await(); the maps can be used meanwhile.
- */
-int hooks__open(struct hooks **hooks, bool kprobes);
+enum hook_kind {
+	HOOKS_AUTO, /* fentry where it loads and would lose nothing, else kprobes */
+	HOOKS_FENTRY, /* for each module that has BTF */
+	HOOKS_KPROBES,
+};
+
+/* Attaching is slow, so a thread goes on with it until hooks__await(); the maps can be used
+ * meanwhile. */
+int hooks__open(struct hooks **hooks, enum hook_kind kind);
 int hooks__await(struct hooks *hooks);
 void hooks__close(struct hooks *hooks);
 
 /* Hooks the module @name, which has just been loaded, if it is one of ours: says whether. */
 bool hooks__module_loaded(struct hooks *hooks, const char *name);
 
-bool hooks__use_fentry(const struct hooks *hooks, const char *module);
+/* Of each pair of programs in @object that bpf/hooks.h made, keeps the kind that is in use. */
+void hooks__choose_programs(const struct hooks *hooks, struct bpf_object *object);
+
+/* Tells the user, once, what is not recorded without @function. The error message says why. */
+void hooks__report_missing(struct hooks *hooks, const struct kernel_function *function);
+
+/* The host facts "hooks" and, if anything is missing, "unhooked". A new reference. */
+json_t *hooks__facts(const struct hooks *hooks);
 
 /* The map of that name, borrowed, or NULL. */
 struct bpf_map *hooks__map(const struct hooks *hooks, const char *name);
 
-/* Since the hooks were opened: the send doorbells, and the hits that the kernel skipped. */
+/* The send doorbells since the hooks were opened. */
 uint64_t hooks__doorbells(const struct hooks *hooks);
-uint64_t hooks__misses(const struct hooks *hooks);
+
+/* The hits that the kernel has skipped since the last call. */
+uint64_t hooks__take_skips(struct hooks *hooks);

@@ -108,7 +108,27 @@ const char *capture__file_device(struct capture *capture, uint32_t number)
 	return file ? file->device : NULL;
 }
 
-bool capture__uses_fentry(const struct capture *capture, const char *module)
+void capture__choose_programs(const struct capture *capture, struct bpf_object *object)
 {
-	return hooks__use_fentry(capture->hooks, module);
+	hooks__choose_programs(capture->hooks, object);
+}
+
+json_t *capture__hook_facts(const struct capture *capture)
+{
+	return hooks__facts(capture->hooks);
+}
+
+void capture__report_missing(struct capture *capture, const struct kernel_function *function)
+{
+	hooks__report_missing(capture->hooks, function);
+}
+
+void capture__count_skips(struct capture *capture, uint64_t count)
+{
+	capture->skips += count;
+}
+
+uint64_t capture__kernel_losses(const struct capture *capture)
+{
+	return capture->control->lost;
 }

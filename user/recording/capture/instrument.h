@@ -11,6 +11,7 @@
 
 struct bpf_object;
 struct capture;
+struct kernel_function;
 
 /* Embed it in the instrument's own struct. Any hook may be NULL. */
 struct instrument {
@@ -74,8 +75,23 @@ const char *capture__file_device(struct capture *capture, uint32_t number);
 /* Replaces the top-level keys of the host facts that @facts has. Takes @facts. */
 void capture__add_host_facts(struct capture *capture, json_t *facts);
 
-/* Whether to hook @module's functions with fentry and fexit, and not with kprobes. */
-bool capture__uses_fentry(const struct capture *capture, const char *module);
+/*
+ * Between open and load: of each pair of programs that bpf/hooks.h made in @object, leaves only
+ * the kind that the capture uses there.
+ */
+void capture__choose_programs(const struct capture *capture, struct bpf_object *object);
+
+/*
+ * Call it for every hook that cannot be attached, with the error message saying why. It tells the
+ * user once, and puts the lack in the recording.
+ */
+void capture__report_missing(struct capture *capture, const struct kernel_function *function);
+
+/* Adds hits of an instrument's hooks that the kernel skipped to the run's losses. */
+void capture__count_skips(struct capture *capture, uint64_t count);
+
+/* A count that rises whenever any BPF program finds the ring full. */
+uint64_t capture__kernel_losses(const struct capture *capture);
 
 /* The CLOCK_MONOTONIC time at which the run's time_ns is 0. */
 uint64_t capture__start_time(const struct capture *capture);

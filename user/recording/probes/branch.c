@@ -4,8 +4,9 @@
 #include <errno.h>
 
 #include "branch_records.h"
+#include "recording/capture/kprobes.h"
+#include "recording/capture/probe_set.h"
 #include "recording/host/features.h"
-#include "recording/probes/kprobes.h"
 #include "util/error.h"
 
 #include "branch.skel.h"
@@ -109,6 +110,11 @@ static int attach(struct branches *branches, const GPtrArray *probes, const GArr
 	return 0;
 }
 
+static uint64_t count_dropped(const struct branches *branches)
+{
+	return branches->bpf->bss->dropped + program__skips(branches->bpf->progs.on_instruction);
+}
+
 int branches__arm(struct branches *branches, struct plan *plan)
 {
 	g_autoptr(GArray) addresses = g_array_new(false, false, sizeof(uint64_t));
@@ -132,7 +138,7 @@ int branches__arm(struct branches *branches, struct plan *plan)
 	}
 	g_ptr_array_set_size(pending, 0);
 	g_hash_table_remove_all(branches->threads);
-	branches->dropped = branches->bpf->bss->dropped;
+	branches->dropped = count_dropped(branches);
 	if (err || !fresh->len)
 		return err;
 	err = attach(branches, fresh, addresses);
@@ -174,7 +180,7 @@ GArray *branches__take_hits(struct branches *branches, uint32_t kernel_tid)
 	if (!g_hash_table_steal_extended(branches->threads, GUINT_TO_POINTER(kernel_tid), NULL,
 					 (void **)&hits))
 		hits = g_array_new(false, false, sizeof(struct hit));
-	if (hits->len > MAX_HITS || branches->bpf->bss->dropped != branches->dropped)
+	if (hits->len > MAX_HITS || count_dropped(branches) != branches->dropped)
 		g_clear_pointer(&hits, g_array_unref);
 	return hits;
 }

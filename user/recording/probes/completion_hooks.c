@@ -19,98 +19,89 @@
 /* Requests of other CPUs can come between one and its completion. */
 #define RECENT_REQUESTS 64
 
-static const struct hook core_hooks[] = {
-	{ "ib_core", "ib_dispatch_event", "device_event", NEEDS_CORE_LAYOUT },
-	{ "ib_uverbs", "ib_uverbs_qp_event_handler", "qp_event", NEEDS_CORE_LAYOUT,
-	  .finds = "async events" },
-	{ "ib_uverbs", "ib_uverbs_cq_event_handler", "cq_event", NEEDS_CORE_LAYOUT },
-	{ "ib_uverbs", "ib_uverbs_srq_event_handler", "srq_event", NEEDS_CORE_LAYOUT },
-	{ "ib_uverbs", "ib_uverbs_wq_event_handler", "wq_event", NEEDS_HARDWARE },
-	{ 0 },
-};
-
 struct completion_hooks {
 	struct capture *capture;
 	struct qp_tracker *tracker;
 	struct completion_bpf *bpf;
 	bool drivers;
-	GPtrArray *links;
+	bool layout_is_fresh;
+	struct probe_set *probes;
 	GHashTable *attached; /* a set of struct hook */
 	struct ring_work_request recent[RECENT_REQUESTS];
 	unsigned next_recent;
 };
 
-static bool module_has(const char *module, const char *file)
+/* Whether @module is the one that was @loaded just now, or for NULL, whether it is present. */
+static bool is_due(const char *module, const char *loaded)
 {
-	g_autofree char *path = g_build_filename("/sys/module", module, file, NULL);
+	g_autofree char *path = g_build_filename("/sys/module", module, NULL);
 
-	return g_file_test(path, G_FILE_TEST_EXISTS);
+	return loaded ? !strcmp(module, loaded) : g_file_test(path, G_FILE_TEST_EXISTS);
 }
 
-static bool is_met(const struct completion_hooks *hooks, const struct driver *driver,
-		   enum hook_need need)
+/* Reading the layout is slow, so it is done once for each round of attaching that needs it. */
+static struct kernel_layout *fresh_layout(struct completion_hooks *hooks)
 {
-	struct kernel_layout *layout = &hooks->bpf->bss->layout;
-
-	if (need == NEEDS_HARDWARE && !qp_tracker__has_hardware(hooks->tracker))
-		return false;
-	if (need == NEEDS_DRIVER_LAYOUT)
-		return kernel_layout__has(layout, driver);
-	return need == NEEDS_NOTHING || layout->has_core;
+	if (!hooks->layout_is_fresh)
+		kernel_layout__read(&hooks->bpf->bss->layout);
+	hooks->layout_is_fresh = true;
+	return &hooks->bpf->bss->layout;
 }
 
-/* @driver is NULL for a hook in the core. */
-static void attach(struct completion_hooks *hooks, const struct driver *driver,
-		   const struct hook *hook)
+static void attach_in_driver(struct completion_hooks *hooks, const struct driver *driver,
+			     const struct hook *hook)
 {
-	/* Static names repeat across modules. */
-	g_autofree char *place = module_has(hook->module, "initstate") ?
-					 g_strconcat(hook->module, ":", hook->function, NULL) :
-					 g_strdup(hook->function);
-	const char *obstacle = "ib_uverbs has no BTF";
-	struct bpf_link *link = NULL;
+	const struct kernel_function function = { hook->module, { hook->function }, hook->shows };
+	struct kernel_layout *layout = fresh_layout(hooks);
+	int err;
 
-	if (is_met(hooks, driver, hook->need)) {
-		link = bpf_program__attach_kprobe(
-			bpf_object__find_program_by_name(hooks->bpf->obj, hook->program), false,
-			place);
-		obstacle = g_strerror(errno);
-	}
-	if (link) {
-		g_ptr_array_add(hooks->links, link);
+	if (hook->need != NEEDS_NOTHING && !layout->has_core)
+		err = fail(-ENOENT, "ib_uverbs has no BTF");
+	else if (hook->need == NEEDS_DRIVER_LAYOUT && !kernel_layout__has(layout, driver))
+		err = fail(-ENOENT, "%s has no BTF, or other types than expected", hook->module);
+	else
+		err = probe_set__attach(
+			hooks->probes,
+			bpf_object__find_program_by_name(hooks->bpf->obj, hook->program),
+			&function);
+	if (err && hook->sees == SEES_COMPLETIONS)
+		fail_context(err, "only --data-path finds them");
+	if (err)
+		capture__report_missing(hooks->capture, &function);
+	else
 		g_hash_table_add(hooks->attached, (void *)hook);
-	} else if (hook->finds) {
-		notice("%s are not recorded: cannot probe %s: %s%s", hook->finds, hook->function,
-		       obstacle, driver ? " (--data-path finds them in the provider)" : "");
-	}
 }
 
-static void attach_list(struct completion_hooks *hooks, const struct driver *driver,
-			const char *module, bool *layout_read)
+static void attach_in_core(struct completion_hooks *hooks, const struct bpf_program *program)
 {
-	/* A driver that is built in may have no folder in /sys/module. */
-	bool in_use = driver && qp_tracker__count_devices(hooks->tracker, driver, NULL);
+	const struct kernel_function *function = program__function(program);
 
-	for_each_hook(hook, driver ? driver->hooks : core_hooks) {
-		if (module ? strcmp(module, hook->module) != 0 :
-			     !in_use && !module_has(hook->module, ""))
-			continue;
-		if (!*layout_read)
-			kernel_layout__read(&hooks->bpf->bss->layout);
-		*layout_read = true;
-		attach(hooks, driver, hook);
-	}
+	/* No software driver has work queues. */
+	if (function == &kernel_functions[KERNEL_WQ_EVENT] &&
+	    !qp_tracker__has_hardware(hooks->tracker))
+		return;
+	if (fresh_layout(hooks)->has_core ? probe_set__attach(hooks->probes, program, NULL) :
+					    fail(-ENOENT, "ib_uverbs has no BTF"))
+		capture__report_missing(hooks->capture, function);
 }
 
-/* Attaches the hooks in @module, or in every module that is present for NULL. */
-static void attach_module(struct completion_hooks *hooks, const char *module)
+void completion_hooks__on_module(struct completion_hooks *hooks, const char *loaded)
 {
-	bool layout_read = false;
+	struct bpf_program *program;
 
-	for_each_driver(driver)
-		if (hooks->drivers)
-			attach_list(hooks, driver, module, &layout_read);
-	attach_list(hooks, NULL, module, &layout_read);
+	hooks->layout_is_fresh = false;
+	for_each_driver(driver) {
+		/* A driver that is built in may have no folder in /sys/module. */
+		bool in_use = !loaded && qp_tracker__count_devices(hooks->tracker, driver, NULL);
+
+		for_each_hook(hook, hooks->drivers ? driver->hooks : NULL)
+			if (in_use || is_due(hook->module, loaded))
+				attach_in_driver(hooks, driver, hook);
+	}
+	bpf_object__for_each_program(program, hooks->bpf->obj)
+		if (program__function(program) &&
+		    is_due(program__function(program)->module, loaded))
+			attach_in_core(hooks, program);
 }
 
 struct completion_hooks *completion_hooks__arm(struct capture *capture, struct qp_tracker *tracker,
@@ -134,16 +125,11 @@ struct completion_hooks *completion_hooks__arm(struct capture *capture, struct q
 	hooks->tracker = tracker;
 	hooks->bpf = bpf;
 	hooks->drivers = drivers;
-	hooks->links = g_ptr_array_new();
+	hooks->probes = probe_set__new();
 	hooks->attached = g_hash_table_new(NULL, NULL);
-	attach_module(hooks, NULL);
+	completion_hooks__on_module(hooks, NULL);
 	bpf->bss->enabled = true;
 	return hooks;
-}
-
-void completion_hooks__on_module(struct completion_hooks *hooks, const char *module)
-{
-	attach_module(hooks, module);
 }
 
 static bool sees(const struct completion_hooks *hooks, const struct driver *driver,
@@ -266,7 +252,8 @@ void completion_hooks__disarm(struct completion_hooks *hooks)
 	if (!hooks)
 		return;
 	hooks->bpf->bss->enabled = false;
-	probe_set__remove(hooks->links);
+	capture__count_skips(hooks->capture, probe_set__take_skips(hooks->probes));
+	probe_set__remove(hooks->probes);
 	g_hash_table_unref(hooks->attached);
 	completion_bpf__destroy(hooks->bpf);
 	g_free(hooks);

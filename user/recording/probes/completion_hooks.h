@@ -13,7 +13,9 @@ struct completion_hooks;
 struct completion_hooks *completion_hooks__arm(struct capture *capture, struct qp_tracker *tracker,
 					       bool drivers);
 
-void completion_hooks__on_module(struct completion_hooks *hooks, const char *module);
+/* Hooks the module that has just been @loaded, or for NULL every one that is present. */
+void completion_hooks__on_module(struct completion_hooks *hooks, const char *loaded);
+
 void completion_hooks__on_record(struct completion_hooks *hooks, const struct ring_header *record);
 
 /* Whether the hooks see every completion of @device. @hooks may be NULL. */

@@ -24,7 +24,7 @@ struct library_probes {
 	struct library_surroundings around;
 	struct library_bpf *bpf;
 	GArray *sites;
-	GPtrArray *links;
+	struct probe_set *attached;
 	GHashTable *failures; /* kernel tid -> struct last_failure */
 	GHashTable *polled; /* pid -> the statuses that it was seen to poll, a bit each */
 };
@@ -97,7 +97,7 @@ static int attach_program(struct library_probes *probes, guint index, struct bpf
 	if (!link)
 		return fail_errno(-errno, "cannot probe %s in %s", site->function->name,
 				  site->path);
-	g_ptr_array_add(probes->links, link);
+	probe_set__add(probes->attached, link);
 	return 0;
 }
 
@@ -147,7 +147,7 @@ int library_probes__arm(struct library_probes **result, const struct site_choice
 
 	probes->around = *around;
 	probes->sites = library_sites__find(choice, around->tracker);
-	probes->links = g_ptr_array_new();
+	probes->attached = probe_set__new();
 	probes->failures = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	probes->polled = g_hash_table_new(NULL, NULL);
 	err = load(probes);
@@ -338,9 +338,9 @@ void library_probes__disarm(struct library_probes *probes)
 {
 	if (!probes)
 		return;
-	if (probes->links->len)
+	if (probes->bpf)
 		probes->bpf->bss->enabled = false;
-	probe_set__remove(probes->links);
+	probe_set__remove(probes->attached);
 	library_bpf__destroy(probes->bpf);
 	g_array_unref(probes->sites);
 	g_hash_table_unref(probes->failures);

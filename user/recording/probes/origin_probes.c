@@ -9,8 +9,9 @@
 #include "locate/binary/image.h"
 #include "locate/origin/origin_chain.h"
 #include "locate/origin/origin_plan.h"
+#include "recording/capture/kprobes.h"
+#include "recording/capture/probe_set.h"
 #include "recording/host/features.h"
-#include "recording/probes/kprobes.h"
 #include "util/background.h"
 #include "util/clock.h"
 #include "util/error.h"
@@ -37,6 +38,7 @@ struct origin_probes {
 	GPtrArray *kprobes;
 	GHashTable *probed; /* from a function's address to its module's interned name */
 	uint64_t complete_since; /* a call that began earlier may have missed probes */
+	uint64_t losses; /* of the probes' reports, as far as known */
 	bool missed_calls;
 	GHashTable *returns; /* from a kernel tid to the GArray of its errors since its last call */
 	GHashTable *answers; /* from evidence to its origin as it is stored, in notes */
@@ -253,6 +255,22 @@ static json_t *answer(struct origin_probes *self, const struct failed_call *call
 	return notes;
 }
 
+/* Without one report, the origin would seem to be a caller of the true one. */
+static void look_for_losses(struct instrument *instrument)
+{
+	struct origin_probes *self = (struct origin_probes *)instrument;
+	uint64_t losses;
+
+	if (self->broken)
+		return;
+	losses = capture__kernel_losses(self->capture) +
+		 program__skips(self->multi ? self->skeleton->progs.on_multi_return :
+					      self->skeleton->progs.on_return);
+	if (losses != self->losses)
+		self->complete_since = clock__now();
+	self->losses = losses;
+}
+
 static void take_returns(struct origin_probes *self, struct record *record, uint32_t kernel_tid)
 {
 	uint64_t began = capture__start_time(self->capture) + record->time_ns;
@@ -265,6 +283,7 @@ static void take_returns(struct origin_probes *self, struct record *record, uint
 	if (!call.err || self->broken || !find_entry(&record->call, &call) ||
 	    json_is_true(json_object_get(record->json, "injected")))
 		return;
+	look_for_losses(&self->instrument);
 	if (began < self->complete_since ||
 	    !g_hash_table_contains(self->plan->modules, call.module)) {
 		self->missed_calls = true;
@@ -298,6 +317,7 @@ struct instrument *origin_probes__new(enum origin_how how, GHashTable *path, boo
 		.instrument = { .arm = arm,
 				.on_record = on_record,
 				.on_call = on_call,
+				.on_idle = look_for_losses,
 				.on_module = on_module },
 		.how = how,
 		.path = path,

@@ -38,7 +38,7 @@ struct run {
 	int signals;
 };
 
-static int open_recorder(struct recorder **result, bool kprobes)
+int recorder__open_with(struct recorder **result, enum hook_kind hooks)
 {
 	struct recorder *recorder = g_new0(struct recorder, 1);
 	int err;
@@ -46,7 +46,7 @@ static int open_recorder(struct recorder **result, bool kprobes)
 	/* libbpf and the probes raise these. */
 	getrlimit(RLIMIT_MEMLOCK, &recorder->inheritance.memlock);
 	getrlimit(RLIMIT_NOFILE, &recorder->inheritance.open_files);
-	err = capture__open(&recorder->capture, kprobes);
+	err = capture__open(&recorder->capture, hooks);
 	if (err)
 		g_free(recorder);
 	else
@@ -56,12 +56,7 @@ static int open_recorder(struct recorder **result, bool kprobes)
 
 int recorder__open(struct recorder **recorder)
 {
-	return open_recorder(recorder, false);
-}
-
-int recorder__open_with_kprobes(struct recorder **recorder)
-{
-	return open_recorder(recorder, true);
+	return recorder__open_with(recorder, HOOKS_AUTO);
 }
 
 void recorder__close(struct recorder *recorder)
@@ -96,9 +91,7 @@ static void store_host_facts(struct run *run)
 	json__put(facts, "start_time", json_string(start_time));
 	json__put(facts, "start_realtime_ns", json_integer(start_us * 1000));
 	json__put(facts, "origin_mode", json__string(run->workload->origin_mode));
-	json__put(facts, "hooks",
-		  json_string(capture__uses_fentry(run->capture, "ib_uverbs") ? "fentry" :
-										"kprobes"));
+	json_object_update_new(facts, capture__hook_facts(run->capture));
 	capture__add_host_facts(run->capture, facts);
 }
 

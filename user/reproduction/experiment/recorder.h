@@ -1,6 +1,7 @@
 /* Runs workloads under a capture and its instruments, into one recording. */
 #pragma once
 
+#include "recording/capture/hooks.h"
 #include "recording/capture/instrument.h"
 
 /* Exactly one of argv, function, pid and all is set. */
@@ -35,8 +36,8 @@ struct recorder;
 /* Loads the capture, which takes a while, so one recorder serves many runs. */
 int recorder__open(struct recorder **recorder);
 
-/* The same, with kprobes even where fentry would load. */
-int recorder__open_with_kprobes(struct recorder **recorder);
+/* The same, with the kind of hook that the user asked for. */
+int recorder__open_with(struct recorder **result, enum hook_kind hooks);
 
 /*
  * Arms @instruments (NULL, or a NULL-terminated list), runs @workload to its end, and disarms them.

@@ -10,22 +10,21 @@
 
 #include "inject.skel.h"
 
-/* An exit's program comes before its entry's, so that no verdict is left standing. */
+/* By what their sections end with. */
 static const struct {
-	const char *name;
+	const char *place;
 	enum hook group;
 } known[] = {
-	{ "end_ioctl", HOOK_UVERBS },	     { "begin_ioctl", HOOK_UVERBS },
-	{ "end_uverbs_write", HOOK_UVERBS }, { "begin_uverbs_write", HOOK_UVERBS },
-	{ "end_cm_write", HOOK_CM },	     { "begin_cm_write", HOOK_CM },
-	{ "end_mmap", HOOK_MMAP },	     { "begin_mmap", HOOK_MMAP },
-	{ "answer", HOOK_MODULE },	     { "refuse_ioctl", HOOK_LSM },
-	{ "refuse_write", HOOK_LSM },	     { "refuse_open", HOOK_LSM_OPEN },
+	{ "/ib_uverbs_ioctl", HOOK_UVERBS }, { "/ib_uverbs_write", HOOK_UVERBS },
+	{ "/ucma_write", HOOK_CM },	     { "/ib_uverbs_mmap", HOOK_MMAP },
+	{ "/verbtrace_ask", HOOK_MODULE },   { "/file_ioctl", HOOK_LSM },
+	{ "/file_permission", HOOK_LSM },    { "/file_open", HOOK_LSM_OPEN },
 };
 
 struct programs {
 	struct inject_bpf *bpf;
-	GPtrArray *links;
+	struct capture *capture;
+	struct probe_set *probes;
 	struct bpf_link *to_module; /* apart, so that the module can be unloaded at once */
 };
 
@@ -43,9 +42,13 @@ unsigned programs__needed(const struct inject_rule *rule)
 	return groups | (route == RING_ROUTE_CM ? HOOK_CM : HOOK_UVERBS);
 }
 
-static struct bpf_program *program(const struct programs *programs, size_t index)
+static enum hook group_of(const struct bpf_program *program)
 {
-	return bpf_object__find_program_by_name(programs->bpf->obj, known[index].name);
+	size_t i = 0;
+
+	while (!g_str_has_suffix(bpf_program__section_name(program), known[i].place))
+		i++;
+	return known[i].group;
 }
 
 static int check_host(unsigned groups)
@@ -57,6 +60,7 @@ static int check_host(unsigned groups)
 
 static int load(struct programs *programs, struct capture *capture, unsigned groups)
 {
+	struct bpf_program *program;
 	int err;
 
 	programs->bpf = inject_bpf__open();
@@ -64,8 +68,9 @@ static int load(struct programs *programs, struct capture *capture, unsigned gro
 		return fail_errno(-errno, "cannot open the injector's BPF programs");
 	programs->bpf->rodata->changes_replies = groups & HOOK_REPLIES;
 	programs->bpf->rodata->lsm_matches = groups & HOOK_LSM;
-	for (size_t i = 0; i < G_N_ELEMENTS(known); i++)
-		bpf_program__set_autoload(program(programs, i), groups & known[i].group);
+	bpf_object__for_each_program(program, programs->bpf->obj)
+		bpf_program__set_autoload(program, groups & group_of(program));
+	capture__choose_programs(capture, programs->bpf->obj);
 	err = capture__share_maps(capture, programs->bpf->obj);
 	if (err)
 		return err;
@@ -76,23 +81,23 @@ static int load(struct programs *programs, struct capture *capture, unsigned gro
 	return 0;
 }
 
+/* Exits come first, so that no verdict is left standing. */
 static int attach(struct programs *programs, unsigned groups)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(known); i++) {
-		struct bpf_link *link;
+	struct bpf_program *program, *answer = programs->bpf->progs.answer;
+	int err = 0;
 
-		if (!(groups & known[i].group))
-			continue;
-		link = bpf_program__attach(program(programs, i));
-		if (!link)
-			return fail_errno(-errno, "cannot attach to %s",
-					  bpf_program__section_name(program(programs, i)));
-		if (known[i].group == HOOK_MODULE)
-			programs->to_module = link;
-		else
-			g_ptr_array_add(programs->links, link);
-	}
-	return 0;
+	for (int exits = 1; exits >= 0; exits--)
+		bpf_object__for_each_program(program, programs->bpf->obj)
+			if (!err && program != answer && bpf_program__autoload(program) &&
+			    program__runs_on_return(program) == exits)
+				err = probe_set__attach(programs->probes, program, NULL);
+	if (err)
+		return check_host(groups) ?: err;
+	if (!(groups & HOOK_MODULE))
+		return 0;
+	programs->to_module = bpf_program__attach(answer);
+	return programs->to_module ? 0 : fail_errno(-errno, "cannot attach to verbtrace.ko");
 }
 
 int programs__open(struct programs **programs, struct capture *capture, unsigned groups)
@@ -100,7 +105,8 @@ int programs__open(struct programs **programs, struct capture *capture, unsigned
 	int err;
 
 	*programs = g_new0(struct programs, 1);
-	(*programs)->links = g_ptr_array_new();
+	(*programs)->capture = capture;
+	(*programs)->probes = probe_set__new();
 	err = load(*programs, capture, groups) ?: attach(*programs, groups);
 	if (err)
 		g_clear_pointer(programs, programs__close);
@@ -122,6 +128,7 @@ void programs__stop(struct programs *programs, struct inject_counts *counts)
 
 	memcpy(counts, shared->counts, shared->rule_count * sizeof(*counts));
 	shared->rule_count = 0;
+	capture__count_skips(programs->capture, probe_set__take_skips(programs->probes));
 }
 
 void programs__close(struct programs *programs)
@@ -129,7 +136,7 @@ void programs__close(struct programs *programs)
 	if (!programs)
 		return;
 	bpf_link__destroy(programs->to_module);
-	probe_set__remove(programs->links);
+	probe_set__remove(programs->probes);
 	inject_bpf__destroy(programs->bpf);
 	g_free(programs);
 }

@@ -2,7 +2,7 @@
  * Arms kprobes as the probes of a single trace event. With one perf event for each, the kernel
  * waits out several grace periods for every probe that it removes.
  */
-#include "recording/probes/kprobes.h"
+#include "recording/capture/kprobes.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -18,8 +18,10 @@
 #include "recording/host/ftrace_fs.h"
 #include "util/error.h"
 
-/* A function that sleeps needs a return slot for each thread that is inside it. */
+/* A return probe needs a slot for each thread that is inside its function. */
 #define RETURN_SLOTS "128"
+/* Every thread that waits for a CM event is inside the CM's entry. */
+#define ENTRY_RETURN_SLOTS "2048"
 
 struct kprobes {
 	char *removal; /* the command that deletes the event */
@@ -72,19 +74,19 @@ static int enable(struct kprobes *kprobes, const char *event, int program)
 	return 0;
 }
 
-int kprobes__attach(struct kprobes **out, const struct bpf_program *program, enum kprobe_kind kind,
-		    const uint64_t *addresses, size_t count, bool *armed)
+static char *new_event(void)
 {
 	g_autofree char *group = tracefs__new_name();
-	g_autofree char *event = g_strconcat(group, "/probe", NULL);
-	struct kprobes *kprobes;
-	int err;
 
 	tracefs__clear_abandoned();
-	err = define(event, kind, addresses, count, armed);
-	if (err)
-		return err;
-	kprobes = g_new(struct kprobes, 1);
+	return g_strconcat(group, "/probe", NULL);
+}
+
+static int attach(struct kprobes **out, const char *event, const struct bpf_program *program)
+{
+	struct kprobes *kprobes = g_new(struct kprobes, 1);
+	int err;
+
 	*kprobes = (struct kprobes){ g_strdup_printf("-:%s\n", event), .perf = -1, .link = -1 };
 	err = enable(kprobes, event, bpf_program__fd(program));
 	if (err)
@@ -92,6 +94,25 @@ int kprobes__attach(struct kprobes **out, const struct bpf_program *program, enu
 	else
 		*out = kprobes;
 	return err;
+}
+
+int kprobes__attach(struct kprobes **out, const struct bpf_program *program, enum kprobe_kind kind,
+		    const uint64_t *addresses, size_t count, bool *armed)
+{
+	g_autofree char *event = new_event();
+
+	return define(event, kind, addresses, count, armed) ?: attach(out, event, program);
+}
+
+int kprobes__attach_return(struct kprobes **out, const struct bpf_program *program,
+			   const char *function)
+{
+	g_autofree char *event = new_event();
+	g_autofree char *line = g_strdup_printf("r" ENTRY_RETURN_SLOTS ":%s %s\n", event, function);
+
+	if (tracefs__root() < 0 || !tracefs__append(KPROBE_EVENTS, line))
+		return fail_errno(-errno, "cannot define a return probe on %s", function);
+	return attach(out, event, program);
 }
 
 static bool remove_event(const char *removal)

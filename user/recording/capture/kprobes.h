@@ -22,6 +22,10 @@ enum kprobe_kind {
 int kprobes__attach(struct kprobes **out, const struct bpf_program *program, enum kprobe_kind kind,
 		    const uint64_t *addresses, size_t count, bool *armed);
 
+/* Attaches @program to the return of @function, with room for thousands of threads inside it. */
+int kprobes__attach_return(struct kprobes **out, const struct bpf_program *program,
+			   const char *function);
+
 /*
  * The program has stopped running when this returns. Removing the probes is slow, so a detached
  * process that holds none of our files does that. Takes NULL too.
