@@ -2,8 +2,10 @@
 
 import re
 import unittest
+from pathlib import Path
 
-from support import program, record, run, select
+from support import (HAS_MULTI_KPROBES, counts, program, record, report, run, select, temp_dir,
+                     verbtrace)
 
 CASES = program("cases")
 RECORDED = program("recorded")
@@ -84,8 +86,7 @@ class Cases:
             with self.subTest(name):
                 call = self.only_failure(name, *expected)
                 self.assertGreater(call["duration_ns"], 0)
-                if name != "cm-port-taken" or self.HOOKS == "fentry":
-                    self.assertEqual(call["device"], "rxe0")
+                self.assertEqual(call["device"], "rxe0")
 
     def test_plain_writes(self):
         for name in ("qp-inline", "rtr-mask", "mr-read-only"):
@@ -139,7 +140,7 @@ class Cases:
     def test_doorbells_are_not_stored(self):
         self.assertEqual(self.batch.calls("doorbell", verb="post_send"), [])
         stored = run(program("stored_bytes"), self.batch.recording.path).stdout
-        self.assertIn('{"doorbells":1}', stored)
+        self.assertIn('"doorbells":1}', stored)
 
     def test_unknown_methods_are_kept(self):
         self.assertEqual(len(self.batch.calls("private-methods", verb="unknown")), 2)
@@ -165,6 +166,40 @@ class Fentry(Cases, unittest.TestCase):
 class Kprobes(Cases, unittest.TestCase):
     FLAGS = ["--hooks", "kprobes"]
     HOOKS = "kprobes"
+
+
+class Preemptible(unittest.TestCase):
+    """Busy programs on a kernel that preempts BPF programs, as the newest always does."""
+
+    PROGRAMS, ROUNDS = 8, 40
+    BUSY = f"for i in $(seq {PROGRAMS}); do {program('churn')} {ROUNDS} & done"
+
+    def setUp(self):
+        model = Path("/sys/kernel/debug/sched/preempt")
+        self.addCleanup(model.write_text, re.search(r"\((\w+)\)", model.read_text())[1])
+        model.write_text("full")
+        self.path = temp_dir() / "verbtrace.data"
+
+    def test_nothing_is_lost(self):
+        """Each rping waits inside the CM's entry, where a return probe has few slots by default."""
+        script = (f"for i in $(seq 12); do rping -s -p $((7000 + i)) & waiting=\"$waiting $!\"; done; "
+                  f"({self.BUSY}; {CASES} qp-inline; wait); kill $waiting; wait")
+        verbtrace("record", "-o", self.path, *([] if HAS_MULTI_KPROBES else ["--origin=off"]), "--",
+                  "sh", "-c", script)
+        failed = report("--failed", self.path)
+        self.assertEqual(select(failed, "lost"), [])
+        (call,) = select(failed)
+        self.assertEqual((call["verb"], call["errno"]), ("create_qp", "EINVAL"))
+        if HAS_MULTI_KPROBES:
+            self.assertEqual(call["origin"]["function"], "rxe_qp_chk_cap")
+        self.assertEqual(counts(self.path)["query_qp"], self.PROGRAMS * self.ROUNDS)
+
+    def test_no_fault_is_lost(self):
+        result = verbtrace("inject", *NO_ORIGINS, "-o", self.path, "-e",
+                           "query_qp:set=cap.max_inline_data=7", "--", "sh", "-c", f"{self.BUSY}; wait")
+        self.assertIn(f"fired {self.PROGRAMS * self.ROUNDS} times", result.stderr)
+        replies = re.findall(r"query_qp.* cap\.max_inline_data=(\d+)", verbtrace("report", self.path).stdout)
+        self.assertEqual(replies, ["7"] * self.PROGRAMS * self.ROUNDS)
 
 
 class WithoutIPv6(unittest.TestCase):

@@ -7,8 +7,8 @@ import time
 import unittest
 from pathlib import Path
 
-from support import (VERBTRACE, Recording, counts, program, record, report, run, select, temp_dir,
-                     verbtrace)
+from support import (VERBTRACE, Recording, counts, kernel_log, program, record, report, run, select,
+                     temp_dir, verbtrace)
 
 GUEST_KERNELS = ["6.12"]
 
@@ -65,6 +65,19 @@ class Following(unittest.TestCase):
         self.assertNotEqual(call["tid"], waiter.pid)
         for seen in (call, everyone.failures[1]):
             self.assertEqual(seen["call_site"][0]["function"], "fail_on_input")
+
+    def test_a_descendant_that_outlives_the_command_is_named(self):
+        fifo = temp_dir() / "ready"
+        os.mkfifo(fifo)
+        script = (f"(exec 3<>/dev/infiniband/uverbs0; echo >{fifo}; exec sleep 100) >/dev/null 2>&1 &"
+                  f" echo $!; sleep 100 >/dev/null 2>&1 & echo $!; read line <{fifo}")
+        recording = record("sh", "-c", script, flags=QUICK)
+        holder, bystander = map(int, recording.result.stdout.split())
+        for pid in holder, bystander:
+            os.kill(pid, signal.SIGKILL)
+        (lost,) = select(recording.events, "lost")
+        self.assertEqual((lost["reason"], lost["pid"]), ("outlived", holder))
+        self.assertIn(f"(pid {holder}) still has a device open", recording.result.stderr)
 
     def test_pid_namespaces(self):
         """The recorder is in one, and a descendant of CMD in another below it."""
@@ -154,6 +167,14 @@ class Command(unittest.TestCase):
         first.process.terminate()
         self.assertEqual(verbs(first.finish().failures), ["alloc_mw"])
         self.assertEqual(list(first.path.parent.iterdir()), [first.path])
+
+    def test_a_warning_beside_live_origins_is_said_to_be_garbled(self):
+        warn = "echo 'WARNING: CPU: 0 PID: 1 at rxe_qp.c:1 made_up+0x1/0x2' >/dev/kmsg"
+        for mode, notes in ("live", 1), ("off", 0):
+            recording = record("sh", "-c", f"{warn}; {warn}", flags=[f"--origin={mode}"])
+            kernel_log.take()
+            self.assertEqual(len(select(recording.events, "note")), notes)
+            self.assertEqual(recording.result.stderr.count("--origin=replay or off"), notes)
 
     def test_not_found(self):
         result = record("/no/such/program", flags=QUICK, status=127).result

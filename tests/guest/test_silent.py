@@ -92,7 +92,8 @@ class Libraries(Cases):
     @classmethod
     def setUpClass(cls):
         cls.recording = record(
-            "lib-no-support lib-rereg lib-full-queue lib-cm lib-kernel extended wrong-rkey flushes",
+            "lib-no-support lib-rereg lib-full-queue lib-cm lib-kernel lib-masked extended "
+            "wrong-rkey flushes",
             "--library", "--data-path", "--no-driver-hooks")
 
     def refusal(self, case: str):
@@ -111,6 +112,11 @@ class Libraries(Cases):
                              (verb, errno, module))
         self.assertEqual(self.refusal("lib-no-support")["args"]["length"], 64)
         self.assertRegex(self.refusal("lib-full-queue")["object"], r"^qp\d+$")
+
+    def test_members_that_a_mask_excludes_are_not_stored(self):
+        call = self.refusal("lib-masked")
+        self.assertEqual((call["route"], sorted(call["args"])),
+                         ("library", ["cap", "qp_type", "sq_sig_all"]))
 
     def test_the_kernels_refusal_is_not_repeated(self):
         self.assertNotEqual(self.refusal("lib-kernel")["route"], "library")

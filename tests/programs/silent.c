@@ -355,6 +355,21 @@ static int lib_cm(void)
 	return called("rdma_create_qp", rdma_create_qp(cm_id(), pd, &init) ? errno : 0);
 }
 
+/* The library knows no such bit of comp_mask, and the mask excludes what was left in the rest. */
+static int lib_masked(void)
+{
+	struct ibv_cq *cq = ibv_create_cq(ctx, 1, NULL, NULL, 0);
+	struct ibv_qp_init_attr_ex init = { .send_cq = cq,
+					    .recv_cq = cq,
+					    .qp_type = IBV_QPT_RC,
+					    .pd = pd,
+					    .comp_mask = IBV_QP_INIT_ATTR_PD | 1 << 30,
+					    .create_flags = 0x5a5a5a5a,
+					    .source_qpn = 0x5a5a5a5a };
+
+	return made("create_qp", ibv_create_qp_ex(ctx, &init));
+}
+
 static int lib_kernel(void)
 {
 	struct ibv_qp_init_attr init = rc_init();
@@ -402,6 +417,7 @@ static const struct named_case cases[] = {
 	{ "lib-rereg", lib_rereg },
 	{ "lib-full-queue", lib_full_queue },
 	{ "lib-cm", lib_cm },
+	{ "lib-masked", lib_masked },
 	{ "lib-kernel", lib_kernel },
 	{ 0 },
 };

@@ -103,7 +103,7 @@ static int record(struct recorder *recorder, const struct recording_options *opt
 {
 	g_autoptr(GPtrArray) instruments = g_ptr_array_new();
 	struct instrument announcer = { .on_start = announce };
-	struct instrument *watcher = watcher__new();
+	struct instrument *watcher = watcher__new(origins);
 	const struct async_failure_options wanted = {
 		.data_path = options->data_path,
 		.library = options->library,
@@ -152,6 +152,10 @@ static int record_with_origins(struct recorder *recorder, const struct recording
 	bool replay = mode == ORIGIN_REPLAY;
 	int err;
 
+	/* After a panic there is no chance to say it. */
+	if (mode == ORIGIN_LIVE && (workload->pid || workload->all))
+		cli__say(
+			"live origins garble the kernel's backtraces of RDMA calls while they are armed (--origin=off avoids that)");
 	if (mode == ORIGIN_LIVE)
 		live = origin__new_live(options->origin == ORIGIN_LIVE);
 	workload->origin_mode = origin_modes[mode];

@@ -116,6 +116,12 @@ static void drain_all(struct capture *capture)
 		continue;
 }
 
+bool capture__has_open_files(struct capture *capture)
+{
+	drain_all(capture);
+	return g_hash_table_size(capture->files.values);
+}
+
 void capture__begin(struct capture *capture, const struct capture_run *run)
 {
 	/* Drops what an earlier run's stragglers left. */

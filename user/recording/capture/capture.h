@@ -40,6 +40,9 @@ void capture__follow_all(struct capture *capture);
 void capture__meet_running(struct capture *capture, pid_t pid);
 bool capture__follows(const struct capture *capture, int pidfd);
 
+/* Whether a device file that was used in this run is still open. It drains the ring. */
+bool capture__has_open_files(struct capture *capture);
+
 /* Readable when capture__drain() is due. Not every record makes it so. */
 int capture__fd(const struct capture *capture);
 

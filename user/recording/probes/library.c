@@ -199,6 +199,48 @@ static void put_number(json_t *args, const struct field *field, uint64_t number)
 	json__put(args, field->name, value__json(field, &(struct value){ .number = number }));
 }
 
+/* Members that count only with a bit in another member. Programs leave the rest uninitialized. */
+static const struct member_mask {
+	const char *attr_type;
+	const char *fields; /* what their names start with */
+	size_t offset, size;
+	uint32_t bits;
+} member_masks[] = {
+#define MASKED(type, fields, mask, bits)                              \
+	{                                                             \
+		"struct " #type, fields, offsetof(struct type, mask), \
+			sizeof(((struct type *)0)->mask), bits        \
+	}
+	MASKED(ibv_qp_init_attr_ex, "create_flags", comp_mask, IBV_QP_INIT_ATTR_CREATE_FLAGS),
+	MASKED(ibv_qp_init_attr_ex, "source_qpn", comp_mask, IBV_QP_INIT_ATTR_CREATE_FLAGS),
+	MASKED(ibv_qp_init_attr_ex, "source_qpn", create_flags, IBV_QP_CREATE_SOURCE_QPN),
+	MASKED(ibv_qp_open_attr, "qp_num", comp_mask, IBV_QP_OPEN_ATTR_NUM),
+	MASKED(ibv_qp_open_attr, "qp_type", comp_mask, IBV_QP_OPEN_ATTR_TYPE),
+	MASKED(ibv_qp_attr, "ah_attr.grh.", ah_attr.is_global, UINT8_MAX),
+	MASKED(ibv_qp_attr, "alt_ah_attr.grh.", alt_ah_attr.is_global, UINT8_MAX),
+	MASKED(ibv_ah_attr, "grh.", is_global, UINT8_MAX),
+	MASKED(ibv_srq_init_attr_ex, "srq_type", comp_mask, IBV_SRQ_INIT_ATTR_TYPE),
+	MASKED(ibv_srq_init_attr_ex, "tm_cap.", comp_mask, IBV_SRQ_INIT_ATTR_TM),
+	MASKED(ibv_xrcd_init_attr, "fd", comp_mask, IBV_XRCD_INIT_ATTR_FD),
+	MASKED(ibv_xrcd_init_attr, "oflags", comp_mask, IBV_XRCD_INIT_ATTR_OFLAGS),
+	MASKED(ibv_wq_init_attr, "create_flags", comp_mask, IBV_WQ_INIT_ATTR_FLAGS),
+	MASKED(ibv_modify_cq_attr, "moderate.", attr_mask, IBV_CQ_ATTR_MODERATE),
+};
+
+static bool is_masked_out(const struct verb *verb, const struct field *field, const uint8_t *attr)
+{
+	for (const struct member_mask *mask = member_masks;
+	     mask < member_masks + G_N_ELEMENTS(member_masks); mask++) {
+		uint32_t value = 0;
+
+		memcpy(&value, attr + mask->offset, mask->size);
+		if (!strcmp(verb->attr_type, mask->attr_type) &&
+		    g_str_has_prefix(field->name, mask->fields) && !(value & mask->bits))
+			return true;
+	}
+	return false;
+}
+
 static void put_members(json_t *args, const struct verb *verb, const struct ring_refusal *record,
 			size_t size, uint64_t mask)
 {
@@ -208,7 +250,8 @@ static void put_members(json_t *args, const struct verb *verb, const struct ring
 
 		if (!field->member.size || field->member.offset + field->member.size > size ||
 		    field->member.size > (field->type == FIELD_GID ? VALUE_BYTES : 8) ||
-		    field->type == FIELD_OBJECT || (field->needs && !(field->needs & mask)))
+		    field->type == FIELD_OBJECT || (field->needs && !(field->needs & mask)) ||
+		    is_masked_out(verb, field, record->attr))
 			continue;
 		memcpy(to, record->attr + field->member.offset, field->member.size);
 		json__put(args, field->name, value__json(field, &value));
@@ -226,7 +269,8 @@ static json_t *describe_args(const struct library_function *function,
 		const char *name = function->parameters[i];
 		const struct field *field = name ? fields__named(verb->args, name) : NULL;
 
-		if (field)
+		/* A mask comes before the parameters that it governs. */
+		if (field && (!field->needs || field->needs & mask))
 			put_number(args, field, record->arguments[i]);
 		if (field && !g_strcmp0(name, verb->mask_field))
 			mask = record->arguments[i];

@@ -35,7 +35,7 @@ static const struct library_function exported[] = {
 	{ VERB(create_cq), MAKES(CONTEXT), .parameters = { NULL, "cqe", [4] = "comp_vector" } },
 	{ VERB(resize_cq), DOES(OBJECT), .parameters = { NULL, "cqe" } },
 	{ VERB(create_srq), MAKES(OBJECT), ATTR(2, ibv_srq_init_attr) },
-	{ VERB(modify_srq), DOES(OBJECT), ATTR(2, ibv_srq_attr), .parameters[2] = "attr_mask" },
+	{ VERB(modify_srq), DOES(OBJECT), ATTR(2, ibv_srq_attr), .parameters[2] = "srq_attr_mask" },
 	{ VERB(query_srq), DOES(OBJECT) },
 	{ VERB(create_qp), MAKES(OBJECT), ATTR(2, ibv_qp_init_attr) },
 	{ VERB(modify_qp), DOES(QP), ATTR(2, ibv_qp_attr), .parameters[2] = "attr_mask" },

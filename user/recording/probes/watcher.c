@@ -7,6 +7,7 @@
 
 #include "recording/host/host_parts.h"
 #include "util/clock.h"
+#include "util/error.h"
 #include "util/json.h"
 #include "util/kernel_log.h"
 #include "util/sysfs.h"
@@ -35,6 +36,7 @@ struct watcher {
 	unsigned scans_due;
 
 	struct kernel_log *log;
+	bool garbles_backtraces; /* and has yet to say so */
 	unsigned frames_wanted;
 	uint64_t window_start;
 	unsigned window_lines;
@@ -155,12 +157,24 @@ static bool is_wanted(struct watcher *watcher, const struct kernel_line *line)
 	return watcher->frames_wanted && watcher->frames_wanted--;
 }
 
+/* A return probe replaces a return address, and the kernel prints the stack as it finds it. */
+static void warn_of_garbled_frames(struct watcher *watcher, uint64_t when)
+{
+	const char *text =
+		"the probes of live origins can garble this backtrace: a frame such as NAME+0x20/0x20, repeated, stands for an RDMA function (record with --origin=replay or off to get it whole)";
+
+	watcher->garbles_backtraces = false;
+	notice("the kernel logged a warning, and %s", text);
+	capture__add_event(watcher->capture, when,
+			   json_pack("{ss ss}", "kind", "note", "text", text));
+}
+
 static void read_log(struct watcher *watcher)
 {
 	struct kernel_line line;
 
 	while (watcher->log && kernel_log__next(watcher->log, &line)) {
-		uint64_t now = clock__now();
+		uint64_t when = MAX(MIN(line.time_ns, clock__now()), watcher->last_look);
 
 		if (!is_wanted(watcher, &line))
 			continue;
@@ -168,11 +182,13 @@ static void read_log(struct watcher *watcher)
 			watcher->lines_dropped++;
 			continue;
 		}
-		capture__add_event(watcher->capture, CLAMP(line.time_ns, watcher->last_look, now),
+		capture__add_event(watcher->capture, when,
 				   json_pack("{ss si sb so}", "kind", "kernel_log", "level",
 					     line.level, "warning",
 					     line.kind == KERNEL_LINE_TROUBLE, "text",
 					     json__string(line.text)));
+		if (line.kind == KERNEL_LINE_TROUBLE && watcher->garbles_backtraces)
+			warn_of_garbled_frames(watcher, when);
 	}
 }
 
@@ -206,8 +222,10 @@ static int arm(struct instrument *self, struct capture *capture)
 {
 	struct watcher *watcher = (struct watcher *)self;
 
-	*watcher =
-		(struct watcher){ .instrument = *self, .capture = capture, .links = json_object() };
+	*watcher = (struct watcher){ .instrument = *self,
+				     .capture = capture,
+				     .links = json_object(),
+				     .garbles_backtraces = watcher->garbles_backtraces };
 	watcher->changes = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
 	if (watcher->changes)
 		mnl_socket_bind(watcher->changes,
@@ -235,12 +253,13 @@ static void disarm(struct instrument *self)
 	json_decref(watcher->outline);
 }
 
-struct instrument *watcher__new(void)
+struct instrument *watcher__new(bool live_origins)
 {
 	struct watcher *watcher = g_new0(struct watcher, 1);
 
 	watcher->instrument =
 		(struct instrument){ .arm = arm, .on_idle = on_idle, .disarm = disarm };
+	watcher->garbles_backtraces = live_origins;
 	return &watcher->instrument;
 }
 

@@ -6,5 +6,6 @@
 
 #include "recording/capture/instrument.h"
 
-struct instrument *watcher__new(void);
+/* With @live_origins, it says at the first kernel warning that they garble backtraces. */
+struct instrument *watcher__new(bool live_origins);
 void watcher__free(struct instrument *watcher);

@@ -16,6 +16,7 @@
 #include "util/error.h"
 #include "util/json.h"
 #include "util/process.h"
+#include "util/sysfs.h"
 
 #define IDLE_INTERVAL (200 * NS_PER_MS)
 #define FLUSH_INTERVAL NS_PER_S
@@ -152,36 +153,70 @@ static void take_signals(struct run *run, bool forward)
 	}
 }
 
-/* Kills the process @pid if it is followed and still runs. */
-static bool kill_if_followed(struct run *run, pid_t pid)
+/*
+ * Calls @act with the pid and a pidfd of each followed process that still runs, and returns whether
+ * it ever returned true. The capture knows the descendants even after they have changed their
+ * group, session or parent.
+ */
+static bool visit_followed(struct run *run, bool (*act)(struct run *run, pid_t pid, int pidfd))
 {
-	struct pollfd process = { process__open(pid), POLLIN, 0 };
-	bool killed;
+	g_auto(GStrv) names = sysfs__list("/proc");
+	bool acted = false;
 
-	if (process.fd < 0)
-		return false;
-	killed = capture__follows(run->capture, process.fd) && !poll(&process, 1, 0) &&
-		 !syscall(SYS_pidfd_send_signal, process.fd, SIGKILL, NULL, 0);
-	close(process.fd);
-	return killed;
+	for (char **name = names; *name; name++) {
+		pid_t pid = (pid_t)strtol(*name, NULL, 10);
+		struct pollfd process = { pid ? process__open(pid) : -1, POLLIN, 0 };
+
+		if (process.fd < 0)
+			continue;
+		if (capture__follows(run->capture, process.fd) && !poll(&process, 1, 0))
+			acted |= act(run, pid, process.fd);
+		close(process.fd);
+	}
+	return acted;
 }
 
-/* The capture knows the descendants even after they have changed their group, session or parent. */
+static bool kill_process(struct run *run G_GNUC_UNUSED, pid_t pid G_GNUC_UNUSED, int pidfd)
+{
+	return !syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
+}
+
 static void kill_descendants(struct run *run)
 {
-	bool killed = !kill(run->child.pid, SIGKILL);
+	kill(run->child.pid, SIGKILL);
+	for (int round = 0; round < MAX_KILL_ROUNDS && visit_followed(run, kill_process); round++)
+		g_usleep(10000);
+}
 
-	for (int round = 0; killed && round < MAX_KILL_ROUNDS; round++) {
-		g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);
-		const char *name;
+static bool holds_device(pid_t pid)
+{
+	g_autofree char *directory = process__path(pid, "fd");
+	g_auto(GStrv) fds = directory ? sysfs__list("%s", directory) : NULL;
 
-		killed = false;
-		while (proc && (name = g_dir_read_name(proc)))
-			if (g_ascii_isdigit(name[0]))
-				killed |= kill_if_followed(run, (pid_t)strtol(name, NULL, 10));
-		if (killed)
-			g_usleep(10000);
+	for (char **fd = fds; fd && *fd; fd++) {
+		g_autofree char *link = g_build_filename(directory, *fd, NULL);
+		g_autofree char *target = g_file_read_link(link, NULL);
+
+		if (target && g_str_has_prefix(target, "/dev/infiniband/"))
+			return true;
 	}
+	return false;
+}
+
+static bool report_survivor(struct run *run, pid_t pid, int pidfd G_GNUC_UNUSED)
+{
+	g_autofree char *comm = holds_device(pid) ? sysfs__read("/proc/%d/comm", pid) : NULL;
+
+	if (comm)
+		capture__add_event(
+			run->capture, clock__now(),
+			json_pack(
+				"{ss si ss si so}", "kind", "lost", "count", 0, "reason",
+				"outlived", "pid", pid, "text",
+				json__format(
+					"%s (pid %d) still has a device open, but the recording ends with its first process (wait for it, or use 'record -p %d')",
+					comm, pid, pid)));
+	return comm;
 }
 
 static void pump(struct run *run)
@@ -218,6 +253,8 @@ static void pump(struct run *run)
 			next_flush = now + FLUSH_INTERVAL;
 		}
 	}
+	if (fds[0].revents && run->writer && capture__has_open_files(run->capture))
+		visit_followed(run, report_survivor);
 }
 
 static int open_process(struct run *run, pid_t pid)
