@@ -30,7 +30,8 @@ gzipped or a pipe, and *-* means standard input. Every command takes
 # RECORD
 
 Records _CMD_ with its threads and descendants. It needs root. Its own words go
-to standard error, and an existing _FILE_ is kept as _FILE_.old.
+to standard error, and an existing _FILE_ is kept as _FILE_.old. It refuses to
+start if another verbtrace is writing _FILE_.
 
 *-p*, *--pid* _PID_
 	Record a running process and what it starts, until it exits or Ctrl-C.
@@ -50,7 +51,8 @@ to standard error, and an existing _FILE_ is kept as _FILE_.old.
 	How to find the function that refused a call: with probes during the run,
 	by replaying each distinct failure afterwards, or not at all. The default
 	is *live* on kernels with multi-kprobes. On others it is *replay*, or *off*
-	under *-p* and *-a*.
+	under *-p* and *-a*. Live probes garble the RDMA frames of the kernel's own
+	backtraces, so choose another mode to report a warning or an oops.
 
 *--library*
 	Also record what libibverbs, its providers and librdmacm refuse themselves.
@@ -65,8 +67,9 @@ to standard error, and an existing _FILE_ is kept as _FILE_.old.
 	Keep the file under _SIZE_: it holds the history of live objects and the
 	calls around each failure.
 
-*--hooks* *auto*|*kprobes*
-	Use fentry where it loads, or always kprobes.
+*--hooks* *auto*|*fentry*|*kprobes*
+	How to hook the kernel. *auto* uses fentry, which costs less, unless it does
+	not load or the kernel is preemptible and would skip it.
 
 # REPORT
 
