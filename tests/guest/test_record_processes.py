@@ -97,7 +97,8 @@ class Following(unittest.TestCase):
         verbtrace("record", *QUICK, "-o", path, "--", RECORDED, "flood", 30000)
         failed = report("--failed", path)
         (lost,) = select(failed, "lost")
-        self.assertEqual(verbs(select(failed)), ["query_port"])
+        # The retry that made the failed create_cq harmless was not shed.
+        self.assertEqual(verbs(select(failed, harmless=False)), ["query_port"])
         self.assertGreater(lost["count"], 0)
         # One more is the probe with which libibverbs opens a device.
         self.assertEqual(counts(path)["query_device"] + lost["count"], 30000 + 1)

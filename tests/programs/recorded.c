@@ -185,6 +185,7 @@ static int flood(void)
 	NEED(!kill(getppid(), SIGSTOP));
 	for (long i = strtol(operands[0], NULL, 10); i > 0; i--)
 		NEED(!ibv_query_device(ctx, &(struct ibv_device_attr){ 0 }));
+	NEED(!ibv_create_cq(ctx, 1 << 24, NULL, NULL, 0) && ibv_create_cq(ctx, 1, NULL, NULL, 0));
 	NEED(ibv_query_port(ctx, 9, &port));
 	return kill(getppid(), SIGCONT);
 }

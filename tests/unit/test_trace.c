@@ -333,6 +333,26 @@ static void late_notes_reach_their_calls(UNUSED_STATE)
 	assert_string_equal(notices->str, "");
 }
 
+static void notes_that_cannot_be_written_leave_the_file_cut_short(UNUSED_STATE)
+{
+	struct trace_writer *writer;
+	struct rlimit before;
+	struct tally tally;
+	int err;
+
+	write_samples(PATH, 500);
+	assert_int_equal(trace_writer__reopen(&writer, PATH), 0);
+	getrlimit(RLIMIT_FSIZE, &before);
+	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 1, before.rlim_max });
+	annotate(writer, 400, "cause", "first");
+	err = trace_writer__close(writer);
+	setrlimit(RLIMIT_FSIZE, &before);
+	assert_int_equal(err, -EFBIG);
+	tally = read_samples(PATH);
+	assert_true(tally.intact == 500 && tally.losses == 1);
+	assert_contains(notices->str, "cut short");
+}
+
 static void a_copy_keeps_the_losses(UNUSED_STATE)
 {
 	struct trace_writer *writer;
@@ -403,6 +423,7 @@ int main(void)
 		SCRATCH_TEST(a_bomb_is_refused_unopened),
 		SCRATCH_TEST(later_additions_are_passed_over),
 		SCRATCH_TEST(late_notes_reach_their_calls),
+		SCRATCH_TEST(notes_that_cannot_be_written_leave_the_file_cut_short),
 		SCRATCH_TEST(a_copy_keeps_the_losses),
 		SCRATCH_TEST(a_full_disk_is_reported_at_the_end),
 		SCRATCH_TEST(the_writer_stays_within_the_limits),
