@@ -1,6 +1,8 @@
 /*
  * Calls that the kernel refuses, each by another check. A case named siw-* needs the device siw0.
  */
+#include <sys/wait.h>
+
 #include "rig.h"
 
 static char page[4096] __attribute__((aligned(4096)));
@@ -338,6 +340,20 @@ static int cm_no_scope(void)
 	return cm_called("rdma_bind_addr", rdma_bind_addr(cm_id(), (struct sockaddr *)&address));
 }
 
+static int cm_forked(void)
+{
+	struct rdma_cm_id *id = cm_id();
+
+	if (fork())
+		return wait(NULL) > 0;
+	return cm_called("bind_addr", rdma_bind_addr(id, ipv4("192.0.2.1", 900)));
+}
+
+static int srq_empty(void)
+{
+	return made("create_srq", srq_with(0, 1));
+}
+
 static const struct named_case cases[] = {
 	{ "qp-recv-wr", qp_recv_wr },
 	{ "qp-recv-sge", qp_recv_sge },
@@ -370,6 +386,8 @@ static const struct named_case cases[] = {
 	{ "cm-route-early", cm_route_early },
 	{ "cm-ack-timeout-udp", cm_ack_timeout_udp },
 	{ "cm-no-scope", cm_no_scope },
+	{ "cm-forked", cm_forked },
+	{ "srq-empty", srq_empty },
 	{ "post-early", post_early },
 	{ "rtr-twice", rtr_twice },
 	{ "rts-stated-state", rts_stated_state },

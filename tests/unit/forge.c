@@ -120,9 +120,16 @@ static void write_line(struct trace_writer *writer, const char *line, uint64_t *
 	trace_writer__add(writer, &record);
 }
 
-GPtrArray *forge__decode(const char *const *lines, GPtrArray **live)
+static struct decoder *decoder;
+
+const struct decoder *forge__decoder(void)
 {
-	static struct decoder *decoder;
+	return decoder;
+}
+
+GPtrArray *forge__decode(const char *const *lines)
+{
+
 	scratch_auto *directory = scratch__new();
 	g_autofree char *path = g_build_filename(directory, "forged.data", NULL);
 	json_auto_t *file = json_pack("{si ss}", "file", 1, "device", "dev0");
@@ -140,7 +147,6 @@ GPtrArray *forge__decode(const char *const *lines, GPtrArray **live)
 	must(decoder__open(&decoder, path));
 	while (decoder__next(decoder, &event) > 0)
 		g_ptr_array_add(events, event);
-	if (live)
-		*live = decoder__live_objects(decoder);
+
 	return events;
 }

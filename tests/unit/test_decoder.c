@@ -45,11 +45,9 @@ static void reused_handles_get_new_names(UNUSED_STATE)
 
 static void closing_a_file_ends_its_objects(UNUSED_STATE)
 {
-	g_autoptr(GPtrArray) live = NULL;
 	g_autoptr(GPtrArray) events =
-		forge__decode((const char *[]){ "alloc_pd => pd=0", "alloc_pd @file=2 => pd=0",
-						"close_device", NULL },
-			      &live);
+		FORGE("alloc_pd => pd=0", "alloc_pd @file=2 => pd=0", "close_device");
+	g_autoptr(GPtrArray) live = decoder__live_objects(forge__decoder());
 
 	assert_int_equal(event_at(events, 0)->object->destroyed_seq, 3);
 	assert_int_equal(live->len, 1);

@@ -3,7 +3,8 @@
 #include "forge.h"
 #include "scratch.h"
 
-#define CAUSE(expected, ...) assert_cause(expected, (const char *[]){ __VA_ARGS__, NULL })
+#define CAUSE(expected, ...) assert_answer(expected, (const char *[]){ __VA_ARGS__, NULL }, false)
+#define FIX(expected, ...) assert_answer(expected, (const char *[]){ __VA_ARGS__, NULL }, true)
 #define NOBODY "process {\"pid\":1,\"euid\":65534,\"caps_effective\":\"0x0\",\"memlock\":65536}"
 #define ROOT "process {\"pid\":1,\"euid\":0,\"caps_effective\":\"0x1ffffffffff\",\"memlock\":65536}"
 #define LIMIT(field, value)                                                         \
@@ -21,15 +22,22 @@
 #define AH(index, dgid) "create_ah is_global=1 port_num=1 grh.sgid_index=" #index " grh.dgid=" dgid
 #define ON_BOND "on b0 (a bond in mode active-backup of e0, e1); "
 
-static void assert_cause(const char *expected, const char *const *lines)
+static void assert_answer(const char *expected, const char *const *lines, bool of_fix)
 {
-	g_autoptr(GPtrArray) live = NULL;
-	g_autoptr(GPtrArray) events = forge__decode(lines, &live);
-	g_autoptr(GPtrArray) hypotheses =
-		hypotheses__form(&(struct evidence){ event_at(events, events->len - 1), live });
-	const struct hypothesis *first = hypotheses->len ? hypotheses->pdata[0] : NULL;
+	g_autoptr(GPtrArray) events = forge__decode(lines);
+	const struct event *call = event_at(events, events->len - 1);
+	const struct diagnosis *seen = event__diagnosis(call);
+	g_autoptr(GPtrArray) related = related_calls__find(forge__decoder(), call);
+	g_autoptr(GPtrArray) established = NULL, guesses = NULL;
+	const struct hypothesis *first;
 
-	assert_string_equal(first && first->established ? first->cause : "", expected);
+	hypotheses__form((struct evidence){ call, seen->origin, seen->check, related },
+			 &established, &guesses);
+	first = established->len ? established->pdata[0] : NULL;
+	assert_string_equal(!first ? "" :
+			    of_fix ? first->cause.fix.text :
+				     first->cause.text,
+			    expected);
 }
 
 static void an_argument_is_blamed_by_name_and_value(UNUSED_STATE)
@@ -105,6 +113,40 @@ static void a_capability_is_blamed_only_if_it_is_missing(UNUSED_STATE)
 	CAUSE("", NOBODY, "create_qp qp_type=RC => EPERM");
 }
 
+#define PORTS                                                                               \
+	"host {\"devices\":[{\"name\":\"dev0\",\"ports\":[{\"port\":1,\"state\":\"DOWN\"}," \
+	"{\"port\":2,\"state\":\"ACTIVE\",\"active_mtu\":2048},{\"port\":3,\"state\":\"DOWN\"}]}]}"
+
+static void a_fix_takes_the_ports_facts_and_makes_up_no_address(UNUSED_STATE)
+{
+	FIX("path_mtu=2048, the port's active MTU", PORTS,
+	    "modify_qp attr_mask=PATH_MTU path_mtu=40" LIMIT("path_mtu", 40));
+	FIX("set path_mtu to the port's active_mtu, which ibv_query_port() gives",
+	    "modify_qp attr_mask=PATH_MTU path_mtu=40" LIMIT("path_mtu", 40));
+	FIX("port_num=2", PORTS, "modify_qp attr_mask=PORT port_num=40" LIMIT("port_num", 40));
+	FIX("pkey_index=0", "modify_qp attr_mask=PKEY_INDEX pkey_index=40" LIMIT("pkey_index", 40));
+	FIX("set dlid to the LID of the peer's port", "create_ah dlid=40" LIMIT("dlid", 40));
+	FIX("set lid to the multicast group's LID", "attach_mcast lid=40" LIMIT("lid", 40));
+	FIX("set dest_qp_num to the number of the peer's QP",
+	    "modify_qp attr_mask=DEST_QPN dest_qp_num=40" LIMIT("dest_qp_num", 40));
+}
+
+static void of_two_faults_the_one_in_the_check_is_blamed(UNUSED_STATE)
+{
+#define WRAPPING "reg_mr addr=0x2000 length=0xfffffffffffff000 access=REMOTE_WRITE"
+#define LOW_PORT "rdma_bind_addr addr=192.0.2.1:900 => EACCES"
+	CAUSE("length is -4096 as a signed number, so the range wraps round the address space",
+	      WRAPPING " => EINVAL");
+	CAUSE("access lacks IBV_ACCESS_LOCAL_WRITE, which is required here", WRAPPING
+	      " => EINVAL {\"check\":{\"bits\":1,\"values\":[" OPERAND("access_flags", 2) "]}}");
+	CAUSE("a port below 1024 needs CAP_NET_BIND_SERVICE, which this process (uid 65534) does not have",
+	      NOBODY, LOW_PORT);
+	CAUSE("", NOBODY, LOW_PORT " {\"check\":{\"relation\":\"!=\"}}");
+	CAUSE("the event channel can be used only with the credentials that it was opened with: "
+	      "the process's euid has since changed from 0 to 65534",
+	      ROOT, "rdma_create_id => id=0", NOBODY, LOW_PORT);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -113,6 +155,8 @@ int main(void)
 		cmocka_unit_test(a_mapping_is_blamed_for_the_access_that_it_denies),
 		cmocka_unit_test(memlock_counts_only_without_the_capability),
 		cmocka_unit_test(the_broken_link_of_an_address_is_named),
+		cmocka_unit_test(a_fix_takes_the_ports_facts_and_makes_up_no_address),
+		cmocka_unit_test(of_two_faults_the_one_in_the_check_is_blamed),
 		cmocka_unit_test(a_busy_object_names_its_users),
 		cmocka_unit_test(a_capability_is_blamed_only_if_it_is_missing),
 	};

@@ -105,7 +105,7 @@ static int explain_recordings(struct request *request, const char *const *paths)
 	summary_autoptr *summary = NULL;
 	g_autoptr(GPtrArray) chosen = NULL;
 
-	if (summary__read(&summary, paths) ||
+	if (summary__read_to_explain(&summary, paths, request->seq) ||
 	    selection__choose(&chosen, summary, request->seq, request->all))
 		return cli__fail();
 	if (!chosen->len)
@@ -117,9 +117,8 @@ static int explain_recordings(struct request *request, const char *const *paths)
 	for (guint i = 0; i < chosen->len; i++) {
 		const struct failure_group *group = chosen->pdata[i];
 
-		if ((group->first->call.err || event__is_injected(group->first)) &&
-		    investigation__explain(&request->investigation, group->first))
-			return cli__fail();
+		if (group->first->call.err || event__is_injected(group->first))
+			investigation__explain(&request->investigation, group);
 		explanation__print(stdout, summary, group, request->json);
 	}
 	if (summary->lost)

@@ -106,7 +106,6 @@ static int show_origin(struct job *job, unsigned index, int err)
 {
 	scenario_autofree struct scenario *prefix = scenario__copy(job->scenario);
 	text_writer_auto writer = text_writer__for(stdout);
-	json_auto_t *notes = json_object();
 	origin_auto *origin = NULL;
 	struct workload workload;
 	struct replay *replay;
@@ -128,8 +127,7 @@ static int show_origin(struct job *job, unsigned index, int err)
 	text_writer__add(&writer, TONE_BAD, "%s failed with %s", target.verb->name,
 			 errno__name(err));
 	text_writer__end_line(&writer);
-	origin__write(origin, notes);
-	failure__add_origin(&writer, notes);
+	failure__add_origin(&writer, origin);
 	text_writer__flush(&writer, stdout);
 	return 0;
 }

@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 
+#include "util/intern.h"
 #include "util/json.h"
 
 static const char *const certainties[] = {
@@ -15,9 +16,11 @@ static const char *const certainties[] = {
 /* An argument may be the old text, so that is freed last. */
 static void replace(char **text, const char *start, const char *format, va_list args)
 {
-	g_autofree char *old = *text, *end = g_strdup_vprintf(format, args);
+	g_autofree char *end = g_strdup_vprintf(format, args);
+	char *old = *text;
 
 	*text = g_strconcat(start ?: "", end, NULL);
+	g_free(old);
 }
 
 bool cause__set(struct cause *cause, const char *id, const char *format, ...)
@@ -27,7 +30,7 @@ bool cause__set(struct cause *cause, const char *id, const char *format, ...)
 	va_start(args, format);
 	replace(&cause->text, NULL, format, args);
 	va_end(args);
-	cause->id = g_intern_string(id);
+	cause->id = intern(id);
 	return true;
 }
 
@@ -50,6 +53,14 @@ bool cause__advise(struct cause *cause, const char *format, ...)
 	va_end(args);
 	cause->fix.verified = false;
 	return true;
+}
+
+void cause__copy(struct cause *to, const struct cause *from)
+{
+	cause__clear(to);
+	*to = *from;
+	to->text = g_strdup(from->text);
+	to->fix.text = g_strdup(from->fix.text);
 }
 
 bool cause__is(const struct cause *cause, const char *id)
@@ -86,7 +97,7 @@ void cause__read(struct cause *cause, const json_t *json)
 {
 	cause__clear(cause);
 	cause->text = g_strdup(json__text(json, "cause", NULL));
-	cause->id = g_intern_string(json__text(json, "cause_id", NULL));
+	cause->id = intern(json__text(json, "cause_id", NULL));
 	cause->fix.text = g_strdup(json__text(json, "fix.text", NULL));
 	cause->fix.verified = json__flag(json, "fix.verified");
 	for (size_t i = 0; i < G_N_ELEMENTS(certainties); i++)

@@ -34,6 +34,9 @@ bool cause__set(struct cause *cause, const char *id, const char *format, ...) G_
 bool cause__append(struct cause *cause, const char *format, ...) G_GNUC_PRINTF(2, 3);
 bool cause__advise(struct cause *cause, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
+/* Replaces @to with a copy of @from. */
+void cause__copy(struct cause *to, const struct cause *from);
+
 /* Whether it has this id. */
 bool cause__is(const struct cause *cause, const char *id);
 

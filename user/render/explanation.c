@@ -19,7 +19,7 @@ void explanation__print(FILE *out, const struct summary *summary, const struct f
 	} else {
 		text_writer__end_line(&writer);
 		failure__add(&writer, group, summary->hosts->len > 1);
-		if (!json__at(event->notes, "cause") && event->kind != EVENT_LOST)
+		if (!event__diagnosis(event)->cause.text && event->kind != EVENT_LOST)
 			text_writer__row(&writer, "cause",
 					 "unknown: the evidence at hand does not settle it");
 		text_writer__flush(&writer, out);

@@ -47,6 +47,8 @@ static void add_heading(struct text_writer *writer, const struct failure_group *
 	}
 	if (group->count > 1)
 		text_writer__add(writer, TONE_STRONG, ", %" PRIu64 " times", group->count);
+	if (group->count > 1 && group->mixed)
+		text_writer__add(writer, TONE_PLAIN, " (perhaps for different causes)");
 	if (group->recordings > 1)
 		text_writer__add(writer, TONE_STRONG, " in %u recordings", group->recordings);
 	text_writer__end_line(writer);
@@ -68,7 +70,7 @@ static void add_request(struct text_writer *writer, const struct event *event)
 		line__add_arguments(writer, event);
 		text_writer__end_line(writer);
 	}
-	if (!json_equal(json__at(event->notes, "text"), json__at(event->notes, "cause")))
+	if (g_strcmp0(json__text(event->notes, "text", NULL), event__diagnosis(event)->cause.text))
 		text_writer__row(writer, "what", json__text(event->notes, "text", NULL));
 	add_members_row(writer, "request", json__at(event->notes, "work_request"));
 	add_members_row(writer, "local", json__at(event->notes, "local"));
@@ -83,110 +85,91 @@ static void add_request(struct text_writer *writer, const struct event *event)
 	}
 }
 
-void failure__add_origin(struct text_writer *writer, const json_t *notes)
+void failure__add_origin(struct text_writer *writer, const struct origin *origin)
 {
-	const char *function = json__text(notes, "origin.function", NULL);
-	const json_t *stack = json__at(notes, "stack");
-
-	if (!function)
+	if (!origin)
 		return;
 	text_writer__start_row(writer, "origin");
-	text_writer__add(writer, TONE_STRONG, " %s", function);
-	text_writer__add(writer, TONE_PLAIN, " [%s]", json__text(notes, "origin.module", "?"));
-	for (size_t i = 1; i < json_array_size(stack); i++) {
-		const char *caller = json_string_value(json_array_get(stack, i));
-
-		text_writer__add(writer, TONE_PLAIN, " < %s", caller ? caller : "?");
-	}
-	if (json__is_text(notes, "origin.how", "replay"))
+	text_writer__add(writer, TONE_STRONG, " %s", origin->frame.function);
+	text_writer__add(writer, TONE_PLAIN, " [%s]", origin->frame.module);
+	for (guint i = 1; i < origin->stack->len; i++)
+		text_writer__add(writer, TONE_PLAIN, " < %s", (char *)origin->stack->pdata[i]);
+	if (origin->how == ORIGIN_SEEN_IN_REPLAY)
 		text_writer__add(writer, TONE_FAINT, " (seen in a replay)");
 	text_writer__end_line(writer);
 }
 
-static void add_place(struct text_writer *writer, const json_t *place)
+static void add_place(struct text_writer *writer, const char *function, const char *file, int line)
 {
-	if (json__at(place, "file"))
-		text_writer__add(writer, TONE_PLAIN, " %s:%" PRId64, json__text(place, "file", "?"),
-				 json__number(place, "line", 0));
-	text_writer__add(writer, TONE_PLAIN, " in %s", json__text(place, "function", "?"));
+	if (file)
+		text_writer__add(writer, TONE_PLAIN, " %s:%d", file, line);
+	text_writer__add(writer, TONE_PLAIN, " in %s", function ?: "?");
 }
 
 /* The frames around the check's own. A function that the compiler split is inlined in itself. */
-static void add_inliners(struct text_writer *writer, const json_t *check)
+static void add_inliners(struct text_writer *writer, const struct check *check)
 {
-	const char *own = json__text(check, "function", ""), *inner = NULL;
-	json_t *frame;
-	size_t i;
+	const char *inner = NULL;
 
-	json_array_foreach(json__at(check, "inlined"), i, frame) {
-		const char *function = json__text(frame, "function", "");
+	for (guint i = 0; i < check->inlined->len; i++) {
+		const struct source_position *place =
+			&g_array_index(check->inlined, struct source_position, i);
 
-		if (inner && !g_str_equal(function, inner)) {
+		if (inner && place->function != inner) {
 			text_writer__start_row(writer, "");
 			text_writer__add(writer, TONE_FAINT, " inlined at");
-			add_place(writer, frame);
+			add_place(writer, place->function, place->file, place->line);
 			text_writer__end_line(writer);
 		}
-		if (inner || g_str_equal(function, own))
-			inner = function;
+		if (inner || place->function == check->frame.function)
+			inner = place->function;
 	}
 }
 
-static void add_check_location(struct text_writer *writer, const json_t *check)
+static void add_check(struct text_writer *writer, const struct check *check)
 {
-	json_t *item;
-	size_t i;
-
+	text_writer__start_row(writer, "check");
+	text_writer__add(writer, TONE_STRONG, " %s", check->text);
+	text_writer__end_line(writer);
 	text_writer__start_row(writer, "");
-	add_place(writer, check);
-	if (json__at(check, "symbol"))
+	add_place(writer, check->frame.function, check->file, check->line);
+	if (check->frame.symbol)
 		text_writer__add(writer, TONE_FAINT, " (%s+0x%" PRIx64 " [%s])",
-				 json__text(check, "symbol", "?"), json__number(check, "offset", 0),
-				 json__text(check, "module", "?"));
+				 check->frame.symbol, check->frame.offset,
+				 check->frame.module ?: "?");
 	text_writer__end_line(writer);
 	add_inliners(writer, check);
-	json_array_foreach(json__at(check, "source"), i, item) {
-		int64_t line = json__number(item, "line", 0);
-		g_auto(GStrv) parts = g_strsplit(json__text(item, "text", ""), "\t", -1);
-		g_autofree char *text = g_strjoinv("    ", parts);
+	for (guint i = 0; i < check->source->len; i++) {
+		const struct source_line *source =
+			&g_array_index(check->source, struct source_line, i);
+		g_autoptr(GString) text = g_string_new(source->text);
 
+		g_string_replace(text, "\t", "    ", 0);
 		text_writer__start_row(writer, "");
-		text_writer__add(writer,
-				 line == json__number(check, "line", 0) ? TONE_PLAIN : TONE_FAINT,
-				 " %5" PRId64 " | %s", line, text);
+		text_writer__add(writer, source->line == check->line ? TONE_PLAIN : TONE_FAINT,
+				 " %5d | %s", source->line, text->str);
 		text_writer__end_line(writer);
 	}
 }
 
-static void add_check(struct text_writer *writer, const json_t *notes)
+static void add_diagnosis(struct text_writer *writer, const struct diagnosis *diagnosis)
 {
-	const json_t *check = json__at(notes, "check");
+	g_autofree char *why = g_strconcat("unknown: ", diagnosis->why_unknown, NULL);
+	const struct fix *fix = &diagnosis->cause.fix;
 
-	if (!check) {
-		const char *why = json__text(notes, "check_unknown", NULL);
-		g_autofree char *text = why ? g_strconcat("unknown: ", why, NULL) : NULL;
-
-		text_writer__row(writer, "check", text);
-		return;
-	}
-	text_writer__start_row(writer, "check");
-	text_writer__add(writer, TONE_STRONG, " %s", json__text(check, "text", "?"));
-	text_writer__end_line(writer);
-	add_check_location(writer, check);
-}
-
-static void add_fix(struct text_writer *writer, const json_t *notes)
-{
-	const char *text = json__text(notes, "fix.text", NULL);
-	bool verified = json__flag(notes, "fix.verified");
-
-	if (!text)
+	failure__add_origin(writer, diagnosis->origin);
+	if (diagnosis->check)
+		add_check(writer, diagnosis->check);
+	else if (diagnosis->why_unknown)
+		text_writer__row(writer, "check", why);
+	text_writer__row(writer, "cause", diagnosis->cause.text);
+	if (!fix->text)
 		return;
 	text_writer__start_row(writer, "fix");
-	text_writer__add(writer, TONE_PLAIN, " %s", text);
-	text_writer__add(writer, verified ? TONE_GOOD : TONE_FAINT, " (%s)",
-			 verified ? "verified: the replay succeeds with it" :
-				    "advice, not verified");
+	text_writer__add(writer, TONE_PLAIN, " %s", fix->text);
+	text_writer__add(writer, fix->verified ? TONE_GOOD : TONE_FAINT, " (%s)",
+			 fix->verified ? "verified: the replay succeeds with it" :
+					 "advice, not verified");
 	text_writer__end_line(writer);
 }
 
@@ -231,10 +214,7 @@ void failure__add(struct text_writer *writer, const struct failure_group *group,
 	add_heading(writer, group, name_host);
 	add_request(writer, event);
 	text_writer__row(writer, "fault", injection);
-	failure__add_origin(writer, event->notes);
-	add_check(writer, event->notes);
-	text_writer__row(writer, "cause", json__text(event->notes, "cause", NULL));
-	add_fix(writer, event->notes);
+	add_diagnosis(writer, event__diagnosis(event));
 	failure__add_callers(writer, json__at(event->notes, "call_site"));
 	add_history(writer, event->history);
 }

@@ -20,7 +20,7 @@ static bool is_worth_showing(const struct field *field, const struct value *valu
 }
 
 static void add_fields(struct text_writer *writer, const struct event *call,
-		       enum direction direction)
+		       enum direction direction, bool with_zeroes)
 {
 	json_auto_t *noted = NULL;
 
@@ -39,7 +39,7 @@ static void add_fields(struct text_writer *writer, const struct event *call,
 			g_string_append_printf(writer->text, " %s=%s", field->name, object->name);
 		} else if ((direction == DIRECTION_IN ? event__arg : event__reply)(call, field,
 										   &value) &&
-			   (field->type == FIELD_OBJECT ||
+			   (with_zeroes || field->type == FIELD_OBJECT ||
 			    is_worth_showing(field, &value, direction))) {
 			g_string_append_printf(writer->text, " %s=", field->name);
 			value__format(writer->text, field, &value);
@@ -49,7 +49,7 @@ static void add_fields(struct text_writer *writer, const struct event *call,
 
 void line__add_arguments(struct text_writer *writer, const struct event *call)
 {
-	add_fields(writer, call, DIRECTION_IN);
+	add_fields(writer, call, DIRECTION_IN, true);
 }
 
 static void add_result(struct text_writer *writer, const struct event *call)
@@ -62,7 +62,7 @@ static void add_result(struct text_writer *writer, const struct event *call)
 		text_writer__add(writer, call->harmless ? TONE_FAINT : TONE_BAD, " %s",
 				 errno__name(call->call.err));
 	else
-		add_fields(writer, call, DIRECTION_OUT);
+		add_fields(writer, call, DIRECTION_OUT, false);
 	if (writer->text->len == arrow)
 		g_string_truncate(writer->text, before);
 }
@@ -72,7 +72,7 @@ static void add_request(struct text_writer *writer, const struct event *call)
 	if (call->object && call->verb && verb__creates(call->verb) && !call->call.err)
 		text_writer__add(writer, TONE_PLAIN, "%s = ", call->object->name);
 	text_writer__add(writer, TONE_STRONG, "%s", event__verb(call));
-	line__add_arguments(writer, call);
+	add_fields(writer, call, DIRECTION_IN, false);
 }
 
 void line__add_briefly(struct text_writer *writer, const struct event *call)
@@ -86,9 +86,9 @@ static void add_call(struct text_writer *writer, const struct event *call)
 {
 	add_request(writer, call);
 	add_result(writer, call);
-	if (!call->harmless && json__at(call->notes, "origin"))
+	if (!call->harmless && call->failed && event__diagnosis(call)->origin)
 		text_writer__add(writer, TONE_FAINT, "  # from %s",
-				 json__text(call->notes, "origin.function", "?"));
+				 event__diagnosis(call)->origin->frame.function);
 }
 
 const char *line__outcome(const struct event *event)

@@ -10,7 +10,7 @@ void line__add_event(struct text_writer *writer, const struct event *event);
 /* A successful call without the reply, unless that is all it has to say. */
 void line__add_briefly(struct text_writer *writer, const struct event *call);
 
-/* " pd=pd1 qp_type=RC ...", without the fields that are zero. */
+/* " pd=pd1 qp_type=RC ...", with the fields that are zero, since one may be at fault. */
 void line__add_arguments(struct text_writer *writer, const struct event *call);
 
 /* A completion's status or an event's type, or NULL. */

@@ -15,7 +15,7 @@
 #define MOST_HOSTS 4
 #define MOST_ROWS 24
 
-/* Takes the pen's text. The fence is longer than any run of backticks in it. */
+/* Takes the writer's text. The fence is longer than any run of backticks in it. */
 static void add_fenced(GString *out, struct text_writer *writer)
 {
 	g_autofree char *fence = NULL;
@@ -149,7 +149,7 @@ void markdown__print(FILE *out, const struct summary *summary, bool masked)
 	text_writer__end_line(&writer);
 	overview__add_failures(&writer, summary, MOST_GROUPS);
 	add_fenced(text, &writer);
-	if (lead && lead->kind == EVENT_CALL && !json__at(lead->notes, "check") &&
+	if (lead && lead->kind == EVENT_CALL && !event__diagnosis(lead)->check &&
 	    !event__is_injected(lead))
 		g_string_append(
 			text,

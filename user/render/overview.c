@@ -5,7 +5,7 @@
 
 #include "render/failure.h"
 #include "render/line.h"
-#include "util/json.h"
+#include "util/text.h"
 
 #define GROUPS_AFTER_RECORDING 5
 
@@ -123,7 +123,7 @@ static bool can_be_explained(const struct summary *summary)
 	const struct event *lead = summary__lead(summary);
 
 	return lead && lead->kind == EVENT_CALL && !event__is_injected(lead) &&
-	       !json__at(lead->notes, "cause");
+	       !event__diagnosis(lead)->cause.text;
 }
 
 int overview__print_recording(FILE *out, const char *path, bool suspect_library)
@@ -140,9 +140,12 @@ int overview__print_recording(FILE *out, const char *path, bool suspect_library)
 	text_writer__end_line(&writer);
 	add_groups(&writer, summary, GROUPS_AFTER_RECORDING);
 	if (can_be_explained(summary)) {
+		g_autofree char *word = text__shell_word(path);
+
 		text_writer__end_line(&writer);
 		text_writer__add(&writer, TONE_PLAIN,
-				 "For the exact check and a fix: verbtrace explain %s", path);
+				 "For the exact check and a fix: verbtrace explain %s%s",
+				 *path == '-' ? "./" : "", word);
 		text_writer__end_line(&writer);
 	} else if (suspect_library && summary->calls && !summary__lead(summary)) {
 		text_writer__add(

@@ -1,10 +1,9 @@
 /* A sweep's trials for a terminal and as JSON. */
 #include "render/sweep.h"
 
-#include <string.h>
-
 #include "render/failure.h"
 #include "util/json.h"
+#include "util/text.h"
 
 const char *outcome__name(enum outcome outcome)
 {
@@ -25,10 +24,9 @@ const char *outcome__name(enum outcome outcome)
 
 static void append_word(GString *command, const char *word)
 {
-	const char *plain = G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "%+,-./:=@_";
-	g_autofree char *quoted = g_shell_quote(word);
+	g_autofree char *quoted = text__shell_word(word);
 
-	g_string_append_printf(command, " %s", *word && !word[strspn(word, plain)] ? word : quoted);
+	g_string_append_printf(command, " %s", quoted);
 }
 
 static char *repeating_command(const struct trial *trial, const struct sweep_options *options)

@@ -1,6 +1,4 @@
-/*
- * Builds text for people. Recorded text goes in only through pen__add(), which makes it printable.
- */
+/* Builds text for people. Recorded text goes in through text_writer__add(), which escapes it. */
 #pragma once
 
 #include <glib.h>
@@ -23,7 +21,7 @@ struct text_writer {
 	gssize row; /* where the text of an unfinished row starts, or 0 */
 };
 
-/* A pen for @out: with colour on a terminal, unless NO_COLOR is set. NULL gives one without. */
+/* A writer for @out: with colour on a terminal, unless NO_COLOR is set. NULL gives one without. */
 struct text_writer text_writer__for(FILE *out);
 void text_writer__clear(struct text_writer *writer);
 #define text_writer_auto __attribute__((cleanup(text_writer__clear))) struct text_writer

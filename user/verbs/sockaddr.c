@@ -60,6 +60,13 @@ uint16_t sockaddr__port(const struct value *value)
 	return ntohs(unpack(value).in.sin_port);
 }
 
+bool sockaddr__is_wildcard(const struct value *value)
+{
+	g_autofree char *address = sockaddr__address(value);
+
+	return !g_strcmp0(address, "0.0.0.0") || !g_strcmp0(address, "::");
+}
+
 bool sockaddr__is_loopback(const struct value *value)
 {
 	union address address = unpack(value);

@@ -24,6 +24,9 @@ sa_family_t sockaddr__family(const struct value *value);
 char *sockaddr__address(const struct value *value);
 uint16_t sockaddr__port(const struct value *value);
 
+/* 0.0.0.0 or ::. */
+bool sockaddr__is_wildcard(const struct value *value);
+
 /* 127.0.0.1 or ::1. */
 bool sockaddr__is_loopback(const struct value *value);
 

@@ -6,11 +6,11 @@
 
 #include "diagnosis/causes/hypothesis.h"
 #include "model/network.h"
-#include "util/json.h"
 #include "verbs/sockaddr.h"
 
-/* Its scope is the link, so joining it in a replay reaches no router. */
+/* These stand in for the user's group in a replay. Their scope is the link: no router sees them. */
 #define SOME_GROUP "ff02::1234"
+#define SOME_IPV4_GROUP "224.0.0.200"
 
 /* An address vector, and what the recording knows of its port. */
 struct path {
@@ -24,29 +24,26 @@ struct path {
 	char *destination;
 };
 
-static bool read_field(const struct path *path, const char *name, struct value *value)
+static const struct field *path_field(const struct path *path, const char *name)
 {
 	g_autofree char *full = g_strconcat(path->prefix, name, NULL);
-	const struct event *call = path->evidence->call;
 
-	return event__arg(call, fields__named(call->verb->args, full), value);
+	return fields__named(path->evidence->call->verb->args, full);
 }
 
-static void edit_field(struct hypothesis *hypothesis, const struct path *path, const char *name,
-		       const char *text)
+static bool read_field(const struct path *path, const char *name, struct value *value)
 {
-	g_autofree char *full = g_strconcat(path->prefix, name, NULL);
-
-	hypothesis__edit(hypothesis, EDIT_ARGUMENT, full, text);
+	return event__arg(path->evidence->call, path_field(path, name), value);
 }
 
 /* A replay cannot ask the peer for its other GIDs, so the local GID stands in at both ends. */
 static void edit_gid(struct hypothesis *hypothesis, const struct path *path, const struct gid *gid)
 {
-	g_autofree char *meaning = g_strdup_printf("gid(%s)", address__kind(gid->address));
+	g_autofree char *symbolic = g_strdup_printf("gid(%s)", address__kind(gid->address));
 
-	edit_field(hypothesis, path, "grh.sgid_index", meaning);
-	edit_field(hypothesis, path, "grh.dgid", meaning);
+	hypothesis__edit(hypothesis, EDIT_ARGUMENT, path_field(path, "grh.sgid_index")->name,
+			 symbolic);
+	hypothesis__edit(hypothesis, EDIT_ARGUMENT, path_field(path, "grh.dgid")->name, symbolic);
 }
 
 /*
@@ -96,58 +93,69 @@ static char *describe_source(const struct path *path)
 			       evidence__device(path->evidence), address, kind, netdev);
 }
 
-static void on_missing_header(GPtrArray *hypotheses, const struct path *path)
+static void on_missing_header(const struct path *path)
 {
-	const struct event *call = path->evidence->call;
+	const struct evidence *evidence = path->evidence;
 	const struct gid *first = path->table->gids.items;
 	bool is_roce =
 		first && (first->type == GID_TYPE_ROCE_V1 || first->type == GID_TYPE_ROCE_V2);
 	struct hypothesis *hypothesis;
 
-	if (call->call.err != EINVAL || !is_roce)
+	if (evidence->call->call.err != EINVAL || !is_roce)
 		return;
-	/* No RoCE port takes such an address, but another check may have come first. */
+	/* The core refuses such an address before any driver sees it. */
 	hypothesis = hypothesis__add(
-		hypotheses, json__is_text(call->notes, "origin.function", "rdma_check_ah_attr"),
+		evidence, origin__is_in_module(evidence->origin, "ib_core") ? BY_FACTS : BY_GUESS,
+		"no_grh",
 		"%sis_global is 0, but port %" PRIu64
 		" of %s is RoCE, where every address needs a GRH",
 		path->prefix, path->port, evidence__device(path->evidence));
 	hypothesis__advise(hypothesis, "%sis_global=1, with the GIDs of both ends in %sgrh",
 			   path->prefix, path->prefix);
-	edit_field(hypothesis, path, "is_global", "1");
+	hypothesis__edit(hypothesis, EDIT_ARGUMENT, path_field(path, "is_global")->name, "1");
 	if (!path->source || !network__owner(path->network, path->destination))
 		edit_gid(hypothesis, path, find_usable_gid(path, NULL) ?: first);
 }
 
-static void on_missing_gid(GPtrArray *hypotheses, const struct path *path)
+static void on_missing_gid(const struct path *path)
 {
-	int err = path->evidence->call->call.err;
+	const struct evidence *evidence = path->evidence;
+	unsigned length = path->table->gid_table_length;
+	int err = evidence->call->call.err;
+	struct hypothesis *hypothesis;
 
-	if (path->table->gids.count && (err == EINVAL || err == ENODATA))
-		advise_gid(hypothesis__add(hypotheses, err == ENODATA,
-					   "port %" PRIu64 " of %s has no GID at index %" PRIu64,
-					   path->port, evidence__device(path->evidence),
-					   path->index),
-			   path);
+	if (!path->table->gids.count || (err != EINVAL && err != ENODATA))
+		return;
+	hypothesis =
+		hypothesis__add(evidence,
+				err == ENODATA || (length && path->index >= length &&
+						   evidence__from_core(evidence)) ?
+					BY_FACTS :
+					BY_GUESS,
+				"no_gid", "port %" PRIu64 " of %s has no GID at index %" PRIu64,
+				path->port, evidence__device(evidence), path->index);
+	hypothesis->field = path_field(path, "grh.sgid_index");
+	advise_gid(hypothesis, path);
 }
 
-static void on_unreachable(GPtrArray *hypotheses, const struct path *path, const char *source)
+static void on_unreachable(const struct path *path, const char *source)
 {
+	const struct evidence *evidence = path->evidence;
 	const char *name = path->source->netdev;
 	const struct netdev *netdev = network__netdev(path->network, name);
 	bool is_ipv4 = !strcmp(address__kind(path->destination), "ipv4");
 	struct hypothesis *hypothesis;
 
 	if (netdev && netdev->down) {
-		hypothesis__advise(
-			hypothesis__add(hypotheses, true, "%s; %s is down", source, name),
-			"bring %s up", name);
+		hypothesis__advise(hypothesis__add(evidence, BY_FACTS, "netdev_down",
+						   "%s; %s is down", source, name),
+				   "bring %s up", name);
 		return;
 	}
 	if (!path->network->all_routes || network__route(path->network, path->destination, name))
 		return;
 	hypothesis = hypothesis__add(
-		hypotheses, true, "%s; %s has no %s route to %s%s", source, name,
+		evidence, BY_FACTS, "no_route", "%s; %s has no %s route to %s%s", source, name,
 		is_ipv4 ? "IPv4" : "IPv6", address__plain(path->destination),
 		!is_ipv4 && netdev && netdev->ipv6_disabled ? " (IPv6 is disabled on it)" : "");
 	hypothesis__advise(hypothesis, "give %s a route to it", name);
@@ -158,31 +166,32 @@ static void on_unreachable(GPtrArray *hypotheses, const struct path *path, const
 		advise_gid(hypothesis, path);
 }
 
-static void on_silence(GPtrArray *hypotheses, const struct path *path, const char *source)
+static void on_silence(const struct path *path, const char *source)
 {
+	const struct evidence *evidence = path->evidence;
 	const char *netdev = path->source->netdev;
 	g_autofree char *silence =
 		network__describe_silence(path->network, path->destination, netdev);
-	const char *module = json__text(path->evidence->call->notes, "origin.module", "ib_core");
 
 	/* ib_core resolves the neighbour. A driver's own timeout is another matter. */
-	if (silence && !strcmp(module, "ib_core"))
+	if (silence && (!evidence->origin || evidence__from_core(evidence)))
 		hypothesis__advise(
-			hypothesis__add(hypotheses, true, "%s; %s", source, silence),
+			hypothesis__add(evidence, BY_FACTS, "no_answer", "%s; %s", source, silence),
 			"check that %s is the peer's address, and that the peer is up and on the network of %s",
 			address__plain(path->destination), netdev);
 }
 
-static void on_routed_path(GPtrArray *hypotheses, const struct path *path)
+static void on_routed_path(const struct path *path)
 {
+	const struct evidence *evidence = path->evidence;
 	bool from_ipv4 = !strcmp(address__kind(path->source->address), "ipv4");
 	bool to_ipv4 = !strcmp(address__kind(path->destination), "ipv4");
 	g_autofree char *source = describe_source(path);
-	int err = path->evidence->call->call.err;
+	int err = evidence->call->call.err;
 	struct hypothesis *hypothesis;
 
 	if (from_ipv4 != to_ipv4 || !strcmp(path->destination, "::")) {
-		hypothesis = hypothesis__add(hypotheses, false,
+		hypothesis = hypothesis__add(evidence, BY_GUESS, "gid_kinds",
 					     "%s, but the destination GID %s is not of that kind",
 					     source, path->destination);
 		hypothesis__advise(hypothesis, "put the peer's GID of the same kind in %sgrh.dgid",
@@ -190,12 +199,12 @@ static void on_routed_path(GPtrArray *hypotheses, const struct path *path)
 		edit_gid(hypothesis, path, path->source);
 	}
 	if (err == ENETUNREACH || err == EHOSTUNREACH || err == EADDRNOTAVAIL)
-		on_unreachable(hypotheses, path, source);
+		on_unreachable(path, source);
 	if (err == ETIMEDOUT)
-		on_silence(hypotheses, path, source);
+		on_silence(path, source);
 }
 
-static void on_path(GPtrArray *hypotheses, const struct evidence *evidence, const char *prefix)
+static void on_path(const struct evidence *evidence, const char *prefix)
 {
 	static const struct port unknown;
 	struct path path = { evidence, prefix, .network = network__at(evidence->call) };
@@ -212,16 +221,17 @@ static void on_path(GPtrArray *hypotheses, const struct evidence *evidence, cons
 	path.source = port__gid(path.table, (int64_t)path.index);
 	path.destination = value__text(&(struct field){ .type = FIELD_GID }, &dgid);
 	if (!is_global.number)
-		on_missing_header(hypotheses, &path);
+		on_missing_header(&path);
 	else if (!path.source)
-		on_missing_gid(hypotheses, &path);
+		on_missing_gid(&path);
 	else if (path.source->netdev)
-		on_routed_path(hypotheses, &path);
+		on_routed_path(&path);
 	g_free(path.destination);
 }
 
-static void on_gid_query(GPtrArray *hypotheses, const struct event *call)
+static void on_gid_query(const struct evidence *evidence)
 {
+	const struct event *call = evidence->call;
 	uint64_t port = event__arg_number(call, "port_num", 0),
 		 index = event__arg_number(call, "index", 0);
 	const struct port *table =
@@ -231,16 +241,16 @@ static void on_gid_query(GPtrArray *hypotheses, const struct event *call)
 
 	if (call->call.err != EINVAL || length <= 0 || index < (uint64_t)length)
 		return;
-	hypothesis = hypothesis__add(hypotheses, true,
+	hypothesis = hypothesis__add(evidence, BY_FACTS, "gid_index",
 				     "index is %" PRIu64 ", and the GID table of %s port %" PRIu64
 				     " has %" PRId64 " entries",
 				     index, call->device, port, length);
-	hypothesis__advise(hypothesis, "an index that is in use, such as index=0");
-	hypothesis__edit(hypothesis, EDIT_ARGUMENT, "index", "0");
+	hypothesis__propose(hypothesis, evidence, fields__named(call->verb->args, "index"), 0);
 }
 
-static void on_group(GPtrArray *hypotheses, const struct event *call)
+static void on_group(const struct evidence *evidence)
 {
+	const struct event *call = evidence->call;
 	const struct field *field = fields__named(call->verb->args, "gid");
 	g_autofree char *text = NULL;
 	struct hypothesis *hypothesis;
@@ -254,26 +264,50 @@ static void on_group(GPtrArray *hypotheses, const struct event *call)
 	    (IN6_IS_ADDR_V4MAPPED(&gid) && IN_MULTICAST(ntohl(gid.s6_addr32[3]))))
 		return;
 	text = value__text(field, &value);
-	hypothesis = hypothesis__add(hypotheses, false, "gid is %s, which is no multicast address",
-				     text);
-	hypothesis__advise(hypothesis, "use a group's address, such as gid=" SOME_GROUP);
+	hypothesis = hypothesis__add(evidence, BY_GUESS, "not_multicast",
+				     "gid is %s, which is no multicast address", text);
+	hypothesis__advise(hypothesis, "set gid to the multicast group's address");
 	hypothesis__edit(hypothesis, EDIT_ARGUMENT, "gid", SOME_GROUP);
 }
 
-/* A container's network cannot be read once its process is gone, but the origin says enough. */
-static void on_unseen_network(GPtrArray *hypotheses, const struct event *call, const char *address)
+/* On InfiniBand the subnet manager picks a group for it, so only a replay can tell. */
+static void on_unspecified_group(const struct evidence *evidence)
 {
-	if (json__is_text(call->notes, "origin.function", "rdma_find_ndev_for_src_ip_rcu"))
+	const struct event *call = evidence->call;
+	struct hypothesis *hypothesis;
+	struct value value;
+
+	if (!event__arg(call, fields__named(call->verb->args, "addr"), &value) ||
+	    !sockaddr__is_wildcard(&value))
+		return;
+	hypothesis =
+		hypothesis__add(evidence, BY_GUESS, "not_multicast",
+				"addr is the zero address, which names no multicast group on %s",
+				evidence__device(evidence));
+	hypothesis__advise(hypothesis, "set addr to the multicast group's address");
+	hypothesis__edit(hypothesis, EDIT_ARGUMENT, "addr",
+			 sockaddr__family(&value) == AF_INET ? SOME_IPV4_GROUP :
+							       "[" SOME_GROUP "]");
+}
+
+/* A container's network cannot be read once its process is gone, but the origin says enough:
+ * the core looks the address up, and the CM itself has that errno only for a port. */
+static void on_unseen_network(const struct evidence *evidence, const char *address)
+{
+	const struct event *call = evidence->call;
+
+	if (call->call.err == EADDRNOTAVAIL && evidence__from_core(evidence))
 		hypothesis__advise(
 			hypothesis__add(
-				hypotheses, true,
+				evidence, BY_FACTS, "not_local_address",
 				"no netdev in the process's network namespace has the address %s",
 				address),
 			"give that namespace a netdev of the RDMA device, or run in the host's network");
 }
 
-static void on_missing_scope(GPtrArray *hypotheses, const struct event *call)
+static void on_missing_scope(const struct evidence *evidence)
 {
+	const struct event *call = evidence->call;
 	struct value value;
 
 	if (call->call.err != EINVAL)
@@ -281,17 +315,18 @@ static void on_missing_scope(GPtrArray *hypotheses, const struct event *call)
 	for_each_field(field, call->verb->args)
 		if (field->type == FIELD_SOCKADDR && event__arg(call, field, &value) &&
 		    sockaddr__lacks_scope(&value) &&
-		    strstr(json__text(call->notes, "check.text", ""), "ipv6_addr_type"))
+		    check__mentions(evidence->check, "ipv6_addr_type"))
 			hypothesis__advise(
 				hypothesis__add(
-					hypotheses, true,
+					evidence, BY_CHECK, "no_scope",
 					"%s is a link-local address that does not name its link",
 					field->name),
 				"set its sin6_scope_id to the netdev's index");
 }
 
-static void on_local_address(GPtrArray *hypotheses, const struct event *call, const char *name)
+static void on_local_address(const struct evidence *evidence, const char *name)
 {
+	const struct event *call = evidence->call;
 	const struct network *network = network__at(call);
 	g_autofree char *address = NULL, *local = NULL;
 	const struct netdev *owner;
@@ -302,27 +337,28 @@ static void on_local_address(GPtrArray *hypotheses, const struct event *call, co
 	    !event__arg(call, fields__named(call->verb->args, name), &value))
 		return;
 	address = sockaddr__address(&value);
-	if (!address || !strcmp(address, "0.0.0.0") || !strcmp(address, "::"))
+	if (!address || sockaddr__is_wildcard(&value))
 		return;
 	if (!network->all_netdevs) {
-		on_unseen_network(hypotheses, call, address);
+		on_unseen_network(evidence, address);
 		return;
 	}
 	owner = network__owner(network, address);
 	if (owner)
-		hypothesis = hypothesis__add(hypotheses, false,
+		hypothesis = hypothesis__add(evidence, BY_GUESS, "no_rdma_netdev",
 					     "%s is on %s, which no RDMA device serves", address,
 					     owner->name);
 	else
-		hypothesis =
-			hypothesis__add(hypotheses, true, "%s is no address of this host", address);
+		hypothesis = hypothesis__add(evidence, BY_FACTS, "not_local_address",
+					     "%s is no address of this host", address);
 	local = g_strdup_printf("local:%u", sockaddr__port(&value));
 	hypothesis__advise(hypothesis, "set %s to an address of the RDMA device's netdev", name);
 	hypothesis__edit(hypothesis, EDIT_ARGUMENT, name, local);
 }
 
-static void on_destination(GPtrArray *hypotheses, const struct event *call)
+static void on_destination(const struct evidence *evidence)
 {
+	const struct event *call = evidence->call;
 	const struct network *network = network__at(call);
 	g_autofree char *address = NULL;
 	struct value value;
@@ -333,17 +369,18 @@ static void on_destination(GPtrArray *hypotheses, const struct event *call)
 	address = sockaddr__address(&value);
 	if (address && network->all_routes && !network__route(network, address, NULL))
 		hypothesis__advise(
-			hypothesis__add(hypotheses, true, "this host has no route to %s", address),
+			hypothesis__add(evidence, BY_FACTS, "no_route",
+					"this host has no route to %s", address),
 			"check the address, or add a route to it through the RDMA device's netdev");
 }
 
 /* The CM binds a loopback address to the first device, but to none of its netdevs. */
-static void on_loopback(GPtrArray *hypotheses, const struct evidence *evidence)
+static void on_loopback(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
 	struct value value;
 
-	if (call->call.err != ENODEV || !json__is_text(call->notes, "origin.module", "rdma_cm"))
+	if (call->call.err != ENODEV || !origin__is_in_module(evidence->origin, "rdma_cm"))
 		return;
 	for (guint i = 0; call->history && i < call->history->len; i++) {
 		const struct event *earlier = call->history->pdata[i];
@@ -353,27 +390,29 @@ static void on_loopback(GPtrArray *hypotheses, const struct evidence *evidence)
 		    sockaddr__is_loopback(&value))
 			hypothesis__advise(
 				hypothesis__add(
-					hypotheses, true,
+					evidence, BY_FACTS, "loopback",
 					"the destination is the loopback address, for which %s has no netdev to route from",
 					evidence__device(evidence)),
 				"connect to an address of the RDMA device's netdev instead");
 	}
 }
 
-void hypotheses__on_addresses(GPtrArray *hypotheses, const struct evidence *evidence)
+void hypotheses__on_addresses(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
 
-	on_path(hypotheses, evidence, event__is(call, "modify_qp") ? "ah_attr." : "");
+	on_path(evidence, event__is(call, "modify_qp") ? "ah_attr." : "");
 	if (event__is(call, "query_gid"))
-		on_gid_query(hypotheses, call);
+		on_gid_query(evidence);
 	if (event__is(call, "attach_mcast"))
-		on_group(hypotheses, call);
+		on_group(evidence);
 	if (!(call->verb->flags & VERB_CM))
 		return;
-	on_local_address(hypotheses, call, event__is(call, "rdma_bind_addr") ? "addr" : "src_addr");
-	on_missing_scope(hypotheses, call);
-	on_destination(hypotheses, call);
+	on_local_address(evidence, event__is(call, "rdma_bind_addr") ? "addr" : "src_addr");
+	on_missing_scope(evidence);
+	on_destination(evidence);
 	if (event__is(call, "rdma_resolve_route"))
-		on_loopback(hypotheses, evidence);
+		on_loopback(evidence);
+	if (event__is(call, "rdma_join_multicast"))
+		on_unspecified_group(evidence);
 }

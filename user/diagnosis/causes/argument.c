@@ -1,57 +1,74 @@
 /* Hypotheses on one argument's value: from the operands of the check, or else by trial. */
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "diagnosis/causes/hypothesis.h"
-#include "diagnosis/causes/operand_match.h"
-#include "util/json.h"
+#include "diagnosis/causes/variation.h"
+#include "verbs/abi.h"
 
-#define TRIAL_ROUNDS 4
-
-/* What the check says of an argument: how it is wrong, and the nearest value that passes. */
-struct objection {
-	const char *phrase;
-	int64_t accepted;
+enum operand_match {
+	OPERAND_OTHER,
+	OPERAND_POSSIBLE, /* only a replay can tell */
+	OPERAND_CERTAIN,
 };
 
-static bool is_number(const struct field *field)
+/* How a comparison objects to its left operand, and the step from the right one that passes. */
+static const struct objection {
+	enum relation relation, flipped;
+	const char *phrase;
+	int step;
+} objections[] = {
+	{ RELATION_GREATER, RELATION_LESS, "over the limit of", 0 },
+	{ RELATION_GREATER_OR_EQUAL, RELATION_LESS_OR_EQUAL, "and must be below", -1 },
+	{ RELATION_LESS, RELATION_GREATER, "under the minimum of", 0 },
+	{ RELATION_LESS_OR_EQUAL, RELATION_GREATER_OR_EQUAL, "and must be above", 1 },
+	{ RELATION_NOT_EQUAL, RELATION_NOT_EQUAL, "and must be", 0 },
+};
+
+static bool ends_with_words(const char *name, const char *words)
 {
-	return field->type == FIELD_UINT || field->type == FIELD_INT || field->type == FIELD_ENUM;
+	size_t spare = strlen(name) - strlen(words);
+
+	return *words && g_str_has_suffix(name, words) &&
+	       (!spare || !g_ascii_isalnum(name[spare - 1]));
+}
+
+/* The library's "access" is the kernel's "access_flags". */
+static char *stem(const char *name)
+{
+	return g_strndup(name,
+			 strlen(name) - (g_str_has_suffix(name, "_flags") ? strlen("_flags") : 0));
+}
+
+/* Whether @operand, which may be NULL, is the argument @field, in which a call had @given. */
+static enum operand_match match(const struct check_value *operand, const struct field *field,
+				uint64_t given)
+{
+	g_autofree char *library = NULL, *kernel = NULL;
+
+	/* The kernel may hold a 32-bit argument as signed or as unsigned. */
+	if (!operand || operand->constant ||
+	    (operand->value != (int64_t)given && operand->value != (int32_t)given &&
+	     operand->value != (uint32_t)given))
+		return OPERAND_OTHER;
+	library = stem(field__last_name(field));
+	kernel = stem(operand->field ?: operand->name);
+	/* As cmd.mw_type is for type, and mask for attr_mask. */
+	if (ends_with_words(kernel, library) || ends_with_words(library, kernel))
+		return OPERAND_CERTAIN;
+	/* Too many unrelated values are 0 or 1: a length of 0 is also 0 pages. */
+	return given > 1 ? OPERAND_POSSIBLE : OPERAND_OTHER;
+}
+
+static enum basis basis_of(enum operand_match found)
+{
+	return found == OPERAND_CERTAIN ? BY_CHECK : BY_GUESS;
 }
 
 static char *number_text(const struct field *field, uint64_t number)
 {
 	return value__text(field, &(struct value){ .number = number });
-}
-
-static bool object_to(const char *relation, bool flipped, int64_t limit,
-		      struct objection *objection)
-{
-	static const struct {
-		const char *relation, *flipped, *phrase;
-		int step;
-	} relations[] = {
-		{ ">", "<", "over the limit of", 0 },	 { ">=", "<=", "and must be below", -1 },
-		{ "<", ">", "under the minimum of", 0 }, { "<=", ">=", "and must be above", 1 },
-		{ "!=", "!=", "and must be", 0 },
-	};
-
-	for (size_t i = 0; i < G_N_ELEMENTS(relations); i++) {
-		if (strcmp(relation, flipped ? relations[i].flipped : relations[i].relation) != 0)
-			continue;
-		objection->phrase = relations[i].phrase;
-		return !__builtin_add_overflow(limit, relations[i].step, &objection->accepted);
-	}
-	return false;
-}
-
-static void advise_value(struct hypothesis *hypothesis, const struct field *field, uint64_t number)
-{
-	g_autofree char *text = number_text(field, number);
-
-	hypothesis__advise(hypothesis, "%s=%s", field->name, text);
-	g_array_set_size(hypothesis->edits, 0);
-	hypothesis__edit(hypothesis, EDIT_ARGUMENT, field->name, text);
 }
 
 /* The limits of the CM's calls are not those of the device that an id happens to be bound to. */
@@ -61,38 +78,37 @@ static const char *limiting_device(const struct event *call)
 }
 
 /* "RC, UC, UD", or NULL unless @given and some of the range have names. The caller frees it. */
-static char *names_within(const struct field *field, int64_t given, int64_t low, int64_t high)
+static char *names_within(const struct field *field, int64_t given, const struct check *check)
 {
 	g_autoptr(GString) names = g_string_new(NULL);
 
 	if (field->type != FIELD_ENUM || !constant_set__name(field->constants, given))
 		return NULL;
 	for (const struct constant *each = field->constants->constants; each->name; each++)
-		if (each->value >= low && each->value <= high)
+		if (each->value >= check->low && each->value <= check->high)
 			g_string_append_printf(names, "%s%s", names->len ? ", " : "",
 					       constant_set__shorten(field->constants, each->name));
 	return names->len ? g_strdup(names->str) : NULL;
 }
 
-static void on_range(GPtrArray *hypotheses, const json_t *check, const struct field *field,
-		     int64_t given, bool certain)
+static void on_range(const struct evidence *evidence, enum basis basis, const struct field *field,
+		     int64_t given)
 {
-	int64_t low = json__number(check, "range.low", 0),
-		high = json__number(check, "range.high", 0);
+	const struct check *check = evidence->check;
+	bool outside = check->relation == RELATION_OUTSIDE;
 	g_autofree char *text = number_text(field, (uint64_t)given);
-	bool outside = json__is_text(check, "relation", "outside");
-	g_autofree char *names = outside ? names_within(field, given, low, high) : NULL;
-	struct hypothesis *hypothesis =
-		names ? hypothesis__add(hypotheses, certain, "%s is %s, and must be one of %s here",
-					field->name, text, names) :
-			hypothesis__add(hypotheses, certain,
-					"%s is %s, and must lie %s %" G_GINT64_FORMAT
-					" to %" G_GINT64_FORMAT,
-					field->name, text, outside ? "within" : "outside", low,
-					high);
+	g_autofree char *names = outside ? names_within(field, given, check) : NULL;
+	struct hypothesis *hypothesis = hypothesis__add(evidence, basis, "argument_range",
+							"%s is %s, and must ", field->name, text);
 
-	advise_value(hypothesis, field,
-		     outside ? (uint64_t)CLAMP(given, low, high) : (uint64_t)low - 1);
+	if (names)
+		cause__append(&hypothesis->cause, "be one of %s here", names);
+	else
+		cause__append(&hypothesis->cause, "lie %s %" PRId64 " to %" PRId64,
+			      outside ? "within" : "outside", check->low, check->high);
+	hypothesis__propose(hypothesis, evidence, field,
+			    outside ? (uint64_t)CLAMP(given, check->low, check->high) :
+				      (uint64_t)check->low - 1);
 }
 
 /* A number that names no constant is comparable only with the number behind the bound's name. */
@@ -102,129 +118,208 @@ static char *bound_text(const struct field *field, uint64_t given, int64_t bound
 		field->type == FIELD_ENUM ? constant_set__name(field->constants, bound) : NULL;
 
 	if (name && !constant_set__name(field->constants, (int64_t)given))
-		return g_strdup_printf("%s = %" G_GINT64_FORMAT, name, bound);
+		return g_strdup_printf("%s = %" PRId64, name, bound);
 	return number_text(field, (uint64_t)bound);
 }
 
-static void on_comparison(GPtrArray *hypotheses, const struct evidence *evidence,
-			  const struct field *field, uint64_t given, size_t side)
+static void on_limit(const struct evidence *evidence, enum basis basis, const struct field *field,
+		     uint64_t given, const struct objection *objection,
+		     const struct check_value *limit)
 {
-	const json_t *check = json__at(evidence->call->notes, "check");
-	const json_t *operand = json_array_get(json__at(check, "values"), side);
-	const json_t *limit = json_array_get(json__at(check, "values"), !side);
 	g_autofree char *text = number_text(field, given);
-	g_autofree char *source = NULL, *bound = NULL;
-	const char *device = limiting_device(evidence->call);
-	enum operand_match match = operand__match(operand, field, given);
-	bool certain = match == OPERAND_MATCH_CERTAIN;
-	struct objection objection;
+	g_autofree char *bound = bound_text(field, given, limit->value);
+	struct hypothesis *hypothesis =
+		hypothesis__add(evidence, basis, "argument_limit", "%s is %s, %s %s", field->name,
+				text, objection->phrase, bound);
+
+	if (!limit->constant)
+		cause__append(&hypothesis->cause, " (%s)", limit->name);
+	if (limiting_device(evidence->call))
+		cause__append(&hypothesis->cause, " on %s", evidence->call->device);
+	hypothesis__propose(hypothesis, evidence, field, (uint64_t)limit->value + objection->step);
+}
+
+static void on_comparison(const struct evidence *evidence, const struct field *field,
+			  uint64_t given, size_t side)
+{
+	const struct check *check = evidence->check;
+	enum operand_match found = match(check__value(check, side), field, given);
+	const struct check_value *limit = check__value(check, !side);
+
+	if (found && check->has_range && !side)
+		on_range(evidence, basis_of(found), field, (int64_t)given);
+	for (size_t i = 0; found && limit && i < G_N_ELEMENTS(objections); i++)
+		if (check->relation == (side ? objections[i].flipped : objections[i].relation))
+			on_limit(evidence, basis_of(found), field, given, &objections[i], limit);
+}
+
+static char *full_names(const struct field *field, uint64_t bits)
+{
+	json_auto_t *names = value__json(field, &(struct value){ .number = bits });
+	GString *text = g_string_new(NULL);
+	json_t *name;
+	size_t i;
+
+	json_array_foreach(names, i, name)
+		g_string_append_printf(text, "%s%s", i ? "|" : "", json_string_value(name));
+	return g_string_free(text, FALSE);
+}
+
+/* The hypothesis that @bits, all set or all clear in @given, should be the other way. */
+static void on_bits(const struct evidence *evidence, enum operand_match found,
+		    const struct field *field, uint64_t given, uint64_t bits)
+{
+	g_autofree char *changed = number_text(field, given ^ bits);
+	g_autofree char *transition = call__transition(evidence->call);
+	g_autofree char *names = full_names(field, bits);
+	bool missing = !(given & bits);
+	struct hypothesis *hypothesis = hypothesis__add(
+		evidence, basis_of(found), missing ? "mask_bit_missing" : "mask_bit_refused",
+		"%s %s %s, ", field->name, missing ? "lacks" : "has", names);
+
+	/* A bit may only switch on an attribute whose value is what the check refuses. */
+	if (!missing && !found)
+		cause__append(&hypothesis->cause, "and the same call succeeds without that");
+	else
+		cause__append(&hypothesis->cause, "which is %s %s%s",
+			      missing ? "required" : "refused", transition ? "for " : "here",
+			      transition ?: "");
+	hypothesis->field = field;
+	hypothesis__advise(hypothesis, "%s %s %s %s", missing ? "add" : "drop", names,
+			   missing ? "to" : "from", field->name);
+	hypothesis__edit(hypothesis, EDIT_ARGUMENT, field->name, changed);
+	if (missing && field->constants == &qp_attr_mask)
+		hypothesis__fill(hypothesis, evidence, bits);
+}
+
+/* The bits are those of the deciding operand. Later values belong to earlier conditions. */
+static void on_mask(const struct evidence *evidence, const struct field *field, uint64_t given)
+{
+	enum operand_match found = match(check__value(evidence->check, 0), field, given);
+	uint64_t bits = evidence->check->bits;
+
+	if (found && bits && (!(given & bits) || (given & bits) == bits))
+		on_bits(evidence, found, field, given, bits);
+}
+
+/* The call is right, but not for an object of this type. A CM id's follows from its port space. */
+static void on_object_type(const struct evidence *evidence, const struct event *creation)
+{
+	const struct field *field = fields__named(creation->verb->args, "qp_type");
+	const struct check_value *needed = check__value(evidence->check, 1);
+	uint64_t type = event__arg_number(creation, "qp_type", 0);
+	g_autofree char *has = NULL, *wants = NULL;
 	struct hypothesis *hypothesis;
 
-	if (!match)
+	if (!field || !needed || evidence->check->relation != RELATION_NOT_EQUAL ||
+	    match(check__value(evidence->check, 0), field, type) != OPERAND_CERTAIN)
 		return;
-	if (json__at(check, "range") && !side) {
-		on_range(hypotheses, check, field, (int64_t)given, certain);
+	has = number_text(field, type);
+	wants = number_text(field, (uint64_t)needed->value);
+	hypothesis =
+		hypothesis__add(evidence, BY_CHECK, "qp_type",
+				"%s was created with the QP type %s, for which this %s is refused",
+				creation->object->name, has, event__verb(evidence->call));
+	/* With earlier conditions, the type in the check is only the last of several. */
+	if (evidence->check->conditions->len)
 		return;
-	}
-	if (!limit || !object_to(json__text(check, "relation", ""), side,
-				 json__number(limit, "value", 0), &objection))
-		return;
-	bound = bound_text(field, given, json__number(limit, "value", 0));
-	source = json__flag(limit, "constant") ?
-			 g_strdup("") :
-			 g_strdup_printf(" (%s)", json__text(limit, "name", "?"));
-	hypothesis = hypothesis__add(hypotheses, certain, "%s is %s, %s %s%s%s%s", field->name,
-				     text, objection.phrase, bound, source, device ? " on " : "",
-				     device ? device : "");
-	advise_value(hypothesis, field, (uint64_t)objection.accepted);
+	if (creation->object->kind == OBJECT_QP)
+		hypothesis__advise(hypothesis, "create the QP with qp_type=%s", wants);
+	else
+		hypothesis__advise(hypothesis, "create the id with %s, which gives the type %s",
+				   needed->value == IBV_QPT_UD ? "RDMA_PS_UDP" : "RDMA_PS_TCP",
+				   wants);
 }
 
-void hypotheses__on_arguments(GPtrArray *hypotheses, const struct evidence *evidence)
+void hypotheses__on_arguments(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
 	struct value value;
 
+	if (!evidence->check)
+		return;
 	for_each_field(field, call->verb->args) {
-		if (!is_number(field) || !event__arg(call, field, &value))
+		if (!event__arg(call, field, &value))
 			continue;
-		on_comparison(hypotheses, evidence, field, value.number, 0);
-		on_comparison(hypotheses, evidence, field, value.number, 1);
+		if (field->type == FIELD_MASK)
+			on_mask(evidence, field, value.number);
+		if (field->type != FIELD_UINT && field->type != FIELD_INT &&
+		    field->type != FIELD_ENUM)
+			continue;
+		on_comparison(evidence, field, value.number, 0);
+		on_comparison(evidence, field, value.number, 1);
 	}
+	if (call__creation(call))
+		on_object_type(evidence, call__creation(call));
 }
 
-void hypothesis__settle(struct hypothesis *hypothesis, const struct event *call, uint64_t accepted)
+void hypothesis__settle(struct hypothesis *hypothesis, const struct evidence *evidence,
+			uint64_t accepted)
 {
-	const struct field *field = hypothesis->search;
-	g_autofree char *refused = number_text(field, hypothesis->refused);
+	const struct field *field = hypothesis->field;
+	const char *refuser = limiting_device(evidence->call) ?: "the kernel";
 	g_autofree char *nearest = number_text(field, accepted);
+	g_autofree char *refused =
+		number_text(field, event__arg_number(evidence->call, field->name, 0));
 
-	g_free(hypothesis->cause);
-	hypothesis->cause = g_strdup_printf(
-		"%s is %s, which %s refuses; the nearest value that it took in replays is %s",
-		field->name, refused, limiting_device(call) ?: "the kernel", nearest);
 	hypothesis->accepted = accepted;
-	advise_value(hypothesis, field, accepted);
+	hypothesis->narrows = hypothesis__propose(hypothesis, evidence, field, accepted) &&
+			      field->type != FIELD_ENUM;
+	if (hypothesis->narrows)
+		cause__set(
+			&hypothesis->cause, hypothesis->cause.id,
+			"%s is %s, which %s refuses; the nearest value that it took in replays is %s",
+			field->name, refused, refuser, nearest);
+	else
+		cause__set(&hypothesis->cause, hypothesis->cause.id, "%s refuses %s=%s", refuser,
+			   field->name, refused);
 }
 
-static void try_number(GPtrArray *hypotheses, const struct event *call, const struct field *field,
-		       uint64_t given, uint64_t instead)
+static bool read_argument(const void *call, const struct field *field, uint64_t *number)
 {
-	struct hypothesis *hypothesis = hypothesis__add(hypotheses, false, "%s", field->name);
+	struct value value = { 0 };
+	bool counts = event__arg(call, field, &value);
 
-	hypothesis->search = field;
-	hypothesis->refused = given;
-	hypothesis__settle(hypothesis, call, instead);
+	*number = value.number;
+	return counts;
 }
 
-static void try_constants(GPtrArray *hypotheses, const struct evidence *evidence,
-			  const struct field *field, uint64_t given)
+static void try_variation(const struct evidence *evidence, const struct variation *variation)
 {
-	g_autofree char *text = number_text(field, given);
+	struct hypothesis *hypothesis;
 
-	for (const struct constant *constant = field->constants->constants; constant->name;
-	     constant++)
-		if ((uint64_t)constant->value != given)
-			advise_value(
-				hypothesis__add(hypotheses, false, "%s refuses %s=%s",
-						limiting_device(evidence->call) ?: "the kernel",
-						field->name, text),
-				field, (uint64_t)constant->value);
+	if (variation->field->type == FIELD_MASK) {
+		on_bits(evidence, OPERAND_OTHER, variation->field, variation->given,
+			variation->given ^ variation->instead);
+		return;
+	}
+	hypothesis = hypothesis__add(evidence, BY_GUESS, "argument_refused", "%s", "");
+	hypothesis->field = variation->field;
+	hypothesis__settle(hypothesis, evidence, variation->instead);
 }
 
-/* Another state or option would be another call altogether, and its success would prove nothing. */
-static bool may_vary(const struct field *field)
+/* Another change may also succeed, by getting round the check. */
+static bool is_in_check(const struct check *check, const struct variation *variation)
 {
-	return is_number(field) && field->role == ROLE_PLAIN &&
-	       !g_str_has_suffix(field->name, "qp_state") && strcmp(field->name, "optname") != 0 &&
-	       !g_str_has_suffix(field->name, "is_global");
+	for (size_t i = 0; variation->field->type != FIELD_MASK && check__value(check, i); i++)
+		if (match(check__value(check, i), variation->field, variation->given) ==
+		    OPERAND_CERTAIN)
+			return true;
+	return false;
 }
 
-/* The likelier a value is to be at fault, the lower its round. */
-static int round_of(const struct event *call, const struct field *field, uint64_t given)
-{
-	if (strstr(json__text(call->notes, "check.text", ""), field__last_name(field)))
-		return 0;
-	return field->type == FIELD_ENUM ? 3 : given > 1 ? 1 : 2;
-}
-
-void hypotheses__by_trial(GPtrArray *hypotheses, const struct evidence *evidence)
+void hypotheses__by_trial(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
-	struct value value;
+	g_autoptr(GArray) list = variations__list(call->verb, read_argument, call);
 
 	/* A wait that timed out would do so in every trial. */
-	if (call->call.err == ETIMEDOUT)
-		return;
-	for (int round = 0; round < TRIAL_ROUNDS; round++) {
-		for_each_field(field, call->verb->args) {
-			if (!may_vary(field) || !event__arg(call, field, &value) ||
-			    round_of(call, field, value.number) != round)
-				continue;
-			if (field->type == FIELD_ENUM)
-				try_constants(hypotheses, evidence, field, value.number);
-			else
-				try_number(hypotheses, call, field, value.number,
-					   value.number != 1);
+	for (int checked = call->call.err == ETIMEDOUT ? -1 : 1; checked >= 0; checked--) {
+		for (guint i = 0; i < list->len; i++) {
+			const struct variation *each = &g_array_index(list, struct variation, i);
+
+			if (is_in_check(evidence->check, each) == checked)
+				try_variation(evidence, each);
 		}
 	}
 }

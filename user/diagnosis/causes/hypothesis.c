@@ -1,8 +1,10 @@
 /* Gathers the hypotheses on a failed call, and holds what the files that form them share. */
 #include "diagnosis/causes/hypothesis.h"
 
+#include <errno.h>
 #include <stdarg.h>
 
+#include "util/intern.h"
 #include "util/json.h"
 #include "util/text.h"
 
@@ -18,35 +20,38 @@ static void free_hypothesis(gpointer data)
 {
 	struct hypothesis *hypothesis = data;
 
-	g_free(hypothesis->cause);
-	g_free(hypothesis->fix);
+	cause__clear(&hypothesis->cause);
 	g_array_unref(hypothesis->edits);
 	g_free(hypothesis);
 }
 
-struct hypothesis *hypothesis__add(GPtrArray *hypotheses, bool established, const char *cause, ...)
+GPtrArray *hypotheses__new(void)
+{
+	return g_ptr_array_new_with_free_func(free_hypothesis);
+}
+
+struct hypothesis *hypotheses__append(GPtrArray *hypotheses)
 {
 	struct hypothesis *hypothesis = g_new0(struct hypothesis, 1);
-	va_list args;
 
-	va_start(args, cause);
-	hypothesis->cause = g_strdup_vprintf(cause, args);
-	va_end(args);
-	hypothesis->established = established;
+	hypothesis->result = -ENOENT;
 	hypothesis->edits = g_array_new(FALSE, FALSE, sizeof(struct edit));
 	g_array_set_clear_func(hypothesis->edits, clear_edit);
 	g_ptr_array_add(hypotheses, hypothesis);
 	return hypothesis;
 }
 
-void hypothesis__advise(struct hypothesis *hypothesis, const char *fix, ...)
+struct hypothesis *hypothesis__add(const struct evidence *evidence, enum basis basis,
+				   const char *id, const char *format, ...)
 {
+	struct hypothesis *hypothesis = hypotheses__append(evidence->hypotheses);
 	va_list args;
 
-	g_free(hypothesis->fix);
-	va_start(args, fix);
-	hypothesis->fix = g_strdup_vprintf(fix, args);
+	va_start(args, format);
+	hypothesis->cause =
+		(struct cause){ intern(id), g_strdup_vprintf(format, args), (enum certainty)basis };
 	va_end(args);
+	return hypothesis;
 }
 
 void hypothesis__edit(struct hypothesis *hypothesis, enum edit_kind kind, const char *field,
@@ -66,6 +71,16 @@ bool evidence__lacks(const struct evidence *evidence, unsigned capability)
 	       (text__parse_number(text, &effective) && !(effective >> capability & 1));
 }
 
+bool evidence__tested(const struct evidence *evidence, const char *capability)
+{
+	const GArray *arguments = evidence->check ? evidence->check->callee_arguments : NULL;
+
+	for (guint i = 0; arguments && i < arguments->len; i++)
+		if (!g_strcmp0(g_array_index(arguments, struct check_value, i).symbol, capability))
+			return true;
+	return false;
+}
+
 const char *call__capability_note(const struct event *call)
 {
 	return process__has_own_users(call->process) ?
@@ -73,50 +88,97 @@ const char *call__capability_note(const struct event *call)
 		       "";
 }
 
+bool evidence__from_core(const struct evidence *evidence)
+{
+	return origin__is_in_module(evidence->origin, "ib_core") ||
+	       origin__is_in_module(evidence->origin, "ib_uverbs");
+}
+
 const char *evidence__device(const struct evidence *evidence)
 {
-	return evidence->call->device ? evidence->call->device : "the device";
+	return evidence->call->device ?: "the device";
 }
 
-static gint established_first(gconstpointer a, gconstpointer b)
+const struct event *call__creation(const struct event *call)
 {
-	return (*(struct hypothesis *const *)b)->established -
-	       (*(struct hypothesis *const *)a)->established;
+	const struct object *object = call->object ?: call->use_count ? call->uses[0].object : NULL;
+
+	for (guint i = 0; object && call->history && i < call->history->len; i++) {
+		const struct event *earlier = call->history->pdata[i];
+
+		if (earlier->seq == object->created_seq && earlier->object == object)
+			return earlier;
+	}
+	return NULL;
 }
 
-GPtrArray *hypotheses__form(const struct evidence *evidence)
+static bool rests_on(const struct hypothesis *hypothesis, enum basis basis)
 {
-	GPtrArray *hypotheses = g_ptr_array_new_with_free_func(free_hypothesis);
-
-	if (!evidence->call->verb || event__is_injected(evidence->call))
-		return hypotheses;
-	/* The more a hypothesis knows of its subject, the earlier it comes. The sort is stable. */
-	hypotheses__on_memory(hypotheses, evidence);
-	hypotheses__on_resources(hypotheses, evidence);
-	hypotheses__on_objects(hypotheses, evidence);
-	hypotheses__on_states(hypotheses, evidence);
-	hypotheses__on_addresses(hypotheses, evidence);
-	hypotheses__on_masks(hypotheses, evidence);
-	hypotheses__on_arguments(hypotheses, evidence);
-	hypotheses__by_trial(hypotheses, evidence);
-	g_ptr_array_sort(hypotheses, established_first);
-	return hypotheses;
+	return hypothesis->cause.certainty == (enum certainty)basis;
 }
 
-char *evidence__describe(const struct evidence *evidence)
+/* A request may have several faults. Where the check shows one, the others did not refuse it. */
+static bool disagrees_with_check(const GPtrArray *all, const struct hypothesis *hypothesis)
+{
+	bool shows_another = false;
+
+	for (guint i = 0; rests_on(hypothesis, BY_FACTS) && i < all->len; i++) {
+		const struct hypothesis *other = all->pdata[i];
+
+		if (!rests_on(other, BY_CHECK))
+			continue;
+		if (other->field && other->field == hypothesis->field)
+			return false;
+		shows_another = true;
+	}
+	return shows_another;
+}
+
+void hypotheses__form(struct evidence evidence, GPtrArray **established, GPtrArray **guesses)
+{
+	g_autoptr(GPtrArray) all = evidence.hypotheses = g_ptr_array_new();
+	bool concluded = false;
+
+	*established = hypotheses__new();
+	*guesses = hypotheses__new();
+	if (!evidence.call->verb || event__is_injected(evidence.call))
+		return;
+	/* The more a hypothesis knows of its subject, the earlier it comes. */
+	hypotheses__on_memory(&evidence);
+	hypotheses__on_resources(&evidence);
+	hypotheses__on_objects(&evidence);
+	hypotheses__on_states(&evidence);
+	hypotheses__on_addresses(&evidence);
+	hypotheses__on_arguments(&evidence);
+	hypotheses__by_trial(&evidence);
+	for (guint i = 0; i < all->len; i++) {
+		struct hypothesis *hypothesis = all->pdata[i];
+
+		if (concluded || disagrees_with_check(all, hypothesis))
+			hypothesis->cause.certainty = CERTAINTY_TESTED;
+		g_ptr_array_add(rests_on(hypothesis, BY_GUESS) ? *guesses : *established,
+				hypothesis);
+		concluded |= hypothesis->conclusive && !rests_on(hypothesis, BY_GUESS);
+	}
+}
+
+void evidence__describe(const struct evidence *evidence, struct cause *cause)
 {
 	const struct event *call = evidence->call;
-	const json_t *notes = call->notes;
+	cause_auto seen = { .certainty = event__is_injected(call) ? CERTAINTY_OBSERVED :
+								    CERTAINTY_UNKNOWN };
 
 	if (event__is_injected(call))
-		return g_strdup_printf("injected by the rule %s; the kernel did not refuse it",
-				       json__text(notes, "rule", "?"));
-	if (call->call.route == ROUTE_LIBRARY)
-		return g_strdup_printf("%s refused it by itself, before the kernel saw it",
-				       json__text(notes, "origin.module", "the library"));
-	if (json__at(notes, "check"))
-		return g_strdup_printf("%s refused it because %s",
-				       json__text(notes, "check.function", "?"),
-				       json__text(notes, "check.text", "?"));
-	return NULL;
+		cause__set(&seen, "injected",
+			   "injected by the rule %s; the kernel did not refuse it",
+			   json__text(call->notes, "rule", "?"));
+	else if (call->call.route == ROUTE_LIBRARY)
+		cause__set(&seen, "library_refusal",
+			   "%s refused it by itself, before the kernel saw it",
+			   evidence->origin ? evidence->origin->frame.module : "the library");
+	else if (evidence->check)
+		cause__set(&seen, "check", "%s refused it because %s",
+			   evidence->check->frame.function ?: "?", evidence->check->text);
+	if (seen.text)
+		cause__copy(cause, &seen);
 }

@@ -4,13 +4,23 @@
  */
 #pragma once
 
-#include "recording/decode/event.h"
+#include "recording/decode/decoder.h"
 
-/* What a recording holds about one failed call. */
+/* What is known about one failed call, and what has been made of it. */
 struct evidence {
-	const struct event *call; /* its notes may have "origin" and "check" */
-	const GPtrArray *live; /* the objects that lived at that call */
+	const struct event *call;
+	const struct origin *origin; /* or NULL */
+	const struct check *check; /* or NULL */
+	const GPtrArray *related; /* from related_calls__find() */
+	GPtrArray *hypotheses; /* of struct hypothesis */
 };
+
+/*
+ * The earlier calls that bear on the failure of @call and are not in its history: those that made
+ * the users of a busy object, an object with a handle that it named in vain, or another CM id's
+ * address. @decoder has just returned @call. The caller unrefs the array.
+ */
+GPtrArray *related_calls__find(const struct decoder *decoder, const struct event *call);
 
 enum edit_kind {
 	EDIT_ARGUMENT, /* sets @field to @text */
@@ -19,6 +29,7 @@ enum edit_kind {
 	EDIT_CAPABILITY,
 	EDIT_PROTECTION,
 	EDIT_PRECEDE, /* issues the scenario line @text first */
+	EDIT_REMOVE,
 };
 
 struct edit {
@@ -27,56 +38,87 @@ struct edit {
 	char *text;
 };
 
-struct hypothesis {
-	bool established; /* by the check or the recorded facts; otherwise it is a guess */
-	bool conclusive; /* no later hypothesis is tried, since a replay could mislead it */
-	char *cause;
-	char *fix; /* or NULL */
-	GArray *edits; /* of struct edit; empty if the fix cannot be tested */
+/* What a hypothesis rests on, and so how certain it is if it is shown. */
+enum basis {
+	BY_CHECK = CERTAINTY_OBSERVED,
+	BY_FACTS = CERTAINTY_INFERRED,
+	BY_GUESS = CERTAINTY_TESTED,
+};
 
-	/* If set, the fix is the accepted value of this argument that is nearest to @refused. */
-	const struct field *search;
-	uint64_t refused;
+struct hypothesis {
+	struct cause cause;
+	const struct field *field; /* the argument that it blames, or NULL */
+	bool conclusive; /* no later hypothesis is tried, since a replay could mislead it */
+	GArray *edits; /* of struct edit; empty if the fix cannot be tested */
+	unsigned line; /* of the step that they change, or 0 for the failed call */
+	int result; /* of its latest replay: 0, the call's errno, or negative if it never ran */
+
+	/* If set, the fix is the accepted value of @field that is nearest to the refused one. */
+	bool narrows;
 	uint64_t accepted;
 };
 
-/* Every hypothesis, the established ones first. The caller unrefs the array. */
-GPtrArray *hypotheses__form(const struct evidence *evidence);
+/*
+ * Gives two new arrays of struct hypothesis, each in the order in which to try them: what the
+ * evidence establishes, and the guesses.
+ */
+void hypotheses__form(struct evidence evidence, GPtrArray **established, GPtrArray **guesses);
 
-/* What can be said with no hypothesis: only what was observed. NULL if nothing. The caller frees
- * it. */
-char *evidence__describe(const struct evidence *evidence);
+/* Sets @cause to what can be said with no hypothesis: only what was seen, if anything was. */
+void evidence__describe(const struct evidence *evidence, struct cause *cause);
 
-/* Rewrites a search's cause and fix for the value that was found. */
-void hypothesis__settle(struct hypothesis *hypothesis, const struct event *call, uint64_t accepted);
+/* Rewrites the cause and the fix of a hypothesis that narrows, for this value. */
+void hypothesis__settle(struct hypothesis *hypothesis, const struct evidence *evidence,
+			uint64_t accepted);
 
-/* The rest is for the files that form hypotheses. */
-struct hypothesis *hypothesis__add(GPtrArray *hypotheses, bool established, const char *cause, ...)
-	G_GNUC_PRINTF(3, 4);
-void hypothesis__advise(struct hypothesis *hypothesis, const char *fix, ...) G_GNUC_PRINTF(2, 3);
+/* A new array that frees the hypotheses in it, and a new, empty hypothesis at the end of one. */
+GPtrArray *hypotheses__new(void);
+struct hypothesis *hypotheses__append(GPtrArray *hypotheses);
+
 void hypothesis__edit(struct hypothesis *hypothesis, enum edit_kind kind, const char *field,
 		      const char *text);
+
+/* The rest is for the files that form hypotheses. @id names the kind of cause in JSON. */
+struct hypothesis *hypothesis__add(const struct evidence *evidence, enum basis basis,
+				   const char *id, const char *format, ...) G_GNUC_PRINTF(4, 5);
+#define hypothesis__advise(hypothesis, ...) cause__advise(&(hypothesis)->cause, __VA_ARGS__)
+
+/*
+ * Blames @field, and makes @accepted its fix. Where a value that the kernel accepts need not be
+ * one that works, it takes the port's own or says whom to ask, and returns false.
+ */
+bool hypothesis__propose(struct hypothesis *hypothesis, const struct evidence *evidence,
+			 const struct field *field, uint64_t accepted);
+
+/* Gives the fields that the mask bits @added switch on the values that a replay needs. */
+void hypothesis__fill(struct hypothesis *hypothesis, const struct evidence *evidence,
+		      uint64_t added);
 
 /* Whether the failed call's process lacked this CAP_*. False if that is not known. */
 bool evidence__lacks(const struct evidence *evidence, unsigned capability);
 
+/* Whether the check is a test of @capability, such as "CAP_NET_RAW". */
+bool evidence__tested(const struct evidence *evidence, const char *capability);
+
 /* What a cause that names a missing capability ends with; usually "". */
 const char *call__capability_note(const struct event *call);
+
+/* Whether the error is known to have begun in the RDMA core, and not in a driver or the CM. */
+bool evidence__from_core(const struct evidence *evidence);
 
 /* The failed call's device, or "the device". */
 const char *evidence__device(const struct evidence *evidence);
 
-/* The live objects come from another reading of the recording than the call's own. */
-bool object__is_same(const struct object *a, const struct object *b);
+/* The call that made the object that @call acts on or makes another from, or NULL. */
+const struct event *call__creation(const struct event *call);
 
 /* "INIT -> RTR on this RC QP", or NULL if @call is no known transition. The caller frees it. */
 char *call__transition(const struct event *call);
 
-void hypotheses__on_arguments(GPtrArray *hypotheses, const struct evidence *evidence);
-void hypotheses__on_states(GPtrArray *hypotheses, const struct evidence *evidence);
-void hypotheses__on_objects(GPtrArray *hypotheses, const struct evidence *evidence);
-void hypotheses__on_masks(GPtrArray *hypotheses, const struct evidence *evidence);
-void hypotheses__on_addresses(GPtrArray *hypotheses, const struct evidence *evidence);
-void hypotheses__on_memory(GPtrArray *hypotheses, const struct evidence *evidence);
-void hypotheses__on_resources(GPtrArray *hypotheses, const struct evidence *evidence);
-void hypotheses__by_trial(GPtrArray *hypotheses, const struct evidence *evidence);
+void hypotheses__on_addresses(const struct evidence *evidence);
+void hypotheses__on_arguments(const struct evidence *evidence);
+void hypotheses__on_memory(const struct evidence *evidence);
+void hypotheses__on_objects(const struct evidence *evidence);
+void hypotheses__on_resources(const struct evidence *evidence);
+void hypotheses__on_states(const struct evidence *evidence);
+void hypotheses__by_trial(const struct evidence *evidence);

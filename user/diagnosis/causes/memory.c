@@ -45,7 +45,7 @@ static void advise_memlock(struct hypothesis *hypothesis, uint64_t bytes)
 	hypothesis__edit(hypothesis, EDIT_MEMLOCK, NULL, limit);
 }
 
-static void on_memlock(GPtrArray *hypotheses, const struct evidence *evidence)
+static void on_memlock(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
 	int64_t limit = json__number(call->process, "memlock", -1);
@@ -55,27 +55,29 @@ static void on_memlock(GPtrArray *hypotheses, const struct evidence *evidence)
 	g_autofree char *most = size_text((uint64_t)limit), *held = size_text(pinned);
 	g_autofree char *besides =
 		pinned ? g_strdup_printf(", on top of %s already pinned,", held) : g_strdup("");
+	enum basis basis = evidence__tested(evidence, "CAP_IPC_LOCK") ? BY_CHECK : BY_FACTS;
 
 	if (limit < 0 || !evidence__lacks(evidence, CAP_IPC_LOCK))
 		return;
 	if (call->call.err == EPERM && !limit)
 		advise_memlock(
 			hypothesis__add(
-				hypotheses, true,
+				evidence, basis, "memlock",
 				"RLIMIT_MEMLOCK is 0 and the process lacks CAP_IPC_LOCK, so it may pin no memory at all%s",
 				call__capability_note(call)),
 			needed);
 	if (call->call.err == ENOMEM && needed > (uint64_t)limit)
 		advise_memlock(
 			hypothesis__add(
-				hypotheses, true,
+				evidence, basis, "memlock",
 				"pinning %s%s exceeds RLIMIT_MEMLOCK of %s, and the process lacks CAP_IPC_LOCK%s",
 				asked, besides, most, call__capability_note(call)),
 			needed);
 }
 
-static void on_protection(GPtrArray *hypotheses, const struct event *call, const char *mapping)
+static void on_protection(const struct evidence *evidence, const char *mapping)
 {
+	const struct event *call = evidence->call;
 	const char *prot = json__text(call->notes, "memory.prot", "rw");
 	uint64_t access = event__arg_number(call, "access", 0);
 	g_autofree char *asked = value__text(fields__named(call->verb->args, "access"),
@@ -85,13 +87,13 @@ static void on_protection(GPtrArray *hypotheses, const struct event *call, const
 	if (strchr(prot, 'w'))
 		return;
 	if (!strchr(prot, 'r')) {
-		hypothesis = hypothesis__add(hypotheses, true,
+		hypothesis = hypothesis__add(evidence, BY_FACTS, "inaccessible_mapping",
 					     "the range has an inaccessible mapping: %s", mapping);
 		hypothesis__advise(hypothesis, "make the range accessible, or leave that part out");
 	} else if (access & WRITING) {
 		hypothesis = hypothesis__add(
-			hypotheses, true, "write access (%s) was asked on a read-only mapping: %s",
-			asked, mapping);
+			evidence, BY_FACTS, "read_only_mapping",
+			"write access (%s) was asked on a read-only mapping: %s", asked, mapping);
 		hypothesis__advise(hypothesis, "map the range writable, or register it without %s",
 				   asked);
 	} else {
@@ -101,8 +103,9 @@ static void on_protection(GPtrArray *hypotheses, const struct event *call, const
 }
 
 /* The file's size and its file system are not recorded, so both reasons are given. */
-static void on_file(GPtrArray *hypotheses, const struct event *call, const char *mapping)
+static void on_file(const struct evidence *evidence, const char *mapping)
 {
+	const struct event *call = evidence->call;
 	bool written = event__arg_number(call, "access", 0) & WRITING &&
 		       json__flag(call->notes, "memory.shared");
 	uint64_t end = 0;
@@ -112,7 +115,7 @@ static void on_file(GPtrArray *hypotheses, const struct event *call, const char 
 		return;
 	hypothesis__advise(
 		hypothesis__add(
-			hypotheses, true,
+			evidence, BY_FACTS, "file_mapping",
 			"the range maps a file, whose pages could not be pinned: %s. That happens past the file's end%s",
 			mapping,
 			written ?
@@ -122,8 +125,9 @@ static void on_file(GPtrArray *hypotheses, const struct event *call, const char 
 		written ? ", and keep it on tmpfs or hugetlbfs" : "");
 }
 
-static void on_mapping(GPtrArray *hypotheses, const struct event *call)
+static void on_mapping(const struct evidence *evidence)
 {
+	const struct event *call = evidence->call;
 	const json_t *memory = json__at(call->notes, "memory");
 	const char *backing = json__text(memory, "backing", "unknown");
 	g_autofree char *mapping = g_strdup_printf(
@@ -133,28 +137,28 @@ static void on_mapping(GPtrArray *hypotheses, const struct event *call)
 	if (!strcmp(backing, "unmapped") || json__flag(memory, "hole") ||
 	    json__text(memory, "hole", NULL)) {
 		hypothesis__advise(
-			hypothesis__add(hypotheses, true,
+			hypothesis__add(evidence, BY_FACTS, "unmapped",
 					"the %" PRIu64 " bytes at 0x%" PRIx64 " are not all mapped",
 					event__arg_number(call, "length", 0),
 					event__arg_number(call, "addr", 0)),
 			"check the address and the length, and that the buffer has not been freed");
 		return;
 	}
-	on_protection(hypotheses, call, mapping);
-	if (!strcmp(backing, "file") &&
-	    json__is_text(call->notes, "origin.function", "ib_umem_get"))
-		on_file(hypotheses, call, mapping);
+	on_protection(evidence, mapping);
+	if (!strcmp(backing, "file") && evidence__from_core(evidence))
+		on_file(evidence, mapping);
 	if (!strcmp(backing, "device"))
 		hypothesis__advise(
 			hypothesis__add(
-				hypotheses, true,
+				evidence, BY_FACTS, "device_mapping",
 				"the range is a device's memory, whose pages cannot be pinned: %s",
 				mapping),
 			"register it as a dma-buf, with ibv_reg_dmabuf_mr()");
 }
 
-static void on_iova(GPtrArray *hypotheses, const struct event *call)
+static void on_iova(const struct evidence *evidence)
 {
+	const struct event *call = evidence->call;
 	uint64_t address = event__arg_number(call, "addr", 0);
 	uint64_t iova = event__arg_number(call, "iova", address);
 	g_autofree char *aligned =
@@ -163,7 +167,7 @@ static void on_iova(GPtrArray *hypotheses, const struct event *call)
 
 	if (address % PAGE_BYTES == iova % PAGE_BYTES)
 		return;
-	hypothesis = hypothesis__add(hypotheses, false,
+	hypothesis = hypothesis__add(evidence, BY_GUESS, "iova_offset",
 				     "addr (%#" PRIx64 ") and iova (%#" PRIx64
 				     ") lie at different offsets in their pages",
 				     address, iova);
@@ -171,32 +175,33 @@ static void on_iova(GPtrArray *hypotheses, const struct event *call)
 	hypothesis__edit(hypothesis, EDIT_ARGUMENT, "iova", aligned);
 }
 
-static void on_wrap(GPtrArray *hypotheses, const struct event *call)
+static void on_wrap(const struct evidence *evidence)
 {
+	const struct event *call = evidence->call;
 	uint64_t address = event__arg_number(call, "addr", 0);
 	uint64_t length = event__arg_number(call, "length", 0);
 
 	if ((int64_t)length < 0 && address + length < address)
 		hypothesis__advise(
 			hypothesis__add(
-				hypotheses, true,
+				evidence, BY_FACTS, "negative_length",
 				"length is %" PRId64
 				" as a signed number, so the range wraps round the address space",
 				(int64_t)length),
 			"check how the length is computed");
 }
 
-void hypotheses__on_memory(GPtrArray *hypotheses, const struct evidence *evidence)
+void hypotheses__on_memory(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
 
 	if (!event__is(call, "reg_mr") && !event__is(call, "rereg_mr"))
 		return;
-	on_memlock(hypotheses, evidence);
+	on_memlock(evidence);
 	if (call->call.err == EFAULT)
-		on_mapping(hypotheses, call);
+		on_mapping(evidence);
 	if (call->call.err == EINVAL) {
-		on_wrap(hypotheses, call);
-		on_iova(hypotheses, call);
+		on_wrap(evidence);
+		on_iova(evidence);
 	}
 }

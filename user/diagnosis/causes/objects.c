@@ -4,24 +4,56 @@
 #include <string.h>
 
 #include "diagnosis/causes/hypothesis.h"
-#include "util/json.h"
 
 #define MOST_USERS_NAMED 8
 
-bool object__is_same(const struct object *a, const struct object *b)
+static bool uses(const struct event *call, const struct object *object)
 {
-	return a && b && !strcmp(a->name, b->name);
-}
-
-static bool was_made_from(const struct object *user, const struct object *used)
-{
-	const struct event *creation =
-		user->created_seq && user->history->len ? user->history->pdata[0] : NULL;
-
-	for (size_t i = 0; creation && i < creation->use_count; i++)
-		if (object__is_same(creation->uses[i].object, used))
+	for (size_t i = 0; i < call->use_count; i++)
+		if (call->uses[i].object == object)
 			return true;
 	return false;
+}
+
+/* The decoder leaves a handle unnamed only if it has seen every object of that file made. */
+static bool names_nothing(const struct event *call, const struct field *field, struct value *handle)
+{
+	return field->type == FIELD_OBJECT && !(call->verb->flags & VERB_CM) &&
+	       event__arg(call, field, handle) && !event__object_in(call, field);
+}
+
+/* With a NULL @object: whether any object could be related, which spares a look at them all. */
+static bool is_related(const struct object *object, const struct event *call)
+{
+	struct value handle;
+
+	if (call->call.err == EBUSY && call->verb->flags & VERB_DESTROYS)
+		return !object || uses(object->history->pdata[0], call->object);
+	if (call->call.err == EADDRINUSE || call->call.err == EADDRNOTAVAIL)
+		return !object || object->kind == OBJECT_CM_ID;
+	for_each_field(field, call->verb->args)
+		if (names_nothing(call, field, &handle) &&
+		    (!object || object->handle == handle.number))
+			return true;
+	return false;
+}
+
+GPtrArray *related_calls__find(const struct decoder *decoder, const struct event *call)
+{
+	g_autoptr(GPtrArray) live =
+		call->verb && is_related(NULL, call) ? decoder__live_objects(decoder) : NULL;
+	GPtrArray *related = events__new();
+
+	for (guint i = 0; live && i < live->len; i++) {
+		const struct object *object = live->pdata[i];
+
+		if (object == call->object || !object->history->len || !is_related(object, call))
+			continue;
+		for (guint j = 0; j < (object->kind == OBJECT_CM_ID ? object->history->len : 1);
+		     j++)
+			g_ptr_array_add(related, event__ref(object->history->pdata[j]));
+	}
+	return related;
 }
 
 static void destroy_first(struct hypothesis *hypothesis, const struct object *object)
@@ -37,105 +69,168 @@ static void destroy_first(struct hypothesis *hypothesis, const struct object *ob
 	}
 }
 
-static void on_busy(GPtrArray *hypotheses, const struct evidence *evidence)
+static void on_busy(const struct evidence *evidence)
 {
 	const struct object *busy = evidence->call->object;
-	g_autoptr(GPtrArray) users = g_ptr_array_new();
+	const GPtrArray *users = evidence->related;
 	g_autoptr(GString) names = g_string_new(NULL);
 	struct hypothesis *hypothesis;
 
-	if (evidence->call->call.err != EBUSY || !busy ||
+	if (evidence->call->call.err != EBUSY || !busy || !users->len ||
 	    !(evidence->call->verb->flags & VERB_DESTROYS))
 		return;
-	for (guint i = 0; i < evidence->live->len; i++)
-		if (was_made_from(evidence->live->pdata[i], busy))
-			g_ptr_array_add(users, evidence->live->pdata[i]);
+
 	for (guint i = 0; i < MIN(users->len, MOST_USERS_NAMED); i++)
 		g_string_append_printf(names, "%s%s", i ? ", " : "",
-				       ((struct object *)users->pdata[i])->name);
+				       ((struct event *)users->pdata[i])->object->name);
 	if (users->len > MOST_USERS_NAMED)
 		g_string_append_printf(names, " and %u more", users->len - MOST_USERS_NAMED);
-	if (!users->len)
-		return;
-	hypothesis =
-		hypothesis__add(hypotheses, true, "%s is still used by %s", busy->name, names->str);
+
+	hypothesis = hypothesis__add(evidence, BY_FACTS, "object_in_use", "%s is still used by %s",
+				     busy->name, names->str);
 	hypothesis__advise(hypothesis, "destroy %s first", names->str);
 	for (guint i = users->len; i > 0; i--)
-		destroy_first(hypothesis, users->pdata[i - 1]);
+		destroy_first(hypothesis, ((struct event *)users->pdata[i - 1])->object);
 }
 
-/* The group that @earlier attached to or detached from, as a scenario names it, or NULL. */
-static char *group_of(const struct event *earlier, const char *verb)
+/* The group that @call attaches to or detaches from, as a scenario names it. The caller frees it.
+ */
+static char *group_of(const struct event *call)
 {
-	const struct field *field =
-		event__is(earlier, verb) ? fields__named(earlier->verb->args, "gid") : NULL;
-	g_autofree char *text = NULL;
-	struct value gid;
+	const struct field *field = fields__named(call->verb->args, "gid");
+	struct value gid = { 0 };
+	g_autofree char *text = event__arg(call, field, &gid) ? value__text(field, &gid) : NULL;
 
-	if (!event__arg(earlier, field, &gid))
-		return NULL;
-	text = value__text(field, &gid);
-	return g_strdup_printf("gid=%s lid=%" PRIu64, text, event__arg_number(earlier, "lid", 0));
+	return g_strdup_printf("gid=%s lid=%" PRIu64, text ?: "?",
+			       event__arg_number(call, "lid", 0));
 }
 
-static void on_attached(GPtrArray *hypotheses, const struct event *call)
+/* A new table from each group that @call's QP is attached to, to the call that attached it. */
+static GHashTable *find_groups(const struct event *call)
 {
-	g_autoptr(GHashTable) groups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	GHashTable *groups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+	for (guint i = 0; call->history && i < call->history->len; i++) {
+		struct event *earlier = call->history->pdata[i];
+		g_autofree char *left =
+			event__is(earlier, "detach_mcast") ? group_of(earlier) : NULL;
+
+		if (event__is(earlier, "attach_mcast"))
+			g_hash_table_insert(groups, group_of(earlier), earlier);
+		if (left)
+			g_hash_table_remove(groups, left);
+	}
+	return groups;
+}
+
+static void on_attached(const struct evidence *evidence)
+{
+	g_autoptr(GHashTable) groups = find_groups(evidence->call);
+	const char *qp = evidence->call->object->name;
 	struct hypothesis *hypothesis;
 	GHashTableIter iter;
 	void *group;
 
-	for (guint i = 0; call->history && i < call->history->len; i++) {
-		g_autofree char *left = group_of(call->history->pdata[i], "detach_mcast");
-		char *joined = group_of(call->history->pdata[i], "attach_mcast");
-
-		if (joined)
-			g_hash_table_add(groups, joined);
-		if (left)
-			g_hash_table_remove(groups, left);
-	}
 	if (!g_hash_table_size(groups))
 		return;
-	hypothesis = hypothesis__add(hypotheses, true, "%s is still attached to a multicast group",
-				     call->object->name);
+	hypothesis = hypothesis__add(evidence, BY_FACTS, "still_attached",
+				     "%s is still attached to a multicast group", qp);
 	hypothesis__advise(hypothesis, "call detach_mcast first, for each group in its history");
 	g_hash_table_iter_init(&iter, groups);
 	while (g_hash_table_iter_next(&iter, &group, NULL)) {
-		g_autofree char *line =
-			g_strdup_printf("detach_mcast qp=%s %s", call->object->name, (char *)group);
+		g_autofree char *line = g_strdup_printf("detach_mcast qp=%s %s", qp, (char *)group);
 
 		hypothesis__edit(hypothesis, EDIT_PRECEDE, NULL, line);
 	}
 }
 
-/* The decoder leaves a handle unnamed only if it has seen every object of that file made. */
-static void on_unknown_handle(GPtrArray *hypotheses, const struct event *call)
+/* ib_uverbs looks for the pair of GID and LID in its own list, before the driver is asked. */
+static void on_not_attached(const struct evidence *evidence)
 {
-	const char *origin = json__text(call->notes, "origin.function", NULL);
-	struct value handle;
+	const struct event *call = evidence->call;
+	g_autoptr(GHashTable) groups = find_groups(call);
+	g_autofree char *asked = group_of(call);
+	struct hypothesis *hypothesis;
+	void *group, *attach;
+	GHashTableIter iter;
 
-	if (origin ? !g_str_has_prefix(origin, "lookup_get_") : call->call.err != ENOENT)
+	if (g_hash_table_contains(groups, asked) ||
+	    !origin__is_in_module(evidence->origin, "ib_uverbs"))
 		return;
-	for_each_field(field, call->verb->args) {
-		if (field->type != FIELD_OBJECT || !event__arg(call, field, &handle) ||
-		    event__object_in(call, field))
+	hypothesis = hypothesis__add(evidence, BY_FACTS, "not_attached",
+				     "%s is not attached to the group with %s", call->object->name,
+				     asked);
+	hypothesis__advise(hypothesis,
+			   "detach once, with the gid and the lid that attach_mcast was given");
+	g_hash_table_iter_init(&iter, groups);
+	while (g_hash_table_iter_next(&iter, &group, &attach)) {
+		g_autofree char *lid =
+			g_strdup_printf("%" PRIu64, event__arg_number(attach, "lid", 0));
+
+		if (strncmp(group, asked, strcspn(asked, " ") + 1) != 0)
 			continue;
-		hypothesis__advise(
-			hypothesis__add(
-				hypotheses, true,
-				"%s has the handle %" PRIu64 ", and this context has no such %s",
-				field->name, handle.number, object_kind__prefix(field->object)),
-			"check that it was made on the same ibv_context, and has not been destroyed");
+		cause__append(&hypothesis->cause, ": it was attached with lid=%s", lid);
+		hypothesis__advise(hypothesis, "lid=%s", lid);
+		hypothesis__edit(hypothesis, EDIT_ARGUMENT, "lid", lid);
+		return;
 	}
 }
 
-void hypotheses__on_objects(GPtrArray *hypotheses, const struct evidence *evidence)
+/* The object with @handle among the related ones: on @call's own context, or else of @kind. */
+static const struct object *find_holder(const struct evidence *evidence, uint64_t handle,
+					enum object_kind kind)
+{
+	for (guint i = 0; i < evidence->related->len; i++) {
+		const struct event *creation = evidence->related->pdata[i];
+		const struct object *object = creation->object;
+
+		if (object->handle == handle &&
+		    (kind ? object->kind == kind && creation->pid == evidence->call->pid :
+			    object->file == evidence->call->call.file))
+			return object;
+	}
+	return NULL;
+}
+
+/* Each context numbers its objects from 0, whatever their kinds. A wrong kind gives EINVAL. */
+static void on_unknown_handle(const struct evidence *evidence, const struct field *field,
+			      uint64_t handle)
+{
+	const struct object *here = find_holder(evidence, handle, OBJECT_NONE);
+	const struct object *meant = find_holder(evidence, handle, field->object);
+	int err = evidence->call->call.err;
+	struct hypothesis *hypothesis;
+
+	if (evidence->origin ? !strstr(evidence->origin->frame.function, "lookup_get_") :
+			       err != ENOENT && !(err == EINVAL && meant))
+		return;
+	hypothesis =
+		hypothesis__add(evidence, BY_FACTS, meant ? "other_context" : "unknown_handle",
+				"%s has the handle %" PRIu64 ", and this context has no such %s",
+				field->name, handle, object_kind__prefix(field->object));
+	if (here)
+		cause__append(&hypothesis->cause, " (here it is %s's)", here->name);
+	if (meant)
+		cause__append(&hypothesis->cause,
+			      ". That is the handle of %s, which was made on another context",
+			      meant->name);
+	hypothesis__advise(
+		hypothesis,
+		meant ? "make all the objects of one call on the same ibv_context" :
+			"check that it was made on the same ibv_context, and has not been destroyed");
+}
+
+void hypotheses__on_objects(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
+	struct value handle;
 
-	on_busy(hypotheses, evidence);
+	on_busy(evidence);
 	if (call->call.err == EBUSY && call->object && event__is(call, "destroy_qp"))
-		on_attached(hypotheses, call);
-	if (call->call.route != ROUTE_LIBRARY && !(call->verb->flags & VERB_CM))
-		on_unknown_handle(hypotheses, call);
+		on_attached(evidence);
+	if (call->call.err == EINVAL && call->object && event__is(call, "detach_mcast"))
+		on_not_attached(evidence);
+	for_each_field(field, call->verb->args)
+		if (names_nothing(call, field, &handle))
+			on_unknown_handle(evidence, field, handle.number);
 }

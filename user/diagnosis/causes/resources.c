@@ -1,4 +1,4 @@
-/* Hypotheses on what a process may have: capabilities, cgroup limits, files and ports. */
+/* Hypotheses on what a process may have: credentials, cgroup limits, files and ports. */
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/capability.h>
@@ -9,11 +9,19 @@
 #include "verbs/abi.h"
 #include "verbs/sockaddr.h"
 
-static void blame_capability(GPtrArray *hypotheses, const struct event *call, const char *what,
-			     const char *capability)
+/* The InfiniBand specification keeps such Q_Keys for privileged consumers. */
+#define CONTROLLED_QKEY 0x80000000
+
+static struct hypothesis *blame_capability(const struct evidence *evidence, const char *what,
+					   const char *capability)
 {
+	const struct event *call = evidence->call;
+	/* Some kernels test a capability in a helper, whose check does not name it. */
+	enum basis basis = evidence__tested(evidence, capability)		       ? BY_CHECK :
+			   !evidence->check || check__mentions(evidence->check, "cap") ? BY_FACTS :
+											 BY_GUESS;
 	struct hypothesis *hypothesis = hypothesis__add(
-		hypotheses, true,
+		evidence, basis, "capability",
 		"%s needs %s, which this process (uid %" PRId64 ") does not have%s", what,
 		capability, json__number(call->process, "euid", -1), call__capability_note(call));
 
@@ -21,6 +29,7 @@ static void blame_capability(GPtrArray *hypotheses, const struct event *call, co
 			   process__has_own_users(call->process) ? ", outside any user namespace" :
 								   "");
 	hypothesis__edit(hypothesis, EDIT_CAPABILITY, NULL, capability);
+	return hypothesis;
 }
 
 static uint16_t bound_port(const struct event *call)
@@ -35,40 +44,110 @@ static uint16_t bound_port(const struct event *call)
 	return 0;
 }
 
-static void on_capabilities(GPtrArray *hypotheses, const struct evidence *evidence)
+static void on_capabilities(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
-	bool raw = event__arg_number(call, "qp_type", 0) == IBV_QPT_RAW_PACKET;
-	json_t *argument;
-	size_t i;
+	bool lacks_raw = call->call.err == EPERM && evidence__lacks(evidence, CAP_NET_RAW);
+	struct hypothesis *hypothesis;
 
-	if (call->call.err == EPERM && raw && evidence__lacks(evidence, CAP_NET_RAW))
-		blame_capability(hypotheses, call, "a raw packet QP", "CAP_NET_RAW");
+	if (lacks_raw && event__arg_number(call, "qp_type", 0) == IBV_QPT_RAW_PACKET)
+		blame_capability(evidence, "a raw packet QP", "CAP_NET_RAW");
+	if (lacks_raw && event__arg_number(call, "qkey", 0) & CONTROLLED_QKEY) {
+		hypothesis =
+			blame_capability(evidence, "a qkey with the bit 0x80000000", "CAP_NET_RAW");
+		hypothesis__advise(hypothesis, "%s, or use a qkey without that bit at both ends",
+				   hypothesis->cause.fix.text);
+	}
 	if (call->call.err == EACCES && port__is_privileged(bound_port(call)) &&
 	    evidence__lacks(evidence, CAP_NET_BIND_SERVICE))
-		blame_capability(hypotheses, call, "a port below 1024", "CAP_NET_BIND_SERVICE");
-	json_array_foreach(json__at(call->notes, "check.callee_arguments"), i, argument)
-		if (g_str_has_prefix(json__text(argument, "symbol", ""), "CAP_"))
-			blame_capability(hypotheses, call, "this request",
-					 json__text(argument, "symbol", ""));
+		blame_capability(evidence, "a port below 1024", "CAP_NET_BIND_SERVICE");
+	for (guint i = 0; evidence->check && i < evidence->check->callee_arguments->len; i++) {
+		const char *name =
+			g_array_index(evidence->check->callee_arguments, struct check_value, i)
+				.symbol;
+
+		if (name && g_str_has_prefix(name, "CAP_"))
+			blame_capability(evidence, "this request", name);
+	}
+}
+
+/* How the caller differs from the process that made @earlier, or NULL. The caller frees it. */
+static char *credentials_change(const struct event *earlier, const struct event *call)
+{
+	static const char *const keys[] = { "euid", "uid", "gid" };
+
+	if (earlier->pid != call->pid)
+		return g_strdup_printf(
+			"it comes from another process (pid %u), and fork() gives a child credentials of its own",
+			earlier->pid);
+	if (!earlier->process || !call->process)
+		return NULL;
+	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
+		int64_t before = json__number(earlier->process, keys[i], -1);
+		int64_t now = json__number(call->process, keys[i], -1);
+
+		if (before != now)
+			return g_strdup_printf("the process's %s has since changed from %" PRId64
+					       " to %" PRId64,
+					       keys[i], before, now);
+	}
+	return json__is_text(call->process, "caps_effective",
+			     json__text(earlier->process, "caps_effective", "")) ?
+		       NULL :
+		       g_strdup("the process's capabilities have since changed");
+}
+
+/*
+ * write() on an RDMA file tests this before it reads the command. It is the only EACCES of the
+ * entry point itself, and ioctl() has no such test.
+ */
+static void on_credentials(const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+	const char *file = call->call.route == ROUTE_CM ? "event channel" : "context";
+	bool seen = evidence->origin && evidence->origin->stack->len == 1;
+	g_autofree char *change = NULL;
+	struct hypothesis *hypothesis;
+
+	if (call->call.err != EACCES ||
+	    (call->call.route != ROUTE_CM && call->call.route != ROUTE_WRITE))
+		return;
+	for (guint i = 0; !change && call->history && i < call->history->len; i++) {
+		const struct event *earlier = call->history->pdata[i];
+
+		if (earlier->call.file == call->call.file)
+			change = credentials_change(earlier, call);
+	}
+	if (evidence->origin ? !seen : !change)
+		return;
+	hypothesis = hypothesis__add(
+		evidence, seen ? BY_CHECK : BY_FACTS, "credentials_changed",
+		"the %s can be used only with the credentials that it was opened with: %s", file,
+		change ?: "they have since changed, as by setuid() or fork()");
+	hypothesis__advise(
+		hypothesis,
+		"open the %s in the process that uses it, after any change of user or capabilities",
+		file);
+	hypothesis->conclusive = true;
 }
 
 /*
  * The controller refuses a charge with EAGAIN. A context counts as a handle, all else as an object.
  */
-static void on_cgroup(GPtrArray *hypotheses, const struct event *call)
+static void on_cgroup(const struct evidence *evidence)
 {
+	const struct event *call = evidence->call;
 	const char *resource = event__is(call, "get_context") ? "hca_handle" : "hca_object";
 	const json_t *limits =
 		call->device ?
 			json_object_get(json__at(call->process, "rdma_cgroup.max"), call->device) :
 			NULL;
 	int64_t limit = json__number(limits, resource, -1);
-	const char *origin = json__text(call->notes, "origin.function", NULL);
 
-	if (call->call.err != EAGAIN || limit < 0 || (origin && !strstr(origin, "rdmacg")))
+	if (call->call.err != EAGAIN || limit < 0 ||
+	    (evidence->origin && !evidence__from_core(evidence)))
 		return;
-	hypothesis__advise(hypothesis__add(hypotheses, true,
+	hypothesis__advise(hypothesis__add(evidence, BY_FACTS, "rdma_cgroup",
 					   "the RDMA cgroup %s allows %s=%" PRId64
 					   " on %s, and that is used up",
 					   json__text(call->process, "cgroup", "of the process"),
@@ -77,46 +156,37 @@ static void on_cgroup(GPtrArray *hypotheses, const struct event *call)
 			   resource);
 }
 
-static void on_open(GPtrArray *hypotheses, const struct event *call)
+static void on_open(const struct evidence *evidence)
 {
+	const struct event *call = evidence->call;
+
 	if (call->call.err == EACCES)
 		hypothesis__advise(
-			hypothesis__add(hypotheses, true,
+			hypothesis__add(evidence, BY_FACTS, "node_mode",
 					"uid %" PRId64
 					" may not open the device's node for reading and writing",
 					json__number(call->process, "euid", -1)),
 			"check the modes of the files in /dev/infiniband");
 	if (call->call.err == ENOENT)
 		hypothesis__advise(
-			hypothesis__add(hypotheses, true,
+			hypothesis__add(evidence, BY_FACTS, "no_node",
 					"the device has no node in this process's /dev/infiniband"),
 			"load ib_uverbs and rdma_ucm; pass /dev/infiniband to a container");
-	/* That function has one EPERM, and a device cgroup refuses before it is reached. */
-	if (call->call.err == EPERM &&
-	    json__is_text(call->notes, "origin.function", "ib_uverbs_open"))
+	/* The device's own open() has one EPERM. A device cgroup refuses before that is reached. */
+	if (call->call.err == EPERM && evidence__from_core(evidence))
 		hypothesis__advise(
 			hypothesis__add(
-				hypotheses, true,
+				evidence, BY_FACTS, "device_namespace",
 				"the device belongs to another network namespace than the process"),
 			"move it there with 'rdma dev set', or share it with 'rdma system set netns shared'");
 }
 
-/* A CM id of the recording that bound @port with success. */
-static const struct object *find_binder(const struct evidence *evidence, uint16_t port,
-					uint32_t *pid)
+/* The call with which another CM id of the recording bound @port, or NULL. */
+static const struct event *find_binding(const struct evidence *evidence, uint16_t port)
 {
-	for (guint i = 0; i < evidence->live->len; i++) {
-		const struct object *id = evidence->live->pdata[i];
-
-		for (guint j = 0; id->kind == OBJECT_CM_ID && j < id->history->len; j++) {
-			const struct event *earlier = id->history->pdata[j];
-
-			*pid = earlier->pid;
-			if (!object__is_same(id, evidence->call->object) &&
-			    bound_port(earlier) == port)
-				return id;
-		}
-	}
+	for (guint i = 0; i < evidence->related->len; i++)
+		if (bound_port(evidence->related->pdata[i]) == port)
+			return evidence->related->pdata[i];
 	return NULL;
 }
 
@@ -131,7 +201,7 @@ static uint16_t contested_port(const struct event *call)
 }
 
 /* Where either address is the wildcard, the errno is that of an address which is not the host's. */
-static void on_port(GPtrArray *hypotheses, const struct evidence *evidence)
+static void on_port(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
 	const json_t *holder = json__at(call->notes, "port_holder");
@@ -139,15 +209,14 @@ static void on_port(GPtrArray *hypotheses, const struct evidence *evidence)
 	uint16_t port = contested_port(call);
 	g_autofree char *other = g_strdup_printf("%u", port < UINT16_MAX ? port + 1 : port - 1);
 	g_autoptr(GString) who = g_string_new(NULL);
-	const struct object *id;
+	const struct event *binding = find_binding(evidence, port);
+	uint32_t pid = binding ? binding->pid : 0;
 	struct hypothesis *hypothesis;
-	uint32_t pid = 0;
 
 	if ((!in_use && call->call.err != EADDRNOTAVAIL) || !port)
 		return;
-	id = find_binder(evidence, port, &pid);
-	if (id && (!holder || json__number(holder, "pid", 0) == pid))
-		g_string_printf(who, "%s of %s (pid %u)", id->name,
+	if (binding && (!holder || json__number(holder, "pid", 0) == pid))
+		g_string_printf(who, "%s of %s (pid %u)", binding->object->name,
 				pid == call->pid ?
 					json__text(call->process, "comm", "this process") :
 					"another recorded process",
@@ -161,7 +230,8 @@ static void on_port(GPtrArray *hypotheses, const struct evidence *evidence)
 	if (json__text(holder, "state", NULL))
 		g_string_append_printf(who, ", in state %s", json__text(holder, "state", ""));
 	hypothesis = hypothesis__add(
-		hypotheses, in_use, "port %u is held by %s%s", port, who->str,
+		evidence, in_use ? BY_FACTS : BY_GUESS, "port_taken", "port %u is held by %s%s",
+		port, who->str,
 		in_use ? "" : ", and a wildcard address shares its port with no other");
 	hypothesis__advise(hypothesis, "release it first, or use a free port such as %s", other);
 	if (bound_port(call))
@@ -170,22 +240,25 @@ static void on_port(GPtrArray *hypotheses, const struct evidence *evidence)
 }
 
 /* A driver's own tables run out with other errnos. */
-static void on_open_files(GPtrArray *hypotheses, const struct event *call)
+static void on_open_files(const struct evidence *evidence)
 {
+	const struct event *call = evidence->call;
+
 	if (call->call.err == EMFILE)
 		hypothesis__advise(
 			hypothesis__add(
-				hypotheses, true,
+				evidence, BY_FACTS, "open_files",
 				"it needs a file descriptor, and the process has as many as RLIMIT_NOFILE allows"),
 			"close the channels and contexts that are no longer needed, or raise the limit (ulimit -n)");
 }
 
-void hypotheses__on_resources(GPtrArray *hypotheses, const struct evidence *evidence)
+void hypotheses__on_resources(const struct evidence *evidence)
 {
-	on_capabilities(hypotheses, evidence);
-	on_cgroup(hypotheses, evidence->call);
-	on_port(hypotheses, evidence);
-	on_open_files(hypotheses, evidence->call);
+	on_credentials(evidence);
+	on_capabilities(evidence);
+	on_cgroup(evidence);
+	on_port(evidence);
+	on_open_files(evidence);
 	if (evidence->call->call.route == ROUTE_OPEN)
-		on_open(hypotheses, evidence->call);
+		on_open(evidence);
 }

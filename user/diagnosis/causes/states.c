@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "diagnosis/causes/hypothesis.h"
-#include "util/json.h"
+#include "model/kernel_function.h"
 #include "verbs/abi.h"
 
 #define UNKNOWN_STATE UINT64_MAX
@@ -42,91 +42,96 @@ char *call__transition(const struct event *call)
 }
 
 /* The InfiniBand specification takes a QP through RESET, INIT, RTR and RTS, a step at a time. */
-static void on_transition(GPtrArray *hypotheses, const struct event *call)
+static void on_transition(const struct evidence *evidence)
 {
+	const struct event *call = evidence->call;
 	uint64_t from = current_state(call),
 		 to = event__arg_number(call, "qp_state", IBV_QPS_RESET);
 	const char *qp = call->object->name;
 
 	/* The call is refused for these in any case, but another check may have come first. */
-	if (from > IBV_QPS_ERR ||
-	    !json__is_text(call->notes, "check.function", "ib_modify_qp_is_ok"))
+	if (from > IBV_QPS_ERR || !evidence->check ||
+	    !kernel_function__is(KERNEL_CHECK_TRANSITION, evidence->check->frame.function))
 		return;
 	if (to <= IBV_QPS_RTS && to > from + 1)
-		hypothesis__advise(hypothesis__add(hypotheses, true,
+		hypothesis__advise(hypothesis__add(evidence, BY_CHECK, "qp_transition",
 						   "%s is in %s, and cannot go straight to %s", qp,
 						   state_name(from), state_name(to)),
 				   "move it to %s first", state_name(from + 1));
-	else if (from == IBV_QPS_RESET && to == IBV_QPS_ERR && !json__at(call->notes, "check.bits"))
-		hypothesis__advise(hypothesis__add(hypotheses, true,
+	else if (from == IBV_QPS_RESET && to == IBV_QPS_ERR && !evidence->check->has_bits)
+		hypothesis__advise(hypothesis__add(evidence, BY_CHECK, "qp_transition",
 						   "%s is in RESET, and cannot go to ERR", qp),
 				   "leave the call out: a QP in RESET has nothing to flush");
 	else if (((to == IBV_QPS_INIT || to == IBV_QPS_RTR) && from >= IBV_QPS_RTR) ||
 		 (to == IBV_QPS_RTS && from == IBV_QPS_ERR))
 		hypothesis__advise(
-			hypothesis__add(hypotheses, true,
+			hypothesis__add(evidence, BY_CHECK, "qp_transition",
 					"%s was already moved to %s, from which it cannot go to %s",
 					qp, state_name(from), state_name(to)),
 			"move it to RESET and bring it up again, or leave the call out");
 }
 
-static void on_stated_state(GPtrArray *hypotheses, const struct event *call)
+static void on_stated_state(const struct evidence *evidence)
 {
+	const struct event *call = evidence->call;
 	uint64_t actual = current_state(call),
 		 stated = event__arg_number(call, "cur_qp_state", actual);
 	struct hypothesis *hypothesis;
 
 	if (actual == UNKNOWN_STATE || stated == actual)
 		return;
-	hypothesis = hypothesis__add(hypotheses, false, "cur_qp_state says %s, but %s is in %s",
-				     state_name(stated), call->object->name, state_name(actual));
+	hypothesis = hypothesis__add(evidence, BY_GUESS, "stated_state",
+				     "cur_qp_state says %s, but %s is in %s", state_name(stated),
+				     call->object->name, state_name(actual));
 	hypothesis__advise(hypothesis, "cur_qp_state=%s", state_name(actual));
 	hypothesis__edit(hypothesis, EDIT_ARGUMENT, "cur_qp_state", state_name(actual));
 }
 
 /* What the driver misses is the TCP connection, which no argument of the call can give. */
-static void on_unconnected_iwarp(GPtrArray *hypotheses, const struct event *call)
+static void on_unconnected_iwarp(const struct evidence *evidence)
 {
+	const struct event *call = evidence->call;
+
 	if (host__is_iwarp(call->host, call->device) &&
-	    event__arg_number(call, "qp_state", IBV_QPS_RESET) == IBV_QPS_RTS &&
-	    json__is_text(call->notes, "check.relation", "lacks") &&
-	    !json__is_text(call->notes, "check.module", "ib_core"))
+	    event__arg_number(call, "qp_state", IBV_QPS_RESET) == IBV_QPS_RTS && evidence->check &&
+	    evidence->check->relation == RELATION_LACKS &&
+	    g_strcmp0(evidence->check->frame.module, "ib_core") != 0)
 		hypothesis__advise(
 			hypothesis__add(
-				hypotheses, true,
+				evidence, BY_CHECK, "iwarp_without_cm",
 				"%s is an iWARP device, whose QPs reach RTS only as the RDMA CM connects them",
 				call->device),
 			"connect with rdma_connect() and rdma_accept(), as perftest does with -R");
 }
 
 /* On iWARP the kernel moves a QP to RTS, unrecorded. A check shows that the history is whole. */
-static void on_early_send(GPtrArray *hypotheses, const struct event *call)
+static void on_early_send(const struct evidence *evidence)
 {
+	const struct event *call = evidence->call;
 	uint64_t state = current_state(call);
 
-	if (state < IBV_QPS_RTS && json__at(call->notes, "check") &&
-	    !host__is_iwarp(call->host, call->device))
+	if (state < IBV_QPS_RTS && evidence->check && !host__is_iwarp(call->host, call->device))
 		hypothesis__advise(
-			hypothesis__add(hypotheses, true,
+			hypothesis__add(evidence, BY_CHECK, "send_before_rts",
 					"%s is in %s, and takes sends only once it is in RTS",
 					call->object->name, state_name(state)),
 			"move it to RTS before the first send");
 }
 
 /* A scenario stands in for unrecorded completions with one more of them than the size asked. */
-static void on_full_cq(GPtrArray *hypotheses, const struct event *call)
+static void on_full_cq(const struct evidence *evidence)
 {
-	const json_t *values = json__at(call->notes, "check.values");
-	const json_t *limit = json_array_get(values, 1);
+	const struct event *call = evidence->call;
+	const struct check_value *limit = check__value(evidence->check, 1);
 	int64_t asked = (int64_t)event__arg_number(call, "cqe", 0);
 	struct hypothesis *hypothesis;
 
-	if (!json__is_text(call->notes, "check.relation", "<") ||
-	    json__number(json_array_get(values, 0), "value", -1) != asked ||
-	    json__number(limit, "value", -1) != asked + 1 || json__flag(limit, "constant"))
+	if (!limit || evidence->check->relation != RELATION_LESS ||
+	    check__value(evidence->check, 0)->value != asked || limit->value != asked + 1 ||
+	    limit->constant)
 		return;
 	hypothesis = hypothesis__add(
-		hypotheses, true,
+		evidence, BY_CHECK, "cq_too_full",
 		"%s holds more than %" PRId64
 		" completions, and cannot shrink below them. Their number is not recorded: the check shows a replay's",
 		call->object->name, asked);
@@ -134,51 +139,52 @@ static void on_full_cq(GPtrArray *hypotheses, const struct event *call)
 	hypothesis->conclusive = true;
 }
 
-static const char *cm_state_of(const json_t *check, size_t side)
+static const char *cm_state_of(const struct check_value *value)
 {
-	const char *symbol =
-		json__text(json_array_get(json__at(check, "values"), side), "symbol", "");
-
-	return g_str_has_prefix(symbol, CM_STATE_PREFIX) ? symbol + strlen(CM_STATE_PREFIX) : NULL;
+	return value && value->symbol && g_str_has_prefix(value->symbol, CM_STATE_PREFIX) ?
+		       value->symbol + strlen(CM_STATE_PREFIX) :
+		       NULL;
 }
 
-static void on_cm_state(GPtrArray *hypotheses, const struct event *call)
+static void on_cm_state(const struct evidence *evidence)
 {
+	const struct event *call = evidence->call;
 	static const char *const ways[][2] = {
 		{ "IDLE", "use a new id" },
 		{ "ADDR_RESOLVED", "call it once, after rdma_resolve_addr has given its event" },
 		{ "ROUTE_RESOLVED", "call it once, after rdma_resolve_route has given its event" },
 	};
-	const json_t *check = json__at(call->notes, "check");
-	const char *actual = cm_state_of(check, 0), *needed = cm_state_of(check, 1);
+	const struct check_value *state = check__value(evidence->check, 0);
+	const char *actual = cm_state_of(state),
+		   *needed = cm_state_of(check__value(evidence->check, 1));
 	struct hypothesis *hypothesis;
 
-	if (!actual || !needed || !json__is_text(check, "relation", "!=") ||
-	    !json__is_text(json_array_get(json__at(check, "values"), 0), "field", "state"))
+	if (!actual || !needed || evidence->check->relation != RELATION_NOT_EQUAL ||
+	    g_strcmp0(state->field, "state") != 0)
 		return;
-	hypothesis =
-		hypothesis__add(hypotheses, true, "%s is in the state %s, and %s needs it in %s",
-				call->object->name, actual, event__verb(call), needed);
+	hypothesis = hypothesis__add(evidence, BY_CHECK, "cm_state",
+				     "%s is in the state %s, and %s needs it in %s",
+				     call->object->name, actual, event__verb(call), needed);
 	for (size_t i = 0; i < G_N_ELEMENTS(ways); i++)
 		if (!strcmp(needed, ways[i][0]))
 			hypothesis__advise(hypothesis, "%s", ways[i][1]);
 }
 
-void hypotheses__on_states(GPtrArray *hypotheses, const struct evidence *evidence)
+void hypotheses__on_states(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
 
 	if (!call->object || call->call.err != EINVAL)
 		return;
 	if (event__is(call, "modify_qp")) {
-		on_transition(hypotheses, call);
-		on_stated_state(hypotheses, call);
-		on_unconnected_iwarp(hypotheses, call);
+		on_transition(evidence);
+		on_stated_state(evidence);
+		on_unconnected_iwarp(evidence);
 	} else if (event__is(call, "post_send")) {
-		on_early_send(hypotheses, call);
+		on_early_send(evidence);
 	} else if (event__is(call, "resize_cq")) {
-		on_full_cq(hypotheses, call);
+		on_full_cq(evidence);
 	} else if (call->object->kind == OBJECT_CM_ID) {
-		on_cm_state(hypotheses, call);
+		on_cm_state(evidence);
 	}
 }

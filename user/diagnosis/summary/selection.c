@@ -7,46 +7,24 @@
 #include "diagnosis/peers/peer.h"
 #include "recording/trace/writer.h"
 #include "util/error.h"
-#include "util/json.h"
-
-struct search {
-	uint64_t seq;
-	struct event *found;
-};
-
-static void choose(GPtrArray *chosen, const struct failure_group *group)
-{
-	g_ptr_array_add(chosen, g_memdup2(group, sizeof(*group)));
-	event__ref(group->first);
-}
 
 /* Derived events and other recordings may share a seq: the first that failed is meant. */
-static void consider(void *context, const struct event *event)
-{
-	struct search *search = context;
-
-	if (event->seq != search->seq ||
-	    (search->found && (search->found->failed || !event->failed)))
-		return;
-	event__unref(search->found);
-	search->found = event__ref((struct event *)event);
-}
-
 static int choose_by_seq(GPtrArray *chosen, const struct summary *summary, uint64_t seq)
 {
-	struct search search = { .seq = seq };
-	int err =
-		summary__visit(summary, &(struct visitor){ .event = consider, .context = &search });
-	event_autoptr *event = search.found;
+	struct failure_group *found = NULL;
 
-	if (err)
-		return err;
-	if (!event)
+	for (guint i = 0; i < summary->wanted->len; i++) {
+		struct failure_group *group = summary->wanted->pdata[i];
+
+		if (!found || (!found->first->failed && group->first->failed))
+			found = group;
+	}
+	if (!found)
 		return fail(-ENOENT, "there is no call %" PRIu64 " (see 'verbtrace report')", seq);
-	if (!event->failed && !event__is_injected(event))
+	if (!found->first->failed && !event__is_injected(found->first))
 		return fail(-EINVAL,
 			    "call %" PRIu64 " did not fail (see 'verbtrace report --failed')", seq);
-	choose(chosen, &(struct failure_group){ .first = event, .count = 1 });
+	g_ptr_array_add(chosen, found);
 	return 0;
 }
 
@@ -64,14 +42,14 @@ int selection__choose(GPtrArray **chosen, const struct summary *summary, uint64_
 {
 	const struct event *lead = summary__lead(summary);
 
-	*chosen = g_ptr_array_new_with_free_func(failure_group__free);
+	*chosen = g_ptr_array_new();
 	if (seq)
 		return choose_by_seq(*chosen, summary, seq);
 	for (guint i = 0; lead && i < summary->groups->len; i++) {
-		const struct failure_group *group = summary->groups->pdata[i];
+		struct failure_group *group = summary->groups->pdata[i];
 
 		if (all || belongs_with(summary, group->first, lead))
-			choose(*chosen, group);
+			g_ptr_array_add(*chosen, group);
 	}
 	return 0;
 }
@@ -88,11 +66,13 @@ int selection__save(const GPtrArray *chosen, const struct summary *summary, cons
 		return err;
 	for (guint i = 0; i < chosen->len; i++) {
 		const struct event *event = ((struct failure_group *)chosen->pdata[i])->first;
+		json_auto_t *notes = json_copy(event->notes) ?: json_object();
 
+		diagnosis__write(event__diagnosis(event), notes);
 		/* CM events and findings are derived anew, answers included, at each reading. */
 		if ((event->kind == EVENT_CALL || event->kind == EVENT_COMPLETION) &&
-		    event->notes && g_str_equal(event->host->path, host->path))
-			trace_writer__annotate(writer, &event->seq, 1, event->notes);
+		    g_str_equal(event->host->path, host->path))
+			trace_writer__annotate(writer, &event->seq, 1, notes);
 	}
 	return trace_writer__close(writer);
 }

@@ -4,10 +4,10 @@
 #include "diagnosis/summary/summary.h"
 
 /*
- * Gives an array of struct failure_group, which the caller unrefs: the event @seq; or for 0 the
+ * Gives an array of @summary's groups, which the caller unrefs: the event @seq; or for 0 the
  * leading failure and what the hosts disagree on; or with @all, every group. It may be empty.
  */
 int selection__choose(GPtrArray **chosen, const struct summary *summary, uint64_t seq, bool all);
 
-/* Copies the recording of the first of @chosen to @path, with the notes that they have by now. */
+/* Copies the recording of the first of @chosen to @path, with their diagnoses. */
 int selection__save(const GPtrArray *chosen, const struct summary *summary, const char *path);

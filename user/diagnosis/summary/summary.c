@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "diagnosis/causes/hypothesis.h"
 #include "diagnosis/peers/peer.h"
 #include "diagnosis/summary/fold.h"
 #include "recording/decode/decoder.h"
@@ -17,11 +18,36 @@
 
 struct reading {
 	struct summary *summary;
+	bool to_explain;
+	uint64_t wanted; /* a seq, or 0 */
+	struct decoder *decoder; /* NULL once all is read */
+	struct quick_table errors; /* verb and errno -> how many calls so far */
 	struct quick_table verbs; /* struct verb -> struct verb_stats */
 	GHashTable *groups; /* key -> struct failure_group */
 	GPtrArray *held; /* events that may be failures: pairing the hosts decides it for some */
 	bool held_all;
 };
+
+static uint64_t error_key(const struct event *call)
+{
+	return (uintptr_t)call->verb ^ (uint64_t)call->call.err << 48;
+}
+
+static struct failure_group *new_group(struct reading *reading, GPtrArray *groups,
+				       struct event *event)
+{
+	struct failure_group *group = g_new0(struct failure_group, 1);
+
+	group->first = event__ref(event);
+	if (reading->to_explain) {
+		group->related = event->call.err ? related_calls__find(reading->decoder, event) :
+						   events__new();
+		group->alike_before =
+			GPOINTER_TO_UINT(quick_table__get(&reading->errors, error_key(event)));
+	}
+	g_ptr_array_add(groups, group);
+	return group;
+}
 
 static void add_to_group(struct reading *reading, struct event *event)
 {
@@ -40,9 +66,9 @@ static void add_to_group(struct reading *reading, struct event *event)
 		return;
 	}
 	if (!group) {
-		group = g_new0(struct failure_group, 1);
-		group->first = event__ref(event);
-		g_ptr_array_add(event->recovered ? summary->recoveries : summary->groups, group);
+		group = new_group(reading, event->recovered ? summary->recoveries : summary->groups,
+				  event);
+		group->mixed = known >= MOST_DETAILED_GROUPS;
 		g_hash_table_insert(reading->groups, g_steal_pointer(&key), group);
 	}
 	group->count++;
@@ -78,6 +104,19 @@ static bool may_be_failure(const struct event *event)
 	       (event->kind == EVENT_OTHER && json__is_text(event->notes, "kind", "qp_error"));
 }
 
+static void count_error(struct reading *reading, const struct event *call)
+{
+	unsigned count = GPOINTER_TO_UINT(quick_table__get(&reading->errors, error_key(call)));
+
+	quick_table__put(&reading->errors, error_key(call), GUINT_TO_POINTER(count + 1));
+}
+
+static void keep_if_wanted(struct reading *reading, struct event *event)
+{
+	if (reading->wanted && event->seq == reading->wanted)
+		new_group(reading, reading->summary->wanted, event)->count = 1;
+}
+
 static void take(struct reading *reading, struct event *event)
 {
 	struct summary *summary = reading->summary;
@@ -90,6 +129,9 @@ static void take(struct reading *reading, struct event *event)
 	summary->injected += event->kind != EVENT_CM && event__is_injected(event);
 	if (event->recovered || (event->kind == EVENT_CALL && event__is_failure(event)))
 		add_to_group(reading, event);
+	keep_if_wanted(reading, event);
+	if (reading->to_explain && event->call.err && event->call.route != ROUTE_LIBRARY)
+		count_error(reading, event);
 	if (!may_be_failure(event))
 		return;
 	if (reading->held->len < MOST_HELD) {
@@ -110,10 +152,12 @@ static int read_one(struct reading *reading, const char *path)
 	if (status)
 		return status;
 	g_ptr_array_add(reading->summary->hosts, g_rc_box_acquire(decoder__host(decoder)));
+	reading->decoder = decoder;
 	while ((status = decoder__next(decoder, &event)) > 0) {
 		take(reading, event);
 		event__unref(event);
 	}
+	reading->decoder = NULL;
 	return status;
 }
 
@@ -170,37 +214,58 @@ static void finish(struct reading *reading)
 		summary->failures = events__new();
 	keep_failures(reading, reading->held);
 	keep_failures(reading, peers__findings(summary->peers));
+	for (guint i = 0; i < peers__findings(summary->peers)->len; i++)
+		keep_if_wanted(reading, peers__findings(summary->peers)->pdata[i]);
 	g_ptr_array_sort(summary->groups, by_precedence);
 	g_ptr_array_sort(summary->verbs, by_calls);
 }
 
-void failure_group__free(void *data)
+static void free_group(void *data)
 {
-	event__unref(((struct failure_group *)data)->first);
-	g_free(data);
+	struct failure_group *group = data;
+
+	event__unref(group->first);
+	g_clear_pointer(&group->related, g_ptr_array_unref);
+	g_free(group);
 }
 
-int summary__read(struct summary **result, const char *const *paths)
+static int read_all(struct summary **result, const char *const *paths, bool to_explain,
+		    uint64_t seq)
 {
 	summary_autoptr *summary = g_new0(struct summary, 1);
 	g_autoptr(GHashTable) groups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_autoptr(GPtrArray) held = events__new();
-	struct reading reading = { summary, quick_table__make(NULL), groups, held, true };
+	struct reading reading = {
+		summary, to_explain, seq, NULL, quick_table__make(NULL), quick_table__make(NULL),
+		groups,	 held,	     true
+	};
 	int err = 0;
 
 	summary->hosts = g_ptr_array_new_with_free_func((GDestroyNotify)host__unref);
 	summary->verbs = g_ptr_array_new_with_free_func(g_free);
-	summary->groups = g_ptr_array_new_with_free_func(failure_group__free);
-	summary->recoveries = g_ptr_array_new_with_free_func(failure_group__free);
+	summary->groups = g_ptr_array_new_with_free_func(free_group);
+	summary->recoveries = g_ptr_array_new_with_free_func(free_group);
+	summary->wanted = g_ptr_array_new_with_free_func(free_group);
 	summary->peers = peers__new();
 	for (; *paths && !err; paths++)
 		err = read_one(&reading, *paths);
+	if (!err) {
+		finish(&reading);
+		*result = g_steal_pointer(&summary);
+	}
 	quick_table__free(&reading.verbs);
-	if (err)
-		return err;
-	finish(&reading);
-	*result = g_steal_pointer(&summary);
-	return 0;
+	quick_table__free(&reading.errors);
+	return err;
+}
+
+int summary__read(struct summary **result, const char *const *paths)
+{
+	return read_all(result, paths, false, 0);
+}
+
+int summary__read_to_explain(struct summary **result, const char *const *paths, uint64_t seq)
+{
+	return read_all(result, paths, true, seq);
 }
 
 void summary__free(struct summary *summary)
@@ -209,6 +274,7 @@ void summary__free(struct summary *summary)
 		return;
 	if (summary->failures)
 		g_ptr_array_unref(summary->failures);
+	g_ptr_array_unref(summary->wanted);
 	g_ptr_array_unref(summary->recoveries);
 	g_ptr_array_unref(summary->groups);
 	g_ptr_array_unref(summary->verbs);

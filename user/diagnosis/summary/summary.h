@@ -19,10 +19,14 @@ struct failure_group {
 	uint64_t count;
 	unsigned recordings; /* how many it occurs in */
 	const struct host *latest;
-};
+	bool mixed; /* past the limit on detailed groups: their requests may differ, and so their
+		       causes */
 
-/* Frees a struct failure_group and unrefs its event. */
-void failure_group__free(void *data);
+	/* Of the first, and only from summary__read_to_explain(). */
+	GPtrArray *related; /* see related_calls__find() */
+	unsigned alike_before; /* earlier calls of that verb that the kernel failed with that errno
+				*/
+};
 
 struct summary {
 	GPtrArray *hosts; /* of struct host, one for each recording, with its final facts */
@@ -31,6 +35,7 @@ struct summary {
 	GPtrArray *recoveries; /* the same for failures that the program got past */
 	GPtrArray *
 		failures; /* of struct event: all of them in order, or NULL if there are too many */
+	GPtrArray *wanted; /* of struct failure_group: one for each event with the seq asked for */
 	uint64_t calls;
 	uint64_t failed; /* calls, not counting harmless ones */
 	uint64_t harmless; /* calls, not counting recovered ones */
@@ -43,6 +48,10 @@ struct summary {
 
 /* Reads the NULL-terminated @paths. The caller frees *@result. */
 int summary__read(struct summary **result, const char *const *paths);
+
+/* The same, keeping all that `explain` needs of each group, and of the events @seq unless 0. */
+int summary__read_to_explain(struct summary **result, const char *const *paths, uint64_t seq);
+
 void summary__free(struct summary *summary);
 
 /* For a variable that is freed when it goes out of scope. */

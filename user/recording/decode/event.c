@@ -185,6 +185,9 @@ static void event_clear(gpointer data)
 	object__unref(event->object);
 	json_decref(event->notes);
 	network__free(event->network);
+	if (event->diagnosis)
+		diagnosis__clear(event->diagnosis);
+	g_free(event->diagnosis);
 	json_decref(event->process);
 	host__unref(event->host);
 }
@@ -203,6 +206,15 @@ void event__clear(struct event **event)
 GPtrArray *events__new(void)
 {
 	return g_ptr_array_new_with_free_func((GDestroyNotify)event__unref);
+}
+
+struct diagnosis *event__diagnosis(const struct event *event)
+{
+	if (!event->diagnosis) {
+		((struct event *)event)->diagnosis = g_new0(struct diagnosis, 1);
+		diagnosis__read(event->diagnosis, event->notes);
+	}
+	return event->diagnosis;
 }
 
 bool event__is_failure(const struct event *event)

@@ -1,6 +1,7 @@
 /* A recording as named calls and events, tied to their objects and processes. */
 #pragma once
 
+#include "model/diagnosis.h"
 #include "model/network.h"
 #include "verbs/wire.h"
 
@@ -54,6 +55,7 @@ struct event {
 	json_t *process; /* the process's facts at that time, or NULL */
 	json_t *notes; /* a call's notes or NULL; all that is known of any other event */
 	struct network *network; /* see network__at() */
+	struct diagnosis *diagnosis; /* see event__diagnosis() */
 	struct object *object; /* what it made or acted on, or NULL */
 	GPtrArray *history; /* of a failure: the earlier calls on its objects, or NULL */
 	bool failed; /* an errno, an error status or event, a finding or a loss */
@@ -104,6 +106,12 @@ GPtrArray *events__new(void);
 
 /* A new event that is no call, at the time and on the host of @near. Takes @notes. */
 struct event *event__derive(const struct event *near, enum event_kind kind, json_t *notes);
+
+/*
+ * Its origin, check and cause, which the event owns. They are read from its notes on first use.
+ * From then on they are changed here, and event__json() prints them in place of those notes.
+ */
+struct diagnosis *event__diagnosis(const struct event *event);
 
 /* Failed, and not harmless: what `report --failed` keeps. */
 bool event__is_failure(const struct event *event);

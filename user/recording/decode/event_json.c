@@ -134,6 +134,8 @@ json_t *event__json(const struct event *event)
 		json__put(json, "recovered", json_boolean(event->recovered));
 	if (event->notes)
 		json_object_update_missing(json, event->notes);
+	if (event->diagnosis)
+		diagnosis__write(event->diagnosis, json);
 	if (event__is_failure(event)) {
 		json__put(json, "process", json_incref(event->process));
 		if (event->history)

@@ -166,17 +166,18 @@ static json_t *describe(const struct event *request, const struct event *call, j
 				       json__number(shortfall, "granted", 0),
 				       json__number(shortfall, "asked", 0));
 	json__put(notes, "text", json__string(text->str));
-	json__put(notes, "cause",
-		  json__format("%s. %s", text->str,
-			       json__flag(call->notes, "injected") ?
-				       "The reply was changed by an injected fault" :
-				       "The driver lowered it and gave no error"));
-	json__put(notes, "fix",
-		  json_pack("{s:s, s:b}", "text",
-			    "use the size that was granted, not the one that was asked", "verified",
-			    false));
-
 	return notes;
+}
+
+static void add_cause(const struct event *finding, bool injected)
+{
+	struct cause *cause = &event__diagnosis(finding)->cause;
+
+	cause__set(cause, "short_grant", "%s. %s", json__text(finding->notes, "text", ""),
+		   injected ? "The reply was changed by an injected fault" :
+			      "The driver lowered it and gave no error");
+	cause__advise(cause, "use the size that was granted, not the one that was asked");
+	cause->certainty = CERTAINTY_OBSERVED;
 }
 
 struct event *grant__from_call(struct grants *grants, const struct event *call)
@@ -204,5 +205,6 @@ struct event *grant__from_call(struct grants *grants, const struct event *call)
 	finding->object = object__ref(call->object);
 	finding->failed = true;
 	event__copy_labels(finding, call);
+	add_cause(finding, event__is_injected(call));
 	return finding;
 }

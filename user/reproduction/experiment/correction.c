@@ -1,162 +1,163 @@
-/* Tries the usual mistakes in turn, the likeliest first. */
+/* Replays a scenario with one thing changed, and lists the usual mistakes that it may hold. */
 #include "reproduction/experiment/correction.h"
 
 #include <errno.h>
 #include <string.h>
 
+#include "diagnosis/causes/variation.h"
 #include "reproduction/experiment/replay.h"
 #include "reproduction/scenario/step.h"
-#include "verbs/abi.h"
+#include "util/error.h"
 
 /* Removing one of more objects than this is not how a person would correct it. */
 #define MOST_REMOVALS 32
 
-static int index_of(const struct scenario *scenario, unsigned line)
+static int set_port(struct step *step, const struct edit *edit)
 {
-	for (unsigned i = 0; i < scenario->steps->len; i++)
-		if (scenario__step(scenario, i)->line == line)
-			return i;
-	return -1;
+	g_autofree char *address = step__get(step, edit->field);
+	g_autofree char *changed = NULL;
+	char *colon = address ? strrchr(address, ':') : NULL;
+
+	if (!colon)
+		return fail(-EINVAL, "%s has no port", edit->field);
+	*colon = '\0';
+	changed = g_strjoin(":", address, edit->text, NULL);
+	return step__set(step, edit->field, changed);
 }
 
-bool correction__works(const struct correction *correction, const struct scenario *scenario,
+static int apply(struct scenario *scenario, unsigned *index, const struct edit *edit)
+{
+	switch (edit->kind) {
+	case EDIT_ARGUMENT:
+		return step__set(scenario__step(scenario, *index), edit->field, edit->text);
+	case EDIT_PORT:
+		return set_port(scenario__step(scenario, *index), edit);
+	case EDIT_MEMLOCK:
+		return scenario__set_memlock(scenario, index, edit->text);
+	case EDIT_CAPABILITY:
+		return scenario__keep_capability(scenario, index, edit->text);
+	case EDIT_PROTECTION:
+		return scenario__set_protection(scenario, *index, edit->text);
+	case EDIT_REMOVE:
+		scenario__remove(scenario, *index);
+		return 0;
+	default:
+		return scenario__insert(scenario, (*index)++, edit->text);
+	}
+}
+
+/* Edits come before the failure, which stays the last step unless it needed what was removed. */
+static int apply_all(struct scenario *scenario, const struct hypothesis *hypothesis)
+{
+	unsigned index = scenario->steps->len - 1, failure = scenario__step(scenario, index)->line;
+	int err = hypothesis->edits->len ? 0 : -ENOENT;
+
+	while (hypothesis->line && scenario__step(scenario, index)->line != hypothesis->line)
+		if (!index--)
+			return -ENOENT;
+	for (guint i = 0; !err && i < hypothesis->edits->len; i++)
+		err = apply(scenario, &index, &g_array_index(hypothesis->edits, struct edit, i));
+	if (!scenario->steps->len ||
+	    scenario__step(scenario, scenario->steps->len - 1)->line != failure)
+		return -ENOENT;
+	return err;
+}
+
+bool correction__works(struct hypothesis *hypothesis, const struct scenario *scenario,
 		       const struct run_options *options)
 {
 	scenario_autofree struct scenario *changed = scenario__copy(scenario);
-	unsigned failure = scenario__step(scenario, scenario->steps->len - 1)->line;
-	int index = index_of(changed, correction->line);
+	struct replay *replay;
+	unsigned last;
 
-	if (index < 0)
+	hypothesis->result = apply_all(changed, hypothesis);
+	if (hypothesis->result)
 		return false;
-	if (!correction->count)
-		scenario__remove(changed, index);
-	for (size_t i = 0; i < correction->count; i++)
-		operands__put(scenario__step(changed, index)->args, &correction->operands[i]);
-	index = index_of(changed, failure);
-	return index >= 0 && scenario__try(changed, options, index) == REPLAY_SUCCEEDS;
+	last = changed->steps->len - 1;
+	replay = replay__new(changed, options);
+	hypothesis->result = replay__run(replay);
+	if (!hypothesis->result && replay__result(replay, last) != REPLAY_SUCCEEDS)
+		hypothesis->result = replay__outcomes(replay)[last].err ?: -ECANCELED;
+	replay__free(replay);
+	return !hypothesis->result;
 }
 
-bool correction__touches(const struct correction *correction, const struct step *step,
-			 const char *field)
+struct hypothesis *correction__find(const GPtrArray *hypotheses, const struct scenario *scenario,
+				    const struct run_options *options, int64_t deadline)
 {
-	for (size_t i = 0; step->line == correction->line && i < correction->count; i++)
-		if (!strcmp(correction->operands[i].field->name, field))
-			return true;
-	return false;
+	for (guint i = 0; i < hypotheses->len && g_get_monotonic_time() < deadline; i++)
+		if (correction__works(hypotheses->pdata[i], scenario, options))
+			return hypotheses->pdata[i];
+	return NULL;
 }
 
-static void propose(GArray *proposals, const struct step *step, const struct field *field,
-		    uint64_t number)
+/* With a NULL @field, the guess is that the step should not be there. */
+static struct hypothesis *guess(GPtrArray *guesses, const struct step *step, const char *field,
+				const char *text)
 {
-	struct correction correction = { step->line,
-					 1,
-					 { { .field = field, .value.number = number } } };
+	struct hypothesis *hypothesis = hypotheses__append(guesses);
 
-	if (number != step__number(step, field->name))
-		g_array_append_val(proposals, correction);
+	hypothesis->line = step->line;
+	hypothesis__edit(hypothesis, field ? EDIT_ARGUMENT : EDIT_REMOVE, field, text);
+	return hypothesis;
 }
 
-static bool counts(const struct step *step, const struct field *field)
+static bool read_argument(const void *data, const struct field *field, uint64_t *number)
 {
+	const struct step *step = data;
+
+	*number = step__number(step, field->name);
 	return !field->needs || step__number(step, step->verb->mask_field) & field->needs;
 }
 
 /* A path's source and destination must be of one family, so they change together. */
-static void propose_gids(GArray *proposals, const struct step *step, const struct field *field)
+static void guess_addresses(GPtrArray *guesses, const struct step *step)
 {
-	static const enum gid_family families[] = { GID_ANY, GID_IPV6, GID_LINK_LOCAL };
-	const struct field *before = field == step->verb->args ? field : field - 1;
+	static const char *const gids[] = { "gid(any)", "gid(ipv6)", "gid(link-local)" };
+	uint64_t given;
 
-	for (size_t i = 0; i < G_N_ELEMENTS(families); i++) {
-		struct operand operand = { .field = field,
-					   .kind = OPERAND_GID,
-					   .gid.family = families[i] };
-		struct correction correction = { step->line,
-						 1 + (before->type == FIELD_GID),
-						 { operand, operand } };
-
-		correction.operands[1].field = before;
-		g_array_append_val(proposals, correction);
-	}
-}
-
-static void propose_addresses(GArray *proposals, const struct step *step)
-{
 	for_each_field(field, step->verb->args) {
-		struct operand local = { .field = field,
-					 .kind = OPERAND_LOCAL,
-					 .gid.family = GID_IPV4 };
+		bool is_source =
+			field->role == ROLE_GID_INDEX && read_argument(step, field, &given);
 
-		if (field->role == ROLE_GID_INDEX && counts(step, field))
-			propose_gids(proposals, step, field);
-		else if (field->type == FIELD_SOCKADDR && step__arg(step, field->name))
-			g_array_append_vals(proposals,
-					    &(struct correction){ step->line, 1, { local } }, 1);
+		for (size_t i = 0; is_source && i < G_N_ELEMENTS(gids); i++) {
+			struct hypothesis *hypothesis = guess(guesses, step, field->name, gids[i]);
+
+			if (field != step->verb->args && field[-1].type == FIELD_GID)
+				hypothesis__edit(hypothesis, EDIT_ARGUMENT, field[-1].name,
+						 gids[i]);
+		}
+		if (field->type == FIELD_SOCKADDR && step__arg(step, field->name))
+			guess(guesses, step, field->name, "local");
 	}
 }
 
-static void propose_conditions(GArray *proposals, const struct scenario *scenario, int err)
+static void guess_conditions(GPtrArray *guesses, const struct scenario *scenario, int err)
 {
 	for (unsigned i = scenario->steps->len; i--;) {
 		const struct step *step = scenario__step(scenario, i);
 
-		if (step__is(step, "memory")) {
-			propose(proposals, step, fields__named(step->verb->args, "prot"), 0);
-			propose(proposals, step, fields__named(step->verb->args, "backing"), 0);
-		} else if (step__is(step, "memlock") && (err == ENOMEM || err == EPERM)) {
-			propose(proposals, step, step->verb->args, UINT64_MAX);
-		} else if (step__is(step, "user") || step__is(step, "capabilities")) {
-			g_array_append_vals(proposals, &(struct correction){ .line = step->line },
-					    1);
-		}
+		if (step__is(step, "memory") && step__number(step, "prot"))
+			guess(guesses, step, "prot", NULL);
+		if (step__is(step, "memory") && step__number(step, "backing"))
+			guess(guesses, step, "backing", NULL);
+		if (step__is(step, "memlock") && (err == ENOMEM || err == EPERM))
+			guess(guesses, step, step->verb->args->name, "unlimited");
+		if (step__is(step, "user") || step__is(step, "capabilities"))
+			guess(guesses, step, NULL, NULL);
 	}
 }
 
-/*
- * Too large a number is likelier than a missing one. Zero comes last, since it often turns a check
- * off.
- */
-static void propose_numbers(GArray *proposals, const struct step *step)
+static void guess_arguments(GPtrArray *guesses, const struct step *step)
 {
-	for (int round = 0; round < 3; round++) {
-		for_each_field(field, step->verb->args) {
-			uint64_t given = step__number(step, field->name);
+	g_autoptr(GArray) list = variations__list(step->verb, read_argument, step);
 
-			if ((field->type != FIELD_UINT && field->type != FIELD_INT) ||
-			    field->role != ROLE_PLAIN || !counts(step, field))
-				continue;
-			if (round == 0 ? given > 1 : round == 1 ? !given : given)
-				propose(proposals, step, field, round < 2);
-		}
-	}
-}
+	for (guint i = 0; i < list->len; i++) {
+		const struct variation *each = &g_array_index(list, struct variation, i);
+		g_autofree char *text =
+			value__text(each->field, &(struct value){ .number = each->instead });
 
-/* Asking for another state, or for none, is another call and not a correction of this one. */
-static void propose_constants(GArray *proposals, const struct step *step, enum field_type type)
-{
-	for_each_field(field, step->verb->args) {
-		uint64_t given = step__number(step, field->name);
-
-		if (field->type != type || !counts(step, field) || !strcmp(field->name, "qp_state"))
-			continue;
-		for (const struct constant *constant = field->constants->constants; constant->name;
-		     constant++)
-			if (field->constants != &qp_attr_mask || constant->value != IBV_QP_STATE)
-				propose(proposals, step, field,
-					(type == FIELD_MASK ? given : 0) ^ constant->value);
-	}
-}
-
-static void propose_removals(GArray *proposals, const struct scenario *scenario)
-{
-	unsigned count = 0;
-
-	for (unsigned i = scenario->steps->len - 1; i-- && count < MOST_REMOVALS;) {
-		const struct step *step = scenario__step(scenario, i);
-
-		if (step__is_call(step) && ++count)
-			g_array_append_vals(proposals, &(struct correction){ .line = step->line },
-					    1);
+		guess(guesses, step, each->field->name, text);
 	}
 }
 
@@ -171,28 +172,21 @@ static const struct step *find_request(const struct scenario *scenario)
 	return scenario__step(scenario, index);
 }
 
-bool correction__find(struct correction *correction, const struct scenario *scenario,
-		      const struct run_options *options, int64_t deadline)
+GPtrArray *corrections__guess(const struct scenario *scenario)
 {
-	g_autoptr(GArray) proposals = g_array_new(FALSE, FALSE, sizeof(struct correction));
 	int err = scenario__step(scenario, scenario->steps->len - 1)->err;
 	const struct step *request = find_request(scenario);
+	GPtrArray *guesses = hypotheses__new();
+	unsigned removals = 0;
 
-	propose_addresses(proposals, request);
-	propose_conditions(proposals, scenario, err);
-	if (err) {
-		propose_numbers(proposals, request);
-		propose_constants(proposals, request, FIELD_MASK);
-		propose_constants(proposals, request, FIELD_ENUM);
-		propose_removals(proposals, scenario);
-	} else if (step__is(request, "post_send")) {
-		propose(proposals, request, fields__named(request->verb->args, "sg_list.length"),
-			1);
-	}
-	for (unsigned i = 0; i < proposals->len && g_get_monotonic_time() < deadline; i++) {
-		*correction = g_array_index(proposals, struct correction, i);
-		if (correction__works(correction, scenario, options))
-			return true;
-	}
-	return false;
+	guess_addresses(guesses, request);
+	guess_conditions(guesses, scenario, err);
+	if (err)
+		guess_arguments(guesses, request);
+	else if (step__is(request, "post_send"))
+		guess(guesses, request, "sg_list.length", "1");
+	for (unsigned i = scenario->steps->len - 1; err && i-- && removals < MOST_REMOVALS;)
+		if (step__is_call(scenario__step(scenario, i)) && ++removals)
+			guess(guesses, scenario__step(scenario, i), NULL, NULL);
+	return guesses;
 }

@@ -1,26 +1,22 @@
-/*
- * Searches blindly for one change that makes a scenario's last step succeed. It is a witness of the
- * cause for the minimizer, which has no probes; the fix that is worth telling comes from fix.h.
- */
+/* The search for one change that makes a scenario's last step succeed. */
 #pragma once
 
+#include "diagnosis/causes/hypothesis.h"
 #include "reproduction/replay/run.h"
 
-#define CORRECTION_MAX_OPERANDS 2
-
-struct correction {
-	unsigned line; /* of the step that it changes; every step must have its own */
-	size_t count; /* 0: the step is removed */
-	struct operand operands[CORRECTION_MAX_OPERANDS];
-};
-
-/* Gives up at @deadline, on the clock of g_get_monotonic_time(). */
-bool correction__find(struct correction *correction, const struct scenario *scenario,
-		      const struct run_options *options, int64_t deadline);
-
-/* Replays @scenario with the change. */
-bool correction__works(const struct correction *correction, const struct scenario *scenario,
+/* Replays @scenario with the edits of @hypothesis, sets its result, and says if that is success. */
+bool correction__works(struct hypothesis *hypothesis, const struct scenario *scenario,
 		       const struct run_options *options);
 
-bool correction__touches(const struct correction *correction, const struct step *step,
-			 const char *field);
+/*
+ * The first of @hypotheses that works, borrowed, or NULL. Gives up at @deadline, on the clock of
+ * g_get_monotonic_time().
+ */
+struct hypothesis *correction__find(const GPtrArray *hypotheses, const struct scenario *scenario,
+				    const struct run_options *options, int64_t deadline);
+
+/*
+ * Hypotheses with edits and no words, for a scenario without a recording. Each of its steps must
+ * have a line of its own. The caller unrefs the array.
+ */
+GPtrArray *corrections__guess(const struct scenario *scenario);

@@ -5,8 +5,8 @@
 #include "reproduction/scenario/scenario.h"
 
 /*
- * Adds "cause" and "fix" to @notes where there is something to say. The last step of @scenario is
- * the call, and must fail here as it did. With a NULL @scenario, nothing is tested.
+ * Replaces @cause where there is something to say. The last step of @scenario is the call, and
+ * must fail here as it did. With a NULL @scenario, nothing is tested.
  */
 void experiment__find_fix(const struct evidence *evidence, const struct scenario *scenario,
-			  json_t *notes);
+			  struct cause *cause);

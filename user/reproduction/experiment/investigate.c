@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "locate/debuginfo/debuginfo.h"
-#include "recording/decode/decoder.h"
 #include "recording/host/host.h"
 #include "reproduction/experiment/check.h"
 #include "reproduction/experiment/fix.h"
@@ -13,26 +12,6 @@
 #include "reproduction/extract/extract.h"
 #include "util/error.h"
 #include "util/json.h"
-
-/* Reads up to @call, which leaves @decoder with the objects that lived then. */
-static int revisit(struct decoder **decoder, const struct event *call, struct target *target)
-{
-	int status = decoder__open(decoder, call->host->path);
-	struct event *event;
-
-	*target = (struct target){ call->verb, call->call.err, 0 };
-	while (status >= 0 && (status = decoder__next(*decoder, &event)) > 0) {
-		bool reached = event->seq == call->seq;
-
-		target->skip += !reached && event->verb == call->verb &&
-				event->call.err == call->call.err &&
-				event->call.route != ROUTE_LIBRARY;
-		event__unref(event);
-		if (reached)
-			break;
-	}
-	return MIN(status, 0);
-}
 
 /* The same errno from another driver says nothing about the recorded failure. */
 static int require_driver(const struct event *call, const json_t *here)
@@ -71,26 +50,24 @@ static int reproduce(const struct event *call, const json_t *here, struct scenar
 	return 0;
 }
 
-/*
- * A recorded origin saves a run, if its offsets still hold: no module changes within a boot unseen.
+/* A recorded origin saves a run, if its offsets still hold: no module changes within a boot unseen.
  */
-static struct origin *known_origin(const struct event *call, const json_t *here)
+static bool is_same_boot(const struct event *call, const json_t *here)
 {
-	static const char *const identity[] = { "kernel.boot_id", "kernel.build_id" };
-
-	for (size_t i = 0; i < G_N_ELEMENTS(identity); i++)
-		if (!json_equal(json__at(here, identity[i]),
-				json__at(call->host->facts, identity[i])))
-			return NULL;
-	return origin__read(call->notes);
+	return json_equal(json__at(here, "kernel.boot_id"),
+			  json__at(call->host->facts, "kernel.boot_id")) &&
+	       json_equal(json__at(here, "kernel.build_id"),
+			  json__at(call->host->facts, "kernel.build_id"));
 }
 
 /* Returns -ENOENT if @workload did not fail as @call did, and where it did. */
 static int probe(struct investigation *investigation, struct event *call, const json_t *here,
 		 const struct workload *workload, const struct target *target)
 {
-	const char *recorded = json__text(call->notes, "origin.function", NULL);
-	check_query_auto query = { workload, *target, known_origin(call, here) };
+	struct diagnosis *diagnosis = event__diagnosis(call);
+	const char *recorded = diagnosis->origin ? diagnosis->origin->frame.function : NULL;
+	check_query_auto query = { workload, *target,
+				   is_same_boot(call, here) ? origin__read(call->notes) : NULL };
 	int err = investigation->recorder ? 0 : recorder__open(&investigation->recorder);
 
 	if (err)
@@ -104,9 +81,9 @@ static int probe(struct investigation *investigation, struct event *call, const 
 			"the failure did not recur: when run again, the call is refused by %s and not by %s",
 			query.origin->frame.function, recorded);
 	if (!recorded)
-		origin__write(query.origin, call->notes);
-	check__write(query.check, call->notes);
-	json__put(call->notes, "check_unknown", json__string(query.why_unknown));
+		diagnosis->origin = g_steal_pointer(&query.origin);
+	diagnosis->check = g_steal_pointer(&query.check);
+	diagnosis->why_unknown = g_steal_pointer(&query.why_unknown);
 	return 0;
 }
 
@@ -155,35 +132,28 @@ static int find_check(struct investigation *investigation, struct event *call,
 	return probe(investigation, call, here, investigation->program, target);
 }
 
-int investigation__explain(struct investigation *investigation, struct event *call)
+void investigation__explain(struct investigation *investigation, const struct failure_group *group)
 {
+	struct event *call = group->first;
+	struct target target = { call->verb, call->call.err, group->alike_before };
+	struct diagnosis *diagnosis = event__diagnosis(call);
 	scenario_autofree struct scenario *scenario = NULL;
-	decoder_autoptr *decoder = NULL;
-	g_autoptr(GPtrArray) live = NULL;
-	check_auto *saved = check__read(call->notes);
-	struct target target;
-	int err;
 
-	if (!call->notes)
-		call->notes = json_object();
 	/* An answer that was saved may only lack its lines. */
-	if (saved) {
-		if (!saved->line && debuginfo__add_lines(saved, investigation->debug_dir) &&
+	if (diagnosis->check) {
+		if (!diagnosis->check->line &&
+		    debuginfo__add_lines(diagnosis->check, investigation->debug_dir) &&
 		    investigation->debug_dir)
 			notice("%s", error__text());
-		check__write(saved, call->notes);
-		return 0;
+		return;
 	}
-	err = revisit(&decoder, call, &target);
-	if (err)
-		return err;
-	live = decoder__live_objects(decoder);
-	json_object_del(call->notes, "check_unknown");
+	g_clear_pointer(&diagnosis->why_unknown, g_free);
 	if (!event__is_injected(call) && find_check(investigation, call, &target, &scenario))
-		json__put(call->notes, "check_unknown", json__string(error__text()));
-	if (scenario || !json__at(call->notes, "cause"))
-		experiment__find_fix(&(struct evidence){ call, live }, scenario, call->notes);
-	return 0;
+		diagnosis->why_unknown = g_strdup(error__text());
+	if (scenario || !diagnosis->cause.text)
+		experiment__find_fix(&(struct evidence){ call, diagnosis->origin, diagnosis->check,
+							 group->related },
+				     scenario, &diagnosis->cause);
 }
 
 void investigation__end(struct investigation *investigation)

@@ -1,7 +1,7 @@
 /* Finds out all that can be about a failed call: the check, the cause and a tested fix. */
 #pragma once
 
-#include "recording/decode/event.h"
+#include "diagnosis/summary/summary.h"
 #include "reproduction/experiment/recorder.h"
 
 struct investigation {
@@ -11,9 +11,9 @@ struct investigation {
 };
 
 /*
- * Adds what it finds to the notes of @call, a failed call or an injected event. What cannot be
- * found is no error: the note "check_unknown" then says why.
+ * Completes the diagnosis of the first of @group, a failed call or an injected event, which
+ * summary__read_to_explain() gave. What cannot be found is no error: the diagnosis then says why.
  */
-int investigation__explain(struct investigation *investigation, struct event *call);
+void investigation__explain(struct investigation *investigation, const struct failure_group *group);
 
 void investigation__end(struct investigation *investigation);

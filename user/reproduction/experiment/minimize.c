@@ -19,7 +19,7 @@
 struct minimizer {
 	struct scenario *best; /* its last step is the failure; each step's line is its identity */
 	struct run_options options;
-	struct correction correction;
+	struct hypothesis *correction;
 	int64_t deadline;
 };
 
@@ -38,7 +38,7 @@ static bool offer(struct minimizer *minimizer, struct scenario *candidate)
 {
 	bool same = !out_of_time(minimizer) && candidate->steps->len &&
 		    last_step(candidate)->line == last_step(minimizer->best)->line &&
-		    correction__works(&minimizer->correction, candidate, &minimizer->options) &&
+		    correction__works(minimizer->correction, candidate, &minimizer->options) &&
 		    scenario__try(candidate, &minimizer->options, candidate->steps->len - 1) ==
 			    REPLAY_RECURS;
 
@@ -88,15 +88,24 @@ static void drop_steps(struct minimizer *minimizer)
 	}
 }
 
-/*
- * Meanings, enums, ports and lengths stay: a zero that this device accepts, another would refuse.
- */
+static bool is_corrected(const struct minimizer *minimizer, const struct step *step,
+			 const char *field)
+{
+	const GArray *edits = minimizer->correction->edits;
+
+	for (guint i = 0; step->line == minimizer->correction->line && i < edits->len; i++)
+		if (!g_strcmp0(g_array_index(edits, struct edit, i).field, field))
+			return true;
+	return false;
+}
+
+/* GIDs, enums, ports and lengths stay: another device may refuse a zero that this one accepts. */
 static bool is_droppable(const struct minimizer *minimizer, const struct step *step,
 			 const struct operand *operand)
 {
 	const struct field *field = operand->field;
 
-	if (correction__touches(&minimizer->correction, step, field->name))
+	if (is_corrected(minimizer, step, field->name))
 		return false;
 	if (field->type == FIELD_OBJECT)
 		return !strcmp(field->name, "srq") || !strcmp(field->name, "channel") ?
@@ -150,15 +159,13 @@ static void drop_mask_bits(struct minimizer *minimizer, unsigned index)
 {
 	const struct step *step = scenario__step(minimizer->best, index);
 	const char *mask = step->verb->mask_field;
-	uint64_t bits = mask && !correction__touches(&minimizer->correction, step, mask) ?
-				step__number(step, mask) :
-				0;
+	uint64_t bits = mask && !is_corrected(minimizer, step, mask) ? step__number(step, mask) : 0;
 
 	/* Without it, some kernels check no mask at all and others refuse the call. */
 	if (step__is(step, "modify_qp"))
 		bits &= ~(uint64_t)IBV_QP_STATE;
 	for_each_field(field, step->verb->args)
-		if (correction__touches(&minimizer->correction, step, field->name))
+		if (is_corrected(minimizer, step, field->name))
 			bits &= ~(uint64_t)field->needs;
 	for (; bits; bits &= bits - 1)
 		drop_mask_bit(minimizer, index, mask, bits & -bits);
@@ -214,6 +221,7 @@ int scenario__minimize(struct scenario **scenario, const struct run_options *opt
 	g_autofree const char **faults = scenario__faults(*scenario);
 	struct minimizer minimizer = { .options = *options };
 	int failure = scenario__failure(*scenario);
+	g_autoptr(GPtrArray) guesses = NULL;
 	int err;
 
 	if (failure < 0)
@@ -232,8 +240,10 @@ int scenario__minimize(struct scenario **scenario, const struct run_options *opt
 	err = confirm(&minimizer);
 	if (err)
 		return err;
-	if (correction__find(&minimizer.correction, minimizer.best, &minimizer.options,
-			     minimizer.deadline))
+	guesses = corrections__guess(minimizer.best);
+	minimizer.correction =
+		correction__find(guesses, minimizer.best, &minimizer.options, minimizer.deadline);
+	if (minimizer.correction)
 		shrink(&minimizer);
 	else
 		notice("no single change makes the call succeed, so nothing that it depends on was dropped: that could change its cause");
