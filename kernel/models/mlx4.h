@@ -64,6 +64,9 @@ enum status memory__map(const u8 *list, u32 count);
 void memory__unmap(u64 address, u32 pages);
 void memory__set_layout(const u8 *parameters);
 
+/* To register a region anew, the driver reads its entry straight from the memory that it lent. */
+enum status memory__store_region(u32 number, const u8 *context);
+
 enum queue_kind {
 	QUEUE_EVENTS,
 	QUEUE_COMPLETIONS

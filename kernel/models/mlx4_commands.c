@@ -210,6 +210,8 @@ static enum status execute_request(const struct command *command)
 	case MLX4_CMD_INIT_HCA:
 		memory__set_layout(request);
 		return STATUS_OK;
+	case MLX4_CMD_SW2HW_MPT:
+		return memory__store_region(number, request);
 	case MLX4_CMD_SW2HW_EQ:
 		return queue__create(QUEUE_EVENTS, number & EVENT_QUEUE_NUMBER, request);
 	case MLX4_CMD_SW2HW_CQ:
@@ -240,6 +242,7 @@ enum status firmware__execute(struct command *command)
 		return execute_query(command);
 	case MLX4_CMD_MAP_ICM:
 	case MLX4_CMD_INIT_HCA:
+	case MLX4_CMD_SW2HW_MPT:
 	case MLX4_CMD_SW2HW_EQ:
 	case MLX4_CMD_SW2HW_CQ:
 	case MLX4_CMD_MODIFY_CQ:

@@ -13,6 +13,8 @@
 #include "mlx4.h"
 
 #define MAPPING_BYTES 16
+#define REGION_BYTES 64
+#define LAYOUT_REGIONS 0xf0
 #define LAYOUT_TRANSLATIONS 0x100
 
 /* Both kinds of queue have these in common: places in the context, and the shape of an entry. */
@@ -35,7 +37,7 @@ struct queue {
 static DEFINE_XARRAY(lent_pages); /* page of the card's address space -> page frame */
 static DEFINE_XARRAY(event_queues);
 static DEFINE_XARRAY(completion_queues);
-static u64 translation_table;
+static u64 region_table, translation_table;
 static u32 command_queue;
 
 u8 *memory__at(u64 address)
@@ -67,16 +69,35 @@ void memory__unmap(u64 address, u32 pages)
 
 void memory__set_layout(const u8 *parameters)
 {
+	region_table = mailbox__get(parameters, LAYOUT_REGIONS, 8);
 	translation_table = mailbox__get(parameters, LAYOUT_TRANSLATIONS, 8);
+}
+
+/* The entry of @size bytes, a power of two, that holds an address of the card's; or NULL. */
+static u8 *lent_entry(u64 address, u32 size)
+{
+	void *frame = xa_load(&lent_pages, PHYS_PFN(address));
+	u8 *page = frame ? memory__at(PFN_PHYS(xa_to_value(frame))) : NULL;
+
+	return page ? page + offset_in_page(round_down(address, size)) : NULL;
+}
+
+enum status memory__store_region(u32 number, const u8 *context)
+{
+	u8 *entry = lent_entry(region_table + (u64)number * REGION_BYTES, REGION_BYTES);
+
+	if (!entry)
+		return STATUS_BAD_RESOURCE;
+	memcpy(entry, context, REGION_BYTES);
+	return STATUS_OK;
 }
 
 static u8 *queue_entry(const struct queue *queue, u32 index)
 {
 	u64 offset = (u64)(index & (queue->entries - 1)) * ENTRY_BYTES;
 	u64 slot = translation_table + queue->translations + offset / queue->page_bytes * 8;
-	void *frame = xa_load(&lent_pages, PHYS_PFN(slot));
-	u8 *translation = frame ? memory__at(PFN_PHYS(xa_to_value(frame))) : NULL;
-	u64 page = translation ? mailbox__get(translation, offset_in_page(slot & ~7), 8) : 0;
+	u8 *translation = lent_entry(slot, 8);
+	u64 page = translation ? mailbox__get(translation, 0, 8) : 0;
 
 	return page ? memory__at((page & PAGE_MASK) + offset % queue->page_bytes) : NULL;
 }
