@@ -47,12 +47,30 @@ class Boots(unittest.TestCase):
         result = vm("true", kernel=tree, status=125)
         self.assertIn("Kernel panic", result.stderr)
 
+        self.list_modules(tree, modules)
+        self.assertIn("rxe0", vm("ibv_devices", kernel=tree).stdout)
+
+    def list_modules(self, tree, modules, *drivers):
         wanted = ("virtio", "9p", "netfs", "fscache", "overlayfs", "veth", "udp_tunnel", "crc32_gen",
-                  "configfs", "infiniband/core", "sw/rxe")
+                  "configfs", "infiniband/core", "sw/rxe", *drivers)
         files = (str(path.relative_to(modules / "kernel")) for path in modules.rglob("*.ko"))
         (tree / "modules.order").write_text("".join(
             f"{file}\n" for file in files if any(word in file for word in wanted) and "arch/" not in file))
-        self.assertIn("rxe0", vm("ibv_devices", kernel=tree).stdout)
+
+    def test_tree_gets_a_model_for_its_own_driver(self):
+        tree, modules = self.tree_like_debians()
+        headers = support.kernel_part("6.1", "headers") / "build"
+        shutil.copytree(headers, tree, ignore=lambda place, _: ["scripts", "tools"] * (place == str(headers)),
+                        dirs_exist_ok=True)
+        for name in ("scripts", "tools"):
+            (tree / name).symlink_to(headers / name)
+        (tree / "include/config/kernel.release").write_text(modules.name + "\n")
+        options = {"kernel": tree, "flags": ["--device", "qedr-iwarp"]}
+
+        self.list_modules(tree, modules)
+        self.assertIn("needs qedr as a module", vm("true", status=125, **options).stderr)
+        self.list_modules(tree, modules, "/qed", "crc8")
+        vm("rdmatest", "qedr-iwarp-inline", **options)
 
 
 class SecondTry(unittest.TestCase):
