@@ -2,7 +2,7 @@ verbtrace-vm(1)
 
 # NAME
 
-verbtrace-vm - run a command in a throwaway guest that has a soft-RoCE device
+verbtrace-vm - run a command in a throwaway guest that has an RDMA device
 
 # SYNOPSIS
 
@@ -15,8 +15,9 @@ on the host outside its cache and the current directory.
 
 The guest starts in the current directory, which is shared and writable, and
 sees the rest of the host under an overlay that is thrown away. *verbtrace* and
-*rdmatest* are on its PATH. It has the device rxe0 on the veth d0 at
-192.0.2.1/24, with GID 0 link-local and GID 1 IPv4, and no outside network.
+*rdmatest* are on its PATH. By default it has the soft-RoCE device rxe0 on the
+veth d0 at 192.0.2.1/24, with GID 0 link-local and GID 1 IPv4. It has no outside
+network.
 
 _CMD_ gets the caller's environment and standard streams. Only its output
 reaches stdout. If all three streams are a terminal it gets one too, and
@@ -31,6 +32,17 @@ modules.
 	Debian's kernel of that series, downloaded on first use, or the directory
 	of a built one. The default is 6.12. A tree needs the options in
 	_share/verbtrace/user/vm/kernel.config_.
+
+*--device* _KIND_
+	The guest's one RDMA device. The default is *rxe*. The others run a stock
+	driver over a model of its card, which moves no packets: *mlx5* (RoCE) and
+	*mlx5-ib* give mlx5_0, *mlx4* and *mlx4-sriov* give mlx4_0, *qedr* (RoCE) and
+	*qedr-iwarp* give qedr0, and *hfi1* gives hfi1_0. An Ethernet port is d0, at
+	192.0.2.1/24. See _share/doc/verbtrace/models.md_.
+
+*--firmware-error* _COMMAND_:_STATUS_:_SYNDROME_
+	With *mlx5* or *mlx5-ib*, the firmware refuses that command, given by name
+	or opcode, for programs and not for the kernel. May be repeated.
 
 *--debuginfo*
 	Put the DWARF of the kernel and its RDMA modules under _/usr/lib/debug_.
@@ -50,11 +62,13 @@ modules.
 	Add the soft-iWARP device siw0.
 
 *--bond*
-	Put rxe0 and the address on bond0, an active-backup bond of d0 and d2.
+	Put the address, and rxe0, on bond0, an active-backup bond of d0 and d2.
+	The device must have an Ethernet port.
 
 *--pair*
 	Run _CMD_ in two linked guests, at 192.0.2.1 and 192.0.2.2. The first gets
-	stdin. The status is the first guest's, unless that is 0.
+	stdin. The status is the first guest's, unless that is 0. The device must be
+	*rxe*.
 
 *--loss* _PERCENT_
 	With *--pair*, drop this share of the packets that each guest sends.
@@ -84,14 +98,17 @@ guest that fails before _CMD_ starts.
 *VERBTRACE_VM_ACCEL*
 	*tcg* forces emulation where KVM would be used.
 
+*VERBTRACE_MLX5_TRACE*
+	*1* prints every command that the mlx5 firmware model is given.
+
 *VERBTRACE_VM*, *VERBTRACE_VM_PEER*
 	Set in the guest: its number, 1 or 2, and with *--pair* the other's address.
 
 # EXAMPLE
 
 ```
-verbtrace-vm -- verbtrace record -- rdmatest qedr-create-qp-einval
-verbtrace-vm --debuginfo -- verbtrace explain
+verbtrace-vm --device qedr-iwarp -- verbtrace record -- rdmatest qedr-iwarp-inline
+verbtrace-vm --device qedr-iwarp --debuginfo -- verbtrace explain
 ```
 
 # SEE ALSO
