@@ -21,7 +21,7 @@ void peers__feed(struct peers *peers, struct event *event);
  */
 void peers__finish(struct peers *peers);
 
-/* Gives the same notes and verdict to an event of a second reading of the same recordings. */
+/* Gives the same notes and answer to an event of a second reading of the same recordings. */
 void peers__annotate(const struct peers *peers, struct event *event);
 
 /* New EVENT_FINDINGs on what the two ends of a connection disagree about. Borrowed. */

@@ -183,6 +183,7 @@ static void event_clear(gpointer data)
 	if (event->history)
 		g_ptr_array_unref(event->history);
 	object__unref(event->object);
+	notification__free(event->notification);
 	json_decref(event->notes);
 	network__free(event->network);
 	if (event->diagnosis)
@@ -215,6 +216,32 @@ struct diagnosis *event__diagnosis(const struct event *event)
 		diagnosis__read(event->diagnosis, event->notes);
 	}
 	return event->diagnosis;
+}
+
+static int constant_value(const char *name)
+{
+	static const struct constant_set *const sets[] = { &wc_statuses,       &wr_opcodes,
+							   &send_flags,	       &access_flags,
+							   &async_event_types, &cm_event_types };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(sets); i++) {
+		if (!g_str_has_prefix(name, sets[i]->prefix))
+			continue;
+		for (const struct constant *known = sets[i]->constants; known->name; known++)
+			if (!strcmp(known->name, name))
+				return (int)known->value;
+	}
+	return UNSET;
+}
+
+const struct notification *event__notification(const struct event *event)
+{
+	if (!event || event->kind == EVENT_CALL)
+		return NULL;
+	if (!event->notification)
+		((struct event *)event)->notification =
+			notification__read(event->notes, constant_value);
+	return event->notification;
 }
 
 bool event__is_failure(const struct event *event)

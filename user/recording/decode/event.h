@@ -3,6 +3,7 @@
 
 #include "model/diagnosis.h"
 #include "model/network.h"
+#include "model/notification.h"
 #include "verbs/wire.h"
 
 /* One recording's host. It lives as long as an event of it does. */
@@ -55,6 +56,7 @@ struct event {
 	json_t *process; /* the process's facts at that time, or NULL */
 	json_t *notes; /* a call's notes or NULL; all that is known of any other event */
 	struct network *network; /* see network__at() */
+	struct notification *notification; /* see event__notification() */
 	struct diagnosis *diagnosis; /* see event__diagnosis() */
 	struct object *object; /* what it made or acted on, or NULL */
 	GPtrArray *history; /* of a failure: the earlier calls on its objects, or NULL */
@@ -112,6 +114,12 @@ struct event *event__derive(const struct event *near, enum event_kind kind, json
  * From then on they are changed here, and event__json() prints them in place of those notes.
  */
 struct diagnosis *event__diagnosis(const struct event *event);
+
+/*
+ * What a completion, a QP's error, an async or CM event or a rise of counters says, read from its
+ * notes on first use. NULL for any other @event, and for NULL.
+ */
+const struct notification *event__notification(const struct event *event);
 
 /* Failed, and not harmless: what `report --failed` keeps. */
 bool event__is_failure(const struct event *event);

@@ -4,7 +4,7 @@
 #include <rdma/rdma_cma.h>
 #include <string.h>
 
-#include "diagnosis/peers/pair_fabric.h"
+#include "diagnosis/peers/ends_private.h"
 #include "util/json.h"
 #include "verbs/sockaddr.h"
 
@@ -25,66 +25,63 @@ const char *const qp_setting_fields[QP_SETTING_COUNT] = {
 	[QP_GID_INDEX] = "ah_attr.grh.sgid_index",
 };
 
-static void note_source(struct fabric *fabric, struct qp_end *qp, const struct event *call)
-{
-	const struct port *port =
-		device__port(host__device(call->host, call->device), qp->settings[QP_PORT]);
-	const struct gid *gid = port__gid(port, qp->settings[QP_GID_INDEX]);
-
-	qp->port_mtu = port ? port->active_mtu : 0;
-	qp->address = gid ? fabric__string(fabric, gid->address) : NULL;
-	qp->gid_type = gid && gid->type ? fabric__string(fabric, gid_type__name(gid->type)) : NULL;
-	qp->netdev = gid ? fabric__string(fabric, gid->netdev) : NULL;
-	fabric__add_address(fabric, qp->node, qp->address);
-}
-
-static void note_path(struct fabric *fabric, struct qp_end *qp, const struct event *call)
+static void note_path(struct ends *ends, struct qp_end *qp, const struct event *call)
 {
 	const struct field *dgid = fields__named(call->verb->args, "ah_attr.grh.dgid");
-	g_autoptr(GString) text = g_string_new(NULL);
+	const struct port *port =
+		device__port(host__device(call->host, call->device), qp->settings[QP_PORT]);
+	g_autofree char *destination = NULL;
+	const struct gid *gid;
 	struct value value;
 
 	if (event__arg_number(call, "ah_attr.is_global", 0) && event__arg(call, dgid, &value)) {
-		value__format(text, dgid, &value);
+		destination = value__text(dgid, &value);
 	} else {
-		g_string_printf(text, "LID %u",
-				(unsigned)event__arg_number(call, "ah_attr.dlid", 0));
+		destination = g_strdup_printf("LID %u",
+					      (unsigned)event__arg_number(call, "ah_attr.dlid", 0));
 		qp->settings[QP_GID_INDEX] = UNSET;
 	}
-	qp->destination = fabric__string(fabric, text->str);
-	note_source(fabric, qp, call);
+	qp->path = (struct qp_path){ .port_mtu = port ? port->active_mtu : 0,
+				     .destination = ends__string(ends, destination) };
+	gid = port__gid(port, qp->settings[QP_GID_INDEX]);
+	if (!gid)
+		return;
+	qp->path.source = ends__string(ends, gid->address);
+	qp->path.gid_type = gid->type;
+	qp->path.netdev = ends__string(ends, gid->netdev);
+	ends__add_address(ends, qp->adapter, gid->address);
 }
 
 /* A QP that is reset can be connected anew, so it starts another end. */
-static void reset_qp(struct fabric *fabric, const struct qp_end *qp, const struct event *call)
+static void reset_qp(struct ends *ends, const struct qp_end *qp, const struct event *call)
 {
 	struct qp_end old = *qp, *next;
 
 	if (call->object->destroyed_seq)
 		return;
-	object__ref(old.pd);
-	fabric__retire(fabric, call->object, call->time_ns, "was reset by its program");
-	next = (struct qp_end *)fabric__lifetime(fabric, call, call->object);
+	object__ref(old.lifetime.pd);
+	ends__retire(ends, call->object, call->time_ns, "was reset by its program");
+	next = (struct qp_end *)ends__lifetime(ends, call);
 	next->lifetime.created_ns = old.lifetime.created_ns;
-	next->pd = old.pd;
+	next->lifetime.pd = old.lifetime.pd;
 	next->type = old.type;
 	next->has_srq = old.has_srq;
 	next->iwarp = old.iwarp;
 }
 
-static void modify_qp(struct fabric *fabric, struct qp_end *qp, const struct event *call)
+static void modify_qp(struct ends *ends, struct qp_end *qp, const struct event *call)
 {
 	uint64_t state = event__arg_number(call, "qp_state", IBV_QPS_UNKNOWN);
 	int32_t access = qp->settings[QP_ACCESS];
 	struct value value;
 
 	for (size_t i = 0; i < QP_SETTING_COUNT; i++)
-		if (event__arg(call, fabric->setting_fields[i], &value))
+		if (event__arg(call, ends->setting_fields[i], &value))
 			qp->settings[i] = (int32_t)(value.number & PSN_MASK);
 	if (qp->ready_ns != NEVER && access != qp->settings[QP_ACCESS])
 		qp->access_ns = call->time_ns;
 	if (call->mask & IBV_QP_AV)
-		note_path(fabric, qp, call);
+		note_path(ends, qp, call);
 	if (state == IBV_QPS_RTR && qp->ready_ns == NEVER) {
 		qp->ready_ns = call->time_ns;
 		qp->ready_seq = call->seq;
@@ -92,19 +89,19 @@ static void modify_qp(struct fabric *fabric, struct qp_end *qp, const struct eve
 		qp->lifetime.ended_ns = call->time_ns;
 		qp->lifetime.ending = "was moved to the error state by its program";
 	} else if (state == IBV_QPS_RESET) {
-		reset_qp(fabric, qp, call);
+		reset_qp(ends, qp, call);
 	}
 }
 
-static void apply_to_qp(struct fabric *fabric, struct qp_end *qp, const struct event *call)
+static void apply_to_qp(struct ends *ends, struct qp_end *qp, const struct event *call)
 {
 	if (verb__creates(call->verb) == OBJECT_QP) {
-		qp->pd = object__ref(event__arg_object(call, "pd"));
+		qp->lifetime.pd = object__ref(event__arg_object(call, "pd"));
 		qp->type = event__arg_number(call, "qp_type", 0);
 		qp->has_srq = event__arg_object(call, "srq");
-		qp->iwarp = qp->node->iwarp;
+		qp->iwarp = qp->adapter->iwarp;
 	} else if (event__is(call, "modify_qp")) {
-		modify_qp(fabric, qp, call);
+		modify_qp(ends, qp, call);
 	}
 }
 
@@ -113,10 +110,10 @@ static void apply_to_region(struct region *region, const struct event *call)
 	if (!verb__creates(call->verb)) {
 		/* Whatever rereg_mr changed, nothing is claimed of the region any more. */
 		region->access = UNSET;
-		g_clear_pointer(&region->pd, object__unref);
+		g_clear_pointer(&region->lifetime.pd, object__unref);
 		return;
 	}
-	region->pd = object__ref(event__arg_object(call, "pd"));
+	region->lifetime.pd = object__ref(event__arg_object(call, "pd"));
 	region->rkey = event__reply_number(call, "rkey", 0);
 	region->start = event__arg_number(call, "iova", 0);
 	region->length = event__arg_number(call, "length", 0);
@@ -134,7 +131,7 @@ static bool read_address(const struct event *call, const char *name, struct valu
 	       sockaddr__family(value) != AF_UNSPEC;
 }
 
-static const char *address_text(struct fabric *fabric, struct value *value)
+static const char *address_text(struct ends *ends, struct value *value)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
 	const uint32_t no_scope = 0;
@@ -144,32 +141,32 @@ static const char *address_text(struct fabric *fabric, struct value *value)
 		memcpy(value->bytes + offsetof(struct sockaddr_in6, sin6_scope_id), &no_scope,
 		       sizeof(no_scope));
 	sockaddr__format(text, value);
-	return fabric__string(fabric, text->str);
+	return ends__string(ends, text->str);
 }
 
-static void note_addresses(struct fabric *fabric, struct cm_end *id, const struct event *call)
+static void note_addresses(struct ends *ends, struct cm_end *id, const struct event *call)
 {
 	struct value value;
 
 	if (read_address(call, "src_addr", &value) ||
 	    (event__is(call, "rdma_bind_addr") && read_address(call, "addr", &value))) {
-		id->source = address_text(fabric, &value);
+		id->source = address_text(ends, &value);
 		if (!id->destination)
 			id->port = sockaddr__port(&value);
 	}
 	if (read_address(call, "dst_addr", &value)) {
 		g_autofree char *ip = sockaddr__address(&value);
 
-		id->destination = address_text(fabric, &value);
-		id->destination_ip = fabric__string(fabric, ip);
+		id->destination = address_text(ends, &value);
+		id->destination_ip = ends__string(ends, ip);
 		id->port = sockaddr__port(&value);
 	}
 }
 
-static void give_qp(struct fabric *fabric, struct cm_end *id, const struct event *call)
+static void give_qp(struct ends *ends, struct cm_end *id, const struct event *call)
 {
 	struct qp_end *qp = g_hash_table_lookup(
-		fabric->live_qps, GUINT_TO_POINTER(event__arg_number(call, "qp_num", 0)));
+		ends->live_qps, GUINT_TO_POINTER(event__arg_number(call, "qp_num", 0)));
 
 	if (!qp || qp->id || id->qp || qp->lifetime.pid != id->lifetime.pid ||
 	    (call->device && qp->lifetime.device != call->device))
@@ -189,21 +186,19 @@ static void note_event(struct cm_end *id, const struct event *call)
 		id->connected_ns = call->time_ns + call->call.duration_ns;
 }
 
-static void apply_to_id(struct fabric *fabric, struct cm_end *id, const struct event *call)
+static void apply_to_id(struct ends *ends, struct cm_end *id, const struct event *call)
 {
-	note_addresses(fabric, id, call);
+	note_addresses(ends, id, call);
 	if (call->device)
 		id->lifetime.device = call->device;
 	if (event__is(call, "rdma_get_cm_event"))
 		note_event(id, call);
-	if (event__is(call, "rdma_listen"))
-		id->listens = true;
+	id->listens |= event__is(call, "rdma_listen");
 	if (event__is(call, "rdma_reject"))
 		id->rejected_ns = call->time_ns;
-	if (event__is(call, "rdma_accept"))
-		id->accepted = true;
+	id->accepted |= event__is(call, "rdma_accept");
 	if (event__is(call, "rdma_accept") || event__is(call, "rdma_connect"))
-		give_qp(fabric, id, call);
+		give_qp(ends, id, call);
 }
 
 /* The recording holds what the program was told, which the kernel then does not know. */
@@ -218,27 +213,25 @@ static bool falsifies_number(const struct event *call)
 	return rules && g_regex_match_simple("set=(qp_num|[lr]key)=", rules, G_REGEX_CASELESS, 0);
 }
 
-void fabric__apply(struct fabric *fabric, const struct event *call)
+void ends__apply(struct ends *ends, const struct event *call)
 {
 	struct lifetime *lifetime;
 
-	if (!call->object)
-		return;
 	if (call->verb->flags & VERB_DESTROYS) {
-		fabric__retire(fabric, call->object, call->time_ns,
-			       call->object->kind == OBJECT_MR ? "was deregistered" :
-								 "was destroyed");
+		ends__retire(ends, call->object, call->time_ns,
+			     call->object->kind == OBJECT_MR ? "was deregistered" :
+							       "was destroyed");
 		return;
 	}
-	lifetime = fabric__lifetime(fabric, call, call->object);
+	lifetime = ends__lifetime(ends, call);
 	if (!lifetime)
 		return;
 	if (!lifetime->falsified && falsifies_number(call))
 		lifetime->falsified = event__ref((struct event *)call);
-	if (lifetime->kind == OBJECT_QP)
-		apply_to_qp(fabric, (struct qp_end *)lifetime, call);
-	else if (lifetime->kind == OBJECT_CM_ID)
-		apply_to_id(fabric, (struct cm_end *)lifetime, call);
+	if (call->object->kind == OBJECT_QP)
+		apply_to_qp(ends, (struct qp_end *)lifetime, call);
+	else if (call->object->kind == OBJECT_CM_ID)
+		apply_to_id(ends, (struct cm_end *)lifetime, call);
 	else
 		apply_to_region((struct region *)lifetime, call);
 }

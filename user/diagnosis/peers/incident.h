@@ -1,0 +1,66 @@
+/* One failure that has no failing call, and the parts that work out its cause. */
+#pragma once
+
+#include "diagnosis/peers/ends.h"
+#include "model/cause.h"
+
+struct incident {
+	const struct event *event;
+	int status; /* enum ibv_wc_status or UNSET; of a CM event, its own number */
+	const struct work_request *request;
+	const struct qp_end *qp; /* or NULL */
+	const struct qp_end *peer; /* or NULL */
+
+	/* The answer. */
+	struct cause *cause;
+	bool consequence; /* of another failure in the recordings */
+	const struct event *fault; /* the injected call or event that is to blame, or NULL */
+};
+
+/* Returns whether it found the cause, which it has then set. Otherwise it changes nothing. */
+typedef bool incident_check(struct incident *incident);
+
+/* peers.c */
+
+/* Blames the rule that acted on @fault. Returns false, and does nothing, if that is NULL. */
+bool incident__blame_fault(struct incident *incident, const struct event *fault);
+
+/* Says that a call of @lifetime's process had failed before its moment @ns, if one had. */
+void incident__add_earlier_failure(struct incident *incident, const struct lifetime *lifetime,
+				   uint64_t ns);
+
+/* qp_causes.c */
+
+/* The one event under which all that went wrong on @qp is reported, or NULL. */
+const struct event *qp_end__lead_event(const struct qp_end *qp);
+
+/* The notification that holds the request of @qp's first error, or NULL. */
+const struct notification *qp_end__failed_request(const struct qp_end *qp);
+
+/* Explains an event of a QP, and adds what is known of the QP to @notes. True for a failure. */
+bool incident__explain_qp_event(struct incident *incident, json_t *notes);
+
+/* completion_causes.c: the cause of an error completion. */
+void incident__explain_completion(struct incident *incident);
+
+/* retry_causes.c: why no acknowledgement came. */
+incident_check incident__explain_no_answer;
+
+/* memory_causes.c: the request's keys, rights and bounds. */
+incident_check incident__check_local_memory, incident__check_remote_memory;
+
+/* mismatches.c: what the two ends, which must both be known, disagree on. */
+incident_check incident__check_mtus, incident__check_psns, incident__check_qp_types,
+	incident__check_gid_types;
+
+/* Whether the path MTUs differ in a way that matters to the request. */
+incident_check incident__check_message_mtu;
+
+/* Whether the QP's destination lies outside the subnet of its source address. */
+incident_check incident__check_subnets;
+
+/* cm_causes.c: the cause of a CM event that is an error. @id may be NULL. */
+void incident__explain_cm_event(struct incident *incident, const struct cm_end *id);
+
+/* Whether the process got its connection all the same: by trying again, or from the other side. */
+bool cm_end__recovered_from(const struct cm_end *id, const struct event *event);

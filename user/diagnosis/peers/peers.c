@@ -1,0 +1,293 @@
+/* Collects the failures that have no failing call, and explains each once all ends are known. */
+#include "diagnosis/peers/peer.h"
+
+#include <infiniband/verbs.h>
+#include <inttypes.h>
+
+#include "diagnosis/peers/incident.h"
+#include "recording/decode/labels.h"
+#include "util/json.h"
+
+/* In one recording. Those beyond are reported as they were recorded, without a cause. */
+#define MAX_ENTRIES 8192
+#define MAX_FINDINGS 8192
+
+/* An event that is to be explained, and then what was found. */
+struct entry {
+	struct event *event;
+	struct recording *recording;
+	struct qp_end *qp;
+	struct cm_end *id;
+	json_t *added;
+	bool failed;
+	struct cause cause;
+	bool recovered;
+};
+
+struct peers {
+	struct ends *ends;
+	GPtrArray *entries;
+	GHashTable *by_key; /* see key_of() */
+	GPtrArray *findings;
+	const struct recording *counted;
+	unsigned count;
+};
+
+static void entry__free(void *data)
+{
+	struct entry *entry = data;
+
+	event__unref(entry->event);
+	json_decref(entry->added);
+	cause__clear(&entry->cause);
+	g_free(entry);
+}
+
+struct peers *peers__new(void)
+{
+	struct peers *peers = g_new0(struct peers, 1);
+
+	peers->ends = ends__new();
+	peers->entries = g_ptr_array_new_with_free_func(entry__free);
+	peers->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	peers->findings = events__new();
+	return peers;
+}
+
+void peers__free(struct peers *peers)
+{
+	if (!peers)
+		return;
+	g_ptr_array_unref(peers->findings);
+	g_hash_table_unref(peers->by_key);
+	g_ptr_array_unref(peers->entries);
+	ends__free(peers->ends);
+	g_free(peers);
+}
+
+static char *key_of(const struct event *event)
+{
+	return g_strdup_printf("%" PRIu64 " %d %s", event->seq, event->kind, event->host->path);
+}
+
+static bool needs_cause(const struct event *event)
+{
+	if (!event__notification(event) ||
+	    event__notification(event)->kind == NOTIFICATION_COUNTERS)
+		return false;
+	return event->failed || (event->kind != EVENT_CM && event->kind != EVENT_ASYNC);
+}
+
+void peers__feed(struct peers *peers, struct event *event)
+{
+	struct recording *recording = ends__feed(peers->ends, event);
+	const struct notification *seen = event__notification(event);
+	struct entry *entry;
+
+	if (!needs_cause(event))
+		return;
+	if (peers->counted != recording)
+		peers->count = 0;
+	peers->counted = recording;
+	/* The flushes of many orderly shutdowns must leave room for a real error. */
+	if (peers->count >= (event->failed ? MAX_ENTRIES : MAX_ENTRIES / 2))
+		return;
+	peers->count++;
+
+	entry = g_new(struct entry, 1);
+	*entry = (struct entry){ event__ref(event),
+				 recording,
+				 ends__pin(peers->ends, event, OBJECT_QP),
+				 ends__pin(peers->ends, event, OBJECT_CM_ID),
+				 json_object(),
+				 event->failed };
+	g_ptr_array_add(peers->entries, entry);
+	g_hash_table_insert(peers->by_key, key_of(event), entry);
+	ends__want(peers->ends, seen->request.remote.key);
+	ends__want(peers->ends, seen->refused.remote.key);
+	for (unsigned i = 0; i < seen->request.buffer_count; i++)
+		ends__want(peers->ends, seen->request.buffers[i].key);
+	if (entry->qp && entry->qp->settings[QP_DEST] != UNSET)
+		ends__want(peers->ends, entry->qp->settings[QP_DEST]);
+}
+
+/* Notes the event at its QP, unless it follows the program's own shutdown. */
+static void tie_to_qp(struct entry *entry)
+{
+	const struct recording *recording = entry->recording;
+	struct event *event = entry->event, **first;
+	bool is_flush = notification__completes(event__notification(event), IBV_WC_WR_FLUSH_ERR);
+	struct qp_end *qp;
+
+	/* ibv_wc_status_str() names no QP, but a process may have had only one. */
+	if (!entry->qp && event->kind == EVENT_COMPLETION &&
+	    !event__notification(event)->names_qp && !recording->has_gaps &&
+	    !recording->forgot[OBJECT_QP])
+		entry->qp = ends__only(recording->ends, QPS_BY_PROCESS, recording, event->pid);
+	qp = entry->qp;
+	if (qp && is_flush)
+		qp->flushed += event__notification(event)->count;
+	if (!qp || (!event->failed && qp->lifetime.ended_ns <= event->time_ns))
+		return;
+	first = is_flush ? &qp->flush : event->kind == EVENT_COMPLETION ? &qp->error : &qp->stop;
+	if (!*first)
+		*first = event;
+}
+
+bool incident__blame_fault(struct incident *incident, const struct event *fault)
+{
+	if (!fault)
+		return false;
+	incident->fault = fault;
+	incident->cause->certainty = CERTAINTY_OBSERVED;
+	return cause__set(incident->cause, "injected", "It was injected by the rule %s",
+			  json__text(fault->notes, "rule", "that was given"));
+}
+
+void incident__add_earlier_failure(struct incident *incident, const struct lifetime *lifetime,
+				   uint64_t ns)
+{
+	const struct event *failure = ends__only(lifetime->recording->ends, FAILED_CALLS,
+						 lifetime->recording, lifetime->pid);
+
+	if (!failure || failure->time_ns > ns)
+		return;
+	cause__append(incident->cause, ". Before that, %s had failed with %s in that process",
+		      event__verb(failure), errno__name(failure->call.err));
+	incident->consequence = true;
+}
+
+static void explain(struct entry *entry)
+{
+	const struct event *event = entry->event;
+	struct incident incident = { event,
+				     event__notification(event)->status,
+				     &event__notification(event)->request,
+				     entry->qp,
+				     qp_end__peer(entry->qp),
+				     &entry->cause };
+
+	if (event->kind == EVENT_CM) {
+		if (entry->id)
+			cm_end__write(entry->id, entry->added);
+		incident__explain_cm_event(&incident, entry->id);
+		entry->recovered = entry->id && cm_end__recovered_from(entry->id, event);
+	} else {
+		entry->failed = incident__explain_qp_event(&incident, entry->added);
+	}
+	if (incident.fault)
+		event__copy_labels(&(struct event){ .notes = entry->added }, incident.fault);
+	if (incident.consequence)
+		json__put(entry->added, "consequence", json_true());
+}
+
+static void apply(const struct entry *entry, struct event *event)
+{
+	json_t *notes = json_copy(event->notes);
+	struct cause *cause = &event__diagnosis(event)->cause;
+	/* An earlier explanation stays if it was proved, or saw a peer that is missing now. */
+	bool stays = cause->fix.verified ||
+		     (json__at(notes, "peer.host") && !json__at(entry->added, "peer.host"));
+
+	if (entry->cause.text && !(stays && cause->text))
+		cause__copy(cause, &entry->cause);
+	if (stays)
+		json_object_update_missing(notes, entry->added);
+	else
+		json_object_update(notes, entry->added);
+	json_object_del(notes, "same_number_here");
+	json_decref(event->notes);
+	event->notes = notes;
+	event->failed = entry->failed;
+	event->harmless = event->recovered = entry->recovered;
+	if (!event->object && entry->qp)
+		event->object = object__ref(entry->qp->lifetime.object);
+}
+
+/* Makes a finding of what @check says of the two ends, and returns it. Or NULL. */
+static struct event *compare(struct peers *peers, const struct qp_end *qp,
+			     const struct qp_end *peer, incident_check *check)
+{
+	cause_auto cause = { 0 };
+	struct event *finding;
+	json_t *notes;
+
+	if (!check(&(struct incident){ .qp = qp, .peer = peer, .cause = &cause }))
+		return NULL;
+	notes = json_pack("{ss ss so}", "kind", "finding", "finding", cause.id, "text",
+			  json__string(cause.text));
+	qp_end__write(qp, notes);
+	finding = event__derive(qp->lifetime.recording->first, EVENT_FINDING, notes);
+	cause__copy(&event__diagnosis(finding)->cause, &cause);
+	finding->seq = qp->ready_seq;
+	finding->time_ns = qp->ready_ns;
+	finding->pid = finding->tid = qp->lifetime.pid;
+	finding->device = qp->lifetime.device;
+	g_clear_pointer(&finding->process, json_decref);
+	finding->object = object__ref(qp->lifetime.object);
+	g_ptr_array_add(peers->findings, finding);
+	return finding;
+}
+
+/* @done holds the QPs that have been compared, and the recordings whose subnets have. */
+static void compare_ends(struct peers *peers, const struct qp_end *qp, GHashTable *done)
+{
+	const struct qp_end *peer = qp_end__peer(qp);
+	bool unanswered =
+		notification__completes(event__notification(qp->error), IBV_WC_RETRY_EXC_ERR);
+	struct event *subnets = NULL;
+
+	/* Routed RoCE is healthy, so without a failure this is a remark, once for each recording.
+	 */
+	if (unanswered || (peer && !g_hash_table_contains(done, qp->lifetime.recording)))
+		subnets = compare(peers, qp, peer, incident__check_subnets);
+	if (subnets) {
+		subnets->failed = unanswered;
+		g_hash_table_add(done, qp->lifetime.recording);
+	}
+	if (!peer || peer->ready_ns == NEVER || qp_end__peer(peer) != qp || qp->iwarp)
+		return;
+	compare(peers, qp, peer, incident__check_psns);
+	if (g_hash_table_contains(done, peer))
+		return;
+	g_hash_table_add(done, (void *)qp);
+	compare(peers, qp, peer, incident__check_mtus);
+	compare(peers, qp, peer, incident__check_qp_types);
+	compare(peers, qp, peer, incident__check_gid_types);
+}
+
+void peers__finish(struct peers *peers)
+{
+	g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
+	struct entry **entries = (struct entry **)peers->entries->pdata;
+	const GPtrArray *qps = ends__finish(peers->ends);
+
+	for (guint i = 0; i < peers->entries->len; i++)
+		tie_to_qp(entries[i]);
+	for (guint i = 0; i < peers->entries->len; i++)
+		explain(entries[i]);
+	for (guint i = 0; i < qps->len && peers->findings->len < MAX_FINDINGS; i++)
+		if (((struct qp_end *)qps->pdata[i])->ready_ns != NEVER)
+			compare_ends(peers, qps->pdata[i], done);
+	for (guint i = 0; i < peers->entries->len; i++)
+		apply(entries[i], entries[i]->event);
+}
+
+void peers__annotate(const struct peers *peers, struct event *event)
+{
+	g_autofree char *key = needs_cause(event) ? key_of(event) : NULL;
+	const struct entry *entry = key ? g_hash_table_lookup(peers->by_key, key) : NULL;
+
+	if (entry)
+		apply(entry, event);
+}
+
+const GPtrArray *peers__findings(const struct peers *peers)
+{
+	return peers->findings;
+}
+
+bool peers__is_consequence(const struct event *event)
+{
+	return json__flag(event->notes, "consequence");
+}

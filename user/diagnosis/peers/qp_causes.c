@@ -1,0 +1,138 @@
+/* Puts the events of a QP under the one that leads, and says why the QP entered the error state. */
+#include <infiniband/verbs.h>
+
+#include "diagnosis/peers/incident.h"
+#include "util/json.h"
+
+const struct event *qp_end__lead_event(const struct qp_end *qp)
+{
+	if (qp->error)
+		return qp->error;
+	if (qp->stop && qp->stop->kind == EVENT_ASYNC)
+		return qp->stop;
+	/* An iWARP QP is flushed when its peer disconnects, which is how a connection ends. */
+	if (qp->iwarp || !qp->lifetime.seen_created || qp->lifetime.recording->has_gaps)
+		return qp->stop && event__notification(qp->stop)->source == SEEN_IN_QP_STATE ?
+			       NULL :
+			       qp->stop;
+	return qp->flush ?: qp->stop;
+}
+
+const struct notification *qp_end__failed_request(const struct qp_end *qp)
+{
+	const struct notification *error = event__notification(qp->error);
+
+	return (error && error->request.known) || !qp->stop ? error : event__notification(qp->stop);
+}
+
+/* Whether @peer's first error is the other side of a request that this end refused. */
+static bool was_refused(const struct qp_end *peer)
+{
+	const struct notification *error = peer ? event__notification(peer->error) : NULL;
+
+	return error && !error->receive &&
+	       (error->status == IBV_WC_REM_INV_REQ_ERR || error->status == IBV_WC_REM_ACCESS_ERR ||
+		error->status == IBV_WC_REM_OP_ERR);
+}
+
+static const char *status_name(int status)
+{
+	return constant_set__name(&wc_statuses, status) ?: "an error";
+}
+
+/* Says what the peer had asked of this QP, from the responder's own view. */
+static void explain_refusal(struct incident *incident, const struct notification *stop)
+{
+	struct cause *cause = incident->cause;
+	struct incident sent = { incident->qp->stop, stop->status, &stop->refused, NULL,
+				 incident->qp,	     cause };
+	bool known = incident__check_remote_memory(&sent);
+
+	incident->fault = sent.fault;
+	cause__set(cause, known ? cause->id : "refused_request",
+		   "This QP entered the error state by refusing a request of its peer with %s%s%s",
+		   status_name(stop->status), known ? ". As its sender would see it: " : "",
+		   known ? cause->text : "");
+}
+
+/* Why a QP with no error completion of its own entered the error state. */
+static void explain_state(struct incident *incident)
+{
+	const struct qp_end *qp = incident->qp, *peer = incident->peer;
+	const struct notification *stop = event__notification(qp->stop);
+	struct cause *cause = incident->cause;
+
+	if (was_refused(peer)) {
+		incident->consequence = cause__set(
+			cause, "refused_request",
+			"This QP entered the error state by refusing a request of %s: %s",
+			lifetime__describe(&peer->lifetime),
+			event__notification(peer->error)->text ?: "");
+	} else if (stop && stop->refused.known) {
+		explain_refusal(incident, stop);
+	} else if (stop && stop->status != UNSET) {
+		incident->event = qp->stop;
+		incident->status = stop->status;
+		incident__explain_completion(incident);
+		cause__set(cause, cause->id ?: "local_error",
+			   "%s%sThe driver failed the request with %s, then flushed it",
+			   cause->text ?: "", cause->text ? ". " : "", status_name(stop->status));
+	} else if (incident->event->kind != EVENT_ASYNC) {
+		cause->certainty = CERTAINTY_UNKNOWN;
+		cause__set(
+			cause, "unknown",
+			"The QP entered the error state, and the program had not asked for that. "
+			"The cause is unknown: no error completion of it was recorded");
+	}
+}
+
+/* An iWARP responder refuses a request by ending the connection, so its sender sees only a flush.
+ */
+static bool check_termination(struct incident *incident)
+{
+	const struct qp_end *qp = incident->qp, *peer = incident->peer;
+
+	return qp && qp->iwarp && qp->flush == incident->event && !qp_end__lead_event(qp) && peer &&
+	       peer->stop && peer->stop->kind == EVENT_ASYNC &&
+	       cause__set(incident->cause, "peer_failed",
+			  "The peer ended the connection after an error of its own, such as a "
+			  "request whose key, rights or bounds it refused: %s",
+			  event__notification(peer->stop)->text ?: "an async event");
+}
+
+bool incident__explain_qp_event(struct incident *incident, json_t *notes)
+{
+	const struct qp_end *qp = incident->qp, *peer = incident->peer;
+	const struct event *event = incident->event, *lead = qp ? qp_end__lead_event(qp) : NULL;
+	const struct notification *holder = lead == event ? qp_end__failed_request(qp) : NULL;
+	bool is_flush = notification__completes(event__notification(event), IBV_WC_WR_FLUSH_ERR);
+	bool failed = check_termination(incident) || event->failed;
+
+	if (qp && (lead == event || failed))
+		qp_end__write(qp, notes);
+	if (holder) {
+		incident->request = &holder->request;
+		json__put(notes, "work_request",
+			  json_incref(json__at(holder->json, "work_request")));
+	}
+	if (lead == event) {
+		/* In one recording, the responder's side of an error folds under the requester's.
+		 */
+		failed = event->failed || !was_refused(peer) ||
+			 (is_flush && peer->lifetime.recording != qp->lifetime.recording);
+		if (qp->flushed && !is_flush)
+			json__put(notes, "flushed", json_integer(qp->flushed));
+	} else if (lead) {
+		json__put(notes, "follows", json_integer(lead->seq));
+		incident->consequence = event->failed && event->kind != EVENT_COMPLETION;
+	}
+	if (qp && qp->stop && event__is_injected(qp->stop) && !qp->error)
+		incident__blame_fault(incident, qp->stop);
+	else if (event__is_injected(event))
+		incident__blame_fault(incident, event);
+	else if (event->kind == EVENT_COMPLETION && !is_flush)
+		incident__explain_completion(incident);
+	else if (lead == event)
+		explain_state(incident);
+	return failed;
+}
