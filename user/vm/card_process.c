@@ -4,13 +4,11 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
 #include "util/error.h"
-#include "vm/mlx5/model.h"
 
 /* Whatever else it kept open would stay open for as long as the guest runs, locks included. */
 static void keep_only(int first, int second)
@@ -23,8 +21,9 @@ static void keep_only(int first, int second)
 	closefrom(MAX(first, second) + 1);
 }
 
-static int play_card(const struct vm_options *options, int proxy, int qtest)
+static int play_card(const struct machine *machine, const int fds[MLX5_FDS])
 {
+	const struct vm_options *options = machine->options;
 	const struct mlx5_config config = {
 		.infiniband = !options->device->ethernet,
 		.refusals = (const void *)options->firmware_errors->data,
@@ -35,24 +34,28 @@ static int play_card(const struct vm_options *options, int proxy, int qtest)
 	setpgid(0, 0);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	signal(SIGTTOU, SIG_IGN);
-	keep_only(proxy, qtest);
-	return mlx5__serve(&config, proxy, qtest) ? cli__fail() : 0;
+	keep_only(fds[MLX5_FD_DEVICE], fds[MLX5_FD_MEMORY]);
+	return mlx5__serve(&config, machine->card_protocol, fds) ? cli__fail() : 0;
 }
 
-int card_process__start(pid_t *pid, const struct vm_options *options, int theirs[2])
+int card_process__start(pid_t *pid, const struct machine *machine, int theirs[MLX5_FDS])
 {
-	int proxy[2] = { -1, -1 }, qtest[2] = { -1, -1 }, err = 0;
-	pid_t child = 0;
+	int ours[MLX5_FDS];
+	int err = mlx5__open_link(machine->card_protocol, machine->run_directory, ours, theirs);
+	pid_t child;
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, proxy) ||
-	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, qtest) || (child = fork()) < 0)
+	if (err)
+		return err;
+	child = fork();
+	if (!child)
+		_exit(play_card(machine, ours));
+	if (child < 0)
 		err = fail_errno(-errno, "cannot start the mlx5 model");
-	else if (!child)
-		_exit(play_card(options, proxy[0], qtest[0]));
-	close(proxy[0]);
-	close(qtest[0]);
-	theirs[0] = proxy[1];
-	theirs[1] = qtest[1];
+	for (size_t i = 0; i < MLX5_FDS; i++) {
+		close(ours[i]);
+		if (err)
+			close(theirs[i]);
+	}
 	*pid = MAX(child, 0);
 	return err;
 }

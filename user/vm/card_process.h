@@ -3,10 +3,10 @@
 
 #include <sys/types.h>
 
-#include "vm/options.h"
+#include "vm/qemu.h"
 
-/* Gives QEMU's ends of the proxy's and of qtest's sockets in @theirs. The caller closes them. */
-int card_process__start(pid_t *pid, const struct vm_options *options, int theirs[2]);
+/* Gives the descriptors that QEMU must inherit in @theirs. The caller closes them. */
+int card_process__start(pid_t *pid, const struct machine *machine, int theirs[MLX5_FDS]);
 
 /* Does nothing if *@pid is 0, which it is afterwards. */
 void card_process__stop(pid_t *pid);

@@ -192,7 +192,7 @@ static int run(const struct vm_options *options)
 	if (!strcmp(share, "/"))
 		notice("the current directory is /, which is not shared: what CMD writes is lost");
 	stop__init();
-	if (run__prepare(options, share, &directory)) {
+	if (run__prepare(options, share, &directory) || machine__fit_device(&machine)) {
 		status = guest__trouble();
 	} else {
 		machine.run_directory = directory;

@@ -15,7 +15,6 @@
 #include "util/json.h"
 #include "vm/card_process.h"
 #include "vm/channel.h"
-#include "vm/mlx5/model.h"
 #include "vm/qmp.h"
 #include "vm/stop.h"
 
@@ -35,8 +34,7 @@ enum {
 	FD_CONTROL,
 	FD_AGENT,
 	FD_NETWORK,
-	FD_CARD_PROXY = FD_NETWORK,
-	FD_CARD_QTEST
+	FD_CARD = FD_NETWORK,
 };
 
 static G_GNUC_PRINTF(3, 4) void add(GStrvBuilder *line, const char *option, const char *format, ...)
@@ -74,6 +72,11 @@ static bool kvm_works(void)
 	       !access("/dev/kvm", R_OK | W_OK) && g_strcmp0(g_getenv("VERBTRACE_VM_ACCEL"), "tcg");
 }
 
+static bool uses_kvm(const struct vm_options *options)
+{
+	return !options->icount && kvm_works();
+}
+
 static void add_port(GStrvBuilder *line, const char *name, int number, int fd)
 {
 	add(line, "-chardev", "socket,id=%s,fd=%d", name, fd);
@@ -83,7 +86,7 @@ static void add_port(GStrvBuilder *line, const char *name, int number, int fd)
 /* All that a snapshot depends on. */
 static void add_hardware(GStrvBuilder *line, const struct vm_options *options)
 {
-	bool kvm = !options->icount && kvm_works();
+	bool kvm = uses_kvm(options);
 
 	g_strv_builder_add_many(line, QEMU, "-nodefaults", "-no-user-config", "-no-reboot", NULL);
 	add(line, "-machine", "pc,memory-backend=ram,i8042=off");
@@ -146,11 +149,19 @@ static char **command_line(const struct machine *machine, enum qemu_memory memor
 	if (memory == QEMU_MEMORY_RESTORED)
 		add(line, "-incoming", "defer");
 	if (has_card(machine, memory)) {
-		g_auto(GStrv) words = mlx5__qemu_arguments(FD_CARD_PROXY, FD_CARD_QTEST);
+		g_auto(GStrv) words = mlx5__qemu_arguments(machine->card_protocol, FD_CARD);
 
 		g_strv_builder_addv(line, (const char **)words);
 	}
 	return g_strv_builder_end(line);
+}
+
+int machine__fit_device(struct machine *machine)
+{
+	if (!has_card(machine, QEMU_MEMORY_FRESH))
+		return 0;
+	return mlx5__choose_protocol(QEMU, uses_kvm(machine->options) ? "kvm" : "tcg",
+				     &machine->card_protocol);
 }
 
 char *machine__identity(const struct machine *machine)
@@ -183,8 +194,7 @@ static void detach_child(void *unused G_GNUC_UNUSED)
 int qemu__start(struct qemu *qemu, const struct machine *machine, enum qemu_memory memory,
 		const char *memory_file)
 {
-	static const int targets[] = { FD_MONITOR, FD_CONTROL, FD_AGENT, FD_NETWORK,
-				       FD_CARD_QTEST };
+	static const int targets[] = { FD_MONITOR, FD_CONTROL, FD_AGENT, FD_NETWORK, FD_CARD + 1 };
 	g_auto(GStrv) line = command_line(machine, memory, memory_file);
 	int *ours[] = { &qemu->monitor, &qemu->control, &qemu->agent };
 	int theirs[] = { -1, -1, -1, machine->network, -1 };
@@ -194,11 +204,11 @@ int qemu__start(struct qemu *qemu, const struct machine *machine, enum qemu_memo
 
 	*qemu = (struct qemu){ .monitor = -1, .control = -1, .agent = -1 };
 	if (has_card(machine, memory)) {
-		int err = card_process__start(&qemu->card, machine->options, theirs + count);
+		int err = card_process__start(&qemu->card, machine, theirs + count);
 
 		if (err)
 			return err;
-		count += 2;
+		count += MLX5_FDS;
 	}
 	for (size_t i = 0; i < G_N_ELEMENTS(ours); i++) {
 		int ends[2];
@@ -247,6 +257,7 @@ int qemu__wait_booted(struct qemu *qemu)
 /* With x-ignore-shared, migration leaves out the memory that a file backs. */
 static int migrate(struct qemu *qemu, const char *command, int fd)
 {
+	g_autofree char *uri = g_strdup_printf("file:/proc/%d/fd/%d", getpid(), fd);
 	int err = qmp__call(qemu->monitor, "migrate-set-capabilities",
 			    json_pack("{s:[{s:s,s:b}]}", "capabilities", "capability",
 				      "x-ignore-shared", "state", true),
@@ -255,9 +266,10 @@ static int migrate(struct qemu *qemu, const char *command, int fd)
 	err = err   ?:
 		      qmp__call(qemu->monitor, "getfd", json_pack("{s:s}", "fdname", "state"), fd,
 				NULL);
-	err = err   ?:
-		      qmp__call(qemu->monitor, command, json_pack("{s:s}", "uri", "fd:state"), -1,
-				NULL);
+	/* Older QEMUs take a file only as "fd:", and newer ones only as "file:". */
+	if (!err &&
+	    qmp__call(qemu->monitor, command, json_pack("{s:s}", "uri", "fd:state"), -1, NULL))
+		err = qmp__call(qemu->monitor, command, json_pack("{s:s}", "uri", uri), -1, NULL);
 	while (!err) {
 		json_auto_t *reply = NULL;
 		const char *status;

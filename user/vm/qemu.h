@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "vm/mlx5/model.h"
 #include "vm/options.h"
 
 /* What the machine is built from. */
@@ -12,6 +13,7 @@ struct machine {
 	const char *share; /* the writable directory */
 	int network; /* a socket to the other guest of a pair, else -1 */
 	int console; /* takes the kernel's console and QEMU's own words */
+	enum mlx5_protocol card_protocol;
 };
 
 enum qemu_memory {
@@ -27,6 +29,9 @@ struct qemu {
 	int control; /* lines, with guest/init and guest/request-module */
 	int agent; /* messages, with the agent */
 };
+
+/* Finds out how this QEMU can be given the machine's device, or fails with why it cannot. */
+int machine__fit_device(struct machine *machine);
 
 /* Starts QEMU. After success, qemu__stop() is due; it does nothing a second time. */
 int qemu__start(struct qemu *qemu, const struct machine *machine, enum qemu_memory memory,

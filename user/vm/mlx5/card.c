@@ -120,7 +120,10 @@ void card__write_memory(struct card *card, uint64_t address, struct bytes from)
 
 void card__interrupt(struct card *card, unsigned int vector)
 {
-	card->pending_vectors |= 1u << vector;
+	if (card->bus.interrupt)
+		card->bus.interrupt(card->bus.context, vector);
+	else
+		card->pending_vectors |= 1u << vector;
 }
 
 static void deliver_interrupts(struct card *card)

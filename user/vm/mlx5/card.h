@@ -4,11 +4,15 @@
 #include "vm/mlx5/model.h"
 
 #define CARD_BAR_SIZE (16u << 20)
+#define CARD_CONFIG_SIZE 256
+#define CARD_VECTORS 16
 
-/* The guest's physical memory. An interrupt is a write too. A failed read gives zeroes. */
+/* The guest's physical memory. A failed read gives zeroes. */
 struct card_bus {
 	void (*read)(void *context, uint64_t address, void *to, size_t size);
 	void (*write)(void *context, uint64_t address, const void *from, size_t size);
+	/* For a bus that keeps the MSI-X table itself. If NULL, an interrupt is a write. */
+	void (*interrupt)(void *context, unsigned int vector);
 	void *context;
 };
 

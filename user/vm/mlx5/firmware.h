@@ -78,7 +78,6 @@ enum {
 
 enum {
 	CARD_CLOCK_KHZ = 156250,
-	CARD_VECTORS = 16,
 	CAPABILITY_GROUPS = 8,
 	CAPABILITY_SIZE = 4096,
 	ROCE_ADDRESSES = 255,
@@ -86,6 +85,8 @@ enum {
 	/* Every creating request has its context in this many bytes, and its pages after them. */
 	REQUEST_HEAD_SIZE = 0x110,
 	LARGEST_CONTEXT = 0xf0,
+	/* Of the host's memory, for objects and their lists of pages. */
+	MOST_HELD_BYTES = 256 << 20,
 };
 
 /* Guest memory that is contiguous to the card. It begins @start bytes into the first page. */
@@ -147,7 +148,7 @@ struct card {
 	struct card_bus bus;
 	int64_t now_us;
 
-	uint8_t pci_config[256];
+	uint8_t pci_config[CARD_CONFIG_SIZE];
 	uint32_t vectors[CARD_VECTORS][4];
 	uint32_t pending_vectors;
 	uint64_t command_queue;

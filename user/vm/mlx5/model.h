@@ -21,15 +21,36 @@ struct mlx5_config {
 /* Reads COMMAND:STATUS:SYNDROME, as in RTR2RTS_QP:0x3:0x4bb88f. */
 int mlx5_refusal__parse(const char *text, struct mlx5_refusal *refusal);
 
-/*
- * The words that attach the card to QEMU, given the numbers under which QEMU inherits its ends of
- * two stream socket pairs. The caller frees them with g_strfreev(). QEMU cannot save a guest that
- * has the card, but can restore one that was saved without it.
- */
-char **mlx5__qemu_arguments(int proxy_fd, int qtest_fd);
+/* How QEMU passes on the guest's accesses to the card. */
+enum mlx5_protocol {
+	MLX5_PCI_PROXY,
+	MLX5_VFIO_USER,
+};
+
+/* The descriptors that join the card to QEMU. */
+enum {
+	MLX5_FD_DEVICE,
+	MLX5_FD_MEMORY,
+	MLX5_FDS
+};
+
+/* Tries the program @qemu with that -accel. If it cannot have the card, the message says why. */
+int mlx5__choose_protocol(const char *qemu, const char *accelerator, enum mlx5_protocol *protocol);
+
+/* Makes both sides' descriptors, with a socket in the private @directory if need be. */
+int mlx5__open_link(enum mlx5_protocol protocol, const char *directory, int ours[MLX5_FDS],
+		    int theirs[MLX5_FDS]);
 
 /*
- * Plays the card on our ends of those sockets, and returns 0 when QEMU closes them. QEMU waits for
- * it while starting. Commands that the model does not know are reported with notice().
+ * The words that attach the card to a QEMU that inherits its descriptors as @first_fd and the next.
+ * The caller frees them with g_strfreev(). QEMU cannot save a guest that has the card, but can
+ * restore one that was saved without it.
  */
-int mlx5__serve(const struct mlx5_config *config, int proxy_fd, int qtest_fd);
+char **mlx5__qemu_arguments(enum mlx5_protocol protocol, int first_fd);
+
+/*
+ * Plays the card, and returns 0 when QEMU has gone. QEMU waits for it while starting. Commands that
+ * the model does not know are reported with notice().
+ */
+int mlx5__serve(const struct mlx5_config *config, enum mlx5_protocol protocol,
+		const int ours[MLX5_FDS]);

@@ -8,7 +8,6 @@ enum {
 	REQUEST_MKEY_PD = BITS(0xe8, 24),
 	REQUEST_QP_SERVICE = BITS(0xc8, 8),
 	SERVICE_XRC = 3,
-	MOST_HELD_BYTES = 256 << 20,
 };
 
 /* QPs and SQs ring the same doorbells, and RMPs and XRC SRQs share a table in the driver. */

@@ -36,6 +36,8 @@ static enum refusal read_pages(struct card *card, struct region *region, struct 
 {
 	if (count > list.size / 8)
 		return REFUSED_TOO_FEW_PAGES;
+	if (card->held_bytes > MOST_HELD_BYTES)
+		return REFUSED_NO_MEMORY;
 	allocate_pages(card, region, count);
 	for (size_t i = 0; i < count; i++)
 		region->pages[i] = bytes__get(bytes__from(list, i * 8), BYTES(0, 8)) & ~0xffull;
