@@ -8,7 +8,7 @@ TEST_PROGRAMS := $(patsubst tests/programs/%.c,$(BUILD)/tests/%,$(wildcard tests
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_HELPERS := $(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
-TEST_LDLIBS := -Wl,--as-needed -libverbs -lrdmacm -pthread
+TEST_LDLIBS := -Wl,--as-needed -libverbs -lrdmacm -lmlx5 -pthread
 
 .PHONY: test test-long test-build test-programs unit-tests fuzz fuzzers fuzz-objects lint
 
@@ -35,8 +35,9 @@ $(TEST_PROGRAMS): $(BUILD)/tests/%: tests/programs/%.c $(wildcard tests/programs
 	$(call say,CC) $(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -g -Iinclude \
 		-isystem tests/cases -o $@ $< $(TEST_LDLIBS)
 
+$(BUILD)/tests/unit/test_mlx5: $(call objects,$(wildcard user/vm/mlx5/*.c))
 $(UNIT_TESTS): %: %.o $(call objects,$(UNIT_HELPERS)) $(ARCHIVE)
-	$(call say,LINK) $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(ALL_LDLIBS) -lcmocka
+	$(call say,LINK) $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(ARCHIVE) $(ALL_LDLIBS) -lcmocka
 
 $(FUZZERS): %: %.o $(ARCHIVE)
 	$(call say,LINK) $(CC) $(ALL_CFLAGS) $(LDFLAGS) -fsanitize=fuzzer -o $@ $^ $(ALL_LDLIBS)
