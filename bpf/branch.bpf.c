@@ -4,8 +4,8 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-/* Where struct pt_regs has the instruction pointer, in words. */
-const volatile __u32 ip_at;
+/* Where struct pt_regs has the instruction pointer, and how much of it to send, in words. */
+const volatile __u32 ip_at, saved_words;
 
 /* Hits that found no room. A path with holes in it must not be trusted. */
 __u64 dropped;
@@ -19,15 +19,20 @@ struct {
 	__type(value, struct branch_read);
 } reads SEC(".maps");
 
-static __always_inline __u64 saved(const struct ring_branch *record, __u32 index)
+static __always_inline __u64 saved(const __u64 *registers, __u32 index)
 {
-	return index < BRANCH_SAVED_WORDS ? record->saved[index] : 0;
+	__u64 word = 0;
+
+	if (index < saved_words)
+		bpf_probe_read_kernel(&word, sizeof(word), registers + index);
+	return word;
 }
 
-static __always_inline void read_operand(struct ring_branch *record, const struct branch_read *read)
+static __always_inline void read_operand(struct ring_branch *record, const __u64 *registers,
+					 const struct branch_read *read)
 {
-	__u64 address = read->displacement + saved(record, read->base) +
-			saved(record, read->index) * read->scale;
+	__u64 address = read->displacement + saved(registers, read->base) +
+			saved(registers, read->index) * read->scale;
 	const __u64 *word = (const __u64 *)(address & ~7ULL);
 
 	record->window_offset = address & 7;
@@ -46,17 +51,18 @@ int on_instruction(void *registers)
 
 	if (!in_recorded_call())
 		return 0;
-	record = ring_is_crowded() ? NULL : ring_reserve(RING_BRANCH, sizeof(*record));
+	record =
+		ring_is_crowded() ? NULL : ring_reserve(RING_BRANCH, RING_BRANCH_SIZE(saved_words));
 	if (!record) {
 		__sync_fetch_and_add(&dropped, 1);
 		return 0;
 	}
-	bpf_probe_read_kernel(record->saved, sizeof(record->saved), registers);
-	record->address = address = saved(record, ip_at);
+	bpf_probe_read_kernel(record->saved, saved_words * sizeof(__u64), registers);
+	record->address = address = saved(registers, ip_at);
 	record->window_size = 0;
 	read = bpf_map_lookup_elem(&reads, &address);
 	if (read)
-		read_operand(record, read);
+		read_operand(record, registers, read);
 	ring_submit(record, false);
 	return 0;
 }

@@ -5,8 +5,6 @@
 
 #define RING_BRANCH 40
 
-/* As many words of struct pt_regs as hold the general registers and the flags. */
-#define BRANCH_SAVED_WORDS 21
 #define BRANCH_NO_REGISTER (-1)
 
 /* A probe's memory operand: at base + index * scale + displacement. Registers index pt_regs. */
@@ -20,8 +18,10 @@ struct branch_read {
 struct ring_branch {
 	struct ring_header header;
 	__u64 address; /* the instruction pointer that the handler saw */
-	__u64 saved[BRANCH_SAVED_WORDS];
 	__u64 window[2]; /* from the memory operand's address, rounded down to a word */
 	__u32 window_size;
 	__u32 window_offset;
+	__u64 saved[]; /* as many words of struct pt_regs as hold the registers and the flags */
 };
+
+#define RING_BRANCH_SIZE(words) (sizeof(struct ring_branch) + (words) * sizeof(__u64))

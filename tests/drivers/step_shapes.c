@@ -68,8 +68,8 @@ static void on_trap(int signal G_GNUC_UNUSED, siginfo_t *info G_GNUC_UNUSED, voi
 	*hit = (struct hit){ .probe = probes[offset],
 			     .address = saved[REG_RIP],
 			     .flags = saved[REG_EFL] };
-	for (int i = 0; i < REGISTER_COUNT; i++)
-		hit->registers[insn__abi()->from_dwarf[i]] = saved[in_dwarf_order[i]];
+	for (int i = 0; i < arch_x86_64.register_count; i++)
+		hit->registers[i] = saved[in_dwarf_order[i]];
 	if (hit->probe->reads)
 		read_memory(hit, insn__memory_source(hit->probe->reads));
 	hit_count++;

@@ -13,18 +13,17 @@
 
 #define MAX_STEPS 3000
 #define STACK 0xffffc90000100000
-#define ARITHMETIC_FLAGS 0x8c5
 
 static GRand *dice;
 
 static struct hit make_hit(struct machine *machine, const struct probe *probe)
 {
-	struct hit hit = { .probe = probe, .flags = g_rand_int(dice) & ARITHMETIC_FLAGS };
+	struct hit hit = { .probe = probe, .flags = g_rand_int(dice) };
 	uint64_t top;
 
-	if (!expr__value(machine->registers[insn__abi()->stack], 8, &top))
-		expr__learn(machine->registers[insn__abi()->stack], STACK, 8);
-	for (int i = 0; i < REGISTER_COUNT; i++)
+	if (!expr__value(machine->registers[machine->arch->stack], 8, &top))
+		expr__learn(machine->registers[machine->arch->stack], STACK, 8);
+	for (int i = 0; i < machine->arch->register_count; i++)
 		if (!expr__value(machine->registers[i], 8, &hit.registers[i]))
 			expr__learn(machine->registers[i],
 				    hit.registers[i] = g_rand_int_range(dice, 1, 99), 8);
@@ -36,14 +35,13 @@ static const struct insn *go_on(const struct code *code, const struct insn *insn
 {
 	const struct insn *target = code__at(code, insn->target), *next = code__next(code, insn);
 
-	if (insn->operation != OP_BRANCH)
-		return insn->operation == OP_JUMP ? target : next;
+	if (insn->kind != INSN_BRANCH)
+		return insn->kind == INSN_JUMP ? target : next;
 	if (!hit)
 		return code__is_dead_end(code, target) ? next : target;
-	while (expr__is_constant(machine->test) &&
-	       insn__holds(insn->condition, hit->flags) != machine->test->value)
-		hit->flags = g_rand_int(dice) & ARITHMETIC_FLAGS;
-	return insn__holds(insn->condition, hit->flags) ? target : next;
+	while (expr__is_constant(machine->test) && hit__holds(hit) != machine->test->value)
+		hit->flags = g_rand_int(dice);
+	return hit__holds(hit) ? target : next;
 }
 
 /* The errno that the walk ends in, or 0. */
@@ -55,20 +53,19 @@ static int walk(const struct plan *plan, const struct code *code, GArray *hits)
 	int err = 0;
 
 	exprs__init(&pool);
-	machine__init(&machine, &pool, code->function->image);
+	machine__init(&machine, &pool, code);
 	expr__learn(machine.frame, STACK, 8);
 	for (int steps = 0; insn && steps < MAX_STEPS; steps++) {
 		const struct probe *probe = plan__probe(plan, insn);
-		const struct expr *result = machine.registers[insn__abi()->result];
+		const struct expr *result = machine.registers[code->arch->result];
 		struct hit hit = probe ? make_hit(&machine, probe) : (struct hit){};
 
-		if (insn->operation == OP_RETURN && expr__is_constant(result) &&
+		if (insn->kind == INSN_RETURN && expr__is_constant(result) &&
 		    value__is_error(result->value))
 			err = -(int)result->value;
 		machine__step(&machine, insn);
-		insn = insn->operation == OP_RETURN ?
-			       NULL :
-			       go_on(code, insn, &machine, probe ? &hit : NULL);
+		insn = insn->kind == INSN_RETURN ? NULL :
+						   go_on(code, insn, &machine, probe ? &hit : NULL);
 		if (probe)
 			g_array_append_val(hits, hit);
 	}

@@ -1,5 +1,5 @@
 /* The analysis of Debian's drivers for real hardware would probe the functions known to refuse. */
-#include "locate/code/insn.h"
+#include "locate/code/code.h"
 #include "locate/origin/callgraph.h"
 #include "scratch.h"
 
@@ -111,7 +111,7 @@ static void refusing_functions_would_be_probed(void **series)
 {
 	g_autofree char *directory = NULL;
 
-	if (!insn__abi())
+	if (!arch__of_host()->decode)
 		skip();
 	directory = output_of(NAMES("user/vm/host/fetch", *series, "image"));
 	for (size_t i = 0; i < G_N_ELEMENTS(drivers); i++)

@@ -24,7 +24,7 @@ static struct image *compile(const char *flags)
 		flags);
 	struct image *image;
 
-	if (!insn__abi())
+	if (arch__of_host() != &arch_x86_64)
 		skip();
 	shell(command);
 	assert_int_equal(image__open(&image, "some-paths.ko"), 0);

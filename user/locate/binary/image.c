@@ -4,11 +4,12 @@
 #include "locate/binary/image_private.h"
 #include "util/intern.h"
 
-struct image *image__new(const char *name)
+struct image *image__new(const char *name, const struct arch *arch)
 {
 	struct image *image = g_new0(struct image, 1);
 
 	image->name = g_strdup(name);
+	image->arch = arch;
 	image->symbols = g_array_new(FALSE, FALSE, sizeof(struct symbol));
 	image->sections = g_array_new(FALSE, TRUE, sizeof(struct section));
 	image->strings = g_string_chunk_new(1 << 16);
@@ -50,19 +51,14 @@ static int by_address(gconstpointer left, gconstpointer right)
 	return a->global - b->global;
 }
 
-/* Whether some 32-bit displacement in @hot leads into @cold. */
 static bool jumps_to(const struct symbol *hot, const struct symbol *cold)
 {
-	g_autofree uint8_t *bytes = g_malloc(hot->size);
-	int32_t displacement;
+	g_autoptr(GArray) insns = g_array_new(false, false, sizeof(struct insn));
 
-	if (!image__read(hot->image, hot->address, bytes, hot->size))
-		return false;
-	for (size_t end = sizeof(displacement); end <= hot->size; end++) {
-		memcpy(&displacement, bytes + end - sizeof(displacement), sizeof(displacement));
-		if (hot->address + end + displacement - cold->address < cold->size)
+	symbol__decode(hot, insns);
+	for (guint i = 0; i < insns->len; i++)
+		if (g_array_index(insns, struct insn, i).target - cold->address < cold->size)
 			return true;
-	}
 	return false;
 }
 
@@ -119,6 +115,11 @@ void image__index(struct image *image)
 const char *image__name(const struct image *image)
 {
 	return image->name;
+}
+
+const struct arch *image__arch(const struct image *image)
+{
+	return image->arch;
 }
 
 const char *image__build_id(const struct image *image)
@@ -197,6 +198,17 @@ bool image__read(const struct image *image, uint64_t address, void *buffer, size
 	if (offset > image->size || size > image->size - offset)
 		return false;
 	memcpy(buffer, image->bytes + offset, size);
+	return true;
+}
+
+bool symbol__decode(const struct symbol *symbol, GArray *insns)
+{
+	const struct arch *arch = symbol->image->arch;
+	g_autofree uint8_t *bytes = g_malloc(symbol->size);
+
+	if (!arch->decode || !image__read(symbol->image, symbol->address, bytes, symbol->size))
+		return false;
+	arch->decode(bytes, symbol->size, symbol->address, insns);
 	return true;
 }
 

@@ -7,10 +7,7 @@
  */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-#include <stdint.h>
-
+#include "locate/arch/arch.h"
 #include "model/frame.h"
 
 struct image;
@@ -42,6 +39,8 @@ int module_file__open(const char *path);
 
 /* "rdma_rxe", or "vmlinux". */
 const char *image__name(const struct image *image);
+
+const struct arch *image__arch(const struct image *image);
 
 /* In hex, or "" if it has none. */
 const char *image__build_id(const struct image *image);

@@ -12,9 +12,6 @@
 #include "util/build_id.h"
 #include "util/error.h"
 
-/* In the top 2 GiB, as the code model needs, and unlike any ordinary constant. */
-#define IMPORTS_START 0xffffffff91370000
-#define SECTIONS_START 0xffffffffa5310000
 #define MAX_SECTIONS_SIZE (256u << 20)
 
 /* The largest modules have about 600 MiB with their debug information. */
@@ -59,7 +56,7 @@ static int lay_out(struct loader *loader)
 	if (elf_getshdrnum(loader->elf, &count) || elf_getshdrstrndx(loader->elf, &names))
 		return -ENOEXEC;
 	g_array_set_size(image->sections, count);
-	image->start = SECTIONS_START;
+	image->start = image->arch->sections_start;
 	for (size_t i = 1; i < count; i++) {
 		const char *name;
 
@@ -114,7 +111,7 @@ static void mark_exports(struct image *image, GHashTable *exports)
 static void read_symbols(struct loader *loader, Elf_Data *data, size_t names)
 {
 	g_autoptr(GHashTable) exports = g_hash_table_new(g_str_hash, g_str_equal);
-	uint64_t next_import = IMPORTS_START;
+	uint64_t next_import = loader->image->arch->imports_start;
 	GElf_Sym entry;
 
 	loader->symbol_count = data->d_size / sizeof(Elf64_Sym);
@@ -128,7 +125,8 @@ static void read_symbols(struct loader *loader, Elf_Data *data, size_t names)
 			continue;
 		if (g_str_has_prefix(symbol.name, "__ksymtab_"))
 			g_hash_table_add(exports, (char *)symbol.name + strlen("__ksymtab_"));
-		if (entry.st_shndx == SHN_UNDEF && next_import < SECTIONS_START - IMPORT_SIZE) {
+		if (entry.st_shndx == SHN_UNDEF &&
+		    next_import < loader->image->start - IMPORT_SIZE) {
 			symbol.kind = SYMBOL_IMPORT;
 			symbol.address = next_import;
 			symbol.size = IMPORT_SIZE;
@@ -147,33 +145,20 @@ static void read_symbols(struct loader *loader, Elf_Data *data, size_t names)
 	mark_exports(loader->image, exports);
 }
 
-static void relocate_x86(struct loader *loader, const struct section *section, Elf_Data *data)
+static void relocate(struct loader *loader, const struct section *section, Elf_Data *data)
 {
-	uint8_t *bytes = loader->image->bytes + (section->address - loader->image->start);
+	const struct image *image = loader->image;
 	GElf_Rela entry;
 
-	for (int i = 0; gelf_getrela(data, i, &entry); i++) {
-		size_t size = GELF_R_TYPE(entry.r_info) == R_X86_64_64 ? 8 : 4;
-		uint64_t value;
+	for (int i = 0; image->arch->relocate && gelf_getrela(data, i, &entry); i++) {
+		uint64_t place = section->address + entry.r_offset,
+			 symbol = GELF_R_SYM(entry.r_info);
 
-		if (GELF_R_SYM(entry.r_info) >= loader->symbol_count || section->size < size ||
-		    entry.r_offset > section->size - size)
-			continue;
-		value = loader->symbol_addresses[GELF_R_SYM(entry.r_info)] + entry.r_addend;
-		switch (GELF_R_TYPE(entry.r_info)) {
-		case R_X86_64_PC32:
-		case R_X86_64_PLT32:
-			value -= section->address + entry.r_offset;
-			break;
-		case R_X86_64_64:
-		case R_X86_64_32:
-		case R_X86_64_32S:
-			break;
-		default:
-			continue;
-		}
-		value = GUINT64_TO_LE(value);
-		memcpy(bytes + entry.r_offset, &value, size);
+		if (symbol < loader->symbol_count && entry.r_offset < section->size)
+			image->arch->relocate(GELF_R_TYPE(entry.r_info),
+					      loader->symbol_addresses[symbol] + entry.r_addend,
+					      place, image->bytes + (place - image->start),
+					      section->size - entry.r_offset);
 	}
 }
 
@@ -185,7 +170,10 @@ static int load(struct loader *loader)
 	Elf_Data *data;
 
 	if (!gelf_getehdr(loader->elf, &file) || file.e_type != ET_REL ||
-	    file.e_ident[EI_CLASS] != ELFCLASS64 || lay_out(loader))
+	    file.e_ident[EI_CLASS] != ELFCLASS64)
+		return -ENOEXEC;
+	image->arch = arch__of_elf(file.e_machine);
+	if (lay_out(loader))
 		return -ENOEXEC;
 
 	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(loader->elf, scn));) {
@@ -201,10 +189,9 @@ static int load(struct loader *loader)
 		return -ENOEXEC;
 
 	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(loader->elf, scn));) {
-		if (file.e_machine == EM_X86_64 && gelf_getshdr(scn, &header) &&
-		    header.sh_type == SHT_RELA && section_at(image, header.sh_info) &&
-		    (data = elf_getdata(scn, NULL)))
-			relocate_x86(loader, section_at(image, header.sh_info), data);
+		if (gelf_getshdr(scn, &header) && header.sh_type == SHT_RELA &&
+		    section_at(image, header.sh_info) && (data = elf_getdata(scn, NULL)))
+			relocate(loader, section_at(image, header.sh_info), data);
 	}
 	image__index(image);
 	return 0;
@@ -259,7 +246,8 @@ int image__open(struct image **image, const char *path)
 	elf_version(EV_CURRENT);
 	elf = dwelf_elf_begin(fd);
 	name[strcspn(name, ".")] = '\0';
-	loader = (struct loader){ .image = image__new(g_strdelimit(name, "-", '_')), .elf = elf };
+	loader = (struct loader){ .image = image__new(g_strdelimit(name, "-", '_'), NULL),
+				  .elf = elf };
 	loader.image->path = g_strdup(path);
 	err = load(&loader);
 	close(fd);

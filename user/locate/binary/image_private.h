@@ -14,6 +14,7 @@ struct section {
 
 struct image {
 	char *name;
+	const struct arch *arch;
 	char *build_id;
 	GArray *symbols;
 	GHashTable *by_name;
@@ -27,7 +28,7 @@ struct image {
 	uint8_t *bytes;
 };
 
-struct image *image__new(const char *name);
+struct image *image__new(const char *name, const struct arch *arch);
 
 /* Copies @symbol and its name. */
 void image__add_symbol(struct image *image, struct symbol symbol);
@@ -37,6 +38,9 @@ void image__index(struct image *image);
 
 /* The loaded section of a file with this name, or NULL. */
 const struct section *image__section(const struct image *image, const char *name);
+
+/* Appends the struct insn of @symbol, as the architecture gives them. False if it cannot. */
+bool symbol__decode(const struct symbol *symbol, GArray *insns);
 
 /* As image__symbol_at(), but never another image's. */
 const struct symbol *image__own_symbol_at(const struct image *image, uint64_t address);

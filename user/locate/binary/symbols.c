@@ -43,7 +43,7 @@ static struct image *image_to_fill(const char *name, guint known)
 	image = find_image(name, 0);
 	if (image && is_current(image))
 		return NULL;
-	image = image__new(name);
+	image = image__new(name, arch__of_host());
 	image->build_id = module__build_id(name);
 	image->start = module__section_address(name, ".text");
 	g_ptr_array_add(images, image);

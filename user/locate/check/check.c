@@ -44,14 +44,11 @@ static struct debuginfo *debuginfo_of(const struct inquiry *inquiry, const struc
 
 static void put_place(struct check *check, const struct path *path, size_t index)
 {
-	const struct symbol *function = path->code->function, *part = function;
 	const struct step *step = path__step(path, index);
-	uint64_t address = step->insn->address;
+	const struct symbol *part = code__part(path->code, step->insn);
 
-	if (address - function->address >= function->size)
-		part = function->cold;
-	check->frame = symbol__frame(part, address - part->address);
-	check->frame.build_id = intern(image__build_id(function->image));
+	check->frame = symbol__frame(part, step->insn->address - part->address);
+	check->frame.build_id = intern(image__build_id(part->image));
 	check->frame.symbol_size = part->size;
 	check->branchless = step->insn->writes_flags && !step->result && !step->test;
 }
@@ -293,10 +290,7 @@ static struct check *examine(struct inquiry *inquiry, struct level *level)
 static bool calls(const struct code *code, const struct symbol *callee)
 {
 	for (size_t i = 0; i < code->count; i++) {
-		const struct symbol *target =
-			code->insns[i].target ?
-				image__symbol_at(code->function->image, code->insns[i].target) :
-				NULL;
+		const struct symbol *target = code__callee(code, &code->insns[i]);
 
 		if (target && g_str_equal(target->name, callee->name))
 			return true;

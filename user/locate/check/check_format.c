@@ -275,7 +275,8 @@ static void widen(const struct formatter *formatter, struct expr *expr, struct s
 		subject->known = step->memory &&
 				 hit__memory(step->memory, (member.skipped - first) / 8,
 					     subject->width, &subject->value) &&
-				 !type__is_pointer(member.type) && subject->value >> 56 != 0xff;
+				 !type__is_pointer(member.type) &&
+				 subject->value < formatter->path->code->arch->kernel_start;
 		if (!step->memory)
 			plan__add(formatter->plan, formatter->path->code, step->insn, true);
 	}
@@ -340,12 +341,12 @@ static const char *result_symbol(const struct shown *result, char *buffer, size_
 static void add_callee_arguments(const struct formatter *formatter, size_t index, GArray *arguments)
 {
 	struct type prototype = names__callee_prototype(formatter->names, index), type;
-	const struct abi *abi = insn__abi();
+	const struct arch *arch = formatter->path->code->arch;
 	const char *name;
 
-	for (int i = 0; i < abi->argument_count; i++) {
+	for (int i = 0; i < arch->argument_count; i++) {
 		struct expr *argument =
-			path__step(formatter->path, index)->registers[abi->arguments[i]];
+			path__step(formatter->path, index)->registers[arch->arguments[i]];
 		struct shown shown;
 		uint64_t value;
 
@@ -462,11 +463,11 @@ struct check *check_format__always(const struct formatter *formatter, uint64_t r
 
 void check_format__arguments(const struct formatter *formatter, GArray *arguments)
 {
-	const struct abi *abi = insn__abi();
+	const struct arch *arch = formatter->path->code->arch;
 
-	for (int i = 0; i < abi->argument_count; i++) {
+	for (int i = 0; i < arch->argument_count; i++) {
 		struct expr *argument =
-			path__step(formatter->path, 0)->registers[abi->arguments[i]];
+			path__step(formatter->path, 0)->registers[arch->arguments[i]];
 		struct name name = names__of(formatter->names, argument);
 		unsigned size = type__size(name.type);
 		struct shown shown;

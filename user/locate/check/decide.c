@@ -33,21 +33,20 @@ static enum outlook outlook_of(struct path *path, const struct goal *goal, size_
 	g_autoptr(GPtrArray) table = NULL;
 	enum outlook outlook = OUTLOOK_FAILS;
 
-	if (insn->operation == OP_BRANCH)
+	if (insn->kind == INSN_BRANCH)
 		return path__explore(path, goal, index, other_side(path, index));
-	table = code__jump_table(path->code, insn);
+	table = code__targets(path->code, insn);
 	for (guint i = 0; i < table->len && outlook == OUTLOOK_FAILS; i++)
-		if (table->pdata[i] && table->pdata[i] != taken_side(path, index))
+		if (table->pdata[i] != taken_side(path, index))
 			outlook = path__explore(path, goal, index, table->pdata[i]);
 	return outlook;
 }
 
 static const struct insn *straight_on(const struct code *code, const struct insn *insn)
 {
-	if (insn->operation == OP_JUMP)
+	if (insn->kind == INSN_JUMP)
 		return code__at(code, insn->target);
-	if (insn->operation == OP_BRANCH || insn->operation == OP_CALL ||
-	    insn->operation == OP_RETURN)
+	if (insn->kind == INSN_BRANCH || insn->kind == INSN_CALL || insn->kind == INSN_RETURN)
 		return NULL;
 	return code__next(code, insn);
 }
@@ -59,8 +58,7 @@ static bool ways_join(const struct code *code, const struct insn *a, const struc
 		const struct insn *insn = b;
 
 		for (int j = 0; insn && j < MAX_STRAIGHT; j++, insn = straight_on(code, insn))
-			if (insn == a ||
-			    (insn->operation == OP_RETURN && a->operation == OP_RETURN))
+			if (insn == a || (insn->kind == INSN_RETURN && a->kind == INSN_RETURN))
 				return true;
 	}
 	return false;

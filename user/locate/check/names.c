@@ -207,14 +207,14 @@ static struct name of_parameter(struct names *names, unsigned number)
 
 static struct name of_entry(struct names *names, const struct expr *expr)
 {
-	const struct abi *abi = insn__abi();
+	const struct arch *arch = names->path->code->arch;
 
 	if (names->caller)
 		return names__of(
 			names->caller,
 			path__step(names->caller->path, names->call)->registers[expr->number]);
-	for (int i = 0; i < abi->argument_count; i++)
-		if (abi->arguments[i] == expr->number)
+	for (int i = 0; i < arch->argument_count; i++)
+		if (arch->arguments[i] == expr->number)
 			return of_parameter(names, i);
 	return nameless;
 }
@@ -222,8 +222,8 @@ static struct name of_entry(struct names *names, const struct expr *expr)
 static const char *argument_text(struct names *names, size_t index, unsigned number,
 				 struct type type)
 {
-	struct expr *argument =
-		path__step(names->path, index)->registers[insn__abi()->arguments[number]];
+	struct expr *argument = path__step(names->path, index)
+					->registers[names->path->code->arch->arguments[number]];
 	struct name name = names__of(names, argument);
 
 	if (expr__is_constant(argument) && !argument->value && type__is_pointer(type))
@@ -247,7 +247,7 @@ static struct name of_call(struct names *names, const struct expr *expr)
 	g_autoptr(GString) arguments = g_string_new(NULL);
 	const char *unused, *text;
 
-	for (int i = 0; names->depth == 1 && i < insn__abi()->argument_count; i++) {
+	for (int i = 0; names->depth == 1 && i < names->path->code->arch->argument_count; i++) {
 		type = type__parameter(prototype, i, &unused);
 		if (!type.id || type__size(type) > 8)
 			break;
@@ -264,7 +264,7 @@ static struct name of_call(struct names *names, const struct expr *expr)
 
 static struct name of_load(struct names *names, struct expr *load)
 {
-	const struct abi *abi = insn__abi();
+	const struct arch *arch = names->path->code->arch;
 	struct expr *base;
 	struct name name;
 	int64_t offset;
@@ -285,9 +285,9 @@ static struct name of_load(struct names *names, struct expr *load)
 		return (struct name){ .text = names__format(names, "<at %s + %" PRId64 ">",
 							    name.text, offset) };
 	}
-	offset -= abi->call_frame_offset;
+	offset -= arch->call_frame_offset;
 	if (offset >= 0 && offset < 256 && !(offset % 8))
-		return of_parameter(names, abi->argument_count + offset / 8);
+		return of_parameter(names, arch->argument_count + offset / 8);
 	return (struct name){ .text = "<local>" };
 }
 

@@ -107,18 +107,18 @@ static bool by_pointer(const struct place *place)
 static bool by_use(const struct place *place)
 {
 	const struct path *path = place->names->path;
-	const struct abi *abi = insn__abi();
+	const struct arch *arch = path->code->arch;
 	const char *unused;
 	int64_t start;
 
 	for (size_t i = 0; i < path->steps->len; i++) {
 		const struct step *step = path__step(path, i);
 
-		for (int n = 0; step->result && step->insn->target && n < abi->argument_count;
+		for (int n = 0; step->result && step->insn->target && n < arch->argument_count;
 		     n++) {
 			struct type type;
 
-			if (expr__split(step->registers[abi->arguments[n]], &start) != place->base)
+			if (expr__split(step->registers[arch->arguments[n]], &start) != place->base)
 				continue;
 			type = type__parameter(names__callee_prototype(place->names, i), n,
 					       &unused);
@@ -158,8 +158,8 @@ static bool by_intended_use(const struct place *place)
 
 	for (guint i = 0; uses && i < uses->len; i++) {
 		const struct use_as_argument *use = &g_array_index(uses, struct use_as_argument, i);
-		struct type prototype = names__prototype(
-			place->names, image__symbol_at(code->function->image, use->call->target));
+		struct type prototype =
+			names__prototype(place->names, code__callee(code, use->call));
 
 		if (!within_type(place,
 				 type__target(type__parameter(prototype, use->number, &unused)), 0))
@@ -179,7 +179,7 @@ static bool by_namesake(const struct place *place)
 {
 	const struct path *path = place->names->path;
 	const struct symbol *function = path->code->function;
-	const int *arguments = insn__abi()->arguments;
+	const int *arguments = path->code->arch->arguments;
 	const struct step *call = NULL;
 	struct type command;
 	int64_t start;
@@ -200,9 +200,10 @@ static bool by_symbol(const struct place *place, const struct symbol *symbol, bo
 	const char *text = symbol__source_name(symbol);
 	bool whole = !indexed && !place->offset && !place->access.first;
 
-	/* The per-CPU variable behind `current`, whose name varies with the kernel. */
-	if (whole &&
-	    (g_str_has_suffix(text, "current_task") || g_str_has_suffix(text, "pcpu_hot"))) {
+	for (const char *const *end = names->path->code->arch->current_task; whole && end && *end;
+	     end++) {
+		if (!g_str_has_suffix(text, *end))
+			continue;
 		*place->name = (struct name){ .text = "current",
 					      .target = type__of_struct("vmlinux", "task_struct") };
 		return true;

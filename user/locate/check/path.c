@@ -29,7 +29,7 @@ static bool is_armed(const struct walk *walk, const struct insn *insn)
 
 static const struct hit *peek(const struct walk *walk)
 {
-	int stack = insn__abi()->stack;
+	int stack = walk->path->code->arch->stack;
 
 	for (size_t i = walk->cursor; i < walk->end; i++) {
 		const struct hit *hit = &walk->hits[i];
@@ -52,12 +52,12 @@ static bool leads_to(const struct walk *walk, const struct insn *insn, const str
 
 	for (; insn && *budget && !is_armed(walk, insn); (*budget) -= !!*budget) {
 		const struct insn *next = code__next(code, insn);
-		uint64_t other = insn->operation == OP_BRANCH ? insn->target : insn->patched_target;
+		uint64_t other = insn->kind == INSN_BRANCH ? insn->target : insn->patched_target;
 
-		if (insn->operation == OP_RETURN)
+		if (insn->kind == INSN_RETURN)
 			return false;
 		if (!other) {
-			insn = insn->operation == OP_JUMP ? code__at(code, insn->target) : next;
+			insn = insn->kind == INSN_JUMP ? code__at(code, insn->target) : next;
 			continue;
 		}
 		(*budget)--;
@@ -81,7 +81,7 @@ static void observe_registers(struct walk *walk, const struct hit *hit)
 	struct machine *machine = &walk->machine;
 	uint64_t value;
 
-	for (int i = 0; i < REGISTER_COUNT; i++) {
+	for (int i = 0; i < machine->arch->register_count; i++) {
 		struct expr **reg = &machine->registers[i];
 
 		if (walk->doubtful & 1U << i)
@@ -112,13 +112,10 @@ static void observe_memory(struct walk *walk, const struct hit *hit, size_t inde
 static void track_doubt(struct walk *walk, const struct insn *insn)
 {
 	if (insn->patched_target)
-		walk->doubtful = insn__abi()->clobbered;
-	if (insn->operation == OP_RETURN)
-		walk->doubtful &= ~(1U << insn__abi()->result);
-	walk->doubtful &= ~insn->writes;
-	for (size_t i = 0; i < G_N_ELEMENTS(insn->operands); i++)
-		if (insn->operands[i].kind == OPERAND_REGISTER)
-			walk->doubtful &= ~(1U << insn->operands[i].base);
+		walk->doubtful = walk->machine.arch->clobbered;
+	if (insn->kind == INSN_RETURN)
+		walk->doubtful &= ~(1U << walk->machine.arch->result);
+	walk->doubtful &= ~(insn->reads | insn->writes);
 }
 
 static struct step *take_step(struct walk *walk, const struct insn *insn, const struct hit *hit)
@@ -128,7 +125,7 @@ static struct step *take_step(struct walk *walk, const struct insn *insn, const 
 	size_t index = path->pool.step = path->steps->len;
 	struct step step = { .insn = insn, .hit = hit, .next_hit = walk->cursor };
 
-	if (insn->operation == OP_RETURN)
+	if (insn->kind == INSN_RETURN)
 		track_doubt(walk, insn);
 	if (hit)
 		observe_registers(walk, hit);
@@ -138,25 +135,20 @@ static struct step *take_step(struct walk *walk, const struct insn *insn, const 
 	step.loaded = machine->loaded;
 	step.test = machine->test;
 	step.target = machine->target;
-	if (insn->operation == OP_CALL)
-		step.result = machine->registers[insn__abi()->result];
+	if (insn->kind == INSN_CALL)
+		step.result = machine->registers[walk->machine.arch->result];
 	g_array_append_val(path->steps, step);
 
 	if (hit && hit->probe->reads)
 		observe_memory(walk, hit, index);
 	if (hit && step.test)
-		expr__learn(step.test,
-			    insn__holds(insn->operation == OP_SUBTRACT_BORROW ? COND_BELOW :
-										insn->condition,
-					hit->flags),
-			    1);
+		expr__learn(step.test, hit__holds(hit), 1);
 	return path__step(path, index);
 }
 
 static const struct insn *leave_by_tail_call(struct walk *walk, struct step *step)
 {
-	machine__call(&walk->machine);
-	walk->path->result = step->result = walk->machine.registers[insn__abi()->result];
+	walk->path->result = step->result = machine__call(&walk->machine);
 	return NULL;
 }
 
@@ -168,7 +160,7 @@ static const struct insn *follow_branch(struct walk *walk, struct step *step)
 	bool taken;
 
 	if (step->hit) {
-		taken = insn__holds(step->insn->condition, step->hit->flags);
+		taken = hit__holds(step->hit);
 	} else {
 		taken = target && leads_on(walk, target);
 		if (taken == leads_on(walk, next))
@@ -185,23 +177,20 @@ static const struct insn *follow_branch(struct walk *walk, struct step *step)
 
 static const struct insn *follow_table(struct walk *walk, struct step *step)
 {
-	g_autoptr(GPtrArray) table = code__jump_table(walk->path->code, step->insn);
-	const struct insn *likely = NULL;
-	uint64_t target = 0, entry;
+	const struct code *code = walk->path->code;
+	g_autoptr(GPtrArray) table = code__targets(code, step->insn);
+	const struct insn *likely = NULL, *seen = NULL;
+	uint64_t address;
 
 	if (!table->len)
 		return leave_by_tail_call(walk, step);
 	step->fork = g_memdup2(&walk->machine, sizeof(walk->machine));
-	if (step->hit && expr__value(step->target, 8, &target))
-		target += step->insn->address - step->hit->address;
-	else if (step->loaded && step->loaded->a && expr__value(step->loaded->a, 8, &entry))
-		image__read(walk->path->code->function->image, entry, &target, sizeof(target));
-	for (guint i = 0; i < table->len; i++) {
-		const struct insn *insn = table->pdata[i];
-
-		if (insn && insn->address == target)
-			return insn;
-	}
+	if (step->hit && expr__value(step->target, 8, &address))
+		seen = code__at(code, address + step->insn->address - step->hit->address);
+	else if (step->loaded && step->loaded->a && expr__value(step->loaded->a, 8, &address))
+		seen = code__table_target(code, step->insn, address);
+	if (g_ptr_array_find(table, seen, NULL))
+		return seen;
 	/* The .cold part lies at another distance in the running kernel than in the image. */
 	for (guint i = 0; i < table->len; i++) {
 		if (table->pdata[i] == likely || !leads_on(walk, table->pdata[i]))
@@ -219,13 +208,13 @@ static const struct insn *follow(struct walk *walk, struct step *step)
 	const struct insn *insn = step->insn, *next = code__next(code, insn);
 	const struct insn *other = code__at(code, insn->patched_target);
 
-	switch (insn->operation) {
-	case OP_RETURN:
-		walk->path->result = step->registers[insn__abi()->result];
+	switch (insn->kind) {
+	case INSN_RETURN:
+		walk->path->result = step->registers[walk->machine.arch->result];
 		return NULL;
-	case OP_BRANCH:
+	case INSN_BRANCH:
 		return follow_branch(walk, step);
-	case OP_JUMP:
+	case INSN_JUMP:
 		if (!insn->target)
 			return follow_table(walk, step);
 		if (other)
@@ -286,7 +275,7 @@ struct path *path__follow(const struct plan *plan, const struct code *code, cons
 	path->steps = g_array_new(false, false, sizeof(struct step));
 	g_array_set_clear_func(path->steps, clear_step);
 	exprs__init(&path->pool);
-	machine__init(&walk.machine, &path->pool, code->function->image);
+	machine__init(&walk.machine, &path->pool, code);
 	path->frame = walk.machine.frame;
 	path->first_hit = walk.first - hits;
 	run(&walk);
@@ -305,7 +294,7 @@ void path__free(struct path *path)
 
 static bool holds(const struct step *step, const struct expr *expr)
 {
-	for (int i = 0; i < REGISTER_COUNT; i++) {
+	for (int i = 0; i < REGISTER_COUNT && step->registers[i]; i++) {
 		const struct expr *reg = step->registers[i];
 
 		if (reg == expr || (reg->kind == EXPR_EXTEND && reg->a == expr))
@@ -319,7 +308,7 @@ static bool want_in_register(const struct path *path, struct plan *plan, const s
 	for (size_t i = expr->step; i < path->steps->len; i++) {
 		const struct step *step = path__step(path, i);
 
-		if (step->insn->operation == OP_NOP || step->insn->patched_target ||
+		if (step->insn->kind == INSN_NOP || step->insn->patched_target ||
 		    !holds(step, expr))
 			continue;
 		if (plan__add(plan, path->code, step->insn, false))
@@ -362,7 +351,7 @@ const struct symbol *path__callee(const struct path *path, size_t index)
 	uint64_t address, offset;
 
 	if (step->insn->target)
-		return image__symbol_at(path->code->function->image, step->insn->target);
+		return code__callee(path->code, step->insn);
 	if (!step->target || !expr__value(step->target, 8, &address))
 		return NULL;
 	return kernel__symbol_at(address, &offset);

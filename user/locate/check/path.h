@@ -6,7 +6,7 @@
 
 struct step {
 	const struct insn *insn;
-	struct expr *registers[REGISTER_COUNT]; /* before it ran */
+	struct expr *registers[REGISTER_COUNT]; /* before it ran; NULL past the architecture's */
 	struct expr *loaded, *test, *target; /* as in struct machine */
 	struct expr *result; /* of a call or a tail call */
 	const struct hit *hit; /* or NULL */

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "locate/code/expr.h"
 #include "util/error.h"
 
 struct plan {
@@ -24,20 +25,43 @@ bool hit__memory(const struct hit *hit, unsigned before, unsigned size, uint64_t
 	return true;
 }
 
+static uint64_t seen_in(const struct hit *hit, const struct insn_operand *operand)
+{
+	return operand->kind == OPERAND_REGISTER ? hit->registers[operand->base] >> operand->shift :
+						   (uint64_t)operand->value;
+}
+
+bool hit__holds(const struct hit *hit)
+{
+	const struct insn *insn = hit->probe->insn;
+	const struct effect *test = insn->effects;
+	bool masks = test->operation == OP_AND, holds = false;
+	uint64_t a, b;
+
+	if (insn->reads_flags)
+		return hit->probe->code->arch->holds(insn->condition, hit->flags);
+	a = seen_in(hit, &test->a);
+	b = seen_in(hit, &test->b);
+	condition__evaluate(insn->condition, masks ? a & b : a, masks ? 0 : b, test->size, &holds);
+	return holds;
+}
+
 const struct insn_operand *insn__memory_source(const struct insn *insn)
 {
-	if (insn->operation == OP_ADDRESS || insn->operation == OP_NOP ||
-	    (insn->operation == OP_MOVE && insn->writes_memory))
-		return NULL;
-	for (size_t i = 0; i < G_N_ELEMENTS(insn->operands); i++)
-		if (insn->operands[i].kind == OPERAND_MEMORY && !insn->operands[i].per_cpu)
-			return &insn->operands[i];
+	for_each_effect(effect, insn) {
+		const struct insn_operand *operand =
+			effect->a.kind == OPERAND_MEMORY ? &effect->a : &effect->b;
+
+		if (effect->operation != OP_ADDRESS && operand->kind == OPERAND_MEMORY &&
+		    !operand->unreadable)
+			return operand;
+	}
 	return NULL;
 }
 
 bool code__is_dead_end(const struct code *code, const struct insn *insn)
 {
-	return insn && (insn->operation == OP_CALL || insn->operation == OP_TRAP) &&
+	return insn && (insn->kind == INSN_CALL || insn->kind == INSN_TRAP) &&
 	       !code__next(code, insn);
 }
 
@@ -66,12 +90,6 @@ static uint32_t address_registers(const struct insn_operand *memory)
 	       (memory->index == REGISTER_NONE ? 0 : 1U << memory->index);
 }
 
-static bool reads_flags(const struct insn *insn)
-{
-	return insn->operation == OP_BRANCH || insn->operation == OP_MOVE_IF ||
-	       insn->operation == OP_SET_IF || insn->operation == OP_SUBTRACT_BORROW;
-}
-
 /*
  * The comparison with memory that set the flags for @insn, if its operand can still be read there.
  * Plain loads are left alone: one may be of a device's register, which must not be read twice.
@@ -83,8 +101,8 @@ static const struct insn *comparison_with_memory(const struct code *code, const 
 	while (insn > code->insns && code__next(code, insn - 1) == insn) {
 		const struct insn_operand *memory = insn__memory_source(--insn);
 
-		if (insn->writes_memory || insn->operation == OP_CALL ||
-		    insn->operation == OP_JUMP || insn->operation == OP_RETURN)
+		if (insn->writes_memory || insn->kind == INSN_CALL || insn->kind == INSN_JUMP ||
+		    insn->kind == INSN_RETURN)
 			return NULL;
 		written |= insn->writes;
 		if (insn->writes_flags)
@@ -111,7 +129,7 @@ bool plan__add(struct plan *plan, const struct code *code, const struct insn *in
 	}
 	if (read)
 		probe->reads = insn;
-	else if (reads_flags(insn))
+	else if (insn->reads_flags)
 		probe->reads = comparison_with_memory(code, insn);
 	if (!waits)
 		g_ptr_array_add(plan->pending, probe);
@@ -123,14 +141,14 @@ static bool shapes_path(const struct code *code, const struct insn *insn)
 {
 	const struct insn *target = code__at(code, insn->target);
 
-	switch (insn->operation) {
-	case OP_BRANCH:
+	switch (insn->kind) {
+	case INSN_BRANCH:
 		return !code__is_dead_end(code, target) &&
 		       !code__is_dead_end(code, code__next(code, insn));
-	case OP_JUMP:
+	case INSN_JUMP:
 		return !target;
 	default:
-		return insn->operation == OP_RETURN;
+		return insn->kind == INSN_RETURN;
 	}
 }
 
@@ -139,7 +157,7 @@ static const struct insn *first_own_insn(const struct code *code)
 {
 	const struct insn *insn = code__at(code, code->function->address);
 
-	while (insn && insn->operation == OP_NOP)
+	while (insn && insn->kind == INSN_NOP)
 		insn = code__next(code, insn);
 	return insn;
 }

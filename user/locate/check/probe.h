@@ -1,7 +1,7 @@
 /* The instructions that the search for a check wants watched, and what watching them yields. */
 #pragma once
 
-#include "locate/code/insn.h"
+#include "locate/code/code.h"
 
 struct probe {
 	const struct code *code;
@@ -24,6 +24,9 @@ struct hit {
 
 /* The @size bytes that start @before bytes ahead of the memory operand, if they were read. */
 bool hit__memory(const struct hit *hit, unsigned before, unsigned size, uint64_t *value);
+
+/* Whether the condition of its instruction, which must have one, held. */
+bool hit__holds(const struct hit *hit);
 
 /* The operand in memory that @insn reads, or NULL. */
 const struct insn_operand *insn__memory_source(const struct insn *insn);

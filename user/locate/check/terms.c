@@ -381,7 +381,7 @@ static void read_comparison(struct reader *reader, struct term term)
 
 static void read_test(struct reader *reader, struct expr *test)
 {
-	bool branches = path__step(reader->path, test->step)->insn->operation == OP_BRANCH;
+	bool branches = path__step(reader->path, test->step)->insn->kind == INSN_BRANCH;
 	struct term term = { .step = branches ? test->step : test->flags_step };
 	uint64_t holds;
 

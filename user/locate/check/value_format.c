@@ -5,8 +5,7 @@
 
 #include "util/intern.h"
 
-/* The kernel's half of the address space, less the small negative numbers at its very top. */
-#define KERNEL_START 0xff00000000000000
+/* From here up, a value is a small negative number and no address. */
 #define KERNEL_END 0xfffffffffff00000
 
 static void settle_notation(struct shown *shown)
@@ -38,7 +37,8 @@ struct shown shown__of(const struct formatter *formatter, struct expr *expr, uns
 	shown.known = expr__value(expr, width, &shown.value);
 	if (!shown.known && !shown.name.target.id)
 		path__want(formatter->path, formatter->plan, expr);
-	if (!shown.constant && shown.value >= KERNEL_START && shown.value < KERNEL_END)
+	if (!shown.constant && shown.value >= formatter->path->code->arch->kernel_start &&
+	    shown.value < KERNEL_END)
 		shown.known = false;
 	settle_notation(&shown);
 	return shown;

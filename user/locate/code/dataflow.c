@@ -3,20 +3,15 @@
 
 #define WORD 8
 
-void machine__init(struct machine *machine, struct exprs *pool, const struct image *image)
+void machine__init(struct machine *machine, struct exprs *pool, const struct code *code)
 {
-	*machine = (struct machine){ .pool = pool, .image = image, .escaped = INT64_MAX };
-	for (int i = 0; i < REGISTER_COUNT; i++) {
+	*machine = (struct machine){ pool, code->function->image, code->arch, .escaped = INT64_MAX,
+				     .flags.kind = FLAGS_UNKNOWN };
+	for (int i = 0; i < code->arch->register_count; i++) {
 		machine->registers[i] = expr__new(pool, EXPR_ENTRY, WORD);
 		machine->registers[i]->number = i;
 	}
-	machine->frame = machine->registers[insn__abi()->stack];
-}
-
-/* Whether @expr is an address in the function's own stack frame, and at which offset. */
-static bool is_in_frame(const struct machine *machine, struct expr *expr, int64_t *offset)
-{
-	return expr__split(expr, offset) == machine->frame;
+	machine->frame = machine->registers[code->arch->stack];
 }
 
 static struct expr *unknown(struct machine *machine, unsigned size)
@@ -61,6 +56,12 @@ static struct expr *address_of(struct machine *machine, const struct insn_operan
 	return address;
 }
 
+/* Each mention of a global makes a new expression. */
+static bool is_same_base(const struct expr *a, const struct expr *b)
+{
+	return a == b || ((a->kind == EXPR_GLOBAL || expr__is_constant(a)) && expr__same(a, b));
+}
+
 static struct expr *load(struct machine *machine, struct expr *address, unsigned size)
 {
 	int64_t offset;
@@ -70,7 +71,7 @@ static struct expr *load(struct machine *machine, struct expr *address, unsigned
 	for (size_t i = 0; i < machine->cell_count; i++) {
 		const struct cell *cell = &machine->cells[i];
 
-		if (cell->base == base && cell->offset == offset && cell->size >= size)
+		if (is_same_base(cell->base, base) && cell->offset == offset && cell->size >= size)
 			return expr__narrow(machine->pool, cell->value, size);
 	}
 	value = expr__new(machine->pool, EXPR_LOAD, size);
@@ -91,9 +92,11 @@ static void overwrite(struct machine *machine, const struct expr *base, int64_t 
 		const struct cell *cell = &machine->cells[i];
 		bool touched;
 
-		if (cell->base == base)
+		if (is_same_base(cell->base, base))
 			touched = (uint64_t)cell->offset - offset < (uint64_t)size ||
 				  (uint64_t)offset - cell->offset < cell->size;
+		else if (machine->follows)
+			touched = false;
 		else if (cell->base == machine->frame)
 			touched = cell->offset >= machine->escaped;
 		else
@@ -108,8 +111,13 @@ static void escape(struct machine *machine, struct expr *value)
 {
 	int64_t offset;
 
-	if (is_in_frame(machine, value, &offset))
+	if (expr__split(value, &offset) == machine->frame)
 		machine->escaped = MIN(machine->escaped, offset);
+}
+
+static bool is_followed(const struct machine *machine, struct expr *value)
+{
+	return machine->follows && machine->follows(machine->follower, value);
 }
 
 static void store(struct machine *machine, struct expr *address, struct expr *value, unsigned size)
@@ -119,7 +127,8 @@ static void store(struct machine *machine, struct expr *address, struct expr *va
 	cell.base = expr__split(address, &cell.offset);
 	escape(machine, value);
 	overwrite(machine, cell.base, cell.offset, size);
-	if (machine->cell_count < MACHINE_CELLS)
+	if (machine->cell_count < MACHINE_CELLS &&
+	    (!machine->follows || is_followed(machine, value)))
 		machine->cells[machine->cell_count++] = cell;
 }
 
@@ -150,6 +159,8 @@ static void write_operand(struct machine *machine, const struct insn_operand *op
 	struct exprs *pool = machine->pool;
 	struct expr **reg;
 
+	if (!operand->kind)
+		return;
 	value = expr__narrow(pool, value, operand->size);
 	if (operand->kind == OPERAND_MEMORY)
 		store(machine, address_of(machine, operand), value, operand->size);
@@ -169,12 +180,6 @@ static void write_operand(struct machine *machine, const struct insn_operand *op
 	}
 }
 
-static void set_flags(struct machine *machine, int kind, struct expr *a, struct expr *b,
-		      struct expr *result, unsigned size)
-{
-	machine->flags = (struct flags){ kind, a, b, result, size, machine->pool->step };
-}
-
 static struct expr *compare_flags(struct machine *machine, enum condition condition)
 {
 	const struct flags *flags = &machine->flags;
@@ -184,10 +189,9 @@ static struct expr *compare_flags(struct machine *machine, enum condition condit
 
 	if (flags->kind == FLAGS_UNKNOWN || family >= COND_OVERFLOW)
 		return NULL;
-	if (flags->kind == FLAGS_BIT)
-		return family != COND_BELOW ? NULL :
-					      expr__compare(pool, COND_NOT_EQUAL ^ negated,
-							    flags->result, zero, flags->size);
+	/* 0 - x borrows unless x is 0. */
+	if (flags->kind == FLAGS_SUBTRACT && family == COND_BELOW && expr__is(flags->a, 0))
+		return expr__compare(pool, COND_NOT_EQUAL ^ negated, flags->b, zero, flags->size);
 	if (family == COND_NEGATIVE)
 		return expr__compare(pool, COND_LESS ^ negated, flags->result, zero, flags->size);
 	if (flags->kind == FLAGS_SUBTRACT)
@@ -206,14 +210,6 @@ static struct expr *test_flags(struct machine *machine, enum condition condition
 	return machine->test;
 }
 
-static struct expr *truth(struct machine *machine, enum condition condition)
-{
-	struct exprs *pool = machine->pool;
-
-	return expr__select(pool, test_flags(machine, condition), expr__constant(pool, 1),
-			    expr__constant(pool, 0));
-}
-
 /* An aligned stack pointer is still in the frame, at a distance that only its value tells. */
 static struct expr *keep_in_frame(struct machine *machine, struct expr *top)
 {
@@ -224,237 +220,132 @@ static struct expr *keep_in_frame(struct machine *machine, struct expr *top)
 	return add(machine, machine->frame, now - start);
 }
 
-static void step_arithmetic(struct machine *machine, const struct insn *insn)
+static void set_flags(struct machine *machine, const struct effect *effect, struct expr *a,
+		      struct expr *b, struct expr *result)
 {
-	static const struct {
-		enum expr_kind kind;
-		int flags;
-	} effects[] = {
-		[OP_ADD] = { EXPR_ADD, FLAGS_ADD },
-		[OP_SUBTRACT] = { EXPR_SUBTRACT, FLAGS_SUBTRACT },
-		[OP_AND] = { EXPR_AND, FLAGS_LOGIC },
-		[OP_OR] = { EXPR_OR, FLAGS_LOGIC },
-		[OP_XOR] = { EXPR_XOR, FLAGS_LOGIC },
-		[OP_SHIFT_LEFT] = { EXPR_SHIFT_LEFT, FLAGS_RESULT },
-		[OP_SHIFT_RIGHT] = { EXPR_SHIFT_RIGHT, FLAGS_RESULT },
-		[OP_SHIFT_RIGHT_SIGNED] = { EXPR_SHIFT_RIGHT_SIGNED, FLAGS_RESULT },
-		[OP_MULTIPLY] = { EXPR_MULTIPLY, FLAGS_UNKNOWN },
-		[OP_COMPARE] = { EXPR_SUBTRACT, FLAGS_SUBTRACT },
-		[OP_TEST] = { EXPR_AND, FLAGS_LOGIC },
+	if (effect->flags != FLAGS_KEPT)
+		machine->flags = (struct flags){ effect->flags,	     a, b, result, effect->size,
+						 machine->pool->step };
+}
+
+static struct expr *calculate(struct machine *machine, const struct effect *effect)
+{
+	static const enum expr_kind kinds[] = {
+		[OP_NOT] = EXPR_NOT,
+		[OP_SWAP_BYTES] = EXPR_SWAP,
+		[OP_ADD] = EXPR_ADD,
+		[OP_SUBTRACT] = EXPR_SUBTRACT,
+		[OP_MULTIPLY] = EXPR_MULTIPLY,
+		[OP_AND] = EXPR_AND,
+		[OP_OR] = EXPR_OR,
+		[OP_XOR] = EXPR_XOR,
+		[OP_SHIFT_LEFT] = EXPR_SHIFT_LEFT,
+		[OP_SHIFT_RIGHT] = EXPR_SHIFT_RIGHT,
+		[OP_SHIFT_RIGHT_SIGNED] = EXPR_SHIFT_RIGHT_SIGNED,
 	};
-	const struct insn_operand *operands = insn->operands;
-	const struct insn_operand *left = operands[2].kind ? &operands[1] : &operands[0];
-	bool twice = left[0].kind == OPERAND_REGISTER && left[1].kind == OPERAND_REGISTER &&
-		     left[0].base == left[1].base && left[0].shift == left[1].shift;
-	struct expr *a = read_operand(machine, left);
-	struct expr *b = twice ? a : read_operand(machine, left + 1);
-	struct expr *result =
-		expr__apply(machine->pool, effects[insn->operation].kind, a, b, operands->size);
+	enum expr_kind kind = kinds[effect->operation];
+	struct expr *a = read_operand(machine, &effect->a), *b = NULL, *result;
 
-	if (insn->writes_flags)
-		set_flags(machine, effects[insn->operation].flags, a, b, result, operands->size);
-	if (insn->operation == OP_AND && insn->writes & 1U << insn__abi()->stack)
-		result = keep_in_frame(machine, result);
-	if (insn->operation != OP_COMPARE && insn->operation != OP_TEST)
-		write_operand(machine, operands, result);
+	if (effect->operation >= OP_ADD)
+		b = effect__has_twin_operands(effect) ? a : read_operand(machine, &effect->b);
+	if (kind == EXPR_SUBTRACT && effect->a.kind == OPERAND_IMMEDIATE && !effect->a.value)
+		result = expr__apply(machine->pool, EXPR_NEGATE, b, NULL, effect->size);
+	else
+		result = expr__apply(machine->pool, kind, a, b, effect->size);
+	set_flags(machine, effect, a, b, result);
+	if (kind == EXPR_AND && operand__is_register(&effect->to, machine->arch->stack))
+		return keep_in_frame(machine, result);
+	return result;
 }
 
-static void step_unary(struct machine *machine, const struct insn *insn, enum expr_kind kind)
+/* Of an instruction whose meaning is unknown, it is at least known what its result came from. */
+static void apply_unknown(struct machine *machine, const struct effect *effect)
 {
-	const struct insn_operand *operand = insn->operands;
-	struct expr *a = read_operand(machine, operand);
-	struct expr *result = expr__apply(machine->pool, kind, a, NULL, operand->size);
+	struct expr *result = unknown(machine, WORD), *base;
+	int64_t offset;
 
-	if (kind == EXPR_NEGATE)
-		set_flags(machine, FLAGS_SUBTRACT, expr__constant(machine->pool, 0), a, result,
-			  operand->size);
-	write_operand(machine, operand, result);
+	set_flags(machine, effect, NULL, NULL, NULL);
+	if (effect->to.kind == OPERAND_REGISTER) {
+		result->a = effect->a.kind ? read_operand(machine, &effect->a) : NULL;
+		machine->registers[effect->to.base] = result;
+	} else if (effect->to.kind == OPERAND_MEMORY) {
+		base = expr__split(address_of(machine, &effect->to), &offset);
+		overwrite(machine, base, offset, INT32_MAX);
+	}
 }
 
-static void step_borrow(struct machine *machine, const struct insn *insn)
+static struct expr *evaluate(struct machine *machine, const struct insn *insn,
+			     const struct effect *effect)
 {
-	const struct insn_operand *operands = insn->operands;
-	struct exprs *pool = machine->pool;
-	struct expr *borrow = truth(machine, COND_BELOW), *result = expr__constant(pool, 0);
+	const struct insn_operand *a = &effect->a;
 
-	if (operands[1].kind != OPERAND_REGISTER || operands[0].kind != OPERAND_REGISTER ||
-	    operands[0].base != operands[1].base)
-		result = expr__apply(pool, EXPR_SUBTRACT, read_operand(machine, &operands[0]),
-				     read_operand(machine, &operands[1]), operands->size);
-	result = expr__apply(pool, EXPR_SUBTRACT, result, borrow, operands->size);
-	set_flags(machine, FLAGS_RESULT, NULL, NULL, result, operands->size);
-	write_operand(machine, operands, result);
-}
-
-static void step_exchange_add(struct machine *machine, const struct insn *insn)
-{
-	const struct insn_operand *operands = insn->operands;
-	struct expr *old = read_operand(machine, &operands[0]);
-	struct expr *more = read_operand(machine, &operands[1]);
-	struct expr *sum = expr__apply(machine->pool, EXPR_ADD, old, more, operands->size);
-
-	set_flags(machine, FLAGS_ADD, old, more, sum, operands->size);
-	write_operand(machine, &operands[0], sum);
-	write_operand(machine, &operands[1], old);
-}
-
-static void step_test_bit(struct machine *machine, const struct insn *insn)
-{
-	const struct insn_operand *operands = insn->operands;
-	struct exprs *pool = machine->pool;
-	unsigned size = operands->size;
-	struct expr *word = read_operand(machine, operands), *bit;
-
-	/*
-	 * In memory, a bit number from a register may reach beyond the word that a probe would
-	 * read.
-	 */
-	if (operands[1].kind != OPERAND_IMMEDIATE)
-		machine->loaded = NULL;
-	bit = expr__apply(pool, EXPR_SHIFT_LEFT, expr__constant(pool, 1),
-			  read_operand(machine, &operands[1]), size);
-	set_flags(machine, FLAGS_BIT, NULL, NULL, expr__apply(pool, EXPR_AND, word, bit, size),
-		  size);
-}
-
-static void step_stack(struct machine *machine, const struct insn *insn)
-{
-	struct expr **top = &machine->registers[insn__abi()->stack], *value;
-
-	if (insn->operation == OP_PUSH) {
-		value = read_operand(machine, insn->operands);
-		*top = add(machine, *top, -WORD);
-		store(machine, *top, value, WORD);
-	} else {
-		value = load(machine, *top, WORD);
-		*top = add(machine, *top, WORD);
-		write_operand(machine, insn->operands, value);
+	switch (effect->operation) {
+	case OP_MOVE:
+		return read_operand(machine, a);
+	case OP_MOVE_SIGNED:
+		return expr__extend(machine->pool, read_operand(machine, a), a->size, effect->size);
+	case OP_ADDRESS:
+		return address_of(machine, a);
+	case OP_SELECT:
+		return expr__select(machine->pool, test_flags(machine, insn->condition),
+				    read_operand(machine, a), read_operand(machine, &effect->b));
+	default:
+		return calculate(machine, effect);
 	}
 }
 
 static void clobber(struct machine *machine, uint32_t registers)
 {
-	for (int i = 0; i < REGISTER_COUNT; i++)
+	for (int i = 0; i < machine->arch->register_count && registers >> i; i++)
 		if (registers & 1U << i)
 			machine->registers[i] = unknown(machine, WORD);
 }
 
-/* Of an instruction whose meaning is unknown, it is at least known what its result came from. */
-static struct expr *source_of(struct machine *machine, const struct insn *insn)
+struct expr *machine__call(struct machine *machine)
 {
-	const struct insn_operand *to = &insn->operands[0], *from = &insn->operands[1];
+	const struct arch *arch = machine->arch;
+	struct expr *result = expr__new(machine->pool, EXPR_CALL, WORD);
 
-	if (to->kind != OPERAND_REGISTER || !(insn->writes & 1U << to->base) || !from->kind)
-		return NULL;
-	return read_operand(machine, from->kind == OPERAND_IMMEDIATE ? to : from);
-}
+	for (int i = 0; i < arch->argument_count; i++) {
+		struct expr *argument = machine->registers[arch->arguments[i]];
 
-static void step_other(struct machine *machine, const struct insn *insn)
-{
-	struct expr *source = source_of(machine, insn);
-
-	if (insn->writes_memory && insn->operands->kind == OPERAND_MEMORY) {
-		int64_t offset;
-		struct expr *base = expr__split(address_of(machine, insn->operands), &offset);
-
-		/* A repeated string instruction writes any number of bytes. */
-		overwrite(machine, base, offset, INT32_MAX);
+		escape(machine, argument);
+		if (!expr__is_constant(argument) && is_followed(machine, argument))
+			result->a = argument;
 	}
-	clobber(machine, insn->writes);
-	if (source)
-		machine->registers[insn->operands->base]->a = source;
-	if (insn->writes_flags)
-		set_flags(machine, FLAGS_UNKNOWN, NULL, NULL, NULL, 0);
-}
-
-void machine__call(struct machine *machine)
-{
-	const struct abi *abi = insn__abi();
-
-	for (int i = 0; i < abi->argument_count; i++)
-		escape(machine, machine->registers[abi->arguments[i]]);
 	overwrite(machine, NULL, 0, 0);
-	clobber(machine, abi->clobbered);
-	machine->registers[abi->result] = expr__new(machine->pool, EXPR_CALL, WORD);
-	set_flags(machine, FLAGS_UNKNOWN, NULL, NULL, NULL, 0);
+	clobber(machine, arch->clobbered);
+	machine->flags = (struct flags){ FLAGS_UNKNOWN, .step = machine->pool->step };
+	return machine->registers[arch->result] = result;
 }
 
 void machine__forget(struct machine *machine)
 {
-	clobber(machine, ~(1U << insn__abi()->stack));
-	set_flags(machine, FLAGS_UNKNOWN, NULL, NULL, NULL, 0);
+	clobber(machine, ~(1U << machine->arch->stack));
+	machine->flags = (struct flags){ FLAGS_UNKNOWN, .step = machine->pool->step };
 	machine->cell_count = 0;
 }
 
 void machine__step(struct machine *machine, const struct insn *insn)
 {
-	const struct insn_operand *to = &insn->operands[0], *from = &insn->operands[1];
-	struct exprs *pool = machine->pool;
+	struct flags before = machine->flags;
+	struct expr *value = NULL;
 
 	machine->loaded = machine->test = machine->target = NULL;
-	switch (insn->operation) {
-	case OP_MOVE:
-		write_operand(machine, to, read_operand(machine, from));
-		break;
-	case OP_MOVE_SIGNED:
-		write_operand(
-			machine, to,
-			expr__extend(pool, read_operand(machine, from), from->size, to->size));
-		break;
-	case OP_ADDRESS:
-		write_operand(machine, to, address_of(machine, from));
-		break;
-	case OP_MOVE_IF:
-		write_operand(machine, to,
-			      expr__select(pool, test_flags(machine, insn->condition),
-					   read_operand(machine, from), read_operand(machine, to)));
-		break;
-	case OP_SET_IF:
-		write_operand(machine, to, truth(machine, insn->condition));
-		break;
-	case OP_ADD:
-	case OP_SUBTRACT:
-	case OP_AND ... OP_MULTIPLY:
-	case OP_COMPARE:
-	case OP_TEST:
-		step_arithmetic(machine, insn);
-		break;
-	case OP_SUBTRACT_BORROW:
-		step_borrow(machine, insn);
-		break;
-	case OP_EXCHANGE_ADD:
-		step_exchange_add(machine, insn);
-		break;
-	case OP_NOT:
-		step_unary(machine, insn, EXPR_NOT);
-		break;
-	case OP_NEGATE:
-		step_unary(machine, insn, EXPR_NEGATE);
-		break;
-	case OP_SWAP_BYTES:
-		step_unary(machine, insn, EXPR_SWAP);
-		break;
-	case OP_TEST_BIT:
-		step_test_bit(machine, insn);
-		break;
-	case OP_PUSH:
-	case OP_POP:
-		step_stack(machine, insn);
-		break;
-	case OP_BRANCH:
-		test_flags(machine, insn->condition);
-		break;
-	case OP_CALL:
-	case OP_JUMP:
-		machine->target = insn->target ? NULL : read_operand(machine, to);
-		if (insn->operation == OP_CALL)
-			machine__call(machine);
-		break;
-	case OP_NOP:
-	case OP_RETURN:
-	case OP_TRAP:
-		break;
-	default:
-		step_other(machine, insn);
+	for_each_effect(effect, insn) {
+		if (effect->operation == OP_UNKNOWN)
+			apply_unknown(machine, effect);
+		else
+			write_operand(machine, &effect->to,
+				      value = evaluate(machine, insn, effect));
 	}
+	clobber(machine, insn->clobbers);
+	if (insn->kind == INSN_BRANCH) {
+		test_flags(machine, insn->condition);
+		machine->flags = before;
+	}
+	if (insn->kind == INSN_CALL || insn->kind == INSN_JUMP)
+		machine->target = value;
+	if (insn->kind == INSN_CALL)
+		machine__call(machine);
 }

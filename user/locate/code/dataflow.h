@@ -9,19 +9,13 @@
 struct machine {
 	struct exprs *pool;
 	const struct image *image;
-	struct expr *registers[REGISTER_COUNT];
+	const struct arch *arch;
+	struct expr *registers[REGISTER_COUNT + SCRATCH_COUNT];
 	struct expr *frame; /* the stack pointer when the function began */
 	int64_t escaped; /* a callee may write the frame from this offset up */
 
 	struct flags {
-		enum {
-			FLAGS_UNKNOWN,
-			FLAGS_SUBTRACT,
-			FLAGS_ADD,
-			FLAGS_LOGIC,
-			FLAGS_RESULT,
-			FLAGS_BIT
-		} kind;
+		enum flags_kind kind;
 		struct expr *a, *b, *result;
 		unsigned size;
 		size_t step;
@@ -35,19 +29,27 @@ struct machine {
 		unsigned size;
 	} cells[MACHINE_CELLS];
 
+	/*
+	 * NULL, or picks the values that are being followed. Only those are then remembered in
+	 * memory, where calls and other pointers are trusted to leave them, and a call may give one
+	 * back.
+	 */
+	bool (*follows)(const void *follower, struct expr *value);
+	const void *follower;
+
 	/* Of the last instruction, or NULL. */
 	struct expr *loaded; /* its memory operand */
 	struct expr *test; /* its condition */
 	struct expr *target; /* where it jumped or called, if indirectly */
 };
 
-void machine__init(struct machine *machine, struct exprs *pool, const struct image *image);
+void machine__init(struct machine *machine, struct exprs *pool, const struct code *code);
 
 /* Applies @insn, but for where it goes next. */
 void machine__step(struct machine *machine, const struct insn *insn);
 
-/* Applies a call of a function about which nothing is known. */
-void machine__call(struct machine *machine);
+/* Applies a call of a function about which nothing is known, and gives its result. */
+struct expr *machine__call(struct machine *machine);
 
 /* Drops all that is known but the stack pointer's place, after code that could not be followed. */
 void machine__forget(struct machine *machine);

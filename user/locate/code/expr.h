@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "locate/code/insn.h"
+#include "locate/code/code.h"
 
 enum expr_kind {
 	EXPR_CONSTANT,
@@ -12,7 +12,7 @@ enum expr_kind {
 	EXPR_ENTRY, /* what register @number held when the function began */
 	EXPR_GLOBAL, /* the address of @symbol */
 	EXPR_LOAD, /* from the address a */
-	EXPR_CALL, /* the result of the call at @step */
+	EXPR_CALL, /* the result of the call at @step, which may have been given a */
 	EXPR_NARROW, /* the low bytes of a */
 	EXPR_EXTEND, /* a, sign-extended from @width */
 	EXPR_MERGE, /* a with its low @width bytes replaced by b */
@@ -76,18 +76,6 @@ static inline bool expr__is_constant(const struct expr *expr)
 static inline bool expr__is(const struct expr *expr, uint64_t value)
 {
 	return expr__is_constant(expr) && expr->value == value;
-}
-
-static inline uint64_t size__mask(unsigned size)
-{
-	return size >= 8 ? UINT64_MAX : (1ULL << 8 * size) - 1;
-}
-
-static inline int64_t size__signed(uint64_t value, unsigned size)
-{
-	unsigned spare = size >= 8 ? 0 : 64 - 8 * size;
-
-	return (int64_t)(value << spare) >> spare;
 }
 
 /* Whether @value is a negative errno as an int or as a long. */

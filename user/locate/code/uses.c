@@ -3,20 +3,20 @@
 
 static uint32_t holders_after(const struct insn *insn, uint32_t holders)
 {
-	const struct insn_operand *to = &insn->operands[0], *from = &insn->operands[1];
-	bool copies = insn->operation == OP_MOVE && to->kind == OPERAND_REGISTER &&
-		      from->kind == OPERAND_REGISTER && from->size == sizeof(uint64_t) &&
-		      holders >> from->base & 1;
+	uint32_t copies = 0;
 
-	return (holders & ~insn->writes) | (copies ? 1u << to->base : 0);
+	for_each_effect(effect, insn)
+		if (effect->operation == OP_MOVE && effect->a.size == sizeof(uint64_t) &&
+		    holders & operand__bit(&effect->a))
+			copies |= operand__bit(&effect->to);
+	return (holders & ~insn->writes) | copies;
 }
 
-static void add_uses(GArray *uses, const struct insn *call, uint32_t holders)
+static void add_uses(GArray *uses, const struct arch *arch, const struct insn *call,
+		     uint32_t holders)
 {
-	const struct abi *abi = insn__abi();
-
-	for (int n = 0; n < abi->argument_count; n++)
-		if (holders >> abi->arguments[n] & 1)
+	for (int n = 0; n < arch->argument_count; n++)
+		if (holders >> arch->arguments[n] & 1)
 			g_array_append_vals(uses, &(struct use_as_argument){ call, n }, 1);
 }
 
@@ -34,8 +34,8 @@ GArray *code__uses_as_argument(const struct code *code, const struct insn *start
 		bool leaves;
 		g_autoptr(GPtrArray) successors = code__successors(code, insn, &leaves);
 
-		if (insn->target && (insn->operation == OP_CALL || leaves))
-			add_uses(uses, insn, before[insn - code->insns]);
+		if (insn->target && (insn->kind == INSN_CALL || leaves))
+			add_uses(uses, code->arch, insn, before[insn - code->insns]);
 		for (guint i = 0; i < successors->len; i++) {
 			const struct insn *next = successors->pdata[i];
 

@@ -1,7 +1,7 @@
 /* Finds the calls that a value would be passed to, on the ways that were not taken as well. */
 #pragma once
 
-#include "locate/code/insn.h"
+#include "locate/code/code.h"
 
 struct use_as_argument {
 	const struct insn *call; /* a direct call or tail call */

@@ -14,11 +14,9 @@ struct scope {
 
 static Dwarf_Addr address_of(const struct scope *scope, const struct insn *insn)
 {
-	const struct symbol *function = scope->code->function;
+	const struct symbol *part = code__part(scope->code, insn);
 
-	if (insn->address - function->address < function->size || !function->cold)
-		return scope->hot + (insn->address - function->address);
-	return scope->cold + (insn->address - function->cold->address);
+	return (part->hot ? scope->cold : scope->hot) + (insn->address - part->address);
 }
 
 static bool has_frame_base(Dwarf_Die *function)
@@ -90,13 +88,13 @@ struct type scope__type(struct scope *scope, size_t index)
 static bool read_place(const struct scope *scope, const Dwarf_Op *ops, size_t count,
 		       struct variable *variable)
 {
-	const struct abi *abi = insn__abi();
+	const struct arch *arch = scope->code->arch;
 	unsigned atom = ops[0].atom, number;
 
 	variable->offset = (int64_t)ops[0].number;
 	if (count == 1 && atom == DW_OP_fbreg) {
 		variable->place = VARIABLE_IN_FRAME;
-		variable->offset += abi->call_frame_offset;
+		variable->offset += arch->call_frame_offset;
 		return scope->frame_known;
 	}
 	if (count == 1 && atom >= DW_OP_reg0 && atom <= DW_OP_reg31) {
@@ -108,11 +106,11 @@ static bool read_place(const struct scope *scope, const Dwarf_Op *ops, size_t co
 	} else {
 		return false;
 	}
-	if (number >= REGISTER_COUNT)
+	if (number >= (unsigned)arch->register_count)
 		return false;
 	variable->place =
 		count == 1 && atom >= DW_OP_breg0 ? VARIABLE_AT_REGISTER : VARIABLE_IN_REGISTER;
-	variable->number = abi->from_dwarf[number];
+	variable->number = number;
 	return true;
 }
 

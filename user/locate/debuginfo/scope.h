@@ -2,7 +2,7 @@
 #pragma once
 
 #include "locate/binary/types.h"
-#include "locate/code/insn.h"
+#include "locate/code/code.h"
 
 struct debuginfo;
 

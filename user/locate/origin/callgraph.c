@@ -142,7 +142,9 @@ static const struct symbol *pointee(const struct graph *graph, const struct imag
 				    uint64_t address)
 {
 	const struct symbol *symbol =
-		(int64_t)address < -4096 ? image__symbol_at(image, address) : NULL;
+		address >= image__arch(image)->kernel_start && address < (uint64_t)-4096 ?
+			image__symbol_at(image, address) :
+			NULL;
 	const struct symbol *target = symbol ? resolve(graph, symbol) : NULL;
 
 	if (target && target->kind == SYMBOL_FUNCTION && address != symbol->address)
@@ -183,25 +185,31 @@ static void add_tables(struct graph *graph, const struct symbol *first)
  * A function whose address is stored in a struct is an operation. One that is passed in a register
  * is a worker, a timer or the like, which runs the data path and never answers a verb.
  */
-static void add_pointers(struct graph *graph, const struct code *code, const struct insn *insn)
+static void add_pointer(struct graph *graph, const struct code *code, const struct insn *insn,
+			uint64_t address)
 {
-	if (insn->target || insn->operation == OP_NOP)
-		return;
-	for (size_t i = 0; i < G_N_ELEMENTS(insn->operands); i++) {
-		const struct symbol *target =
-			pointee(graph, code->function->image, insn->operands[i].value);
+	const struct symbol *target = pointee(graph, code->function->image, address);
 
-		if (target && target->kind == SYMBOL_DATA)
-			add_tables(graph, target);
-		else if (target && insn->writes_memory)
-			add_root(graph, target);
+	if (target && target->kind == SYMBOL_DATA)
+		add_tables(graph, target);
+	else if (target && insn->writes_memory && !(insn->writes & 1u << code->arch->stack))
+		add_root(graph, target);
+}
+
+static void add_pointers(struct graph *graph, const struct code *code)
+{
+	for (const struct insn *insn = code->insns; insn < code->insns + code->count; insn++) {
+		for_each_effect(effect, insn) {
+			add_pointer(graph, code, insn, effect->to.value);
+			add_pointer(graph, code, insn, effect->a.value);
+			add_pointer(graph, code, insn, effect->b.value);
+		}
 	}
 }
 
 static const struct symbol *callee_of(const struct code *code, const struct insn *insn)
 {
-	const struct symbol *symbol =
-		insn->target ? image__symbol_at(code->function->image, insn->target) : NULL;
+	const struct symbol *symbol = code__callee(code, insn);
 
 	return symbol && symbol__function(symbol) != code->function ? symbol : NULL;
 }
@@ -226,8 +234,7 @@ static void study(struct graph *graph, struct node *node)
 	if (code__decode(&code, node->symbol))
 		return;
 	node->traceable = code->traceable;
-	for (size_t i = 0; i < code->count; i++)
-		add_pointers(graph, code, &code->insns[i]);
+	add_pointers(graph, code);
 	node->makes_errors = code__makes_errors(code, returned, used);
 	for (guint i = 0; i < returned->len; i++)
 		add_result(graph, node, callee_of(code, returned->pdata[i]));
@@ -245,10 +252,8 @@ static void add_stored_pointers(struct graph *graph, const struct symbol *functi
 {
 	g_autofree struct code *code = NULL;
 
-	if (code__decode(&code, function))
-		return;
-	for (size_t i = 0; i < code->count; i++)
-		add_pointers(graph, code, &code->insns[i]);
+	if (!code__decode(&code, function))
+		add_pointers(graph, code);
 }
 
 static void add_top(struct graph *graph, const struct image *image)

@@ -93,11 +93,6 @@ static bool shares_callers(const struct error *inner, size_t level, const struct
 	       !memcmp(outer->frames, inner->frames + level, outer->depth * sizeof(struct caller));
 }
 
-static const struct symbol *target_of(const struct code *code, const struct insn *insn)
-{
-	return insn->target ? image__symbol_at(code->function->image, insn->target) : NULL;
-}
-
 static bool can_jump_to(const struct symbol *from, const struct symbol *to)
 {
 	const struct code *code = code_of(from);
@@ -105,9 +100,9 @@ static bool can_jump_to(const struct symbol *from, const struct symbol *to)
 	if (from == to || !code)
 		return from != to;
 	for (const struct insn *insn = code->insns; insn < code->insns + code->count; insn++) {
-		const struct symbol *target = target_of(code, insn);
+		const struct symbol *target = code__callee(code, insn);
 
-		if ((insn->operation == OP_JUMP || insn->operation == OP_BRANCH) &&
+		if ((insn->kind == INSN_JUMP || insn->kind == INSN_BRANCH) &&
 		    (!target || !strcmp(target->name, to->name)))
 			return true;
 	}
@@ -229,7 +224,7 @@ static void add_tail_caller(struct origin *origin, const struct caller *frame,
 			    const struct symbol *callee)
 {
 	const struct insn *call = call_of(frame);
-	const struct symbol *called = call ? target_of(code_of(frame->symbol), call) : NULL;
+	const struct symbol *called = call ? code__callee(code_of(frame->symbol), call) : NULL;
 
 	if (called && strcmp(called->name, callee->name) &&
 	    !g_str_has_prefix(called->name, "__SCT__") && (called = kernel__definition(called)))

@@ -3,7 +3,7 @@
 
 #include <origin.h>
 
-#include "locate/code/insn.h"
+#include "locate/code/code.h"
 
 /*
  * What the function can return. True if that includes an errno constant or a status from memory.

@@ -8,14 +8,13 @@
 
 #include "locate/binary/image_modules.h"
 #include "locate/binary/types.h"
-#include "locate/code/insn.h"
 #include "locate/origin/callgraph.h"
 #include "locate/origin/origin_cache.h"
 #include "recording/host/ftrace_fs.h"
 #include "util/error.h"
 
 /* Raise it when the choice of functions changes, to outdate what was cached. */
-#define ANALYSIS_REVISION "3"
+#define ANALYSIS_REVISION "4"
 
 /* The tracer's hook comes after any landing pad for indirect calls. */
 #define HOOK_REACH 16
@@ -194,9 +193,10 @@ static int analyse(const GPtrArray *modules, json_t **analysis, bool *lasting)
 		json_object_set_new(*analysis, image__name(images->pdata[i]), json_object());
 		*lasting &= image__path(images->pdata[i]) != NULL;
 	}
-	functions = insn__abi() ? callgraph__error_sources((struct image **)images->pdata,
-							   images->len, top_count, true) :
-				  all_functions(images);
+	functions = arch__of_host()->decode ?
+			    callgraph__error_sources((struct image **)images->pdata, images->len,
+						     top_count, true) :
+			    all_functions(images);
 	for (guint i = 0; i < functions->len; i++)
 		add_function(*analysis, functions->pdata[i]);
 	return 0;

@@ -1,16 +1,13 @@
 /* Finds what a function can return, by following where each register's value may come from. */
-#include <string.h>
-
 #include "locate/origin/origin_flow.h"
 
 /* A set of sources: an error made here, and one bit for each call, shared when they run out. */
 #define OWN_ERROR 1ull
 #define CALL_BITS 63
 
-/* After the registers, all of the stack shares one place, and all other pointers in memory another.
- */
+/* After the registers, the stack is one place, and all other pointers in memory are another. */
 enum {
-	SPILLS = REGISTER_COUNT,
+	SPILLS = REGISTER_COUNT + SCRATCH_COUNT,
 	POINTERS,
 	POINTER_OFFSETS, /* no sources, but a bit for each displacement at which some were stored */
 	PLACE_COUNT,
@@ -22,7 +19,7 @@ struct sources {
 
 struct search {
 	const struct code *code;
-	const struct abi *abi;
+	const struct arch *arch;
 	struct sources *before; /* for each instruction */
 	uint8_t *call_bit;
 	bool *reached;
@@ -32,10 +29,10 @@ struct search {
 	bool lends_stack;
 };
 
-static bool is_spill(const struct abi *abi, const struct insn_operand *operand)
+static bool is_spill(const struct arch *arch, const struct insn_operand *operand)
 {
 	return operand->kind == OPERAND_MEMORY &&
-	       (operand->base == abi->stack || operand->base == abi->frame);
+	       (operand->base == arch->stack || operand->base == arch->frame);
 }
 
 /* 0 unless it is a pointer in memory. */
@@ -53,8 +50,8 @@ static uint64_t sources_of(const struct search *search, const struct sources *so
 		return sources->of[operand->base];
 	if (operand->kind == OPERAND_IMMEDIATE)
 		return operand->size >= 4 && result__errno(operand->value) ? OWN_ERROR : 0;
-	if (is_spill(search->abi, operand) &&
-	    (operand->size != 4 || (operand->base == search->abi->stack && !search->lends_stack)))
+	if (is_spill(search->arch, operand) &&
+	    (operand->size != 4 || (operand->base == search->arch->stack && !search->lends_stack)))
 		return sources->of[SPILLS];
 	/* As in `p->x = f(); if (IS_ERR(p->x)) { log(); return PTR_ERR(p->x); }`. */
 	if (offset_bit(operand) & sources->of[POINTER_OFFSETS])
@@ -63,83 +60,72 @@ static uint64_t sources_of(const struct search *search, const struct sources *so
 	return operand->kind == OPERAND_MEMORY && operand->size == 4 ? OWN_ERROR : 0;
 }
 
-static uint64_t result_of(const struct search *search, const struct sources *sources,
-			  const struct insn *insn)
+/* @a and @b are the sources of the operands. */
+static uint64_t result_of(const struct effect *effect, uint64_t a, uint64_t b)
 {
-	const struct insn_operand *to = &insn->operands[0], *from = &insn->operands[1];
-
-	switch (insn->operation) {
+	switch (effect->operation) {
 	case OP_MOVE:
 	case OP_MOVE_SIGNED:
-		return sources_of(search, sources, from);
-	case OP_ADDRESS:
-		return result__errno(from->value) ? OWN_ERROR : 0;
-	case OP_SUBTRACT_BORROW:
-	case OP_NEGATE:
-	case OP_NOT:
-		/* `x ? 0 : -EPERM` is compiled to these. */
-		return OWN_ERROR;
-	case OP_SUBTRACT:
-		if (from->kind == OPERAND_IMMEDIATE)
-			return OWN_ERROR;
-		return 0;
-	case OP_MOVE_IF:
+	case OP_SELECT:
 	case OP_ADD:
 	case OP_AND:
 	case OP_OR:
-		return sources_of(search, sources, to) | sources_of(search, sources, from);
+		return a | b;
+	case OP_ADDRESS:
+		return result__errno(effect->a.value) ? OWN_ERROR : 0;
+	/* `x ? 0 : -EPERM` is compiled to these, with a constant or a borrow. */
+	case OP_NOT:
+		return OWN_ERROR;
+	case OP_SUBTRACT:
+		return effect->a.kind == OPERAND_IMMEDIATE || effect->b.kind == OPERAND_IMMEDIATE ||
+				       effect->b.base >= REGISTER_SCRATCH ?
+			       OWN_ERROR :
+			       0;
 	default:
 		return 0;
 	}
 }
 
-/* The sources of what @insn looks at, stores or passes on, as opposed to merely copies. */
-static uint64_t used_by(const struct search *search, const struct sources *sources,
-			const struct insn *insn)
+static void apply(struct search *search, const struct effect *effect, struct sources *sources)
 {
-	const struct insn_operand *to = &insn->operands[0], *from = &insn->operands[1];
-	uint64_t used = 0;
+	const struct insn_operand *to = &effect->to;
+	uint64_t a = sources_of(search, sources, &effect->a);
+	uint64_t b = sources_of(search, sources, &effect->b), result = result_of(effect, a, b);
 
-	switch (insn->operation) {
-	case OP_CALL:
-		for (int i = 0; i < search->abi->argument_count; i++)
-			used |= sources->of[search->abi->arguments[i]];
-		return used;
-	case OP_MOVE:
-	case OP_MOVE_SIGNED:
-		return insn->writes_memory ? sources_of(search, sources, from) : 0;
-	case OP_ADDRESS:
-		return from->base == REGISTER_NONE ? 0 : sources->of[from->base];
-	case OP_XOR:
-	case OP_SET_IF:
-	case OP_PUSH:
-	case OP_POP:
-	case OP_NOP:
-		return 0;
-	default:
-		return sources_of(search, sources, to) | sources_of(search, sources, from);
+	/* A value is used if it is looked at, stored or passed on, and not if it is merely copied.
+	 */
+	if (effect->operation == OP_ADDRESS)
+		search->used |= effect->a.base == REGISTER_NONE ? 0 : sources->of[effect->a.base];
+	else if (effect->operation == OP_MOVE || effect->operation == OP_MOVE_SIGNED)
+		search->used |= to->kind == OPERAND_REGISTER ? 0 : a;
+	else if (effect->operation != OP_XOR)
+		search->used |= a | b;
+
+	if (to->kind == OPERAND_REGISTER) {
+		/* What an atomic addition gives back is a count. */
+		sources->of[to->base] = to->base < REGISTER_SCRATCH ? result : 0;
+	} else if (is_spill(search->arch, to)) {
+		sources->of[SPILLS] |= result;
+	} else if (result && offset_bit(to)) {
+		sources->of[POINTERS] |= result;
+		sources->of[POINTER_OFFSETS] |= offset_bit(to);
 	}
 }
 
 static void step(struct search *search, const struct insn *insn, struct sources *sources)
 {
-	const struct insn_operand *to = &insn->operands[0];
-	uint64_t result = result_of(search, sources, insn);
+	const struct arch *arch = search->arch;
+	uint32_t lost = insn->kind == INSN_CALL ? arch->clobbered : insn->clobbers;
 
-	search->used |= used_by(search, sources, insn);
-	for (int i = 0; i < REGISTER_COUNT; i++) {
-		if (insn->writes & 1u << i)
-			sources->of[i] = to->kind == OPERAND_REGISTER && to->base == i ? result : 0;
-	}
-	if (insn->writes_memory && is_spill(search->abi, to)) {
-		sources->of[SPILLS] |= result;
-	} else if (insn->writes_memory && result && offset_bit(to)) {
-		sources->of[POINTERS] |= result;
-		sources->of[POINTER_OFFSETS] |= offset_bit(to);
-	}
-	if (insn->operation == OP_CALL)
-		sources->of[search->abi->result] = 1ull
-						   << search->call_bit[insn - search->code->insns];
+	for_each_effect(effect, insn)
+		apply(search, effect, sources);
+	for (int i = 0; insn->kind == INSN_CALL && i < arch->argument_count; i++)
+		search->used |= sources->of[arch->arguments[i]];
+	for (; lost; lost &= lost - 1)
+		sources->of[__builtin_ctz(lost)] = 0;
+	if (insn->kind == INSN_CALL)
+		sources->of[search->arch->result] = 1ull
+						    << search->call_bit[insn - search->code->insns];
 }
 
 static void reach(struct search *search, const struct insn *insn, const struct sources *sources)
@@ -168,11 +154,11 @@ static void visit(struct search *search, const struct insn *insn)
 	bool leaves;
 
 	step(search, insn, &sources);
-	if (insn->operation == OP_RETURN) {
-		search->returned |= sources.of[search->abi->result];
+	if (insn->kind == INSN_RETURN) {
+		search->returned |= sources.of[search->arch->result];
 		return;
 	}
-	if (insn->operation != OP_JUMP && insn->operation != OP_BRANCH && !insn->patched_target) {
+	if (insn->kind != INSN_JUMP && insn->kind != INSN_BRANCH && !insn->patched_target) {
 		reach(search, code__next(code, insn), &sources);
 		return;
 	}
@@ -185,18 +171,21 @@ static void visit(struct search *search, const struct insn *insn)
 
 static bool may_call(const struct code *code, const struct insn *insn)
 {
-	if (insn->operation == OP_JUMP || insn->operation == OP_BRANCH)
+	if (insn->kind == INSN_JUMP || insn->kind == INSN_BRANCH)
 		return !code__at(code, insn->target);
-	return insn->operation == OP_CALL;
+	return insn->kind == INSN_CALL;
 }
 
 /* Whether it takes the address of a local variable, or so it seems. */
-static bool lends_stack(const struct abi *abi, const struct insn *insn)
+static bool lends_stack(const struct arch *arch, const struct insn *insn)
 {
-	const struct insn_operand *from = &insn->operands[1];
-
-	return from->base == abi->stack &&
-	       (from->kind == OPERAND_REGISTER || insn->operation == OP_ADDRESS);
+	for_each_effect(effect, insn)
+		if (!operand__is_register(&effect->to, arch->stack) &&
+		    (operand__is_register(&effect->a, arch->stack) ||
+		     operand__is_register(&effect->b, arch->stack) ||
+		     (effect->operation == OP_ADDRESS && effect->a.base == arch->stack)))
+			return true;
+	return false;
 }
 
 bool code__makes_errors(const struct code *code, GPtrArray *returned, GPtrArray *used)
@@ -206,13 +195,13 @@ bool code__makes_errors(const struct code *code, GPtrArray *returned, GPtrArray 
 	g_autofree bool *reached = g_new0(bool, code->count);
 	g_autoptr(GPtrArray) pending = g_ptr_array_new();
 	struct search search = {
-		code, insn__abi(), before, call_bit, reached, pending, 0, 0, false
+		code, code->arch, before, call_bit, reached, pending, 0, 0, false
 	};
 
 	for (size_t i = 0, count = 0; i < code->count; i++) {
 		if (may_call(code, &code->insns[i]))
 			call_bit[i] = 1 + count++ % CALL_BITS;
-		search.lends_stack |= lends_stack(search.abi, &code->insns[i]);
+		search.lends_stack |= lends_stack(search.arch, &code->insns[i]);
 	}
 	reach(&search, code__at(code, code->function->address), &(struct sources){ 0 });
 	while (pending->len)

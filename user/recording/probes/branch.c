@@ -15,6 +15,7 @@
 #define MAX_HITS 40000
 
 struct branches {
+	const struct arch *arch;
 	struct branch_bpf *bpf;
 	GPtrArray *attachments;
 	GHashTable *probes; /* by the instruction pointer that their handler sees */
@@ -24,13 +25,15 @@ struct branches {
 
 int branches__open(struct branches **out, struct capture *capture)
 {
+	const struct arch *arch = arch__of_host();
 	struct branch_bpf *bpf = branch_bpf__open();
 	struct branches *branches;
 	int err;
 
 	if (!bpf)
 		return fail_errno(-errno, "cannot open the BPF program for branches");
-	bpf->rodata->ip_at = insn__abi()->ip_at;
+	bpf->rodata->ip_at = arch->ip_at;
+	bpf->rodata->saved_words = arch->saved_words;
 	err = capture__share_maps(capture, bpf->obj);
 	if (!err && branch_bpf__load(bpf))
 		err = features__blame(
@@ -40,6 +43,7 @@ int branches__open(struct branches **out, struct capture *capture)
 		return err;
 	}
 	*out = branches = g_new0(struct branches, 1);
+	branches->arch = arch;
 	branches->bpf = bpf;
 	branches->attachments = g_ptr_array_new_with_free_func((GDestroyNotify)kprobes__detach);
 	branches->probes = g_hash_table_new(NULL, NULL);
@@ -67,9 +71,9 @@ static uint64_t running_address(const struct image *image, uint64_t address)
 	return start ? start + (address - symbol->address) : 0;
 }
 
-static int16_t saved_at(int number)
+static int16_t saved_at(const struct branches *branches, int number)
 {
-	return number == REGISTER_NONE ? BRANCH_NO_REGISTER : insn__abi()->saved_at[number];
+	return number == REGISTER_NONE ? BRANCH_NO_REGISTER : branches->arch->saved_at[number];
 }
 
 static int set_read(struct branches *branches, const struct probe *probe, uint64_t ip)
@@ -78,8 +82,8 @@ static int set_read(struct branches *branches, const struct probe *probe, uint64
 	const struct insn_operand *memory = insn__memory_source(probe->reads);
 	struct branch_read read = { running_address(image, memory->value) ?:
 									    (uint64_t)memory->value,
-				    saved_at(memory->base), saved_at(memory->index),
-				    memory->scale };
+				    saved_at(branches, memory->base),
+				    saved_at(branches, memory->index), memory->scale };
 
 	/*
 	 * A table without a symbol has no known place, and its image address would read elsewhere.
@@ -126,7 +130,7 @@ int branches__arm(struct branches *branches, struct plan *plan)
 		struct probe *probe = pending->pdata[i];
 		uint64_t address =
 			running_address(probe->code->function->image, probe->insn->address);
-		uint64_t ip = address + insn__abi()->probe_skew;
+		uint64_t ip = address + branches->arch->probe_skew;
 
 		if (probe->reads)
 			err = set_read(branches, probe, ip);
@@ -148,12 +152,12 @@ int branches__arm(struct branches *branches, struct plan *plan)
 
 void branches__add_record(struct branches *branches, const void *data, size_t size)
 {
-	const struct abi *abi = insn__abi();
+	const struct arch *arch = branches->arch;
 	const struct ring_branch *record = data;
 	struct hit hit = {};
 	GArray *hits;
 
-	if (size < sizeof(*record) || record->header.type != RING_BRANCH)
+	if (size < RING_BRANCH_SIZE(arch->saved_words) || record->header.type != RING_BRANCH)
 		return;
 	hit.probe = g_hash_table_lookup(branches->probes, GSIZE_TO_POINTER(record->address));
 	hits = g_hash_table_lookup(branches->threads, GUINT_TO_POINTER(record->header.tid));
@@ -163,10 +167,10 @@ void branches__add_record(struct branches *branches, const void *data, size_t si
 	}
 	if (!hit.probe || hits->len > MAX_HITS)
 		return;
-	hit.address = record->address - abi->probe_skew;
-	for (int i = 0; i < REGISTER_COUNT; i++)
-		hit.registers[i] = record->saved[abi->saved_at[i]];
-	hit.flags = record->saved[abi->flags_at];
+	hit.address = record->address - arch->probe_skew;
+	for (int i = 0; i < arch->register_count; i++)
+		hit.registers[i] = record->saved[arch->saved_at[i]];
+	hit.flags = record->saved[arch->flags_at];
 	memcpy(hit.window, record->window, sizeof(hit.window));
 	hit.window_size = record->window_size;
 	hit.window_offset = record->window_offset;

@@ -109,12 +109,14 @@ static void on_call(struct instrument *instrument, struct record *call, uint32_t
 /* Plans the first probes. False if there can be none. */
 static bool start(struct search *search, struct watched *watched)
 {
-	if (insn__abi() && watched->query->origin)
+	bool understood = arch__of_host()->decode;
+
+	if (understood && watched->query->origin)
 		find_frames(watched, watched->query->origin);
 	give_up(watched->query,
-		insn__abi() ?
+		understood ?
 			"the check is not known: the code that refused the call was not found" :
-			"only the function is known: exact checks need x86-64");
+			"only the function is known: this architecture's instructions are not understood");
 	examine(search, watched);
 	/* Where there is nothing to probe, nothing can fail to recur. */
 	watched->query->recurred = !watched->frame_count;

@@ -1,0 +1,211 @@
+/* Decodes whole functions and finds the way around in them, on any instruction set. */
+#include "locate/code/code.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "locate/binary/image_private.h"
+#include "util/error.h"
+
+#define MAX_TABLE_ENTRIES 1024
+
+static void sum_up_effects(const struct arch *arch, struct insn *insn)
+{
+	bool calls = insn->kind == INSN_CALL, branches = insn->kind == INSN_BRANCH;
+
+	insn->writes = calls ? arch->clobbered : insn->clobbers;
+	insn->writes_flags = calls;
+	insn->reads_flags = branches && !insn->effect_count;
+	for_each_effect(effect, insn) {
+		insn->reads |= operand__bit(&effect->a) | operand__bit(&effect->b);
+		insn->writes |= operand__bit(&effect->to);
+		insn->reads_flags |= effect->operation == OP_SELECT;
+		insn->writes_flags |= effect->flags != FLAGS_KEPT && !branches;
+		insn->writes_memory |= effect->to.kind == OPERAND_MEMORY;
+	}
+}
+
+/* Adds what only the image's symbols tell about @insn of @part. */
+static void complete(struct code *code, const struct symbol *part, struct insn *insn)
+{
+	const struct symbol *callee = code__callee(code, insn);
+
+	if (callee && callee != part)
+		code->arch->see_through(insn, callee->name);
+	if (!part->hot && code->arch->is_tracer_hook(
+				  insn, insn->address - part->address,
+				  callee && callee->address == insn->target ? callee->name : NULL,
+				  !image__path(part->image))) {
+		*insn = (struct insn){ insn->address, .size = insn->size, .kind = INSN_NOP };
+		code->traceable = true;
+	}
+	sum_up_effects(code->arch, insn);
+}
+
+/* An entry of __jump_table holds its place and its label, each relative to itself. */
+static void mark_static_keys(struct code *code)
+{
+	const struct image *image = code->function->image;
+	const struct section *table = image__section(image, "__jump_table");
+	struct {
+		int32_t place, label;
+		int64_t key;
+	} entry;
+
+	for (uint64_t at = table ? table->address : 0;
+	     table && at < table->address + table->size &&
+	     image__read(image, at, &entry, sizeof(entry));
+	     at += sizeof(entry)) {
+		struct insn *insn = (struct insn *)code__at(code, at + entry.place);
+
+		if (insn)
+			insn->patched_target = at + sizeof(entry.place) + entry.label;
+	}
+}
+
+int code__decode(struct code **code, const struct symbol *symbol)
+{
+	const struct symbol *function = symbol__function(symbol);
+	const struct symbol *parts[] = { function, function->cold };
+	g_autoptr(GArray) insns = g_array_new(FALSE, FALSE, sizeof(struct insn));
+	const struct arch *arch = image__arch(function->image);
+
+	if (!arch->decode)
+		return fail(-EOPNOTSUPP, "the instructions of %s are not understood", arch->name);
+	if (function->kind != SYMBOL_FUNCTION)
+		return fail(-EINVAL, "%s is not a function of %s", function->name,
+			    image__name(function->image));
+	if (function->cold && function->cold->address < function->address) {
+		parts[0] = function->cold;
+		parts[1] = function;
+	}
+	for (size_t i = 0; i < G_N_ELEMENTS(parts) && parts[i]; i++)
+		if (!symbol__decode(parts[i], insns))
+			return fail(
+				-EIO,
+				"cannot read the code of %s: no file of %s has the loaded build "
+				"id, and /proc/kcore is not readable",
+				parts[i]->name, image__name(function->image));
+	*code = g_malloc(sizeof(**code) + insns->len * sizeof(struct insn));
+	**code = (struct code){ function, arch, .count = insns->len };
+	for (guint i = 0; i < insns->len; i++) {
+		struct insn *insn = &(*code)->insns[i];
+
+		*insn = g_array_index(insns, struct insn, i);
+		complete(*code, code__part(*code, insn), insn);
+	}
+	mark_static_keys(*code);
+	return 0;
+}
+
+const struct symbol *code__part(const struct code *code, const struct insn *insn)
+{
+	const struct symbol *function = code->function;
+
+	return insn->address - function->address < function->size ? function : function->cold;
+}
+
+static int compare_address(const void *key, const void *element)
+{
+	uint64_t address = *(const uint64_t *)key;
+	const struct insn *insn = element;
+
+	return address < insn->address ? -1 : address - insn->address >= insn->size;
+}
+
+static const struct insn *insn_around(const struct code *code, uint64_t address)
+{
+	return bsearch(&address, code->insns, code->count, sizeof(struct insn), compare_address);
+}
+
+const struct insn *code__at(const struct code *code, uint64_t address)
+{
+	const struct insn *insn = insn_around(code, address);
+
+	return insn && insn->address == address ? insn : NULL;
+}
+
+const struct insn *code__call_before(const struct code *code, uint64_t address)
+{
+	const struct insn *insn = insn_around(code, address - 1);
+
+	return insn && insn->kind == INSN_CALL ? insn : NULL;
+}
+
+const struct symbol *code__callee(const struct code *code, const struct insn *insn)
+{
+	return insn->target ? image__symbol_at(code->function->image, insn->target) : NULL;
+}
+
+static bool never_returns(const struct code *code, const struct insn *call)
+{
+	static const char *const names[] = {
+		"__stack_chk_fail",
+		"fortify_panic",
+		"__fortify_panic",
+		"panic",
+		"usercopy_abort",
+		"do_exit",
+		"kthread_exit",
+		"__module_put_and_kthread_exit",
+		NULL,
+	};
+	const struct symbol *callee = code__callee(code, call);
+
+	return callee && g_strv_contains(names, callee->name);
+}
+
+const struct insn *code__next(const struct code *code, const struct insn *insn)
+{
+	const struct insn *next = insn + 1;
+
+	if (next == code->insns + code->count || next->address != insn->address + insn->size)
+		return NULL;
+	return insn->kind == INSN_CALL && never_returns(code, insn) ? NULL : next;
+}
+
+static void add_insn(GPtrArray *insns, const struct insn *insn)
+{
+	if (insn)
+		g_ptr_array_add(insns, (gpointer)insn);
+}
+
+const struct insn *code__table_target(const struct code *code, const struct insn *jump,
+				      uint64_t address)
+{
+	struct jump_table table;
+	uint64_t entry = 0;
+
+	if (!code->arch->find_table(code->insns, jump, &table) ||
+	    !image__read(code->function->image, address, &entry, table.entry_size))
+		return NULL;
+	return code__at(code, table.base + size__signed(entry, table.entry_size) * table.scale);
+}
+
+GPtrArray *code__targets(const struct code *code, const struct insn *insn)
+{
+	GPtrArray *targets = g_ptr_array_new();
+	struct jump_table table;
+
+	if (insn->target || !code->arch->find_table(code->insns, insn, &table)) {
+		add_insn(targets, code__at(code, insn->target));
+		return targets;
+	}
+	for (uint64_t i = 0; i == targets->len && i < MIN(table.length, MAX_TABLE_ENTRIES); i++)
+		add_insn(targets,
+			 code__table_target(code, insn, table.address + i * table.entry_size));
+	return targets;
+}
+
+GPtrArray *code__successors(const struct code *code, const struct insn *insn, bool *leaves)
+{
+	bool jumps = insn->kind == INSN_JUMP || insn->kind == INSN_BRANCH;
+	GPtrArray *next = jumps ? code__targets(code, insn) : g_ptr_array_new();
+
+	*leaves = jumps && !next->len;
+	if (!jumps && insn->patched_target)
+		add_insn(next, code__at(code, insn->patched_target));
+	if (insn->kind != INSN_RETURN && (insn->kind != INSN_JUMP || insn->patched_target))
+		add_insn(next, code__next(code, insn));
+	return next;
+}
