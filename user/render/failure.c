@@ -47,7 +47,9 @@ static void add_heading(struct text_writer *writer, const struct failure_group *
 	}
 	if (group->count > 1)
 		text_writer__add(writer, TONE_STRONG, ", %" PRIu64 " times", group->count);
-	if (group->count > 1 && group->mixed)
+	if (group->count > 1 && group->lost)
+		text_writer__add(writer, TONE_PLAIN, " (%" PRIu64 " events in all)", group->lost);
+	else if (group->count > 1 && group->mixed)
 		text_writer__add(writer, TONE_PLAIN, " (perhaps for different causes)");
 	if (group->recordings > 1)
 		text_writer__add(writer, TONE_STRONG, " in %u recordings", group->recordings);

@@ -103,6 +103,10 @@ char *failure__key(const struct event *event, bool detailed)
 			diagnosis->check ? diagnosis->check->text : "", diagnosis->cause.id ?: "");
 	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++)
 		g_string_append_printf(key, "\n%s", json__text(event->notes, notes[i], ""));
+	/* Each report of a lasting loss has its own count in its text. */
+	if (event->kind == EVENT_LOST && json__number(event->notes, "count", 0))
+		return g_string_free(g_string_append(key, json__text(event->notes, "reason", "")),
+				     FALSE);
 	if (!detailed || event->recovered)
 		return g_string_free(key, FALSE);
 	/* The text of any other finding with a cause names objects, which differ between ranks. */

@@ -72,6 +72,8 @@ static void add_to_group(struct reading *reading, struct event *event)
 		g_hash_table_insert(reading->groups, g_steal_pointer(&key), group);
 	}
 	group->count++;
+	if (event->kind == EVENT_LOST)
+		group->lost += (uint64_t)json__number(event->notes, "count", 0);
 	group->recordings += group->latest != event->host;
 	group->latest = event->host;
 }

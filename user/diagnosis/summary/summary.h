@@ -17,6 +17,7 @@ struct verb_stats {
 struct failure_group {
 	struct event *first;
 	uint64_t count;
+	uint64_t lost; /* for losses: how many events in all */
 	unsigned recordings; /* how many it occurs in */
 	const struct host *latest;
 	bool mixed; /* past the limit on detailed groups: their requests may differ, and so their
