@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdarg.h>
 
+#include "model/kernel_function.h"
 #include "util/intern.h"
 #include "util/json.h"
 #include "util/text.h"
@@ -88,10 +89,13 @@ const char *call__capability_note(const struct event *call)
 		       "";
 }
 
+/* Kernels differ in the module that pins memory. */
 bool evidence__from_core(const struct evidence *evidence)
 {
 	return origin__is_in_module(evidence->origin, "ib_core") ||
-	       origin__is_in_module(evidence->origin, "ib_uverbs");
+	       origin__is_in_module(evidence->origin, "ib_uverbs") ||
+	       (evidence->origin &&
+		kernel_function__is(KERNEL_PIN_MEMORY, evidence->origin->frame.function));
 }
 
 const char *evidence__device(const struct evidence *evidence)
