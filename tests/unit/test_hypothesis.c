@@ -124,6 +124,8 @@ static void a_fix_takes_the_ports_facts_and_makes_up_no_address(UNUSED_STATE)
 	FIX("set path_mtu to the port's active_mtu, which ibv_query_port() gives",
 	    "modify_qp attr_mask=PATH_MTU path_mtu=40" LIMIT("path_mtu", 40));
 	FIX("port_num=2", PORTS, "modify_qp attr_mask=PORT port_num=40" LIMIT("port_num", 40));
+	FIX("port_num=32", "host {\"devices\":[{\"name\":\"dev0\",\"ports\":[{\"port\":40}]}]}",
+	    "modify_qp attr_mask=PORT port_num=40" LIMIT("port_num", 40));
 	FIX("pkey_index=0", "modify_qp attr_mask=PKEY_INDEX pkey_index=40" LIMIT("pkey_index", 40));
 	FIX("set dlid to the LID of the peer's port", "create_ah dlid=40" LIMIT("dlid", 40));
 	FIX("set lid to the multicast group's LID", "attach_mcast lid=40" LIMIT("lid", 40));

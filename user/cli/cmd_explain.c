@@ -9,7 +9,7 @@
 #include "cli/recording.h"
 #include "diagnosis/summary/selection.h"
 #include "recording/trace/reader.h"
-#include "render/explanation.h"
+#include "render/report.h"
 #include "reproduction/experiment/investigate.h"
 #include "reproduction/experiment/origin.h"
 #include "reproduction/experiment/replay.h"
@@ -119,7 +119,7 @@ static int explain_recordings(struct request *request, const char *const *paths)
 
 		if (group->first->call.err || event__is_injected(group->first))
 			investigation__explain(&request->investigation, group);
-		explanation__print(stdout, summary, group, request->json);
+		report__print_explanation(stdout, summary, group, request->json);
 	}
 	if (summary->lost)
 		cli__say("%" PRIu64 " events were lost, so an earlier failure may be missing",

@@ -1,4 +1,4 @@
-/* Whole recordings as text, as JSON Lines and as a Perfetto timeline. */
+/* Recordings and explained failures as text, as JSON Lines and as a Perfetto timeline. */
 #pragma once
 
 #include <stdio.h>
@@ -17,3 +17,7 @@ int report__print_perfetto(FILE *out, const struct summary *summary, enum report
 
 /* Prints @object, which it takes, as one line. Everything outside ASCII is escaped. */
 void report__print_json_line(FILE *out, json_t *object);
+
+/* What `explain` prints for one failure. It says so where no cause was found. */
+void report__print_explanation(FILE *out, const struct summary *summary,
+			       const struct failure_group *group, bool json);

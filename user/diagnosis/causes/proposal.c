@@ -2,7 +2,6 @@
  * Chooses the value that a fix proposes. The kernel accepts many that do not work, such as any
  * LID or an empty entry of a table, so the port's own facts come first and no address is made up.
  */
-#include <inttypes.h>
 #include <string.h>
 
 #include "diagnosis/causes/hypothesis.h"
@@ -45,31 +44,35 @@ static bool ask_port(const struct event *call, const struct field *field, uint64
 {
 	const struct port *port = find_port(call);
 
-	/* The tables of P_Keys are not recorded, but they are filled from the start. */
-	if (g_str_has_suffix(field->name, "pkey_index"))
-		*value = 0;
-	else if (port && !strcmp(field__last_name(field), "port_num") &&
-		 !g_str_has_prefix(field->name, "alt_"))
+	if (!port)
+		return false;
+	if (!strcmp(field__last_name(field), "port_num") && !g_str_has_prefix(field->name, "alt_"))
 		*value = (uint64_t)port->number;
-	else if (port && port->active_mtu >= 256 && field->constants == &mtus)
+	else if (port->active_mtu >= 256 && field->constants == &mtus)
 		*value = IBV_MTU_256 + (uint64_t)g_bit_nth_msf(port->active_mtu / 256, -1);
-	else if (port && port->gids.count && event__is(call, "query_gid") &&
-		 !strcmp(field->name, "index"))
+	else if (port->gids.count && event__is(call, "query_gid") && !strcmp(field->name, "index"))
 		*value = (uint64_t)port->gids.items->index;
 	else
 		return false;
 	return true;
 }
 
-/* Adds the edit, and gives the words for it. Leaves *@as_given true if @value itself was used. */
+/* Adds the edit, and gives the words for it. Sets *@as_given if @value itself is proposed. */
 static char *choose(struct hypothesis *hypothesis, const struct event *call,
 		    const struct field *field, uint64_t value, bool *as_given)
 {
-	bool from_port = ask_port(call, field, &value);
-	g_autofree char *text = value__text(field, &(struct value){ .number = value });
+	uint64_t own = 0;
+	bool port_has = ask_port(call, field, &own);
+	/* The port's own value may be the one that was refused. */
+	bool from_port = port_has && own != event__arg_number(call, field->name, ~own);
+	g_autofree char *text = NULL;
 
+	/* The tables of P_Keys are not recorded, but they are filled from their first entry. */
+	if (g_str_has_suffix(field->name, "pkey_index"))
+		from_port = true;
+	text = value__text(field, &(struct value){ .number = from_port ? own : value });
 	*as_given = false;
-	for (size_t i = 0; !from_port && i < G_N_ELEMENTS(unknowable); i++) {
+	for (size_t i = 0; !port_has && i < G_N_ELEMENTS(unknowable); i++) {
 		if (strcmp(field__last_name(field), unknowable[i].name) != 0)
 			continue;
 		hypothesis__edit(hypothesis, EDIT_ARGUMENT, field->name,
@@ -79,7 +82,8 @@ static char *choose(struct hypothesis *hypothesis, const struct event *call,
 	*as_given = !from_port;
 	hypothesis__edit(hypothesis, EDIT_ARGUMENT, field->name, text);
 	return g_strdup_printf("%s=%s%s", field->name, text,
-			       field->constants == &mtus ? ", the port's active MTU" : "");
+			       from_port && field->constants == &mtus ? ", the port's active MTU" :
+									"");
 }
 
 bool hypothesis__propose(struct hypothesis *hypothesis, const struct evidence *evidence,

@@ -102,8 +102,11 @@ static void count_call(struct reading *reading, const struct event *call)
 /* Whether a flush or a QP in the error state is a failure shows only once the ends are paired. */
 static bool may_be_failure(const struct event *event)
 {
+	const struct notification *other =
+		event->kind == EVENT_OTHER ? event__notification(event) : NULL;
+
 	return event__is_failure(event) || event->kind == EVENT_COMPLETION ||
-	       (event->kind == EVENT_OTHER && json__is_text(event->notes, "kind", "qp_error"));
+	       (other && other->kind == NOTIFICATION_QP_ERROR);
 }
 
 static void count_error(struct reading *reading, const struct event *call)
