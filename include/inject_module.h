@@ -8,8 +8,11 @@
 
 #include <linux/types.h>
 
-/* Changes with anything in this file. The module shows it in /sys/module/verbtrace/version. */
-#define INJECT_MODULE_VERSION "2"
+/*
+ * Changes with anything in this file, and with a fix that no loaded module may lack. The module
+ * shows it in /sys/module/verbtrace/version.
+ */
+#define INJECT_MODULE_VERSION "3"
 
 /*
  * The verbs whose driver operation is wrapped, each with the existing object that the operation

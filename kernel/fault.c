@@ -72,11 +72,13 @@ static bool is_private_user_qp(const struct ib_qp *qp)
 	return qp && qp->uobject && qp->qp_type != IB_QPT_XRC_TGT;
 }
 
+/* A kernel verb passes no udata, which a driver that serves only user space, as efa, reads. */
 static bool break_qp(struct ib_qp *qp)
 {
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
 
-	return is_private_user_qp(qp) && !ib_modify_qp(qp, &attr, IB_QP_STATE);
+	return is_private_user_qp(qp) && qp->device->kverbs_provider &&
+	       !ib_modify_qp(qp, &attr, IB_QP_STATE);
 }
 
 static bool raise_object_event(const struct wrapped_call *call, enum ib_event_type type)
