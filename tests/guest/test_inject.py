@@ -36,6 +36,7 @@ class Errors:
         "query_port:error=EIO:device=siw0:if=port_num==1",
         "create_wq:error=EIO",
         "alloc_mw:error=EIO:if=type==2",
+        "post_recv:error=EIO",
     ]
 
     @classmethod
@@ -78,6 +79,7 @@ class Errors:
         said = self.run_.result.stderr
         self.assertIn(f"'{self.SELECTING[0]}' fired 2 times (back end: {self.backend})", said)
         self.assertIn("'create_wq:error=EIO' never fired: create_wq was never called", said)
+        self.assertIn("'post_recv:error=EIO' never fired: no post_recv reached the kernel", said)
         self.assertIn("if=type==2' never fired: device= or if= ruled out", said)
 
     def test_leaves_no_object(self):

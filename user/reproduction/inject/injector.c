@@ -286,8 +286,13 @@ static char *why_never(const struct rule *rule, enum backend backend,
 {
 	const char *verb = rule->verb->name;
 
+	/* Rules see only system calls, and a library can refuse or serve any verb without one. */
+	if (!counts->calls && rule->verb->flags & VERB_DATA_PATH)
+		return g_strdup_printf(
+			"no %s reached the kernel; providers do most posts and polls in the program's own memory, where no rule can act",
+			verb);
 	if (!counts->calls)
-		return g_strdup_printf("%s was never called", verb);
+		return g_strdup_printf("%s was never called, or never left the library", verb);
 	if (!counts->matched)
 		return g_strdup_printf("device= or if= ruled out every call of %s (%llu)", verb,
 				       counts->calls);
@@ -298,6 +303,9 @@ static char *why_never(const struct rule *rule, enum backend backend,
 		return g_strdup("the program fetched no event of success that answers the call");
 	if (backend == BACKEND_MODULE && rule->err)
 		return g_strdup("the chosen calls did not reach the driver (try --backend=lsm)");
+	if (rule->breaks_qp)
+		return g_strdup(
+			"the chosen calls failed by themselves, or their QP cannot be broken: its state forbids it, it is an XRC target, or its device takes no kernel verbs");
 	return g_strdup("the chosen calls failed by themselves, or lacked what the rule acts on");
 }
 
