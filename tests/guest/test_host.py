@@ -76,6 +76,18 @@ class WatcherTest(unittest.TestCase):
                          {"hca_handle": 5, "hca_object": -1})
 
 
+class DriverTest(unittest.TestCase):
+    def test_a_new_description_does_not_hide_the_driver(self):
+        description = Path("/sys/class/infiniband/rxe0/node_desc")
+        self.addCleanup(description.write_text, "rxe")
+        description.write_text("host rxe0")  # as rdma-ndd does
+        events = record(CASES, "wc-past-region").events
+        (device,) = select(events, "host")[0]["devices"]
+        self.assertEqual((device["driver"], device["driver_id"]), ("rdma_rxe", 14))
+        (completion,) = select(events, "completion", status="IBV_WC_REM_ACCESS_ERR")
+        self.assertEqual((completion["source"], completion["device"]), ("driver", "rxe0"))
+
+
 class DiffTest(unittest.TestCase):
     def test_one_host_passes(self):
         script = f"{support.RDMATEST} rc-exchange cm-connect; {CASES} rtr-gid0"

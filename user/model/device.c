@@ -3,35 +3,13 @@
 
 #include "util/json.h"
 
-/* Newer than the oldest headers that this builds with. */
-#define DRIVER_ID_MANA (RDMA_DRIVER_ERDMA + 1)
-
-/*
- * The bus drivers identify a device that has no driver id: the kernel withholds mthca's and hns's,
- * and recordings of verbtrace 0.1 have none.
- */
 static const struct {
 	const char *module;
 	const char *bus_drivers[3];
 } drivers[] = {
-	[RDMA_DRIVER_MLX5] = { "mlx5_ib", { "mlx5_core", "mlx5_core.sf" } },
-	[RDMA_DRIVER_MLX4] = { "mlx4_ib", { "mlx4_core" } },
-	[RDMA_DRIVER_CXGB4] = { "iw_cxgb4", { "cxgb4" } },
-	[RDMA_DRIVER_MTHCA] = { "ib_mthca" },
-	[RDMA_DRIVER_BNXT_RE] = { "bnxt_re", { "bnxt_en" } },
-	[RDMA_DRIVER_OCRDMA] = { "ocrdma", { "be2net" } },
-	[RDMA_DRIVER_IRDMA] = { "irdma", { "ice", "i40e" } },
-	[RDMA_DRIVER_VMW_PVRDMA] = { "vmw_pvrdma" },
-	[RDMA_DRIVER_QEDR] = { "qedr", { "qede" } },
-	[RDMA_DRIVER_HNS] = { "hns_roce_hw_v2", { "hns3" } },
-	[RDMA_DRIVER_USNIC] = { "usnic_verbs", { "enic" } },
-	[RDMA_DRIVER_RXE] = { "rdma_rxe" },
-	[RDMA_DRIVER_HFI1] = { "hfi1" },
-	[RDMA_DRIVER_QIB] = { "ib_qib" },
-	[RDMA_DRIVER_EFA] = { "efa" },
-	[RDMA_DRIVER_SIW] = { "siw" },
-	[RDMA_DRIVER_ERDMA] = { "erdma" },
-	[DRIVER_ID_MANA] = { "mana_ib", { "mana" } },
+#define X(id, module, ...) [id] = { module, { __VA_ARGS__ } },
+	DRIVER_MODULES(X)
+#undef X
 };
 
 static const char *const gid_types[] = {
@@ -53,11 +31,6 @@ enum rdma_driver_id driver_id__named(const char *name)
 		    g_strv_contains(drivers[id].bus_drivers, name))
 			return id;
 	return RDMA_DRIVER_UNKNOWN;
-}
-
-const char *driver_name__canonical(const char *module)
-{
-	return driver_id__module(driver_id__named(module)) ?: module;
 }
 
 const char *gid_type__name(enum gid_type type)
@@ -102,14 +75,21 @@ static enum transport read_transport(const struct device *device, const json_t *
 									    TRANSPORT_ANY;
 }
 
+/* Without a bus driver or a board it is software, of which each transport has one. */
+static enum rdma_driver_id guess_driver(const struct device *device)
+{
+	if (device->module || device->board_id)
+		return driver_id__named(device->module);
+	if (device->transport == TRANSPORT_ROCE)
+		return RDMA_DRIVER_RXE;
+	return device->transport == TRANSPORT_IWARP ? RDMA_DRIVER_SIW : RDMA_DRIVER_UNKNOWN;
+}
+
 void device__read(struct device *device, const json_t *json)
 {
-	const char *module = json__text(json, "driver", NULL);
-
 	*device = (struct device){
 		.name = json__text(json, "name", "?"),
-		.driver_id = json__number(json, "driver_id", driver_id__named(module)),
-		.module = driver_name__canonical(module),
+		.module = json__text(json, "driver", NULL),
 		.driver_version = json__text(json, "driver_version", NULL),
 		.firmware_version = json__text(json, "fw_ver", NULL),
 		.board_id = json__text(json, "board_id", NULL),
@@ -119,6 +99,8 @@ void device__read(struct device *device, const json_t *json)
 	};
 	list__read(device->ports, json__at(json, "ports"), read_port);
 	device->transport = read_transport(device, json);
+	device->driver_id = json__number(json, "driver_id", guess_driver(device));
+	device->module = driver_id__module(device->driver_id) ?: device->module;
 }
 
 void device__clear(struct device *device)

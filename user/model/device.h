@@ -10,6 +10,31 @@
 
 #include "model/list.h"
 
+/*
+ * X(the kernel's driver id, the module that implements its verbs, its bus drivers...). A bus driver
+ * identifies a device that has no id: the kernel withholds mthca's and hns's, and recordings of
+ * verbtrace 0.1 have none. The last id is newer than the oldest headers that this builds with.
+ */
+#define DRIVER_MODULES(X)                                           \
+	X(RDMA_DRIVER_MLX5, "mlx5_ib", "mlx5_core", "mlx5_core.sf") \
+	X(RDMA_DRIVER_MLX4, "mlx4_ib", "mlx4_core")                 \
+	X(RDMA_DRIVER_CXGB4, "iw_cxgb4", "cxgb4")                   \
+	X(RDMA_DRIVER_MTHCA, "ib_mthca")                            \
+	X(RDMA_DRIVER_BNXT_RE, "bnxt_re", "bnxt_en")                \
+	X(RDMA_DRIVER_OCRDMA, "ocrdma", "be2net")                   \
+	X(RDMA_DRIVER_IRDMA, "irdma", "ice", "i40e")                \
+	X(RDMA_DRIVER_VMW_PVRDMA, "vmw_pvrdma")                     \
+	X(RDMA_DRIVER_QEDR, "qedr", "qede")                         \
+	X(RDMA_DRIVER_HNS, "hns_roce_hw_v2", "hns3")                \
+	X(RDMA_DRIVER_USNIC, "usnic_verbs", "enic")                 \
+	X(RDMA_DRIVER_RXE, "rdma_rxe")                              \
+	X(RDMA_DRIVER_HFI1, "hfi1")                                 \
+	X(RDMA_DRIVER_QIB, "ib_qib")                                \
+	X(RDMA_DRIVER_EFA, "efa")                                   \
+	X(RDMA_DRIVER_SIW, "siw")                                   \
+	X(RDMA_DRIVER_ERDMA, "erdma")                               \
+	X(RDMA_DRIVER_ERDMA + 1, "mana_ib", "mana")
+
 enum transport {
 	TRANSPORT_ANY,
 	TRANSPORT_INFINIBAND,
@@ -75,6 +100,3 @@ const char *driver_id__module(enum rdma_driver_id id);
 
 /* The driver that has the module @name, or that serves devices of the bus driver @name. */
 enum rdma_driver_id driver_id__named(const char *name);
-
-/* The name of @module's RDMA driver, by which two are compared: "mlx5_ib" for "mlx5_core". */
-const char *driver_name__canonical(const char *module);

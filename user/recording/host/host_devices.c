@@ -131,7 +131,7 @@ static void add_driver(json_t *json, const char *name, bool has_uverbs)
 {
 	enum rdma_driver_id id = has_uverbs ? host__driver_id(name) : RDMA_DRIVER_UNKNOWN;
 	g_autofree char *bus_driver = sysfs__link_name(DEVICES "/%s/device/driver", name);
-	const char *module = driver_id__module(id) ?: driver_name__canonical(bus_driver);
+	const char *module = driver_id__module(id ?: driver_id__named(bus_driver)) ?: bus_driver;
 	char *version = module ? sysfs__read("/sys/module/%s/version", module) : NULL;
 
 	if (!version && id && driver_id__named(bus_driver) == id)

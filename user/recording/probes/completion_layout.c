@@ -9,6 +9,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "locate/binary/types.h"
+
 static const struct layout_member core[] = {
 	LAYOUT_MEMBER(device_name, ib_device, name),
 	LAYOUT_MEMBER(event_device, ib_event, device),
@@ -78,33 +80,26 @@ static bool read_group(struct kernel_layout *layout, const struct btf *btf,
 }
 
 /* A driver that is built in has its types in the kernel's own BTF. */
-static bool read_module(struct kernel_layout *layout, struct btf *kernel, const char *module,
+static bool read_module(struct kernel_layout *layout, const char *module,
 			const struct layout_member *wanted)
 {
 	g_autofree char *state = g_strdup_printf("/sys/module/%s/initstate", module);
-	g_autofree char *path = g_strdup_printf("/sys/kernel/btf/%s", module);
-	struct btf *own;
-	bool found;
+	const struct btf *btf;
 
-	if (!g_file_test(state, G_FILE_TEST_EXISTS))
-		return read_group(layout, kernel, wanted);
-	own = g_file_test(path, G_FILE_TEST_EXISTS) ? btf__parse_raw_split(path, kernel) : NULL;
-	found = own && read_group(layout, own, wanted);
-	btf__free(own);
-	return found;
+	/* It may have been replaced by another build since its types were read. */
+	kernel__refresh();
+	btf = kernel__btf(g_file_test(state, G_FILE_TEST_EXISTS) ? module : "vmlinux");
+	return btf && read_group(layout, btf, wanted);
 }
 
 void kernel_layout__read(struct kernel_layout *layout)
 {
-	struct btf *kernel = btf__parse_raw("/sys/kernel/btf/vmlinux");
-
-	layout->has_core = kernel && read_module(layout, kernel, "ib_uverbs", core);
+	layout->has_core = read_module(layout, "ib_uverbs", core);
 	layout->drivers = 0;
 	for_each_driver(driver)
 		if (layout->has_core && driver->layout &&
-		    read_module(layout, kernel, driver->modules[0], driver->layout))
+		    read_module(layout, driver->modules[0], driver->layout))
 			layout->drivers |= 1U << driver->ids[0];
-	btf__free(kernel);
 }
 
 bool kernel_layout__has(const struct kernel_layout *layout, const struct driver *driver)
