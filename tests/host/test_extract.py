@@ -35,7 +35,7 @@ class Extract(unittest.TestCase):
         path = recording(host(), *start(), churn(100, threads=4), create_qp(5),
                          create_qp(2, 513, errno="EINVAL", tid=105), create_qp(6))
         self.assertEqual(extract(path), [
-            "device rxe0", "pd1 = alloc_pd", "cq1 = create_cq cqe=32",
+            "device rxe0 driver=rdma_rxe", "pd1 = alloc_pd", "cq1 = create_cq cqe=32",
             "qp1 = create_qp pd=pd1 send_cq=cq1 recv_cq=cq1 qp_type=RC cap.max_send_wr=8 "
             "cap.max_recv_wr=8 cap.max_inline_data=513 => EINVAL"])
 

@@ -2,7 +2,6 @@
 #include "reproduction/experiment/replay.h"
 
 #include <errno.h>
-#include <infiniband/verbs.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -12,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "reproduction/replay/local_devices.h"
 #include "reproduction/scenario/step.h"
 #include "util/error.h"
 #include "util/sysfs.h"
@@ -101,22 +101,12 @@ static void await_child(const struct replay *replay, pid_t child)
 		continue;
 }
 
-/* Loading the providers is most of a short run, and children inherit them. No device is opened. */
-static void load_providers(void)
-{
-	static bool loaded;
-	struct ibv_device **devices = loaded ? NULL : ibv_get_device_list(NULL);
-
-	if (devices)
-		ibv_free_device_list(devices);
-	loaded = true;
-}
-
 int replay__run(struct replay *replay)
 {
 	pid_t child;
 
-	load_providers();
+	/* Loading the providers is most of a short run. */
+	local_devices__preload();
 	child = fork();
 
 	if (child < 0)

@@ -4,6 +4,7 @@
 #include <linux/capability.h>
 #include <stdlib.h>
 
+#include "drivers/driver.h"
 #include "reproduction/scenario/directive.h"
 #include "util/error.h"
 #include "util/json.h"
@@ -116,6 +117,7 @@ static unsigned context_of(struct scenario_builder *builder, const struct event 
 
 static void state_device(struct scenario_builder *builder, const struct event *event)
 {
+	const struct device *device = host__device(event->host, event->device);
 	unsigned context = context_of(builder, event);
 	struct step *step;
 
@@ -127,6 +129,12 @@ static void state_device(struct scenario_builder *builder, const struct event *e
 				G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-.:", '_');
 	if (context)
 		step__set_number(step, "context", context);
+	step->same_driver = true;
+	if (device && device->driver_id)
+		step__set_number(step, "driver", device->driver_id);
+	/* One driver may serve cards of several transports, which take other paths through it. */
+	if (device && device->transport && !driver__of(device)->software)
+		step__set_number(step, "transport", device->transport);
 	scenario_builder__add(builder, step);
 	builder->device = event->device;
 	builder->context = context;

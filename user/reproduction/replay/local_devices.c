@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "recording/host/host.h"
 #include "reproduction/replay/identity.h"
 #include "reproduction/scenario/directive.h"
 #include "reproduction/scenario/step.h"
@@ -26,6 +27,7 @@ struct opened {
 
 struct local_devices {
 	const char *forced;
+	const struct step *line; /* the latest device line, or NULL */
 	struct ibv_device **devices;
 	GHashTable *opened; /* "rxe0 0" -> struct opened */
 	struct opened *current;
@@ -40,8 +42,70 @@ struct local_devices *local_devices__new(const char *forced_device)
 	return local;
 }
 
-static struct ibv_device *find_device(struct local_devices *local, const char *name)
+static const struct network *host_devices(void)
 {
+	static struct network *known;
+
+	if (!known)
+		known = host__read_devices();
+	return known;
+}
+
+void local_devices__preload(void)
+{
+	static bool loaded;
+	struct ibv_device **devices = loaded ? NULL : ibv_get_device_list(NULL);
+
+	if (devices)
+		ibv_free_device_list(devices);
+	loaded = true;
+	host_devices();
+}
+
+/* Whether @device has the driver and the transport that the device line gives, if it gives any. */
+static bool is_alike(const struct local_devices *local, const struct ibv_device *device)
+{
+	uint64_t driver = local->line ? step__number(local->line, "driver") : 0;
+	uint64_t transport = local->line ? step__number(local->line, "transport") : 0;
+	const struct device *facts;
+
+	if (!driver && !transport)
+		return true;
+	facts = network__device(host_devices(), device->name);
+	return facts && (!driver || facts->driver_id == driver) &&
+	       (!transport || facts->transport == transport);
+}
+
+/* "siw", or "mlx5_ib (RoCE)". */
+static char *describe_wanted(const struct step *line)
+{
+	g_autofree char *driver = step__get(line, "driver"),
+			*transport = step__get(line, "transport");
+
+	if (driver && transport)
+		return g_strdup_printf("%s (%s)", driver, transport);
+	return g_strdup(driver ?: transport);
+}
+
+/* A name is the weaker sign: devices get renamed, and any of them can have any name. */
+static int rank_device(const struct local_devices *local, const struct ibv_device *device)
+{
+	const char *name = local->forced ?: local->line ? local->line->text : "";
+	bool named = !g_ascii_strcasecmp(device->name, name);
+
+	if (local->forced)
+		return named;
+	if (is_alike(local, device))
+		return 3 + named;
+	return local->line->same_driver ? 0 : 1 + named;
+}
+
+static struct ibv_device *find_device(struct local_devices *local)
+{
+	struct ibv_device *best = NULL;
+	g_autofree char *wanted = NULL;
+	int best_rank = 0;
+
 	if (!local->devices)
 		local->devices = ibv_get_device_list(NULL);
 	if (!local->devices || !local->devices[0]) {
@@ -49,20 +113,31 @@ static struct ibv_device *find_device(struct local_devices *local, const char *n
 		     "this host has no RDMA device (add one with 'rdma link add', or run it under verbtrace-vm)");
 		return NULL;
 	}
-	name = local->forced ?: name;
-	for (struct ibv_device **device = local->devices; name && *device; device++)
-		if (!g_ascii_strcasecmp((*device)->name, name))
-			return *device;
-	if (!local->forced)
-		return local->devices[0];
-	fail(-ENODEV, "this host has no device '%s' (its first is %s)", name,
-	     local->devices[0]->name);
+	for (struct ibv_device **device = local->devices; *device; device++) {
+		int rank = rank_device(local, *device);
+
+		if (rank > best_rank) {
+			best = *device;
+			best_rank = rank;
+		}
+	}
+	if (best)
+		return best;
+	if (local->forced) {
+		fail(-ENODEV, "this host has no device '%s' (its first is %s)", local->forced,
+		     local->devices[0]->name);
+		return NULL;
+	}
+	wanted = describe_wanted(local->line);
+	fail(-ENODEV,
+	     "%s was a device of %s, and this host has none ('--device %s' makes replay and extract use another driver)",
+	     local->line->text, wanted, local->devices[0]->name);
 	return NULL;
 }
 
-int local_devices__select(struct local_devices *local, const char *name, uint64_t number)
+static int open_context(struct local_devices *local, uint64_t number)
 {
-	struct ibv_device *device = find_device(local, name);
+	struct ibv_device *device = find_device(local);
 	g_autofree char *key = NULL;
 	struct ibv_context *context;
 
@@ -81,15 +156,49 @@ int local_devices__select(struct local_devices *local, const char *name, uint64_
 	return 0;
 }
 
+int local_devices__select(struct local_devices *local, const struct step *step, char *remark,
+			  size_t size)
+{
+	const struct ibv_device *device;
+	int err;
+
+	local->line = step;
+	err = open_context(local, step__number(step, "context"));
+	if (err)
+		return err;
+	device = local->current->context->device;
+	if (!is_alike(local, device)) {
+		g_autofree char *wanted = describe_wanted(step);
+
+		g_snprintf(remark, size,
+			   "%s stands in, but is no device of %s: outcomes may differ",
+			   device->name, wanted);
+	} else if (!local->forced && g_ascii_strcasecmp(device->name, step->text)) {
+		g_snprintf(remark, size, "this host has no such device, so %s stands in",
+			   device->name);
+	}
+	return 0;
+}
+
+int local_devices__check_bound(struct local_devices *local, const struct ibv_device *device)
+{
+	g_autofree char *wanted = NULL;
+
+	if (local->forced || is_alike(local, device) || !local->line->same_driver)
+		return 0;
+	wanted = describe_wanted(local->line);
+	return fail(-ENODEV, "the connection manager chose %s, which is no device of %s",
+		    device->name, wanted);
+}
+
 struct ibv_context *local_devices__context(struct local_devices *local)
 {
-	return local->current || !local_devices__select(local, NULL, 0) ? local->current->context :
-									  NULL;
+	return local->current || !open_context(local, 0) ? local->current->context : NULL;
 }
 
 struct ibv_device *local_devices__device(struct local_devices *local)
 {
-	return local->current ? local->current->context->device : find_device(local, NULL);
+	return local->current ? local->current->context->device : find_device(local);
 }
 
 static struct opened *with_gids(struct local_devices *local)

@@ -10,11 +10,18 @@ struct local_devices;
 /* @forced_device, unless NULL, stands for every device that is named. It is never freed. */
 struct local_devices *local_devices__new(const char *forced_device);
 
+/* Loads the providers and learns the devices' drivers, once, so that children inherit both. */
+void local_devices__preload(void);
+
 /*
- * Makes context @number of the device @name current, opening it on first use. The first device
- * stands in for a NULL @name, and for one that this host does not have.
+ * Makes the context that the device line @step names current, opening it on first use. If another
+ * device stands in, @remark says so.
  */
-int local_devices__select(struct local_devices *local, const char *name, uint64_t number);
+int local_devices__select(struct local_devices *local, const struct step *step, char *remark,
+			  size_t size);
+
+/* Fails if the CM has bound an id to a @device that could not stand in for the current one. */
+int local_devices__check_bound(struct local_devices *local, const struct ibv_device *device);
 
 /* The current context, or else the first device's. NULL, with a message, if there is none. */
 struct ibv_context *local_devices__context(struct local_devices *local);

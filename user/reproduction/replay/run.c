@@ -29,22 +29,12 @@ static int run_memory(struct runner *runner, const struct step *step)
 	return err;
 }
 
-static int run_device(struct runner *runner, const struct step *step, struct outcome *outcome)
-{
-	int err = local_devices__select(runner->local, step->text, step__number(step, "context"));
-	const char *name = err ? NULL : local_devices__device(runner->local)->name;
-
-	if (name && !runner->options.device && g_ascii_strcasecmp(name, step->text))
-		g_snprintf(outcome->text, sizeof(outcome->text),
-			   "this host has no such device, so %s stands in", name);
-	return err;
-}
-
 static int run_directive(struct runner *runner, const struct step *step, struct outcome *outcome)
 {
 	outcome->state = STEP_AS_WRITTEN;
 	if (step__is(step, "device"))
-		return run_device(runner, step, outcome);
+		return local_devices__select(runner->local, step, outcome->text,
+					     sizeof(outcome->text));
 	if (step__is(step, "needs"))
 		return local_devices__check_needs(runner->local, step);
 	if (step__is(step, "memory"))
@@ -95,12 +85,25 @@ static void compare_outcome(struct call *call, int err, struct outcome *outcome)
 	step__free(seen);
 }
 
+/* The CM picks a device by the address, and two drivers may serve one netdev. */
+static int check_bound_device(struct call *call)
+{
+	const struct binding *binding = call__binding(call, "id");
+	const struct rdma_cm_id *id = binding ? binding->object : NULL;
+
+	return id && id->verbs ?
+		       local_devices__check_bound(call->runner->local, id->verbs->device) :
+		       0;
+}
+
 static int issue(struct call *call, struct outcome *outcome)
 {
 	const struct step *step = call->step;
 	const struct action *action = action__of(step->verb);
 	int err = call__prepare(call);
 
+	if (!err && step->verb->flags & VERB_CM)
+		err = check_bound_device(call);
 	if (err)
 		return err;
 	if (!(step->verb->flags & VERB_CM) && !step__is(step, "open_device")) {

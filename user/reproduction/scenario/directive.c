@@ -23,8 +23,13 @@ static SET(limits, "", { "unlimited", -1 });
 static SET(transports, "", { "InfiniBand", TRANSPORT_INFINIBAND }, { "RoCE", TRANSPORT_ROCE },
 	   { "iWARP", TRANSPORT_IWARP });
 
+#define X(id, module, ...) { module, id },
+static SET(drivers, "", DRIVER_MODULES(X){ "unknown", RDMA_DRIVER_UNKNOWN });
+#undef X
+
 const struct verb directives[] = {
-	{ "device", .args = FIELDS({ NUMBER("context") }) },
+	{ "device", .args = FIELDS({ ENUM("driver", drivers) }, { ENUM("transport", transports) },
+				   { NUMBER("context") }) },
 	{ "needs", .args = FIELDS({ ENUM("transport", transports) },
 				  { MASK("device_cap_flags", device_cap_flags) },
 				  { MASK("capabilities", rdma_capabilities) }, { GID("gid") },
