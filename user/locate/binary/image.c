@@ -76,7 +76,7 @@ static void tie_cold_part(struct symbol *cold, GPtrArray *namesakes)
 	}
 }
 
-static void tie_cold_parts(struct image *image)
+void image__tie_cold_parts(struct image *image)
 {
 	struct symbol *symbols = (struct symbol *)image->symbols->data;
 	g_autoptr(GPtrArray) parts = g_ptr_array_new();
@@ -105,11 +105,9 @@ static void tie_cold_parts(struct image *image)
 		tie_cold_part(parts->pdata[i], g_hash_table_lookup(functions, names->pdata[i]));
 }
 
-void image__index(struct image *image)
+void image__sort(struct image *image)
 {
-	if (image->path)
-		g_array_sort(image->symbols, by_address);
-	tie_cold_parts(image);
+	g_array_sort(image->symbols, by_address);
 }
 
 const char *image__name(const struct image *image)
@@ -234,25 +232,16 @@ struct frame symbol__frame(const struct symbol *symbol, uint64_t offset)
 
 const struct section *image__section(const struct image *image, const char *name)
 {
-	for (guint i = 0; i < image->sections->len; i++) {
-		const struct section *section = &g_array_index(image->sections, struct section, i);
-
+	for_each_section(section, image)
 		if (!g_strcmp0(section->name, name))
 			return section;
-	}
 	return NULL;
 }
 
-const char *symbol__section(const struct symbol *symbol, uint64_t *offset)
+struct section *symbol__section(const struct symbol *symbol)
 {
-	const struct image *image = symbol->image;
-
-	for (guint i = 0; i < image->sections->len; i++) {
-		const struct section *section = &g_array_index(image->sections, struct section, i);
-
-		*offset = symbol->address - section->address;
-		if (*offset < section->size)
-			return section->name;
-	}
+	for_each_section(section, symbol->image)
+		if (symbol->address - section->address < section->size)
+			return section;
 	return NULL;
 }

@@ -30,6 +30,15 @@ struct symbol {
 	const struct symbol *hot; /* for a .cold part, its function; else NULL */
 };
 
+struct section {
+	const char *name;
+	uint64_t address;
+	uint64_t size;
+	bool code;
+	bool looked_up;
+	uint64_t loaded_at; /* in the running kernel, once looked up; 0 if it is not there */
+};
+
 /* Opens a module's file, which may be compressed with xz, zstd or gzip. Needs no root. */
 int image__open(struct image **image, const char *path);
 void image__close(struct image *image);
@@ -69,8 +78,8 @@ const char *symbol__source_name(const struct symbol *symbol);
 /* The place @offset bytes into @symbol, without the build id and the symbol's size. */
 struct frame symbol__frame(const struct symbol *symbol, uint64_t offset);
 
-/* The section of a file that holds @symbol, and how far into it; NULL if it is from memory. */
-const char *symbol__section(const struct symbol *symbol, uint64_t *offset);
+/* The section of a file that holds @symbol, or NULL if it is from memory. */
+struct section *symbol__section(const struct symbol *symbol);
 
 /* The function that @symbol is or is the .cold part of. */
 static inline const struct symbol *symbol__function(const struct symbol *symbol)

@@ -193,7 +193,8 @@ static int load(struct loader *loader)
 		    section_at(image, header.sh_info) && (data = elf_getdata(scn, NULL)))
 			relocate(loader, section_at(image, header.sh_info), data);
 	}
-	image__index(image);
+	image__sort(image);
+	image__tie_cold_parts(image);
 	return 0;
 }
 

@@ -5,7 +5,7 @@
 #include "locate/binary/image_modules.h"
 #include "locate/binary/image_private.h"
 #include "locate/binary/types.h"
-#include "util/error.h"
+#include "util/intern.h"
 
 static GHashTable *images; /* by name */
 static GPtrArray *replaced; /* images of modules since unloaded, whose symbols may be in use */
@@ -88,19 +88,15 @@ static uint64_t loaded_at(const struct image *image, struct section *section)
 
 uint64_t kernel__address(const struct symbol *symbol)
 {
+	struct section *section;
+
 	symbol = kernel__definition(symbol);
 	if (!symbol || !symbol->image->path)
 		return symbol ? symbol->address : 0;
-
-	for (guint i = 0; i < symbol->image->sections->len; i++) {
-		struct section *section =
-			&g_array_index(symbol->image->sections, struct section, i);
-		uint64_t offset = symbol->address - section->address;
-
-		if (offset < section->size && loaded_at(symbol->image, section))
-			return section->loaded_at + offset;
-	}
-	return 0;
+	section = symbol__section(symbol);
+	if (!section || !loaded_at(symbol->image, section))
+		return 0;
+	return section->loaded_at + (symbol->address - section->address);
 }
 
 /* The module whose code starts closest below @address, or NULL. */
@@ -125,14 +121,12 @@ const char *kernel__module_at(uint64_t address)
 	if (!images)
 		kernel__refresh();
 	module = module_below(address);
-	return module ? g_intern_string(module->name) : "vmlinux";
+	return module ? intern(module->name) : "vmlinux";
 }
 
 static const struct symbol *code_in_file(struct image *image, uint64_t address)
 {
-	for (guint i = 0; i < image->sections->len; i++) {
-		struct section *section = &g_array_index(image->sections, struct section, i);
-
+	for_each_section(section, image) {
 		/* Init code is freed after loading, and its addresses are used again. */
 		if (!section->code || g_str_has_prefix(section->name, ".init") ||
 		    address - loaded_at(image, section) >= section->size)

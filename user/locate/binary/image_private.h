@@ -3,15 +3,6 @@
 
 #include "locate/binary/image.h"
 
-struct section {
-	const char *name;
-	uint64_t address;
-	uint64_t size;
-	bool code;
-	bool looked_up;
-	uint64_t loaded_at; /* in the running kernel, once looked up; 0 if it is not there */
-};
-
 struct image {
 	char *name;
 	const struct arch *arch;
@@ -28,13 +19,19 @@ struct image {
 	uint8_t *bytes;
 };
 
+#define for_each_section(each, image)                                                           \
+	for (struct section *each = (struct section *)(image)->sections->data;                  \
+	     each && each < (struct section *)(image)->sections->data + (image)->sections->len; \
+	     each++)
+
 struct image *image__new(const char *name, const struct arch *arch);
 
 /* Copies @symbol and its name. */
 void image__add_symbol(struct image *image, struct symbol symbol);
 
-/* After the last symbol: sorts them, and ties .cold parts to their functions. */
-void image__index(struct image *image);
+/* After the last symbol, in this order. */
+void image__sort(struct image *image);
+void image__tie_cold_parts(struct image *image);
 
 /* The loaded section of a file with this name, or NULL. */
 const struct section *image__section(const struct image *image, const char *name);

@@ -50,13 +50,6 @@ static struct image *image_to_fill(const char *name, guint known)
 	return image;
 }
 
-static int by_address(gconstpointer left, gconstpointer right)
-{
-	const struct symbol *a = left, *b = right;
-
-	return a->address < b->address ? -1 : a->address > b->address;
-}
-
 /* Gives each symbol its size, and drops the padding before functions, which only ends them. */
 static void finish_image(struct image *image)
 {
@@ -64,7 +57,7 @@ static void finish_image(struct image *image)
 	guint count = image->symbols->len, kept = 0;
 
 	if (strcmp(image->name, "vmlinux"))
-		g_array_sort(image->symbols, by_address);
+		image__sort(image);
 	for (guint i = 0, next = 0; i < count; i++) {
 		while (next < count && symbols[next].address <= symbols[i].address)
 			next++;
@@ -76,7 +69,7 @@ static void finish_image(struct image *image)
 			symbols[kept++] = symbols[i];
 	}
 	g_array_set_size(image->symbols, kept);
-	image__index(image);
+	image__tie_cold_parts(image);
 }
 
 /* A line is "ADDRESS TYPE NAME", then "\t[MODULE]" unless it is vmlinux's. */

@@ -184,6 +184,11 @@ static struct check *join_terms(const struct formatter *formatter, const GArray 
 		if (term->kind == TERM_OPAQUE)
 			continue;
 		condition = check_format__term(formatter, term);
+		/* Two inlined helpers may each make the same test. */
+		if (condition->text == check->text) {
+			check__free(condition);
+			continue;
+		}
 		g_string_append_printf(text, "%s && ", condition->text);
 		g_array_append_vals(check->values, condition->values->data, condition->values->len);
 		g_ptr_array_add(check->conditions, condition);

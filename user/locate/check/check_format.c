@@ -173,6 +173,15 @@ static struct check *write_comparison(struct statement *statement, const struct 
 
 	if (fixed && equality && left.known && write_members(statement, term, left.value))
 		return finish(statement, relation_of(term->condition));
+	/* The unsigned comparison of IS_ERR() would read as false, as a pointer is shown signed. */
+	if (fixed && (term->condition & ~1) == COND_ABOVE && right.value == (uint64_t)-4096) {
+		g_string_append(statement->text,
+				term->condition == COND_ABOVE ? "IS_ERR(" : "!IS_ERR(");
+		say(statement, &left);
+		g_string_append_c(statement->text, ')');
+		add_operand(statement, &right, NULL);
+		return finish(statement, relation_of(term->condition));
+	}
 	/* `x < 0 || x > limit` becomes one unsigned comparison. */
 	if (fixed && term->condition == COND_ABOVE && type__is_signed(left.name.type) &&
 	    size__signed(left.value, term->width) < 0 &&

@@ -4,10 +4,92 @@
  */
 #include "locate/check/decide.h"
 
-#include "locate/check/explore.h"
+#include "locate/code/ways.h"
 
 /* How far two ways are followed to see whether they join. */
 #define MAX_STRAIGHT 12
+#define MAX_SELECTIONS 8
+
+/* For a way to success from the side of a fork that was not taken. */
+struct search {
+	struct ways ways;
+	struct path *path;
+	const struct goal *goal;
+	const struct expr *test; /* of the fork */
+	size_t fork;
+};
+
+static bool fails(const struct goal *goal, uint64_t result)
+{
+	bool holds = false;
+
+	if (goal->error)
+		return value__is_error(result);
+	condition__evaluate(goal->condition, result, goal->constant, goal->width, &holds);
+	return holds;
+}
+
+static struct expr *unwrap(const struct goal *goal, struct expr *expr)
+{
+	expr = expr__peel(expr);
+	if (expr->kind == EXPR_MERGE && !goal->error && expr->width >= goal->width)
+		return expr__peel(expr->b);
+	return expr;
+}
+
+static bool must_fail(const struct goal *goal, struct expr *expr, unsigned depth)
+{
+	expr = unwrap(goal, expr);
+	if (expr->kind == EXPR_SELECT)
+		return depth && must_fail(goal, expr->a, depth - 1) &&
+		       must_fail(goal, expr->b, depth - 1);
+	return expr__is_constant(expr) && fails(goal, expr->value);
+}
+
+/* Whether @expr is bound to be a failure, whatever the values that it is made from. */
+static bool goal__must_fail(const struct goal *goal, struct expr *expr)
+{
+	return must_fail(goal, expr, MAX_SELECTIONS);
+}
+
+/* @expr without conversions, and with each selection replaced by the side that was taken. */
+static struct expr *goal__source(const struct goal *goal, struct expr *expr,
+				 struct expr **selection)
+{
+	*selection = NULL;
+	for (expr = unwrap(goal, expr); expr->kind == EXPR_SELECT && expr__chosen(expr);
+	     expr = unwrap(goal, expr__chosen(expr)))
+		if (!goal__must_fail(goal, expr))
+			*selection = expr;
+	return expr;
+}
+
+/* A failure made before the fork stays one, unless the fork is about that very value. */
+static bool is_failure(const struct ways *ways, struct expr *expr)
+{
+	const struct search *search = (const struct search *)ways;
+	const struct goal *goal = search->goal;
+	uint64_t value;
+
+	if (goal__must_fail(goal, expr))
+		return true;
+	expr = unwrap(goal, expr);
+	if (expr->kind == EXPR_SELECT)
+		return expr->test->step < search->fork && expr__chosen(expr) &&
+		       expr__mentions(search->path->result, expr->test) &&
+		       !expr__mentions(search->test, expr->test) &&
+		       is_failure(ways, expr__chosen(expr));
+	if (expr->step >= search->fork || expr__mentions(search->test, expr))
+		return false;
+	return expr->kind == EXPR_CALL && goal->error && expr__value(expr, 4, &value) &&
+	       value__is_error(value);
+}
+
+static bool may_succeed(struct ways *ways, struct machine *machine G_GNUC_UNUSED,
+			struct expr *result)
+{
+	return !result || !is_failure(ways, result);
+}
 
 static struct decision unknown(const char *doubt, struct expr *subject)
 {
@@ -27,19 +109,25 @@ static const struct insn *other_side(const struct path *path, size_t index)
 	return taken_side(path, index) == next ? code__at(path->code, insn->target) : next;
 }
 
-static enum outlook outlook_of(struct path *path, const struct goal *goal, size_t index)
+/* WAYS_STOPPED if another side of the fork @index may succeed, as a tail call may. */
+static enum ways_end try_other_sides(struct path *path, const struct goal *goal, size_t index)
 {
-	const struct insn *insn = path__step(path, index)->insn;
-	g_autoptr(GPtrArray) table = NULL;
-	enum outlook outlook = OUTLOOK_FAILS;
+	const struct step *fork = path__step(path, index);
+	struct search search = {
+		{ path->code, is_failure, may_succeed }, path, goal, fork->test, index
+	};
+	g_autoptr(GPtrArray) table = code__targets(path->code, fork->insn);
+	enum ways_end end = WAYS_ALL_TRIED;
 
-	if (insn->kind == INSN_BRANCH)
-		return path__explore(path, goal, index, other_side(path, index));
-	table = code__targets(path->code, insn);
-	for (guint i = 0; i < table->len && outlook == OUTLOOK_FAILS; i++)
+	path->pool.step = index;
+	if (fork->insn->kind == INSN_BRANCH)
+		return other_side(path, index) ?
+			       ways__follow(&search.ways, fork->fork, other_side(path, index)) :
+			       WAYS_STOPPED;
+	for (guint i = 0; i < table->len && end == WAYS_ALL_TRIED; i++)
 		if (table->pdata[i] != taken_side(path, index))
-			outlook = path__explore(path, goal, index, table->pdata[i]);
-	return outlook;
+			end = ways__follow(&search.ways, fork->fork, table->pdata[i]);
+	return end;
 }
 
 static const struct insn *straight_on(const struct code *code, const struct insn *insn)
@@ -94,7 +182,7 @@ static struct decision with_earlier_tests(struct path *path, const struct goal *
 		if (!step->test || is_repeated(path, &decision, step->insn) ||
 		    !(tests_same_value(step->test, test) ||
 		      ways_join(path->code, other_side(path, index), escape)) ||
-		    outlook_of(path, goal, index) != OUTLOOK_MAY_SUCCEED)
+		    try_other_sides(path, goal, index) != WAYS_STOPPED)
 			break;
 		decision.tests[decision.test_count++] = step->test;
 	}
@@ -146,14 +234,14 @@ static struct decision by_branch(struct path *path, const struct goal *goal, siz
 {
 	for (size_t i = end; i-- > start;) {
 		const struct step *step = path__step(path, i);
-		enum outlook outlook;
+		enum ways_end outcome;
 
 		if (i < path->gap)
 			return unknown("the probes do not show all of the path through it", NULL);
-		outlook = step->fork ? outlook_of(path, goal, i) : OUTLOOK_FAILS;
-		if (outlook == OUTLOOK_UNSURE)
+		outcome = step->fork ? try_other_sides(path, goal, i) : WAYS_ALL_TRIED;
+		if (outcome == WAYS_TOO_MANY)
 			return unknown("it has too many ways to try", NULL);
-		if (outlook == OUTLOOK_FAILS)
+		if (outcome == WAYS_ALL_TRIED)
 			continue;
 		if (!step->test)
 			return by_table(step->target, i);

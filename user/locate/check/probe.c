@@ -152,29 +152,27 @@ static bool shapes_path(const struct code *code, const struct insn *insn)
 	}
 }
 
-/* The first instruction after the tracing hook, where the arguments are still as they came. */
-static const struct insn *first_own_insn(const struct code *code)
+/* At the first instruction after the tracing hook, the arguments are still as they came. */
+static void watch_entry(struct plan *plan, const struct code *code)
 {
 	const struct insn *insn = code__at(code, code->function->address);
 
 	while (insn && insn->kind == INSN_NOP)
 		insn = code__next(code, insn);
-	return insn;
+	if (insn)
+		plan__add(plan, code, insn, false);
 }
 
 int plan__watch(struct plan *plan, const struct symbol *function, const struct code **code)
 {
-	const struct insn *entry;
-	struct code *decoded;
+	g_autofree struct code *decoded = NULL;
 	size_t count = 1;
 	int err;
 
 	function = symbol__function(function);
 	*code = g_hash_table_lookup(plan->codes, function);
 	if (*code) {
-		entry = first_own_insn(*code);
-		if (entry)
-			plan__add(plan, *code, entry, false);
+		watch_entry(plan, *code);
 		return 0;
 	}
 	err = code__decode(&decoded, function);
@@ -182,20 +180,15 @@ int plan__watch(struct plan *plan, const struct symbol *function, const struct c
 		return err;
 	for (size_t i = 0; i < decoded->count; i++)
 		count += shapes_path(decoded, &decoded->insns[i]);
-	if (g_hash_table_size(plan->probes) + count > plan->limit) {
-		g_free(decoded);
+	if (g_hash_table_size(plan->probes) + count > plan->limit)
 		return fail(-E2BIG, "%s would take %zu more probes, and the limit is %zu in all",
 			    function->name, count, plan->limit);
-	}
-
-	g_hash_table_insert(plan->codes, (void *)function, decoded);
-	entry = first_own_insn(decoded);
-	if (entry)
-		plan__add(plan, decoded, entry, false);
+	watch_entry(plan, decoded);
 	for (size_t i = 0; i < decoded->count; i++)
 		if (shapes_path(decoded, &decoded->insns[i]))
 			plan__add(plan, decoded, &decoded->insns[i], false);
 	*code = decoded;
+	g_hash_table_insert(plan->codes, (void *)function, g_steal_pointer(&decoded));
 	return 0;
 }
 

@@ -33,10 +33,14 @@ struct shown shown__of(const struct formatter *formatter, struct expr *expr, uns
 			       .constant = expr__is_constant(expr),
 			       .width = width,
 			       .notation = notation };
+	const struct expr *bare = expr__peel(expr);
 
 	shown.known = expr__value(expr, width, &shown.value);
 	if (!shown.known && !shown.name.target.id)
 		path__want(formatter->path, formatter->plan, expr);
+	/* min(a, b) takes the name of the side that it chose. */
+	if (shown.name.text[0] == '<' && bare->kind == EXPR_SELECT)
+		path__want(formatter->path, formatter->plan, bare->test);
 	if (!shown.constant && shown.value >= formatter->path->code->arch->kernel_start &&
 	    shown.value < KERNEL_END)
 		shown.known = false;

@@ -117,7 +117,7 @@ static void escape(struct machine *machine, struct expr *value)
 
 static bool is_followed(const struct machine *machine, struct expr *value)
 {
-	return machine->follows && machine->follows(machine->follower, value);
+	return machine->follows && machine->follows(machine->search, value);
 }
 
 static void store(struct machine *machine, struct expr *address, struct expr *value, unsigned size)

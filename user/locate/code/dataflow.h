@@ -5,6 +5,8 @@
 
 #define MACHINE_CELLS 96
 
+struct ways;
+
 /* Copy it to try another way through the function. */
 struct machine {
 	struct exprs *pool;
@@ -34,8 +36,8 @@ struct machine {
 	 * memory, where calls and other pointers are trusted to leave them, and a call may give one
 	 * back.
 	 */
-	bool (*follows)(const void *follower, struct expr *value);
-	const void *follower;
+	bool (*follows)(const struct ways *search, struct expr *value);
+	const struct ways *search;
 
 	/* Of the last instruction, or NULL. */
 	struct expr *loaded; /* its memory operand */

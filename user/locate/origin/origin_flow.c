@@ -35,11 +35,6 @@ static bool matters(const struct ways *ways, struct expr *value)
 	return errno_in(value) || is_from_callee(ways, value);
 }
 
-static bool follows(const void *ways, struct expr *value)
-{
-	return matters(ways, value);
-}
-
 static bool note_exit(struct ways *ways, struct machine *machine, struct expr *result)
 {
 	struct search *search = (struct search *)ways;
@@ -72,8 +67,8 @@ static struct search explore(const struct code *code, const struct insn *start,
 	search.ways.followed = machine__call(&machine);
 	if (result)
 		expr__learn(search.ways.followed, *result, 8);
-	machine.follows = follows;
-	machine.follower = &search;
+	machine.follows = matters;
+	machine.search = &search.ways;
 	search.may_succeed |= ways__follow(&search.ways, &machine, start) == WAYS_TOO_MANY;
 	exprs__clear(&pool);
 	return search;

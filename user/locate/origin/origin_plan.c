@@ -3,15 +3,22 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "locate/binary/image_modules.h"
 #include "locate/binary/types.h"
 #include "locate/origin/callgraph.h"
-#include "locate/origin/origin_cache.h"
 #include "recording/host/ftrace_fs.h"
 #include "util/error.h"
+#include "util/intern.h"
+
+/* One file, whose key is inside it: a host has one set of modules at a time. */
+#define CACHE_DIRECTORY "/var/cache/verbtrace"
+#define CACHE_FILE CACHE_DIRECTORY "/origins.json"
 
 /* Raise it when the choice of functions changes, to outdate what was cached. */
 #define ANALYSIS_REVISION "4"
@@ -151,19 +158,14 @@ static GPtrArray *all_functions(const GPtrArray *images)
 	return functions;
 }
 
-/* A function in memory belongs to no known section, and its offset is its address. */
-#define NO_SECTION ""
-
+/* A function in memory is in the section "", and its offset is its address. */
 static void add_function(json_t *analysis, const struct symbol *function)
 {
 	json_t *module = json_object_get(analysis, image__name(function->image));
-	uint64_t offset;
-	const char *section = symbol__section(function, &offset);
+	const struct section *holder = symbol__section(function);
+	uint64_t offset = function->address - (holder ? holder->address : 0);
+	const char *section = holder ? holder->name : "";
 
-	if (!section) {
-		section = NO_SECTION;
-		offset = function->address;
-	}
 	if (g_str_has_prefix(section, ".init") || origin_plan__is_entry(function->name))
 		return;
 	if (!json_object_get(module, section))
@@ -207,7 +209,7 @@ static int add_addresses(struct origin_plan *plan, const char *module, json_t *s
 	const char *section;
 	json_t *offsets;
 
-	g_hash_table_add(plan->modules, (gpointer)g_intern_string(module));
+	g_hash_table_add(plan->modules, (gpointer)intern(module));
 	json_object_foreach(sections, section, offsets) {
 		uint64_t start = *section ? module__section_address(module, section) : 0;
 
@@ -233,6 +235,36 @@ static int by_value(gconstpointer left, gconstpointer right)
 	return a < b ? -1 : a > b;
 }
 
+/* The cache chooses where root puts probes, so it counts only if nobody else can write to it. */
+static bool cache_is_safe(void)
+{
+	struct stat status;
+
+	return !lstat(CACHE_DIRECTORY, &status) && S_ISDIR(status.st_mode) &&
+	       status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH));
+}
+
+static json_t *load_cache(const char *key)
+{
+	g_autofree char *text = NULL;
+	json_auto_t *file = NULL;
+
+	if (cache_is_safe() && g_file_get_contents(CACHE_FILE, &text, NULL, NULL))
+		file = json_loads(text, 0, NULL);
+	return json_incref(json_object_get(file, key));
+}
+
+static void save_cache(const char *key, const json_t *value)
+{
+	json_auto_t *file = json_pack("{sO}", key, value);
+	g_autofree char *text = json_dumps(file, JSON_COMPACT);
+
+	mkdir(CACHE_DIRECTORY, 0755);
+	if (text && cache_is_safe())
+		g_file_set_contents_full(CACHE_FILE, text, -1, G_FILE_SET_CONTENTS_CONSISTENT, 0644,
+					 NULL);
+}
+
 /* From the cache, or from earlier in this process if it could not go there. A new reference. */
 static int find_analysis(json_t **analysis)
 {
@@ -242,7 +274,7 @@ static int find_analysis(json_t **analysis)
 	bool lasting = false;
 	int err;
 
-	*analysis = key ? origin_cache__load(key) : NULL;
+	*analysis = key ? load_cache(key) : NULL;
 	if (*analysis)
 		return 0;
 	place = key_of(modules, true);
@@ -253,7 +285,7 @@ static int find_analysis(json_t **analysis)
 	if (err || !key || !place)
 		return err;
 	if (lasting)
-		origin_cache__save(key, *analysis);
+		save_cache(key, *analysis);
 	json_decref(passing);
 	passing = json_pack("{sO}", place, *analysis);
 	return 0;
