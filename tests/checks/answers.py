@@ -1,5 +1,6 @@
 """The check behind each refused call of cases.c and refusals.c, as read from the kernel's source."""
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -79,19 +80,31 @@ def find_checks(kernel, names, flags):
     return {call["command"]: call for call in support.json_lines(result.stdout)}
 
 
+@functools.cache
+def kernel_part(kernel, part):
+    return support.kernel_part(kernel, part)
+
+
+@functools.cache
+def source_lines(kernel, path):
+    if "/drivers/" in "/" + path:
+        path = kernel_part(kernel, "source") / path[path.index("drivers/"):]
+    elif "include/rdma/" in path:
+        path = next(kernel_part(kernel, "headers").glob("usr/src/*/" + path[path.index("include/rdma/"):]))
+    with open(path) as file:
+        return file.readlines()
+
+
 def source_line(kernel, check):
     """The line of the kernel's source that a check names."""
-    path = check["file"]
-    if "/drivers/" in "/" + path:
-        path = support.kernel_part(kernel, "source") / path[path.index("drivers/"):]
-    elif "include/rdma/" in path:
-        path = next(support.kernel_part(kernel, "headers").glob("usr/src/*/" + path[path.index("include/rdma/"):]))
-    with open(path) as file:
-        return file.readlines()[check["line"] - 1]
+    return source_lines(kernel, check["file"])[check["line"] - 1]
 
 
 def verify(test, kernel, name, call, with_lines):
-    answer = {**CASES, **REFUSALS}[name]
+    verify_answer(test, kernel, {**CASES, **REFUSALS}[name], call, with_lines)
+
+
+def verify_answer(test, kernel, answer, call, with_lines):
     test.assertIn("check", call, call)
     check = call["check"]
     functions = [check["function"], check["symbol"].split(".")[0]] + [frame["function"] for frame in check.get("inlined", [])]

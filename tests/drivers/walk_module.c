@@ -1,8 +1,9 @@
 /*
  * Runs the search for checks over a driver whose hardware is not here. Each function is walked with
- * made-up values and seeded choices, and every walk that returns an errno is examined.
+ * seeded, made-up values that agree with each branch taken, and every walk that returns an errno
+ * is examined.
  *
- * usage: walk_module MODULE WALKS [FUNCTION...]
+ * usage: walk_module MODULE DEBUG_DIR WALKS [FUNCTION...]
  */
 #include <stdio.h>
 
@@ -15,33 +16,62 @@
 #define STACK 0xffffc90000100000
 
 static GRand *dice;
+static const char *debug_dir;
 
-static struct hit make_hit(struct machine *machine, const struct probe *probe)
+/* Small numbers meet the most checks from both sides, so some walks use only the first limits. */
+static const int32_t limits[] = { 3, 1, 3, 8, 100, 100, 1 << 16, INT32_MAX };
+static int limit_count;
+
+static uint64_t random_value(void)
 {
-	struct hit hit = { .probe = probe, .flags = g_rand_int(dice) };
-	uint64_t top;
-
-	if (!expr__value(machine->registers[machine->arch->stack], 8, &top))
-		expr__learn(machine->registers[machine->arch->stack], STACK, 8);
-	for (int i = 0; i < machine->arch->register_count; i++)
-		if (!expr__value(machine->registers[i], 8, &hit.registers[i]))
-			expr__learn(machine->registers[i],
-				    hit.registers[i] = g_rand_int_range(dice, 1, 99), 8);
-	return hit;
+	return g_rand_int_range(dice, 0, limits[g_rand_int_range(dice, 0, limit_count)]);
 }
 
-static const struct insn *go_on(const struct code *code, const struct insn *insn,
-				const struct machine *machine, struct hit *hit)
+/* Makes up the values that @expr comes from, so that all values of a walk agree. */
+static uint64_t settle(struct expr *expr)
 {
-	const struct insn *target = code__at(code, insn->target), *next = code__next(code, insn);
+	uint64_t value, a, b, low = size__mask(expr->width);
 
-	if (insn->kind != INSN_BRANCH)
-		return insn->kind == INSN_JUMP ? target : next;
-	if (!hit)
-		return code__is_dead_end(code, target) ? next : target;
-	while (expr__is_constant(machine->test) && hit__holds(hit) != machine->test->value)
-		hit->flags = g_rand_int(dice);
-	return hit__holds(hit) ? target : next;
+	if (!expr__value(expr, 8, &value) && expr->kind >= EXPR_NARROW) {
+		if (expr->test)
+			settle(expr->test);
+		a = settle(expr->a);
+		b = expr->b ? settle(expr->b) : 0;
+		if (expr->kind == EXPR_MERGE)
+			expr__learn(expr, (a & ~low) | b, 8);
+	}
+	if (!expr__value(expr, 8, &value))
+		value = expr->known ? expr->value : random_value() & size__mask(expr->size);
+	expr__learn(expr, value, 8);
+	return value;
+}
+
+/* Chance alone would seldom make two values equal. */
+static bool decide(struct expr *test)
+{
+	uint64_t value;
+
+	if (test->kind == EXPR_COMPARE && test->condition <= COND_NOT_EQUAL &&
+	    expr__peel(test->a)->kind < EXPR_NARROW && !expr__peel(test->a)->known &&
+	    !expr__value(test, 1, &value) && g_rand_boolean(dice))
+		expr__learn(expr__peel(test->a), settle(test->b), 8);
+	return settle(test);
+}
+
+/* @before is the machine before the probed instruction, whose condition @holds if it has one. */
+static struct hit make_hit(struct machine *before, const struct probe *probe, bool holds)
+{
+	struct hit hit = { .probe = probe };
+
+	for (int i = 0; i < before->arch->register_count; i++)
+		hit.registers[i] = settle(before->registers[i]);
+	/* A function that aligns its stack reads the old pointer back from memory. */
+	if (STACK - hit.registers[before->arch->stack] > 1 << 16)
+		hit.registers[before->arch->stack] = STACK;
+	do
+		hit.flags = g_rand_int(dice);
+	while (probe->insn->reads_flags && hit__holds(&hit) != holds);
+	return hit;
 }
 
 /* The errno that the walk ends in, or 0. */
@@ -52,22 +82,33 @@ static int walk(const struct plan *plan, const struct code *code, GArray *hits)
 	struct exprs pool;
 	int err = 0;
 
+	limit_count = g_rand_int_range(dice, 1, G_N_ELEMENTS(limits) + 1);
 	exprs__init(&pool);
 	machine__init(&machine, &pool, code);
 	expr__learn(machine.frame, STACK, 8);
 	for (int steps = 0; insn && steps < MAX_STEPS; steps++) {
+		const struct insn *target = code__at(code, insn->target);
 		const struct probe *probe = plan__probe(plan, insn);
 		const struct expr *result = machine.registers[code->arch->result];
-		struct hit hit = probe ? make_hit(&machine, probe) : (struct hit){};
+		struct machine before = machine;
+		bool holds;
 
-		if (insn->kind == INSN_RETURN && expr__is_constant(result) &&
-		    value__is_error(result->value))
-			err = -(int)result->value;
 		machine__step(&machine, insn);
-		insn = insn->kind == INSN_RETURN ? NULL :
-						   go_on(code, insn, &machine, probe ? &hit : NULL);
+		if (insn->kind == INSN_BRANCH && !probe)
+			holds = !code__is_dead_end(code, target);
+		else
+			holds = machine.test && decide(machine.test);
 		if (probe)
-			g_array_append_val(hits, hit);
+			g_array_append_vals(hits, (struct hit[]){ make_hit(&before, probe, holds) },
+					    1);
+		if (insn->kind == INSN_RETURN) {
+			if (expr__is_constant(result) && value__is_error(result->value))
+				err = -(int)result->value;
+			break;
+		}
+		insn = insn->kind == INSN_JUMP || (insn->kind == INSN_BRANCH && holds) ?
+			       target :
+			       code__next(code, insn);
 	}
 	exprs__clear(&pool);
 	return err;
@@ -96,8 +137,11 @@ static void examine(const struct symbol *function, int walks)
 			continue;
 		evidence.hits = (const struct hit *)hits->data;
 		evidence.hit_count = hits->len;
-		check = check__find(plan, &evidence, NULL, &why_unknown);
-		debuginfo__add_lines(check, NULL);
+		check = check__find(plan, &evidence, debug_dir, &why_unknown);
+		/* A real search would run the call again with the probes that it now wants. */
+		if (pending->len)
+			continue;
+		debuginfo__add_lines(check, debug_dir);
 		check__write(check, notes);
 		json_object_set_new(notes, "check_unknown", json_string(why_unknown));
 		json_dumpf(notes, stdout, 0);
@@ -112,16 +156,17 @@ int main(int argc, char **argv)
 	const struct symbol *symbols;
 	size_t count;
 
-	if (argc < 3 || image__open(&image, argv[1])) {
-		fprintf(stderr, "usage: walk_module MODULE WALKS [FUNCTION...] (%s)\n",
+	if (argc < 4 || image__open(&image, argv[1])) {
+		fprintf(stderr, "usage: walk_module MODULE DEBUG_DIR WALKS [FUNCTION...] (%s)\n",
 			error__text());
 		return 2;
 	}
+	debug_dir = argv[2];
 	dice = g_rand_new_with_seed(1);
 	symbols = image__symbols(image, &count);
 	for (size_t i = 0; i < count; i++)
 		if (symbols[i].kind == SYMBOL_FUNCTION && !symbols[i].hot && symbols[i].size &&
-		    (argc == 3 || g_strv_contains((const char **)argv + 3, symbols[i].name)))
-			examine(&symbols[i], g_ascii_strtoll(argv[2], NULL, 10));
+		    (argc == 4 || g_strv_contains((const char **)argv + 4, symbols[i].name)))
+			examine(&symbols[i], g_ascii_strtoll(argv[3], NULL, 10));
 	return 0;
 }
