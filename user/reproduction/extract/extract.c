@@ -1,4 +1,4 @@
-/* Reads a recording and drafts the scenario for its failure, or for all of it. */
+/* Reads a recording and builds the scenario for its failure, or for all of it. */
 #include "reproduction/extract/extract.h"
 
 #include <errno.h>
@@ -10,7 +10,6 @@
 #include "reproduction/extract/scenario_builder.h"
 #include "reproduction/extract/slice.h"
 #include "reproduction/inject/rule.h"
-#include "reproduction/scenario/directive.h"
 #include "util/error.h"
 #include "util/json.h"
 #include "verbs/abi.h"
@@ -19,8 +18,7 @@
 struct extraction {
 	struct scenario_builder builder;
 	struct slice *slice; /* NULL for a whole recording */
-	GHashTable
-		*unbound; /* an id's name -> its rdma_bind_addr step, if that asked for any port */
+	GHashTable *binds; /* an id's name -> its rdma_bind_addr step */
 	GHashTable *ports; /* such a step -> the port that it got */
 	GHashTable *ids; /* the objects of the ids that live */
 	uint64_t lost;
@@ -33,7 +31,7 @@ static const char *describe(const struct event *event)
 
 static void add_unreplayable(struct scenario_builder *builder, const struct event *event)
 {
-	struct step *step = step__new(directive__named("unreplayable"));
+	struct step *step = ADD_STEP(builder, "unreplayable");
 
 	step->seq = event->seq;
 	step->text =
@@ -41,19 +39,18 @@ static void add_unreplayable(struct scenario_builder *builder, const struct even
 				event->seq, event->call.err ? ", " : "",
 				event->call.err ? errno__name(event->call.err) : "", error__text());
 	g_strdelimit(step->text, "#", '_');
-	scenario_builder__add(builder, step);
 }
 
 /* A client connects to the port that the kernel chose for a listener, so that must be the same. */
 static void follow_port(struct extraction *extraction, const struct event *call, struct step *step)
 {
-	struct step *bind = g_hash_table_lookup(extraction->unbound, call->object->name);
+	struct step *bind = g_hash_table_lookup(extraction->binds, call->object->name);
 	struct operand *address = bind ? step__arg(bind, "addr") : NULL;
 	struct value bound;
 	uint16_t port;
 
 	if (step && step__is(step, "rdma_bind_addr"))
-		g_hash_table_insert(extraction->unbound, g_strdup(call->object->name), step);
+		g_hash_table_insert(extraction->binds, g_strdup(call->object->name), step);
 	if (!address)
 		return;
 	if (event__reply(call, fields__named(call->verb->reply, "src_addr"), &bound))
@@ -80,8 +77,8 @@ static void release_ids(struct extraction *extraction)
 
 		if (!id->destroyed_seq)
 			continue;
-		scenario_builder__add_line(&extraction->builder, "rdma_destroy_id id=%s", id->name)
-			->comment = g_strdup("The program left this to its exit.");
+		ADD_STEP(&extraction->builder, "rdma_destroy_id", { { "id", .name = id->name } },
+			 .comment = "The program left this to its exit.");
 		g_hash_table_iter_remove(&iter);
 	}
 }
@@ -139,10 +136,9 @@ static int expect_short_grant(struct scenario_builder *builder, const struct eve
 		struct operand operand = { .value.number = json__number(shortfall, "granted", 0) };
 
 		/* query_srq answers in the struct that create_srq nests under "attr". */
-		operand.field =
-			fields__named(step->verb->reply, name) ?:
-								 fields__named(step->verb->reply,
-					       strchr(name, '.') ? strchr(name, '.') + 1 : "");
+		operand.field = fields__named(step->verb->reply, name);
+		if (!operand.field && strchr(name, '.'))
+			operand.field = fields__named(step->verb->reply, strchr(name, '.') + 1);
 		if (operand.field && operand.field->type != FIELD_OBJECT)
 			operands__put(step->reply, &operand);
 	}
@@ -156,21 +152,21 @@ static int expect_async_event(struct scenario_builder *builder, const struct eve
 	if (!g_hash_table_size(builder->rules) ||
 	    constant_set__parse(&async_event_types, json__text(event->notes, "event", ""), &type))
 		return fail(-EOPNOTSUPP, "what raised it is not a call of the recording");
-	scenario_builder__add_line(builder, "get_async_event => %s",
-				   constant_set__name(&async_event_types, type))
-		->seq = event->seq;
+	ADD_STEP(builder, "get_async_event", { { "event_type", type } })->seq = event->seq;
 	return 0;
 }
 
 static int expect_broken_qp(struct scenario_builder *builder, const struct event *event)
 {
 	if (!event__is_injected(event) || !event->object ||
-	    !g_hash_table_contains(builder->makers, event->object->name))
+	    !scenario_builder__object(builder, event->object->name)->maker)
 		return fail(-EOPNOTSUPP, "it is not a call");
 	if (!g_hash_table_contains(builder->rules, last_step(builder)))
 		return fail(-EOPNOTSUPP, "the send that its rule acted on was not recorded");
-	scenario_builder__add_line(builder, "query_qp qp=%s attr_mask=STATE => qp_state=ERR",
-				   event->object->name)
+	ADD_STEP(builder, "query_qp",
+		 { { "qp", .name = event->object->name },
+		   { "attr_mask", IBV_QP_STATE },
+		   { "qp_state", IBV_QPS_ERR } })
 		->seq = event->seq;
 	return 0;
 }
@@ -226,6 +222,16 @@ static void write_heading(struct scenario *scenario, const struct event *event, 
 	g_strdelimit(scenario->comment, "\n", ' ');
 }
 
+static int check_length(const struct extraction *extraction)
+{
+	const struct scenario *scenario = extraction->builder.scenario;
+
+	if (scenario->steps->len <= SCENARIO_MAX_STEPS)
+		return 0;
+	return fail(-E2BIG, "%s needs more than %d steps, which is the limit%s", scenario->source,
+		    SCENARIO_MAX_STEPS, extraction->slice ? "" : " (name one call with --call)");
+}
+
 /* Returns 1 when the failure has been added. */
 static int take(struct extraction *extraction, const struct event *event)
 {
@@ -245,11 +251,7 @@ static int take(struct extraction *extraction, const struct event *event)
 				    describe(event), event->seq);
 	if (err)
 		add_unreplayable(builder, event);
-	if (builder->scenario->steps->len > SCENARIO_MAX_STEPS)
-		return fail(-E2BIG, "%s needs more than %d steps, which is the limit%s",
-			    builder->scenario->source, SCENARIO_MAX_STEPS,
-			    slice ? "" : " (name one call with --call)");
-	return ends && event->kind == slice__failure(slice)->kind;
+	return check_length(extraction) ?: ends && event->kind == slice__failure(slice)->kind;
 }
 
 static int read_recording(struct extraction *extraction, const char *recording)
@@ -273,23 +275,6 @@ static int read_recording(struct extraction *extraction, const char *recording)
 	return MIN(status, 0);
 }
 
-static void add_fault(struct scenario *scenario, unsigned index, const struct step *step,
-		      const char *text, unsigned nth)
-{
-	struct step *fault;
-	struct rule *rule;
-
-	if (rule__parse(&rule, text))
-		return;
-	/* The label is also on the call that fetched an injected event. */
-	if (!strcmp(rule->verb->name, step->verb->name)) {
-		fault = step__new(directive__named("fault"));
-		fault->text = rule__for_call(rule, nth);
-		g_ptr_array_insert(scenario->steps, index, fault);
-	}
-	rule__free(rule);
-}
-
 /* librdmacm starts by making, binding and destroying an id, to learn whether AF_IB works. */
 static unsigned calls_by_library(const struct step *step)
 {
@@ -301,19 +286,24 @@ static unsigned calls_by_library(const struct step *step)
 static void add_faults(struct scenario_builder *builder)
 {
 	g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
-	struct scenario *scenario = builder->scenario;
+	const struct scenario *scenario = builder->scenario;
 
-	for (unsigned i = scenario->steps->len, length = i; g_hash_table_size(builder->rules) && i;
-	     i--) {
-		struct step *step = scenario__step(scenario, scenario->steps->len - i);
+	for (unsigned i = 0; i < scenario->steps->len; i++) {
+		const struct step *step = scenario__step(scenario, i);
 		unsigned nth = GPOINTER_TO_UINT(g_hash_table_lookup(counts, step->verb)) + 1;
 		const char *text = g_hash_table_lookup(builder->rules, step);
+		struct rule *rule;
 
 		g_hash_table_insert(counts, (void *)step->verb, GUINT_TO_POINTER(nth));
-		if (text)
-			add_fault(scenario, scenario->steps->len - length, step, text,
-				  nth + calls_by_library(step));
+		if (!text || rule__parse(&rule, text))
+			continue;
+		/* The label is also on the call that fetched an injected event. */
+		if (step__is(step, rule->verb->name))
+			ADD_STEP(builder, "fault", .before = scenario__step(scenario, 0))->text =
+				rule__for_call(rule, nth + calls_by_library(step));
+		rule__free(rule);
 	}
+	scenario_builder__place_waiting(builder);
 }
 
 static void name_failure(struct scenario_builder *builder)
@@ -324,7 +314,7 @@ static void name_failure(struct scenario_builder *builder)
 		g_autofree char *name =
 			g_strdup_printf("%s%u", object_kind__prefix(step__creates(step)), i);
 
-		if (!g_hash_table_contains(builder->makers, name))
+		if (!scenario_builder__object(builder, name)->maker)
 			g_strlcpy(step->name, name, sizeof(step->name));
 	}
 }
@@ -338,46 +328,29 @@ static int finish(struct extraction *extraction)
 	if (extraction->slice)
 		name_failure(builder);
 	if (!builder->real_peer)
-		scenario__add_stand_ins(builder->scenario, builder->rules);
+		scenario_builder__add_stand_ins(builder);
+	scenario_builder__place_waiting(builder);
 	add_faults(builder);
-	return scenario__check(builder->scenario);
+	return check_length(extraction) ?: scenario__check(builder->scenario);
 }
 
 static int build_scenario(struct scenario **scenario, const char *recording, struct slice *slice,
 			  bool real_peer)
 {
-	g_autoptr(GHashTable) makers = g_hash_table_new(g_str_hash, g_str_equal);
-	g_autoptr(GHashTable) queue_pairs =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	g_autoptr(GHashTable) regions =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-	g_autoptr(GHashTable) rules = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	g_autoptr(GHashTable) contexts = g_hash_table_new(NULL, NULL);
-	g_autoptr(GHashTable) unbound =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) binds = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_autoptr(GHashTable) ports = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) ids =
 		g_hash_table_new_full(NULL, NULL, (GDestroyNotify)object__unref, NULL);
 	struct extraction extraction = {
-		.builder = { .scenario = scenario__new(recording),
-			     .real_peer = real_peer,
-			     .makers = makers,
-			     .queue_pairs = queue_pairs,
-			     .regions = regions,
-			     .rules = rules,
-			     .contexts = contexts,
-			     .credentials.capabilities = UINT64_MAX },
-		.slice = slice,
-		.unbound = unbound,
-		.ports = ports,
-		.ids = ids,
+		.slice = slice, .binds = binds, .ports = ports, .ids = ids
 	};
-	int err = read_recording(&extraction, recording) ?: finish(&extraction);
+	int err;
 
-	if (err)
-		scenario__free(extraction.builder.scenario);
-	else
-		*scenario = extraction.builder.scenario;
+	scenario_builder__init(&extraction.builder, recording, real_peer);
+	err = read_recording(&extraction, recording) ?: finish(&extraction);
+	if (!err)
+		*scenario = g_steal_pointer(&extraction.builder.scenario);
+	scenario_builder__clear(&extraction.builder);
 	return err;
 }
 

@@ -4,8 +4,7 @@
 #include "reproduction/scenario/scenario.h"
 
 struct extract_options {
-	uint64_t seq; /* the call, completion or event; 0 for the first failure that is not harmless
-		       */
+	uint64_t seq; /* of a call, completion or event; 0 for the first real failure */
 	bool whole; /* every call of the recording, instead of one and what that depends on */
 	bool real_peer; /* keep other hosts' addresses instead of using a local stand-in */
 };

@@ -1,4 +1,4 @@
-/* Adds steps to a draft, and the directives that set the scene for them. */
+/* Adds steps to a scenario, and the lines that give them their credentials and device. */
 #include "reproduction/extract/scenario_builder.h"
 
 #include <linux/capability.h>
@@ -6,44 +6,103 @@
 
 #include "drivers/driver.h"
 #include "reproduction/scenario/directive.h"
-#include "util/error.h"
 #include "util/json.h"
 
-struct step *step__format(const char *format, va_list args)
+void scenario_builder__init(struct scenario_builder *builder, const char *source, bool real_peer)
 {
-	g_autofree char *line = g_strdup_vprintf(format, args);
-	struct step *step;
-
-	if (step__parse(&step, line))
-		g_error("cannot parse '%s': %s", line, error__text());
-	return step;
+	*builder = (struct scenario_builder){
+		.scenario = scenario__new(source),
+		.real_peer = real_peer,
+		.objects = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+		.queue_pairs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+		.regions = { g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL) },
+		.waiting = g_hash_table_new(NULL, NULL),
+		.rules = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+		.contexts = g_hash_table_new(NULL, NULL),
+		.credentials.capabilities = UINT64_MAX,
+	};
 }
 
-struct step *scenario_builder__add(struct scenario_builder *builder, struct step *step)
+void scenario_builder__clear(struct scenario_builder *builder)
 {
-	g_ptr_array_add(builder->scenario->steps, step);
+	GHashTable *tables[] = { builder->objects,    builder->queue_pairs, builder->regions[0],
+				 builder->regions[1], builder->waiting,	    builder->rules,
+				 builder->contexts };
+
+	scenario_builder__place_waiting(builder);
+	scenario__free(builder->scenario);
+	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+		g_hash_table_unref(tables[i]);
+}
+
+struct built_object *scenario_builder__object(struct scenario_builder *builder, const char *name)
+{
+	if (!g_hash_table_contains(builder->objects, name))
+		g_hash_table_insert(builder->objects, g_strdup(name),
+				    g_new0(struct built_object, 1));
+	return g_hash_table_lookup(builder->objects, name);
+}
+
+struct step *scenario_builder__add(struct scenario_builder *builder, struct step *step,
+				   const struct step *before)
+{
+	if (before && !g_hash_table_contains(builder->waiting, before))
+		g_hash_table_insert(builder->waiting, (void *)before, g_ptr_array_new());
+	g_ptr_array_add(before ? g_hash_table_lookup(builder->waiting, before) :
+				 builder->scenario->steps,
+			step);
 	if (*step->name)
-		g_hash_table_insert(builder->makers, step->name, step);
+		scenario_builder__object(builder, step->name)->maker = step;
 	return step;
 }
 
-struct step *scenario_builder__add_line(struct scenario_builder *builder, const char *format, ...)
+/* One pass for all, where an insertion for each would take quadratic time. */
+void scenario_builder__place_waiting(struct scenario_builder *builder)
 {
-	struct step *step;
-	va_list args;
+	g_autofree void **steps = NULL;
+	size_t count;
 
-	va_start(args, format);
-	step = step__format(format, args);
-	va_end(args);
-	return scenario_builder__add(builder, step);
+	if (!g_hash_table_size(builder->waiting))
+		return;
+	steps = g_ptr_array_steal(builder->scenario->steps, &count);
+	for (size_t i = 0; i < count; i++) {
+		GPtrArray *waiting = g_hash_table_lookup(builder->waiting, steps[i]);
+
+		if (waiting)
+			g_ptr_array_extend_and_steal(builder->scenario->steps, waiting);
+		g_ptr_array_add(builder->scenario->steps, steps[i]);
+	}
+	g_hash_table_remove_all(builder->waiting);
 }
 
-static void add_directive(struct scenario_builder *builder, const char *name, uint64_t value)
+struct step *scenario_builder__imply(struct scenario_builder *builder,
+				     const struct implied_step *implied)
 {
-	struct step *step = step__new(directive__named(name));
+	const struct verb *verb =
+		directive__named(implied->verb) ?: scenario_call__named(implied->verb);
+	struct step *step = step__new(verb);
 
-	step__set_number(step, step->verb->args->name, value);
-	scenario_builder__add(builder, step);
+	for (size_t i = 0; i < G_N_ELEMENTS(implied->values) && implied->values[i].field; i++) {
+		const struct field_value *value = &implied->values[i];
+		const struct field *argument = fields__named(verb->args, value->field);
+		struct operand operand = { argument ?: fields__named(verb->reply, value->field),
+					   value->kind,
+					   { .number = value->number } };
+
+		if (value->name)
+			operand__refer(&operand, value->name, 0);
+		operands__put(argument ? step->args : step->reply, &operand);
+	}
+	if (implied->prefix)
+		g_snprintf(step->name, sizeof(step->name), "%s%.0u", implied->prefix,
+			   implied->number);
+	step->comment = g_strdup(implied->comment);
+	return scenario_builder__add(builder, step, implied->before);
+}
+
+struct step *scenario_builder__add_memory(struct scenario_builder *builder, uint64_t size)
+{
+	return ADD_STEP(builder, "memory", { { "size", size } }, "mem", ++builder->memory_count);
 }
 
 static uint64_t all_capabilities(void)
@@ -77,7 +136,7 @@ static void state_user(struct scenario_builder *builder, const struct event *eve
 	now->uid = uid;
 	if (stated == now->stated_uid)
 		return;
-	add_directive(builder, "user", stated);
+	ADD_STEP(builder, "user", { { "uid", stated } });
 	now->stated_uid = stated;
 	now->capabilities = stated ? 0 : UINT64_MAX;
 	builder->epoch += !!builder->device;
@@ -91,13 +150,13 @@ static void state_credentials(struct scenario_builder *builder, const struct eve
 
 	if (!(capabilities & 1 << CAP_IPC_LOCK) &&
 	    (!now->memlock_stated || memlock != now->memlock)) {
-		add_directive(builder, "memlock", memlock);
+		ADD_STEP(builder, "memlock", { { "bytes", memlock } });
 		now->memlock = memlock;
 		now->memlock_stated = true;
 	}
 	state_user(builder, event, json__number(event->process, "euid", 0));
 	if (capabilities != (now->capabilities & all_capabilities())) {
-		add_directive(builder, "capabilities", capabilities);
+		ADD_STEP(builder, "capabilities", { { "set", capabilities } });
 		now->capabilities = capabilities;
 		builder->epoch += !!builder->device;
 	}
@@ -124,7 +183,7 @@ static void state_device(struct scenario_builder *builder, const struct event *e
 	if (!event->device || !*event->device || event__is(event, "open_device") ||
 	    (event->device == builder->device && context == builder->context))
 		return;
-	step = step__new(directive__named("device"));
+	step = ADD_STEP(builder, "device");
 	step->text = g_strcanon(g_strndup(event->device, 64),
 				G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-.:", '_');
 	if (context)
@@ -135,7 +194,6 @@ static void state_device(struct scenario_builder *builder, const struct event *e
 	/* One driver may serve cards of several transports, which take other paths through it. */
 	if (device && device->transport && !driver__of(device)->software)
 		step__set_number(step, "transport", device->transport);
-	scenario_builder__add(builder, step);
 	builder->device = event->device;
 	builder->context = context;
 }

@@ -4,13 +4,18 @@
 #include "recording/decode/event.h"
 #include "reproduction/scenario/step.h"
 
-/* Where a registered region lies in the scenario's memory. */
-struct drafted_region {
-	char mr[SCENARIO_NAME_SIZE];
-	char memory[SCENARIO_NAME_SIZE]; /* or "" if its address is kept as a number */
-	uint64_t offset;
+/* What the scenario holds of a recorded object. */
+struct built_object {
+	struct step *maker; /* NULL until its line is added */
+
+	/* Of a QP: the latest modify_qp that gave it a port, a destination, and a send PSN. */
+	struct step *init, *connect, *ready;
+
+	/* Of a region, while it lives. */
+	const char *memory; /* or NULL if its address is kept as a number */
+	uint64_t offset; /* in @memory */
 	uint64_t address, iova;
-	uint32_t lkey, rkey;
+	uint32_t keys[2]; /* the lkey and the rkey */
 };
 
 struct credentials {
@@ -25,13 +30,14 @@ struct credentials {
 struct scenario_builder {
 	struct scenario *scenario;
 	bool real_peer;
-	GHashTable *makers; /* name -> the step that makes it */
-	GHashTable *queue_pairs; /* meaning__qp_key() -> name */
-	GHashTable *regions; /* an MR's name -> struct drafted_region, while it lives */
+	GHashTable *objects; /* name -> struct built_object */
+	GHashTable *queue_pairs; /* symbolic_address__qp_key() -> name */
+	GHashTable *regions[2]; /* an lkey, or an rkey -> struct built_object */
+	GHashTable *waiting; /* step -> GPtrArray of the steps that are to stand before it */
 	GHashTable *rules; /* step -> the text of the rule that hit its call */
 	unsigned memory_count;
 	unsigned inferred_count; /* numbers the objects that were not recorded */
-	unsigned filler; /* the number of a QP that still keeps a CQ busy, or 0 */
+	const char *filler; /* a QP that still keeps a CQ busy, or NULL */
 
 	struct credentials credentials;
 	GHashTable *contexts; /* a recorded file -> its context's number */
@@ -40,12 +46,43 @@ struct scenario_builder {
 	unsigned context;
 };
 
-/* Takes @step, and returns it. */
-struct step *scenario_builder__add(struct scenario_builder *builder, struct step *step);
+/* A value in the step's arguments or, if the field is none of them, in its expected reply. */
+struct field_value {
+	const char *field;
+	uint64_t number;
+	const char *name; /* of an object, instead of @number */
+	enum operand_kind kind; /* for gid(any), and for local with @number as its port */
+};
 
-/* Adds a line that is known to parse, and returns its step. */
-struct step *scenario_builder__add_line(struct scenario_builder *builder, const char *format, ...)
-	G_GNUC_PRINTF(2, 3);
+/* A step that the recording implies and does not hold. */
+struct implied_step {
+	const char *verb; /* or a directive */
+	struct field_value values[8];
+	const char *prefix; /* of the name of what it makes, or NULL */
+	unsigned number; /* that follows @prefix unless it is 0 */
+	const char *comment;
+	const struct step *before; /* NULL to add it at the end */
+};
+
+void scenario_builder__init(struct scenario_builder *builder, const char *source, bool real_peer);
+void scenario_builder__clear(struct scenario_builder *builder);
+
+/* Takes @step, and returns it. One with a @before waits for scenario_builder__place_waiting(). */
+struct step *scenario_builder__add(struct scenario_builder *builder, struct step *step,
+				   const struct step *before);
+void scenario_builder__place_waiting(struct scenario_builder *builder);
+
+/* As in ADD_STEP(builder, "rdma_listen", { { "id", .name = "id1" }, { "backlog", 1 } }). */
+#define ADD_STEP(builder, ...) \
+	scenario_builder__imply(builder, &(struct implied_step){ __VA_ARGS__ })
+struct step *scenario_builder__imply(struct scenario_builder *builder,
+				     const struct implied_step *implied);
+
+/* Adds a memory line under a new name. */
+struct step *scenario_builder__add_memory(struct scenario_builder *builder, uint64_t size);
+
+/* Never NULL: an object that is not known yet has no maker. */
+struct built_object *scenario_builder__object(struct scenario_builder *builder, const char *name);
 
 /* Adds the lines that give the next step the credentials and the device that @event had. */
 void scenario_builder__set_scene(struct scenario_builder *builder, const struct event *event);
@@ -58,11 +95,8 @@ int scenario_builder__add_doorbell(struct scenario_builder *builder, const struc
 int scenario_builder__add_completion(struct scenario_builder *builder,
 				     const struct event *completion);
 
-/* If @resize failed as a CQ does that is too full, fills it. Returns the filler's number, or 0. */
-unsigned scenario_builder__fill_cq(struct scenario_builder *builder, const struct event *resize);
+/* If @resize failed as a CQ does that is too full, fills it, and sets @builder->filler. */
+void scenario_builder__fill_cq(struct scenario_builder *builder, const struct event *resize);
 
 /* Gives each connection whose other end was not recorded a local one. */
-void scenario__add_stand_ins(struct scenario *scenario, GHashTable *injected_steps);
-
-/* Parses a line that is known to be right. */
-struct step *step__format(const char *format, va_list args) G_GNUC_PRINTF(1, 0);
+void scenario_builder__add_stand_ins(struct scenario_builder *builder);

@@ -32,9 +32,9 @@ struct node {
 };
 
 struct slice {
-	GHashTable
-		*nodes; /* name -> struct node; one that is destroyed stays only if it is pinned */
-	GHashTable *queue_pairs; /* meaning__qp_key() -> name */
+	GHashTable *nodes; /* name -> struct node; a destroyed one stays only if it is pinned */
+	GHashTable *queue_pairs; /* symbolic_address__qp_key() -> name */
+	GHashTable *listeners; /* a port -> the node of the latest id that listened on it */
 	GPtrArray *connecting; /* ids whose request no listener has taken yet */
 	struct event *failure;
 	struct event *last_call;
@@ -93,14 +93,6 @@ static uint16_t port_in(const struct event *call, const char *name)
 	return 0;
 }
 
-static gboolean listens_on(void *name G_GNUC_UNUSED, void *value, void *port)
-{
-	const struct node *node = value;
-
-	return node->listens && !node->object->destroyed_seq &&
-	       node->port == GPOINTER_TO_UINT(port);
-}
-
 /* Neither end of a connection gets its events without the other. */
 static void pair_request(struct slice *slice, struct node *child, const struct node *listener)
 {
@@ -119,6 +111,8 @@ static void pair_request(struct slice *slice, struct node *child, const struct n
 static void follow_id(struct slice *slice, struct node *id, const struct event *call)
 {
 	struct node *qp = named_qp(slice, call, "qp_num");
+	struct node *listener =
+		g_hash_table_lookup(slice->listeners, GUINT_TO_POINTER(id->peer_port));
 
 	depend(id, qp);
 	if (qp)
@@ -127,13 +121,11 @@ static void follow_id(struct slice *slice, struct node *id, const struct event *
 		port_in(call, event__is(call, "rdma_bind_addr") ? "addr" : "src_addr") ?: id->port;
 	id->peer_port = port_in(call, "dst_addr") ?: id->peer_port;
 	id->listens |= event__is(call, "rdma_listen");
-	if (event__is(call, "rdma_connect")) {
-		struct node *listener = g_hash_table_find(slice->nodes, listens_on,
-							  GUINT_TO_POINTER(id->peer_port));
-
+	if (id->listens && !id->object->destroyed_seq)
+		g_hash_table_insert(slice->listeners, GUINT_TO_POINTER(id->port), pin(id));
+	if (event__is(call, "rdma_connect") && listener && !listener->object->destroyed_seq) {
 		depend(id, listener);
-		if (listener)
-			g_ptr_array_add(slice->connecting, pin(id));
+		g_ptr_array_add(slice->connecting, pin(id));
 	}
 	pair_request(slice, id, node_of(slice, event__arg_object(call, "listen_id")));
 }
@@ -225,7 +217,7 @@ static void mark(struct node *first, enum depth depth, bool traffic)
 	}
 }
 
-static bool is_kin(const struct node *node, const struct event *call)
+static bool is_same_kind(const struct node *node, const struct event *call)
 {
 	return !node->object->destroyed_seq && node->object->kind == verb__creates(call->verb) &&
 	       node->object->device == call->device;
@@ -246,7 +238,7 @@ static bool is_crowded_out(const struct slice *slice, const struct event *call)
 		return false;
 	g_hash_table_iter_init(&iter, slice->nodes);
 	while (g_hash_table_iter_next(&iter, NULL, &node))
-		count += is_kin(node, call);
+		count += is_same_kind(node, call);
 	return err == ENOMEM || err == EAGAIN || err == ENOSPC || (most && count >= most / 2);
 }
 
@@ -314,7 +306,7 @@ static void mark_failure(struct slice *slice)
 		if (has_key(node, request) || obstructs(slice, node, failure))
 			mark(node, DEPTH_HISTORY, false);
 		/* Locked memory is counted for each process. */
-		else if (crowded && is_kin(node, failure) &&
+		else if (crowded && is_same_kind(node, failure) &&
 			 (node->object->kind != OBJECT_MR || node->pid == failure->pid))
 			mark(node, DEPTH_CREATION, false);
 	}
@@ -358,6 +350,7 @@ int slice__find(struct slice **result, const char *recording, uint64_t seq)
 
 	slice->nodes = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_node);
 	slice->queue_pairs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	slice->listeners = g_hash_table_new(NULL, NULL);
 	slice->connecting = g_ptr_array_new();
 	err = read_to_failure(slice, recording, seq);
 	if (err) {
@@ -375,6 +368,7 @@ void slice__free(struct slice *slice)
 		return;
 	g_hash_table_unref(slice->nodes);
 	g_hash_table_unref(slice->queue_pairs);
+	g_hash_table_unref(slice->listeners);
 	g_ptr_array_unref(slice->connecting);
 	event__unref(slice->failure);
 	event__unref(slice->last_call);

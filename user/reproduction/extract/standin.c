@@ -7,43 +7,40 @@
 #include "verbs/sockaddr.h"
 
 /* The CM passes a QP number on without looking it up. No device gives this one out early. */
-#define ABSENT_QP "0xfffff0"
+#define ABSENT_QP 0xfffff0
 
 #define REJECTED_BY_CONSUMER 28
 
 /* What is known of an id at the step that is being looked at. */
 struct id {
-	const char *space; /* its ps, as text */
+	uint64_t space;
 	struct step *resolve;
 	struct step *connect; /* while no listener of the scenario is there to answer it */
 	uint16_t port;
-	bool listens;
 	unsigned requests; /* that are on their way to it */
-	unsigned stand_in; /* the number of its stand-in peer, or 0 */
+	const char *stand_in; /* the id at the other end, or NULL */
 	bool stand_in_connects;
 	bool disconnected;
 };
 
 struct pass {
-	GPtrArray *steps; /* the result so far */
+	struct scenario_builder *builder;
+	const struct step *step; /* that is being looked at */
 	GHashTable *ids;
-	GHashTable *injected; /* steps whose failure needs no other end */
+	GHashTable *holders,
+		*listeners; /* a port -> the latest live id that is bound to it, or listens */
+	struct id *made; /* room for the id that this step may make */
 	unsigned count;
 };
 
-static struct step *add(struct pass *pass, int index, const char *format, ...) G_GNUC_PRINTF(3, 4);
+/* Adds a call on the id @on, with these values, before the step that is being looked at. */
+#define CALL(pass, verb, on, ...)                                                \
+	ADD_STEP((pass)->builder, verb, { { "id", .name = (on) }, __VA_ARGS__ }, \
+		 .before = (pass)->step)
 
-/* Adds a line at @index, or at the end for -1. */
-static struct step *add(struct pass *pass, int index, const char *format, ...)
+static struct step *expect_event(struct pass *pass, const char *id, enum rdma_cm_event_type event)
 {
-	struct step *step;
-	va_list args;
-
-	va_start(args, format);
-	step = step__format(format, args);
-	va_end(args);
-	g_ptr_array_insert(pass->steps, index, step);
-	return step;
+	return CALL(pass, "rdma_get_cm_event", id, { "event", event });
 }
 
 static uint16_t port_of(const struct operand *address)
@@ -59,26 +56,20 @@ static uint16_t peer_port(const struct id *id)
 	return id->resolve ? port_of(step__arg(id->resolve, "dst_addr")) : 0;
 }
 
-static gboolean holds_port(void *name G_GNUC_UNUSED, void *value, void *port)
+static const char *add_listener(struct pass *pass, const struct step *before, const struct id *id,
+				struct operand address, const char *why)
 {
-	return ((struct id *)value)->port == GPOINTER_TO_UINT(port);
-}
+	const char *name = ADD_STEP(pass->builder, "rdma_create_id", { { "ps", id->space } },
+				    "listener", ++pass->count, why, before)
+				   ->name;
+	struct step *bind = ADD_STEP(pass->builder, "rdma_bind_addr", { { "id", .name = name } },
+				     .before = before);
 
-static gboolean listens_on(void *name, void *value, void *port)
-{
-	return ((struct id *)value)->listens && holds_port(name, value, port);
-}
-
-static void add_listener(struct pass *pass, int index, const struct id *id, const char *address,
-			 const char *why)
-{
-	unsigned number = ++pass->count;
-
-	add(pass, index, "listener%u = rdma_create_id ps=%s", number, id->space)->comment =
-		g_strdup(why);
-	add(pass, index < 0 ? -1 : index + 1, "rdma_bind_addr id=listener%u addr=%s", number,
-	    address);
-	add(pass, index < 0 ? -1 : index + 2, "rdma_listen id=listener%u backlog=1", number);
+	address.field = fields__named(bind->verb->args, "addr");
+	operands__put(bind->args, &address);
+	ADD_STEP(pass->builder, "rdma_listen", { { "id", .name = name }, { "backlog", 1 } },
+		 .before = before);
+	return name;
 }
 
 static bool aims_at_loopback(const struct id *id)
@@ -96,56 +87,56 @@ static void bring_home(struct id *id)
 	g_autofree char *peer = address && address->kind == OPERAND_LITERAL ?
 					sockaddr__address(&address->value) :
 					NULL;
-	g_autofree char *local = NULL;
 
 	if (!peer || g_str_has_prefix(peer, "ff") || (!strchr(peer, ':') && atoi(peer) >= 224))
 		return;
-	local = g_strdup_printf("local%s:%u", strchr(peer, ':') ? "6" : "", port_of(address));
-	step__set(id->resolve, "dst_addr", local);
+	*address = (struct operand){ address->field,
+				     OPERAND_LOCAL,
+				     { .number = port_of(address) },
+				     .gid.family = strchr(peer, ':') ? GID_IPV6 : GID_IPV4 };
 	g_free(id->resolve->comment);
 	id->resolve->comment = g_strdup_printf("This host stands in for the peer at %s.", peer);
 }
 
 static void add_server(struct pass *pass, struct id *id, bool rejects)
 {
-	g_autofree char *address = step__get(id->resolve, "dst_addr");
-	unsigned index = 0;
+	const char *listener =
+		add_listener(pass, id->connect, id, *step__arg(id->resolve, "dst_addr"),
+			     "A stand-in for the server, which is not in the recording.");
+	struct step *request = expect_event(pass, listener, RDMA_CM_EVENT_CONNECT_REQUEST);
 
-	g_ptr_array_find(pass->steps, id->connect, &index);
-	add_listener(pass, index, id, address,
-		     "A stand-in for the server, which is not in the recording.");
-	id->stand_in = pass->count;
-	add(pass, -1, "peer%u = rdma_get_cm_event id=listener%u => CONNECT_REQUEST", id->stand_in,
-	    id->stand_in);
-	add(pass, -1, rejects ? "rdma_reject id=peer%u" : "rdma_accept id=peer%u qp_num=" ABSENT_QP,
-	    id->stand_in);
-	add(pass, -1, "rdma_destroy_id id=listener%u", id->stand_in);
+	g_snprintf(request->name, sizeof(request->name), "peer%u", pass->count);
+	id->stand_in = request->name;
+	if (rejects)
+		CALL(pass, "rdma_reject", id->stand_in);
+	else
+		CALL(pass, "rdma_accept", id->stand_in, { "qp_num", ABSENT_QP });
+	CALL(pass, "rdma_destroy_id", listener);
 }
 
-static unsigned add_client(struct pass *pass, const struct id *listener)
+static const char *add_client(struct pass *pass, const struct id *listener)
 {
-	unsigned number = ++pass->count;
+	const char *peer =
+		ADD_STEP(pass->builder, "rdma_create_id", { { "ps", listener->space } }, "peer",
+			 ++pass->count, "A stand-in for the client, which is not in the recording.",
+			 pass->step)
+			->name;
 
-	add(pass, -1, "peer%u = rdma_create_id ps=%s", number, listener->space)->comment =
-		g_strdup("A stand-in for the client, which is not in the recording.");
-	add(pass, -1, "rdma_resolve_addr id=peer%u dst_addr=local:%u timeout_ms=2000", number,
-	    listener->port);
-	add(pass, -1, "rdma_get_cm_event id=peer%u => ADDR_RESOLVED", number);
-	add(pass, -1, "rdma_resolve_route id=peer%u timeout_ms=2000", number);
-	add(pass, -1, "rdma_get_cm_event id=peer%u => ROUTE_RESOLVED", number);
-	add(pass, -1,
-	    "rdma_connect id=peer%u qp_num=" ABSENT_QP " responder_resources=1 initiator_depth=1",
-	    number);
-	return number;
+	CALL(pass, "rdma_resolve_addr", peer, { "dst_addr", listener->port, .kind = OPERAND_LOCAL },
+	     { "timeout_ms", 2000 });
+	expect_event(pass, peer, RDMA_CM_EVENT_ADDR_RESOLVED);
+	CALL(pass, "rdma_resolve_route", peer, { "timeout_ms", 2000 });
+	expect_event(pass, peer, RDMA_CM_EVENT_ROUTE_RESOLVED);
+	CALL(pass, "rdma_connect", peer, { "qp_num", ABSENT_QP }, { "responder_resources", 1 },
+	     { "initiator_depth", 1 });
+	return peer;
 }
 
-static struct id *add_id(struct pass *pass, const char *name, const char *space)
+static struct id *add_id(struct pass *pass, const char *name, uint64_t space)
 {
-	struct id *id = g_new0(struct id, 1);
-
-	id->space = space;
-	g_hash_table_insert(pass->ids, (char *)name, id);
-	return id;
+	pass->made->space = space;
+	g_hash_table_insert(pass->ids, (char *)name, pass->made);
+	return pass->made;
 }
 
 static void before_request(struct pass *pass, struct id *listener, const struct step *step)
@@ -178,40 +169,48 @@ static void before_event(struct pass *pass, struct id *id, const struct step *st
 	} else if (id->connect && peer_port(id) && (accepts || rejects)) {
 		add_server(pass, id, rejects);
 	} else if (event == RDMA_CM_EVENT_ESTABLISHED && id->stand_in_connects) {
-		add(pass, -1, "rdma_get_cm_event id=peer%u => CONNECT_RESPONSE", id->stand_in);
-		add(pass, -1, "rdma_establish id=peer%u", id->stand_in);
+		expect_event(pass, id->stand_in, RDMA_CM_EVENT_CONNECT_RESPONSE);
+		CALL(pass, "rdma_establish", id->stand_in);
 	} else if (event == RDMA_CM_EVENT_DISCONNECTED && id->stand_in) {
 		if (!id->stand_in_connects)
-			add(pass, -1, "rdma_get_cm_event id=peer%u => ESTABLISHED", id->stand_in);
+			expect_event(pass, id->stand_in, RDMA_CM_EVENT_ESTABLISHED);
 		if (id->disconnected)
-			add(pass, -1, "rdma_get_cm_event id=peer%u => DISCONNECTED", id->stand_in);
-		add(pass, -1, "rdma_disconnect id=peer%u", id->stand_in);
+			expect_event(pass, id->stand_in, RDMA_CM_EVENT_DISCONNECTED);
+		CALL(pass, "rdma_disconnect", id->stand_in);
 	}
 	id->connect = NULL;
 }
 
 static void before_failure(struct pass *pass, const struct id *id, const struct step *step)
 {
-	g_autofree char *address =
-		step__is(step, "rdma_bind_addr") ? step__get(step, "addr") : NULL;
-	uint16_t port = address ? port_of(step__arg(step, "addr")) : 0;
+	const struct operand *address =
+		step__is(step, "rdma_bind_addr") ? step__arg(step, "addr") : NULL;
 
-	if (step->err == EADDRINUSE && port && !g_hash_table_contains(pass->injected, step) &&
-	    !g_hash_table_find(pass->ids, holds_port, GUINT_TO_POINTER(port)))
+	if (step->err == EADDRINUSE && port_of(address) &&
+	    !g_hash_table_contains(pass->builder->rules, step) &&
+	    !g_hash_table_contains(pass->holders, GUINT_TO_POINTER(port_of(address))))
 		add_listener(
-			pass, -1, id, address,
+			pass, step, id, *address,
 			"A stand-in for the holder of the port, which is not in the recording.");
+}
+
+static void release_port(GHashTable *ports, const struct id *id)
+{
+	if (g_hash_table_lookup(ports, GUINT_TO_POINTER(id->port)) == id)
+		g_hash_table_remove(ports, GUINT_TO_POINTER(id->port));
 }
 
 static void before_step(struct pass *pass, struct step *step)
 {
 	const char *name = step->verb->flags & VERB_CM ? step__reference(step, "id") : NULL;
 	struct id *id = name ? g_hash_table_lookup(pass->ids, name) : NULL;
+	uint64_t space = step__number(step, "ps");
 	struct id *listener;
 
+	pass->step = step;
 	if (step__is(step, "rdma_create_id") && *step->name)
 		add_id(pass, step->name,
-		       constant_set__name(&cm_port_spaces, step__number(step, "ps")) ?: "TCP");
+		       constant_set__name(&cm_port_spaces, space) ? space : RDMA_PS_TCP);
 	if (!id)
 		return;
 	if (step->err) {
@@ -220,31 +219,33 @@ static void before_step(struct pass *pass, struct step *step)
 		before_event(pass, id, step);
 	} else if (step__is(step, "rdma_bind_addr")) {
 		id->port = port_of(step__arg(step, "addr"));
+		g_hash_table_insert(pass->holders, GUINT_TO_POINTER(id->port), id);
+	} else if (step__is(step, "rdma_listen")) {
+		g_hash_table_insert(pass->listeners, GUINT_TO_POINTER(id->port), id);
 	} else if (step__is(step, "rdma_resolve_addr")) {
 		id->resolve = step;
 	} else if (step__is(step, "rdma_connect")) {
-		listener =
-			g_hash_table_find(pass->ids, listens_on, GUINT_TO_POINTER(peer_port(id)));
+		listener = g_hash_table_lookup(pass->listeners, GUINT_TO_POINTER(peer_port(id)));
 		id->connect = listener ? NULL : step;
 		if (listener)
 			listener->requests++;
 	} else if (step__is(step, "rdma_destroy_id")) {
-		g_hash_table_remove(pass->ids, name);
-	} else {
-		id->listens |= step__is(step, "rdma_listen");
-		id->disconnected |= step__is(step, "rdma_disconnect");
+		release_port(pass->holders, id);
+		release_port(pass->listeners, id);
 	}
+	id->disconnected |= !step->err && step__is(step, "rdma_disconnect");
 }
 
-void scenario__add_stand_ins(struct scenario *scenario, GHashTable *injected_steps)
+void scenario_builder__add_stand_ins(struct scenario_builder *builder)
 {
-	g_autoptr(GHashTable) ids = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
-	struct pass pass = { .steps = scenario->steps, .ids = ids, .injected = injected_steps };
-	size_t count;
-	g_autofree struct step **steps = (struct step **)g_ptr_array_steal(scenario->steps, &count);
+	g_autoptr(GHashTable) ids = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GHashTable) holders = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) listeners = g_hash_table_new(NULL, NULL);
+	g_autofree struct id *room = g_new0(struct id, builder->scenario->steps->len);
+	struct pass pass = { builder, .ids = ids, holders, listeners };
 
-	for (size_t i = 0; i < count; i++) {
-		before_step(&pass, steps[i]);
-		g_ptr_array_add(pass.steps, steps[i]);
+	for (unsigned i = 0; i < builder->scenario->steps->len; i++) {
+		pass.made = &room[i];
+		before_step(&pass, scenario__step(builder->scenario, i));
 	}
 }

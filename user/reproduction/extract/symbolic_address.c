@@ -7,26 +7,26 @@
 #include "reproduction/scenario/operand.h"
 #include "verbs/sockaddr.h"
 
-static bool describe(const struct gid *entry, struct symbolic_gid *meaning)
+static bool describe(const struct gid *entry, struct symbolic_gid *symbolic)
 {
 	uint8_t gid[16];
 
 	if (!entry || inet_pton(AF_INET6, entry->address, gid) != 1)
 		return false;
-	meaning->family = entry->type == GID_TYPE_IB ? GID_ANY : gid__family(gid);
-	meaning->roce_v1 = entry->type == GID_TYPE_ROCE_V1;
+	symbolic->family = entry->type == GID_TYPE_IB ? GID_ANY : gid__family(gid);
+	symbolic->roce_v1 = entry->type == GID_TYPE_ROCE_V1;
 	return true;
 }
 
 bool symbolic_address__of_gid_index(const struct event *call, unsigned port, uint64_t index,
-				    struct symbolic_gid *meaning)
+				    struct symbolic_gid *symbolic)
 {
 	const struct device *device = host__device(call->host, call->device);
 
 	/* With a port that does not exist, the index was still meant for the real one. */
 	return device && describe(port__gid(device__port(device, port) ?: device->ports.items,
 					    (int64_t)index),
-				  meaning);
+				  symbolic);
 }
 
 static const struct gid *find_gid(const struct device *device, const char *address)
@@ -39,7 +39,7 @@ static const struct gid *find_gid(const struct device *device, const char *addre
 }
 
 const char *symbolic_address__of_gid(const struct event *call, const uint8_t gid[16],
-				     struct symbolic_gid *meaning)
+				     struct symbolic_gid *symbolic)
 {
 	char text[INET6_ADDRSTRLEN];
 	const char *owner = NULL;
@@ -47,10 +47,10 @@ const char *symbolic_address__of_gid(const struct event *call, const uint8_t gid
 	inet_ntop(AF_INET6, gid, text, sizeof(text));
 	for_each_item(device, call->host->network->devices)
 		if ((!owner || !g_strcmp0(device->name, call->device)) &&
-		    describe(find_gid(device, text), meaning))
+		    describe(find_gid(device, text), symbolic))
 			owner = g_intern_string(device->name);
 	/* Both RoCE versions have the same value. */
-	meaning->roce_v1 = false;
+	symbolic->roce_v1 = false;
 	return owner;
 }
 
@@ -84,12 +84,12 @@ char *symbolic_address__qp_key(const char *device, uint64_t number)
 char *symbolic_address__of_qp_number(const struct event *call, uint64_t number)
 {
 	const char *device = call->device;
-	struct symbolic_gid meaning;
+	struct symbolic_gid symbolic;
 	struct value dgid;
 
 	if (event__arg_number(call, "ah_attr.is_global", 0) &&
 	    event__arg(call, fields__named(call->verb->args, "ah_attr.grh.dgid"), &dgid)) {
-		device = symbolic_address__of_gid(call, dgid.bytes, &meaning);
+		device = symbolic_address__of_gid(call, dgid.bytes, &symbolic);
 		if (!device)
 			return NULL;
 	}

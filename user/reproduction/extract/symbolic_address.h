@@ -4,13 +4,14 @@
 #include "recording/decode/event.h"
 #include "reproduction/scenario/scenario.h"
 
-/* The meaning of entry @index of a port's GID table. False if that entry is empty. */
+/* The kind of GID at @index of a port's table. False if that entry is empty. */
 bool symbolic_address__of_gid_index(const struct event *call, unsigned port, uint64_t index,
-				    struct symbolic_gid *meaning);
+				    struct symbolic_gid *symbolic);
 
-/* The device that has @gid, interned, with its meaning there. NULL if it is another host's. */
+/* The device that has @gid, interned, and the kind that it is there. NULL if it is another host's.
+ */
 const char *symbolic_address__of_gid(const struct event *call, const uint8_t gid[16],
-				     struct symbolic_gid *meaning);
+				     struct symbolic_gid *symbolic);
 
 /* Whether @address is that of a netdev under an RDMA device. */
 bool symbolic_address__is_local(const struct event *call, const struct value *address);

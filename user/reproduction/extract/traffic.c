@@ -9,6 +9,7 @@
 #include "verbs/abi.h"
 
 #define MOST_INFERRED_COMPLETIONS 1024
+#define TO_INIT (IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_PORT)
 
 static uint64_t hex_at(const json_t *root, const char *path)
 {
@@ -17,53 +18,23 @@ static uint64_t hex_at(const json_t *root, const char *path)
 	return text__parse_number(json__text(root, path, "0"), &number) ? number : 0;
 }
 
-static void set_formatted(struct step *step, const char *field, const char *format, ...)
-	G_GNUC_PRINTF(3, 4);
-
-/* What does not parse is left out: it comes from a damaged recording. */
-static void set_formatted(struct step *step, const char *field, const char *format, ...)
-{
-	g_autofree char *text = NULL;
-	va_list args;
-
-	va_start(args, format);
-	text = g_strdup_vprintf(format, args);
-	va_end(args);
-	step__set(step, field, text);
-}
-
-static const struct drafted_region *find_region(const struct scenario_builder *builder,
-						uint32_t key, bool remote)
-{
-	GHashTableIter iter;
-	void *value;
-
-	g_hash_table_iter_init(&iter, builder->regions);
-	while (g_hash_table_iter_next(&iter, NULL, &value)) {
-		const struct drafted_region *region = value;
-
-		if (*region->memory && key == (remote ? region->rkey : region->lkey))
-			return region;
-	}
-	return NULL;
-}
-
 /* A key that names no region is the mistake, and stays a number. */
 static void set_buffer(const struct scenario_builder *builder, struct step *post,
 		       const char *address_field, const char *key_field, uint64_t address,
 		       uint32_t key)
 {
 	bool remote = g_str_has_suffix(key_field, "rkey");
-	const struct drafted_region *region = find_region(builder, key, remote);
+	const struct built_object *region =
+		g_hash_table_lookup(builder->regions[remote], GUINT_TO_POINTER(key));
 
 	step__set_number(post, address_field, address);
 	step__set_number(post, key_field, key);
-	if (!region)
+	if (!region || !region->maker || !region->memory || region->keys[remote] != key)
 		return;
-	step__set(post, key_field, region->mr);
+	step__set_reference(post, key_field, region->maker->name, 0);
 	if (region->iova == region->address)
-		set_formatted(post, address_field, "%s%+" G_GINT64_FORMAT, region->memory,
-			      (int64_t)(address - region->address + region->offset));
+		step__set_reference(post, address_field, region->memory,
+				    address - region->address + region->offset);
 }
 
 static void set_local_buffer(struct scenario_builder *builder, struct step *post,
@@ -81,10 +52,8 @@ static void set_local_buffer(struct scenario_builder *builder, struct step *post
 		return;
 	step__set_number(post, "sg_list.length", length);
 	if (step__number(post, "send_flags") & IBV_SEND_INLINE)
-		step__set(post, "sg_list.addr",
-			  scenario_builder__add_line(builder, "mem%u = memory size=%u",
-						     ++builder->memory_count, length)
-				  ->name);
+		step__set_reference(post, "sg_list.addr",
+				    scenario_builder__add_memory(builder, length)->name, 0);
 	else
 		set_buffer(builder, post, "sg_list.addr", "sg_list.lkey", hex_at(entry, "addr"),
 			   json__number(entry, "lkey", 0));
@@ -117,84 +86,62 @@ static void set_flags(struct step *post, const json_t *names)
 		step__set_number(post, "send_flags", flags);
 }
 
-/* The latest modify_qp of @qp with @bit in its mask. */
-static struct step *find_modify(const struct scenario_builder *builder, const char *qp,
-				uint64_t bit)
-{
-	for (unsigned i = builder->scenario->steps->len; i--;) {
-		struct step *step = scenario__step(builder->scenario, i);
-
-		if (step__is(step, "modify_qp") && !step->err &&
-		    !g_strcmp0(step__reference(step, "qp"), qp) &&
-		    step__number(step, "attr_mask") & bit)
-			return step;
-	}
-	return NULL;
-}
-
-static void insert_copy(struct scenario_builder *builder, unsigned *index, const struct step *model,
-			const char *peer)
+static struct step *copy_for_peer(const struct step *model, const char *peer)
 {
 	struct step *copy = step__copy(model);
 
 	g_clear_pointer(&copy->comment, g_free);
 	copy->seq = 0;
-	if (*copy->name) {
-		g_strlcpy(copy->name, peer, sizeof(copy->name));
-		copy->comment = g_strdup("A stand-in for the peer, which is not in the recording.");
-		g_hash_table_insert(builder->makers, copy->name, copy);
-	} else {
-		step__set(copy, "qp", peer);
+	if (!*copy->name) {
+		step__set_reference(copy, "qp", peer, 0);
+		return copy;
 	}
-	g_ptr_array_insert(builder->scenario->steps, (*index)++, copy);
+	g_strlcpy(copy->name, peer, sizeof(copy->name));
+	copy->comment = g_strdup("A stand-in for the peer, which is not in the recording.");
+	return copy;
 }
 
 /* A mirror image of @qp. It stays in RESET, and so silent, where nobody answered. */
-static const char *add_peer(struct scenario_builder *builder, const struct step *qp,
-			    struct step *connect, bool silent)
+static void add_peer(struct scenario_builder *builder, const struct built_object *qp, bool silent)
 {
-	g_autofree char *peer = g_strdup_printf("%.20s_peer", qp->name);
-	const struct step *init = find_modify(builder, qp->name, IBV_QP_PORT);
-	const struct step *ready = find_modify(builder, qp->name, IBV_QP_SQ_PSN);
-	unsigned index = 0;
+	g_autofree char *peer = g_strdup_printf("%.20s_peer", qp->maker->name);
+	struct step *step;
 
-	if (!init || !ready || g_hash_table_contains(builder->makers, peer))
-		return NULL;
-	g_ptr_array_find(builder->scenario->steps, connect, &index);
-	insert_copy(builder, &index, qp, peer);
-	step__set(connect, "dest_qp_num", peer);
-	if (!silent) {
-		insert_copy(builder, &index, init, peer);
-		step__set(scenario__step(builder->scenario, index - 1), "qp_access_flags",
-			  "REMOTE_WRITE|REMOTE_READ|REMOTE_ATOMIC");
-		insert_copy(builder, &index, connect, peer);
-		step__set(scenario__step(builder->scenario, index - 1), "dest_qp_num", qp->name);
-		step__set_number(scenario__step(builder->scenario, index - 1), "rq_psn",
-				 step__number(ready, "sq_psn"));
-	}
-	return step__reference(connect, "dest_qp_num");
+	if (!qp->init || !qp->ready || scenario_builder__object(builder, peer)->maker)
+		return;
+	scenario_builder__add(builder, copy_for_peer(qp->maker, peer), qp->connect);
+	step__set_reference(qp->connect, "dest_qp_num", peer, 0);
+	if (silent)
+		return;
+	step = scenario_builder__add(builder, copy_for_peer(qp->init, peer), qp->connect);
+	step__set_number(step, "qp_access_flags",
+			 IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
+				 IBV_ACCESS_REMOTE_ATOMIC);
+	step = scenario_builder__add(builder, copy_for_peer(qp->connect, peer), qp->connect);
+	step__set_reference(step, "dest_qp_num", qp->maker->name, 0);
+	step__set_number(step, "rq_psn", step__number(qp->ready, "sq_psn"));
 }
 
 /* The QP that @qp sends to, or NULL if its number is to stay as it was recorded. */
-static const char *find_peer(struct scenario_builder *builder, const struct step *qp,
+static const char *find_peer(struct scenario_builder *builder, const struct built_object *qp,
 			     int64_t status)
 {
-	struct step *connect = find_modify(builder, qp->name, IBV_QP_DEST_QPN);
 	bool silent = status == IBV_WC_RETRY_EXC_ERR;
 
-	if (!connect || step__reference(connect, "dest_qp_num"))
-		return connect ? step__reference(connect, "dest_qp_num") : NULL;
-	/* Only a path to another host has a comment. On this one, the number may be the mistake. */
-	if (builder->real_peer || (silent && !connect->comment))
+	if (!qp->connect)
 		return NULL;
-	return add_peer(builder, qp, connect, silent);
+	/* Only a path to another host has a comment. On this one, the number may be the mistake. */
+	if (!step__reference(qp->connect, "dest_qp_num") && !builder->real_peer &&
+	    (!silent || qp->connect->comment))
+		add_peer(builder, qp, silent);
+	return step__reference(qp->connect, "dest_qp_num");
 }
 
 /* Receives are never recorded, but these statuses of a send say what the peer had posted. */
 static void infer_receive(struct scenario_builder *builder, const char *peer,
 			  const struct step *post, int64_t status)
 {
-	const struct step *maker = peer ? g_hash_table_lookup(builder->makers, peer) : NULL;
+	const struct step *maker = peer ? scenario_builder__object(builder, peer)->maker : NULL;
 	uint64_t opcode = step__number(post, "opcode");
 	bool short_buffer = status == IBV_WC_REM_INV_REQ_ERR;
 	const char *srq = maker ? step__reference(maker, "srq") : NULL;
@@ -202,9 +149,9 @@ static void infer_receive(struct scenario_builder *builder, const char *peer,
 	if (!maker || (opcode != IBV_WR_SEND && opcode != IBV_WR_SEND_WITH_IMM) ||
 	    (!short_buffer && status != IBV_WC_REM_OP_ERR))
 		return;
-	scenario_builder__add_line(
-		builder, "%s=%s sg_list.length=%u", srq ? "post_srq_recv srq" : "post_recv qp",
-		srq ?: peer, short_buffer ? 0 : (unsigned)step__number(post, "sg_list.length"))
+	ADD_STEP(builder, srq ? "post_srq_recv" : "post_recv",
+		 { { srq ? "srq" : "qp", .name = srq ?: peer },
+		   { "sg_list.length", short_buffer ? 0 : step__number(post, "sg_list.length") } })
 		->comment =
 		g_strdup_printf("Receives are not recorded. The status implies one with %s.",
 				short_buffer ? "too little room" : "a wrong key");
@@ -231,12 +178,15 @@ static int check_completion(const struct event *completion, const struct step *q
 	return 0;
 }
 
+static struct step *maker_of(struct scenario_builder *builder, const struct object *object)
+{
+	return object ? scenario_builder__object(builder, object->name)->maker : NULL;
+}
+
 int scenario_builder__add_completion(struct scenario_builder *builder,
 				     const struct event *completion)
 {
-	const struct step *qp = completion->object ? g_hash_table_lookup(builder->makers,
-									 completion->object->name) :
-						     NULL;
+	const struct step *qp = maker_of(builder, completion->object);
 	const json_t *request = json__at(completion->notes, "work_request");
 	int64_t status = 0, opcode = 0;
 	struct step *post;
@@ -245,39 +195,45 @@ int scenario_builder__add_completion(struct scenario_builder *builder,
 	if (err)
 		return err;
 	post = step__new(verb__named("post_send"));
-	step__set(post, "qp", qp->name);
+	step__set_reference(post, "qp", qp->name, 0);
 	step__set_number(post, "opcode", opcode);
 	set_flags(post, json__at(request, "send_flags"));
 	set_local_buffer(builder, post, request);
 	set_remote_buffer(builder, post, request);
-	infer_receive(builder, find_peer(builder, qp, status), post, status);
-	scenario_builder__add(builder, post);
-	scenario_builder__add_line(builder, "poll_cq cq=%s qp=%s => %s",
-				   step__reference(qp, "send_cq"), qp->name,
-				   constant_set__name(&wc_statuses, status))
+	infer_receive(builder,
+		      find_peer(builder, scenario_builder__object(builder, qp->name), status), post,
+		      status);
+	scenario_builder__add(builder, post, NULL);
+	ADD_STEP(builder, "poll_cq",
+		 { { "cq", .name = step__reference(qp, "send_cq") },
+		   { "qp", .name = qp->name },
+		   { "status", status } })
 		->seq = completion->seq;
 	return 0;
 }
 
 int scenario_builder__add_doorbell(struct scenario_builder *builder, const struct event *call)
 {
-	const struct step *qp =
-		call->object ? g_hash_table_lookup(builder->makers, call->object->name) : NULL;
+	const struct step *qp = maker_of(builder, call->object);
 	const char *pd = qp ? step__reference(qp, "pd") : NULL;
-	const char *ah = NULL;
-	struct step *post;
+	struct step *ah = NULL, *post;
 
 	if (!pd || step__number(qp, "qp_type") == IBV_QPT_RAW_PACKET)
 		return fail(-EOPNOTSUPP, "its work request was not recorded");
 	if (step__number(qp, "qp_type") == IBV_QPT_UD)
-		ah = scenario_builder__add_line(
-			     builder,
-			     "local_ah%u = create_ah pd=%s is_global=1 port_num=1 grh.dgid=gid(any) "
-			     "grh.sgid_index=gid(any) grh.hop_limit=1 dlid=local",
-			     ++builder->inferred_count, pd)
-			     ->name;
-	post = scenario_builder__add_line(builder, "post_send qp=%s opcode=SEND", qp->name);
-	step__set(post, "wr.ud.ah", ah);
+		ah = ADD_STEP(builder, "create_ah",
+			      { { "pd", .name = pd },
+				{ "is_global", 1 },
+				{ "port_num", 1 },
+				{ "grh.dgid", .kind = OPERAND_GID },
+				{ "grh.sgid_index", .kind = OPERAND_GID },
+				{ "grh.hop_limit", 1 },
+				{ "dlid", .kind = OPERAND_LOCAL } },
+			      "local_ah", ++builder->inferred_count);
+	post = ADD_STEP(builder, "post_send",
+			{ { "qp", .name = qp->name }, { "opcode", IBV_WR_SEND } });
+	if (ah)
+		step__set_reference(post, "wr.ud.ah", ah->name, 0);
 	post->comment = g_strdup(
 		"The kernel refused the doorbell. The work request is not recorded, so this one is empty.");
 	post->err = call->call.err;
@@ -285,37 +241,48 @@ int scenario_builder__add_doorbell(struct scenario_builder *builder, const struc
 	return 0;
 }
 
-unsigned scenario_builder__fill_cq(struct scenario_builder *builder, const struct event *resize)
+void scenario_builder__fill_cq(struct scenario_builder *builder, const struct event *resize)
 {
 	const struct object *cq = resize->object;
 	uint64_t asked = event__arg_number(resize, "cqe", 0);
 	uint64_t size = 0;
-	unsigned number;
+	const char *pd, *qp;
 
 	for (unsigned i = 0; cq && i < cq->history->len; i++)
 		size = event__reply_number(cq->history->pdata[i], "cqe", size);
 	if (resize->call.err != EINVAL || event__is_injected(resize) || !asked ||
-	    asked > MOST_INFERRED_COMPLETIONS || asked + 2 > size ||
-	    !g_hash_table_contains(builder->makers, cq->name))
-		return 0;
-	number = ++builder->inferred_count;
-	scenario_builder__add_line(builder, "filler_pd%u = alloc_pd", number)->comment = g_strdup(
-		"Inferred: a CQ refuses to shrink below the completions that it holds, which are not\n"
-		"recorded. Flushed receives stand in for them.");
-	scenario_builder__add_line(
-		builder,
-		"filler%u = create_qp pd=filler_pd%u send_cq=%s recv_cq=%s qp_type=RC cap.max_send_wr=1 "
-		"cap.max_recv_wr=%u cap.max_send_sge=1 cap.max_recv_sge=1",
-		number, number, cq->name, cq->name, (unsigned)asked + 2);
-	scenario_builder__add_line(
-		builder,
-		"modify_qp qp=filler%u attr_mask=STATE|ACCESS_FLAGS|PKEY_INDEX|PORT qp_state=INIT port_num=1",
-		number);
+	    asked > MOST_INFERRED_COMPLETIONS || asked + 2 > size || !maker_of(builder, cq))
+		return;
+	pd = ADD_STEP(
+		     builder, "alloc_pd", .prefix = "filler_pd", ++builder->inferred_count,
+		     "Inferred: a CQ refuses to shrink below the completions that it holds, which are not\n"
+		     "recorded. Flushed receives stand in for them.")
+		     ->name;
+	qp = ADD_STEP(builder, "create_qp",
+		      { { "pd", .name = pd },
+			{ "send_cq", .name = cq->name },
+			{ "recv_cq", .name = cq->name },
+			{ "qp_type", IBV_QPT_RC },
+			{ "cap.max_send_wr", 1 },
+			{ "cap.max_recv_wr", asked + 2 },
+			{ "cap.max_send_sge", 1 },
+			{ "cap.max_recv_sge", 1 } },
+		      "filler", builder->inferred_count)
+		     ->name;
+	ADD_STEP(builder, "modify_qp",
+		 { { "qp", .name = qp },
+		   { "attr_mask", TO_INIT },
+		   { "qp_state", IBV_QPS_INIT },
+		   { "port_num", 1 } });
 	for (unsigned i = 0; i < asked + 2; i++)
-		scenario_builder__add_line(builder, "post_recv qp=filler%u", number);
-	scenario_builder__add_line(builder, "modify_qp qp=filler%u attr_mask=STATE qp_state=ERR",
-				   number);
-	scenario_builder__add_line(builder, "poll_cq cq=%s qp=filler%u => WR_FLUSH_ERR", cq->name,
-				   number);
-	return number;
+		ADD_STEP(builder, "post_recv", { { "qp", .name = qp } });
+	ADD_STEP(builder, "modify_qp",
+		 { { "qp", .name = qp },
+		   { "attr_mask", IBV_QP_STATE },
+		   { "qp_state", IBV_QPS_ERR } });
+	ADD_STEP(builder, "poll_cq",
+		 { { "cq", .name = cq->name },
+		   { "qp", .name = qp },
+		   { "status", IBV_WC_WR_FLUSH_ERR } });
+	builder->filler = qp;
 }

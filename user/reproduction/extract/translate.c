@@ -1,4 +1,5 @@
-/* Writes a recorded call as a step, with names and meanings in place of this host's numbers. */
+/* Writes a recorded call as a step, with names and symbolic addresses in place of this host's
+ * numbers. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <string.h>
@@ -18,17 +19,8 @@
 /* A longer range is taken for a mistake in the length, and gets one page. */
 #define LARGEST_MEMORY (SCENARIO_MAX_MEMORY / 4)
 
-static void refer(struct operand *operand, const char *name, enum property property,
-		  uint64_t offset)
-{
-	operand->kind = OPERAND_REFERENCE;
-	operand->property = property;
-	operand->value = (struct value){ .number = offset };
-	g_strlcpy(operand->name, name, sizeof(operand->name));
-}
-
-static void mean(struct operand *operand, enum operand_kind kind, struct symbolic_gid gid,
-		 uint64_t number)
+static void make_symbolic(struct operand *operand, enum operand_kind kind, struct symbolic_gid gid,
+			  uint64_t number)
 {
 	operand->kind = kind;
 	operand->gid = gid;
@@ -42,20 +34,20 @@ static int translate_object(struct scenario_builder *builder, const struct objec
 	if (!object)
 		return fail(-EOPNOTSUPP, "its %s is a handle that the library would never pass",
 			    operand->field->name);
-	if (!g_hash_table_contains(builder->makers, object->name)) {
+	if (!scenario_builder__object(builder, object->name)->maker) {
 		if (object->created_seq)
 			return fail(-EOPNOTSUPP, "it needs %s, whose creation cannot be replayed",
 				    object->name);
 		if (object->kind != OBJECT_PD && object->kind != OBJECT_CQ)
 			return fail(-EOPNOTSUPP, "it needs %s, which is older than the recording",
 				    object->name);
-		scenario_builder__add_line(builder, "%s = %s", object->name,
-					   object->kind == OBJECT_PD ? "alloc_pd" :
-								       "create_cq cqe=256")
-			->comment = g_strdup(
-			"This one is older than the recording, so its arguments are a guess.");
+		ADD_STEP(
+			builder, object->kind == OBJECT_PD ? "alloc_pd" : "create_cq",
+			{ { object->kind == OBJECT_CQ ? "cqe" : NULL, 256 } }, object->name,
+			.comment =
+				"This one is older than the recording, so its arguments are a guess.");
 	}
-	refer(operand, object->name, PROPERTY_SELF, 0);
+	operand__refer(operand, object->name, 0);
 	return 0;
 }
 
@@ -82,17 +74,17 @@ static bool is_unicast(const uint8_t gid[16])
 static void translate_gid(const struct scenario_builder *builder, const struct event *call,
 			  struct step *step, struct operand *operand)
 {
-	struct symbolic_gid meaning = { 0 }, first;
+	struct symbolic_gid gid = { 0 }, first;
 
-	if (symbolic_address__of_gid(call, operand->value.bytes, &meaning)) {
-		mean(operand, OPERAND_GID, meaning, 0);
+	if (symbolic_address__of_gid(call, operand->value.bytes, &gid)) {
+		make_symbolic(operand, OPERAND_GID, gid, 0);
 	} else if (g_str_has_suffix(operand->field->name, "dgid") &&
 		   is_unicast(operand->value.bytes) && !address_matters(builder, call)) {
 		g_autofree char *peer = value__text(operand->field, &operand->value);
 
 		if (!symbolic_address__of_gid_index(call, 1, 0, &first) || first.family != GID_ANY)
-			meaning.family = gid__family(operand->value.bytes);
-		mean(operand, OPERAND_GID, meaning, 0);
+			gid.family = gid__family(operand->value.bytes);
+		make_symbolic(operand, OPERAND_GID, gid, 0);
 		if (!step->comment)
 			step->comment =
 				g_strdup_printf("This host stands in for the peer at %s.", peer);
@@ -120,7 +112,7 @@ static void translate_qp_number(const struct scenario_builder *builder, const st
 	const char *name = key ? g_hash_table_lookup(builder->queue_pairs, key) : NULL;
 
 	if (name)
-		refer(operand, name, PROPERTY_QP_NUM, 0);
+		operand__refer(operand, name, 0);
 }
 
 static void translate_value(const struct scenario_builder *builder, const struct event *call,
@@ -128,26 +120,24 @@ static void translate_value(const struct scenario_builder *builder, const struct
 {
 	const struct field *field = operand->field;
 	uint64_t number = operand->value.number;
-	struct symbolic_gid meaning = { 0 };
+	struct symbolic_gid gid = { 0 };
 
 	if (field->type == FIELD_GID) {
 		translate_gid(builder, call, step, operand);
 	} else if (field->role == ROLE_GID_INDEX) {
 		if (!is_unset_index(step, operand) &&
-		    symbolic_address__of_gid_index(call, step__port_of(step, field), number,
-						   &meaning))
-			mean(operand, OPERAND_GID, meaning, 0);
+		    symbolic_address__of_gid_index(call, step__port_of(step, field), number, &gid))
+			make_symbolic(operand, OPERAND_GID, gid, 0);
 	} else if (field->role == ROLE_QP_NUM) {
 		translate_qp_number(builder, call, operand);
 	} else if (field__is_lid(field)) {
 		if (number && number < FIRST_MULTICAST_LID && !builder->real_peer)
-			mean(operand, OPERAND_LOCAL, (struct symbolic_gid){ .family = GID_IPV4 },
-			     0);
+			make_symbolic(operand, OPERAND_LOCAL,
+				      (struct symbolic_gid){ .family = GID_IPV4 }, 0);
 	} else if (field->type == FIELD_SOCKADDR && !sockaddr__lacks_scope(&operand->value) &&
 		   symbolic_address__is_local(call, &operand->value)) {
-		meaning.family =
-			sockaddr__family(&operand->value) == AF_INET6 ? GID_IPV6 : GID_IPV4;
-		mean(operand, OPERAND_LOCAL, meaning, sockaddr__port(&operand->value));
+		gid.family = sockaddr__family(&operand->value) == AF_INET6 ? GID_IPV6 : GID_IPV4;
+		make_symbolic(operand, OPERAND_LOCAL, gid, sockaddr__port(&operand->value));
 	}
 }
 
@@ -196,9 +186,10 @@ static void shape_memory(struct step *memory, const json_t *facts, uint64_t firs
 static void translate_memory(struct scenario_builder *builder, const struct event *call,
 			     struct step *step)
 {
-	struct drafted_region region = { .address = step__number(step, "addr") };
+	struct built_object region = { .address = step__number(step, "addr") };
 	uint64_t length = step__number(step, "length");
 	struct operand *iova = step__arg(step, "iova");
+	struct built_object *kept;
 	struct step *memory;
 
 	region.iova = event__arg_number(call, "iova", region.address);
@@ -208,21 +199,24 @@ static void translate_memory(struct scenario_builder *builder, const struct even
 		step__set_number(step, "iova", region.iova);
 	if (region.address >= PAGE && (int64_t)region.address > 0) {
 		region.offset = region.address % PAGE;
-		memory = scenario_builder__add_line(
-			builder, "mem%u = memory size=%" G_GUINT64_FORMAT, ++builder->memory_count,
-			length && length <= LARGEST_MEMORY ? region.offset + length : PAGE);
+		memory = scenario_builder__add_memory(builder, length && length <= LARGEST_MEMORY ?
+								       region.offset + length :
+								       PAGE);
 		shape_memory(memory, json__at(call->notes, "memory"),
 			     region.address - region.offset);
-		refer(step__arg(step, "addr"), memory->name, PROPERTY_SELF, region.offset);
-		g_strlcpy(region.memory, memory->name, sizeof(region.memory));
+		step__set_reference(step, "addr", memory->name, region.offset);
+		region.memory = memory->name;
 	}
 	if (call->failed || !call->object || !region.address)
 		return;
-	region.lkey = event__reply_number(call, "lkey", 0);
-	region.rkey = event__reply_number(call, "rkey", 0);
-	g_strlcpy(region.mr, call->object->name, sizeof(region.mr));
-	g_hash_table_insert(builder->regions, g_strdup(region.mr),
-			    g_memdup2(&region, sizeof(region)));
+	kept = scenario_builder__object(builder, call->object->name);
+	region.maker = kept->maker;
+	for (int remote = 0; remote < 2; remote++) {
+		region.keys[remote] = event__reply_number(call, remote ? "rkey" : "lkey", 0);
+		g_hash_table_insert(builder->regions[remote], GUINT_TO_POINTER(region.keys[remote]),
+				    kept);
+	}
+	*kept = region;
 }
 
 /* The kernel's call has no argument for the id: the event says whose it is. */
@@ -302,14 +296,20 @@ static int adapt(struct scenario_builder *builder, const struct event *call, str
 static void remember(struct scenario_builder *builder, const struct event *call, struct step *step)
 {
 	const struct object *object = call->object;
+	uint64_t mask = step__is(step, "modify_qp") ? step__number(step, "attr_mask") : 0;
+	struct built_object *built;
 
 	if (event__is_injected(call))
 		g_hash_table_insert(builder->rules, step,
 				    g_strdup(json__text(call->notes, "rule", "")));
 	if (call->failed || !object)
 		return;
+	built = scenario_builder__object(builder, object->name);
+	built->init = mask & IBV_QP_PORT ? step : built->init;
+	built->connect = mask & IBV_QP_DEST_QPN ? step : built->connect;
+	built->ready = mask & IBV_QP_SQ_PSN ? step : built->ready;
 	if (step__is(step, "dereg_mr"))
-		g_hash_table_remove(builder->regions, object->name);
+		built->memory = NULL;
 	if (step__creates(step))
 		g_strlcpy(step->name, object->name, sizeof(step->name));
 	if (step__is(step, "create_qp"))
@@ -332,8 +332,8 @@ int scenario_builder__add_call(struct scenario_builder *builder, const struct ev
 	int err;
 
 	if (builder->filler)
-		scenario_builder__add_line(builder, "destroy_qp qp=filler%u", builder->filler);
-	builder->filler = 0;
+		ADD_STEP(builder, "destroy_qp", { { "qp", .name = builder->filler } });
+	builder->filler = NULL;
 	if (is_refused_doorbell(call)) {
 		scenario_builder__set_scene(builder, call);
 		return scenario_builder__add_doorbell(builder, call);
@@ -343,7 +343,7 @@ int scenario_builder__add_call(struct scenario_builder *builder, const struct ev
 		return err;
 	scenario_builder__set_scene(builder, call);
 	if (event__is(call, "resize_cq"))
-		builder->filler = scenario_builder__fill_cq(builder, call);
+		scenario_builder__fill_cq(builder, call);
 	step = step__new(verb);
 	step->seq = call->seq;
 	step->err = call->call.err;
@@ -353,6 +353,6 @@ int scenario_builder__add_call(struct scenario_builder *builder, const struct ev
 		return err;
 	}
 	remember(builder, call, step);
-	scenario_builder__add(builder, step);
+	scenario_builder__add(builder, step, NULL);
 	return 0;
 }
