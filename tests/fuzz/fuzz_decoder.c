@@ -1,21 +1,27 @@
 /*
- * Takes the input as edits to the records of the sample recording, so that requests and facts are
- * wrong in ways that get past the reader, and runs everything that reads a recording on the result.
+ * Takes the input as edits to the records of one process of the sample recording, so that requests
+ * and facts are wrong in ways that get past the reader. Each result is decoded from memory and
+ * printed. One in FILE_SHARE is also saved, and read by a report, an extraction or a diff.
  */
+#include <errno.h>
 #include <stdio.h>
 
 #include "diagnosis/diff/diff.h"
 #include "recording.h"
+#include "recording/decode/decoder.h"
 #include "recording/trace/reader.h"
 #include "recording/trace/record_layout.h"
 #include "render/diff.h"
+#include "render/line.h"
 #include "render/markdown.h"
 #include "render/report.h"
 #include "reproduction/extract/extract.h"
+#include "util/json.h"
 #include "verbs/verb.h"
 
 #define SAMPLE "tests/samples/version1.data"
-#define MOST_EDITS 48
+#define MOST_EDITS 24
+#define FILE_SHARE 8
 
 struct edit {
 	uint8_t operation;
@@ -36,16 +42,27 @@ enum operation {
 	OPERATIONS,
 };
 
-/* A record that owns what it points to. */
+/* A record that owns what it points to. The host's facts are large, and shared until edited. */
 struct copy {
 	struct record record;
 	struct raw_part *parts;
 };
 
+struct stream {
+	struct record_source source;
+	const GArray *copies;
+	unsigned polls, sent;
+};
+
+static GArray *sample; /* of struct copy */
+static GArray *starts; /* the index in @sample of each process's first record, and its length */
+static FILE *sink;
+
 static void copy_record(struct copy *copy, const struct record *record)
 {
 	copy->record = *record;
-	copy->record.json = json_deep_copy(record->json);
+	copy->record.json = record->type == RECORD_HOST ? json_incref(record->json) :
+							  json_deep_copy(record->json);
 	copy->parts = g_memdup2(record->call.parts, record->call.part_count * sizeof(*copy->parts));
 	copy->record.call.parts = copy->parts;
 	for (size_t i = 0; i < record->call.part_count; i++)
@@ -62,21 +79,47 @@ static void clear_copy(void *data)
 	json_decref(copy->record.json);
 }
 
-static GArray *read_sample(void)
+static void append_copy(GArray *copies, const struct record *record)
 {
-	GArray *copies = g_array_new(FALSE, FALSE, sizeof(struct copy));
+	g_array_set_size(copies, copies->len + 1);
+	copy_record(&g_array_index(copies, struct copy, copies->len - 1), record);
+}
+
+static void read_sample(void)
+{
 	struct trace_reader *reader;
 	struct record record;
-	struct copy copy;
+	int64_t last_pid = 0;
 
+	sample = g_array_new(FALSE, FALSE, sizeof(struct copy));
+	starts = g_array_new(FALSE, FALSE, sizeof(guint));
+	sink = fopen("/dev/null", "we");
 	if (trace_reader__open(&reader, SAMPLE))
 		abort();
-	g_array_set_clear_func(copies, clear_copy);
 	while (trace_reader__next(reader, &record) > 0) {
-		copy_record(&copy, &record);
-		g_array_append_val(copies, copy);
+		if (record.type == RECORD_PROCESS &&
+		    json__number(record.json, "pid", 0) > last_pid) {
+			last_pid = json__number(record.json, "pid", 0);
+			g_array_append_val(starts, sample->len);
+		}
+		append_copy(sample, &record);
 	}
+	g_array_append_val(starts, sample->len);
 	trace_reader__close(reader);
+}
+
+static GArray *copy_process(unsigned choice)
+{
+	const guint *start = &g_array_index(starts, guint, choice % (starts->len - 1));
+	GArray *copies = g_array_new(FALSE, FALSE, sizeof(struct copy));
+
+	g_array_set_clear_func(copies, clear_copy);
+	for (guint i = 0; i < start[1]; i++) {
+		const struct record *record = &g_array_index(sample, struct copy, i).record;
+
+		if (i >= start[0] || record->type == RECORD_HOST)
+			append_copy(copies, record);
+	}
 	return copies;
 }
 
@@ -168,6 +211,10 @@ static void apply(GArray *copies, const struct edit *edit)
 			part->kept = MIN(part->kept, edit->value);
 		break;
 	case SET_MEMBER:
+		if (copy->record.json && copy->record.json->refcount > 1) {
+			json_decref(copy->record.json);
+			copy->record.json = json_deep_copy(copy->record.json);
+		}
 		while (copy->record.json &&
 		       !replace_member(copy->record.json, &skip, edit->value) &&
 		       json_object_size(copy->record.json))
@@ -198,9 +245,9 @@ static const char *store(const GArray *copies)
 				       record->time_ns,	 record->call.duration_ns,
 				       (uint8_t *)image, 0 };
 
-		entry.size = image__build((uint8_t *)image,
-					  record->type == RECORD_CALL ? &record->call : NULL,
-					  record->json);
+		entry.size = record_layout__build(
+			(uint8_t *)image, record->type == RECORD_CALL ? &record->call : NULL,
+			record->json);
 		if (entry.size)
 			packer__add(packer, &entry, 0);
 	}
@@ -210,11 +257,49 @@ static const char *store(const GArray *copies)
 	return recording__store(file->data, file->len);
 }
 
+/* As a live stream does, it sometimes has nothing yet. */
+static int next_copy(struct record_source *source, struct record *record)
+{
+	struct stream *stream = (struct stream *)source;
+
+	if (++stream->polls % 7 == 0)
+		return -EAGAIN;
+	while (stream->sent < stream->copies->len) {
+		*record = g_array_index(stream->copies, struct copy, stream->sent++).record;
+		if (record->type)
+			return 1;
+	}
+	return 0;
+}
+
+static void close_stream(struct record_source *source G_GNUC_UNUSED)
+{
+}
+
+/* fuzz_request.c prints any single call, so here only the failures are printed. */
+static void decode(const GArray *copies)
+{
+	struct stream stream = { { "stream", next_copy, close_stream }, copies };
+	decoder_autoptr *decoder = decoder__new(&stream.source);
+	text_writer_auto writer = text_writer__for(NULL);
+	struct event *event;
+
+	for (int status; (status = decoder__next(decoder, &event));) {
+		if (status < 0 && status != -EAGAIN)
+			abort();
+		if (status > 0 && event->failed) {
+			line__add_event(&writer, event);
+			json_decref(event__json(event));
+		}
+		event__unref(event);
+	}
+}
+
 static void render(FILE *out, const char *path, unsigned choice)
 {
 	summary_autoptr *summary = NULL;
 
-	if (summary__read(&summary, (const char *[]){ path, choice & 4 ? SAMPLE : NULL, NULL }))
+	if (summary__read(&summary, (const char *[]){ path, choice & 4 ? path : NULL, NULL }))
 		abort();
 	if (choice % 4 == 0)
 		report__print_text(out, summary, REPORT_ALL);
@@ -235,28 +320,40 @@ static void extract(const char *path, const struct extract_options *options)
 		scenario__print(text, scenario);
 }
 
+/* The last edit also chooses the command. */
+static void read_as_file(const GArray *copies, const struct edit *edit)
+{
+	const char *path = store(copies);
+	const struct copy *chosen = &g_array_index(copies, struct copy, edit->place % copies->len);
+	json_auto_t *findings = NULL;
+
+	if (edit->operation < 160)
+		render(sink, path, edit->operation / OPERATIONS);
+	else if (edit->operation < 240)
+		extract(path, &(struct extract_options){ .seq = chosen->record.seq,
+							 .whole = edit->value % 2 });
+	else if (!diff__recordings(SAMPLE, path, &findings))
+		diff__print(sink, findings, true);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	g_autoptr(GArray) copies = read_sample();
-	json_auto_t *findings = NULL;
+	g_autoptr(GArray) copies = NULL;
 	struct edit edit = { 0 };
-	FILE *out = fopen("/dev/null", "we");
-	const char *path;
+	unsigned sum = 0;
 
-	for (size_t at = 0; at + sizeof(edit) <= MIN(size, MOST_EDITS * sizeof(edit));
-	     at += sizeof(edit)) {
+	if (!size || size > 1 + MOST_EDITS * sizeof(edit))
+		return -1;
+	if (!sample)
+		read_sample();
+	copies = copy_process(data[0]);
+	for (size_t at = 1; at + sizeof(edit) <= size; at += sizeof(edit)) {
 		memcpy(&edit, data + at, sizeof(edit));
 		apply(copies, &edit);
+		sum += edit.value + edit.record + edit.place;
 	}
-	path = store(copies);
-	/* The last edit also chooses the reader. */
-	if (edit.operation < 160)
-		render(out, path, edit.operation / OPERATIONS);
-	else if (edit.operation < 224)
-		extract(path, &(struct extract_options){ .seq = edit.place % copies->len,
-							 .whole = edit.value % 2 });
-	else if (!diff__recordings(SAMPLE, path, &findings))
-		diff__print(out, findings, true);
-	fclose(out);
+	if (sum % FILE_SHARE == 0)
+		read_as_file(copies, &edit);
+	decode(copies);
 	return 0;
 }

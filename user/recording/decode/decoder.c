@@ -1,6 +1,8 @@
 /* Streams the events of one recording in one pass, with a bounded look-ahead for retries. */
 #include "recording/decode/decoder.h"
 
+#include <errno.h>
+
 #include "recording/decode/cm_event.h"
 #include "recording/decode/grant.h"
 #include "recording/decode/harmless_filter.h"
@@ -20,8 +22,8 @@ struct pending {
 };
 
 struct decoder {
-	struct trace_reader *reader;
-	int read_status; /* 1 until the reader ends or fails */
+	struct record_source *source;
+	int read_status; /* of the source's last next() */
 	struct pending window[WINDOW];
 	size_t head, tail;
 	size_t peeked; /* where the last look ahead stopped */
@@ -34,25 +36,29 @@ struct decoder {
 	struct grants *grants;
 };
 
-int decoder__open(struct decoder **decoder, const char *path)
+struct decoder *decoder__new(struct record_source *source)
 {
-	struct trace_reader *reader;
-	int err = trace_reader__open(&reader, path);
-	struct decoder *self;
+	struct decoder *self = g_new0(struct decoder, 1);
 
-	if (err)
-		return err;
-	self = g_new0(struct decoder, 1);
-	self->reader = reader;
+	self->source = source;
 	self->read_status = 1;
-	self->host = host__new(path);
+	self->host = host__new(source->name);
 	self->processes = quick_table__make(json__drop);
 	self->objects = objects__new();
 	self->filter = harmless_filter__new();
 	self->cm_events = cm_events__new();
 	self->grants = grants__new();
-	*decoder = self;
-	return 0;
+	return self;
+}
+
+int decoder__open(struct decoder **decoder, const char *path)
+{
+	struct trace_reader *reader;
+	int err = trace_reader__open(&reader, path);
+
+	if (!err)
+		*decoder = decoder__new(trace_reader__as_source(reader));
+	return err;
 }
 
 void decoder__close(struct decoder *decoder)
@@ -70,7 +76,7 @@ void decoder__close(struct decoder *decoder)
 	objects__free(decoder->objects);
 	quick_table__free(&decoder->processes);
 	host__unref(decoder->host);
-	trace_reader__close(decoder->reader);
+	decoder->source->close(decoder->source);
 	g_free(decoder);
 }
 
@@ -82,11 +88,12 @@ void decoder__clear(struct decoder **decoder)
 static bool read_ahead(struct decoder *decoder)
 {
 	struct pending *pending = &decoder->window[decoder->tail % WINDOW];
+	bool may_read = decoder->read_status > 0 || decoder->read_status == -EAGAIN;
 	struct record record;
 
-	if (decoder->read_status <= 0 || decoder->tail - decoder->head == WINDOW)
+	if (!may_read || decoder->tail - decoder->head == WINDOW)
 		return false;
-	decoder->read_status = trace_reader__next(decoder->reader, &record);
+	decoder->read_status = decoder->source->next(decoder->source, &record);
 	if (decoder->read_status <= 0)
 		return false;
 	*pending = (struct pending){ .type = record.type };

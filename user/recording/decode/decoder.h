@@ -2,12 +2,21 @@
 #pragma once
 
 #include "recording/decode/event.h"
+#include "recording/trace/source.h"
 
 struct decoder;
 
+/*
+ * Takes @source. Whether a failure is harmless depends on the calls after it, so a stream should
+ * hold a record back until those that follow soon after are there too.
+ */
+struct decoder *decoder__new(struct record_source *source);
 int decoder__open(struct decoder **decoder, const char *path);
 
-/* Returns 1 with an event that the caller unrefs, 0 at the end, or a negative errno. */
+/*
+ * Returns 1 with an event that the caller unrefs, 0 at the end, or a negative errno. After -EAGAIN
+ * from a stream it may be called again.
+ */
 int decoder__next(struct decoder *decoder, struct event **event);
 
 struct host *decoder__host(const struct decoder *decoder);

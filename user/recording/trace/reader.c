@@ -29,6 +29,7 @@ enum harm {
 };
 
 struct trace_reader {
+	struct record_source source;
 	char *path;
 	struct input input;
 	struct chunk_walk walk;
@@ -328,4 +329,20 @@ void trace_reader__close(struct trace_reader *reader)
 	g_byte_array_unref(reader->entries);
 	g_free(reader->path);
 	g_free(reader);
+}
+
+static int next_from_file(struct record_source *source, struct record *record)
+{
+	return trace_reader__next((struct trace_reader *)source, record);
+}
+
+static void close_file(struct record_source *source)
+{
+	trace_reader__close((struct trace_reader *)source);
+}
+
+struct record_source *trace_reader__as_source(struct trace_reader *reader)
+{
+	reader->source = (struct record_source){ reader->path, next_from_file, close_file };
+	return &reader->source;
 }

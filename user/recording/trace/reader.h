@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "recording/trace/record.h"
+#include "recording/trace/source.h"
 
 struct trace_reader;
 
@@ -22,3 +22,6 @@ int trace_reader__open(struct trace_reader **out, const char *path);
 int trace_reader__next(struct trace_reader *reader, struct record *record);
 
 void trace_reader__close(struct trace_reader *reader);
+
+/* Closing the source closes @reader. */
+struct record_source *trace_reader__as_source(struct trace_reader *reader);

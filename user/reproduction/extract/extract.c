@@ -65,21 +65,26 @@ static void follow_port(struct extraction *extraction, const struct event *call,
 		((struct sockaddr_in *)(void *)address->value.bytes)->sin_port = htons(port);
 }
 
+static int by_age(const void *left, const void *right)
+{
+	const struct object *a = left, *b = right;
+
+	return (a->created_seq > b->created_seq) - (a->created_seq < b->created_seq);
+}
+
 /* A process that exits gives up its ports without a call. */
 static void release_ids(struct extraction *extraction)
 {
-	GHashTableIter iter;
-	void *key;
+	g_autoptr(GList) ids = g_list_sort(g_hash_table_get_keys(extraction->ids), by_age);
 
-	g_hash_table_iter_init(&iter, extraction->ids);
-	while (g_hash_table_iter_next(&iter, &key, NULL)) {
-		const struct object *id = key;
+	for (const GList *link = ids; link; link = link->next) {
+		const struct object *id = link->data;
 
 		if (!id->destroyed_seq)
 			continue;
 		ADD_STEP(&extraction->builder, "rdma_destroy_id", { { "id", .name = id->name } },
 			 .comment = "The program left this to its exit.");
-		g_hash_table_iter_remove(&iter);
+		g_hash_table_remove(extraction->ids, id);
 	}
 }
 
