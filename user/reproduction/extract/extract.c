@@ -152,12 +152,11 @@ static int expect_short_grant(struct scenario_builder *builder, const struct eve
 
 static int expect_async_event(struct scenario_builder *builder, const struct event *event)
 {
-	int64_t type;
+	const struct notification *raised = event__notification(event);
 
-	if (!g_hash_table_size(builder->rules) ||
-	    constant_set__parse(&async_event_types, json__text(event->notes, "event", ""), &type))
+	if (!g_hash_table_size(builder->rules) || !raised || raised->type == UNSET)
 		return fail(-EOPNOTSUPP, "what raised it is not a call of the recording");
-	ADD_STEP(builder, "get_async_event", { { "event_type", type } })->seq = event->seq;
+	ADD_STEP(builder, "get_async_event", { { "event_type", raised->type } })->seq = event->seq;
 	return 0;
 }
 

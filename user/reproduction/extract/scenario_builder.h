@@ -92,8 +92,7 @@ void scenario_builder__set_scene(struct scenario_builder *builder, const struct 
  */
 int scenario_builder__add_call(struct scenario_builder *builder, const struct event *call);
 int scenario_builder__add_doorbell(struct scenario_builder *builder, const struct event *call);
-int scenario_builder__add_completion(struct scenario_builder *builder,
-				     const struct event *completion);
+int scenario_builder__add_completion(struct scenario_builder *builder, const struct event *event);
 
 /* If @resize failed as a CQ does that is too full, fills it, and sets @builder->filler. */
 void scenario_builder__fill_cq(struct scenario_builder *builder, const struct event *resize);

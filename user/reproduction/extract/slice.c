@@ -7,7 +7,6 @@
 #include "recording/decode/decoder.h"
 #include "reproduction/extract/symbolic_address.h"
 #include "util/error.h"
-#include "util/json.h"
 #include "verbs/abi.h"
 #include "verbs/sockaddr.h"
 
@@ -242,13 +241,13 @@ static bool is_crowded_out(const struct slice *slice, const struct event *call)
 	return err == ENOMEM || err == EAGAIN || err == ENOSPC || (most && count >= most / 2);
 }
 
-static bool has_key(const struct node *node, const json_t *request)
+static bool has_key(const struct node *node, const struct work_request *request)
 {
-	const struct object *object = node->object;
+	bool named = request->has_remote && request->remote.key == node->rkey;
 
-	return object->kind == OBJECT_MR &&
-	       (json__find_number(json__at(request, "sg_list"), "lkey", object->number) ||
-		json__number(request, "rkey", -1) == node->rkey);
+	for (unsigned i = 0; i < request->buffer_count; i++)
+		named |= request->buffers[i].key == node->object->number;
+	return named && node->object->kind == OBJECT_MR;
 }
 
 /* Whether @node, which the failed call does not name, stands in its way. */
@@ -285,7 +284,7 @@ static void mark_objects(const struct slice *slice, const struct event *event, b
 static void mark_failure(struct slice *slice)
 {
 	const struct event *failure = slice->failure;
-	const json_t *request = json__at(failure->notes, "work_request");
+	const struct notification *completion = event__notification(failure);
 	bool crowded = failure->verb && is_crowded_out(slice, failure);
 	GHashTableIter iter;
 	void *value;
@@ -303,7 +302,8 @@ static void mark_failure(struct slice *slice)
 
 		if (node->object->destroyed_seq)
 			continue;
-		if (has_key(node, request) || obstructs(slice, node, failure))
+		if ((completion && has_key(node, &completion->request)) ||
+		    obstructs(slice, node, failure))
 			mark(node, DEPTH_HISTORY, false);
 		/* Locked memory is counted for each process. */
 		else if (crowded && is_same_kind(node, failure) &&

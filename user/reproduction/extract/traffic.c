@@ -1,89 +1,61 @@
 /* Writes the traffic that a failure implies: work is not recorded unless it ends in an error. */
 #include <errno.h>
-#include <string.h>
 
 #include "reproduction/extract/scenario_builder.h"
 #include "util/error.h"
-#include "util/json.h"
-#include "util/text.h"
 #include "verbs/abi.h"
 
 #define MOST_INFERRED_COMPLETIONS 1024
 #define TO_INIT (IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_PORT)
 
-static uint64_t hex_at(const json_t *root, const char *path)
-{
-	uint64_t number = 0;
-
-	return text__parse_number(json__text(root, path, "0"), &number) ? number : 0;
-}
-
 /* A key that names no region is the mistake, and stays a number. */
 static void set_buffer(const struct scenario_builder *builder, struct step *post,
-		       const char *address_field, const char *key_field, uint64_t address,
-		       uint32_t key)
+		       const char *address_field, const char *key_field,
+		       const struct keyed_range *range)
 {
 	bool remote = g_str_has_suffix(key_field, "rkey");
 	const struct built_object *region =
-		g_hash_table_lookup(builder->regions[remote], GUINT_TO_POINTER(key));
+		g_hash_table_lookup(builder->regions[remote], GUINT_TO_POINTER(range->key));
 
-	step__set_number(post, address_field, address);
-	step__set_number(post, key_field, key);
-	if (!region || !region->maker || !region->memory || region->keys[remote] != key)
+	step__set_number(post, address_field, range->addr);
+	step__set_number(post, key_field, range->key);
+	if (!region || !region->maker || !region->memory || region->keys[remote] != range->key)
 		return;
 	step__set_reference(post, key_field, region->maker->name, 0);
 	if (region->iova == region->address)
 		step__set_reference(post, address_field, region->memory,
-				    address - region->address + region->offset);
+				    range->addr - region->address + region->offset);
 }
 
 static void set_local_buffer(struct scenario_builder *builder, struct step *post,
-			     const json_t *request)
+			     const struct work_request *request)
 {
-	const json_t *list = json__at(request, "sg_list");
-	const json_t *entry = json_array_get(list, 0);
-	uint32_t length =
-		entry ? json__number(entry, "length", 0) : json__number(request, "length", 0);
+	const struct keyed_range *first = request->buffers;
+	uint32_t length = request->buffer_count ? first->length : (uint64_t)MAX(request->length, 0);
 
-	if (json_array_size(list) > 1)
-		post->comment = g_strdup_printf("Only the first of its %zu buffers is kept.",
-						json_array_size(list));
-	if (!entry && !length)
+	if (request->buffer_count > 1)
+		post->comment = g_strdup_printf("Only the first of its %u buffers is kept.",
+						request->buffer_count);
+	if (!request->buffer_count && !length)
 		return;
 	step__set_number(post, "sg_list.length", length);
-	if (step__number(post, "send_flags") & IBV_SEND_INLINE)
+	if (request->send_flags & IBV_SEND_INLINE)
 		step__set_reference(post, "sg_list.addr",
 				    scenario_builder__add_memory(builder, length)->name, 0);
 	else
-		set_buffer(builder, post, "sg_list.addr", "sg_list.lkey", hex_at(entry, "addr"),
-			   json__number(entry, "lkey", 0));
+		set_buffer(builder, post, "sg_list.addr", "sg_list.lkey", first);
 }
 
 static void set_remote_buffer(const struct scenario_builder *builder, struct step *post,
-			      const json_t *request)
+			      const struct work_request *request)
 {
-	const char *opcode = json__text(request, "opcode", "");
-	uint64_t address = hex_at(request, "remote_addr");
-	uint32_t key = json__number(request, "rkey", 0);
+	uint32_t right = work_request__remote_right(request);
 
-	if (strstr(opcode, "ATOMIC_CMP") || strstr(opcode, "ATOMIC_FETCH"))
-		set_buffer(builder, post, "wr.atomic.remote_addr", "wr.atomic.rkey", address, key);
-	else if (strstr(opcode, "RDMA_") || strstr(opcode, "ATOMIC_WRITE"))
-		set_buffer(builder, post, "wr.rdma.remote_addr", "wr.rdma.rkey", address, key);
-}
-
-static void set_flags(struct step *post, const json_t *names)
-{
-	uint64_t flags = 0;
-	const json_t *name;
-	int64_t flag;
-	size_t i;
-
-	json_array_foreach(names, i, name)
-		if (!constant_set__parse(&send_flags, json_string_value(name) ?: "", &flag))
-			flags |= flag;
-	if (flags)
-		step__set_number(post, "send_flags", flags);
+	if (right == IBV_ACCESS_REMOTE_ATOMIC)
+		set_buffer(builder, post, "wr.atomic.remote_addr", "wr.atomic.rkey",
+			   &request->remote);
+	else if (right || request->opcode == IBV_WR_ATOMIC_WRITE)
+		set_buffer(builder, post, "wr.rdma.remote_addr", "wr.rdma.rkey", &request->remote);
 }
 
 static struct step *copy_for_peer(const struct step *model, const char *peer)
@@ -123,9 +95,9 @@ static void add_peer(struct scenario_builder *builder, const struct built_object
 }
 
 /* The QP that @qp sends to, or NULL if its number is to stay as it was recorded. */
-static const char *find_peer(struct scenario_builder *builder, const struct built_object *qp,
-			     int64_t status)
+static const char *find_peer(struct scenario_builder *builder, const char *name, int status)
 {
+	const struct built_object *qp = scenario_builder__object(builder, name);
 	bool silent = status == IBV_WC_RETRY_EXC_ERR;
 
 	if (!qp->connect)
@@ -139,7 +111,7 @@ static const char *find_peer(struct scenario_builder *builder, const struct buil
 
 /* Receives are never recorded, but these statuses of a send say what the peer had posted. */
 static void infer_receive(struct scenario_builder *builder, const char *peer,
-			  const struct step *post, int64_t status)
+			  const struct step *post, int status)
 {
 	const struct step *maker = peer ? scenario_builder__object(builder, peer)->maker : NULL;
 	uint64_t opcode = step__number(post, "opcode");
@@ -157,23 +129,20 @@ static void infer_receive(struct scenario_builder *builder, const char *peer,
 				short_buffer ? "too little room" : "a wrong key");
 }
 
-static int check_completion(const struct event *completion, const struct step *qp, int64_t *status,
-			    int64_t *opcode)
+static int check_completion(const struct notification *completion, const struct step *qp)
 {
-	const json_t *notes = completion->notes;
-
 	if (!qp || !step__is(qp, "create_qp") || !step__reference(qp, "send_cq"))
 		return fail(-EOPNOTSUPP, "the creation of its QP is not in the recording");
-	if (json__is_text(notes, "queue", "receive"))
+	if (completion && completion->receive)
 		return fail(
 			-EOPNOTSUPP,
 			"it ends a receive, and the send that drew it is not part of it (name the sender's completion with --call)");
-	if (constant_set__parse(&wc_statuses, json__text(notes, "status", ""), status) ||
-	    constant_set__parse(&wr_opcodes, json__text(notes, "work_request.opcode", ""), opcode))
+	if (!completion || completion->status == UNSET || completion->request.opcode == UNSET)
 		return fail(-EOPNOTSUPP, "its work request was not recorded");
 	if (step__number(qp, "qp_type") != IBV_QPT_RC && step__number(qp, "qp_type") != IBV_QPT_UC)
 		return fail(-EOPNOTSUPP, "the destination of its work request was not recorded");
-	if (*opcode > IBV_WR_ATOMIC_FETCH_AND_ADD && *opcode != IBV_WR_ATOMIC_WRITE)
+	if (completion->request.opcode > IBV_WR_ATOMIC_FETCH_AND_ADD &&
+	    completion->request.opcode != IBV_WR_ATOMIC_WRITE)
 		return fail(-EOPNOTSUPP, "the operands of its work request were not recorded");
 	return 0;
 }
@@ -183,32 +152,29 @@ static struct step *maker_of(struct scenario_builder *builder, const struct obje
 	return object ? scenario_builder__object(builder, object->name)->maker : NULL;
 }
 
-int scenario_builder__add_completion(struct scenario_builder *builder,
-				     const struct event *completion)
+int scenario_builder__add_completion(struct scenario_builder *builder, const struct event *event)
 {
-	const struct step *qp = maker_of(builder, completion->object);
-	const json_t *request = json__at(completion->notes, "work_request");
-	int64_t status = 0, opcode = 0;
-	struct step *post;
-	int err = check_completion(completion, qp, &status, &opcode);
+	const struct notification *completion = event__notification(event);
+	const struct step *qp = maker_of(builder, event->object);
+	int err = check_completion(completion, qp);
+	struct step *post, *poll;
 
 	if (err)
 		return err;
 	post = step__new(verb__named("post_send"));
 	step__set_reference(post, "qp", qp->name, 0);
-	step__set_number(post, "opcode", opcode);
-	set_flags(post, json__at(request, "send_flags"));
-	set_local_buffer(builder, post, request);
-	set_remote_buffer(builder, post, request);
-	infer_receive(builder,
-		      find_peer(builder, scenario_builder__object(builder, qp->name), status), post,
-		      status);
+	step__set_number(post, "opcode", completion->request.opcode);
+	if (completion->request.send_flags)
+		step__set_number(post, "send_flags", completion->request.send_flags);
+	set_local_buffer(builder, post, &completion->request);
+	set_remote_buffer(builder, post, &completion->request);
+	infer_receive(builder, find_peer(builder, qp->name, completion->status), post,
+		      completion->status);
 	scenario_builder__add(builder, post, NULL);
-	ADD_STEP(builder, "poll_cq",
-		 { { "cq", .name = step__reference(qp, "send_cq") },
-		   { "qp", .name = qp->name },
-		   { "status", status } })
-		->seq = completion->seq;
+	poll = ADD_STEP(builder, "poll_cq", { { "status", completion->status } });
+	step__set_reference(poll, "cq", step__reference(qp, "send_cq"), 0);
+	step__set_reference(poll, "qp", qp->name, 0);
+	poll->seq = event->seq;
 	return 0;
 }
 

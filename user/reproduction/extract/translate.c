@@ -32,7 +32,7 @@ static int translate_object(struct scenario_builder *builder, const struct objec
 			    struct operand *operand)
 {
 	if (!object)
-		return fail(-EOPNOTSUPP, "its %s is a handle that the library would never pass",
+		return fail(-EOPNOTSUPP, "its %s is not an object of that context",
 			    operand->field->name);
 	if (!scenario_builder__object(builder, object->name)->maker) {
 		if (object->created_seq)
