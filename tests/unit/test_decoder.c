@@ -1,5 +1,8 @@
 /* Objects keep their names, and only the failures of healthy programs are called harmless. */
+#include <errno.h>
+
 #include "forge.h"
+#include "recording/decode/decoder.h"
 #include "render/line.h"
 #include "scratch.h"
 #include "util/json.h"
@@ -143,9 +146,46 @@ static void a_connection_request_makes_an_id(UNUSED_STATE)
 	assert_line(events, events->len - 1, "rdma_destroy_id id=id2");
 }
 
+struct slow_stream {
+	struct record_source source;
+	json_t *json;
+	unsigned polls;
+};
+
+/* Two events, with a pause before each. */
+static int next_slowly(struct record_source *source, struct record *record)
+{
+	struct slow_stream *stream = (struct slow_stream *)source;
+
+	*record = (struct record){ RECORD_EVENT, .seq = ++stream->polls / 2, .json = stream->json };
+	return stream->polls > 4 ? 0 : stream->polls % 2 ? -EAGAIN : 1;
+}
+
+static void close_stream(struct record_source *source)
+{
+	json_decref(((struct slow_stream *)source)->json);
+}
+
+static void a_stream_goes_on_after_a_pause(UNUSED_STATE)
+{
+	struct slow_stream stream = { { "live", next_slowly, close_stream },
+				      json_pack("{ss}", "kind", "finding") };
+	decoder_autoptr *decoder = decoder__new(&stream.source);
+	struct event *event;
+
+	for (uint64_t seq = 1; seq <= 2; seq++) {
+		assert_int_equal(decoder__next(decoder, &event), -EAGAIN);
+		assert_int_equal(decoder__next(decoder, &event), 1);
+		assert_int_equal(event->seq, seq);
+		event__unref(event);
+	}
+	assert_int_equal(decoder__next(decoder, &event), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_stream_goes_on_after_a_pause),
 		cmocka_unit_test(reused_handles_get_new_names),
 		cmocka_unit_test(closing_a_file_ends_its_objects),
 		cmocka_unit_test(a_failure_has_its_history_and_only_masked_fields),
