@@ -33,9 +33,19 @@ static __always_inline __u64 this_system_call(void)
 	return PT_REGS_SP(user) + PT_REGS_PARM2(user) * 3 + (PT_REGS_PARM3(user) << 24);
 }
 
-static __always_inline void reset_call(struct call_state *call, __u32 route, __u32 command,
-				       void *file)
+/* The state for a call that the current thread begins, or NULL if it is not followed. */
+static __always_inline struct call_state *begin_call(__u32 route, __u32 command, void *file)
 {
+	struct thread_state *thread = followed_thread();
+	struct call_state *call;
+
+	if (!thread)
+		return NULL;
+	/* The last call's end was missed: a function has only so many return probes at once. */
+	if (thread->in_call)
+		count_lost();
+	thread->in_call = true;
+	call = &thread->call;
 	call->system_call = this_system_call();
 	call->used = 0;
 	call->doorbell = false;
@@ -50,21 +60,7 @@ static __always_inline void reset_call(struct call_state *call, __u32 route, __u
 	call->record.file = 0;
 	call->record.attribute_count = 0;
 	ring_fill_header(&call->record.header, RING_CALL, 0);
-}
-
-/* The state for a call that the current thread begins, or NULL if it is not followed. */
-static __always_inline struct call_state *begin_call(__u32 route, __u32 command, void *file)
-{
-	struct thread_state *thread = followed_thread();
-
-	if (!thread)
-		return NULL;
-	/* The last call's end was missed: a function has only so many return probes at once. */
-	if (thread->in_call)
-		count_lost();
-	thread->in_call = true;
-	reset_call(&thread->call, route, command, file);
-	return &thread->call;
+	return call;
 }
 
 /* The state of a thread that was in a call until now, with the outcome filled in, or NULL. */
@@ -99,7 +95,7 @@ static __always_inline int send_call(struct thread_state *thread, struct capture
 		thread->unsheddable = KEPT_AFTER_FAILURE;
 	} else if (thread->unsheddable) {
 		thread->unsheddable--;
-	} else if (waiting > RING_BYTES / 4 * 3) {
+	} else if (waiting > RING_CROWDED) {
 		__sync_fetch_and_add(&ctl->shed, 1);
 		return 0;
 	}

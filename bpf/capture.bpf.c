@@ -7,16 +7,9 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 #define NODE_UVERBS 0
 #define NODE_RDMA_CM 1
-#define MAX_ERRNO 4095
 #define DEVICE_DIRECTORY "/dev/infiniband/"
 
-/*
- * A member of an argument. The verifier knows the types of an fentry program's, but not a kprobe's.
- */
-#define ARGUMENT(typed, pointer, member) \
-	((typed) ? (pointer)->member : BPF_CORE_READ(pointer, member))
-
-static __always_inline int enter_mmap(void *file, struct vm_area_struct___vt *vma, bool typed)
+static __always_inline int enter_mmap(void *file, struct vm_area_struct___vt *vma)
 {
 	struct call_state *call = begin_call(RING_ROUTE_MMAP, 0, file);
 	struct capture_control *ctl = get_control();
@@ -29,10 +22,10 @@ static __always_inline int enter_mmap(void *file, struct vm_area_struct___vt *vm
 		return 0;
 	request = (void *)call->parts;
 	request->part = (struct ring_part){ .size = 3 * sizeof(__u64), .kept = 3 * sizeof(__u64) };
-	request->length = ARGUMENT(typed, vma, vm_end) - ARGUMENT(typed, vma, vm_start);
-	request->offset = ARGUMENT(typed, vma, vm_pgoff) * ctl->page_size;
+	request->length = BPF_CORE_READ(vma, vm_end) - BPF_CORE_READ(vma, vm_start);
+	request->offset = BPF_CORE_READ(vma, vm_pgoff) * ctl->page_size;
 	request->prot =
-		ARGUMENT(typed, vma, vm_flags) & (RING_VM_READ | RING_VM_WRITE | RING_VM_EXEC);
+		BPF_CORE_READ(vma, vm_flags) & (RING_VM_READ | RING_VM_WRITE | RING_VM_EXEC);
 	call->used = sizeof(*request);
 	return 0;
 }
@@ -108,7 +101,7 @@ ON_ENTRY(ib_uverbs_ioctl, 3, enter_ioctl((void *)a, b, c))
 ON_EXIT(ib_uverbs_ioctl, 3, leave_ioctl(result))
 ON_ENTRY(ib_uverbs_write, 3, enter_write((void *)a, b, c))
 ON_EXIT(ib_uverbs_write, 4, leave_write(result))
-ON_ENTRY(ib_uverbs_mmap, 2, enter_mmap((void *)a, (void *)b, typed))
+ON_ENTRY(ib_uverbs_mmap, 2, enter_mmap((void *)a, (void *)b))
 ON_EXIT(ib_uverbs_mmap, 2, leave_mmap(result))
 ON_ENTRY(ib_uverbs_close, 2, enter_close((void *)b, NODE_UVERBS))
 

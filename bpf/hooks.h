@@ -1,8 +1,7 @@
 /*
- * Makes each hook twice, for fentry and for kprobes; capture__choose_programs() keeps one of the
+ * Makes each hook twice, for fentry and for kprobes; hooks__choose_programs() keeps one of the
  * two. @function is the first name of an entry in user/model/kernel_function.c, and it has @count
- * arguments. @action learns from `typed` whether it is in the fentry program, where the verifier
- * knows the arguments' types.
+ * arguments. @action learns from `is_fentry` which of the two it is in.
  */
 #pragma once
 
@@ -15,13 +14,13 @@
 	SEC("fentry/" #function) int fi_##function(__u64 *ctx)                            \
 	{                                                                                 \
 		__u64 a = ctx[0], b = ctx[1], c = ctx[count - 1];                         \
-		const bool typed = true;                                                  \
-		return (void)a, (void)b, (void)c, (void)typed, action;                    \
+		const bool is_fentry = true;                                              \
+		return (void)a, (void)b, (void)c, (void)is_fentry, action;                \
 	}                                                                                 \
 	SEC("kprobe/" #function) int BPF_KPROBE(ki_##function, __u64 a, __u64 b, __u64 c) \
 	{                                                                                 \
-		const bool typed = false;                                                 \
-		return (void)typed, action;                                               \
+		const bool is_fentry = false;                                             \
+		return (void)is_fentry, action;                                           \
 	}
 
 /* @action takes what the function returned from `result`. */
@@ -29,12 +28,12 @@
 	SEC("fexit/" #function) int fo_##function(__u64 *ctx)              \
 	{                                                                  \
 		const __u64 result = ctx[count];                           \
-		const bool typed = true;                                   \
-		return (void)typed, action;                                \
+		const bool is_fentry = true;                               \
+		return (void)is_fentry, action;                            \
 	}                                                                  \
 	SEC("kretprobe/" #function) int ko_##function(struct pt_regs *ctx) \
 	{                                                                  \
 		const __u64 result = PT_REGS_RC(ctx);                      \
-		const bool typed = false;                                  \
-		return (void)typed, action;                                \
+		const bool is_fentry = false;                              \
+		return (void)is_fentry, action;                            \
 	}

@@ -380,56 +380,56 @@ static __always_inline void defer_exit(bool deferred)
 		thread->exit_deferred = deferred;
 }
 
-static __always_inline int activate(struct verdict *verdict, bool needs_matching, bool typed)
+static __always_inline int activate(struct verdict *verdict, bool needs_matching, bool is_fentry)
 {
 	if (!verdict)
 		return 0;
 	if (needs_matching)
 		match_rules(verdict);
 	verdict->active = true;
-	if (!typed)
+	if (!is_fentry)
 		defer_exit(true);
 	return 0;
 }
 
-static __always_inline int begin_ioctl(void *file, __u32 command, __u64 address, bool typed)
+static __always_inline int begin_ioctl(void *file, __u32 command, __u64 address, bool is_fentry)
 {
 	struct verdict *verdict;
 
 	if (command != RDMA_VERBS_IOCTL)
 		return 0;
 	if (lsm_matches)
-		return activate(current_verdict(), false, typed);
+		return activate(current_verdict(), false, is_fentry);
 	verdict = new_verdict(file);
 	if (verdict)
 		identify_ioctl(verdict, address);
-	return activate(verdict, true, typed);
+	return activate(verdict, true, is_fentry);
 }
 
 static __always_inline int begin_write(void *file, enum ring_route route, __u64 address, __u64 size,
-				       bool typed)
+				       bool is_fentry)
 {
 	struct verdict *verdict;
 
 	if (lsm_matches)
-		return activate(current_verdict(), false, typed);
+		return activate(current_verdict(), false, is_fentry);
 	verdict = new_verdict(file);
 	if (verdict)
 		identify_write(verdict, route, address, size);
-	return activate(verdict, true, typed);
+	return activate(verdict, true, is_fentry);
 }
 
-static __always_inline int begin_mmap(void *file, bool typed)
+static __always_inline int begin_mmap(void *file, bool is_fentry)
 {
 	struct verdict *verdict = new_verdict(file);
 
 	if (verdict)
 		verdict->route = RING_ROUTE_MMAP;
-	return activate(verdict, true, typed);
+	return activate(verdict, true, is_fentry);
 }
 
 /* Returns whether the call's record is left for this program to finish. */
-static __always_inline bool end(int result, bool typed)
+static __always_inline bool end(int result, bool is_fentry)
 {
 	struct verdict *verdict = current_verdict();
 	const struct call_state *call = current_call();
@@ -443,16 +443,16 @@ static __always_inline bool end(int result, bool typed)
 		for_each_rule(index) change_event(verdict, index);
 	report(verdict, call && (result < 0 || !call->doorbell));
 	*verdict = (struct verdict){ 0 };
-	if (!typed)
+	if (!is_fentry)
 		defer_exit(false);
-	return !typed;
+	return !is_fentry;
 }
 
-ON_ENTRY(ib_uverbs_ioctl, 3, begin_ioctl((void *)a, b, c, typed))
-ON_EXIT(ib_uverbs_ioctl, 3, end(result, typed) && leave_ioctl(result))
-ON_ENTRY(ib_uverbs_write, 3, begin_write((void *)a, RING_ROUTE_WRITE, b, c, typed))
-ON_EXIT(ib_uverbs_write, 4, end(result, typed) && leave_write(result))
-ON_ENTRY(ucma_write, 3, begin_write((void *)a, RING_ROUTE_CM, b, c, typed))
-ON_EXIT(ucma_write, 4, end(result, typed) && leave_cm_write(result))
-ON_ENTRY(ib_uverbs_mmap, 2, begin_mmap((void *)a, typed))
-ON_EXIT(ib_uverbs_mmap, 2, end(result, typed) && leave_mmap(result))
+ON_ENTRY(ib_uverbs_ioctl, 3, begin_ioctl((void *)a, b, c, is_fentry))
+ON_EXIT(ib_uverbs_ioctl, 3, end(result, is_fentry) && leave_ioctl(result))
+ON_ENTRY(ib_uverbs_write, 3, begin_write((void *)a, RING_ROUTE_WRITE, b, c, is_fentry))
+ON_EXIT(ib_uverbs_write, 4, end(result, is_fentry) && leave_write(result))
+ON_ENTRY(ucma_write, 3, begin_write((void *)a, RING_ROUTE_CM, b, c, is_fentry))
+ON_EXIT(ucma_write, 4, end(result, is_fentry) && leave_cm_write(result))
+ON_ENTRY(ib_uverbs_mmap, 2, begin_mmap((void *)a, is_fentry))
+ON_EXIT(ib_uverbs_mmap, 2, end(result, is_fentry) && leave_mmap(result))

@@ -4,7 +4,6 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-#define MAX_ERRNO 4095
 #define MAX_CHAIN 16 /* requests of one post that are remembered */
 #define MAX_POLLED 256 /* completions of one poll that are looked at */
 

@@ -14,6 +14,7 @@
 #include "records.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffc
+#define MAX_ERRNO 4095
 
 /* The call that a thread is in. Its record is built here, and sent once the outcome is known. */
 struct call_state {
@@ -123,10 +124,12 @@ static __always_inline void count_lost(void)
 		__sync_fetch_and_add(&ctl->lost, 1);
 }
 
-/* The last quarter of the ring is kept for failures: drop what is merely useful when this holds. */
+/* The last quarter of the ring is kept for failures: drop what is merely useful beyond this. */
+#define RING_CROWDED (RING_BYTES / 4 * 3)
+
 static __always_inline bool ring_is_crowded(void)
 {
-	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > RING_BYTES / 4 * 3;
+	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > RING_CROWDED;
 }
 
 static __always_inline void ring_fill_header(struct ring_header *header, __u16 type, __u16 size)

@@ -103,31 +103,27 @@ static int record(struct recorder *recorder, const struct recording_options *opt
 {
 	g_autoptr(GPtrArray) instruments = g_ptr_array_new();
 	struct instrument announcer = { .on_start = announce };
-	struct instrument *watcher = watcher__new(origins);
-	const struct async_failure_options wanted = {
-		.data_path = options->data_path,
-		.library = options->library,
-		.no_driver_hooks = options->no_driver_hooks,
-		.pid = workload->pid,
-		.all = workload->all,
-	};
-	struct async_failures *failures;
-	int err;
+	g_autofree struct instrument *watcher = watcher__new(origins);
+	g_autofree struct instrument *failures =
+		async_failures__new(&(struct async_failure_options){
+			.data_path = options->data_path,
+			.library = options->library,
+			.no_driver_hooks = options->no_driver_hooks,
+			.pid = workload->pid,
+			.all = workload->all,
+		});
 
 	g_ptr_array_add(instruments, watcher);
 	if (origins)
 		g_ptr_array_add(instruments, origins);
-	failures = async_failures__new(&wanted, instruments);
+	g_ptr_array_add(instruments, failures);
 	while (extra && *extra)
 		g_ptr_array_add(instruments, *extra++);
 	if (workload->pid || workload->all)
 		g_ptr_array_add(instruments, &announcer);
 	g_ptr_array_add(instruments, NULL);
-	err = recorder__run(recorder, workload, (struct instrument **)instruments->pdata, path,
-			    result);
-	async_failures__free(failures);
-	watcher__free(watcher);
-	return err;
+	return recorder__run(recorder, workload, (struct instrument **)instruments->pdata, path,
+			     result);
 }
 
 /* A replay issues calls that the user did not ask for, which is fair only after running CMD. */

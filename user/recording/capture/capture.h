@@ -1,7 +1,6 @@
 /* The capture as its owner drives it: one set of hooks, and any number of runs, one at a time. */
 #pragma once
 
-#include "recording/capture/hooks.h"
 #include "recording/capture/instrument.h"
 
 struct capture_run {
@@ -22,9 +21,6 @@ void capture__close(struct capture *capture);
 
 /* Starts the run's clock. @run must last until capture__end(), which must follow. */
 void capture__begin(struct capture *capture, const struct capture_run *run);
-
-/* The host facts that say how calls are hooked. A new reference. */
-json_t *capture__hook_facts(const struct capture *capture);
 
 /* Arms the instruments in order. */
 int capture__arm(struct capture *capture);

@@ -5,7 +5,6 @@
 
 #include "recording/capture/capture.h"
 #include "recording/capture/cm_ids.h"
-#include "recording/capture/hooks.h"
 #include "recording/capture/unwind.h"
 #include "util/quick_table.h"
 

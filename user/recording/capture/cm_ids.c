@@ -5,6 +5,7 @@
 
 #include "recording/capture/instrument.h"
 #include "recording/host/host.h"
+#include "util/intern.h"
 #include "util/json.h"
 #include "util/sysfs.h"
 #include "verbs/abi.h"
@@ -74,7 +75,7 @@ static const char *device_with_guid(uint64_t guid)
 		/* Two software devices on one interface share a GUID. */
 		if (found)
 			return NULL;
-		found = g_intern_string(*name);
+		found = intern(*name);
 	}
 	return found;
 }
@@ -84,7 +85,7 @@ static void learn(struct cm_id *id, const struct cm_call *call, const struct thr
 	struct value value;
 
 	id->pid = thread->pid;
-	id->comm = g_intern_string(json__text(thread->facts, "comm", NULL));
+	id->comm = intern(thread->facts->comm);
 	id->listens |= is(call, "rdma_listen");
 	if (get(call, DIRECTION_IN, "ps", &value))
 		id->port_space = value.number;
@@ -165,7 +166,7 @@ void cm_ids__take_call(struct cm_ids *ids, struct record *record, const struct v
 
 json_t *cm_ids__take_event(struct cm_ids *ids, const struct ring_cm *event)
 {
-	const char *device = event->device[0] ? g_intern_string(event->device) : NULL;
+	const char *device = event->device[0] ? intern(event->device) : NULL;
 
 	/* A connection request comes under the listener's id, which may serve every device. */
 	if (device && event->event != RDMA_CM_EVENT_CONNECT_REQUEST)

@@ -2,59 +2,50 @@
 #include "recording/capture/failure_context.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "util/json.h"
+#include "model/mapping.h"
 #include "verbs/abi.h"
 #include "verbs/sockaddr.h"
 
 /* Shared anonymous memory is an unlinked file of this name. */
 #define SHARED_ANONYMOUS "dev/zero"
 
-static const char *backing_of(const struct ring_mapping *mapping)
+static enum mapping_kind kind_of(const struct ring_mapping *record)
 {
-	if (!mapping->end)
-		return "unmapped";
-	if (mapping->flags & RING_VM_HUGETLB)
-		return "hugetlb";
-	if (mapping->flags & RING_VM_DEVICE)
-		return "device";
-	if (!mapping->mode || (!mapping->links && !strcmp(mapping->name, SHARED_ANONYMOUS)))
-		return "anonymous";
-	return S_ISREG(mapping->mode) ? "file" : "device";
+	if (!record->end)
+		return MAPPING_HOLE;
+	if (record->flags & RING_VM_HUGETLB)
+		return MAPPING_HUGETLB;
+	if (record->flags & RING_VM_DEVICE)
+		return MAPPING_DEVICE;
+	if (!record->mode || (!record->links && !strcmp(record->name, SHARED_ANONYMOUS)))
+		return MAPPING_ANONYMOUS;
+	return S_ISREG(record->mode) ? MAPPING_FILE : MAPPING_DEVICE;
 }
 
-/* The kernel gave only the file's name. The rest is known for as long as the process lives. */
-static json_t *path_of(const struct ring_mapping *mapping, const struct thread *thread)
+json_t *failure_context__memory(const struct ring_mapping *record, const struct thread *thread)
 {
-	g_autofree char *path =
-		thread->visible ? mappings__live_path(thread->pid, mapping->start) : NULL;
+	struct mapping mapping = {
+		.kind = kind_of(record),
+		.start = record->start,
+		.end = record->end,
+		.readable = record->flags & RING_VM_READ,
+		.writable = record->flags & RING_VM_WRITE,
+		.executable = record->flags & RING_VM_EXEC,
+		.shared = record->flags & RING_VM_MAYSHARE,
+		.pinned_bytes = record->pinned_pages * getpagesize(),
+	};
+	g_autofree char *path = NULL;
 
-	return json__string(path && strstr(path, mapping->name) ? path : mapping->name);
-}
-
-json_t *failure_context__memory(const struct ring_mapping *mapping, const struct thread *thread)
-{
-	const char *backing = backing_of(mapping);
-	json_t *memory = json_object();
-
-	json__put(memory, "start", json__format("0x%" PRIx64, (uint64_t)mapping->start));
-	json__put(memory, "backing", json_string(backing));
-	json__put(memory, "hole", json_boolean(!mapping->end));
-	json__put(memory, "pinned_bytes", json_integer(mapping->pinned_pages * getpagesize()));
-	if (!mapping->end)
-		return memory;
-	json__put(memory, "end", json__format("0x%" PRIx64, (uint64_t)mapping->end));
-	json__put(memory, "prot",
-		  json__format("%c%c%c", mapping->flags & RING_VM_READ ? 'r' : '-',
-			       mapping->flags & RING_VM_WRITE ? 'w' : '-',
-			       mapping->flags & RING_VM_EXEC ? 'x' : '-'));
-	json__put(memory, "shared", json_boolean(mapping->flags & RING_VM_MAYSHARE));
-	if (mapping->mode && strcmp(backing, "anonymous"))
-		json__put(memory, "path", path_of(mapping, thread));
-	return memory;
+	/* The kernel gave only the file's name. The rest is known for as long as the process lives.
+	 */
+	if (record->mode && mapping.kind != MAPPING_ANONYMOUS) {
+		path = thread->visible ? mappings__live_path(thread->pid, record->start) : NULL;
+		mapping.path = path && strstr(path, record->name) ? path : record->name;
+	}
+	return mapping__write(&mapping);
 }
 
 static bool delivers_error(const struct raw_call *call, const struct verb *verb, enum form form)

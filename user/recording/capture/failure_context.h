@@ -5,7 +5,7 @@
 #include "verbs/wire.h"
 
 /* The note "memory" for a failed registration. A new reference. */
-json_t *failure_context__memory(const struct ring_mapping *mapping, const struct thread *thread);
+json_t *failure_context__memory(const struct ring_mapping *record, const struct thread *thread);
 
 /* Whether @call failed, or delivered an error event, in a way that the network may explain. */
 bool failure_context__involve_network(const struct raw_call *call, const struct verb *verb,

@@ -25,10 +25,13 @@ void hooks__close(struct hooks *hooks);
 /* Hooks the module @name, which has just been loaded, if it is one of ours: says whether. */
 bool hooks__module_loaded(struct hooks *hooks, const char *name);
 
-/* Of each pair of programs in @object that bpf/hooks.h made, keeps the kind that is in use. */
+/* Before loading: of each pair of programs from bpf/hooks.h, keeps the kind that is in use. */
 void hooks__choose_programs(const struct hooks *hooks, struct bpf_object *object);
 
-/* Tells the user, once, what is not recorded without @function. The error message says why. */
+/*
+ * Call it for every hook that cannot be attached, with the error message saying why. It tells the
+ * user once what is not recorded without @function, and puts that in the host facts.
+ */
 void hooks__report_missing(struct hooks *hooks, const struct kernel_function *function);
 
 /* The host facts "hooks" and, if anything is missing, "unhooked". A new reference. */

@@ -108,19 +108,9 @@ const char *capture__file_device(struct capture *capture, uint32_t number)
 	return file ? file->device : NULL;
 }
 
-void capture__choose_programs(const struct capture *capture, struct bpf_object *object)
+struct hooks *capture__hooks(const struct capture *capture)
 {
-	hooks__choose_programs(capture->hooks, object);
-}
-
-json_t *capture__hook_facts(const struct capture *capture)
-{
-	return hooks__facts(capture->hooks);
-}
-
-void capture__report_missing(struct capture *capture, const struct kernel_function *function)
-{
-	hooks__report_missing(capture->hooks, function);
+	return capture->hooks;
 }
 
 void capture__count_skips(struct capture *capture, uint64_t count)

@@ -7,11 +7,10 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "recording/capture/hooks.h"
 #include "recording/trace/record.h"
 
-struct bpf_object;
 struct capture;
-struct kernel_function;
 
 /* Embed it in the instrument's own struct. Any hook may be NULL. */
 struct instrument {
@@ -75,17 +74,8 @@ const char *capture__file_device(struct capture *capture, uint32_t number);
 /* Replaces the top-level keys of the host facts that @facts has. Takes @facts. */
 void capture__add_host_facts(struct capture *capture, json_t *facts);
 
-/*
- * Between open and load: of each pair of programs that bpf/hooks.h made in @object, leaves only
- * the kind that the capture uses there.
- */
-void capture__choose_programs(const struct capture *capture, struct bpf_object *object);
-
-/*
- * Call it for every hook that cannot be attached, with the error message saying why. It tells the
- * user once, and puts the lack in the recording.
- */
-void capture__report_missing(struct capture *capture, const struct kernel_function *function);
+/* For choosing between fentry and kprobes as the capture did, and for reporting a missing hook. */
+struct hooks *capture__hooks(const struct capture *capture);
 
 /* Adds hits of an instrument's hooks that the kernel skipped to the run's losses. */
 void capture__count_skips(struct capture *capture, uint64_t count);

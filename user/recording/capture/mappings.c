@@ -86,9 +86,10 @@ static struct address_space *space_at(struct mappings *mappings, uint32_t pid, u
 	return space;
 }
 
-static void add_mapping(struct address_space *space, const struct mapping *facts, const char *path)
+static void add_mapping(struct address_space *space, const struct mapped_file *facts,
+			const char *path)
 {
-	struct mapping *mapping;
+	struct mapped_file *mapping;
 
 	if (path[0] != '/' || path[1] == '/' || space->mappings->len >= MAX_MAPPINGS)
 		return;
@@ -104,8 +105,8 @@ static void take_event(struct mappings *mappings, const union side_band_event *e
 	struct address_space *space;
 
 	if (event->header.type == PERF_RECORD_MMAP2) {
-		struct mapping facts = { event->map.start, event->map.start + event->map.length,
-					 event->map.offset, event->map.inode, 0 };
+		struct mapped_file facts = { event->map.start, event->map.start + event->map.length,
+					     event->map.offset, event->map.inode, 0 };
 
 		memcpy(&facts.time, (const char *)event + event->header.size - sizeof(facts.time),
 		       sizeof(facts.time));
@@ -231,7 +232,7 @@ void mappings__forget(struct mappings *mappings, uint64_t time)
 }
 
 /* Reads the next line of a /proc/PID/maps. The path is in @line, and may be empty. */
-static const char *next_in_proc(FILE *maps, char line[static PATH_MAX], struct mapping *facts,
+static const char *next_in_proc(FILE *maps, char line[static PATH_MAX], struct mapped_file *facts,
 				bool *executable)
 {
 	char prot[5];
@@ -255,7 +256,7 @@ static FILE *open_maps(uint32_t pid)
 static void read_from_proc(struct address_space *space, uint32_t pid)
 {
 	FILE *maps = open_maps(pid);
-	struct mapping facts = { 0 };
+	struct mapped_file facts = { 0 };
 	char line[PATH_MAX];
 	const char *path;
 	bool executable;
@@ -283,7 +284,7 @@ char *mappings__live_path(uint32_t pid, uint64_t address)
 {
 	FILE *maps = open_maps(pid);
 	char line[PATH_MAX];
-	struct mapping facts;
+	struct mapped_file facts;
 	const char *path;
 	bool executable;
 
@@ -295,14 +296,14 @@ char *mappings__live_path(uint32_t pid, uint64_t address)
 	return path && path[0] == '/' ? g_strdup(path) : NULL;
 }
 
-static const struct mapping *search(const struct address_space *space, uint64_t address,
-				    uint64_t time)
+static const struct mapped_file *search(const struct address_space *space, uint64_t address,
+					uint64_t time)
 {
 	for (int depth = 0; space && depth < MAX_ANCESTORS; depth++, space = space->parent) {
-		const struct mapping *latest = NULL;
+		const struct mapped_file *latest = NULL;
 
 		for (size_t i = 0; i < space->mappings->len; i++) {
-			const struct mapping *mapping = space->mappings->pdata[i];
+			const struct mapped_file *mapping = space->mappings->pdata[i];
 
 			if (mapping->start <= address && address < mapping->end &&
 			    mapping->time <= time && (!latest || mapping->time >= latest->time))
@@ -315,11 +316,11 @@ static const struct mapping *search(const struct address_space *space, uint64_t 
 	return NULL;
 }
 
-const struct mapping *mappings__find(struct mappings *mappings, uint32_t pid, uint64_t address,
-				     uint64_t time)
+const struct mapped_file *mappings__find(struct mappings *mappings, uint32_t pid, uint64_t address,
+					 uint64_t time)
 {
 	struct address_space *space;
-	const struct mapping *found;
+	const struct mapped_file *found;
 
 	mappings__update(mappings);
 	space = space_at(mappings, pid, 0);

@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-struct mapping {
+struct mapped_file {
 	uint64_t start;
 	uint64_t end;
 	uint64_t offset;
@@ -31,8 +31,8 @@ void mappings__read_running(struct mappings *mappings, uint32_t pid);
 void mappings__forget(struct mappings *mappings, uint64_t time);
 
 /* What @pid had at @address at @time, valid until the next mappings__forget(), or NULL. */
-const struct mapping *mappings__find(struct mappings *mappings, uint32_t pid, uint64_t address,
-				     uint64_t time);
+const struct mapped_file *mappings__find(struct mappings *mappings, uint32_t pid, uint64_t address,
+					 uint64_t time);
 
 /*
  * The path of any file that a running process has mapped at @address, or NULL. The caller frees it.

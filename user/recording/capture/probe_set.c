@@ -87,7 +87,7 @@ static int attach_to(struct probe_set *set, const struct bpf_program *program, c
 	if (bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT)
 		return add_link(set, bpf_program__attach_raw_tracepoint(program, name));
 	/* The others were tied to their place when they were loaded. */
-	return add_link(set, bpf_program__attach(program));
+	return add_link(set, bpf_program__attach_trace(program));
 }
 
 int probe_set__attach(struct probe_set *set, const struct bpf_program *program,

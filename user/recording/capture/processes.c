@@ -2,19 +2,17 @@
 #include "recording/capture/processes.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <unistd.h>
 
 #include "recording/host/host.h"
-#include "util/json.h"
 #include "util/quick_table.h"
 
 #define FILEID_KERNFS 0xfe
 
 /* Reference counted, because its last two threads may be seen to exit in either order. */
-struct process {
+struct thread_group {
 	uint32_t pid;
-	json_t *stored_facts;
+	struct process *stored_facts;
 };
 
 struct processes {
@@ -50,49 +48,47 @@ static char *cgroup_path_under(const char *mount, uint64_t id)
 	return g_strdup(path[strlen(mount)] ? path + strlen(mount) : "/");
 }
 
-static void put_rdma_cgroup(json_t *facts)
+/* Gives @thread these @facts, with the RDMA cgroup's usage as it is now. */
+static void set_facts(struct thread *thread, struct process facts)
 {
-	const char *cgroup = json__text(facts, "cgroup", NULL);
+	json_auto_t *usage = facts.rdma_cgroup = host__rdma_cgroup(facts.cgroup, (pid_t)facts.pid);
+	json_auto_t *json = process__write(&facts);
 
-	json__put(facts, "rdma_cgroup",
-		  host__rdma_cgroup(cgroup, (pid_t)json__number(facts, "pid", 0)));
+	process__unref(thread->facts);
+	thread->facts = process__read(json);
 }
 
-static json_t *describe(struct processes *processes, const struct ring_thread *record, uint32_t pid)
+static void describe(struct processes *processes, const struct ring_thread *record,
+		     struct thread *thread)
 {
 	g_autofree char *comm = g_strndup(record->comm, sizeof(record->comm));
 	g_autofree char *cgroup =
 		cgroup_path_under("/sys/fs/cgroup", record->cgroup_id) ?:
 			cgroup_path_under("/sys/fs/cgroup/unified", record->cgroup_id);
-	const struct mapping *program =
-		record->pid ? mappings__find(processes->mappings, pid, record->code_address,
+	const struct mapped_file *program =
+		record->pid ? mappings__find(processes->mappings, thread->pid, record->code_address,
 					     record->header.time) :
 			      NULL;
-	json_t *facts = json_object();
 
-	json__put(facts, "pid", json_integer(pid));
-	json__put(facts, "ppid", json_integer(record->ppid));
-	json__put(facts, "comm", json__string(comm));
-	json__put(facts, "exe", program ? json__string(program->path) : NULL);
-	json__put(facts, "uid", json_integer(record->uid));
-	json__put(facts, "euid", json_integer(record->euid));
-	json__put(facts, "gid", json_integer(record->gid));
-	json__put(facts, "caps_effective",
-		  json__format("0x%" PRIx64, (uint64_t)record->capabilities));
-	json__put(facts, "memlock", json_integer(MAX((int64_t)record->memlock, -1)));
-	json__put(facts, "namespaces.net", json_integer(record->net_namespace));
-	json__put(facts, "namespaces.pid", json_integer(record->pid_namespace));
-	json__put(facts, "namespaces.user", json_integer(record->user_namespace));
-	json__put(facts, "namespaces.mnt", json_integer(record->mnt_namespace));
-	json__put(facts, "cgroup", json__string(cgroup));
-	json__put(facts, "exited", json_false());
-	put_rdma_cgroup(facts);
-	return facts;
+	set_facts(thread, (struct process){
+				  .pid = thread->pid,
+				  .ppid = record->ppid,
+				  .comm = comm,
+				  .exe = program ? program->path : NULL,
+				  .uid = record->uid,
+				  .euid = record->euid,
+				  .gid = record->gid,
+				  .capabilities = (int64_t)record->capabilities,
+				  .memlock = MAX((int64_t)record->memlock, -1),
+				  .namespaces = { record->net_namespace, record->pid_namespace,
+						  record->user_namespace, record->mnt_namespace },
+				  .cgroup = cgroup,
+			  });
 }
 
 static void clear_process(void *data)
 {
-	json_decref(((struct process *)data)->stored_facts);
+	process__unref(((struct thread_group *)data)->stored_facts);
 }
 
 static void release_process(void *process)
@@ -104,8 +100,8 @@ static void free_thread(void *data)
 {
 	struct thread *thread = data;
 
-	release_process(thread->process);
-	json_decref(thread->facts);
+	release_process(thread->group);
+	process__unref(thread->facts);
 	json_decref(thread->call_site);
 	json_decref(thread->memory);
 	g_free(thread);
@@ -115,26 +111,25 @@ struct thread *processes__update(struct processes *processes, const struct ring_
 				 bool *executed)
 {
 	void *key = GUINT_TO_POINTER(record->kernel_pid);
-	struct process *process = g_hash_table_lookup(processes->processes, key);
+	struct thread_group *process = g_hash_table_lookup(processes->processes, key);
 	struct thread *thread = processes__find(processes, record->header.tid);
 
 	if (!process) {
-		process = g_rc_box_new0(struct process);
+		process = g_rc_box_new0(struct thread_group);
 		process->pid = record->pid ?: record->kernel_pid;
 		g_hash_table_insert(processes->processes, key, process);
 	}
 	*executed = thread && thread->exec_id != record->exec_id;
-	if (!thread || thread->process != process) {
+	if (!thread || thread->group != process) {
 		thread = g_new0(struct thread, 1);
-		thread->process = g_rc_box_acquire(process);
+		thread->group = g_rc_box_acquire(process);
 		quick_table__put(&processes->threads, record->header.tid, thread);
 	}
 	thread->pid = process->pid;
 	thread->tid = record->tid ?: record->header.tid;
 	thread->visible = record->pid;
 	thread->exec_id = record->exec_id;
-	json_decref(thread->facts);
-	thread->facts = describe(processes, record, thread->pid);
+	describe(processes, record, thread);
 	return thread;
 }
 
@@ -146,7 +141,7 @@ struct thread *processes__find(struct processes *processes, uint32_t kernel_tid)
 uint32_t processes__remove(struct processes *processes, const struct ring_thread_exit *record)
 {
 	void *key = GUINT_TO_POINTER(record->kernel_pid);
-	struct process *process = g_hash_table_lookup(processes->processes, key);
+	struct thread_group *process = g_hash_table_lookup(processes->processes, key);
 	uint32_t pid = process && record->last ? process->pid : 0;
 
 	quick_table__remove(&processes->threads, record->header.tid);
@@ -157,28 +152,24 @@ uint32_t processes__remove(struct processes *processes, const struct ring_thread
 
 void thread__refresh_cgroup(struct thread *thread)
 {
-	json_t *facts = json_copy(thread->facts);
-
-	put_rdma_cgroup(facts);
-	json_decref(thread->facts);
-	thread->facts = facts;
+	set_facts(thread, *thread->facts);
 }
 
 /* Threads of one process can differ: a raw setuid() or a setns() changes only the caller. */
 json_t *thread__new_facts(struct thread *thread)
 {
-	json_t **stored = &thread->process->stored_facts;
+	struct process **stored = &thread->group->stored_facts;
 
 	if (*stored == thread->facts)
 		return NULL;
-	if (json_equal(*stored, thread->facts)) {
-		json_decref(thread->facts);
-		thread->facts = json_incref(*stored);
+	if (*stored && json_equal((*stored)->json, thread->facts->json)) {
+		process__unref(thread->facts);
+		thread->facts = process__ref(*stored);
 		return NULL;
 	}
-	json_decref(*stored);
-	*stored = json_incref(thread->facts);
-	return json_incref(thread->facts);
+	process__unref(*stored);
+	*stored = process__ref(thread->facts);
+	return json_incref(thread->facts->json);
 }
 
 struct processes *processes__new(struct mappings *mappings)

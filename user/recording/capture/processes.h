@@ -1,20 +1,18 @@
 /* The threads that have made calls, and the facts about their processes that a call depends on. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
-
+#include "model/process.h"
 #include "recording/capture/mappings.h"
 #include "records.h"
 
-struct process;
+struct thread_group;
 
 struct thread {
 	uint32_t pid; /* in the recording */
 	uint32_t tid;
 	bool visible; /* the ids are the recorder's own namespace's, so /proc knows them */
-	struct process *process;
-	json_t *facts;
+	struct thread_group *group;
+	struct process *facts;
 	uint64_t exec_id;
 
 	/* What arrived ahead of the thread's next call, which takes it. */

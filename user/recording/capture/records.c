@@ -8,6 +8,7 @@
 #include "recording/capture/parts.h"
 #include "recording/host/host.h"
 #include "util/clock.h"
+#include "util/intern.h"
 #include "util/json.h"
 #include "util/process.h"
 #include "util/sysfs.h"
@@ -58,7 +59,7 @@ static const char *device_of_node(const char *directory)
 {
 	g_autofree char *name = sysfs__read("%s/ibdev", directory);
 
-	return g_intern_string(name);
+	return intern(name);
 }
 
 static void take_file(struct capture *capture, const struct ring_file *record)
@@ -110,7 +111,7 @@ static json_t *network_of(const struct capture *capture, const struct thread *th
 static void note_network(struct capture *capture, struct record *record,
 			 const struct thread *thread, uint64_t ended)
 {
-	int64_t namespace = json__number(thread->facts, "namespaces.net", 0);
+	int64_t namespace = thread->facts->namespaces.net;
 
 	if (!capture->network || namespace != capture->network_namespace ||
 	    ended > capture->network_time + NETWORK_LIFETIME) {
@@ -199,7 +200,7 @@ static void take_prelude(struct capture *capture, const struct ring_header *head
 	if (!thread)
 		return;
 	if (header->type == RING_CM_ATTACH) {
-		thread->cm_device = g_intern_string(((const struct ring_cm *)header)->device);
+		thread->cm_device = intern(((const struct ring_cm *)header)->device);
 	} else if (header->type == RING_MAPPING) {
 		json_decref(thread->memory);
 		thread->memory = failure_context__memory((const void *)header, thread);

@@ -48,7 +48,7 @@ struct unwinder {
 };
 
 /* Only the very file that was mapped will do: its path may by now lead to another, or to a FIFO. */
-static int open_if_mapped(const char *path, const struct mapping *mapping)
+static int open_if_mapped(const char *path, const struct mapped_file *mapping)
 {
 	struct stat status;
 	int fd;
@@ -62,7 +62,7 @@ static int open_if_mapped(const char *path, const struct mapping *mapping)
 	return -1;
 }
 
-static int open_mapped(uint32_t pid, const struct mapping *mapping)
+static int open_mapped(uint32_t pid, const struct mapped_file *mapping)
 {
 	g_autofree char *in_root = g_strconcat("root", mapping->path, NULL);
 	g_autofree char *in_container = NULL;
@@ -75,7 +75,7 @@ static int open_mapped(uint32_t pid, const struct mapping *mapping)
 }
 
 /* What the loader added to the file's addresses. */
-static bool find_bias(int fd, const struct mapping *mapping, uint64_t *bias)
+static bool find_bias(int fd, const struct mapped_file *mapping, uint64_t *bias)
 {
 	Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
 	bool found = false;
@@ -90,7 +90,7 @@ static bool find_bias(int fd, const struct mapping *mapping, uint64_t *bias)
 	return found;
 }
 
-static Dwfl_Module *report_module(struct space *space, const struct mapping *mapping)
+static Dwfl_Module *report_module(struct space *space, const struct mapped_file *mapping)
 {
 	int fd = open_mapped(space->pid, mapping);
 	Dwfl_Module *module = NULL;
@@ -109,7 +109,8 @@ static Dwfl_Module *report_module(struct space *space, const struct mapping *map
 }
 
 /* Opens files only as frames lead to them. Sets *@mapping even if its file is of no use. */
-static Dwfl_Module *module_at(struct space *space, uint64_t address, const struct mapping **mapping)
+static Dwfl_Module *module_at(struct space *space, uint64_t address,
+			      const struct mapped_file **mapping)
 {
 	Dwfl_Module *module = dwfl_addrmodule(space->dwfl, address);
 	Dwarf_Addr start, end;
@@ -125,7 +126,8 @@ static Dwfl_Module *module_at(struct space *space, uint64_t address, const struc
 	return space->stale ? NULL : module;
 }
 
-static json_t *describe_frame(Dwfl_Module *module, const struct mapping *mapping, uint64_t address)
+static json_t *describe_frame(Dwfl_Module *module, const struct mapped_file *mapping,
+			      uint64_t address)
 {
 	Dwarf_Addr bias = mapping->start - mapping->offset;
 	json_t *frame = json_object();
@@ -162,7 +164,7 @@ static bool is_plumbing(const char *path)
 static int take_frame(Dwfl_Frame *state, void *context)
 {
 	struct space *space = context;
-	const struct mapping *mapping;
+	const struct mapped_file *mapping;
 	Dwfl_Module *module;
 	Dwarf_Addr address;
 	json_t *frame;
@@ -229,11 +231,6 @@ static int no_debuginfo(Dwfl_Module *module G_GNUC_UNUSED, void **data G_GNUC_UN
 	return -1;
 }
 
-static void unref_json(void *json)
-{
-	json_decref(json);
-}
-
 static void free_space(void *data)
 {
 	struct space *space = data;
@@ -256,7 +253,7 @@ static struct space *space_of(struct unwinder *unwinder, uint32_t pid)
 	space->mappings = unwinder->mappings;
 	space->pid = pid;
 	space->dwfl = dwfl_begin(&callbacks);
-	space->frames = g_hash_table_new_full(NULL, NULL, NULL, unref_json);
+	space->frames = g_hash_table_new_full(NULL, NULL, NULL, json__drop);
 	g_hash_table_insert(unwinder->spaces, GUINT_TO_POINTER(pid), space);
 	return space;
 }
@@ -270,7 +267,7 @@ json_t *unwinder__call_site(struct unwinder *unwinder, uint32_t pid, const struc
 	};
 	struct space *space = space_of(unwinder, pid);
 	json_t *call_site = json_array();
-	const struct mapping *mapping;
+	const struct mapped_file *mapping;
 
 	space->stack = stack;
 	space->call_site = call_site;

@@ -26,7 +26,7 @@ struct step {
 struct lifetime {
 	struct object *object;
 	GArray *changes; /* step numbers, the creation first */
-	GPtrArray *needs; /* the lives that its calls refer to */
+	GPtrArray *needs; /* the lifetimes that its calls refer to */
 	guint born;
 	guint ended;
 	guint window; /* the last one that it was kept for */
@@ -42,8 +42,8 @@ struct flight_plan {
 	GArray *steps;
 	GArray *incidents;
 	GPtrArray *lifetimes; /* oldest first */
-	GHashTable *objects; /* struct object -> life */
-	GHashTable *files; /* number -> life */
+	GHashTable *objects; /* struct object -> struct lifetime */
+	GHashTable *files; /* number -> struct lifetime */
 	GHashTable *kinds; /* an incident's kind -> how many there were */
 	guint window;
 };
@@ -108,7 +108,7 @@ static void follow_lifetime(struct flight_plan *plan, const struct event *event,
 		event->object ? get_lifetime(plan, plan->objects, event->object) : file;
 	struct step *step = step_at(plan, number);
 
-	/* A failed creation has no object, and gets a life of its own to hold what it needs. */
+	/* A failed creation has no object, and gets a lifetime of its own to hold what it needs. */
 	if (!event->object && event->use_count) {
 		lifetime = get_lifetime(plan, plan->files, GSIZE_TO_POINTER(G_MAXSIZE - number));
 		lifetime->ended = number;
@@ -251,7 +251,8 @@ void flight_plan__free(struct flight_plan *plan)
 	g_free(plan);
 }
 
-/* Keeps the creation of @life, the changes that brought it to its state at @from, and its end. */
+/* Keeps the creation of @lifetime, the changes that brought it to its state at @from, and its end.
+ */
 static void keep_history(struct flight_plan *plan, const struct lifetime *lifetime, guint from)
 {
 	const guint *changes = (const guint *)lifetime->changes->data;

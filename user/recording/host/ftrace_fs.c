@@ -89,7 +89,7 @@ static unsigned long pid_namespace(void)
 
 char *tracefs__new_name(void)
 {
-	static unsigned count;
+	static _Atomic unsigned count;
 
 	return g_strdup_printf(PREFIX "%lx_%d_%u", pid_namespace(), getpid(), count++);
 }

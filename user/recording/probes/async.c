@@ -3,6 +3,7 @@
 
 #include <infiniband/verbs.h>
 
+#include "util/intern.h"
 #include "util/json.h"
 #include "verbs/constants.h"
 
@@ -41,7 +42,7 @@ static json_t *start_event(struct qp_tracker *tracker, const struct ring_async_e
 	}
 	if (record->subject == ASYNC_DEVICE) {
 		if (!g_hash_table_contains(qp_tracker__used_devices(tracker),
-					   g_intern_string(record->device)))
+					   intern(record->device)))
 			return NULL;
 		event = json_pack("{s:s}", "kind", "async_event");
 		if (record->event != IBV_EVENT_DEVICE_FATAL)

@@ -14,15 +14,10 @@ struct async_failures {
 	struct library_probes *library;
 };
 
-static struct async_failures *async_failures_of(struct instrument *instrument)
-{
-	return (struct async_failures *)instrument;
-}
-
 static int arm_library(struct async_failures *failures, struct capture *capture)
 {
-	const struct library_surroundings around = { capture, failures->tracker, failures->poller,
-						     failures->hooks };
+	const struct library_context context = { capture, failures->tracker, failures->poller,
+						 failures->hooks };
 	const struct site_choice choice = {
 		.status_str = failures->options.no_driver_hooks ||
 			      qp_tracker__has_hardware(failures->tracker),
@@ -37,7 +32,7 @@ static int arm_library(struct async_failures *failures, struct capture *capture)
 	if (choice.data_path)
 		notice("--data-path traps into the kernel at every post and poll, in every process "
 		       "that uses the provider: expect microseconds more for each, and changed timing");
-	err = library_probes__arm(&failures->library, &choice, &around);
+	err = library_probes__arm(&failures->library, &choice, &context);
 	if (err && !asked)
 		notice("calls of ibv_wc_status_str are not recorded: %s", error__text());
 	return asked ? err : 0;
@@ -45,7 +40,7 @@ static int arm_library(struct async_failures *failures, struct capture *capture)
 
 static void disarm(struct instrument *instrument)
 {
-	struct async_failures *failures = async_failures_of(instrument);
+	struct async_failures *failures = (struct async_failures *)instrument;
 
 	g_clear_pointer(&failures->library, library_probes__disarm);
 	g_clear_pointer(&failures->poller, qp_poller__finish);
@@ -55,7 +50,7 @@ static void disarm(struct instrument *instrument)
 
 static int arm(struct instrument *instrument, struct capture *capture)
 {
-	struct async_failures *failures = async_failures_of(instrument);
+	struct async_failures *failures = (struct async_failures *)instrument;
 	int err;
 
 	failures->tracker = qp_tracker__new(capture);
@@ -70,11 +65,10 @@ static int arm(struct instrument *instrument, struct capture *capture)
 	return err;
 }
 
-static void on_record(struct instrument *instrument, const void *record, size_t size)
+static void on_record(struct instrument *instrument, const void *record, size_t size G_GNUC_UNUSED)
 {
-	struct async_failures *failures = async_failures_of(instrument);
+	struct async_failures *failures = (struct async_failures *)instrument;
 
-	(void)size;
 	if (failures->hooks)
 		completion_hooks__on_record(failures->hooks, record);
 	if (failures->library)
@@ -83,7 +77,7 @@ static void on_record(struct instrument *instrument, const void *record, size_t 
 
 static void on_call(struct instrument *instrument, struct record *call, uint32_t kernel_tid)
 {
-	struct async_failures *failures = async_failures_of(instrument);
+	struct async_failures *failures = (struct async_failures *)instrument;
 
 	qp_tracker__on_call(failures->tracker, call);
 	if (failures->library)
@@ -96,7 +90,7 @@ static void on_event(struct instrument *instrument, const json_t *event)
 	struct owned_qp *qp = NULL;
 
 	if (json__flag(event, "injected") && json__is_text(event, "kind", "qp_error"))
-		qp = qp_tracker__qp(async_failures_of(instrument)->tracker,
+		qp = qp_tracker__qp(((struct async_failures *)instrument)->tracker,
 				    json__text(event, "device", NULL),
 				    json__number(event, "qp_num", 0));
 	if (qp)
@@ -105,37 +99,29 @@ static void on_event(struct instrument *instrument, const json_t *event)
 
 static void on_idle(struct instrument *instrument)
 {
-	qp_poller__poll(async_failures_of(instrument)->poller);
+	qp_poller__poll(((struct async_failures *)instrument)->poller);
 }
 
 static void on_module(struct instrument *instrument, const char *name)
 {
-	struct async_failures *failures = async_failures_of(instrument);
+	struct async_failures *failures = (struct async_failures *)instrument;
 
 	if (failures->hooks)
 		completion_hooks__on_module(failures->hooks, name);
 }
 
-struct async_failures *async_failures__new(const struct async_failure_options *options,
-					   GPtrArray *instruments)
+struct instrument *async_failures__new(const struct async_failure_options *options)
 {
-	struct async_failures *failures = g_new0(struct async_failures, 1);
-
-	failures->instrument = (struct instrument){
-		.arm = arm,
-		.on_record = on_record,
-		.on_call = on_call,
-		.on_event = on_event,
-		.on_idle = on_idle,
-		.on_module = on_module,
-		.disarm = disarm,
+	struct async_failures failures = {
+		.instrument = { .arm = arm,
+				.on_record = on_record,
+				.on_call = on_call,
+				.on_event = on_event,
+				.on_idle = on_idle,
+				.on_module = on_module,
+				.disarm = disarm },
+		.options = *options,
 	};
-	failures->options = *options;
-	g_ptr_array_add(instruments, &failures->instrument);
-	return failures;
-}
 
-void async_failures__free(struct async_failures *failures)
-{
-	g_free(failures);
+	return g_memdup2(&failures, sizeof(failures));
 }

@@ -1,7 +1,5 @@
-/* The instruments that find failures with no failing system call. */
+/* The instrument that finds failures with no failing system call. */
 #pragma once
-
-#include <glib.h>
 
 #include "recording/capture/instrument.h"
 
@@ -13,9 +11,5 @@ struct async_failure_options {
 	bool all; /* every process's older QPs count */
 };
 
-struct async_failures;
-
-/* Appends to @instruments those that @options call for. They live as long as the result. */
-struct async_failures *async_failures__new(const struct async_failure_options *options,
-					   GPtrArray *instruments);
-void async_failures__free(struct async_failures *failures);
+/* g_free() it. */
+struct instrument *async_failures__new(const struct async_failure_options *options);

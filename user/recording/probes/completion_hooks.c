@@ -67,7 +67,7 @@ static void attach_in_driver(struct completion_hooks *hooks, const struct driver
 	if (err && hook->sees == SEES_COMPLETIONS)
 		fail_context(err, "only --data-path finds them");
 	if (err)
-		capture__report_missing(hooks->capture, &function);
+		hooks__report_missing(capture__hooks(hooks->capture), &function);
 	else
 		g_hash_table_add(hooks->attached, (void *)hook);
 }
@@ -82,7 +82,7 @@ static void attach_in_core(struct completion_hooks *hooks, const struct bpf_prog
 		return;
 	if (fresh_layout(hooks)->has_core ? probe_set__attach(hooks->probes, program, NULL) :
 					    fail(-ENOENT, "ib_uverbs has no BTF"))
-		capture__report_missing(hooks->capture, function);
+		hooks__report_missing(capture__hooks(hooks->capture), function);
 }
 
 void completion_hooks__on_module(struct completion_hooks *hooks, const char *loaded)

@@ -21,7 +21,7 @@ struct last_failure {
 };
 
 struct library_probes {
-	struct library_surroundings around;
+	struct library_context context;
 	struct library_bpf *bpf;
 	GArray *sites;
 	struct probe_set *attached;
@@ -79,7 +79,7 @@ static int load(struct library_probes *probes)
 		.qp_ex_wr_id = offsetof(struct ibv_qp_ex, wr_id),
 		.qp_ex_wr_flags = offsetof(struct ibv_qp_ex, wr_flags),
 	};
-	err = capture__share_maps(probes->around.capture, bpf->obj);
+	err = capture__share_maps(probes->context.capture, bpf->obj);
 	if (err)
 		return err;
 	err = library_bpf__load(bpf);
@@ -140,13 +140,13 @@ static int attach_sites(struct library_probes *probes)
 }
 
 int library_probes__arm(struct library_probes **result, const struct site_choice *choice,
-			const struct library_surroundings *around)
+			const struct library_context *context)
 {
 	struct library_probes *probes = g_new0(struct library_probes, 1);
 	int err;
 
-	probes->around = *around;
-	probes->sites = library_sites__find(choice, around->tracker);
+	probes->context = *context;
+	probes->sites = library_sites__find(choice, context->tracker);
 	probes->attached = probe_set__new();
 	probes->failures = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	probes->polled = g_hash_table_new(NULL, NULL);
@@ -186,7 +186,7 @@ static bool is_handed_on(const struct library_probes *probes, const struct ring_
 	const struct last_failure *last =
 		g_hash_table_lookup(probes->failures, GUINT_TO_POINTER(record->header.tid));
 
-	return last && last->time_ns >= capture__time(probes->around.capture, record->start) &&
+	return last && last->time_ns >= capture__time(probes->context.capture, record->start) &&
 	       (last->is_last_call || last->err == (int)record->err);
 }
 
@@ -299,12 +299,13 @@ static void on_refusal(struct library_probes *probes, const struct ring_refusal 
 		.err = (int)record->err,
 		.duration_ns = record->header.time - record->start,
 	};
-	struct last_failure failure = { capture__time(probes->around.capture, record->start),
+	struct last_failure failure = { capture__time(probes->context.capture, record->start),
 					call.err, true };
 	json_t *notes;
 
 	if (!call.err || is_handed_on(probes, record) ||
-	    !capture__find_thread(probes->around.capture, record->header.tid, &call.pid, &call.tid))
+	    !capture__find_thread(probes->context.capture, record->header.tid, &call.pid,
+				  &call.tid))
 		return;
 	notes = json_pack("{s:s, s:o, s:{s:s, s:o, s:s}}", "verb", site->function->verb, "args",
 			  describe_args(site->function, record), "origin", "function",
@@ -313,7 +314,7 @@ static void on_refusal(struct library_probes *probes, const struct ring_refusal 
 		json__put(notes, "device", json__string(record->device));
 	if (record->qp_num)
 		json__put(notes, "qp_num", json_integer(record->qp_num));
-	capture__add_call(probes->around.capture, record->start, &call, notes);
+	capture__add_call(probes->context.capture, record->start, &call, notes);
 	g_hash_table_insert(probes->failures, GUINT_TO_POINTER(record->header.tid),
 			    g_memdup2(&failure, sizeof(failure)));
 }
@@ -327,34 +328,34 @@ static bool is_news(const struct library_probes *probes, uint32_t pid, uint32_t 
 
 	if (!constant_set__name(&wc_statuses, status) || polled & 1U << status)
 		return false;
-	g_hash_table_iter_init(&iter, qp_tracker__used_devices(probes->around.tracker));
+	g_hash_table_iter_init(&iter, qp_tracker__used_devices(probes->context.tracker));
 	while (g_hash_table_iter_next(&iter, &device, NULL))
-		if (!completion_hooks__cover(probes->around.hooks, device))
+		if (!completion_hooks__cover(probes->context.hooks, device))
 			return true;
 	return false;
 }
 
 static void on_completion(struct library_probes *probes, const struct ring_completion *record)
 {
-	const struct library_surroundings *around = &probes->around;
+	const struct library_context *context = &probes->context;
 	uint64_t count = completion__take_count(record, probes->bpf->maps.flushes);
 	struct owned_qp *qp;
 	uint32_t pid, tid;
 	json_t *event;
 
-	if (!capture__find_thread(around->capture, record->header.tid, &pid, &tid))
+	if (!capture__find_thread(context->capture, record->header.tid, &pid, &tid))
 		return;
 	if (record->source == SOURCE_POLL) {
 		void *process = GUINT_TO_POINTER(pid);
 		guint polled = GPOINTER_TO_UINT(g_hash_table_lookup(probes->polled, process));
 
-		if (completion_hooks__cover(around->hooks, record->device))
+		if (completion_hooks__cover(context->hooks, record->device))
 			return;
 		g_hash_table_insert(probes->polled, process,
 				    GUINT_TO_POINTER(polled | 1U << (record->status & 31)));
-		qp = qp_tracker__qp(around->tracker, record->device, record->key.qp_num);
+		qp = qp_tracker__qp(context->tracker, record->device, record->key.qp_num);
 	} else if (is_news(probes, pid, record->status)) {
-		qp = record->flush ? NULL : qp_poller__failed_qp(around->poller, pid);
+		qp = record->flush ? NULL : qp_poller__failed_qp(context->poller, pid);
 	} else {
 		return;
 	}
@@ -363,7 +364,7 @@ static void on_completion(struct library_probes *probes, const struct ring_compl
 	json__put(event, "tid", json_integer(tid));
 	if (*record->device)
 		json__put(event, "device", json__string(record->device));
-	capture__add_event(around->capture, record->header.time, event);
+	capture__add_event(context->capture, record->header.time, event);
 }
 
 void library_probes__on_record(struct library_probes *probes, const struct ring_header *record)

@@ -7,16 +7,15 @@
 struct library_probes;
 
 /* What the probes work with. It outlives them. */
-struct library_surroundings {
+struct library_context {
 	struct capture *capture;
 	struct qp_tracker *tracker;
 	struct qp_poller *poller;
-	const struct completion_hooks
-		*hooks; /* what these see is not recorded again; may be NULL */
+	const struct completion_hooks *hooks; /* or NULL; what they see is not recorded again */
 };
 
 int library_probes__arm(struct library_probes **result, const struct site_choice *choice,
-			const struct library_surroundings *around);
+			const struct library_context *context);
 
 void library_probes__on_record(struct library_probes *probes, const struct ring_header *record);
 

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "util/error.h"
+#include "util/intern.h"
 
 G_STATIC_ASSERT(offsetof(struct ibv_qp, qp_num) == offsetof(struct user_qp, qp_num));
 G_STATIC_ASSERT(offsetof(struct ibv_wc, qp_num) == offsetof(struct user_wc, qp_num));
@@ -178,7 +179,7 @@ static int search_library(struct dl_phdr_info *library, size_t size, void *data)
 		if (segment->p_type != PT_LOAD || into >= segment->p_filesz)
 			continue;
 		slot = find_errno_slot(library);
-		search->site.path = g_intern_string(library->dlpi_name);
+		search->site.path = intern(library->dlpi_name);
 		search->site.offset = segment->p_offset + into;
 		search->site.errno_slot = slot ? (int64_t)(slot - search->address) : 0;
 		return 1;

@@ -1,4 +1,4 @@
-/* Signs of trouble that cost a data path nothing: the state of QPs, and ports' error counters. */
+/* Watches what costs a data path nothing: the state of QPs, and ports' error counters. */
 #pragma once
 
 #include "recording/probes/completion_hooks.h"
@@ -17,5 +17,5 @@ void qp_poller__poll(struct qp_poller *poller);
  */
 struct owned_qp *qp_poller__failed_qp(struct qp_poller *poller, uint32_t pid);
 
-/* Stores what is left to tell since the last look, and frees @signs. */
+/* Stores what is left to tell since the last look, and frees @poller. */
 void qp_poller__finish(struct qp_poller *poller);

@@ -1,4 +1,4 @@
-/* Follows who owns each QP and device file. */
+/* Follows which process each QP and device file belongs to. */
 #include "recording/probes/qp_tracker.h"
 
 #include <infiniband/verbs.h>
@@ -6,6 +6,7 @@
 
 #include "recording/host/host.h"
 #include "util/clock.h"
+#include "util/intern.h"
 #include "util/json.h"
 #include "util/quick_table.h"
 #include "verbs/wire.h"
@@ -107,7 +108,7 @@ void qp_tracker__adopt(struct qp_tracker *tracker, pid_t pid)
 
 	json_array_foreach(qps, i, listed) {
 		struct owned_qp qp = {
-			.device = g_intern_string(json__text(listed, "device", "")),
+			.device = intern(json__text(listed, "device", "")),
 			.qp_num = json__number(listed, "qp_num", 0),
 			.pid = json__number(listed, "pid", 0),
 			.type = json__number(listed, "type", 0),
@@ -132,7 +133,7 @@ static struct owned_qp *find_qp(const struct qp_tracker *tracker, const char *in
 struct owned_qp *qp_tracker__qp(const struct qp_tracker *tracker, const char *device,
 				uint32_t qp_num)
 {
-	return find_qp(tracker, g_intern_string(device), qp_num);
+	return find_qp(tracker, intern(device), qp_num);
 }
 
 void qp_tracker__found_failed(struct qp_tracker *tracker, struct owned_qp *qp)
@@ -344,7 +345,7 @@ unsigned qp_tracker__count_devices(const struct qp_tracker *tracker, const struc
 			continue;
 		count++;
 		if (last)
-			*last = g_intern_string(device->name);
+			*last = intern(device->name);
 	}
 	return count;
 }

@@ -92,7 +92,7 @@ static void store_host_facts(struct run *run)
 	json__put(facts, "start_time", json_string(start_time));
 	json__put(facts, "start_realtime_ns", json_integer(start_us * 1000));
 	json__put(facts, "origin_mode", json__string(run->workload->origin_mode));
-	json_object_update_new(facts, capture__hook_facts(run->capture));
+	json_object_update_new(facts, hooks__facts(capture__hooks(run->capture)));
 	capture__add_host_facts(run->capture, facts);
 }
 

@@ -1,7 +1,6 @@
 /* Runs workloads under a capture and its instruments, into one recording. */
 #pragma once
 
-#include "recording/capture/hooks.h"
 #include "recording/capture/instrument.h"
 
 /* Exactly one of argv, function, pid and all is set. */

@@ -70,7 +70,7 @@ static int load(struct programs *programs, struct capture *capture, unsigned gro
 	programs->bpf->rodata->lsm_matches = groups & HOOK_LSM;
 	bpf_object__for_each_program(program, programs->bpf->obj)
 		bpf_program__set_autoload(program, groups & group_of(program));
-	capture__choose_programs(capture, programs->bpf->obj);
+	hooks__choose_programs(capture__hooks(capture), programs->bpf->obj);
 	err = capture__share_maps(capture, programs->bpf->obj);
 	if (err)
 		return err;
