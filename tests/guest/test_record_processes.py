@@ -211,6 +211,18 @@ class Command(unittest.TestCase):
 
 
 class Modules(unittest.TestCase):
+    def test_hooks_that_need_the_modules_btf_are_reported_without_it(self):
+        btf, path = temp_dir(), temp_dir() / "verbtrace.data"
+        result = run("unshare", "-m", "sh", "-c",
+                     f"cp /sys/kernel/btf/vmlinux {btf}; mount --bind {btf} /sys/kernel/btf; "
+                     f"exec {VERBTRACE} record --origin=off -o {path} -- {CASES} mw-type", status=1)
+        recording = Recording(path, result)
+        self.assertEqual(verbs(recording.failures), ["alloc_mw"])
+        self.assertIn("async events of QPs are not recorded: ib_uverbs has no BTF", result.stderr)
+        self.assertEqual(sorted(select(recording.events, "host")[-1]["unhooked"]), [
+            "cm_event_handler", "cm_id_attach", "ib_dispatch_event", "ib_uverbs_cq_event_handler",
+            "ib_uverbs_qp_event_handler", "ib_uverbs_srq_event_handler", "rxe_qp_error"])
+
     def test_modules_and_a_device_that_appear_during_the_run(self):
         run("rdma", "link", "delete", "rxe0")
         self.addCleanup(run, "rdma", "link", "add", "rxe0", "type", "rxe", "netdev", "d0")

@@ -37,6 +37,7 @@ struct attempt {
 
 struct hooks {
 	struct capture_bpf *skeleton;
+	struct attempt attempt;
 	bool fentry[PART_COUNT];
 	struct probe_set *probes[PART_COUNT];
 	json_t *missing;
@@ -96,19 +97,42 @@ void hooks__report_missing(struct hooks *hooks, const struct kernel_function *fu
 	notice("%s are not recorded: %s", function->shows, error__text());
 }
 
+/*
+ * Every verb is recorded without the other hooks outside the RDMA modules. Those on opens show
+ * whether this kind of hook attaches at all, while another can still be chosen.
+ */
+static bool is_fatal(const struct hooks *hooks, const struct kernel_function *function, int err)
+{
+	enum kernel_function_id id = function - kernel_functions;
+
+	return part_of(function->module) != PART_KERNEL || id == KERNEL_TASK_FORK ||
+	       id == KERNEL_TASK_EXIT ||
+	       (id == KERNEL_OPEN_PATH && err != -ENOENT && !hooks->attempt.last);
+}
+
 /* Exits come first, so that a call whose entry was seen is always finished. */
-static int attach_module(struct hooks *hooks, enum part part)
+static int attach_part(struct hooks *hooks, enum part part)
 {
 	struct bpf_program *program;
-	int err = 0;
 
-	for (int exits = 1; exits >= 0; exits--)
-		bpf_object__for_each_program(program, hooks->skeleton->obj)
-			if (!err && bpf_program__autoload(program) &&
-			    program__runs_on_return(program) == exits &&
-			    part_of(program__function(program)->module) == part)
-				err = probe_set__attach(hooks->probes[part], program, NULL);
-	return err;
+	for (int exits = 1; exits >= 0; exits--) {
+		bpf_object__for_each_program(program, hooks->skeleton->obj) {
+			const struct kernel_function *function = program__function(program);
+			int err;
+
+			if (!bpf_program__autoload(program) || part_of(function->module) != part ||
+			    program__runs_on_return(program) != exits ||
+			    (part == PART_KERNEL &&
+			     json_object_get(hooks->missing, *function->names)))
+				continue;
+			err = probe_set__attach(hooks->probes[part], program, NULL);
+			if (err && is_fatal(hooks, function, err))
+				return err;
+			if (err)
+				hooks__report_missing(hooks, function);
+		}
+	}
+	return 0;
 }
 
 static void *attach_modules(void *context)
@@ -116,7 +140,7 @@ static void *attach_modules(void *context)
 	struct hooks *hooks = context;
 
 	for (enum part part = 0; !hooks->attach_err && part < PART_KERNEL; part++) {
-		hooks->attach_err = is_present(part) ? attach_module(hooks, part) : 0;
+		hooks->attach_err = is_present(part) ? attach_part(hooks, part) : 0;
 		if (hooks->attach_err)
 			hooks->attach_message = g_strdup(error__text());
 	}
@@ -130,76 +154,38 @@ int hooks__await(struct hooks *hooks)
 	return hooks->attach_err ? fail(hooks->attach_err, "%s", hooks->attach_message) : 0;
 }
 
-/* Every verb is recorded without @program. Its error counts if it may lie in the kind of hook. */
-static int attach_optional(struct hooks *hooks, struct bpf_program *program, bool last_attempt)
-{
-	int err = bpf_program__autoload(program) ?
-			  probe_set__attach(hooks->probes[PART_KERNEL], program, NULL) :
-			  0;
-
-	if (err && err != -ENOENT && !last_attempt)
-		return err;
-	if (err)
-		hooks__report_missing(hooks, program__function(program));
-	return 0;
-}
-
-static int attach_kernel(struct hooks *hooks, const struct attempt *attempt)
-{
-	typeof(hooks->skeleton->progs) *programs = &hooks->skeleton->progs;
-	bool fentry = hooks->fentry[PART_KERNEL];
-	struct bpf_program *cm[] = { programs->on_cm_attach, programs->on_cm_event };
-	int err = probe_set__attach(hooks->probes[PART_KERNEL], programs->on_fork, NULL);
-
-	err = err ?: probe_set__attach(hooks->probes[PART_KERNEL], programs->on_task_exit, NULL);
-	/* These show whether this kind of hook attaches at all, while another can still be chosen.
-	 */
-	err = err   ?:
-		      attach_optional(
-			      hooks, fentry ? programs->fo_do_filp_open : programs->ko_do_filp_open,
-			      attempt->last);
-	err = err   ?:
-		      attach_optional(
-			      hooks, fentry ? programs->fi_do_filp_open : programs->ki_do_filp_open,
-			      attempt->last);
-	if (err)
-		return err;
-	attach_optional(hooks, programs->on_module, true);
-	for (size_t i = 0; i < G_N_ELEMENTS(cm) && is_present(PART_CM); i++) {
-		attach_optional(hooks, cm[i], true);
-		if (bpf_program__autoload(cm[i]))
-			continue;
-		fail(-ENOENT, "rdma_ucm has no usable BTF");
-		hooks__report_missing(hooks, program__function(cm[i]));
-	}
-	return 0;
-}
-
-static int load(struct hooks *hooks, const struct attempt *attempt)
+static int load(struct hooks *hooks)
 {
 	struct capture_bpf *skeleton = hooks->skeleton = capture_bpf__open();
-	bool cm_tracepoints = attempt->cm_tracepoints && has_btf(PART_CM);
+	bool cm_types = hooks->attempt.cm_tracepoints && has_btf(PART_CM);
+	int err = skeleton ? 0 : -errno;
 
-	if (!skeleton)
-		return -errno;
-	hooks__choose_programs(hooks, skeleton->obj);
-	bpf_program__set_autoload(skeleton->progs.on_cm_attach, cm_tracepoints);
-	bpf_program__set_autoload(skeleton->progs.on_cm_event, cm_tracepoints);
-	return capture_bpf__load(skeleton);
+	if (!err) {
+		hooks__choose_programs(hooks, skeleton->obj);
+		bpf_program__set_autoload(skeleton->progs.on_cm_attach, cm_types);
+		bpf_program__set_autoload(skeleton->progs.on_cm_event, cm_types);
+		err = capture_bpf__load(skeleton);
+	}
+	err = err ? fail_errno(err, "cannot load BPF programs") : attach_part(hooks, PART_KERNEL);
+	if (!err && !cm_types && is_present(PART_CM)) {
+		fail(-ENOENT, "rdma_ucm has no usable BTF");
+		hooks__report_missing(hooks, &kernel_functions[KERNEL_CM_ATTACH]);
+		hooks__report_missing(hooks, &kernel_functions[KERNEL_CM_EVENT]);
+	}
+	return err;
 }
 
 static int try_open(struct hooks **result, struct attempt attempt)
 {
-	struct hooks *hooks = g_new0(struct hooks, 1);
+	struct hooks *hooks = g_new(struct hooks, 1);
 	int err;
 
-	hooks->missing = json_object();
+	*hooks = (struct hooks){ .attempt = attempt, .missing = json_object() };
 	for (enum part part = 0; part < PART_COUNT; part++) {
 		hooks->fentry[part] = attempt.fentry && has_btf(part);
 		hooks->probes[part] = probe_set__new();
 	}
-	err = load(hooks, &attempt);
-	err = err ? fail_errno(err, "cannot load BPF programs") : attach_kernel(hooks, &attempt);
+	err = load(hooks);
 	if (err) {
 		hooks__close(hooks);
 		return err;
@@ -211,8 +197,7 @@ static int try_open(struct hooks **result, struct attempt attempt)
 
 /*
  * An fentry program can be preempted, and until it goes on, the kernel skips it for every other
- * task on that CPU. A kprobe cannot be. A kernel whose present model is hidden from us may be
- * either.
+ * task on that CPU. A kprobe cannot be. If the present model is hidden, the worst is assumed.
  */
 static bool may_preempt(void)
 {
@@ -279,7 +264,7 @@ bool hooks__module_loaded(struct hooks *hooks, const char *name)
 	hooks__await(hooks);
 	probe_set__remove(hooks->probes[part]);
 	hooks->probes[part] = probe_set__new();
-	if (attach_module(hooks, part))
+	if (attach_part(hooks, part))
 		hooks__report_missing(
 			hooks,
 			&kernel_functions[part == PART_CM ? KERNEL_CM_WRITE : KERNEL_UVERBS_IOCTL]);

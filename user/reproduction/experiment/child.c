@@ -23,8 +23,7 @@
  * failure. */
 struct child_user {
 	uid_t uid;
-	pid_t session; /* an ancestor of ours that is the user's, and so has the user's limits, or 0
-			*/
+	pid_t session; /* the ancestor that ran sudo as this user, or 0 */
 };
 
 static bool read_status(pid_t pid, pid_t *parent, bool *is_user, uid_t uid)
