@@ -133,6 +133,17 @@ class Report(unittest.TestCase):
             result = verbtrace("report", failing(), stdout=full, status=125)
         self.assertIn("cannot write the output", result.stderr)
 
+    def test_a_file_size_limit_is_an_error_and_leaves_nothing_that_looks_whole(self):
+        directory, source = support.temp_dir(), failing()
+        limited = ["prlimit", "--fsize=200", support.VERBTRACE]
+        with open(directory / "text", "w", encoding="ascii") as text:
+            support.run(*limited, "report", source, stdout=text, status=125)
+        for command in "extract", "explain":
+            result = support.run(*limited, command, "-o", directory / command, source, status=125)
+            self.assertIn("File too large", result.stderr)
+        self.assertEqual(sorted(path.name for path in directory.iterdir()), ["explain", "text"])
+        self.assertIn("cut short", verbtrace("report", directory / "explain", status=None).stderr)
+
 
 class Explain(unittest.TestCase):
     """The recorded driver exists nowhere, so nothing is replayed and no probe is loaded."""

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <getopt.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,8 +25,15 @@ static void say(const char *text)
 	fprintf(stderr, "%s: %s\n", g_get_prgname(), printable);
 }
 
+static void do_nothing(int signal G_GNUC_UNUSED)
+{
+}
+
 void cli__init(const char *program)
 {
+	/* A write past the file size limit then fails as any other. CMD inherits no handler. */
+	if (signal(SIGXFSZ, do_nothing) == SIG_IGN)
+		signal(SIGXFSZ, SIG_IGN);
 	g_set_prgname(program);
 	notice__set_sink(say);
 }
