@@ -28,9 +28,9 @@ struct qp_poller {
 /* Each driver has its own names, and most of them count healthy traffic. */
 static bool counts_trouble(const char *name)
 {
-	static const char *const words[] = { "err",	"retry", "retrans",	  "seq",
-					     "dup",	"nak",	 "rnr",		  "drop",
-					     "discard", "down",	 "out_of_buffer", "timeout" };
+	static const char *const words[] = { "err",	"retr", "invalid",	 "seq",
+					     "dup",	"nak",	"rnr",		 "drop",
+					     "discard", "down", "out_of_buffer", "timeout" };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
 		if (strstr(name, words[i]))
