@@ -51,6 +51,7 @@ static void read_netdev(struct netdev *netdev, const json_t *json)
 	*netdev = (struct netdev){
 		.name = json__text(json, "name", "?"),
 		.master = json__text(json, "master", NULL),
+		.mac = json__text(json, "lladdr", NULL),
 		.down = json_is_false(json__at(json, "up")),
 		.carrier = json__flag(json, "carrier"),
 		.ipv6_disabled = json__flag(json, "ipv6_disabled"),
@@ -73,7 +74,7 @@ static void read_neighbour(struct neighbour *neighbour, const json_t *json)
 {
 	*neighbour =
 		(struct neighbour){ json__text(json, "address", "?"), json__text(json, "dev", "?"),
-				    json__text(json, "state", NULL) };
+				    json__text(json, "state", NULL), json__text(json, "lladdr", NULL) };
 }
 
 /* The last element of @list if its @key is @value, else a new one with an empty list @inner. */
@@ -173,6 +174,8 @@ void network__update(struct network *network, const json_t *json)
 		list__read(network->neighbours, json__at(json, "neighbours"), read_neighbour);
 	}
 	take_table(network, json, "truncated");
+	network->namespace = json__number(json, "net_namespace", network->namespace);
+	network->updates++;
 	network->all_netdevs = is_whole(network, "netdevs");
 	network->all_routes = is_whole(network, "routes");
 }
@@ -265,12 +268,26 @@ char *network__describe_netdev(const struct network *network, const char *name)
 	return g_string_free(text, FALSE);
 }
 
-static const char *neighbour_state(const struct network *network, const char *address,
-				   const char *netdev)
+const struct netdev *network__subnet_sharer(const struct network *network, const char *address,
+					    const char *name)
+{
+	/* Every link has the link-local subnet, and resolves its addresses by itself. */
+	if (!strcmp(address__kind(address), "link-local"))
+		return NULL;
+	for_each_item(netdev, network->netdevs)
+		for_each_item(prefix, netdev->addresses)
+			if (!netdev->down && g_strcmp0(netdev->name, name) &&
+			    address__match(*prefix, address__plain(address)) >= 0)
+				return netdev;
+	return NULL;
+}
+
+const struct neighbour *network__neighbour(const struct network *network, const char *address,
+					   const char *netdev)
 {
 	for_each_item(neighbour, network->neighbours)
-		if (!strcmp(neighbour->address, address) && !g_strcmp0(neighbour->netdev, netdev))
-			return neighbour->state;
+		if (!strcmp(neighbour->address, address__plain(address)) && !g_strcmp0(neighbour->netdev, netdev))
+			return neighbour;
 	return NULL;
 }
 
@@ -281,7 +298,8 @@ char *network__describe_silence(const struct network *network, const char *addre
 	const char *gateway = route ? route->gateway : NULL;
 	const char *hop = gateway ? gateway : address__plain(address);
 	const char *link = route && route->netdev ? route->netdev : netdev;
-	const char *state = neighbour_state(network, hop, link);
+	const struct neighbour *neighbour = network__neighbour(network, hop, link);
+	const char *state = neighbour ? neighbour->state : NULL;
 	GString *text;
 
 	if (!link || network__owner(network, address) ||

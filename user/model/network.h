@@ -10,6 +10,7 @@
 struct netdev {
 	const char *name;
 	const char *master; /* or NULL */
+	const char *mac; /* or NULL */
 	bool down, carrier, ipv6_disabled;
 	int64_t mtu, carrier_changes;
 	LIST_OF(const char *) addresses; /* "192.0.2.1/24" */
@@ -27,6 +28,7 @@ struct ip_route {
 struct neighbour {
 	const char *address, *netdev;
 	const char *state; /* "REACHABLE", or NULL */
+	const char *mac; /* or NULL */
 };
 
 struct network {
@@ -35,6 +37,8 @@ struct network {
 	LIST_OF(struct ip_route) routes;
 	LIST_OF(struct neighbour) neighbours;
 	bool all_netdevs, all_routes; /* none is left out, so that an absence means something */
+	int64_t namespace; /* the inode of the network namespace that was read, or 0 */
+	unsigned updates;
 	json_t *source; /* holds the strings */
 };
 
@@ -55,6 +59,12 @@ const struct netdev *network__netdev(const struct network *network, const char *
 const struct netdev *network__owner(const struct network *network, const char *address);
 const struct ip_route *network__route(const struct network *network, const char *address,
 				      const char *netdev);
+const struct neighbour *network__neighbour(const struct network *network, const char *address,
+					   const char *netdev);
+
+/* A netdev other than @name that is up and has an address in the subnet of @address, or NULL. */
+const struct netdev *network__subnet_sharer(const struct network *network, const char *address,
+					    const char *name);
 
 /* "d0", or "bond0 (a bond in mode active-backup of d0, d2)". The caller frees it. */
 char *network__describe_netdev(const struct network *network, const char *name);

@@ -3,6 +3,7 @@
 #include <linux/if.h>
 #include <linux/ipv6.h>
 #include <linux/rtnetlink.h>
+#include <sys/stat.h>
 
 #include "recording/host/host_parts.h"
 #include "util/json.h"
@@ -62,6 +63,16 @@ static json_t *address_json(int family, const struct nlattr *attribute, int pref
 	return prefix < 0 ? json_string(text) : json__format("%s/%d", text, prefix);
 }
 
+static json_t *link_address_json(const struct nlattr *attribute)
+{
+	const uint8_t *bytes = mnl_attr_get_payload(attribute);
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	for (size_t i = 0; i < mnl_attr_get_payload_len(attribute); i++)
+		g_string_append_printf(text, i ? ":%02x" : "%02x", bytes[i]);
+	return json_string(text->str);
+}
+
 static bool ipv6_is_disabled(const struct attributes *link)
 {
 	struct attributes families, ipv6;
@@ -110,6 +121,8 @@ static void read_link(struct survey *survey, const struct nlmsghdr *message)
 	json__put(netdev, "name", json__string(attributes__text(&link, IFLA_IFNAME)));
 	json__put(netdev, "ifindex", json_integer(header->ifi_index));
 	json__put(netdev, "kind", json__string(kind));
+	if (link.of[IFLA_ADDRESS])
+		json__put(netdev, "lladdr", link_address_json(link.of[IFLA_ADDRESS]));
 	json__put(netdev, "up", json_boolean(header->ifi_flags & IFF_UP));
 	json__put(netdev, "carrier", json_boolean(header->ifi_flags & IFF_LOWER_UP));
 	json__put(netdev, "carrier_changes",
@@ -196,16 +209,6 @@ static void read_route(struct survey *survey, const struct nlmsghdr *message)
 	json__put(json, "table",
 		  json_integer(attributes__number(&route, RTA_TABLE, header->rtm_table)));
 	json__put(json, "type", json_string(types[header->rtm_type]));
-}
-
-static json_t *link_address_json(const struct nlattr *attribute)
-{
-	const uint8_t *bytes = mnl_attr_get_payload(attribute);
-	g_autoptr(GString) text = g_string_new(NULL);
-
-	for (size_t i = 0; i < mnl_attr_get_payload_len(attribute); i++)
-		g_string_append_printf(text, i ? ":%02x" : "%02x", bytes[i]);
-	return json_string(text->str);
 }
 
 static void read_neighbour(struct survey *survey, const struct nlmsghdr *message)
@@ -295,7 +298,10 @@ void host__add_network(json_t *facts)
 	};
 	g_autoptr(GHashTable) netdevs = g_hash_table_new(NULL, NULL);
 	struct survey survey = { .facts = facts, .netdevs = netdevs };
+	struct stat namespace;
 
+	if (!stat("/proc/thread-self/ns/net", &namespace))
+		json__put(facts, "net_namespace", json_integer((json_int_t)namespace.st_ino));
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
 		/* Asked for a family that it lacks, the kernel answers with all the others. */
 		if (tables[i].family != AF_INET6 ||
