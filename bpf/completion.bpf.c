@@ -12,6 +12,9 @@
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 #define MAX_QP_NUM 0xffffff
+#define PSN_MASK 0xffffff
+/* How many finished entries of a send queue are looked at after an error. */
+#define LOOK_BACK 32
 #define NAK_INVALID_REQUEST 0x61
 #define NAK_OPERATIONAL_ERROR 0x63
 
@@ -30,6 +33,37 @@ static __always_inline void read_device_name(char *name, const void *device)
 	bpf_probe_read_kernel_str(name, DEVICE_NAME_BYTES, device + layout.device_name);
 }
 
+struct rxe_ring {
+	const void *entries;
+	__u32 mask;
+	__u32 shift;
+};
+
+static __always_inline struct rxe_ring read_rxe_ring(const void *queue)
+{
+	const struct rxe_queue_buf *buffer = READ(void *, queue, layout.rxe_queue_buffer);
+
+	return (struct rxe_ring){ buffer->data, READ(__u32, queue, layout.rxe_queue_mask),
+				  READ(__u32, queue, layout.rxe_queue_shift) };
+}
+
+static __always_inline const void *rxe_ring__entry(const struct rxe_ring *ring, __u32 index)
+{
+	return ring->entries + ((__u64)(index & ring->mask) << ring->shift);
+}
+
+static __always_inline void read_rxe_window(struct raw_window *out, const struct rxe_send_wqe *wqe)
+{
+	out->known = true;
+	out->addr = READ_ABI(wqe, wr.wr.mw.addr);
+	out->length = READ_ABI(wqe, wr.wr.mw.length);
+	out->lkey = READ_ABI(wqe, wr.wr.mw.mr_lkey);
+	/* A bind chooses only the low byte of the key. */
+	out->rkey =
+		(READ_ABI(wqe, wr.wr.mw.mw_rkey) & ~0xff) | (READ_ABI(wqe, wr.wr.mw.rkey) & 0xff);
+	out->access = READ_ABI(wqe, wr.wr.mw.access);
+}
+
 static __always_inline void read_rxe_request(struct raw_request *out,
 					     const struct rxe_send_wqe *wqe)
 {
@@ -44,6 +78,8 @@ static __always_inline void read_rxe_request(struct raw_request *out,
 					     READ_ABI(wqe, wr.wr.rdma.rkey);
 	out->remote_qpn = READ_ABI(wqe, wr.wr.ud.remote_qpn);
 	out->remote_qkey = READ_ABI(wqe, wr.wr.ud.remote_qkey);
+	if (out->opcode == WR_BIND_WINDOW)
+		read_rxe_window(&out->window, wqe);
 	if (out->send_flags & SEND_INLINE)
 		return;
 	out->sge_count = READ_ABI(wqe, dma.num_sge);
@@ -53,6 +89,33 @@ static __always_inline void read_rxe_request(struct raw_request *out,
 static __always_inline bool is_real_error(__u32 status)
 {
 	return status && status != WC_FLUSHED;
+}
+
+/*
+ * Entries stay in the queue until they are overwritten. Those whose PSNs lead up to @wqe have
+ * succeeded. Their sizes tell nothing if a part of @wqe itself was acknowledged.
+ */
+static __always_inline void read_earlier_requests(struct raw_request *out, void *qp,
+						  const struct rxe_send_wqe *wqe)
+{
+	struct rxe_ring ring = read_rxe_ring(READ(void *, qp, layout.rxe_send_queue));
+	__u32 index = ((const void *)wqe - ring.entries) >> ring.shift;
+	__u32 psn = READ_ABI(wqe, first_psn);
+
+	if (READ(__u32, qp, layout.rxe_awaited_psn) != psn)
+		return;
+	for (__u32 age = 1; age <= LOOK_BACK; age++) {
+		const struct rxe_send_wqe *before = rxe_ring__entry(&ring, index - age);
+		__u32 length = READ_ABI(before, dma.length);
+
+		if (!READ_ABI(before, state) ||
+		    ((READ_ABI(before, last_psn) + 1) & PSN_MASK) != psn)
+			return;
+		psn = READ_ABI(before, first_psn);
+		out->earlier_count = age;
+		if (length > out->earlier_longest)
+			out->earlier_longest = length;
+	}
 }
 
 /* User space believes this record only if the next completion has the same wr_id and status. */
@@ -65,6 +128,8 @@ int BPF_KPROBE(rxe_send_done, void *qp, const struct rxe_send_wqe *wqe)
 		return 0;
 	__builtin_memset(&record, 0, sizeof(record));
 	read_rxe_request(&record.request, wqe);
+	if (record.request.status == WC_RETRY_EXCEEDED && layout.drivers & 1 << RDMA_DRIVER_RXE)
+		read_earlier_requests(&record.request, qp, wqe);
 	ring_send(&record, RING_WORK_REQUEST, sizeof(record), false);
 	return 0;
 }
@@ -94,28 +159,35 @@ int BPF_KPROBE(rxe_completion, void *cq, const struct ib_uverbs_wc *wc)
 	return 0;
 }
 
-/* The entry of a work queue that comes before the one at @index. */
-static __always_inline const void *rxe_entry_before(void *queue, __u32 index)
-{
-	const struct rxe_queue_buf *buffer = READ(void *, queue, layout.rxe_queue_buffer);
-	__u64 slot = (index - 1) & READ(__u32, queue, layout.rxe_queue_mask);
-
-	return buffer->data + (slot << READ(__u32, queue, layout.rxe_queue_shift));
-}
-
 static __always_inline void read_last_receive(struct raw_request *out, void *qp)
 {
 	void *queue = READ(void *, qp, layout.rxe_receive_queue);
+	struct rxe_ring ring = read_rxe_ring(queue);
+	/* A QP with an SRQ has no queue, and works on a copy of the receive that it took. */
 	const struct rxe_recv_wqe *wqe =
-		rxe_entry_before(queue, READ(__u32, queue, layout.rxe_queue_index));
+		queue ? rxe_ring__entry(&ring, READ(__u32, queue, layout.rxe_queue_index) - 1) :
+			qp + layout.rxe_srq_receive;
 
-	if (!queue)
-		return;
 	out->known = out->receive = true;
 	out->wr_id = READ_ABI(wqe, wr_id);
 	out->length = READ_ABI(wqe, dma.length);
 	out->sge_count = READ_ABI(wqe, dma.num_sge);
 	READ_SGES(bpf_probe_read_kernel, out, wqe->dma.sge);
+}
+
+/* Binds cost nothing while all is well: the responder's own send queue still has the latest. */
+static __always_inline void find_bind(struct raw_window *out, const struct rxe_ring *ring,
+				      __u32 next, __u32 rkey)
+{
+	for (__u32 age = 1; age <= LOOK_BACK; age++) {
+		const struct rxe_send_wqe *wqe = rxe_ring__entry(ring, next - age);
+
+		if (READ_ABI(wqe, wr.opcode) == WR_BIND_WINDOW && READ_ABI(wqe, state) &&
+		    READ_ABI(wqe, wr.wr.mw.mw_rkey) >> 8 == rkey >> 8) {
+			read_rxe_window(out, wqe);
+			return;
+		}
+	}
 }
 
 /*
@@ -127,19 +199,20 @@ int BPF_KPROBE(rxe_qp_failed, void *qp)
 {
 	__u8 syndrome = READ(__u8, qp, layout.rxe_syndrome);
 	void *base = qp + layout.rxe_base;
+	struct rxe_ring sends = read_rxe_ring(READ(void *, qp, layout.rxe_send_queue));
+	__u32 next = READ(__u32, qp, layout.rxe_next_request);
+	const struct rxe_send_wqe *wqe = rxe_ring__entry(&sends, next - 1);
 	struct ring_qp_error record = {};
-	const struct rxe_send_wqe *wqe;
 
 	if (!enabled)
 		return 0;
-	wqe = rxe_entry_before(READ(void *, qp, layout.rxe_send_queue),
-			       READ(__u32, qp, layout.rxe_next_request));
 	if (syndrome >= NAK_INVALID_REQUEST && syndrome <= NAK_OPERATIONAL_ERROR) {
-		read_last_receive(&record.receive, qp);
+		read_last_receive(&record.request, qp);
 		record.syndrome = syndrome;
 		record.refused_addr = READ(__u64, qp, layout.rxe_responder_addr);
 		record.refused_rkey = READ(__u32, qp, layout.rxe_responder_rkey);
 		record.refused_length = READ(__u32, qp, layout.rxe_responder_length);
+		find_bind(&record.refused_window, &sends, next, record.refused_rkey);
 	} else if (is_real_error(READ_ABI(wqe, status))) {
 		read_rxe_request(&record.request, wqe);
 	} else {

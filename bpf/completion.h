@@ -10,8 +10,10 @@
 
 /* The values of enum ibv_wc_status, enum ibv_wr_opcode and enum ibv_send_flags. */
 #define WC_FLUSHED 5
+#define WC_RETRY_EXCEEDED 12
 #define WR_COMPARE_AND_SWAP 5
 #define WR_FETCH_AND_ADD 6
+#define WR_BIND_WINDOW 8
 #define SEND_INLINE 8
 
 /* Cleared at the end of a run, since the probes themselves are removed later. */

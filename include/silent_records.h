@@ -20,6 +20,15 @@ struct work_sge {
 	__u32 lkey;
 };
 
+struct raw_window {
+	__u64 addr;
+	__u64 length;
+	__u32 lkey; /* of the region under it */
+	__u32 rkey;
+	__u32 access;
+	__u32 known;
+};
+
 /* Inline data is never copied, so an inline request has no @sge. */
 struct raw_request {
 	__u64 wr_id;
@@ -35,6 +44,9 @@ struct raw_request {
 	__u32 sge_count; /* of the request: it may exceed KEPT_SGES */
 	__u32 status;
 	struct work_sge sge[KEPT_SGES];
+	struct raw_window window; /* that it binds */
+	__u32 earlier_count; /* requests that had succeeded just before one that got no answer */
+	__u32 earlier_longest;
 };
 
 /* rxe is about to complete this send with an error. */
@@ -72,8 +84,8 @@ struct ring_completion {
 /* rxe moves a QP to the error state because of its own request, or one of its peer's. */
 struct ring_qp_error {
 	struct ring_header header;
-	struct raw_request request;
-	struct raw_request receive; /* the one that the responder took last */
+	struct raw_request request; /* with a @syndrome, the receive that the responder took last */
+	struct raw_window refused_window; /* the latest bind of the one that the key names */
 	__u64 refused_addr;
 	__u32 refused_rkey;
 	__u32 refused_length;
@@ -123,7 +135,9 @@ struct kernel_layout {
 	__u32 rxe_base;
 	__u32 rxe_send_queue;
 	__u32 rxe_receive_queue;
+	__u32 rxe_srq_receive;
 	__u32 rxe_next_request;
+	__u32 rxe_awaited_psn;
 	__u32 rxe_syndrome;
 	__u32 rxe_responder_addr;
 	__u32 rxe_responder_rkey;

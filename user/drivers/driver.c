@@ -26,3 +26,11 @@ const struct driver *driver__of(const struct device *device)
 {
 	return driver__with_id(device ? device->driver_id : RDMA_DRIVER_UNKNOWN);
 }
+
+enum ibv_wc_status driver__counted_status(const struct driver *driver, const char *counter)
+{
+	for (const struct status_counter *known = driver->counters; known && known->name; known++)
+		if (g_str_equal(known->name, counter))
+			return known->status;
+	return IBV_WC_SUCCESS;
+}

@@ -44,6 +44,12 @@ struct layout_member {
 		offsetof(struct kernel_layout, slot), #type, #path \
 	}
 
+/* A counter of a port, in sysfs, that rises with each request that fails with @status. */
+struct status_counter {
+	const char *name;
+	enum ibv_wc_status status;
+};
+
 struct driver {
 	const char *name;
 	enum rdma_driver_id ids[2];
@@ -55,6 +61,7 @@ struct driver {
 	/* Each list ends with an empty entry. Lists and functions may be NULL. */
 	const struct hook *hooks;
 	const struct layout_member *layout; /* in its first module */
+	const struct status_counter *counters;
 
 	/* Turns the status and the opcode that its hooks report into the library's. */
 	void (*translate_completion)(struct ring_completion *record);
@@ -80,3 +87,7 @@ const struct driver *driver__next(const struct driver *driver);
 /* These never give NULL. @device may be NULL. */
 const struct driver *driver__with_id(enum rdma_driver_id id);
 const struct driver *driver__of(const struct device *device);
+
+/* The status whose completions @driver counts under @counter, or IBV_WC_SUCCESS if there is none.
+ */
+enum ibv_wc_status driver__counted_status(const struct driver *driver, const char *counter);

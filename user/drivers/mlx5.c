@@ -14,9 +14,18 @@ static bool is_probe(const struct raw_call *failed, const struct raw_call *next)
 	return gets_context(failed) && gets_context(next) && next->file == failed->file;
 }
 
+static const struct status_counter counters[] = {
+	{ "req_transport_retries_exceeded", IBV_WC_RETRY_EXC_ERR },
+	{ "req_rnr_retries_exceeded", IBV_WC_RNR_RETRY_EXC_ERR },
+	{ "req_remote_access_errors", IBV_WC_REM_ACCESS_ERR },
+	{ "req_remote_invalid_request", IBV_WC_REM_INV_REQ_ERR },
+	{ 0 },
+};
+
 const struct driver mlx5_driver = {
 	.name = "mlx5",
 	.ids = { RDMA_DRIVER_MLX5 },
 	.modules = { "mlx5_ib", "mlx5_core" },
+	.counters = counters,
 	.is_probe = is_probe,
 };

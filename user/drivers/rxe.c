@@ -16,7 +16,9 @@ static const struct layout_member layout[] = {
 	LAYOUT_MEMBER(rxe_base, rxe_qp, ibqp),
 	LAYOUT_MEMBER(rxe_send_queue, rxe_qp, sq.queue),
 	LAYOUT_MEMBER(rxe_receive_queue, rxe_qp, rq.queue),
+	LAYOUT_MEMBER(rxe_srq_receive, rxe_qp, resp.srq_wqe),
 	LAYOUT_MEMBER(rxe_next_request, rxe_qp, req.wqe_index),
+	LAYOUT_MEMBER(rxe_awaited_psn, rxe_qp, comp.psn),
 	LAYOUT_MEMBER(rxe_syndrome, rxe_qp, resp.aeth_syndrome),
 	LAYOUT_MEMBER(rxe_responder_addr, rxe_qp, resp.va),
 	LAYOUT_MEMBER(rxe_responder_rkey, rxe_qp, resp.rkey),
@@ -28,6 +30,12 @@ static const struct layout_member layout[] = {
 	{ 0 },
 };
 
+static const struct status_counter counters[] = {
+	{ "retry_exceeded_err", IBV_WC_RETRY_EXC_ERR },
+	{ "retry_rnr_exceeded_err", IBV_WC_RNR_RETRY_EXC_ERR },
+	{ 0 },
+};
+
 const struct driver rxe_driver = {
 	.name = "rxe",
 	.ids = { RDMA_DRIVER_RXE },
@@ -35,4 +43,5 @@ const struct driver rxe_driver = {
 	.software = true,
 	.hooks = hooks,
 	.layout = layout,
+	.counters = counters,
 };

@@ -27,6 +27,16 @@ static bool reaches_remote_memory(uint32_t opcode)
 	       opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
+json_t *raw_window__json(const struct raw_window *window)
+{
+	if (!window->known)
+		return NULL;
+	return json_pack("{so sI sI sI so}", "addr", hex(window->addr), "length",
+			 (json_int_t)window->length, "lkey", (json_int_t)window->lkey, "rkey",
+			 (json_int_t)window->rkey, "access",
+			 named(FIELD_MASK, &access_flags, window->access));
+}
+
 json_t *work_request__json(const struct raw_request *request, const struct owned_qp *qp)
 {
 	json_t *json = json_object(), *list = json_array();
@@ -47,6 +57,11 @@ json_t *work_request__json(const struct raw_request *request, const struct owned
 	json__put(json, "sg_list", list);
 	if (request->receive)
 		return json;
+	json__put(json, "window", raw_window__json(&request->window));
+	if (request->earlier_count) {
+		json__put(json, "earlier.count", json_integer(request->earlier_count));
+		json__put(json, "earlier.longest", json_integer(request->earlier_longest));
+	}
 	if (reaches_remote_memory(request->opcode)) {
 		json__put(json, "remote_addr", hex(request->remote_addr));
 		json__put(json, "rkey", json_integer(request->rkey));

@@ -9,6 +9,9 @@
 /* The request in the library's words. @qp may be NULL. A new reference. */
 json_t *work_request__json(const struct raw_request *request, const struct owned_qp *qp);
 
+/* A new reference, or NULL if @window is not known. */
+json_t *raw_window__json(const struct raw_window *window);
+
 /* How many completions @record stands for. It takes the count of flushes out of @flushes. */
 uint64_t completion__take_count(const struct ring_completion *record, struct bpf_map *flushes);
 

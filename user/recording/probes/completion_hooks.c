@@ -194,8 +194,8 @@ static void on_qp_error(struct completion_hooks *hooks, const struct ring_qp_err
 	struct owned_qp *qp = qp_tracker__qp(hooks->tracker, record->device, record->qp_num);
 	enum ibv_wc_status status =
 		record->syndrome ? answers[record->syndrome & 3] : record->request.status;
-	bool adds_receive = qp && qp->failed_receive && record->receive.known &&
-			    record->receive.wr_id == qp->failed_wr_id;
+	bool adds_receive = qp && qp->failed_receive && record->request.receive &&
+			    record->request.wr_id == qp->failed_wr_id;
 	json_t *event;
 
 	if (!qp || qp->stopped || (qp->reported && !adds_receive))
@@ -205,15 +205,14 @@ static void on_qp_error(struct completion_hooks *hooks, const struct ring_qp_err
 	event = owned_qp__event(qp, "qp_error");
 	json__put(event, record->syndrome ? "refused.status" : "driver_status",
 		  json__string(constant_set__name(&wc_statuses, status)));
-	if (adds_receive) {
-		json__put(event, "work_request", work_request__json(&record->receive, qp));
-	} else if (!record->syndrome) {
+	if (adds_receive || !record->syndrome) {
 		json__put(event, "work_request", work_request__json(&record->request, qp));
 	} else if (status == IBV_WC_REM_ACCESS_ERR) {
 		json__put(event, "refused.remote_addr",
 			  json__format("0x%" PRIx64, (uint64_t)record->refused_addr));
 		json__put(event, "refused.rkey", json_integer(record->refused_rkey));
 		json__put(event, "refused.length", json_integer(record->refused_length));
+		json__put(event, "refused.window", raw_window__json(&record->refused_window));
 	}
 	json__put(event, "text",
 		  json__format("QP %u entered the error state: %s (%s)", qp->qp_num,

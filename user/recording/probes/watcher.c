@@ -34,6 +34,8 @@ struct watcher {
 	json_t *outline;
 	uint64_t last_scan;
 	unsigned scans_due;
+	bool request_failed; /* since the facts were last stored for that reason */
+	uint64_t next_failure_scan;
 
 	struct kernel_log *log;
 	bool garbles_backtraces; /* and has yet to say so */
@@ -78,23 +80,24 @@ static void add_flaps(struct watcher *watcher, const struct network *network)
 	}
 }
 
-static void add_changes(struct watcher *watcher, json_t *facts, json_t *outline)
+static bool add_changes(struct watcher *watcher, json_t *outline)
 {
 	const char *subject;
 	json_t *state;
 
 	if (json_equal(outline, watcher->outline))
-		return;
+		return false;
 	json_object_foreach(watcher->outline, subject, state)
 		if (!json_equal(state, json_object_get(outline, subject)))
 			add_change(watcher, subject, state, json_object_get(outline, subject));
 	json_object_foreach(outline, subject, state)
 		if (!json_object_get(watcher->outline, subject))
 			add_change(watcher, subject, NULL, state);
-	capture__add_host_facts(watcher->capture, json_incref(facts));
+	return true;
 }
 
-static void scan(struct watcher *watcher)
+/* Stores the facts if they changed, or @always. */
+static void scan(struct watcher *watcher, bool always)
 {
 	json_auto_t *facts = json_pack("{so}", "devices", host__devices());
 	struct network *network;
@@ -105,7 +108,8 @@ static void scan(struct watcher *watcher)
 	outline = host__outline(network, watcher->links);
 	if (watcher->outline) {
 		add_flaps(watcher, network);
-		add_changes(watcher, facts, outline);
+		if (add_changes(watcher, outline) || always)
+			capture__add_host_facts(watcher->capture, json_incref(facts));
 	}
 	network__free(watcher->network);
 	json_decref(watcher->outline);
@@ -195,14 +199,19 @@ static void read_log(struct watcher *watcher)
 static void look(struct watcher *watcher, uint64_t now)
 {
 	bool changed = devices_have_changed(watcher);
+	bool for_failure = watcher->request_failed && now >= watcher->next_failure_scan;
 
 	if (links_have_changed(watcher) || changed)
 		watcher->scans_due = SCANS_AFTER_A_CHANGE;
 	read_log(watcher);
 	if (now - watcher->window_start >= LOG_WINDOW)
 		report_dropped_lines(watcher, now);
-	if (watcher->scans_due || now - watcher->last_scan >= RESCAN_INTERVAL)
-		scan(watcher);
+	if (for_failure || watcher->scans_due || now - watcher->last_scan >= RESCAN_INTERVAL)
+		scan(watcher, for_failure);
+	if (for_failure) {
+		watcher->request_failed = false;
+		watcher->next_failure_scan = now + RESCAN_INTERVAL;
+	}
 	if (watcher->scans_due)
 		watcher->scans_due--;
 	watcher->last_look = now;
@@ -215,6 +224,25 @@ static void on_idle(struct instrument *self)
 
 	if (now - watcher->last_look >= SHORTEST_INTERVAL)
 		look(watcher, now);
+}
+
+/* The neighbour entries of that moment show where the packets of a failed request went. */
+static void on_event(struct instrument *self, const json_t *event)
+{
+	if (json__is_text(event, "kind", "qp_error") ||
+	    (json__is_text(event, "kind", "completion") && json__flag(event, "failed")))
+		((struct watcher *)self)->request_failed = true;
+}
+
+/* The other end of a failed request sees no failure, and its answers may have gone astray. */
+static void add_last_neighbours(struct watcher *watcher)
+{
+	json_auto_t *facts = json_object();
+
+	host__add_network(facts);
+	if (json_array_size(json__at(facts, "neighbours")))
+		capture__add_host_facts(watcher->capture, json_pack("{sO}", "neighbours",
+								    json__at(facts, "neighbours")));
 }
 
 /* A host that hides its log or its links is recorded without them. */
@@ -233,7 +261,7 @@ static int arm(struct instrument *self, struct capture *capture)
 				MNL_SOCKET_AUTOPID);
 	kernel_log__open(&watcher->log);
 	devices_have_changed(watcher);
-	scan(watcher);
+	scan(watcher, false);
 	watcher->last_look = watcher->window_start = watcher->last_scan;
 	return 0;
 }
@@ -243,6 +271,7 @@ static void disarm(struct instrument *self)
 	struct watcher *watcher = (struct watcher *)self;
 
 	look(watcher, clock__now());
+	add_last_neighbours(watcher);
 	report_dropped_lines(watcher, clock__now());
 	if (watcher->changes)
 		mnl_socket_close(watcher->changes);
@@ -257,8 +286,9 @@ struct instrument *watcher__new(bool live_origins)
 {
 	struct watcher *watcher = g_new0(struct watcher, 1);
 
-	watcher->instrument =
-		(struct instrument){ .arm = arm, .on_idle = on_idle, .disarm = disarm };
+	watcher->instrument = (struct instrument){
+		.arm = arm, .on_event = on_event, .on_idle = on_idle, .disarm = disarm
+	};
 	watcher->garbles_backtraces = live_origins;
 	return &watcher->instrument;
 }
