@@ -6,6 +6,7 @@
 
 #include "diagnosis/causes/hypothesis.h"
 #include "model/network.h"
+#include "util/json.h"
 #include "verbs/sockaddr.h"
 
 /* These stand in for the user's group in a replay. Their scope is the link: no router sees them. */
@@ -181,6 +182,52 @@ static void on_silence(const struct path *path, const char *source)
 			address__plain(path->destination), netdev);
 }
 
+/* Names repeat across namespaces, so the address counts too. A link-local GID needs none. */
+static bool has_gid(const struct network *network, const struct gid *gid)
+{
+	return network__netdev(network, gid->netdev) &&
+	       (!strcmp(address__kind(gid->address), "link-local") ||
+		network__owner(network, gid->address));
+}
+
+/*
+ * The kernel routes in the namespace of the source GID's netdev, and not in the process's. If the
+ * process was gone before its network could be read, the tables are those of the recorder's.
+ */
+static bool on_other_namespace(const struct path *path, const char *source)
+{
+	const struct network *network = path->network;
+	int64_t namespace = json__number(path->evidence->call->process, "namespaces.net", 0);
+	const struct ip_route *route =
+		network__route(network, path->destination, path->source->netdev);
+	bool own_tables = namespace == network->namespace;
+
+	if (!namespace || !network->namespace || !network->all_netdevs ||
+	    has_gid(network, path->source) == own_tables ||
+	    (!own_tables && route && !route->gateway))
+		return false;
+	for_each_item(gid, path->table->gids) {
+		if (!gid->netdev || has_gid(network, gid) != own_tables ||
+		    gid->type != path->source->type ||
+		    strcmp(address__kind(gid->address), address__kind(path->destination)) ||
+		    (own_tables && !network__route(network, path->destination, gid->netdev)))
+			continue;
+		return hypothesis__advise(
+			hypothesis__add(
+				path->evidence, BY_FACTS, "gid_of_other_namespace",
+				"%s, a netdev of another network namespace than the process's, so the kernel "
+				"looked for %s there. GID %" PRId64 " (%s, on %s) is %s",
+				source, address__plain(path->destination), gid->index, gid->address,
+				gid->netdev,
+				own_tables ? "in the process's own" :
+					     "not the host's, so it may be the process's own"),
+			"use a GID whose netdev is in the process's namespace, such as %sgrh.sgid_index=%" PRId64
+			"; look it up by its address, since indexes differ between containers",
+			path->prefix, gid->index);
+	}
+	return false;
+}
+
 static void on_routed_path(const struct path *path)
 {
 	const struct evidence *evidence = path->evidence;
@@ -198,6 +245,9 @@ static void on_routed_path(const struct path *path)
 				   path->prefix);
 		edit_gid(hypothesis, path, path->source);
 	}
+	if ((err == ENETUNREACH || err == EHOSTUNREACH || err == ETIMEDOUT) &&
+	    on_other_namespace(path, source))
+		return;
 	if (err == ENETUNREACH || err == EHOSTUNREACH || err == EADDRNOTAVAIL)
 		on_unreachable(path, source);
 	if (err == ETIMEDOUT)
