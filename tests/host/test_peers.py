@@ -209,6 +209,160 @@ class TwoHosts(unittest.TestCase):
         self.assertEqual({finding["local"]["host"], finding["peer"]["host"]}, {"node41", "node42"})
 
 
+MAC_A, MAC_B, MAC_OTHER = "02:00:00:00:00:01", "02:00:00:00:00:02", "02:00:00:00:00:03"
+
+
+def nic(name, mac, *addresses, **keys):
+    return {"name": name, "up": True, "lladdr": mac, "addresses": list(addresses), **keys}
+
+
+def neighbour(address, mac):
+    return {"host": {"neighbours": [{"address": address, "dev": "d0", "state": "REACHABLE", "lladdr": mac}]}}
+
+
+def port_changes(gid, **keys):
+    """The event and the facts that the recorder stores when it sees that the port changed."""
+    facts = synthetic.host(gid=gid)["host"]
+    facts["devices"][0]["ports"][0].update(keys)
+    return [{"event": {"kind": "host_change"}}, {"host": {"devices": facts["devices"]}}]
+
+
+class PathBeforePacketLoss(unittest.TestCase):
+    OWN = [nic("d0", MAC_A, "192.0.2.1/24")]
+    PEERS = [nic("d0", MAC_B, "192.0.2.2/24")]
+    SECOND = nic("e1", MAC_OTHER, "192.0.2.3/24")
+    UNANSWERED = completion("RETRY_EXC_ERR")
+
+    def explain(self, own, peers=(), mtu=1024, own_nics=OWN, peers_nics=PEERS):
+        def end(name, gid, nics, *lines):
+            facts = host(name, gid, netdevs=nics)
+            facts["host"]["devices"][0]["ports"][0]["active_mtu"] = mtu
+            return synthetic.recording(facts, *synthetic.start(), *lines)
+
+        paths = [end("alpha", A, own_nics, *connect(2, B, 19, mtu), pause(5000), *own)]
+        if peers is not None:
+            paths.append(end("beta", B, peers_nics, *connect(3, A, 18, mtu), *peers))
+        return select(support.report("--failed", *paths), "completion", host="alpha")[0]
+
+    def assert_cause(self, event, cause_id, words=""):
+        self.assertEqual(event["cause_id"], cause_id, event["cause"])
+        self.assertIn(words, event["cause"])
+
+    def test_what_the_peer_lost_while_connected(self):
+        for change, cause_id, words in [
+                (port_changes("::ffff:192.0.2.12"), "gid_gone", "rxe0 on beta lost GID 0 (192.0.2.2 on d0)"),
+                (port_changes(B, state="DOWN"), "port_down", "port 1 of rxe0 on beta"),
+                (port_changes(B, active_mtu=512), "port_mtu", "went from 1024 to 512")]:
+            event = self.explain([self.UNANSWERED], [pause(1000), *change])
+            self.assert_cause(event, cause_id, words)
+            self.assertTrue(event["cause"].startswith("The peer's"))
+
+    def test_an_own_gid_that_went_away_needs_no_other_end(self):
+        change = port_changes("::ffff:192.0.2.11")
+        self.assert_cause(self.explain([*change, pause(1000), self.UNANSWERED], None), "gid_gone", "This end's")
+        self.assert_cause(self.explain([*change, completion("LOC_QP_OP_ERR")], None), "gid_gone")
+        self.assert_cause(self.explain([self.UNANSWERED, pause(100), *change], None), "gid_gone", "inferred")
+
+    def test_a_change_at_another_time_is_no_cause(self):
+        gone, back = port_changes("::ffff:192.0.2.12"), port_changes(B)
+        for lines in ([pause(9000), *gone], [pause(1000), *gone, pause(1000), *back], [pause(1000), *back]):
+            self.assert_cause(self.explain([self.UNANSWERED], lines), "packet_loss")
+
+    def test_the_wrong_nic_answered(self):
+        event = self.explain([self.UNANSWERED, neighbour("192.0.2.2", MAC_OTHER)],
+                             peers_nics=[*self.PEERS, self.SECOND])
+        self.assert_cause(event, "wrong_nic", "beta has two NICs in one subnet, and the wrong one, e1, answered ARP")
+        self.assertIn("arp_ignore=1", event["fix"]["text"])
+
+    def test_the_acknowledgements_went_to_the_wrong_nic(self):
+        event = self.explain([self.UNANSWERED], [neighbour("192.0.2.1", MAC_OTHER)],
+                             own_nics=[*self.OWN, self.SECOND])
+        self.assert_cause(event, "wrong_nic", "alpha has two NICs")
+
+    def test_the_neighbour_entry_of_the_failure_counts(self):
+        lines = [self.UNANSWERED, neighbour("192.0.2.2", MAC_OTHER), pause(9000),
+                 call("destroy_qp", {"qp": 2}), neighbour("192.0.2.2", MAC_B)]
+        self.assert_cause(self.explain(lines), "wrong_neighbour", MAC_OTHER)
+
+    def test_two_nics_are_no_cause_by_themselves(self):
+        nics = [*self.PEERS, self.SECOND]
+        event = self.explain([self.UNANSWERED, neighbour("192.0.2.2", MAC_B)], peers_nics=nics)
+        self.assert_cause(event, "packet_loss")
+        self.assertNotIn("NIC", event["cause"])
+        self.assert_cause(self.explain([self.UNANSWERED], peers_nics=nics), "packet_loss", "may have answered ARP")
+
+    def test_a_bond_may_answer_with_a_slave(self):
+        nics = [nic("d0", MAC_B, "192.0.2.2/24", bond={"mode": "balance-alb"}), nic("e1", MAC_OTHER, master="d0")]
+        self.assert_cause(self.explain([self.UNANSWERED, neighbour("192.0.2.2", MAC_OTHER)], peers_nics=nics),
+                          "packet_loss")
+
+    def test_small_messages_pass_and_large_ones_do_not(self):
+        def after(longest, mtu=4096, length=8192):
+            earlier = {"earlier": {"count": 3, "longest": longest}} if longest else {}
+            return self.explain([completion("RETRY_EXC_ERR", length=length, **earlier)], mtu=mtu)
+
+        self.assert_cause(after(64), "path_mtu_too_large", "up to 64 bytes")
+        self.assert_cause(after(64, mtu=1024), "packet_loss", "A lower MTU on the way is possible")
+        self.assert_cause(after(None), "packet_loss", "jumbo frames")
+        for event in (after(8192), after(64, length=64)):
+            self.assert_cause(event, "packet_loss")
+            self.assertNotRegex(event["cause"], "MTU|jumbo")
+
+
+class OtherEvidence(unittest.TestCase):
+    def failures(self, *lines):
+        return support.report("--failed", sender(*lines))
+
+    def test_an_overflow_counts_the_queues_that_feed_the_cq(self):
+        overflow = {"event": {"kind": "async_event", "event": "IBV_EVENT_CQ_ERR", "failed": True,
+                              "device": "rxe0", "object_kind": "cq", "file": 1, "handle": 1}}
+        event, flush = self.failures(*map(create_qp, (3, 4, 5)), call("destroy_qp", {"qp": 5}), overflow,
+                                     completion("WR_FLUSH_ERR"))
+        self.assertRegex(event["cause"], "cq1 of 32 entries overflowed.*Its 3 QPs can have 48 requests")
+        self.assertIn("cqe=48", event["fix"]["text"])
+        self.assertEqual((flush["cause_id"], flush["consequence"]), ("cq_overflow", True))
+
+    def test_counters_give_the_status_only_if_one_rose_at_that_time(self):
+        def cause(wait, **rises):
+            found = {"kind": "qp_error", "source": "qp_state", "device": "rxe0", "qp_num": 18}
+            counters = {"kind": "counters", "device": "rxe0", "rises": rises}
+            return self.failures({"event": found}, pause(wait), {"event": counters})[0]["cause_id"]
+
+        self.assertEqual(cause(10, retry_rnr_exceeded_err=1, rcvd_rnr_err=7), "no_receive")
+        self.assertEqual(cause(10, retry_exceeded_err=1), "no_answer")
+        self.assertEqual(cause(10, retry_exceeded_err=1, retry_rnr_exceeded_err=1), "unknown")
+        self.assertEqual(cause(60000, retry_exceeded_err=1), "unknown")
+
+
+class GidOfAnotherNamespace(unittest.TestCase):
+    GIDS = [{"index": 0, "gid": A, "type": "RoCE v2", "netdev": "d0"},
+            {"index": 1, "gid": "::ffff:198.51.100.5", "type": "RoCE v2", "netdev": "net1"}]
+    POD = {"net_namespace": 2, "netdevs": [nic("net1", MAC_B, "198.51.100.5/24")],
+           "routes": [{"dst": "198.51.100.0/24", "dev": "net1"}],
+           "gids": [{**gid, "device": "rxe0", "port": 1} for gid in GIDS]}
+
+    def explain(self, namespace, index, destination, **notes):
+        facts = host("alpha", A, net_namespace=1, netdevs=[nic("d0", MAC_A, "192.0.2.1/24")],
+                     routes=[{"dst": "192.0.2.0/24", "dev": "d0"}])
+        facts["host"]["devices"][0]["ports"][0]["gids"] = self.GIDS
+        path = {"ah_attr.is_global": 1, "ah_attr.port_num": 1, "ah_attr.grh.sgid_index": index,
+                "ah_attr.grh.dgid": f"::ffff:{destination}"}
+        made = synthetic.recording(facts, *synthetic.start(namespaces={"net": namespace}), create_qp(2),
+                                   modify_qp(2, "RTR", RTR, path, errno="ETIMEDOUT", notes=notes))
+        return support.json_lines(support.verbtrace("explain", "--json", made).stdout)[0]
+
+    def test_the_processs_own_gid_is_named(self):
+        for notes in ({}, {"network": self.POD}):
+            event = self.explain(2, 0, "198.51.100.6", **notes)
+            self.assertEqual(event["cause_id"], "gid_of_other_namespace", event["cause"])
+            self.assertIn("sgid_index=1", event["fix"]["text"])
+
+    def test_a_silent_peer_stays_one(self):
+        for event in (self.explain(1, 0, "192.0.2.77"), self.explain(2, 0, "192.0.2.77"),
+                      self.explain(2, 1, "198.51.100.6", network=self.POD)):
+            self.assertEqual(event["cause_id"], "no_answer", event["cause"])
+
+
 def cm(verb, args=None, reply=None, **keys):
     return call(verb, args, reply, fd=2, **keys)
 

@@ -17,6 +17,16 @@ end loss 1024
 true
 """
 
+FIELD_CASES = f"""
+for case in "$@"; do
+    sh {support.ROOT}/tests/cases/field-setup.sh $case
+    MEET=$PWD/meet.$case verbtrace record --origin=off -o $case.%h.data -- {support.program("field")} $case
+    [ $case$VERBTRACE_VM != gid-other-netns1 ] || verbtrace explain --json $case.guest1.data > $case.json
+    sh {support.ROOT}/tests/cases/field-setup.sh $case undo
+done
+true
+"""
+
 
 class TwoHosts(unittest.TestCase):
     @classmethod
@@ -37,3 +47,37 @@ class TwoHosts(unittest.TestCase):
 
     def test_packet_loss(self):
         self.assertEqual(self.merged("loss"), ("IBV_WC_RETRY_EXC_ERR", "packet_loss", []))
+
+
+class FieldCases(unittest.TestCase):
+    CAUSES = {"pair-one-subnet": ("wrong_nic", "guest2 has two NICs in one subnet, and the wrong one, e1"),
+              "pair-gid-change": ("gid_gone", "rxe0 on guest2 lost GID 1 (192.0.2.2 on d0)"),
+              "pair-fabric-mtu": ("path_mtu_too_large", "up to 64 bytes")}
+    HEALTHY = ["pair-fabric-mtu-healthy", "pair-one-subnet-healthy", "pair-healthy"]
+
+    @classmethod
+    def setUpClass(cls):
+        cls.shared = support.temp_dir()
+        support.vm("sh", "-c", FIELD_CASES, "sh", *cls.CAUSES, *cls.HEALTHY, "gid-other-netns",
+                   flags=["--pair"], cwd=cls.shared, timeout=600)
+
+    def merged(self, case: str, *flags: str):
+        return support.report(*flags, *(self.shared / f"{case}.guest{n}.data" for n in (1, 2)))
+
+    def test_causes(self):
+        for case, (cause_id, words) in self.CAUSES.items():
+            with self.subTest(case):
+                (completion,) = self.merged(case, "--failed")
+                self.assertEqual(completion["cause_id"], cause_id, completion["cause"])
+                self.assertIn(words, completion["cause"])
+
+    def test_a_gid_of_another_namespace(self):
+        (call,) = support.json_lines((self.shared / "gid-other-netns.json").read_text())
+        self.assertEqual(call["cause_id"], "gid_of_other_namespace", call["cause"])
+        self.assertIn("GID 2 (::ffff:198.51.100.5, on net1)", call["cause"])
+
+    def test_no_false_alarm(self):
+        for case in self.HEALTHY:
+            with self.subTest(case):
+                self.assertEqual(len(select(self.merged(case), verb="modify_qp")), 6)
+                self.assertEqual(self.merged(case, "--failed"), [])

@@ -74,7 +74,8 @@ static void read_neighbour(struct neighbour *neighbour, const json_t *json)
 {
 	*neighbour =
 		(struct neighbour){ json__text(json, "address", "?"), json__text(json, "dev", "?"),
-				    json__text(json, "state", NULL), json__text(json, "lladdr", NULL) };
+				    json__text(json, "state", NULL),
+				    json__text(json, "lladdr", NULL) };
 }
 
 /* The last element of @list if its @key is @value, else a new one with an empty list @inner. */
@@ -268,25 +269,30 @@ char *network__describe_netdev(const struct network *network, const char *name)
 	return g_string_free(text, FALSE);
 }
 
-const struct netdev *network__subnet_sharer(const struct network *network, const char *address,
-					    const char *name)
+const struct netdev *network__netdev_with_mac(const struct network *network, const char *mac)
 {
-	/* Every link has the link-local subnet, and resolves its addresses by itself. */
-	if (!strcmp(address__kind(address), "link-local"))
-		return NULL;
 	for_each_item(netdev, network->netdevs)
-		for_each_item(prefix, netdev->addresses)
-			if (!netdev->down && g_strcmp0(netdev->name, name) &&
-			    address__match(*prefix, address__plain(address)) >= 0)
-				return netdev;
+		if (!g_strcmp0(netdev->mac, mac))
+			return netdev;
 	return NULL;
+}
+
+bool netdev__is_in_subnet(const struct netdev *netdev, const char *address)
+{
+	if (netdev->down || !strcmp(address__kind(address), "link-local"))
+		return false;
+	for_each_item(prefix, netdev->addresses)
+		if (address__match(*prefix, address__plain(address)) >= 0)
+			return true;
+	return false;
 }
 
 const struct neighbour *network__neighbour(const struct network *network, const char *address,
 					   const char *netdev)
 {
 	for_each_item(neighbour, network->neighbours)
-		if (!strcmp(neighbour->address, address__plain(address)) && !g_strcmp0(neighbour->netdev, netdev))
+		if (!strcmp(neighbour->address, address__plain(address)) &&
+		    !g_strcmp0(neighbour->netdev, netdev))
 			return neighbour;
 	return NULL;
 }

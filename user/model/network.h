@@ -61,10 +61,10 @@ const struct ip_route *network__route(const struct network *network, const char 
 				      const char *netdev);
 const struct neighbour *network__neighbour(const struct network *network, const char *address,
 					   const char *netdev);
+const struct netdev *network__netdev_with_mac(const struct network *network, const char *mac);
 
-/* A netdev other than @name that is up and has an address in the subnet of @address, or NULL. */
-const struct netdev *network__subnet_sharer(const struct network *network, const char *address,
-					    const char *name);
+/* Whether @netdev is up and has an address in the subnet of @address, which is not link-local. */
+bool netdev__is_in_subnet(const struct netdev *netdev, const char *address);
 
 /* "d0", or "bond0 (a bond in mode active-backup of d0, d2)". The caller frees it. */
 char *network__describe_netdev(const struct network *network, const char *name);

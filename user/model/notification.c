@@ -61,17 +61,15 @@ static void read_cm(struct notification *self, const json_t *json)
 	self->follow_up_failed = json__at(json, "failed_call");
 }
 
-static GArray *read_rises(json_t *json)
+static void read_rises(struct notification *self, json_t *rises)
 {
-	GArray *rises = g_array_new(FALSE, FALSE, sizeof(struct counter_rise));
-	struct counter_rise counter;
+	const char *name;
 	json_t *rise;
 
-	json_object_foreach(json, counter.name, rise) {
-		counter.rise = MAX(json_integer_value(rise), 0);
-		g_array_append_val(rises, counter);
-	}
-	return rises;
+	self->rises.items = g_new(struct counter_rise, json_object_size(rises));
+	json_object_foreach(rises, name, rise)
+		self->rises.items[self->rises.count++] =
+			(struct counter_rise){ name, json_integer_value(rise) };
 }
 
 struct notification *notification__read(json_t *json, constant_lookup *lookup)
@@ -89,7 +87,7 @@ struct notification *notification__read(json_t *json, constant_lookup *lookup)
 	if (kind == NOTIFICATION_CM)
 		read_cm(self, json);
 	else if (kind == NOTIFICATION_COUNTERS)
-		self->rises = read_rises(json__at(json, "rises"));
+		read_rises(self, json__at(json, "rises"));
 	else
 		read_queue(self, json, lookup);
 	return self;
@@ -99,8 +97,7 @@ void notification__free(struct notification *notification)
 {
 	if (!notification)
 		return;
-	if (notification->rises)
-		g_array_unref(notification->rises);
+	g_free(notification->rises.items);
 	json_decref(notification->json);
 	g_free(notification);
 }

@@ -1,8 +1,7 @@
 /* What a device or the CM reports outside of any call, and the reading of its JSON form. */
 #pragma once
 
-#include <glib.h>
-
+#include "model/list.h"
 #include "model/work_request.h"
 
 enum notification_kind {
@@ -58,7 +57,7 @@ struct notification {
 	const char *kernel_event; /* that librdmacm turned into this one, or NULL */
 	bool follow_up_failed;
 
-	GArray *rises; /* of struct counter_rise; NULL unless it is of counters */
+	LIST_OF(struct counter_rise) rises;
 
 	json_t *json;
 };

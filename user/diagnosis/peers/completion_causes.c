@@ -196,6 +196,10 @@ static void explain_receive(struct incident *incident)
 		explain_unknown(incident, "The message was refused as invalid, as one that is too "
 					  "long for the receive would be");
 	} else if (incident__check_local_memory(incident)) {
+		if (is_datagram(incident) && cause__is(cause, "out_of_bounds"))
+			cause__append(cause,
+				      ". On a UD QP, %d bytes of header go before each message",
+				      GRH_BYTES);
 		return;
 	} else {
 		explain_unknown(incident, "The device could not put a message into this receive");
@@ -208,18 +212,25 @@ static void explain_receive(struct incident *incident)
 			GRH_BYTES);
 }
 
-#define LOCAL_ERROR                                     \
-	{ check_opcode, incident__check_local_memory }, \
-		"The device refused the request or its buffers"
+/* A driver that finds no source GID for a packet fails the request at once. */
+static bool check_own_path(struct incident *incident)
+{
+	return incident->qp && incident__check_outage(incident, incident->qp);
+}
+
+#define LOCAL_REFUSAL "The device refused the request or its buffers"
 
 /* For the status of a send: what to try, in order, and what to say if nothing holds. */
 static const struct {
 	incident_check *checks[5];
 	const char *meaning;
 } by_status[] = {
-	[IBV_WC_LOC_QP_OP_ERR] = { LOCAL_ERROR },
-	[IBV_WC_LOC_PROT_ERR] = { LOCAL_ERROR },
-	[IBV_WC_LOC_ACCESS_ERR] = { LOCAL_ERROR },
+	[IBV_WC_LOC_QP_OP_ERR] = { { check_opcode, incident__check_local_memory, check_own_path },
+				   LOCAL_REFUSAL },
+	[IBV_WC_LOC_PROT_ERR] = { { check_opcode, incident__check_local_memory }, LOCAL_REFUSAL },
+	[IBV_WC_MW_BIND_ERR] = { { incident__check_bind },
+				 "The device refused to bind the window" },
+	[IBV_WC_LOC_ACCESS_ERR] = { { check_opcode, incident__check_local_memory }, LOCAL_REFUSAL },
 	[IBV_WC_REM_INV_REQ_ERR] = { { check_qp_rights, check_alignment,
 				       incident__check_message_mtu, check_receive_size },
 				     "The peer refused the request as invalid" },

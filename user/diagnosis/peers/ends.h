@@ -17,7 +17,13 @@ struct recording {
 	struct host *host;
 	bool has_gaps; /* records were lost, so an object may have existed unseen */
 	bool forgot[OBJECT_KIND_COUNT]; /* some destroyed objects of this kind were dropped */
-	unsigned failed_processes;
+	uint64_t snapshots_end_ns; /* when it had too many to keep, or NEVER */
+};
+
+/* A host's devices and network just after they changed, or a request failed. */
+struct snapshot {
+	uint64_t ns;
+	struct network *network;
 };
 
 /* One device of one machine. The recordings of a machine's ranks share it. */
@@ -89,15 +95,14 @@ struct qp_end {
 	struct event *stop; /* the first other event that says it entered the error state */
 	struct event *flush; /* its first flush that the program did not ask for */
 	uint64_t flushed;
+	const struct event *overflow; /* the first of one of its CQs */
 };
 
 /* A memory region or window. */
 struct region {
 	struct lifetime lifetime;
-	uint32_t rkey;
+	struct keyed_range range; /* the key is the rkey */
 	int64_t access; /* or UNSET, with the bounds unknown too */
-	uint64_t start; /* as keys address it */
-	uint64_t length;
 };
 
 struct cm_end {
@@ -148,6 +153,8 @@ enum index {
 	IDS_LISTENING, /* a host's name; 0 */
 	IDS_CONNECTED, /* a recording; their destination_ip */
 	FAILED_CALLS, /* a recording; a pid. It gives the process's first */
+	SNAPSHOTS, /* a recording; 0. The oldest comes first */
+	COUNTER_EVENTS, /* a recording; an interned device name */
 };
 
 /* Everything under that key, borrowed. Never NULL. */

@@ -114,9 +114,9 @@ static void apply_to_region(struct region *region, const struct event *call)
 		return;
 	}
 	region->lifetime.pd = object__ref(event__arg_object(call, "pd"));
-	region->rkey = event__reply_number(call, "rkey", 0);
-	region->start = event__arg_number(call, "iova", 0);
-	region->length = event__arg_number(call, "length", 0);
+	region->range.key = event__reply_number(call, "rkey", 0);
+	region->range.addr = event__arg_number(call, "iova", 0);
+	region->range.length = event__arg_number(call, "length", 0);
 	if (event__is(call, "reg_mr") || event__is(call, "reg_dmabuf_mr"))
 		region->access = (uint32_t)event__arg_number(call, "access", 0);
 	if (region->access != UNSET && region->access & IBV_ACCESS_ZERO_BASED)

@@ -9,10 +9,11 @@ extern const char *const qp_setting_fields[QP_SETTING_COUNT];
 struct ends {
 	GStringChunk *strings;
 	GHashTable *index;
-	GPtrArray *owned; /* recordings and adapters */
+	GPtrArray *owned; /* recordings, adapters and snapshots */
 	GPtrArray *events; /* that those refer to */
 	GPtrArray *lifetimes; /* that are in the index */
 	GPtrArray *qps;
+	GPtrArray *networks; /* of the snapshots */
 	const struct field *setting_fields[QP_SETTING_COUNT];
 
 	/* Of the recording being fed. */
@@ -21,6 +22,9 @@ struct ends {
 	GHashTable *live_qps; /* number -> struct qp_end */
 	GQueue retired;
 	GHashTable *wanted;
+	unsigned held_events;
+	unsigned network_updates;
+	uint64_t snapshot_due_ns; /* of a change or failure that fresh facts will follow, or 0 */
 };
 
 /* Notes that @adapter has @address. */

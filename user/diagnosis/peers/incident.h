@@ -31,9 +31,6 @@ void incident__add_earlier_failure(struct incident *incident, const struct lifet
 
 /* qp_causes.c */
 
-/* The one event under which all that went wrong on @qp is reported, or NULL. */
-const struct event *qp_end__lead_event(const struct qp_end *qp);
-
 /* The notification that holds the request of @qp's first error, or NULL. */
 const struct notification *qp_end__failed_request(const struct qp_end *qp);
 
@@ -46,8 +43,29 @@ void incident__explain_completion(struct incident *incident);
 /* retry_causes.c: why no acknowledgement came. */
 incident_check incident__explain_no_answer;
 
+/* The latest moment at which the request can first have been sent. */
+uint64_t incident__first_try_ns(const struct incident *incident);
+
+/* path_causes.c. The incident's QP must be known, and each end is that QP or its peer. */
+
+/* Whether @end's port, GID or MTU was gone during the request. */
+bool incident__check_outage(struct incident *incident, const struct qp_end *end);
+
+/* Whether the host of @from sends packets for @to to another MAC than that of @to's netdev. */
+bool incident__check_neighbour(struct incident *incident, const struct qp_end *from,
+			       const struct qp_end *to);
+
+/* Whether small messages passed, and the first one that needs jumbo frames did not. */
+incident_check incident__check_sizes;
+
+/* Adds to a cause what may be wrong with the path, where the recordings cannot settle it. */
+void incident__add_path_hints(struct incident *incident);
+
+/* cq_causes.c: sets the cause of @event, which is being fed, and notes it at the CQ's QPs. */
+void ends__explain_overflow(struct ends *ends, const struct event *event, struct cause *cause);
+
 /* memory_causes.c: the request's keys, rights and bounds. */
-incident_check incident__check_local_memory, incident__check_remote_memory;
+incident_check incident__check_local_memory, incident__check_remote_memory, incident__check_bind;
 
 /* mismatches.c: what the two ends, which must both be known, disagree on. */
 incident_check incident__check_mtus, incident__check_psns, incident__check_qp_types,

@@ -15,6 +15,7 @@ struct access {
 	const char *noun; /* "write" */
 	struct keyed_range range;
 	uint32_t rights;
+	bool in_srq;
 };
 
 static const char *key_name(const struct access *access)
@@ -39,7 +40,7 @@ static bool find_region(const struct access *access, const struct region **found
 	const GPtrArray *windows =
 		ends__all(recording->ends, REGIONS_BY_KEY, recording, key | 0xff);
 
-	/* Windows are bound on the data path, so their bounds are not known. */
+	/* Windows are bound on the data path, and only a refusal shows their bounds. */
 	if (list->len > MAX_KEY_USES ||
 	    (access->remote && windows->len &&
 	     ((struct lifetime *)windows->pdata[0])->object->kind == OBJECT_MW))
@@ -49,7 +50,7 @@ static bool find_region(const struct access *access, const struct region **found
 
 		if (region->lifetime.object->kind != OBJECT_MR ||
 		    region->lifetime.device != access->qp->lifetime.device ||
-		    (access->remote ? region->rkey : region->lifetime.number) != key ||
+		    (access->remote ? region->range.key : region->lifetime.number) != key ||
 		    order_of(access, region->lifetime.created_ns) == ORDER_AFTER)
 			continue;
 		if (*found && order_of(access, (*found)->lifetime.ended_ns) != ORDER_BEFORE)
@@ -74,24 +75,24 @@ static bool blame_key(const struct access *access, struct cause *cause)
 			     key_name(access));
 }
 
-/* @name is that of the memory that has the @length bytes from @start. */
-static bool check_bounds(const struct access *access, const char *name, uint64_t start,
-			 uint64_t length)
+/* @name describes the memory that has these @bounds, and @kind is "region" or "window". */
+static bool check_bounds(const struct access *access, const char *name, const char *kind,
+			 const struct keyed_range *bounds)
 {
 	const struct keyed_range *used = &access->range;
 	struct cause *cause = access->incident->cause;
-	uint64_t offset = used->addr - start;
+	uint64_t start = bounds->addr, length = bounds->length, offset = used->addr - start;
 
 	if (used->addr < start || offset > length)
 		cause__set(cause, "out_of_bounds",
 			   "The %s lies outside %s: %" PRIu64 " bytes at %#" PRIx64
-			   ", where the region is the %" PRIu64 " bytes at %#" PRIx64,
-			   access->noun, name, used->length, used->addr, length, start);
+			   ", where the %s is the %" PRIu64 " bytes at %#" PRIx64,
+			   access->noun, name, used->length, used->addr, kind, length, start);
 	else if (used->length > length - offset)
 		cause__set(cause, "out_of_bounds",
 			   "The %s runs past the end of %s: %" PRIu64 " bytes at offset %" PRIu64
-			   " of a %" PRIu64 "-byte region",
-			   access->noun, name, used->length, offset, length);
+			   " of a %" PRIu64 "-byte %s",
+			   access->noun, name, used->length, offset, length, kind);
 	else
 		return false;
 	if (used->addr < MIN(start, length))
@@ -99,14 +100,16 @@ static bool check_bounds(const struct access *access, const char *name, uint64_t
 				     start);
 	return cause__advise(cause,
 			     "keep the request within the %" PRIu64 " bytes from %#" PRIx64
-			     ", or register a larger region",
-			     length, start);
+			     ", or %s a larger %s",
+			     length, start, g_str_equal(kind, "window") ? "bind" : "register",
+			     kind);
 }
 
 static bool check_region(const struct access *access, const struct region *region)
 {
 	const struct lifetime *mr = &region->lifetime, *qp = &access->qp->lifetime;
-	const char *right = constant_set__name(&access_flags, access->rights);
+	uint32_t missing = access->rights & ~region->access;
+	const char *right = constant_set__name(&access_flags, missing & -missing);
 	struct cause *cause = access->incident->cause;
 	enum order ended = order_of(access, mr->ended_ns);
 	g_autofree char *name = g_strdup_printf(
@@ -120,7 +123,8 @@ static bool check_region(const struct access *access, const struct region *regio
 		return cause__advise(cause,
 				     "keep the region registered until its requests complete");
 	}
-	if (mr->pd && qp->pd && mr->pd != qp->pd) {
+	/* The keys of a receive in an SRQ belong to the SRQ's protection domain. */
+	if (mr->pd && qp->pd && mr->pd != qp->pd && !access->in_srq) {
 		cause__set(cause, "wrong_pd",
 			   "Wrong protection domain: %s belongs to %s, and its QP %s to %s", keyed,
 			   mr->pd->name, qp->object->name, qp->pd->name);
@@ -128,12 +132,12 @@ static bool check_region(const struct access *access, const struct region *regio
 	}
 	if (region->access == UNSET)
 		return false;
-	if (access->rights & ~region->access) {
+	if (missing) {
 		cause__set(cause, "region_rights", "Missing rights: %s was registered without %s",
 			   keyed, right);
 		return cause__advise(cause, "add %s to the access flags of that reg_mr", right);
 	}
-	return check_bounds(access, name, region->start, region->length) ||
+	return check_bounds(access, name, "region", &region->range) ||
 	       (ended == ORDER_UNSURE &&
 		cause__set(cause, "stale_key",
 			   "The key, rights and bounds fit %s, which %s. So the key was probably "
@@ -164,12 +168,56 @@ bool incident__check_local_memory(struct incident *incident)
 		return false;
 	if (request->receive || work_request__remote_right(request) & ~IBV_ACCESS_REMOTE_WRITE)
 		access.rights = IBV_ACCESS_LOCAL_WRITE;
+	access.in_srq = request->receive && incident->qp && incident->qp->has_srq;
+	if (access.in_srq)
+		access.noun = "receive in the SRQ";
 	for (unsigned i = 0; i < request->buffer_count; i++) {
 		access.range = request->buffers[i];
 		if (check_access(&access))
 			return true;
 	}
 	return false;
+}
+
+bool incident__check_bind(struct incident *incident)
+{
+	const struct window_binding *window = &incident->request->window;
+	struct access access = { incident, incident->qp,  false,
+				 "window", window->range, IBV_ACCESS_MW_BIND };
+
+	if (window->access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC))
+		access.rights |= IBV_ACCESS_LOCAL_WRITE;
+	return !(window->access & IBV_ACCESS_ZERO_BASED) && check_access(&access);
+}
+
+/* The responder's record of a refusal has the latest bind of the window that the key names. */
+static bool check_window(const struct access *access)
+{
+	const struct event *stop = access->qp->stop;
+	const struct work_request *refused = stop ? &event__notification(stop)->refused : NULL;
+	const char *right = constant_set__name(&access_flags, access->rights);
+	struct cause *cause = access->incident->cause;
+	const struct window_binding *window;
+
+	if (!refused || !refused->window.known || refused->remote.key != access->range.key)
+		return false;
+	window = &refused->window;
+	if (window->rkey != access->range.key) {
+		cause__set(
+			cause, "stale_key",
+			"Stale key: the request has rkey %u, and the peer's QP last bound that window with rkey %u",
+			access->range.key, window->rkey);
+		return cause__advise(
+			cause, "each bind changes the window's rkey: give the sender the new one");
+	}
+	if (access->rights & ~window->access) {
+		cause__set(cause, "window_rights",
+			   "Missing rights: the peer's window (rkey %u) was bound without %s",
+			   window->rkey, right);
+		return cause__advise(cause, "add %s to the mw_access_flags of that bind", right);
+	}
+	return !(window->access & IBV_ACCESS_ZERO_BASED) &&
+	       check_bounds(access, "the peer's window", "window", &window->range);
 }
 
 bool incident__check_remote_memory(struct incident *incident)
@@ -180,8 +228,8 @@ bool incident__check_remote_memory(struct incident *incident)
 			   right == IBV_ACCESS_REMOTE_WRITE  ? "write" :
 			   right == IBV_ACCESS_REMOTE_ATOMIC ? "atomic operation" :
 							       "request";
+	struct access access = { incident, incident->peer, true, noun, request->remote, right };
 
-	return request->has_remote &&
-	       check_access(&(struct access){ incident, incident->peer, true, noun, request->remote,
-					      right });
+	return request->has_remote && incident->peer &&
+	       (check_window(&access) || check_access(&access));
 }

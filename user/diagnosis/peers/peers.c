@@ -78,6 +78,20 @@ static bool needs_cause(const struct event *event)
 	return event->failed || (event->kind != EVENT_CM && event->kind != EVENT_ASYNC);
 }
 
+/* A full CQ raises the event for each completion, and the first explains them all. */
+static void explain_overflow(struct peers *peers, struct entry *entry)
+{
+	g_autofree char *key = g_strdup_printf("overflow of %p", (void *)entry->event->object);
+	const struct entry *first = g_hash_table_lookup(peers->by_key, key);
+
+	if (first) {
+		cause__copy(&entry->cause, &first->cause);
+		return;
+	}
+	ends__explain_overflow(peers->ends, entry->event, &entry->cause);
+	g_hash_table_insert(peers->by_key, g_steal_pointer(&key), entry);
+}
+
 void peers__feed(struct peers *peers, struct event *event)
 {
 	struct recording *recording = ends__feed(peers->ends, event);
@@ -103,6 +117,10 @@ void peers__feed(struct peers *peers, struct event *event)
 				 event->failed };
 	g_ptr_array_add(peers->entries, entry);
 	g_hash_table_insert(peers->by_key, key_of(event), entry);
+	if (event->kind == EVENT_ASYNC && seen->type == IBV_EVENT_CQ_ERR && event->object &&
+	    !event__is_injected(event))
+		explain_overflow(peers, entry);
+	ends__want(peers->ends, seen->request.window.range.key);
 	ends__want(peers->ends, seen->request.remote.key);
 	ends__want(peers->ends, seen->refused.remote.key);
 	for (unsigned i = 0; i < seen->request.buffer_count; i++)

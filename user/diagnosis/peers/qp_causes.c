@@ -2,9 +2,16 @@
 #include <infiniband/verbs.h>
 
 #include "diagnosis/peers/incident.h"
+#include "drivers/driver.h"
+#include "util/clock.h"
 #include "util/json.h"
 
-const struct event *qp_end__lead_event(const struct qp_end *qp)
+/* QPs are polled twice a second, and counters are read every 10 s. */
+#define COUNTERS_BEFORE_NS NS_PER_S
+#define COUNTERS_AFTER_NS (12 * NS_PER_S)
+
+/* The one event under which all that went wrong on @qp is reported, or NULL. */
+static const struct event *lead_event(const struct qp_end *qp)
 {
 	if (qp->error)
 		return qp->error;
@@ -55,6 +62,43 @@ static void explain_refusal(struct incident *incident, const struct notification
 		   known ? cause->text : "");
 }
 
+/* On hardware no completion is seen, but the driver may count those of some statuses. */
+static bool check_counters(struct incident *incident)
+{
+	const struct recording *recording = incident->qp->lifetime.recording;
+	const char *device = incident->qp->lifetime.device, *counter = NULL;
+	const GPtrArray *events =
+		ends__all(recording->ends, COUNTER_EVENTS, recording, (uintptr_t)device);
+	const struct driver *driver = driver__of(host__device(recording->host, device));
+	uint64_t found = incident->event->time_ns;
+
+	for (guint i = 0; i < events->len; i++) {
+		const struct event *event = events->pdata[i];
+
+		if (event->time_ns + COUNTERS_BEFORE_NS < found ||
+		    event->time_ns > found + COUNTERS_AFTER_NS)
+			continue;
+		for_each_item(rise, event__notification(event)->rises) {
+			int status = driver__counted_status(driver, rise->name);
+
+			if (status && counter && status != incident->status)
+				return false;
+			incident->status = status ?: incident->status;
+			counter = status ? rise->name : counter;
+		}
+	}
+	if (!counter)
+		return false;
+	incident__explain_completion(incident);
+	incident->cause->certainty = incident->cause->certainty == CERTAINTY_UNKNOWN ?
+					     CERTAINTY_UNKNOWN :
+					     CERTAINTY_INFERRED;
+	return cause__set(incident->cause, incident->cause->id,
+			  "A request probably failed with %s: the counter %s of %s, which all its "
+			  "users share, rose at about that time. %s",
+			  status_name(incident->status), counter, device, incident->cause->text);
+}
+
 /* Why a QP with no error completion of its own entered the error state. */
 static void explain_state(struct incident *incident)
 {
@@ -77,6 +121,13 @@ static void explain_state(struct incident *incident)
 		cause__set(cause, cause->id ?: "local_error",
 			   "%s%sThe driver failed the request with %s, then flushed it",
 			   cause->text ?: "", cause->text ? ". " : "", status_name(stop->status));
+	} else if (stop && stop->source == SEEN_IN_QP_STATE && check_counters(incident)) {
+		return;
+	} else if (qp->overflow && qp->overflow->time_ns <= incident->event->time_ns) {
+		incident->consequence =
+			cause__set(cause, "cq_overflow",
+				   "The QP entered the error state after its CQ %s had overflowed",
+				   qp->overflow->object->name);
 	} else if (incident->event->kind != EVENT_ASYNC) {
 		cause->certainty = CERTAINTY_UNKNOWN;
 		cause__set(
@@ -92,7 +143,7 @@ static bool check_termination(struct incident *incident)
 {
 	const struct qp_end *qp = incident->qp, *peer = incident->peer;
 
-	return qp && qp->iwarp && qp->flush == incident->event && !qp_end__lead_event(qp) && peer &&
+	return qp && qp->iwarp && qp->flush == incident->event && !lead_event(qp) && peer &&
 	       peer->stop && peer->stop->kind == EVENT_ASYNC &&
 	       cause__set(incident->cause, "peer_failed",
 			  "The peer ended the connection after an error of its own, such as a "
@@ -103,7 +154,7 @@ static bool check_termination(struct incident *incident)
 bool incident__explain_qp_event(struct incident *incident, json_t *notes)
 {
 	const struct qp_end *qp = incident->qp, *peer = incident->peer;
-	const struct event *event = incident->event, *lead = qp ? qp_end__lead_event(qp) : NULL;
+	const struct event *event = incident->event, *lead = qp ? lead_event(qp) : NULL;
 	const struct notification *holder = lead == event ? qp_end__failed_request(qp) : NULL;
 	bool is_flush = notification__completes(event__notification(event), IBV_WC_WR_FLUSH_ERR);
 	bool failed = check_termination(incident) || event->failed;

@@ -20,8 +20,7 @@ static unsigned tries(const struct qp_end *qp)
 	return CLAMP(qp->settings[QP_RETRY_CNT], 0, MAX_RETRY_CNT) + 1;
 }
 
-/* The latest moment at which the request can first have been sent. */
-static uint64_t first_try_ns(const struct incident *incident)
+uint64_t incident__first_try_ns(const struct incident *incident)
 {
 	uint64_t waited = timeout_ns(incident->qp) * tries(incident->qp);
 
@@ -32,7 +31,8 @@ static uint64_t first_try_ns(const struct incident *incident)
 static enum order order_of(const struct incident *incident, bool first_try, uint64_t peer_ns)
 {
 	return qp_end__order(incident->qp,
-			     first_try ? first_try_ns(incident) : incident->event->time_ns,
+			     first_try ? incident__first_try_ns(incident) :
+					 incident->event->time_ns,
 			     incident->peer, peer_ns);
 }
 
@@ -48,10 +48,11 @@ static void add_tries(const struct qp_end *qp, struct cause *cause)
 			      tries(qp) == 1 ? "try" : "tries", (double)timeout_ns(qp) / 1e6);
 }
 
-static void add_subnets(struct incident *incident)
+static void add_hints(struct incident *incident)
 {
 	cause_auto subnets = { 0 };
 
+	incident__add_path_hints(incident);
 	if (!incident__check_subnets(&(struct incident){ .qp = incident->qp, .cause = &subnets }))
 		return;
 	cause__append(incident->cause, ". %s", subnets.text);
@@ -113,7 +114,7 @@ static bool explain_unknown_peer(struct incident *incident)
 			      listed->comm ?: "the kernel", listed->pid,
 			      constant_set__name(&qp_states, listed->state) ?: "unknown");
 	cause__advise(cause, "record the other end too, and explain both files together");
-	add_subnets(incident);
+	add_hints(incident);
 	return point_to_caller(incident);
 }
 
@@ -160,7 +161,8 @@ static bool check_peer_gone(struct incident *incident)
 static bool check_peer_leaving(struct incident *incident)
 {
 	const struct qp_end *qp = incident->qp, *peer = incident->peer;
-	uint64_t lived = peer->lifetime.ended_ns - peer->ready_ns, sent = first_try_ns(incident);
+	uint64_t lived = peer->lifetime.ended_ns - peer->ready_ns,
+		 sent = incident__first_try_ns(incident);
 	g_autofree char *when = NULL;
 
 	if (order_of(incident, true, peer->lifetime.ended_ns) != ORDER_UNSURE ||
@@ -243,7 +245,7 @@ static bool blame_network(struct incident *incident)
 		cause__append(cause, ". Its recording lost records, so it may have ended unseen");
 	cause__advise(cause, "look for drops on the links and switches between the two, and for a "
 			     "firewall; a larger timeout or retry_cnt rides out short losses");
-	add_subnets(incident);
+	add_hints(incident);
 	return true;
 }
 
@@ -261,13 +263,20 @@ bool incident__explain_no_answer(struct incident *incident)
 			"No acknowledgement came from the peer. The cause is unknown: the "
 			"recording does not show which QP this was, or how it was connected");
 	}
+	if (incident__check_outage(incident, qp))
+		return true;
 	if (!peer)
 		return check_no_such_qp(incident) || explain_unknown_peer(incident);
-	return check_peer_failed(incident) || check_peer_gone(incident) ||
-	       check_peer_ready(incident) || incident__check_qp_types(incident) ||
-	       incident__check_gid_types(incident) || check_peer_target(incident) ||
-	       incident__check_psns(incident) || incident__check_message_mtu(incident) ||
-	       check_port_mtu(incident, qp) || check_port_mtu(incident, peer) ||
-	       check_peer_leaving(incident) ||
-	       (peer->ready_ns == NEVER ? explain_unknown_peer(incident) : blame_network(incident));
+	if (check_peer_failed(incident) || check_peer_gone(incident) ||
+	    check_peer_ready(incident) || incident__check_qp_types(incident) ||
+	    incident__check_gid_types(incident) || check_peer_target(incident) ||
+	    incident__check_psns(incident) || incident__check_message_mtu(incident) ||
+	    check_port_mtu(incident, qp) || check_port_mtu(incident, peer) ||
+	    incident__check_outage(incident, peer) || check_peer_leaving(incident))
+		return true;
+	if (peer->ready_ns == NEVER)
+		return explain_unknown_peer(incident);
+	return incident__check_neighbour(incident, qp, peer) ||
+	       incident__check_neighbour(incident, peer, qp) || incident__check_sizes(incident) ||
+	       blame_network(incident);
 }
