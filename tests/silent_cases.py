@@ -7,6 +7,7 @@ from support import select
 
 SILENT = support.program("silent")
 CASES = support.program("cases")
+FIELD = support.program("field")
 
 
 def record(cases: str, *flags: str, then: str = "") -> support.Recording:

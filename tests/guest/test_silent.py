@@ -1,6 +1,11 @@
 """Failures with no failing system call: completions, CM events, async events, library refusals."""
 
-from silent_cases import CASES, Cases, record
+import subprocess
+import time
+
+import support
+from silent_cases import CASES, FIELD, SILENT, Cases, record
+from support import select
 
 FLUSH = "IBV_WC_WR_FLUSH_ERR"
 
@@ -11,8 +16,9 @@ class DriverHooks(Cases):
         cls.recording = record(
             "wrong-rkey wrong-lkey stale-key region-rights qp-rights small-receive receive-lkey "
             "peer-gone peer-not-ready psn-mismatch mtu-mismatch flushes orderly cq-overflow "
-            "cm-no-listener cm-rejected cm-orderly",
-            then="".join(f"{CASES} {case}; " for case in (
+            "cm-no-listener cm-rejected cm-orderly bind-rights bind-bounds window-rights "
+            "window-key passed-before gid-gone",
+            then=f"{FIELD} cq-overrun & {FIELD} ud-srq-past-region; wait; " + "".join(f"{CASES} {case}; " for case in (
                 "cm-silent-peer", "wc-wrong-qpn", "wc-no-receive", "wc-past-region")))
 
     def test_wrong_qpn(self):
@@ -50,6 +56,11 @@ class DriverHooks(Cases):
                 ("peer-gone", "peer_gone", "was destroyed"),
                 ("peer-not-ready", "peer_not_ready", "never reached RTR"),
                 ("psn-mismatch", "psn_mismatch", str(0xfff000)),
+                ("bind-rights", "region_rights", "without IBV_ACCESS_MW_BIND"),
+                ("bind-bounds", "out_of_bounds", "The window runs past the end of the local region"),
+                ("window-rights", "window_rights", "bound without IBV_ACCESS_REMOTE_WRITE"),
+                ("window-key", "stale_key", "last bound that window"),
+                ("gid-gone", "gid_gone", "lost GID 2 (198.51.100.9 on d0)"),
                 ("mtu-mismatch", "mtu_mismatch", "has 256")):
             with self.subTest(case):
                 self.assert_cause(self.failure(case), cause_id, word)
@@ -76,6 +87,18 @@ class DriverHooks(Cases):
         made = self.events("cq-overflow", "call", verb="create_cq")[-1]
         self.assertEqual((event["event"], event["object"]), ("IBV_EVENT_CQ_ERR", made["object"]))
 
+    def test_cq_overrun(self):
+        event = self.events("field", "async_event", failed=True)[0]
+        self.assert_cause(event, "cq_overflow", "of 7 entries overflowed", "requests outstanding")
+
+    def test_receive_in_an_srq(self):
+        self.assert_cause(self.failure("field"), "out_of_bounds", "The receive in the SRQ",
+                          "1064 bytes at offset 0 of a 512-byte region")
+
+    def test_sizes_that_had_passed(self):
+        self.assertEqual(self.failure("passed-before")["work_request"]["earlier"],
+                         {"count": 2, "longest": 2000})
+
     def test_rejections(self):
         self.assert_cause(self.failure("cm-no-listener", "cm_event", status=8), "no_listener",
                           "port 4430", "192.0.2.1:4431")
@@ -86,6 +109,44 @@ class DriverHooks(Cases):
     def test_established_is_made_by_librdmacm(self):
         events = self.events("cm-orderly", "cm_event", event="RDMA_CM_EVENT_ESTABLISHED")
         self.assertEqual([event.get("made_by") for event in events], ["librdmacm", None])
+
+
+class AsOnHardware(Cases):
+    """What is left of an error completion without probes in the driver. Another program fails too."""
+
+    @classmethod
+    def setUpClass(cls):
+        path = support.temp_dir() / "verbtrace.data"
+        script = f"{CASES} wc-wrong-qpn >&2; {SILENT} stop-and-go >&2 & {SILENT} unanswered; wait"
+        command = [support.VERBTRACE, "record", "--origin=off", "--no-driver-hooks", "-o", path,
+                   "--", "sh", "-c", script]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
+                              stderr=subprocess.DEVNULL) as recorder:
+            recorder.stdout.readline()
+            support.run(SILENT, "wrong-rkey")
+            while recorder.poll() is None and not select(support.report("--failed", path), "qp_error"):
+                time.sleep(1)
+            recorder.communicate()
+        cls.recording = support.Recording(path, None)
+
+    def test_the_programs_own_message(self):
+        event = self.failure("cases", source="ibv_wc_status_str")
+        self.assertEqual((event["status"], event["object"]), ("IBV_WC_RETRY_EXC_ERR", "qp1"))
+        self.assert_cause(event, "no_such_qp", "0x4242")
+
+    def test_a_qp_in_the_error_state_gets_its_status_from_the_counters(self):
+        self.assert_cause(self.failure("unanswered", "qp_error", source="qp_state"), "no_such_qp",
+                          "probably failed with IBV_WC_RETRY_EXC_ERR", "0x4343")
+        rises = [event["rises"] for event in select(self.recording.events, "counters")]
+        self.assertEqual(sum(rise.get("retry_exceeded_err", 0) for rise in rises), 2)
+
+    def test_other_processes_are_left_out(self):
+        self.assertFalse(select(self.recording.events, "completion",
+                                status="IBV_WC_REM_ACCESS_ERR"))
+
+    def test_a_qp_that_its_program_stops_is_no_failure(self):
+        self.assertGreater(len(self.events("stop-and-go", "call", verb="modify_qp")), 20)
+        self.assertEqual(self.events("stop-and-go", "qp_error"), [])
 
 
 class Libraries(Cases):

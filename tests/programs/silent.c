@@ -217,8 +217,6 @@ static int extended(void)
 	while (ibv_start_poll(cq_ex, &(struct ibv_poll_cq_attr){ 0 }))
 		usleep(1000);
 	ibv_end_poll(cq_ex);
-	if (getenv("SILENT_LINGER"))
-		NEED(getchar() != EOF);
 	return 1;
 }
 
@@ -379,14 +377,93 @@ static int lib_kernel(void)
 }
 
 /* Has a QP in the error state, by its own wish, at most looks that a recorder takes. */
+/* As NCCL does, it never calls ibv_wc_status_str(). It keeps its QP until stdin ends. */
+static int unanswered(void)
+{
+	struct ibv_send_wr wr = { .opcode = IBV_WR_RDMA_WRITE }, *bad;
+
+	near = rc_in_init(0);
+	connect_to(near, 0x4343);
+	NEED(!ibv_post_send(near, &wr, &bad));
+	await_completions(1);
+	puts("failed");
+	fflush(stdout);
+	return getchar() == EOF;
+}
+
+static struct ibv_mw *bind_window(int region_access, uint64_t length, int access)
+{
+	struct ibv_mw *mw = ibv_alloc_mw(pd, IBV_MW_TYPE_1);
+	struct ibv_mw_bind bind = { .send_flags = IBV_SEND_SIGNALED,
+				    .bind_info = { region(region_access), (uintptr_t)page, length,
+						   access } };
+
+	connect_pair(ALL_RIGHTS);
+	NEED(mw && !ibv_bind_mw(far, mw, &bind));
+	await_completions(1);
+	return mw;
+}
+
+static int bind_rights(void)
+{
+	return !!bind_window(ALL_RIGHTS, 64, IBV_ACCESS_REMOTE_READ);
+}
+
+static int bind_bounds(void)
+{
+	return !!bind_window(IBV_ACCESS_MW_BIND, PAGE_BYTES + 1, IBV_ACCESS_REMOTE_READ);
+}
+
+static int window_rights(void)
+{
+	struct ibv_mw *mw =
+		bind_window(ALL_RIGHTS | IBV_ACCESS_MW_BIND, 64, IBV_ACCESS_REMOTE_READ);
+
+	return transfer(IBV_WR_RDMA_WRITE, 64, region(0)->lkey, mw->rkey);
+}
+
+static int window_key(void)
+{
+	struct ibv_mw *mw = bind_window(IBV_ACCESS_MW_BIND, 64, IBV_ACCESS_REMOTE_READ);
+
+	return transfer(IBV_WR_RDMA_READ, 64, region(ALL_RIGHTS)->lkey, ibv_inc_rkey(mw->rkey));
+}
+
+/* Two writes pass, and then the peer stops answering. */
+static int passed_before(void)
+{
+	connect_pair(ALL_RIGHTS);
+	NEED(!transfer_in(IBV_WR_RDMA_WRITE, 2000, ALL_RIGHTS));
+	NEED(!transfer_in(IBV_WR_RDMA_WRITE, 64, ALL_RIGHTS));
+	NEED(!ibv_destroy_qp(far));
+	return transfer_in(IBV_WR_RDMA_WRITE, 100, ALL_RIGHTS);
+}
+
+/* The address of GID 2 is taken from the netdev d0 while two QPs use it. */
+static int gid_gone(void)
+{
+	struct ibv_qp_attr attr;
+
+	NEED(!system("ip address add 198.51.100.9/24 dev d0; sleep 1"));
+	make_pair(ALL_RIGHTS);
+	for (int i = 0; i < 2; i++) {
+		attr = rtr_to_self(2, (i ? near : far)->qp_num);
+		NEED(!ibv_modify_qp(i ? far : near, &attr, RC_RTR_MASK));
+	}
+	attr = rts();
+	NEED(!ibv_modify_qp(near, &attr, RC_RTS_MASK));
+	NEED(!system("ip address del 198.51.100.9/24 dev d0; sleep 0.2"));
+	return transfer_in(IBV_WR_RDMA_WRITE, 64, ALL_RIGHTS);
+}
+
 static int stop_and_go(void)
 {
-	for (time_t end = time(NULL) + 6; time(NULL) < end;) {
+	for (time_t end = time(NULL) + 3; time(NULL) < end;) {
 		struct ibv_qp *qp = rc_in_init(0);
 
 		NEED(!ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
 				    IBV_QP_STATE));
-		usleep(1000);
+		usleep(10000);
 		NEED(!ibv_destroy_qp(qp));
 	}
 	return 0;
@@ -406,6 +483,13 @@ static const struct named_case cases[] = {
 	{ "mtu-mismatch", mtu_mismatch },
 	{ "flushes", flushes },
 	{ "orderly", orderly },
+	{ "unanswered", unanswered },
+	{ "bind-rights", bind_rights },
+	{ "bind-bounds", bind_bounds },
+	{ "window-rights", window_rights },
+	{ "window-key", window_key },
+	{ "passed-before", passed_before },
+	{ "gid-gone", gid_gone },
 	{ "stop-and-go", stop_and_go },
 	{ "cq-overflow", cq_overflow },
 	{ "extended", extended },
