@@ -3,8 +3,8 @@
 
 #include <asm/ptrace.h>
 
+#include "completion_records.h"
 #include "shared.h"
-#include "silent_records.h"
 
 #include <bpf/bpf_tracing.h>
 

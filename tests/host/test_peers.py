@@ -52,7 +52,7 @@ class TwoHosts(unittest.TestCase):
         self.events = support.report("--failed", *paths)
         return select(self.events, "completion", host="alpha")[0]
 
-    def assert_silence(self, cause_id, *lines, **options):
+    def assert_unanswered(self, cause_id, *lines, **options):
         event = self.explain(sender(completion("RETRY_EXC_ERR")), receiver(*lines, **options))
         self.assertEqual(event["cause_id"], cause_id, event["cause"])
         return event
@@ -74,7 +74,7 @@ class TwoHosts(unittest.TestCase):
 
     def test_packet_loss_whatever_the_clocks_say(self):
         for clock in (-HOUR_NS, 0, HOUR_NS):
-            event = self.assert_silence("packet_loss", *connect(3, A, 18), pause(50),
+            event = self.assert_unanswered("packet_loss", *connect(3, A, 18), pause(50),
                                         call("destroy_qp", {"qp": 3}), clock=clock)
             self.assertNotIn("MTU", event["cause"])
             self.assertEqual(self.findings(), [])
@@ -87,18 +87,18 @@ class TwoHosts(unittest.TestCase):
             self.assertEqual(event["cause_id"], "peer_gone")
 
     def test_disagreements(self):
-        self.assert_silence("psn_mismatch", *connect(3, A, 18, rq_psn=7))
+        self.assert_unanswered("psn_mismatch", *connect(3, A, 18, rq_psn=7))
         self.assertEqual(self.findings(), ["psn_mismatch"])
-        self.assert_silence("gid_type_mismatch", *connect(3, A, 18), gid_type="RoCE v1")
+        self.assert_unanswered("gid_type_mismatch", *connect(3, A, 18), gid_type="RoCE v1")
         self.assertEqual(self.findings(), ["gid_type_mismatch"])
-        self.assert_silence("peer_connected_elsewhere", *connect(3, A, 99))
+        self.assert_unanswered("peer_connected_elsewhere", *connect(3, A, 99))
 
     def test_wrong_number_is_corrected_from_the_other_end(self):
-        event = self.assert_silence("no_such_qp", *connect(5, A, 18))
+        event = self.assert_unanswered("no_such_qp", *connect(5, A, 18))
         self.assertIn("dest_qp_num=21", event["fix"]["text"])
 
     def test_lost_records_withhold_the_claim(self):
-        self.assert_silence("no_answer", {"event": {"kind": "lost", "count": 3}})
+        self.assert_unanswered("no_answer", {"event": {"kind": "lost", "count": 3}})
 
     def test_subnets_are_a_failure_only_if_nothing_gets_through(self):
         netdevs = [{"name": "d0", "addresses": ["192.0.2.1/31"]}]

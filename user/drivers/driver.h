@@ -6,8 +6,8 @@
 
 #include <stddef.h>
 
+#include "completion_records.h"
 #include "model/device.h"
-#include "silent_records.h"
 #include "verbs/wire.h"
 
 enum hook_need {

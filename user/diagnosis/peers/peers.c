@@ -1,5 +1,5 @@
 /* Collects the failures that have no failing call, and explains each once all ends are known. */
-#include "diagnosis/peers/peer.h"
+#include "diagnosis/peers/peers.h"
 
 #include <infiniband/verbs.h>
 #include <inttypes.h>

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "diagnosis/peers/peer.h"
+#include "diagnosis/peers/peers.h"
 #include "recording/trace/writer.h"
 #include "util/error.h"
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "diagnosis/causes/hypothesis.h"
-#include "diagnosis/peers/peer.h"
+#include "diagnosis/peers/peers.h"
 #include "diagnosis/summary/fold.h"
 #include "recording/decode/decoder.h"
 #include "util/json.h"

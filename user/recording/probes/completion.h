@@ -3,8 +3,8 @@
 
 #include <bpf/libbpf.h>
 
+#include "completion_records.h"
 #include "recording/probes/qp_tracker.h"
-#include "silent_records.h"
 
 /* The request in the library's words. @qp may be NULL. A new reference. */
 json_t *work_request__json(const struct raw_request *request, const struct owned_qp *qp);

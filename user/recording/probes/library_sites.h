@@ -6,8 +6,8 @@
 
 #include <glib.h>
 
+#include "completion_records.h"
 #include "recording/probes/qp_tracker.h"
-#include "silent_records.h"
 
 /* What the probes on a function do. */
 enum site_role {

@@ -1,11 +1,11 @@
 """Error completions on rxe and siw as they are built out of tree: without BTF."""
 
 import support
-from silent_cases import SILENT, Cases
+from async_cases import FAILURES, Cases
 
 # The cases use the first device, so siw's comes when rxe's has gone, during the recording.
-BOTH = (f"{SILENT} wrong-rkey orderly; rdma link delete rxe0; rdma link add siw0 type siw netdev d0;"
-        f"{SILENT} cm-orderly cm-wrong-rkey cm-rejected")
+BOTH = (f"{FAILURES} wrong-rkey orderly; rdma link delete rxe0; rdma link add siw0 type siw netdev d0;"
+        f"{FAILURES} cm-orderly cm-wrong-rkey cm-rejected")
 
 
 class WithoutBtf(Cases):

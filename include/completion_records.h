@@ -3,7 +3,7 @@
 
 #include "records.h"
 
-enum silent_ring_type {
+enum completion_ring_type {
 	RING_WORK_REQUEST = 64,
 	RING_COMPLETION,
 	RING_QP_ERROR,

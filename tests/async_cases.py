@@ -1,17 +1,17 @@
-"""Runs the cases of tests/programs/silent.c, and finds the events of each by its process name."""
+"""Runs the cases of tests/programs/async_failures.c, and finds the events of each by its process name."""
 
 import unittest
 
 import support
 from support import select
 
-SILENT = support.program("silent")
+FAILURES = support.program("async_failures")
 CASES = support.program("cases")
 FIELD = support.program("field")
 
 
 def record(cases: str, *flags: str, then: str = "") -> support.Recording:
-    return support.record("sh", "-c", f"{SILENT} {cases} || exit; {then} true",
+    return support.record("sh", "-c", f"{FAILURES} {cases} || exit; {then} true",
                           flags=["--origin=off", *flags])
 
 

@@ -4,7 +4,7 @@ import subprocess
 import time
 
 import support
-from silent_cases import CASES, FIELD, SILENT, Cases, record
+from async_cases import CASES, FAILURES, FIELD, Cases, record
 from support import select
 
 FLUSH = "IBV_WC_WR_FLUSH_ERR"
@@ -117,13 +117,13 @@ class AsOnHardware(Cases):
     @classmethod
     def setUpClass(cls):
         path = support.temp_dir() / "verbtrace.data"
-        script = f"{CASES} wc-wrong-qpn >&2; {SILENT} stop-and-go >&2 & {SILENT} unanswered; wait"
+        script = f"{CASES} wc-wrong-qpn >&2; {FAILURES} stop-and-go >&2 & {FAILURES} unanswered; wait"
         command = [support.VERBTRACE, "record", "--origin=off", "--no-driver-hooks", "-o", path,
                    "--", "sh", "-c", script]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
                               stderr=subprocess.DEVNULL) as recorder:
             recorder.stdout.readline()
-            support.run(SILENT, "wrong-rkey")
+            support.run(FAILURES, "wrong-rkey")
             while recorder.poll() is None and not select(support.report("--failed", path), "qp_error"):
                 time.sleep(1)
             recorder.communicate()
