@@ -70,4 +70,4 @@ class DriverGone(Recorded, unittest.TestCase):
         for arguments in ([self.extracted], ["--device", "rxe0", self.data]):
             self.assertIn("rxe0 stands in, but is no device of siw",
                           support.verbtrace("replay", "--no-origin", *arguments).stdout)
-            support.verbtrace("replay", "--bisect", *arguments, status=1)
+            self.assertIn("rxe0 stands in", support.verbtrace("replay", "--bisect", *arguments, status=1).stderr)

@@ -182,6 +182,18 @@ static int compare(struct job *job)
 	return status;
 }
 
+static void name_stand_ins(const struct job *job)
+{
+	const struct outcome *outcomes = replay__outcomes(job->replay);
+
+	for (unsigned i = 0; i < job->scenario->steps->len; i++)
+		if (step__is(scenario__step(job->scenario, i), "device") &&
+		    outcomes[i].state == STEP_AS_WRITTEN && *outcomes[i].text) {
+			cli__say("%s", outcomes[i].text);
+			return;
+		}
+}
+
 /* A flaky failure is bad if it recurs in any run, and good only if the call succeeds in all. */
 static int bisect(struct job *job)
 {
@@ -204,6 +216,8 @@ static int bisect(struct job *job)
 			printf("bad: the kernel oopsed during the run\n");
 			return 1;
 		}
+		if (!round)
+			name_stand_ins(job);
 		result = replay__result(job->replay, failure);
 		if (result == REPLAY_RECURS) {
 			printf("bad: %s gave %s again\n", verb,

@@ -103,19 +103,6 @@ const char *evidence__device(const struct evidence *evidence)
 	return evidence->call->device ?: "the device";
 }
 
-const struct event *call__creation(const struct event *call)
-{
-	const struct object *object = call->object ?: call->use_count ? call->uses[0].object : NULL;
-
-	for (guint i = 0; object && call->history && i < call->history->len; i++) {
-		const struct event *earlier = call->history->pdata[i];
-
-		if (earlier->seq == object->created_seq && earlier->object == object)
-			return earlier;
-	}
-	return NULL;
-}
-
 static bool rests_on(const struct hypothesis *hypothesis, enum basis basis)
 {
 	return hypothesis->cause.certainty == (enum certainty)basis;

@@ -109,9 +109,6 @@ bool evidence__from_core(const struct evidence *evidence);
 /* The failed call's device, or "the device". */
 const char *evidence__device(const struct evidence *evidence);
 
-/* The call that made the object that @call acts on or makes another from, or NULL. */
-const struct event *call__creation(const struct event *call);
-
 /* "INIT -> RTR on this RC QP", or NULL if @call is no known transition. The caller frees it. */
 char *call__transition(const struct event *call);
 

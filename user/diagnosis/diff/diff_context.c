@@ -119,19 +119,20 @@ static json_t *host_lines(const struct profile *run, json_t *links)
 					     "libraries.libibverbs",
 					     "libraries.librdmacm",
 					     NULL };
-	json_auto_t *facts = json_copy(run->facts);
-	network_autoptr *network = NULL;
+	const struct network *noted = run->event ? network__at(run->event) : NULL;
+	struct network network = *run->host->network;
 	json_t *lines = json_object();
 
 	/* A failure's own note is fresher than the facts. */
-	if (run->event)
-		json_object_update_existing(facts, json__at(run->event->notes, "network"));
-	network = network__new(facts);
-	copy_lines(lines, facts, paths);
+	if (noted && noted != run->event->host->network && noted->netdevs.count) {
+		network.netdevs = noted->netdevs;
+		network.routes = noted->routes;
+	}
+	copy_lines(lines, run->host->facts, paths);
 	if (run->event)
 		json__put(lines, "device in use", json__string(run->event->device));
-	json_object_update_new(lines, host__outline(network, links));
-	add_routes(lines, network, links);
+	json_object_update_new(lines, host__outline(&network, links));
+	add_routes(lines, &network, links);
 	return lines;
 }
 
@@ -142,11 +143,8 @@ void diff__add_context(json_t *findings, const struct profile runs[SIDES])
 	compare(findings, "limit",
 		(json_t *[]){ limit_lines(&runs[GOOD]), limit_lines(&runs[BAD]) }, true);
 	/* A link that has lost its GIDs on one host is known to matter only from the other. */
-	for (enum side side = GOOD; side < SIDES; side++) {
-		network_autoptr *network = network__new(runs[side].facts);
-
-		json_decref(host__outline(network, links));
-	}
+	for (enum side side = GOOD; side < SIDES; side++)
+		json_decref(host__outline(runs[side].host->network, links));
 	compare(findings, "host",
 		(json_t *[]){ host_lines(&runs[GOOD], links), host_lines(&runs[BAD], links) },
 		false);

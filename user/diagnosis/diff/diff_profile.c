@@ -1,72 +1,15 @@
 /* Counts a recording's requests and their outcomes. */
 #include "diagnosis/diff/diff_profile.h"
 
-#include <string.h>
-
 #include "recording/decode/decoder.h"
 #include "util/json.h"
 
 #define MAX_REQUESTS 100000
 #define MAX_OUTCOMES 64
 
-bool field__is_repeatable(const struct field *field)
-{
-	/* Drawn at random, or given out by the kernel or the fabric. */
-	static const char *const endings[] = {
-		"psn", "lid", "flow_label", "wr_id", "ifindex", "ece"
-	};
-
-	if (field->type == FIELD_OBJECT || field->type == FIELD_GID || field->type == FIELD_GUID ||
-	    field->type == FIELD_SOCKADDR)
-		return false;
-	if (field->role != ROLE_PLAIN)
-		return field->role == ROLE_GID_INDEX;
-	for (size_t i = 0; i < G_N_ELEMENTS(endings); i++)
-		if (g_str_has_suffix(field->name, endings[i]))
-			return false;
-	return field->type != FIELD_HEX ||
-	       (strcmp(field->name, "offset") != 0 && strcmp(field->name, "iova") != 0);
-}
-
-static bool is_key_field(const struct field *field)
-{
-	static GHashTable *answers;
-	gpointer answer;
-
-	if (!answers)
-		answers = g_hash_table_new(NULL, NULL);
-	if (!g_hash_table_lookup_extended(answers, field, NULL, &answer)) {
-		answer = GINT_TO_POINTER(field__is_repeatable(field));
-		g_hash_table_insert(answers, (gpointer)field, answer);
-	}
-	return answer;
-}
-
-static uint64_t mix(uint64_t key, uint64_t number)
-{
-	key = (key ^ number) * 0x9e3779b97f4a7c15u;
-	return key ^ key >> 29;
-}
-
 static const char *request_name(const struct event *event)
 {
 	return event->kind == EVENT_CALL ? event__verb(event) : event__kind_name(event);
-}
-
-/* A zero counts as absent, because kernels differ in which form of a verb they are sent. */
-static uint64_t request_key(const struct event *event)
-{
-	uint64_t key = mix(0, g_str_hash(request_name(event)));
-	struct value value;
-
-	if (event->kind != EVENT_CALL)
-		return key;
-	if (!event->verb)
-		return mix(key, event->call.command);
-	for_each_field(field, event->verb->args)
-		if (is_key_field(field) && event__arg(event, field, &value) && value.number)
-			key = mix(mix(key, (uint64_t)(field - event->verb->args)), value.number);
-	return key;
 }
 
 const char *event__outcome(const struct event *event)
@@ -87,7 +30,7 @@ static bool is_compared(const struct event *event)
 	if (event->kind == EVENT_CALL)
 		return !event->harmless || event->recovered;
 	return event->kind != EVENT_LOST && event->kind != EVENT_OTHER &&
-	       !json__is_text(event->notes, "status", "IBV_WC_WR_FLUSH_ERR");
+	       !notification__completes(event__notification(event), IBV_WC_WR_FLUSH_ERR);
 }
 
 static struct outcome_count *find_outcome(const struct request *request, const char *outcome)
@@ -121,7 +64,7 @@ static void free_request(gpointer data)
 
 static struct request *get_request(struct profile *profile, struct event *event)
 {
-	uint64_t key = request_key(event);
+	uint64_t key = call__key(event, SAME_REQUEST);
 	struct request *request = profile__find(profile, key);
 
 	if (request)
@@ -184,10 +127,11 @@ static void take_place(struct profile *profile, struct event *event)
 	profile->event = event__ref(event);
 }
 
-static void take_facts(struct profile *profile, const struct decoder *decoder)
+/* The host keeps its facts as they were where the decoder stopped. */
+static void take_host(struct profile *profile, const struct decoder *decoder)
 {
-	json_decref(profile->facts);
-	profile->facts = json_copy(decoder__host(decoder)->facts);
+	host__unref(profile->host);
+	profile->host = g_rc_box_acquire(decoder__host(decoder));
 }
 
 static void add_event(struct profile *profile, struct event *event)
@@ -223,7 +167,7 @@ int profile__read(struct profile *profile, const char *path)
 		add_event(profile, event);
 		event__unref(event);
 	}
-	take_facts(profile, decoder);
+	take_host(profile, decoder);
 	return status;
 }
 
@@ -238,12 +182,13 @@ int profile__visit(struct profile *profile, const struct request *request, uint6
 		return status;
 	take_place(profile, request->example);
 	while (!found && (status = decoder__next(decoder, &event)) > 0) {
-		found = is_compared(event) && request_key(event) == request->key && !ordinal--;
+		found = is_compared(event) && call__key(event, SAME_REQUEST) == request->key &&
+			!ordinal--;
 		if (found)
 			take_place(profile, event);
 		event__unref(event);
 	}
-	take_facts(profile, decoder);
+	take_host(profile, decoder);
 	return MIN(status, 0);
 }
 
@@ -254,6 +199,6 @@ void profile__clear(struct profile *profile)
 	g_hash_table_unref(profile->by_key);
 	g_ptr_array_unref(profile->requests);
 	json_decref(profile->limits);
-	json_decref(profile->facts);
+	host__unref(profile->host);
 	event__unref(profile->event);
 }

@@ -1,10 +1,7 @@
-/*
- * What a run asked for and how each request ended, without the order. Handles, addresses and the
- * like are no part of a request, so that the same request can be found in another run.
- */
+/* What a run asked for and how each request ended, without the order. */
 #pragma once
 
-#include "recording/decode/event.h"
+#include "recording/decode/same_call.h"
 
 struct outcome_count {
 	const char *outcome; /* interned: "success", "EINVAL", "IBV_WC_RETRY_EXC_ERR" */
@@ -31,7 +28,7 @@ struct profile {
 
 	/* The place that is compared: at first the end, and after profile__visit() that event. */
 	struct event *event;
-	json_t *facts;
+	struct host *host;
 };
 
 /* @path must outlive @profile, which is to be cleared even if this fails. */
@@ -48,6 +45,3 @@ uint64_t request__count(const struct request *request, const char *outcome);
 
 /* Interned. */
 const char *event__outcome(const struct event *event);
-
-/* Whether @field has the same value in each run of a program on one host, and on a like host. */
-bool field__is_repeatable(const struct field *field);

@@ -35,7 +35,8 @@ static void host_clear(gpointer data)
 
 void host__unref(struct host *host)
 {
-	g_rc_box_release_full(host, host_clear);
+	if (host)
+		g_rc_box_release_full(host, host_clear);
 }
 
 const struct device *host__device(const struct host *host, const char *name)
@@ -313,6 +314,19 @@ uint64_t event__recall(const struct event *event, const char *name, uint64_t abs
 			absent = event__arg_number(earlier, name, absent);
 	}
 	return absent;
+}
+
+const struct event *call__creation(const struct event *call)
+{
+	const struct object *object = call->object ?: call->use_count ? call->uses[0].object : NULL;
+
+	for (guint i = 0; object && call->history && i < call->history->len; i++) {
+		const struct event *earlier = call->history->pdata[i];
+
+		if (earlier->seq == object->created_seq && earlier->object == object)
+			return earlier;
+	}
+	return NULL;
 }
 
 struct object *event__object_in(const struct event *event, const struct field *field)

@@ -147,6 +147,9 @@ uint64_t event__reply_number(const struct event *event, const char *name, uint64
 /* The last value of the argument @name in the history of a failure's own object. */
 uint64_t event__recall(const struct event *event, const char *name, uint64_t absent);
 
+/* The call that made the object that @call acts on or makes another from, or NULL. */
+const struct event *call__creation(const struct event *call);
+
 /* The object in an argument or reply field, borrowed, or NULL. */
 struct object *event__object_in(const struct event *event, const struct field *field);
 struct object *event__arg_object(const struct event *event, const char *name);

@@ -1,8 +1,8 @@
 /* Adds origins to a finished recording, by replaying each of its distinct failures. */
 #include <errno.h>
-#include <string.h>
 
 #include "recording/decode/decoder.h"
+#include "recording/decode/same_call.h"
 #include "recording/host/ftrace_fs.h"
 #include "recording/trace/writer.h"
 #include "reproduction/experiment/origin.h"
@@ -20,6 +20,7 @@
 
 /* The calls that failed alike. */
 struct failure {
+	uint64_t key; /* first, for g_int64_hash() */
 	GArray *seqs;
 	unsigned variant; /* how many earlier failures have the same verb and errno */
 	struct scenario *scenario;
@@ -36,66 +37,6 @@ static void failure_free(gpointer data)
 		scenario__free(failure->scenario);
 	g_array_unref(failure->seqs);
 	g_free(failure);
-}
-
-static void digest_text(GChecksum *summary, const char *text)
-{
-	g_checksum_update(summary, (const guchar *)text, strlen(text) + 1);
-}
-
-static void digest_number(GChecksum *summary, uint64_t number)
-{
-	g_checksum_update(summary, (const guchar *)&number, sizeof(number));
-}
-
-/* Of what differs from run to run, only whether it is zero is taken. */
-static void digest_call(GChecksum *summary, const struct event *call)
-{
-	digest_text(summary, event__verb(call));
-	digest_number(summary, call->call.err);
-	for_each_field(field, call->verb ? call->verb->args : NULL) {
-		struct value value = { 0 };
-
-		if (!event__arg(call, field, &value))
-			digest_text(summary, "absent");
-		else if (field->type == FIELD_OBJECT)
-			digest_number(summary, event__arg_object(call, field->name) != NULL);
-		else if (field->role != ROLE_PLAIN && field->role != ROLE_GID_INDEX)
-			digest_number(summary, value.number != 0);
-		else
-			g_checksum_update(summary, (const guchar *)&value, sizeof(value));
-	}
-}
-
-/* Equal for calls with the same arguments, on objects with the same past, by the same user. */
-static char *signature_of(const struct event *call)
-{
-	static const char *const standing[] = { "euid", "caps_effective", "memlock", "namespaces" };
-	g_autoptr(GChecksum) summary = g_checksum_new(G_CHECKSUM_MD5);
-	json_auto_t *context = json_pack("[s? s? s? b]", call->device,
-					 json__text(call->notes, "memory.prot", NULL),
-					 json__text(call->notes, "memory.backing", NULL),
-					 json__at(call->notes, "memory.hole") != NULL);
-	g_autofree char *text = NULL;
-
-	for (size_t i = 0; i < G_N_ELEMENTS(standing); i++)
-		json_array_append(context, json__at(call->process, standing[i]) ?: json_null());
-	text = json_dumps(context, JSON_SORT_KEYS);
-	digest_text(summary, text ?: "");
-	digest_call(summary, call);
-	for (size_t i = 0; i < call->use_count; i++) {
-		const GPtrArray *history =
-			call->uses[i].object ? call->uses[i].object->history : NULL;
-
-		for (guint j = 0; history && j < history->len; j++) {
-			const struct event *earlier = history->pdata[j];
-
-			if (earlier->kind == EVENT_CALL && !earlier->failed &&
-			    earlier->seq < call->seq)
-				digest_call(summary, earlier);
-		}
-	}
-	return g_strdup(g_checksum_get_string(summary));
 }
 
 static bool needs_origin(const struct event *event)
@@ -127,7 +68,7 @@ static int by_variant(gconstpointer left, gconstpointer right)
 /* One of each verb and errno comes first, so that a flood of one kind cannot take all the time. */
 static int find_failures(const char *path, int64_t deadline, GPtrArray *failures)
 {
-	g_autoptr(GHashTable) known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) known = g_hash_table_new(g_int64_hash, g_int64_equal);
 	g_autoptr(GHashTable) variants =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	decoder_autoptr *decoder = NULL;
@@ -136,13 +77,15 @@ static int find_failures(const char *path, int64_t deadline, GPtrArray *failures
 
 	while (err >= 0 && g_get_monotonic_time() < deadline &&
 	       (err = decoder__next(decoder, &event)) > 0) {
-		g_autofree char *signature = needs_origin(event) ? signature_of(event) : NULL;
-		struct failure *failure = signature ? g_hash_table_lookup(known, signature) : NULL;
+		bool wanted = needs_origin(event);
+		uint64_t key = wanted ? call__key(event, SAME_REPLAY) : 0;
+		struct failure *failure = wanted ? g_hash_table_lookup(known, &key) : NULL;
 
-		if (signature && !failure && failures->len < MAX_FAILURES) {
+		if (wanted && !failure && failures->len < MAX_FAILURES) {
 			failure = new_failure(variants, event);
+			failure->key = key;
 			g_ptr_array_add(failures, failure);
-			g_hash_table_insert(known, g_steal_pointer(&signature), failure);
+			g_hash_table_add(known, failure);
 		}
 		if (failure)
 			g_array_append_val(failure->seqs, event->seq);

@@ -1,6 +1,7 @@
 /* Picks the distinct fault points out of the calls of a run without faults. */
 #include "reproduction/experiment/sweep_points.h"
 
+#include "recording/decode/same_call.h"
 #include "util/json.h"
 
 /* Calls whose site is unknown cannot be told from the turns of a loop, so a few are tried. */
@@ -62,16 +63,12 @@ static GString *site_key(const json_t *call_site)
 	return key;
 }
 
-/* One library function may move a QP through several states, so enums tell calls apart too. */
+/* One library function may move a QP through several states, so the site is not enough. */
 static char *point_key(const struct event *call, const json_t *call_site)
 {
 	GString *key = site_key(call_site);
-	struct value value;
 
-	g_string_append(key, call->verb->name);
-	for_each_field(field, call->verb->args)
-		if (field->type == FIELD_ENUM && event__arg(call, field, &value))
-			g_string_append_printf(key, " %" G_GUINT64_FORMAT, value.number);
+	g_string_append_printf(key, "%" G_GUINT64_FORMAT, call__key(call, SAME_STEP));
 	return g_string_free(key, FALSE);
 }
 
