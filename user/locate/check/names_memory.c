@@ -1,8 +1,6 @@
 /* Names a place in memory by following its address back to something whose type is known. */
 #include "locate/check/names_private.h"
 
-#include "locate/code/uses.h"
-
 #define MAX_SUMMANDS 6
 
 /* An address taken apart. */
@@ -130,7 +128,7 @@ static bool by_use(const struct place *place)
 }
 
 /* The registers that hold the place's base at the first step where any does. */
-static uint32_t first_holders(const struct place *place, const struct insn **insn)
+static uint64_t first_holders(const struct place *place, const struct insn **insn)
 {
 	const struct path *path = place->names->path;
 	uint32_t holders = 0;
@@ -144,31 +142,54 @@ static uint32_t first_holders(const struct place *place, const struct insn **ins
 	return holders;
 }
 
+struct intended_use {
+	const struct place *place;
+	const char *name; /* that the calls so far give the place */
+	bool disputed;
+};
+
+/* @holders has a bit for each register that may hold the place's base. */
+static void follow_copies(void *context, const struct insn *insn, bool leaves, uint64_t *holders)
+{
+	struct intended_use *use = context;
+	const struct place *place = use->place;
+	const struct code *code = place->names->path->code;
+	bool calls = insn->target && (insn->kind == INSN_CALL || leaves);
+	uint64_t copies = 0;
+	const char *unused;
+
+	for (int n = 0; calls && n < code->arch->argument_count; n++) {
+		struct type type;
+
+		if (!(*holders >> code->arch->arguments[n] & 1))
+			continue;
+		type = type__parameter(names__prototype(place->names, code__callee(code, insn)), n,
+				       &unused);
+		if (!within_type(place, type__target(type), 0))
+			continue;
+		use->disputed |= use->name && !g_str_equal(use->name, place->name->text);
+		use->name = place->name->text;
+	}
+	for_each_effect(effect, insn)
+		if (effect->operation == OP_MOVE && effect->a.size == sizeof(uint64_t) &&
+		    *holders & operand__bit(&effect->a))
+			copies |= operand__bit(&effect->to);
+	*holders = (*holders & ~insn->writes) | copies;
+}
+
 /*
  * A check often guards the very call that would show the pointer's type. Some of the ways to such
  * calls may be impossible, so all that name the place must agree.
  */
 static bool by_intended_use(const struct place *place)
 {
-	const struct code *code = place->names->path->code;
+	struct intended_use use = { place };
 	const struct insn *start = NULL;
-	uint32_t holders = first_holders(place, &start);
-	g_autoptr(GArray) uses = holders ? code__uses_as_argument(code, start, holders) : NULL;
-	const char *agreed = NULL, *unused;
+	uint64_t holders = first_holders(place, &start);
 
-	for (guint i = 0; uses && i < uses->len; i++) {
-		const struct use_as_argument *use = &g_array_index(uses, struct use_as_argument, i);
-		struct type prototype =
-			names__prototype(place->names, code__callee(code, use->call));
-
-		if (!within_type(place,
-				 type__target(type__parameter(prototype, use->number, &unused)), 0))
-			continue;
-		if (agreed && !g_str_equal(agreed, place->name->text))
-			return false;
-		agreed = place->name->text;
-	}
-	return agreed;
+	if (holders)
+		code__propagate(place->names->path->code, start, &holders, 1, follow_copies, &use);
+	return use.name && !use.disputed;
 }
 
 /*

@@ -277,9 +277,8 @@ struct path *path__follow(const struct plan *plan, const struct code *code, cons
 	exprs__init(&path->pool);
 	machine__init(&walk.machine, &path->pool, code);
 	path->frame = walk.machine.frame;
-	path->first_hit = walk.first - hits;
 	run(&walk);
-	*cursor = path->end_hit = MAX(walk.cursor, path->first_hit + 1);
+	*cursor = MAX(walk.cursor, (size_t)(walk.first - hits) + 1);
 	return path;
 }
 

@@ -24,7 +24,6 @@ struct path {
 	struct expr *result; /* what it returned; NULL if its end was not seen */
 	GArray *steps;
 	size_t gap; /* the steps from this one on are certain */
-	size_t first_hit, end_hit;
 };
 
 /*

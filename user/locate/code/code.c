@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "locate/binary/image_private.h"
 #include "util/error.h"
@@ -197,15 +198,53 @@ GPtrArray *code__targets(const struct code *code, const struct insn *insn)
 	return targets;
 }
 
-GPtrArray *code__successors(const struct code *code, const struct insn *insn, bool *leaves)
+/* Adds to @next what can run right after @insn. True if that can also be a tail call. */
+static bool add_successors(const struct code *code, const struct insn *insn, GPtrArray *next)
 {
-	bool jumps = insn->kind == INSN_JUMP || insn->kind == INSN_BRANCH;
-	GPtrArray *next = jumps ? code__targets(code, insn) : g_ptr_array_new();
+	bool jumps = insn->kind == INSN_JUMP || insn->kind == INSN_BRANCH, leaves;
 
-	*leaves = jumps && !next->len;
+	if (jumps)
+		g_ptr_array_extend_and_steal(next, code__targets(code, insn));
+	leaves = jumps && !next->len;
 	if (!jumps && insn->patched_target)
 		add_insn(next, code__at(code, insn->patched_target));
 	if (insn->kind != INSN_RETURN && (insn->kind != INSN_JUMP || insn->patched_target))
 		add_insn(next, code__next(code, insn));
-	return next;
+	return leaves;
+}
+
+void code__propagate(const struct code *code, const struct insn *start, const uint64_t *initial,
+		     size_t words,
+		     void (*step)(void *context, const struct insn *insn, bool leaves,
+				  uint64_t *bits),
+		     void *context)
+{
+	g_autofree uint64_t *before = g_new0(uint64_t, code->count * words);
+	g_autofree uint64_t *bits = g_memdup2(initial, words * sizeof(*bits));
+	g_autofree bool *reached = g_new0(bool, code->count);
+	g_autoptr(GPtrArray) pending = g_ptr_array_new(), next = g_ptr_array_new();
+
+	for (add_insn(next, start);;) {
+		const struct insn *insn;
+
+		while (next->len) {
+			size_t index;
+			bool changed;
+
+			insn = g_ptr_array_steal_index(next, next->len - 1);
+			index = insn - code->insns;
+			changed = !reached[index];
+			reached[index] = true;
+			for (size_t i = 0; i < words; i++) {
+				changed |= bits[i] & ~before[index * words + i];
+				before[index * words + i] |= bits[i];
+			}
+			add_insn(pending, changed ? insn : NULL);
+		}
+		if (!pending->len)
+			return;
+		insn = g_ptr_array_steal_index(pending, pending->len - 1);
+		memcpy(bits, before + (insn - code->insns) * words, words * sizeof(*bits));
+		step(context, insn, add_successors(code, insn, next), bits);
+	}
 }

@@ -47,7 +47,12 @@ const struct insn *code__table_target(const struct code *code, const struct insn
 				      uint64_t address);
 
 /*
- * Every instruction of the function that can run right after @insn. *@leaves tells whether it can
- * also be a tail call. The caller frees the array.
+ * Carries @words of bits from @start along every way, merging them with OR where ways join, until
+ * nothing changes. @step changes @bits as @insn does; @leaves tells whether that can be a tail
+ * call.
  */
-GPtrArray *code__successors(const struct code *code, const struct insn *insn, bool *leaves);
+void code__propagate(const struct code *code, const struct insn *start, const uint64_t *initial,
+		     size_t words,
+		     void (*step)(void *context, const struct insn *insn, bool leaves,
+				  uint64_t *bits),
+		     void *context);

@@ -13,17 +13,10 @@ enum {
 	PLACE_COUNT,
 };
 
-struct sources {
-	uint64_t of[PLACE_COUNT];
-};
-
 struct search {
 	const struct code *code;
 	const struct arch *arch;
-	struct sources *before; /* for each instruction */
 	uint8_t *call_bit;
-	bool *reached;
-	GPtrArray *pending;
 	uint64_t returned;
 	uint64_t used;
 	bool lends_stack;
@@ -43,19 +36,19 @@ static uint64_t offset_bit(const struct insn_operand *operand)
 		       0;
 }
 
-static uint64_t sources_of(const struct search *search, const struct sources *sources,
+static uint64_t sources_of(const struct search *search, const uint64_t *sources,
 			   const struct insn_operand *operand)
 {
 	if (operand->kind == OPERAND_REGISTER)
-		return sources->of[operand->base];
+		return sources[operand->base];
 	if (operand->kind == OPERAND_IMMEDIATE)
 		return operand->size >= 4 && result__errno(operand->value) ? OWN_ERROR : 0;
 	if (is_spill(search->arch, operand) &&
 	    (operand->size != 4 || (operand->base == search->arch->stack && !search->lends_stack)))
-		return sources->of[SPILLS];
+		return sources[SPILLS];
 	/* As in `p->x = f(); if (IS_ERR(p->x)) { log(); return PTR_ERR(p->x); }`. */
-	if (offset_bit(operand) & sources->of[POINTER_OFFSETS])
-		return sources->of[POINTERS];
+	if (offset_bit(operand) & sources[POINTER_OFFSETS])
+		return sources[POINTERS];
 	/* An int in memory may be a status that another thread or a callee left there. */
 	return operand->kind == OPERAND_MEMORY && operand->size == 4 ? OWN_ERROR : 0;
 }
@@ -86,7 +79,7 @@ static uint64_t result_of(const struct effect *effect, uint64_t a, uint64_t b)
 	}
 }
 
-static void apply(struct search *search, const struct effect *effect, struct sources *sources)
+static void apply(struct search *search, const struct effect *effect, uint64_t *sources)
 {
 	const struct insn_operand *to = &effect->to;
 	uint64_t a = sources_of(search, sources, &effect->a);
@@ -95,7 +88,7 @@ static void apply(struct search *search, const struct effect *effect, struct sou
 	/* A value is used if it is looked at, stored or passed on, and not if it is merely copied.
 	 */
 	if (effect->operation == OP_ADDRESS)
-		search->used |= effect->a.base == REGISTER_NONE ? 0 : sources->of[effect->a.base];
+		search->used |= effect->a.base == REGISTER_NONE ? 0 : sources[effect->a.base];
 	else if (effect->operation == OP_MOVE || effect->operation == OP_MOVE_SIGNED)
 		search->used |= to->kind == OPERAND_REGISTER ? 0 : a;
 	else if (effect->operation != OP_XOR)
@@ -103,70 +96,32 @@ static void apply(struct search *search, const struct effect *effect, struct sou
 
 	if (to->kind == OPERAND_REGISTER) {
 		/* What an atomic addition gives back is a count. */
-		sources->of[to->base] = to->base < REGISTER_SCRATCH ? result : 0;
+		sources[to->base] = to->base < REGISTER_SCRATCH ? result : 0;
 	} else if (is_spill(search->arch, to)) {
-		sources->of[SPILLS] |= result;
+		sources[SPILLS] |= result;
 	} else if (result && offset_bit(to)) {
-		sources->of[POINTERS] |= result;
-		sources->of[POINTER_OFFSETS] |= offset_bit(to);
+		sources[POINTERS] |= result;
+		sources[POINTER_OFFSETS] |= offset_bit(to);
 	}
 }
 
-static void step(struct search *search, const struct insn *insn, struct sources *sources)
+static void step(void *context, const struct insn *insn, bool leaves, uint64_t *sources)
 {
+	struct search *search = context;
 	const struct arch *arch = search->arch;
-	uint32_t lost = insn->kind == INSN_CALL ? arch->clobbered : insn->clobbers;
+	uint64_t call = 1ull << search->call_bit[insn - search->code->insns];
+	bool calls = insn->kind == INSN_CALL;
 
 	for_each_effect(effect, insn)
 		apply(search, effect, sources);
-	for (int i = 0; insn->kind == INSN_CALL && i < arch->argument_count; i++)
-		search->used |= sources->of[arch->arguments[i]];
-	for (; lost; lost &= lost - 1)
-		sources->of[__builtin_ctz(lost)] = 0;
-	if (insn->kind == INSN_CALL)
-		sources->of[search->arch->result] = 1ull
-						    << search->call_bit[insn - search->code->insns];
-}
-
-static void reach(struct search *search, const struct insn *insn, const struct sources *sources)
-{
-	size_t index;
-	bool changed;
-
-	if (!insn)
-		return;
-	index = insn - search->code->insns;
-	changed = !search->reached[index];
-	search->reached[index] = true;
-	for (size_t i = 0; i < G_N_ELEMENTS(sources->of); i++) {
-		changed |= sources->of[i] & ~search->before[index].of[i];
-		search->before[index].of[i] |= sources->of[i];
-	}
-	if (changed)
-		g_ptr_array_add(search->pending, (gpointer)insn);
-}
-
-static void visit(struct search *search, const struct insn *insn)
-{
-	const struct code *code = search->code;
-	struct sources sources = search->before[insn - code->insns];
-	g_autoptr(GPtrArray) next = NULL;
-	bool leaves;
-
-	step(search, insn, &sources);
-	if (insn->kind == INSN_RETURN) {
-		search->returned |= sources.of[search->arch->result];
-		return;
-	}
-	if (insn->kind != INSN_JUMP && insn->kind != INSN_BRANCH && !insn->patched_target) {
-		reach(search, code__next(code, insn), &sources);
-		return;
-	}
-	next = code__successors(code, insn, &leaves);
-	if (leaves)
-		search->returned |= 1ull << search->call_bit[insn - code->insns];
-	for (guint i = 0; i < next->len; i++)
-		reach(search, next->pdata[i], &sources);
+	for (int i = 0; calls && i < arch->argument_count; i++)
+		search->used |= sources[arch->arguments[i]];
+	for (uint32_t lost = calls ? arch->clobbered : insn->clobbers; lost; lost &= lost - 1)
+		sources[__builtin_ctz(lost)] = 0;
+	if (calls)
+		sources[arch->result] = call;
+	if (leaves || insn->kind == INSN_RETURN)
+		search->returned |= leaves ? call : sources[arch->result];
 }
 
 static bool may_call(const struct code *code, const struct insn *insn)
@@ -190,22 +145,16 @@ static bool lends_stack(const struct arch *arch, const struct insn *insn)
 
 bool code__makes_errors(const struct code *code, GPtrArray *returned, GPtrArray *used)
 {
-	g_autofree struct sources *before = g_new0(struct sources, code->count);
 	g_autofree uint8_t *call_bit = g_new0(uint8_t, code->count);
-	g_autofree bool *reached = g_new0(bool, code->count);
-	g_autoptr(GPtrArray) pending = g_ptr_array_new();
-	struct search search = {
-		code, code->arch, before, call_bit, reached, pending, 0, 0, false
-	};
+	struct search search = { code, code->arch, call_bit };
 
 	for (size_t i = 0, count = 0; i < code->count; i++) {
 		if (may_call(code, &code->insns[i]))
 			call_bit[i] = 1 + count++ % CALL_BITS;
 		search.lends_stack |= lends_stack(search.arch, &code->insns[i]);
 	}
-	reach(&search, code__at(code, code->function->address), &(struct sources){ 0 });
-	while (pending->len)
-		visit(&search, g_ptr_array_steal_index_fast(pending, pending->len - 1));
+	code__propagate(code, code__at(code, code->function->address), (uint64_t[PLACE_COUNT]){},
+			PLACE_COUNT, step, &search);
 	for (size_t i = 0; i < code->count; i++) {
 		if (call_bit[i] && search.returned & 1ull << call_bit[i])
 			g_ptr_array_add(returned, (gpointer)&code->insns[i]);
