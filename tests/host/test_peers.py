@@ -333,6 +333,15 @@ class OtherEvidence(unittest.TestCase):
         self.assertEqual(cause(10, retry_exceeded_err=1, retry_rnr_exceeded_err=1), "unknown")
         self.assertEqual(cause(60000, retry_exceeded_err=1), "unknown")
 
+    def test_a_peer_that_left_just_before_the_poll_is_not_blamed(self):
+        def cause(wait):
+            found = {"kind": "qp_error", "source": "qp_state", "device": "rxe0", "qp_num": 20}
+            counters = {"kind": "counters", "device": "rxe0", "rises": {"retry_exceeded_err": 1}}
+            return self.failures(*connect(4, A, 21), *connect(5, A, 20), pause(3000), call("destroy_qp", {"qp": 5}),
+                                 pause(wait), {"event": found}, {"event": counters})[0]["cause_id"]
+
+        self.assertEqual((cause(300), cause(2000)), ("packet_loss", "peer_gone"))
+
 
 class GidOfAnotherNamespace(unittest.TestCase):
     GIDS = [{"index": 0, "gid": A, "type": "RoCE v2", "netdev": "d0"},

@@ -3,6 +3,10 @@
 
 #include "diagnosis/peers/ends.h"
 #include "model/cause.h"
+#include "util/clock.h"
+
+/* QPs are polled twice a second, so one may have failed this long before it was found. */
+#define POLL_LAG_NS NS_PER_S
 
 struct incident {
 	const struct event *event;

@@ -3,11 +3,9 @@
 
 #include "diagnosis/peers/incident.h"
 #include "drivers/driver.h"
-#include "util/clock.h"
 #include "util/json.h"
 
-/* QPs are polled twice a second, and counters are read every 10 s. */
-#define COUNTERS_BEFORE_NS NS_PER_S
+/* Counters are read every 10 s. */
 #define COUNTERS_AFTER_NS (12 * NS_PER_S)
 
 /* The one event under which all that went wrong on @qp is reported, or NULL. */
@@ -70,12 +68,12 @@ static bool check_counters(struct incident *incident)
 	const GPtrArray *events =
 		ends__all(recording->ends, COUNTER_EVENTS, recording, (uintptr_t)device);
 	const struct driver *driver = driver__of(host__device(recording->host, device));
-	uint64_t found = incident->event->time_ns;
+	uint64_t found = incident->qp->stop->time_ns;
 
 	for (guint i = 0; i < events->len; i++) {
 		const struct event *event = events->pdata[i];
 
-		if (event->time_ns + COUNTERS_BEFORE_NS < found ||
+		if (event->time_ns + POLL_LAG_NS < found ||
 		    event->time_ns > found + COUNTERS_AFTER_NS)
 			continue;
 		for_each_item(rise, event__notification(event)->rises) {
@@ -89,6 +87,7 @@ static bool check_counters(struct incident *incident)
 	}
 	if (!counter)
 		return false;
+	incident->event = incident->qp->stop;
 	incident__explain_completion(incident);
 	incident->cause->certainty = incident->cause->certainty == CERTAINTY_UNKNOWN ?
 					     CERTAINTY_UNKNOWN :

@@ -24,6 +24,8 @@ uint64_t incident__first_try_ns(const struct incident *incident)
 {
 	uint64_t waited = timeout_ns(incident->qp) * tries(incident->qp);
 
+	if (event__notification(incident->event)->source == SEEN_IN_QP_STATE)
+		waited += POLL_LAG_NS;
 	return incident->event->time_ns - MIN(waited, incident->event->time_ns);
 }
 
