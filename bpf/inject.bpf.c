@@ -1,5 +1,5 @@
 /*
- * Carries out verdicts: refuses a call in the LSM, answers verbtrace.ko's questions, and changes
+ * Carries out decisions: refuses a call in the LSM, answers verbtrace.ko's questions, and changes
  * replies and CM events on their way out.
  */
 #include <rdma/rdma_user_cm.h>
@@ -35,22 +35,23 @@ struct {
 	__type(value, __u32);
 } awaited SEC(".maps");
 
-static __always_inline struct awaited_event awaited_key(const struct verdict *verdict, __u32 index,
-							__u64 token)
+static __always_inline struct awaited_event awaited_key(const struct decision *decision,
+							__u32 index, __u64 token)
 {
-	return (struct awaited_event){ verdict->run, index, bpf_get_current_pid_tgid() >> 32,
+	return (struct awaited_event){ decision->run, index, bpf_get_current_pid_tgid() >> 32,
 				       token };
 }
 
 /* Done on entry, since another thread may fetch the event before this call returns. */
-__noinline int await_event(struct verdict *verdict, __u32 index, int wanted)
+__noinline int await_event(struct decision *decision, __u32 index, int wanted)
 {
 	struct awaited_event key;
 
-	if (!verdict ||
-	    !read_argument(verdict, &rule_at(index)->cm_token[below(verdict->form, INJECT_FORMS)]))
+	if (!decision ||
+	    !read_argument(decision,
+			   &rule_at(index)->cm_token[below(decision->form, INJECT_FORMS)]))
 		return 0;
-	key = awaited_key(verdict, index, verdict->number);
+	key = awaited_key(decision, index, decision->number);
 	if (wanted)
 		bpf_map_update_elem(&awaited, &key, &index, BPF_ANY);
 	else
@@ -58,51 +59,51 @@ __noinline int await_event(struct verdict *verdict, __u32 index, int wanted)
 	return 0;
 }
 
-__noinline int match_rule(struct verdict *verdict, __u32 index)
+__noinline int match_rule(struct decision *decision, __u32 index)
 {
 	const struct inject_rule *rule = rule_at(index);
 	bool chosen;
 
-	if (!verdict || !verdict->route || !is_of_verb(verdict, index))
+	if (!decision || !decision->route || !is_of_verb(decision, index))
 		return 0;
-	chosen = is_chosen(verdict, index);
+	chosen = is_chosen(decision, index);
 	if (rule->replaces)
-		await_event(verdict, index, chosen);
+		await_event(decision, index, chosen);
 	if (!chosen)
 		return 0;
-	verdict->hit |= 1u << index;
+	decision->hit |= 1u << index;
 	if (rule->operation) {
-		verdict->before_operation |= 1u << index;
-	} else if (rule->err && !verdict->refusers) {
-		verdict->refusers = 1u << index;
-		verdict->acted = 1u << index;
-		verdict->refusal = rule->err;
+		decision->before_operation |= 1u << index;
+	} else if (rule->err && !decision->refusers) {
+		decision->refusers = 1u << index;
+		decision->acted = 1u << index;
+		decision->refusal = rule->err;
 	}
 	return 0;
 }
 
-static __always_inline void match_rules(struct verdict *verdict)
+static __always_inline void match_rules(struct decision *decision)
 {
-	for_each_rule(index) match_rule(verdict, index);
+	for_each_rule(index) match_rule(decision, index);
 }
 
-__noinline int count_firing(struct verdict *verdict, __u32 index)
+__noinline int count_firing(struct decision *decision, __u32 index)
 {
 	/* A CM event's rule labels the call that asked as well, but fires with the event. */
-	if (verdict && (verdict->acted >> index & 1) &&
-	    !(rule_at(index)->replaces && (verdict->hit >> index & 1) &&
+	if (decision && (decision->acted >> index & 1) &&
+	    !(rule_at(index)->replaces && (decision->hit >> index & 1) &&
 	      !rule_at(index)->patch_count))
 		__sync_fetch_and_add(&counts_at(index)->fired, 1);
 	return 0;
 }
 
-static __always_inline void report(struct verdict *verdict, bool is_recorded)
+static __always_inline void report(struct decision *decision, bool is_recorded)
 {
-	struct ring_fault record = { .rules = verdict->acted, .refusers = verdict->refusers };
+	struct ring_fault record = { .rules = decision->acted, .refusers = decision->refusers };
 
-	if (!verdict->acted)
+	if (!decision->acted)
 		return;
-	for_each_rule(index) count_firing(verdict, index);
+	for_each_rule(index) count_firing(decision, index);
 	if (is_recorded)
 		ring_send(&record, RING_FAULT, sizeof(record), false);
 }
@@ -125,17 +126,17 @@ static __always_inline enum ring_route route_of(struct file___vt *file)
 }
 
 /* The capture is told of a refused call here, because it never reaches the capture's hooks. */
-static __always_inline bool is_refused(struct verdict *verdict)
+static __always_inline bool is_refused(struct decision *decision)
 {
-	match_rules(verdict);
-	report(verdict, true);
-	return verdict->refusal;
+	match_rules(decision);
+	report(decision, true);
+	return decision->refusal;
 }
 
 /* In assembly, since the verifier must see the range in the very register that is returned. */
-static __always_inline long refusal(const struct verdict *verdict)
+static __always_inline long refusal(const struct decision *decision)
 {
-	long result = -(long)verdict->refusal;
+	long result = -(long)decision->refusal;
 
 	asm volatile("if %0 s> 0 goto +1\n"
 		     "if %0 s>= -4095 goto +1\n"
@@ -147,19 +148,19 @@ static __always_inline long refusal(const struct verdict *verdict)
 SEC("?lsm/file_ioctl")
 long BPF_PROG(refuse_ioctl, void *file, unsigned int command, unsigned long address)
 {
-	struct verdict *verdict;
+	struct decision *decision;
 
 	if (command != RDMA_VERBS_IOCTL || route_of(file) != RING_ROUTE_WRITE)
 		return 0;
-	verdict = new_verdict(file);
-	if (!verdict)
+	decision = new_decision(file);
+	if (!decision)
 		return 0;
-	identify_ioctl(verdict, address);
-	if (!is_refused(verdict))
+	identify_ioctl(decision, address);
+	if (!is_refused(decision))
 		return 0;
 	enter_ioctl(file, command, address);
-	leave_ioctl(refusal(verdict));
-	return refusal(verdict);
+	leave_ioctl(refusal(decision));
+	return refusal(decision);
 }
 
 /* This hook gets only the file, so the buffer comes from the system call's registers. */
@@ -167,26 +168,26 @@ SEC("?lsm/file_permission")
 long BPF_PROG(refuse_write, void *file, int mask)
 {
 	enum ring_route route = mask == MAY_WRITE ? route_of(file) : 0;
-	struct verdict *verdict = route ? new_verdict(file) : NULL;
+	struct decision *decision = route ? new_decision(file) : NULL;
 	__u64 address = 0, size = 0;
 	struct pt_regs *registers;
 
-	if (!verdict)
+	if (!decision)
 		return 0;
 	registers = (void *)bpf_task_pt_regs((void *)current_task());
 	bpf_probe_read_kernel(&address, sizeof(address), &PT_REGS_PARM2(registers));
 	bpf_probe_read_kernel(&size, sizeof(size), &PT_REGS_PARM3(registers));
-	identify_write(verdict, route, address, size);
-	if (!is_refused(verdict))
+	identify_write(decision, route, address, size);
+	if (!is_refused(decision))
 		return 0;
-	if (verdict->route == RING_ROUTE_CM) {
+	if (decision->route == RING_ROUTE_CM) {
 		enter_cm_write(file, address, size);
-		leave_cm_write(refusal(verdict));
+		leave_cm_write(refusal(decision));
 	} else {
 		enter_write(file, address, size);
-		leave_write(refusal(verdict));
+		leave_write(refusal(decision));
 	}
-	return refusal(verdict);
+	return refusal(decision);
 }
 
 /* The capture sees this refusal by itself, as it does any other of a node's path. */
@@ -194,37 +195,38 @@ SEC("?lsm/file_open")
 long BPF_PROG(refuse_open, void *file)
 {
 	enum ring_route route = route_of(file);
-	struct verdict *verdict = route ? new_verdict(file) : NULL;
+	struct decision *decision = route ? new_decision(file) : NULL;
 
-	if (!verdict)
+	if (!decision)
 		return 0;
-	verdict->route = RING_ROUTE_OPEN;
-	verdict->command = route == RING_ROUTE_CM; /* an enum device_node */
-	return is_refused(verdict) ? refusal(verdict) : 0;
+	decision->route = RING_ROUTE_OPEN;
+	decision->command = route == RING_ROUTE_CM; /* an enum device_node */
+	return is_refused(decision) ? refusal(decision) : 0;
 }
 
 /* The module's back end. */
 
-__noinline int answer_before(struct verdict *verdict, __u32 index, struct inject_question *question)
+__noinline int answer_before(struct decision *decision, __u32 index,
+			     struct inject_question *question)
 {
 	const struct inject_rule *rule = rule_at(index);
 	__u32 bit = 1u << index;
 
-	if (!verdict || !question || !(verdict->before_operation & bit) ||
+	if (!decision || !question || !(decision->before_operation & bit) ||
 	    rule->operation != question->operation)
 		return 0;
-	verdict->before_operation &= ~bit;
+	decision->before_operation &= ~bit;
 	question->claimed = true;
 	question->delay_ns += rule->delay_ns;
 	if (rule->delay_ns)
-		verdict->acted |= bit;
+		decision->acted |= bit;
 	if (rule->err && !question->err) {
 		question->err = rule->err;
-		verdict->acted |= bit;
-		verdict->refusers = bit;
+		decision->acted |= bit;
+		decision->refusers = bit;
 	}
 	if (rule->effects)
-		verdict->after_operation |= bit;
+		decision->after_operation |= bit;
 	return 0;
 }
 
@@ -237,16 +239,18 @@ static __always_inline void mark_injecting(bool injecting)
 		call->injecting = injecting;
 }
 
-__noinline int answer_after(struct verdict *verdict, __u32 index, struct inject_question *question)
+__noinline int answer_after(struct decision *decision, __u32 index,
+			    struct inject_question *question)
 {
 	const struct inject_rule *rule = rule_at(index);
 	struct ib_uverbs_file___inject *file;
 
-	if (!verdict || !question || question->claimed || !(verdict->after_operation >> index & 1))
+	if (!decision || !question || question->claimed ||
+	    !(decision->after_operation >> index & 1))
 		return 0;
-	verdict->after_operation &= ~(1u << index);
-	verdict->asked = index + 1;
-	file = (void *)verdict->private_data;
+	decision->after_operation &= ~(1u << index);
+	decision->asked = index + 1;
+	file = (void *)decision->private_data;
 	question->claimed = true;
 	question->effects = rule->effects;
 	question->event = rule->event;
@@ -258,44 +262,44 @@ __noinline int answer_after(struct verdict *verdict, __u32 index, struct inject_
 	return 0;
 }
 
-static __always_inline void note_effects(struct verdict *verdict,
+static __always_inline void note_effects(struct decision *decision,
 					 const struct inject_question *question)
 {
 	struct ring_effect record = {
-		.rule = verdict->asked - 1,
+		.rule = decision->asked - 1,
 		.effects = question->effects,
-		.file = file_number((void *)verdict->private_data),
+		.file = file_number((void *)decision->private_data),
 		.qp_num = question->qp_num,
 		.handle = question->handle,
 	};
 
-	if (!verdict->asked)
+	if (!decision->asked)
 		return;
-	verdict->asked = 0;
+	decision->asked = 0;
 	mark_injecting(false);
 	if (!record.effects)
 		return;
-	verdict->acted |= 1u << record.rule;
+	decision->acted |= 1u << record.rule;
 	ring_send(&record, RING_EFFECT, sizeof(record), false);
 }
 
 SEC("?raw_tp.w/verbtrace_ask")
 int BPF_PROG(answer, struct inject_question *asked)
 {
-	struct verdict *verdict = current_verdict();
+	struct decision *decision = current_decision();
 	struct inject_question question;
 
-	if (!verdict || !verdict->active || !verdict->hit)
+	if (!decision || !decision->active || !decision->hit)
 		return 0;
 	question = *asked;
 	if (question.stage == STAGE_BEFORE) {
-		for_each_rule(index) answer_before(verdict, index, &question);
+		for_each_rule(index) answer_before(decision, index, &question);
 	} else if (question.stage == STAGE_WAITING) {
-		question.claimed |= verdict->acted;
+		question.claimed |= decision->acted;
 	} else if (question.stage == STAGE_AFTER) {
-		for_each_rule(index) answer_after(verdict, index, &question);
+		for_each_rule(index) answer_after(decision, index, &question);
 	} else {
-		note_effects(verdict, &question);
+		note_effects(decision, &question);
 	}
 	*asked = question;
 	return 0;
@@ -309,40 +313,40 @@ static __always_inline bool write_user(__u64 address, const void *from, __u64 si
 	       !bpf_probe_write_user((void *)address, from, below(size - 1, sizeof(__u64)) + 1);
 }
 
-__noinline int apply_patch(struct verdict *verdict, const struct inject_term *patch)
+__noinline int apply_patch(struct decision *decision, const struct inject_term *patch)
 {
 	const struct call_state *call = current_call();
 	const struct inject_place *place;
 	__u64 value;
 
-	if (!verdict || !patch || !call)
+	if (!decision || !patch || !call)
 		return false;
-	place = &patch->at[below(verdict->form, INJECT_FORMS)];
-	verdict->part = (struct span){ call->reply, call->reply_size };
-	if (verdict->attributes && !find_attribute(verdict, place->part, true))
+	place = &patch->at[below(decision->form, INJECT_FORMS)];
+	decision->part = (struct span){ call->reply, call->reply_size };
+	if (decision->attributes && !find_attribute(decision, place->part, true))
 		return false;
 	value = patch->value;
-	return place->size && write_user(verdict->part.address + place->offset, &value,
-					 bytes_present(&verdict->part, place));
+	return place->size && write_user(decision->part.address + place->offset, &value,
+					 bytes_present(&decision->part, place));
 }
 
-__noinline int change_reply(struct verdict *verdict, __u32 index)
+__noinline int change_reply(struct decision *decision, __u32 index)
 {
 	const struct inject_rule *rule = rule_at(index);
 	__u32 changed = rule->replaces;
 
-	if (!verdict || !(verdict->hit >> index & 1))
+	if (!decision || !(decision->hit >> index & 1))
 		return 0;
 	for (__u32 i = 0; i < INJECT_MAX_PATCHES && i < rule->patch_count; i++) {
-		changed |= apply_patch(verdict, &rule->patches[i]);
+		changed |= apply_patch(decision, &rule->patches[i]);
 		asm volatile("" : "+r"(changed));
 	}
 	if (changed)
-		verdict->acted |= 1u << index;
+		decision->acted |= 1u << index;
 	return 0;
 }
 
-__noinline int change_event(struct verdict *verdict, __u32 index)
+__noinline int change_event(struct decision *decision, __u32 index)
 {
 	const struct inject_rule *rule = rule_at(index);
 	const struct call_state *call = current_call();
@@ -353,20 +357,20 @@ __noinline int change_event(struct verdict *verdict, __u32 index)
 		__u32 id, event;
 	} reply;
 
-	if (!verdict || !call || !read_user(&reply, sizeof(reply), call->reply) ||
+	if (!decision || !call || !read_user(&reply, sizeof(reply), call->reply) ||
 	    reply.event >= 32 || !(rule->replaces >> reply.event & 1))
 		return 0;
-	key = awaited_key(verdict, index,
+	key = awaited_key(decision, index,
 			  reply.event == CM_EVENT_MULTICAST_JOIN ? reply.uid : reply.id);
 	if (!bpf_map_delete_elem(&awaited, &key) &&
 	    write_user(call->reply + __builtin_offsetof(struct rdma_ucm_event_resp, event), error,
 		       sizeof(error)))
-		verdict->acted |= 1u << index;
+		decision->acted |= 1u << index;
 	return 0;
 }
 
 /*
- * The entry points: a verdict holds from here until the call returns. The capture must record what
+ * The entry points: a decision holds from here until the call returns. The capture must record what
  * the program gets. The kernel runs the latest fexit program first, and these are attached after
  * the capture's. Return probes run the other way round, so there these finish the record
  * themselves.
@@ -380,13 +384,13 @@ static __always_inline void defer_exit(bool deferred)
 		thread->exit_deferred = deferred;
 }
 
-static __always_inline int activate(struct verdict *verdict, bool needs_matching, bool is_fentry)
+static __always_inline int activate(struct decision *decision, bool needs_matching, bool is_fentry)
 {
-	if (!verdict)
+	if (!decision)
 		return 0;
 	if (needs_matching)
-		match_rules(verdict);
-	verdict->active = true;
+		match_rules(decision);
+	decision->active = true;
 	if (!is_fentry)
 		defer_exit(true);
 	return 0;
@@ -394,55 +398,55 @@ static __always_inline int activate(struct verdict *verdict, bool needs_matching
 
 static __always_inline int begin_ioctl(void *file, __u32 command, __u64 address, bool is_fentry)
 {
-	struct verdict *verdict;
+	struct decision *decision;
 
 	if (command != RDMA_VERBS_IOCTL)
 		return 0;
 	if (lsm_matches)
-		return activate(current_verdict(), false, is_fentry);
-	verdict = new_verdict(file);
-	if (verdict)
-		identify_ioctl(verdict, address);
-	return activate(verdict, true, is_fentry);
+		return activate(current_decision(), false, is_fentry);
+	decision = new_decision(file);
+	if (decision)
+		identify_ioctl(decision, address);
+	return activate(decision, true, is_fentry);
 }
 
 static __always_inline int begin_write(void *file, enum ring_route route, __u64 address, __u64 size,
 				       bool is_fentry)
 {
-	struct verdict *verdict;
+	struct decision *decision;
 
 	if (lsm_matches)
-		return activate(current_verdict(), false, is_fentry);
-	verdict = new_verdict(file);
-	if (verdict)
-		identify_write(verdict, route, address, size);
-	return activate(verdict, true, is_fentry);
+		return activate(current_decision(), false, is_fentry);
+	decision = new_decision(file);
+	if (decision)
+		identify_write(decision, route, address, size);
+	return activate(decision, true, is_fentry);
 }
 
 static __always_inline int begin_mmap(void *file, bool is_fentry)
 {
-	struct verdict *verdict = new_verdict(file);
+	struct decision *decision = new_decision(file);
 
-	if (verdict)
-		verdict->route = RING_ROUTE_MMAP;
-	return activate(verdict, true, is_fentry);
+	if (decision)
+		decision->route = RING_ROUTE_MMAP;
+	return activate(decision, true, is_fentry);
 }
 
 /* Returns whether the call's record is left for this program to finish. */
 static __always_inline bool end(int result, bool is_fentry)
 {
-	struct verdict *verdict = current_verdict();
+	struct decision *decision = current_decision();
 	const struct call_state *call = current_call();
 
-	if (!verdict || !verdict->active)
+	if (!decision || !decision->active)
 		return false;
-	if (result >= 0 && verdict->hit)
-		for_each_rule(index) change_reply(verdict, index);
-	if (result >= 0 && verdict->route == RING_ROUTE_CM &&
-	    verdict->command == RDMA_USER_CM_CMD_GET_EVENT)
-		for_each_rule(index) change_event(verdict, index);
-	report(verdict, call && (result < 0 || !call->doorbell));
-	*verdict = (struct verdict){ 0 };
+	if (result >= 0 && decision->hit)
+		for_each_rule(index) change_reply(decision, index);
+	if (result >= 0 && decision->route == RING_ROUTE_CM &&
+	    decision->command == RDMA_USER_CM_CMD_GET_EVENT)
+		for_each_rule(index) change_event(decision, index);
+	report(decision, call && (result < 0 || !call->doorbell));
+	*decision = (struct decision){ 0 };
 	if (!is_fentry)
 		defer_exit(false);
 	return !is_fentry;

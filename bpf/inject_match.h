@@ -1,4 +1,4 @@
-/* Decides, as a call enters the kernel, which rules hit it. Both back ends act on that verdict. */
+/* Decides, as a call enters the kernel, which rules hit it. Both back ends act on that decision. */
 #pragma once
 
 #include <rdma/ib_user_ioctl_cmds.h>
@@ -42,7 +42,7 @@ struct span {
 };
 
 /* A thread's present call. Each set of rules has a bit for each. */
-struct verdict {
+struct decision {
 	__u32 run;
 	__u32 active; /* the call has passed the LSM, and has not returned */
 	__u32 route; /* INVOKE_WRITE counts as the write that it carries */
@@ -70,8 +70,8 @@ struct {
 	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__type(key, int);
-	__type(value, struct verdict);
-} verdicts SEC(".maps");
+	__type(value, struct decision);
+} decisions SEC(".maps");
 
 /* User space writes these between runs. */
 __u32 rule_count;
@@ -107,8 +107,8 @@ static __always_inline bool read_user(void *to, __u32 size, __u64 address)
 	return !bpf_probe_read_user(to, size, (const void *)address);
 }
 
-/* Sets verdict->part to an ioctl's attribute. An input of up to 8 bytes lies in the attribute. */
-__noinline int find_attribute(struct verdict *verdict, __u32 id, int is_output)
+/* Sets decision->part to an ioctl's attribute. An input of up to 8 bytes lies in the attribute. */
+__noinline int find_attribute(struct decision *decision, __u32 id, int is_output)
 {
 	struct {
 		__u16 id, length;
@@ -116,16 +116,16 @@ __noinline int find_attribute(struct verdict *verdict, __u32 id, int is_output)
 		__u64 data;
 	} attribute;
 
-	for (__u32 i = 0; verdict && i < verdict->attribute_count && i < RING_CALL_ATTRIBUTES;
+	for (__u32 i = 0; decision && i < decision->attribute_count && i < RING_CALL_ATTRIBUTES;
 	     i++) {
-		__u64 address = verdict->attributes + i * sizeof(attribute);
+		__u64 address = decision->attributes + i * sizeof(attribute);
 
 		if (!read_user(&attribute, sizeof(attribute), address) || attribute.id != id)
 			continue;
-		verdict->part.size = attribute.length;
-		verdict->part.address = attribute.data;
+		decision->part.size = attribute.length;
+		decision->part.address = attribute.data;
 		if (!is_output && attribute.length <= sizeof(attribute.data))
-			verdict->part.address =
+			decision->part.address =
 				address + sizeof(attribute) - sizeof(attribute.data);
 		return true;
 	}
@@ -141,39 +141,39 @@ static __always_inline __u32 bytes_present(const struct span *part,
 	return place->offset ? 0 : part->size;
 }
 
-/* Sets verdict->number to an argument of the call. */
-__noinline int read_argument(struct verdict *verdict, const struct inject_place *place)
+/* Sets decision->number to an argument of the call. */
+__noinline int read_argument(struct decision *decision, const struct inject_place *place)
 {
 	__u64 size;
 
-	if (!verdict || !place || !place->size)
+	if (!decision || !place || !place->size)
 		return false;
-	verdict->part = verdict->request;
-	if (verdict->attributes ? !find_attribute(verdict, place->part, false) : place->part)
+	decision->part = decision->request;
+	if (decision->attributes ? !find_attribute(decision, place->part, false) : place->part)
 		return false;
-	size = bytes_present(&verdict->part, place);
-	verdict->number = 0;
-	if (!size || bpf_probe_read_user(&verdict->number, below(size, sizeof(__u64) + 1),
-					 (void *)verdict->part.address + place->offset))
+	size = bytes_present(&decision->part, place);
+	decision->number = 0;
+	if (!size || bpf_probe_read_user(&decision->number, below(size, sizeof(__u64) + 1),
+					 (void *)decision->part.address + place->offset))
 		return false;
 	if (place->bits)
-		verdict->number = place->bits & (place->bits - 1) ?
-					  verdict->number & place->bits :
-					  !!(verdict->number & place->bits);
+		decision->number = place->bits & (place->bits - 1) ?
+					   decision->number & place->bits :
+					   !!(decision->number & place->bits);
 	return true;
 }
 
-__noinline int passes(struct verdict *verdict, const struct inject_term *test)
+__noinline int passes(struct decision *decision, const struct inject_term *test)
 {
 	const struct inject_place *place;
 	__u64 left, right;
 
-	if (!verdict || !test)
+	if (!decision || !test)
 		return false;
-	place = &test->at[below(verdict->form, INJECT_FORMS)];
-	if (!read_argument(verdict, place))
+	place = &test->at[below(decision->form, INJECT_FORMS)];
+	if (!read_argument(decision, place))
 		return false;
-	left = verdict->number;
+	left = decision->number;
 	right = test->value;
 	if (test->is_signed) {
 		__u32 spare = 64 - 8 * place->size;
@@ -203,10 +203,10 @@ __noinline int passes(struct verdict *verdict, const struct inject_term *test)
 	}
 }
 
-static __always_inline bool is_on_device(const struct verdict *verdict,
+static __always_inline bool is_on_device(const struct decision *decision,
 					 const struct inject_rule *rule)
 {
-	struct ib_uverbs_file___inject *file = (void *)verdict->private_data;
+	struct ib_uverbs_file___inject *file = (void *)decision->private_data;
 	__u64 name[INJECT_DEVICE_WORDS] = {};
 	__u64 difference = 0;
 
@@ -221,29 +221,29 @@ static __always_inline bool is_on_device(const struct verdict *verdict,
 	return !difference;
 }
 
-/* Whether the call is of the rule's verb. Sets verdict->form if so. */
-__noinline int is_of_verb(struct verdict *verdict, __u32 index)
+/* Whether the call is of the rule's verb. Sets decision->form if so. */
+__noinline int is_of_verb(struct decision *decision, __u32 index)
 {
 	const struct inject_rule *rule = rule_at(index);
 
-	for (__u32 form = 0; verdict && form < INJECT_FORMS; form++) {
-		if (rule->forms[form].route == verdict->route &&
-		    rule->forms[form].command == verdict->command) {
-			verdict->form = form;
+	for (__u32 form = 0; decision && form < INJECT_FORMS; form++) {
+		if (rule->forms[form].route == decision->route &&
+		    rule->forms[form].command == decision->command) {
+			decision->form = form;
 			return true;
 		}
 	}
 	return false;
 }
 
-__noinline int passes_tests(struct verdict *verdict, __u32 index)
+__noinline int passes_tests(struct decision *decision, __u32 index)
 {
 	const struct inject_rule *rule = rule_at(index);
 
-	if (!verdict || !is_on_device(verdict, rule))
+	if (!decision || !is_on_device(decision, rule))
 		return false;
 	for (__u32 i = 0; i < INJECT_MAX_TESTS && i < rule->test_count; i++)
-		if (!passes(verdict, &rule->tests[i]))
+		if (!passes(decision, &rule->tests[i]))
 			return false;
 	return true;
 }
@@ -259,14 +259,14 @@ static __always_inline __u32 throw_dice(__u64 seed, __u64 nth)
 }
 
 /* Counts a call of the rule's verb, and says whether the rule hits it. */
-__noinline int is_chosen(struct verdict *verdict, __u32 index)
+__noinline int is_chosen(struct decision *decision, __u32 index)
 {
 	const struct inject_rule *rule = rule_at(index);
 	struct inject_counts *count = counts_at(index);
 	__u64 nth;
 
 	__sync_fetch_and_add(&count->calls, 1);
-	if (!passes_tests(verdict, index))
+	if (!passes_tests(decision, index))
 		return false;
 	nth = __sync_fetch_and_add(&count->matched, 1) + 1;
 	if (nth < rule->first || (nth > rule->last && rule->last != ~0u) ||
@@ -276,34 +276,34 @@ __noinline int is_chosen(struct verdict *verdict, __u32 index)
 	return true;
 }
 
-/* An empty verdict for the call that the current thread begins, or NULL if it is not followed. */
-static __always_inline struct verdict *new_verdict(struct file___vt *file)
+/* An empty decision for the call that the current thread begins, or NULL if it is not followed. */
+static __always_inline struct decision *new_decision(struct file___vt *file)
 {
 	struct capture_control *ctl = get_control();
-	struct verdict *verdict;
+	struct decision *decision;
 
 	if (!ctl || !is_followed())
 		return NULL;
-	verdict = bpf_task_storage_get(&verdicts, (void *)current_task(), 0,
-				       BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (verdict)
-		*verdict = (struct verdict){
+	decision = bpf_task_storage_get(&decisions, (void *)current_task(), 0,
+					BPF_LOCAL_STORAGE_GET_F_CREATE);
+	if (decision)
+		*decision = (struct decision){
 			.run = ctl->run,
 			.private_data = (__u64)BPF_CORE_READ(file, private_data),
 		};
-	return verdict;
+	return decision;
 }
 
-static __always_inline struct verdict *current_verdict(void)
+static __always_inline struct decision *current_decision(void)
 {
-	struct verdict *verdict = bpf_task_storage_get(&verdicts, (void *)current_task(), 0, 0);
+	struct decision *decision = bpf_task_storage_get(&decisions, (void *)current_task(), 0, 0);
 	struct capture_control *ctl = get_control();
 
-	return verdict && ctl && verdict->run == ctl->run ? verdict : NULL;
+	return decision && ctl && decision->run == ctl->run ? decision : NULL;
 }
 
 /* These leave the route at 0, which no rule has, for a request that makes no sense. */
-static __always_inline void identify_ioctl(struct verdict *verdict, __u64 address)
+static __always_inline void identify_ioctl(struct decision *decision, __u64 address)
 {
 	struct inject_place write_command = { .part = UVERBS_ATTR_WRITE_CMD, .size = 4 };
 	struct {
@@ -312,32 +312,32 @@ static __always_inline void identify_ioctl(struct verdict *verdict, __u64 addres
 
 	if (!read_user(&header, sizeof(header), address))
 		return;
-	verdict->attributes = address + IOCTL_HEADER_BYTES;
-	verdict->attribute_count = header.attribute_count;
-	verdict->command = (__u32)header.object << 16 | header.method;
-	if (verdict->command != INVOKE_WRITE) {
-		verdict->route = RING_ROUTE_IOCTL;
+	decision->attributes = address + IOCTL_HEADER_BYTES;
+	decision->attribute_count = header.attribute_count;
+	decision->command = (__u32)header.object << 16 | header.method;
+	if (decision->command != INVOKE_WRITE) {
+		decision->route = RING_ROUTE_IOCTL;
 		return;
 	}
 	/* libibverbs probes for this method with a command that has no request and must fail. */
-	if (!find_attribute(verdict, UVERBS_ATTR_CORE_IN, false) ||
-	    !read_argument(verdict, &write_command))
+	if (!find_attribute(decision, UVERBS_ATTR_CORE_IN, false) ||
+	    !read_argument(decision, &write_command))
 		return;
-	verdict->route = RING_ROUTE_WRITE;
-	verdict->command = verdict->number;
+	decision->route = RING_ROUTE_WRITE;
+	decision->command = decision->number;
 }
 
-static __always_inline void identify_write(struct verdict *verdict, enum ring_route route,
+static __always_inline void identify_write(struct decision *decision, enum ring_route route,
 					   __u64 address, __u64 size)
 {
 	__u64 header_size = COMMAND_HEADER_BYTES;
 
-	if (!read_user(&verdict->command, sizeof(verdict->command), address))
+	if (!read_user(&decision->command, sizeof(decision->command), address))
 		return;
-	if (route == RING_ROUTE_WRITE && (verdict->command & IB_USER_VERBS_CMD_FLAG_EXTENDED))
+	if (route == RING_ROUTE_WRITE && (decision->command & IB_USER_VERBS_CMD_FLAG_EXTENDED))
 		header_size = EXTENDED_HEADER_BYTES;
 	if (size < header_size)
 		return;
-	verdict->route = route;
-	verdict->request = (struct span){ address + header_size, size - header_size };
+	decision->route = route;
+	decision->request = (struct span){ address + header_size, size - header_size };
 }

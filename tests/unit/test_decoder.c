@@ -18,18 +18,18 @@ static void assert_line(const GPtrArray *events, guint index, const char *expect
 }
 
 /* One letter for each failed call: Real, Harmless or recoVered. */
-static void assert_verdicts(GPtrArray *events, const char *expected)
+static void assert_harmless(GPtrArray *events, const char *expected)
 {
-	g_autoptr(GString) verdicts = g_string_new(NULL);
+	g_autoptr(GString) letters = g_string_new(NULL);
 
 	for (guint i = 0; i < events->len; i++) {
 		const struct event *event = event_at(events, i);
 
 		if (event->call.err)
-			g_string_append_c(verdicts, "RHV"[event->harmless + event->recovered]);
+			g_string_append_c(letters, "RHV"[event->harmless + event->recovered]);
 	}
 	g_ptr_array_unref(events);
-	assert_string_equal(verdicts->str, expected);
+	assert_string_equal(letters->str, expected);
 }
 
 static void reused_handles_get_new_names(UNUSED_STATE)
@@ -74,50 +74,50 @@ static void a_failure_has_its_history_and_only_masked_fields(UNUSED_STATE)
 
 static void probes_and_fallbacks_are_harmless(UNUSED_STATE)
 {
-	assert_verdicts(FORGE("query_gid index=3 => ENODATA", "query_gid index=9999 => EINVAL"),
+	assert_harmless(FORGE("query_gid index=3 => ENODATA", "query_gid index=9999 => EINVAL"),
 			"HR");
-	assert_verdicts(FORGE("query_device @form=1 => EOPNOTSUPP", "query_device => EOPNOTSUPP"),
+	assert_harmless(FORGE("query_device @form=1 => EOPNOTSUPP", "query_device => EOPNOTSUPP"),
 			"HR");
-	assert_verdicts(FORGE("rdma_get_cm_event => EAGAIN", "alloc_pd => EAGAIN"), "HR");
-	assert_verdicts(FORGE("create_cq @form=2 cqe=1 => EPROTONOSUPPORT", "alloc_pd @tid=2",
+	assert_harmless(FORGE("rdma_get_cm_event => EAGAIN", "alloc_pd => EAGAIN"), "HR");
+	assert_harmless(FORGE("create_cq @form=2 cqe=1 => EPROTONOSUPPORT", "alloc_pd @tid=2",
 			      "create_cq cqe=1 => EINVAL"),
 			"HR");
-	assert_verdicts(FORGE("create_cq @form=2 cqe=1 => EPROTONOSUPPORT", "alloc_pd"), "R");
-	assert_verdicts(FORGE("rdma_bind_addr @form=1 addr=ib[fe80::1]:0x10 => ENODEV"), "R");
-	assert_verdicts(FORGE("rdma_get_cm_event => EAGAIN {\"injected\":true}"), "R");
+	assert_harmless(FORGE("create_cq @form=2 cqe=1 => EPROTONOSUPPORT", "alloc_pd"), "R");
+	assert_harmless(FORGE("rdma_bind_addr @form=1 addr=ib[fe80::1]:0x10 => ENODEV"), "R");
+	assert_harmless(FORGE("rdma_get_cm_event => EAGAIN {\"injected\":true}"), "R");
 }
 
 static void a_retry_with_less_recovers(UNUSED_STATE)
 {
-	assert_verdicts(FORGE(QP("cap.max_inline_data=2048 => EINVAL"),
+	assert_harmless(FORGE(QP("cap.max_inline_data=2048 => EINVAL"),
 			      QP("cap.max_inline_data=1024 => EINVAL"),
 			      QP("cap.max_inline_data=512 => qp=1")),
 			"VV");
-	assert_verdicts(FORGE(QP("cap.max_inline_data=1024 => EINVAL"), QP("@tid=2 => qp=1")), "R");
-	assert_verdicts(
+	assert_harmless(FORGE(QP("cap.max_inline_data=1024 => EINVAL"), QP("@tid=2 => qp=1")), "R");
+	assert_harmless(
 		FORGE(QP("cap.max_inline_data=1024 => EINVAL"), QP("cap.max_send_wr=8 => qp=1")),
 		"R");
-	assert_verdicts(FORGE(QP("=> EINVAL"), "create_qp qp_type=UD => qp=1"), "R");
-	assert_verdicts(FORGE(QP("=> EINVAL"), "alloc_pd", QP("=> qp=1")), "R");
+	assert_harmless(FORGE(QP("=> EINVAL"), "create_qp qp_type=UD => qp=1"), "R");
+	assert_harmless(FORGE(QP("=> EINVAL"), "alloc_pd", QP("=> qp=1")), "R");
 }
 
 #define TRIAL(bytes) QP("cap.max_inline_data=" #bytes " => qp=1"), "destroy_qp qp=1"
 
 static void a_search_may_end_on_a_failure(UNUSED_STATE)
 {
-	assert_verdicts(FORGE(TRIAL(128), TRIAL(256), TRIAL(512),
+	assert_harmless(FORGE(TRIAL(128), TRIAL(256), TRIAL(512),
 			      QP("cap.max_inline_data=1024 => EINVAL"),
 			      QP("cap.max_inline_data=514 => EINVAL")),
 			"VV");
-	assert_verdicts(FORGE(TRIAL(512), QP("cap.max_inline_data=513 => EINVAL")), "R");
-	assert_verdicts(
+	assert_harmless(FORGE(TRIAL(512), QP("cap.max_inline_data=513 => EINVAL")), "R");
+	assert_harmless(
 		FORGE(TRIAL(512), TRIAL(512), TRIAL(512), QP("cap.max_inline_data=513 => EINVAL")),
 		"R");
 }
 
 static void a_driver_may_raise_other_sizes_during_a_search(UNUSED_STATE)
 {
-	assert_verdicts(FORGE(TRIAL(128), TRIAL(256),
+	assert_harmless(FORGE(TRIAL(128), TRIAL(256),
 			      QP("cap.max_send_sge=16 cap.max_inline_data=512 => qp=1"),
 			      "destroy_qp qp=1",
 			      QP("cap.max_send_sge=32 cap.max_inline_data=1024 => EINVAL")),
@@ -128,11 +128,11 @@ static void a_driver_may_raise_other_sizes_during_a_search(UNUSED_STATE)
 
 static void a_survey_of_addresses_must_find_one(UNUSED_STATE)
 {
-	assert_verdicts(
+	assert_harmless(
 		FORGE(BIND("192.0.2.9 => ENODEV"), BIND("192.0.2.1"), BIND("192.0.2.8 => ENODEV")),
 		"VV");
-	assert_verdicts(FORGE(BIND("192.0.2.9 => ENODEV"), BIND("192.0.2.8 => ENODEV")), "RR");
-	assert_verdicts(FORGE(BIND("192.0.2.1"), BIND("192.0.2.9:4420 => ENODEV")), "R");
+	assert_harmless(FORGE(BIND("192.0.2.9 => ENODEV"), BIND("192.0.2.8 => ENODEV")), "RR");
+	assert_harmless(FORGE(BIND("192.0.2.1"), BIND("192.0.2.9:4420 => ENODEV")), "R");
 }
 
 static void a_connection_request_makes_an_id(UNUSED_STATE)

@@ -81,7 +81,7 @@ static int load(struct programs *programs, struct capture *capture, unsigned gro
 	return 0;
 }
 
-/* Exits come first, so that no verdict is left standing. */
+/* Exits come first, so that no decision outlasts its call. */
 static int attach(struct programs *programs, unsigned groups)
 {
 	struct bpf_program *program, *answer = programs->bpf->progs.answer;
