@@ -127,9 +127,8 @@ static json_t *read_port(const json_t *device, const char *number, size_t *gid_r
 }
 
 /* The bus driver stands in where the kernel gives no id, and may be the one that has a version. */
-static void add_driver(json_t *json, const char *name, bool has_uverbs)
+static void add_driver(json_t *json, const char *name, enum rdma_driver_id id)
 {
-	enum rdma_driver_id id = has_uverbs ? host__driver_id(name) : RDMA_DRIVER_UNKNOWN;
 	g_autofree char *bus_driver = sysfs__link_name(DEVICES "/%s/device/driver", name);
 	const char *module = driver_id__module(id ?: driver_id__named(bus_driver)) ?: bus_driver;
 	char *version = module ? sysfs__read("/sys/module/%s/version", module) : NULL;
@@ -142,13 +141,13 @@ static void add_driver(json_t *json, const char *name, bool has_uverbs)
 	host__put_text(json, "driver_version", version);
 }
 
-static json_t *read_device(const char *name, const char *uverbs, size_t *gid_room)
+static json_t *read_device(const char *name, enum rdma_driver_id id, size_t *gid_room)
 {
 	g_auto(GStrv) numbers = sysfs__list(DEVICES "/%s/ports", name);
 	json_t *json = json_pack("{so}", "name", json__string(name));
 	json_t *ports = json_array();
 
-	add_driver(json, name, uverbs);
+	add_driver(json, name, id);
 	host__put_text(json, "fw_ver", sysfs__read(DEVICES "/%s/fw_ver", name));
 	host__put_text(json, "board_id", sysfs__read(DEVICES "/%s/board_id", name));
 	host__put_text(json, "node_type",
@@ -158,7 +157,6 @@ static json_t *read_device(const char *name, const char *uverbs, size_t *gid_roo
 	for (char **number = numbers; *number; number++)
 		json_array_append_new(ports, read_port(json, *number, gid_room));
 	json__put(json, "ports", ports);
-	json__put(json, "uverbs", json__string(uverbs));
 	return json;
 }
 
@@ -166,17 +164,21 @@ json_t *host__devices(void)
 {
 	g_auto(GStrv) names = sysfs__list(DEVICES);
 	g_auto(GStrv) nodes = sysfs__list(UVERBS);
-	g_autoptr(GHashTable) node_of =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	json_auto_t *ids = *nodes ? host__driver_ids() : NULL;
 	json_t *devices = json_array();
 	size_t gid_room = MAX_GIDS;
 
-	for (char **node = nodes; *node; node++)
-		g_hash_table_insert(node_of, sysfs__read(UVERBS "/%s/ibdev", *node) ?: g_strdup(""),
-				    *node);
 	for (size_t i = 0; names[i] && i < MAX_DEVICES; i++)
 		json_array_append_new(
 			devices,
-			read_device(names[i], g_hash_table_lookup(node_of, names[i]), &gid_room));
+			read_device(names[i], json_integer_value(json_object_get(ids, names[i])),
+				    &gid_room));
+	for (char **node = nodes; *node; node++) {
+		g_autofree char *name = sysfs__read(UVERBS "/%s/ibdev", *node);
+		json_t *device = json__find_text(devices, "name", name);
+
+		if (device)
+			json__put(device, "uverbs", json__string(*node));
+	}
 	return devices;
 }

@@ -40,8 +40,8 @@ const char *attributes__text(const struct attributes *attributes, int type);
 bool netlink__request(int protocol, uint16_t type, uint16_t flags, const void *payload, size_t size,
 		      mnl_cb_t callback, void *context);
 
-/* The driver of the device @name. Ask only if it has a uverbs node: else this loads ib_uverbs. */
-enum rdma_driver_id host__driver_id(const char *name);
+/* {DEVICE: its enum rdma_driver_id}. If ib_uverbs is not loaded, asking loads it. */
+json_t *host__driver_ids(void);
 
 /* json__put() of a string, which is freed. NULL and "" are skipped. */
 void host__put_text(json_t *object, const char *key, char *text);

@@ -75,49 +75,41 @@ static bool search__run(struct search *search)
 	       netlink__request(NETLINK_RDMA, NLDEV(GET), NLM_F_DUMP, NULL, 0, on_device, search);
 }
 
-struct driver_query {
-	const char *device;
-	enum rdma_driver_id id;
-};
-
-static int on_uverbs_node(const struct nlmsghdr *message, void *context)
+static int on_uverbs_node(const struct nlmsghdr *message, void *id)
 {
-	struct driver_query *query = context;
 	struct attributes node;
 
 	attributes__of_message(&node, message, 0);
-	query->id =
-		attributes__number(&node, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, RDMA_DRIVER_UNKNOWN);
+	*(int64_t *)id = attributes__number(&node, RDMA_NLDEV_ATTR_UVERBS_DRIVER_ID, 0);
 	return MNL_CB_STOP;
 }
 
 /* The id is no attribute of the device itself, but of its uverbs node. */
-static int ask_for_uverbs_node(const struct nlmsghdr *message, void *context)
+static int ask_for_driver_id(const struct nlmsghdr *message, void *ids)
 {
-	struct driver_query *query = context;
 	uint32_t buffer[16] = { 0 };
 	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
 	struct attributes device;
+	int64_t id = 0;
 
 	attributes__of_message(&device, message, 0);
-	if (g_strcmp0(attributes__text(&device, RDMA_NLDEV_ATTR_DEV_NAME), query->device))
-		return MNL_CB_OK;
 	mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX,
 			 (uint32_t)attributes__number(&device, RDMA_NLDEV_ATTR_DEV_INDEX, -1));
 	mnl_attr_put_strz(request, RDMA_NLDEV_ATTR_CHARDEV_TYPE, "uverbs");
 	netlink__request(NETLINK_RDMA, NLDEV(GET_CHARDEV), NLM_F_ACK,
 			 mnl_nlmsg_get_payload(request), mnl_nlmsg_get_payload_len(request),
-			 on_uverbs_node, query);
-	return MNL_CB_STOP;
+			 on_uverbs_node, &id);
+	json_object_set_new(ids, attributes__text(&device, RDMA_NLDEV_ATTR_DEV_NAME),
+			    json_integer(id));
+	return MNL_CB_OK;
 }
 
-enum rdma_driver_id host__driver_id(const char *name)
+json_t *host__driver_ids(void)
 {
-	struct driver_query query = { name };
+	json_t *ids = json_object();
 
-	netlink__request(NETLINK_RDMA, NLDEV(GET), NLM_F_DUMP, NULL, 0, ask_for_uverbs_node,
-			 &query);
-	return query.id;
+	netlink__request(NETLINK_RDMA, NLDEV(GET), NLM_F_DUMP, NULL, 0, ask_for_driver_id, ids);
+	return ids;
 }
 
 static json_t *with_owner(json_t *json, const struct search *search, const struct attributes *entry)
