@@ -73,3 +73,10 @@ def reload(*modules: str) -> None:
     support.run("rmmod", *reversed(modules))
     assert not any(DEVICES.iterdir())
     support.run("modprobe", "-a", *modules)
+
+
+def reported_driver() -> tuple[str, int]:
+    """The module and the driver id that verbtrace gives for the guest's one device."""
+    host = support.json_lines(support.verbtrace("doctor", "--json", status=None).stdout)[0]
+    (device,) = host["devices"]
+    return device["driver"], device["driver_id"]

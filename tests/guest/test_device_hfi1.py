@@ -9,6 +9,9 @@ GUEST_OPTIONS = ["--device", "hfi1"]
 
 
 class Hfi1(unittest.TestCase):
+    def test_the_driver_is_known_by_its_id(self):
+        self.assertEqual(devices.reported_driver(), ("hfi1", 15))
+
     def test_the_device_is_the_stock_driver(self):
         self.assertEqual(devices.identity(), ("hfi1_0", "hfi1", "InfiniBand"))
         self.assertTrue(devices.is_stock("rdmavt"))

@@ -8,6 +8,9 @@ GUEST_OPTIONS = ["--device", "mlx4"]
 
 
 class Mlx4(unittest.TestCase):
+    def test_the_driver_is_known_by_its_id(self):
+        self.assertEqual(devices.reported_driver(), ("mlx4_ib", 2))
+
     def test_the_device_is_the_stock_driver(self):
         self.assertEqual(devices.identity(), ("mlx4_0", "mlx4_core", "InfiniBand"))
         self.assertTrue(devices.is_stock("mlx4_core") and devices.is_stock("mlx4_ib"))

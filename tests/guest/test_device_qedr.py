@@ -9,6 +9,9 @@ GUEST_OPTIONS = ["--device", "qedr", "--bond"]
 
 
 class Roce(unittest.TestCase):
+    def test_the_driver_is_known_by_its_id(self):
+        self.assertEqual(devices.reported_driver(), ("qedr", 11))
+
     def test_the_device_is_the_stock_driver(self):
         self.assertEqual(devices.identity(), ("qedr0", "qede", "Ethernet"))
         self.assertTrue(devices.is_stock("qedr"))
