@@ -18,7 +18,7 @@ const struct process unknown_process = {
 	.namespaces = { -1, -1, -1, -1 },
 };
 
-struct process *process__read(json_t *json)
+const struct process *process__read(json_t *json)
 {
 	const char *capabilities = json__text(json, "caps_effective", NULL);
 	struct process process = {
@@ -57,9 +57,9 @@ json_t *process__write(const struct process *process)
 			 false, "rdma_cgroup", process->rdma_cgroup);
 }
 
-struct process *process__ref(struct process *process)
+const struct process *process__ref(const struct process *process)
 {
-	return process ? g_rc_box_acquire(process) : NULL;
+	return process && process->json ? g_rc_box_acquire((void *)process) : &unknown_process;
 }
 
 static void clear(void *process)
@@ -67,10 +67,10 @@ static void clear(void *process)
 	json_decref(((struct process *)process)->json);
 }
 
-void process__unref(void *process)
+void process__unref(const struct process *process)
 {
-	if (process)
-		g_rc_box_release_full(process, clear);
+	if (process && process->json)
+		g_rc_box_release_full((void *)process, clear);
 }
 
 bool process__in_user_namespace(const struct process *process)

@@ -27,11 +27,11 @@ struct process {
 extern const struct process unknown_process;
 
 /* The result is counted, and holds a reference to @json. */
-struct process *process__read(json_t *json);
+const struct process *process__read(json_t *json);
 
-/* These take NULL. */
-struct process *process__ref(struct process *process);
-void process__unref(void *process);
+/* These take NULL as the unknown process. */
+const struct process *process__ref(const struct process *process);
+void process__unref(const struct process *process);
 
 /* New JSON, made from the members and not from @json. */
 json_t *process__write(const struct process *process);

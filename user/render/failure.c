@@ -32,7 +32,7 @@ static void add_heading(struct text_writer *writer, const struct failure_group *
 			bool name_host)
 {
 	const struct event *event = group->first;
-	const char *comm = json__text(event->process, "comm", NULL);
+	const char *comm = event->process->comm;
 
 	add_title(writer, event);
 	if (event->kind != EVENT_LOST) {

@@ -85,7 +85,7 @@ static void add_hosts(GString *out, struct text_writer *writer, const struct sum
 	g_string_append(out, "\n## Host\n\n");
 	if (lead) {
 		add_host(writer, lead->host);
-		add_facts(writer, "process", lead->process, NULL);
+		add_facts(writer, "process", lead->process->json, NULL);
 	}
 	for (guint i = 0; i < summary->hosts->len && shown < MOST_HOSTS; i++) {
 		const struct host *host = summary->hosts->pdata[i];

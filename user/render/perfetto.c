@@ -81,8 +81,7 @@ static uint32_t track_of(struct perfetto *perfetto, const struct event *event)
 		pid = perfetto->next_spare_pid++;
 	g_hash_table_insert(perfetto->tracks, g_steal_pointer(&key), GUINT_TO_POINTER(pid));
 
-	name = event->pid ? json__format("%s on %s (pid %u)",
-					 json__text(event->process, "comm", "process"),
+	name = event->pid ? json__format("%s on %s (pid %u)", event->process->comm ?: "process",
 					 event->host->name, event->pid) :
 			    json__format("host %s", event->host->name);
 	print_item(perfetto,

@@ -197,7 +197,7 @@ static bool has_gid(const struct network *network, const struct gid *gid)
 static bool on_other_namespace(const struct path *path, const char *source)
 {
 	const struct network *network = path->network;
-	int64_t namespace = json__number(path->evidence->call->process, "namespaces.net", 0);
+	int64_t namespace = MAX(path->evidence->call->process->namespaces.net, 0);
 	const struct ip_route *route =
 		network__route(network, path->destination, path->source->netdev);
 	bool own_tables = namespace == network->namespace;

@@ -65,11 +65,7 @@ void hypothesis__edit(struct hypothesis *hypothesis, enum edit_kind kind, const 
 
 bool evidence__lacks(const struct evidence *evidence, unsigned capability)
 {
-	const char *text = json__text(evidence->call->process, "caps_effective", "");
-	uint64_t effective;
-
-	return process__has_own_users(evidence->call->process) ||
-	       (text__parse_number(text, &effective) && !(effective >> capability & 1));
+	return process__lacks(evidence->call->process, capability);
 }
 
 bool evidence__tested(const struct evidence *evidence, const char *capability)
@@ -84,7 +80,7 @@ bool evidence__tested(const struct evidence *evidence, const char *capability)
 
 const char *call__capability_note(const struct event *call)
 {
-	return process__has_own_users(call->process) ?
+	return process__in_user_namespace(call->process) ?
 		       ". It runs in a user namespace, whose capabilities do not count for this" :
 		       "";
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "diagnosis/causes/hypothesis.h"
-#include "util/json.h"
+#include "model/mapping.h"
 #include "util/text.h"
 #include "verbs/abi.h"
 
@@ -48,8 +48,8 @@ static void advise_memlock(struct hypothesis *hypothesis, uint64_t bytes)
 static void on_memlock(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
-	int64_t limit = json__number(call->process, "memlock", -1);
-	uint64_t pinned = (uint64_t)json__number(call->notes, "memory.pinned_bytes", 0);
+	int64_t limit = call->process->memlock;
+	uint64_t pinned = mapping__read(call->notes).pinned_bytes;
 	uint64_t needed = pinned + pages_touched(call) * PAGE_BYTES;
 	g_autofree char *asked = size_text(event__arg_number(call, "length", 0));
 	g_autofree char *most = size_text((uint64_t)limit), *held = size_text(pinned);
@@ -75,18 +75,18 @@ static void on_memlock(const struct evidence *evidence)
 			needed);
 }
 
-static void on_protection(const struct evidence *evidence, const char *mapping)
+static void on_protection(const struct evidence *evidence, const struct mapping *memory,
+			  const char *mapping)
 {
 	const struct event *call = evidence->call;
-	const char *prot = json__text(call->notes, "memory.prot", "rw");
 	uint64_t access = event__arg_number(call, "access", 0);
 	g_autofree char *asked = value__text(fields__named(call->verb->args, "access"),
 					     &(struct value){ .number = access & WRITING });
 	struct hypothesis *hypothesis;
 
-	if (strchr(prot, 'w'))
+	if (memory->writable)
 		return;
-	if (!strchr(prot, 'r')) {
+	if (!memory->readable) {
 		hypothesis = hypothesis__add(evidence, BY_FACTS, "inaccessible_mapping",
 					     "the range has an inaccessible mapping: %s", mapping);
 		hypothesis__advise(hypothesis, "make the range accessible, or leave that part out");
@@ -103,15 +103,13 @@ static void on_protection(const struct evidence *evidence, const char *mapping)
 }
 
 /* The file's size and its file system are not recorded, so both reasons are given. */
-static void on_file(const struct evidence *evidence, const char *mapping)
+static void on_file(const struct evidence *evidence, const struct mapping *memory,
+		    const char *mapping)
 {
 	const struct event *call = evidence->call;
-	bool written = event__arg_number(call, "access", 0) & WRITING &&
-		       json__flag(call->notes, "memory.shared");
-	uint64_t end = 0;
+	bool written = event__arg_number(call, "access", 0) & WRITING && memory->shared;
 
-	text__parse_number(json__text(call->notes, "memory.end", ""), &end);
-	if (event__arg_number(call, "addr", 0) + event__arg_number(call, "length", 0) > end)
+	if (event__arg_number(call, "addr", 0) + event__arg_number(call, "length", 0) > memory->end)
 		return;
 	hypothesis__advise(
 		hypothesis__add(
@@ -128,14 +126,12 @@ static void on_file(const struct evidence *evidence, const char *mapping)
 static void on_mapping(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
-	const json_t *memory = json__at(call->notes, "memory");
-	const char *backing = json__text(memory, "backing", "unknown");
+	struct mapping memory = mapping__read(call->notes);
 	g_autofree char *mapping = g_strdup_printf(
-		"%s-%s %s %s", json__text(memory, "start", "?"), json__text(memory, "end", "?"),
-		json__text(memory, "prot", "?"), json__text(memory, "path", backing));
+		"0x%" PRIx64 "-0x%" PRIx64 " %s %s", memory.start, memory.end,
+		mapping__protection(&memory), memory.path ?: mapping__backing(&memory));
 
-	if (!strcmp(backing, "unmapped") || json__flag(memory, "hole") ||
-	    json__text(memory, "hole", NULL)) {
+	if (memory.kind == MAPPING_HOLE) {
 		hypothesis__advise(
 			hypothesis__add(evidence, BY_FACTS, "unmapped",
 					"the %" PRIu64 " bytes at 0x%" PRIx64 " are not all mapped",
@@ -144,10 +140,10 @@ static void on_mapping(const struct evidence *evidence)
 			"check the address and the length, and that the buffer has not been freed");
 		return;
 	}
-	on_protection(evidence, mapping);
-	if (!strcmp(backing, "file") && evidence__from_core(evidence))
-		on_file(evidence, mapping);
-	if (!strcmp(backing, "device"))
+	on_protection(evidence, &memory, mapping);
+	if (memory.kind == MAPPING_FILE && evidence__from_core(evidence))
+		on_file(evidence, &memory, mapping);
+	if (memory.kind == MAPPING_DEVICE)
 		hypothesis__advise(
 			hypothesis__add(
 				evidence, BY_FACTS, "device_mapping",

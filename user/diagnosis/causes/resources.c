@@ -20,14 +20,14 @@ static struct hypothesis *blame_capability(const struct evidence *evidence, cons
 	enum basis basis = evidence__tested(evidence, capability)		       ? BY_CHECK :
 			   !evidence->check || check__mentions(evidence->check, "cap") ? BY_FACTS :
 											 BY_GUESS;
-	struct hypothesis *hypothesis = hypothesis__add(
-		evidence, basis, "capability",
-		"%s needs %s, which this process (uid %" PRId64 ") does not have%s", what,
-		capability, json__number(call->process, "euid", -1), call__capability_note(call));
+	struct hypothesis *hypothesis =
+		hypothesis__add(evidence, basis, "capability",
+				"%s needs %s, which this process (uid %" PRId64 ") does not have%s",
+				what, capability, call->process->euid, call__capability_note(call));
 
-	hypothesis__advise(hypothesis, "give the process %s%s", capability,
-			   process__has_own_users(call->process) ? ", outside any user namespace" :
-								   "");
+	hypothesis__advise(
+		hypothesis, "give the process %s%s", capability,
+		process__in_user_namespace(call->process) ? ", outside any user namespace" : "");
 	hypothesis__edit(hypothesis, EDIT_CAPABILITY, NULL, capability);
 	return hypothesis;
 }
@@ -74,25 +74,26 @@ static void on_capabilities(const struct evidence *evidence)
 /* How the caller differs from the process that made @earlier, or NULL. The caller frees it. */
 static char *credentials_change(const struct event *earlier, const struct event *call)
 {
-	static const char *const keys[] = { "euid", "uid", "gid" };
+	const struct process *before = earlier->process, *now = call->process;
+	const struct {
+		const char *name;
+		int64_t before, now;
+	} ids[] = { { "euid", before->euid, now->euid },
+		    { "uid", before->uid, now->uid },
+		    { "gid", before->gid, now->gid } };
 
 	if (earlier->pid != call->pid)
 		return g_strdup_printf(
 			"it comes from another process (pid %u), and fork() gives a child credentials of its own",
 			earlier->pid);
-	if (!earlier->process || !call->process)
+	if (!before->json || !now->json)
 		return NULL;
-	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
-		int64_t before = json__number(earlier->process, keys[i], -1);
-		int64_t now = json__number(call->process, keys[i], -1);
-
-		if (before != now)
+	for (size_t i = 0; i < G_N_ELEMENTS(ids); i++)
+		if (ids[i].before != ids[i].now)
 			return g_strdup_printf("the process's %s has since changed from %" PRId64
 					       " to %" PRId64,
-					       keys[i], before, now);
-	}
-	return json__is_text(call->process, "caps_effective",
-			     json__text(earlier->process, "caps_effective", "")) ?
+					       ids[i].name, ids[i].before, ids[i].now);
+	return before->capabilities == now->capabilities ?
 		       NULL :
 		       g_strdup("the process's capabilities have since changed");
 }
@@ -138,11 +139,7 @@ static void on_cgroup(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
 	const char *resource = event__is(call, "get_context") ? "hca_handle" : "hca_object";
-	const json_t *limits =
-		call->device ?
-			json_object_get(json__at(call->process, "rdma_cgroup.max"), call->device) :
-			NULL;
-	int64_t limit = json__number(limits, resource, -1);
+	int64_t limit = process__cgroup_limit(call->process, call->device, resource);
 
 	if (call->call.err != EAGAIN || limit < 0 ||
 	    (evidence->origin && !evidence__from_core(evidence)))
@@ -150,8 +147,8 @@ static void on_cgroup(const struct evidence *evidence)
 	hypothesis__advise(hypothesis__add(evidence, BY_FACTS, "rdma_cgroup",
 					   "the RDMA cgroup %s allows %s=%" PRId64
 					   " on %s, and that is used up",
-					   json__text(call->process, "cgroup", "of the process"),
-					   resource, limit, call->device),
+					   call->process->cgroup ?: "of the process", resource,
+					   limit, call->device),
 			   "raise %s in that cgroup's rdma.max, or free what is no longer needed",
 			   resource);
 }
@@ -165,7 +162,7 @@ static void on_open(const struct evidence *evidence)
 			hypothesis__add(evidence, BY_FACTS, "node_mode",
 					"uid %" PRId64
 					" may not open the device's node for reading and writing",
-					json__number(call->process, "euid", -1)),
+					call->process->euid),
 			"check the modes of the files in /dev/infiniband");
 	if (call->call.err == ENOENT)
 		hypothesis__advise(
@@ -217,9 +214,8 @@ static void on_port(const struct evidence *evidence)
 		return;
 	if (binding && (!holder || json__number(holder, "pid", 0) == pid))
 		g_string_printf(who, "%s of %s (pid %u)", binding->object->name,
-				pid == call->pid ?
-					json__text(call->process, "comm", "this process") :
-					"another recorded process",
+				pid == call->pid ? call->process->comm ?: "this process" :
+						   "another recorded process",
 				pid);
 	else if (holder)
 		g_string_printf(who, "%s (pid %" PRId64 ")",

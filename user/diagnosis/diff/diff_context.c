@@ -55,7 +55,7 @@ static void copy_lines(json_t *lines, const json_t *facts, const char *const *pa
 		json_object_set(lines, *paths, json__at(facts, *paths));
 }
 
-static void add_capabilities(json_t *lines, const char *mask)
+static void add_capabilities(json_t *lines, int64_t mask)
 {
 	static const struct constant capabilities[] = {
 		CONSTANT(CAP_IPC_LOCK),
@@ -64,32 +64,34 @@ static void add_capabilities(json_t *lines, const char *mask)
 		CONSTANT(CAP_NET_BIND_SERVICE),
 	};
 
-	for (size_t i = 0; mask && i < G_N_ELEMENTS(capabilities); i++)
-		json_object_set_new(
-			lines, capabilities[i].name,
-			json_boolean(g_ascii_strtoull(mask, NULL, 16) >> capabilities[i].value &
-				     1));
+	for (size_t i = 0; mask >= 0 && i < G_N_ELEMENTS(capabilities); i++)
+		json_object_set_new(lines, capabilities[i].name,
+				    json_boolean(mask >> capabilities[i].value & 1));
+}
+
+static json_t *limit_json(int64_t limit)
+{
+	return limit < 0 ? json_string("unlimited") : json_integer(limit);
 }
 
 static json_t *limit_lines(const struct profile *run)
 {
-	const json_t *process = run->event ? run->event->process : NULL;
+	const struct process *process = run->event ? run->event->process : &unknown_process;
 	const char *device = run->event && run->event->device ? run->event->device : "";
 	json_t *replies = json_object_get(run->limits, device), *lines = json_object();
-	json_t *cgroup = json_object_get(json__at(process, "rdma_cgroup.max"), device);
 	const char *verb;
 	json_t *reply;
 
-	copy_lines(lines, process, (const char *const[]){ "memlock", "euid", NULL });
-	if (json__number(process, "memlock", 0) < 0)
-		json__put(lines, "memlock", json_string("unlimited"));
-	add_capabilities(lines, json__text(process, "caps_effective", NULL));
+	if (process->json)
+		json__put(lines, "memlock", limit_json(process->memlock));
+	if (process->euid >= 0)
+		json__put(lines, "euid", json_integer(process->euid));
+	add_capabilities(lines, process->capabilities);
 	for (const char *const *name = (const char *const[]){ "hca_handle", "hca_object", NULL };
-	     process && *name; name++) {
+	     process->json && *name; name++) {
 		g_autofree char *key = g_strconcat("RDMA cgroup ", *name, NULL);
-		int64_t limit = json__number(cgroup, *name, -1);
 
-		json__put(lines, key, limit < 0 ? json_string("unlimited") : json_integer(limit));
+		json__put(lines, key, limit_json(process__cgroup_limit(process, device, *name)));
 	}
 	json_object_foreach(replies, verb, reply)
 		json_object_update(lines, reply);

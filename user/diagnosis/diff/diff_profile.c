@@ -141,7 +141,7 @@ static void add_event(struct profile *profile, struct event *event)
 	profile->incomplete |= event->kind == EVENT_LOST;
 	if (request)
 		count_outcome(request, event);
-	if (event->process && (event->device || !profile->event))
+	if (event->process->json && (event->device || !profile->event))
 		take_place(profile, event);
 	if (event->device && !event->failed &&
 	    (event__is(event, "query_device") || event__is(event, "query_port")))

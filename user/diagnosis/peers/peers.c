@@ -241,7 +241,8 @@ static struct event *compare(struct peers *peers, const struct qp_end *qp,
 	finding->time_ns = qp->ready_ns;
 	finding->pid = finding->tid = qp->lifetime.pid;
 	finding->device = qp->lifetime.device;
-	g_clear_pointer(&finding->process, json_decref);
+	process__unref(finding->process);
+	finding->process = &unknown_process;
 	finding->object = object__ref(qp->lifetime.object);
 	g_ptr_array_add(peers->findings, finding);
 	return finding;

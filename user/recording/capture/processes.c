@@ -12,7 +12,7 @@
 /* Reference counted, because its last two threads may be seen to exit in either order. */
 struct thread_group {
 	uint32_t pid;
-	struct process *stored_facts;
+	const struct process *stored_facts;
 };
 
 struct processes {
@@ -158,7 +158,7 @@ void thread__refresh_cgroup(struct thread *thread)
 /* Threads of one process can differ: a raw setuid() or a setns() changes only the caller. */
 json_t *thread__new_facts(struct thread *thread)
 {
-	struct process **stored = &thread->group->stored_facts;
+	const struct process **stored = &thread->group->stored_facts;
 
 	if (*stored == thread->facts)
 		return NULL;

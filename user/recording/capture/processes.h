@@ -12,7 +12,7 @@ struct thread {
 	uint32_t tid;
 	bool visible; /* the ids are the recorder's own namespace's, so /proc knows them */
 	struct thread_group *group;
-	struct process *facts;
+	const struct process *facts;
 	uint64_t exec_id;
 
 	/* What arrived ahead of the thread's next call, which takes it. */

@@ -29,7 +29,7 @@ struct decoder {
 	size_t peeked; /* where the last look ahead stopped */
 	GQueue derived; /* events that follow the last call */
 	struct host *host;
-	struct quick_table processes; /* pid -> facts */
+	struct quick_table processes; /* pid -> struct process */
 	struct objects *objects;
 	struct harmless_filter *filter;
 	struct cm_events *cm_events;
@@ -43,7 +43,7 @@ struct decoder *decoder__new(struct record_source *source)
 	self->source = source;
 	self->read_status = 1;
 	self->host = host__new(source->name);
-	self->processes = quick_table__make(json__drop);
+	self->processes = quick_table__make((GDestroyNotify)process__unref);
 	self->objects = objects__new();
 	self->filter = harmless_filter__new();
 	self->cm_events = cm_events__new();
@@ -125,16 +125,16 @@ static const struct event *peek(void *context, const struct event *call, unsigne
 static void update_process(struct decoder *decoder, json_t *update)
 {
 	uint32_t pid = (uint32_t)json__number(update, "pid", 0);
-	json_t *known = quick_table__get(&decoder->processes, pid);
-	json_t *facts;
+	const struct process *known = quick_table__get(&decoder->processes, pid);
+	json_auto_t *facts = NULL;
 
 	if (json__flag(update, "exited")) {
 		quick_table__remove(&decoder->processes, pid);
 		return;
 	}
-	facts = known ? json_copy(known) : json_object();
+	facts = known ? json_copy(known->json) : json_object();
 	json_object_update(facts, update);
-	quick_table__put(&decoder->processes, pid, facts);
+	quick_table__put(&decoder->processes, pid, (void *)process__read(facts));
 }
 
 static void apply_facts(struct decoder *decoder, enum record_type type, json_t *facts)
@@ -179,7 +179,7 @@ static void note_limits(const struct event *call)
 
 static void complete(struct decoder *decoder, struct event *event)
 {
-	event->process = json_incref(quick_table__get(&decoder->processes, event->pid));
+	event->process = process__ref(quick_table__get(&decoder->processes, event->pid));
 	objects__follow(decoder->objects, event);
 	if (event->kind != EVENT_CALL)
 		return;

@@ -6,8 +6,6 @@
 #include "util/json.h"
 
 /* PROC_USER_INIT_INO. */
-#define INITIAL_USER_NAMESPACE 0xeffffffdLL
-
 static const char *const kind_names[EVENT_OTHER] = {
 	[EVENT_CALL] = "call",	       [EVENT_COMPLETION] = "completion", [EVENT_CM] = "cm_event",
 	[EVENT_ASYNC] = "async_event", [EVENT_FINDING] = "finding",	  [EVENT_LOST] = "lost",
@@ -61,12 +59,6 @@ const struct network *network__at(const struct event *event)
 	return noted ? event->network : event->host->network;
 }
 
-bool process__has_own_users(const json_t *process)
-{
-	return json__number(process, "namespaces.user", INITIAL_USER_NAMESPACE) !=
-	       INITIAL_USER_NAMESPACE;
-}
-
 struct object *object__ref(struct object *object)
 {
 	return object ? g_rc_box_acquire(object) : NULL;
@@ -100,7 +92,9 @@ static struct event *allocate(const struct raw_call *call)
 	event = g_rc_box_alloc(size);
 	parts = (struct raw_part *)(event + 1);
 	bytes = (uint8_t *)(parts + call->part_count);
-	*event = (struct event){ .call = *call, .pid = call->pid, .tid = call->tid };
+	*event = (struct event){
+		.call = *call, .process = &unknown_process, .pid = call->pid, .tid = call->tid
+	};
 	event->call.parts = parts;
 	for (size_t i = 0; i < call->part_count; i++) {
 		parts[i] = call->parts[i];
@@ -164,7 +158,7 @@ struct event *event__derive(const struct event *near, enum event_kind kind, json
 	event->pid = near->pid;
 	event->tid = near->tid;
 	event->device = near->device;
-	event->process = json_incref(near->process);
+	event->process = process__ref(near->process);
 	event->notes = notes;
 	event->failed = kind == EVENT_FINDING;
 	return event;
@@ -190,7 +184,7 @@ static void event_clear(gpointer data)
 	if (event->diagnosis)
 		diagnosis__clear(event->diagnosis);
 	g_free(event->diagnosis);
-	json_decref(event->process);
+	process__unref(event->process);
 	host__unref(event->host);
 }
 

@@ -4,6 +4,7 @@
 #include "model/diagnosis.h"
 #include "model/network.h"
 #include "model/notification.h"
+#include "model/process.h"
 #include "verbs/wire.h"
 
 /* One recording's host. It lives as long as an event of it does. */
@@ -53,7 +54,7 @@ struct event {
 	uint32_t pid;
 	uint32_t tid;
 	const char *device; /* interned, or NULL */
-	json_t *process; /* the process's facts at that time, or NULL */
+	const struct process *process; /* as it was at that time; never NULL */
 	json_t *notes; /* a call's notes or NULL; all that is known of any other event */
 	struct network *network; /* see network__at() */
 	struct notification *notification; /* see event__notification() */
@@ -90,9 +91,6 @@ bool host__is_iwarp(const struct host *host, const char *name);
 
 /* The network just after @event if that was noted, else as the host's facts have it. Borrowed. */
 const struct network *network__at(const struct event *event);
-
-/* Whether these facts are of a process in a user namespace, whose capabilities RDMA ignores. */
-bool process__has_own_users(const json_t *process);
 
 struct event *event__ref(struct event *event);
 void event__unref(struct event *event);

@@ -123,7 +123,7 @@ json_t *event__json(const struct event *event)
 		json__put(json, "pid", json_integer(event->pid));
 		json__put(json, "tid", json_integer(event->tid));
 	}
-	json__put(json, "comm", json_incref(json__at(event->process, "comm")));
+	json__put(json, "comm", json__string(event->process->comm));
 	json__put(json, "device", or_null(json__string(event->device)));
 	json__put(json, "object", event->object ? json_string(event->object->name) : json_null());
 	if (event->kind == EVENT_CALL)
@@ -137,7 +137,7 @@ json_t *event__json(const struct event *event)
 	if (event->diagnosis)
 		diagnosis__write(event->diagnosis, json);
 	if (event__is_failure(event)) {
-		json__put(json, "process", json_incref(event->process));
+		json__put(json, "process", json_incref(event->process->json));
 		if (event->history)
 			json__put(json, "history", history_json(event->history));
 	}

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "model/mapping.h"
 #include "util/json.h"
 #include "verbs/sockaddr.h"
 
@@ -102,9 +103,9 @@ static void add_request(uint64_t *key, const struct event *call, enum sameness s
 /* The process that made a call, as far as that decides what it may do. */
 static void add_rights(uint64_t *key, const struct event *call)
 {
-	add(key, !json__number(call->process, "euid", 0));
-	add_text(key, json__text(call->process, "caps_effective", NULL));
-	add(key, (uint64_t)json__number(call->process, "memlock", 0));
+	add(key, call->process->euid <= 0);
+	add(key, (uint64_t)call->process->capabilities);
+	add(key, (uint64_t)call->process->memlock);
 }
 
 /* The same request can be wrong in different ways for different processes, memory and objects. */
@@ -112,12 +113,12 @@ static void add_context(uint64_t *key, const struct event *call)
 {
 	const struct event *creation = call__creation(call);
 	const struct object *object = creation ? creation->object : call->object;
+	struct mapping memory = mapping__read(call->notes);
 	const struct verb *last = NULL;
 
 	add_rights(key, call);
-	add_text(key, json__text(call->notes, "memory.backing", NULL));
-	add_text(key, json__text(call->notes, "memory.prot", NULL));
-	add(key, json__flag(call->notes, "memory.hole"));
+	add(key, memory.kind);
+	add_text(key, mapping__protection(&memory));
 	add(key, !json__at(call->notes, "port_holder"));
 	add(key, event__recall(call, "qp_state", 0));
 	if (creation) {
@@ -136,13 +137,12 @@ static void add_context(uint64_t *key, const struct event *call)
 
 static void add_replayed(uint64_t *key, const struct event *call)
 {
-	const char *name;
-	json_t *number;
+	const struct process *process = call->process;
 
 	add_text(key, call->device);
-	add(key, (uint64_t)json__number(call->process, "euid", 0));
-	json_object_foreach(json__at(call->process, "namespaces"), name, number)
-		add(key, (uint64_t)json_integer_value(number));
+	add(key, (uint64_t)process->euid);
+	add(key, (uint64_t)process->namespaces.net << 32 ^ (uint64_t)process->namespaces.pid);
+	add(key, (uint64_t)process->namespaces.user << 32 ^ (uint64_t)process->namespaces.mnt);
 	for (guint i = 0; call->history && i < call->history->len; i++)
 		add_request(key, call->history->pdata[i], SAME_REPLAY);
 }

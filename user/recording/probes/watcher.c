@@ -292,8 +292,3 @@ struct instrument *watcher__new(bool live_origins)
 	watcher->garbles_backtraces = live_origins;
 	return &watcher->instrument;
 }
-
-void watcher__free(struct instrument *watcher)
-{
-	g_free(watcher);
-}

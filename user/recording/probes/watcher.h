@@ -6,6 +6,5 @@
 
 #include "recording/capture/instrument.h"
 
-/* With @live_origins, it says at the first kernel warning that they garble backtraces. */
+/* With @live_origins, it says at the first warning that they garble backtraces. g_free() it. */
 struct instrument *watcher__new(bool live_origins);
-void watcher__free(struct instrument *watcher);

@@ -218,11 +218,10 @@ static void write_heading(struct scenario *scenario, const struct event *event, 
 	g_autofree char *subject = whole ? g_strdup("Every call") :
 					   g_strdup_printf("Call %" G_GUINT64_FORMAT, event->seq);
 
-	scenario->comment = g_strdup_printf("%s of %s, recorded on Linux %s%s%s.", subject,
-					    json__text(event->process, "comm", "a program"),
-					    json__text(facts, "kernel.release", "(unknown)"),
-					    device ? " with " : "",
-					    device ? device->module ?: "an unknown driver" : "");
+	scenario->comment = g_strdup_printf(
+		"%s of %s, recorded on Linux %s%s%s.", subject, event->process->comm ?: "a program",
+		json__text(facts, "kernel.release", "(unknown)"), device ? " with " : "",
+		device ? device->module ?: "an unknown driver" : "");
 	g_strdelimit(scenario->comment, "\n", ' ');
 }
 

@@ -114,13 +114,6 @@ static uint64_t all_capabilities(void)
 	return all;
 }
 
-static uint64_t recorded_capabilities(const json_t *process)
-{
-	if (process__has_own_users(process))
-		return 0;
-	return strtoull(json__text(process, "caps_effective", "-1"), NULL, 16) & all_capabilities();
-}
-
 /*
  * A user is stated only where it changed or kept a device from opening. Elsewhere capabilities say
  * all that the kernel asks, and the user might have no access to this host's devices.
@@ -145,8 +138,10 @@ static void state_user(struct scenario_builder *builder, const struct event *eve
 static void state_credentials(struct scenario_builder *builder, const struct event *event)
 {
 	struct credentials *now = &builder->credentials;
-	uint64_t capabilities = recorded_capabilities(event->process);
-	int64_t memlock = json__number(event->process, "memlock", -1);
+	uint64_t capabilities = process__in_user_namespace(event->process) ?
+					0 :
+					(uint64_t)event->process->capabilities & all_capabilities();
+	int64_t memlock = event->process->memlock;
 
 	if (!(capabilities & 1 << CAP_IPC_LOCK) &&
 	    (!now->memlock_stated || memlock != now->memlock)) {
@@ -154,7 +149,7 @@ static void state_credentials(struct scenario_builder *builder, const struct eve
 		now->memlock = memlock;
 		now->memlock_stated = true;
 	}
-	state_user(builder, event, json__number(event->process, "euid", 0));
+	state_user(builder, event, MAX(event->process->euid, 0));
 	if (capabilities != (now->capabilities & all_capabilities())) {
 		ADD_STEP(builder, "capabilities", { { "set", capabilities } });
 		now->capabilities = capabilities;
@@ -200,7 +195,7 @@ static void state_device(struct scenario_builder *builder, const struct event *e
 
 void scenario_builder__set_scene(struct scenario_builder *builder, const struct event *event)
 {
-	if (event->process && event->kind == EVENT_CALL)
+	if (event->process->json && event->kind == EVENT_CALL)
 		state_credentials(builder, event);
 	state_device(builder, event);
 }

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <string.h>
 
+#include "model/mapping.h"
 #include "reproduction/extract/scenario_builder.h"
 #include "reproduction/extract/symbolic_address.h"
 #include "reproduction/scenario/directive.h"
@@ -161,25 +162,20 @@ static int translate_arguments(struct scenario_builder *builder, const struct ev
 	return 0;
 }
 
-static void shape_memory(struct step *memory, const json_t *facts, uint64_t first_page)
+static void shape_memory(struct step *memory, struct mapping mapping, uint64_t first_page)
 {
-	const char *backing = json__text(facts, "backing", "anonymous");
-	const char *prot = json__text(facts, "prot", "rw-");
-	char rights[] = { strchr(prot, 'r') ? 'r' : '-', strchr(prot, 'w') ? 'w' : '-', '-', 0 };
-	uint64_t start;
-
-	if (!strcmp(backing, "device"))
+	mapping.executable = false;
+	if (mapping.kind == MAPPING_DEVICE)
 		memory->comment =
 			g_strdup("The range was a device's memory, which a scenario cannot map.");
-	else if (strcmp(backing, "anonymous") != 0)
-		step__set(memory, "backing", backing);
-	if (step__number(memory, "backing") != BACKING_UNMAPPED && strcmp(rights, "rw-") != 0)
-		step__set(memory, "prot", rights);
-	if (json__flag(facts, "shared"))
+	else if (mapping.kind != MAPPING_ANONYMOUS && mapping.kind != MAPPING_UNKNOWN)
+		step__set(memory, "backing", mapping__backing(&mapping));
+	if (mapping.kind != MAPPING_HOLE && !(mapping.readable && mapping.writable))
+		step__set(memory, "prot", mapping__protection(&mapping));
+	if (mapping.shared)
 		step__set_number(memory, "shared", 1);
-	if (text__parse_number(json__text(facts, "start", ""), &start) && start > first_page &&
-	    start - first_page < step__number(memory, "size"))
-		step__set_number(memory, "from", start - first_page);
+	if (mapping.start > first_page && mapping.start - first_page < step__number(memory, "size"))
+		step__set_number(memory, "from", mapping.start - first_page);
 }
 
 /* Each region gets memory of its own, at the same offset in a page as the program's was. */
@@ -202,8 +198,7 @@ static void translate_memory(struct scenario_builder *builder, const struct even
 		memory = scenario_builder__add_memory(builder, length && length <= LARGEST_MEMORY ?
 								       region.offset + length :
 								       PAGE);
-		shape_memory(memory, json__at(call->notes, "memory"),
-			     region.address - region.offset);
+		shape_memory(memory, mapping__read(call->notes), region.address - region.offset);
 		step__set_reference(step, "addr", memory->name, region.offset);
 		region.memory = memory->name;
 	}
