@@ -40,6 +40,9 @@ class Rdmatest(unittest.TestCase):
                  "qedr-query-gid-einval", "hfi1-multicast-error", "bond-retry-exceeded",
                  support.ROOT / "tests/samples/version-1.scn", saved(EXAMPLE))
 
+    def test_mlx5s_unanswered_send_succeeds_where_packets_arrive(self) -> None:
+        self.assertRegex(rdmatest("mlx5-retry-exceeded", status=1).stdout, r"it gave: (ok|SUCCESS)")
+
     def test_a_need_is_named_until_it_is_met(self) -> None:
         self.assertIn("d0 has a route", rdmatest("modify-qp-no-route", status=125).stderr)
         switch = Path("/proc/sys/net/ipv6/conf/d0/disable_ipv6")

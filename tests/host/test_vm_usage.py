@@ -41,6 +41,11 @@ class Usage(unittest.TestCase):
             with self.subTest(device=device):
                 self.assertIn(words, self.refused("--device", device, option, "--", "true"))
 
+    def test_firmware_errors_need_mlx5_and_a_known_command(self):
+        self.assertIn("needs --device mlx5", self.refused("--firmware-error", "NOP:1:1", "--", "true"))
+        self.assertIn("did you mean 'CREATE_QP'", self.refused(
+            "--device", "mlx5", "--firmware-error", "CRAETE_QP:1:1", "--", "true"))
+
     def test_unknown_kernel(self):
         self.assertIn("takes 6.1, 6.12 or", self.refused("--kernel", "5.4", "--", "true"))
 

@@ -8,6 +8,8 @@ EXPECTED = {
     "qedr-create-qp-einval": ["rxe_qp_chk_cap", "513", "verified"],
     "bond-rtr-enetunreach": ["ENETUNREACH", "link-local", "bond0", "verified"],
     "bond-retry-exceeded": ["RETRY_EXC_ERR"],
+    "mlx5-bond-rtr": ["mlx5_0", "ENETUNREACH", "link-local", "bond0", "verified"],
+    "mlx5-retry-exceeded": ["mlx5_0", "RETRY_EXC_ERR"],
     "mlx4-alloc-mw-eperm": ["EPERM", "injected"],
     "hfi1-inline-shortfall": ["max_inline_data", "injected"],
     "hfi1-multicast-error": ["MULTICAST_ERROR"],

@@ -186,7 +186,7 @@ static int devx(void)
 	printf("log_max_qp %u\n", be32toh(reply[8]) & 0x1f);
 	object = create("ALLOC_PD", 0x800, 16);
 	NEED(!object || !mlx5dv_devx_obj_destroy(object));
-	create("CREATE_CQ in no umem", 0x400, 272);
+	create("CREATE_QP in no PD", 0x500, 272);
 	return 0;
 }
 

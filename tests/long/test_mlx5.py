@@ -1,0 +1,65 @@
+"""Real clients on the mlx5 model, and firmware that refuses what the kernel itself needs too."""
+
+import os
+import re
+import unittest
+
+import support
+from support import vm
+
+DEVICES = {"mlx5": ["--gid", "3"], "mlx5-ib": []}
+
+
+def passing_tests(device):
+    rows = (line.split() for line in (support.ROOT / "tests/data/mlx5_suite.txt").read_text().splitlines())
+    return [f"tests.{row[0]}" for row in rows if row[0] != "#" and row[1:] in ([], [device])]
+
+
+class Clients(unittest.TestCase):
+    def check_each_guest(self, check):
+        for kernel in support.KERNELS:
+            for device in DEVICES:
+                with self.subTest(kernel=kernel, device=device):
+                    check(device, {"kernel": kernel, "flags": ["--device", device]})
+
+    def test_rdma_cores_suite(self):
+        def check(device, guest):
+            names = passing_tests(device)
+            said = vm("/usr/bin/python3", support.rdma_core_suite() / "run_tests.py",
+                      "--dev", "mlx5_0", *DEVICES[device], *names, **guest).stderr
+            self.assertRegex(said, rf"Ran {len(names)} tests.*\s+OK\n")
+
+        self.check_each_guest(check)
+
+    def test_ucx_finds_its_transports_and_its_devx_qp_runs_out_of_retries(self):
+        def check(_device, guest):
+            result = vm("sh", "-c", "ucx_info -d; UCX_RC_MLX5_TIMEOUT=10ms "
+                        "ucx_perftest -l -t put_bw -x rc_mlx5 -d mlx5_0:1 2>&1; true", **guest)
+            self.assertLessEqual({"rc_mlx5", "ud_mlx5"},
+                                 set(re.findall(r"Transport: (\w+)", result.stdout)))
+            self.assertIn("synd 0x15 vend 0x81", result.stdout)
+            self.assertNotIn("does not know", result.stderr)
+
+        self.check_each_guest(check)
+
+
+class FirmwareErrors(unittest.TestCase):
+    def test_the_drivers_load_and_the_program_is_refused(self):
+        for kernel in support.KERNELS:
+            for command, verb in (("ALLOC_PD", "alloc_pd"), ("CREATE_CQ", "create_cq"),
+                                  ("CREATE_MKEY", "reg_mr"), ("CREATE_QP", "create_qp"),
+                                  ("RTR2RTS_QP", "modify_qp .*=RTS")):
+                with self.subTest(kernel=kernel, command=command):
+                    result = vm("rdmatest", "--quiet", "mlx5-retry-exceeded", kernel=kernel, status=1,
+                                flags=["--device", "mlx5", "--firmware-error", f"{command}:0x6:0x1"])
+                    self.assertRegex(result.stdout, rf"{verb}.*\s+it gave: EBUSY")
+
+
+class UnfitQemu(unittest.TestCase):
+    def test_one_line_says_so(self):
+        directory = support.temp_dir()
+        (directory / "qemu-system-x86_64").write_text("#!/bin/sh\nexit 1\n")
+        (directory / "qemu-system-x86_64").chmod(0o755)
+        result = vm("true", flags=["--device", "mlx5"], status=125,
+                    env={"PATH": f"{directory}:{os.environ['PATH']}"})
+        self.assertRegex(result.stderr, r"\Averbtrace-vm: this QEMU cannot run the mlx5 model.*\n\Z")
