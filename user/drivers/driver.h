@@ -22,7 +22,7 @@ enum hook_sees {
 	SEES_FAILED_SENDS, /* each just before its completion, which lacks the request */
 };
 
-/* A kprobe that runs a program of bpf/completion.bpf.c. */
+/* A kprobe that runs a program of bpf/driver_NAME.h. */
 struct hook {
 	const char *module;
 	const char *function;

@@ -7,10 +7,10 @@
 #include <string.h>
 
 #include "recording/capture/probe_set.h"
-#include "recording/probes/async.h"
 #include "recording/probes/completion.h"
 #include "recording/probes/completion_layout.h"
 #include "util/error.h"
+#include "util/intern.h"
 #include "util/json.h"
 #include "verbs/constants.h"
 
@@ -222,6 +222,75 @@ static void on_qp_error(struct completion_hooks *hooks, const struct ring_qp_err
 	capture__add_event(hooks->capture, record->header.time, event);
 }
 
+/* A port that goes down is left out: the program may well be using another one. */
+static bool is_error_event(enum ibv_event_type type)
+{
+	switch (type) {
+	case IBV_EVENT_CQ_ERR:
+	case IBV_EVENT_QP_FATAL:
+	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
+	case IBV_EVENT_PATH_MIG_ERR:
+	case IBV_EVENT_DEVICE_FATAL:
+	case IBV_EVENT_SRQ_ERR:
+	case IBV_EVENT_WQ_FATAL:
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* The event with its subject filled in, or NULL if that is nobody's concern. */
+static json_t *start_async_event(struct qp_tracker *tracker, const struct ring_async_event *record)
+{
+	static const char *const kinds[] = {
+		[ASYNC_QP] = "qp", [ASYNC_CQ] = "cq", [ASYNC_SRQ] = "srq", [ASYNC_WQ] = "wq"
+	};
+	struct owned_qp *qp = record->subject == ASYNC_QP ?
+				      qp_tracker__qp(tracker, record->device, record->number) :
+				      NULL;
+	json_t *event;
+
+	if (qp) {
+		qp->reported |= is_error_event(record->event);
+		return owned_qp__event(qp, "async_event");
+	}
+	if (record->subject == ASYNC_DEVICE) {
+		if (!g_hash_table_contains(qp_tracker__used_devices(tracker),
+					   intern(record->device)))
+			return NULL;
+		event = json_pack("{s:s}", "kind", "async_event");
+		if (record->event != IBV_EVENT_DEVICE_FATAL)
+			json__put(event, "port", json_integer(record->number & UINT8_MAX));
+	} else if (record->file) {
+		event = json_pack("{s:s, s:I, s:s, s:I, s:I}", "kind", "async_event", "pid",
+				  (json_int_t)qp_tracker__file_pid(tracker, record->file),
+				  "object_kind", kinds[record->subject], "file",
+				  (json_int_t)record->file, "handle", (json_int_t)record->handle);
+	} else {
+		return NULL;
+	}
+	json__put(event, "device", json__string(record->device));
+	return event;
+}
+
+/* Stores @record if its object, or its device, is in use by a followed process. */
+static void on_async_event(struct capture *capture, struct qp_tracker *tracker,
+			   const struct ring_async_event *record)
+{
+	const char *name = constant_set__name(&async_event_types, record->event);
+	json_t *event = start_async_event(tracker, record);
+
+	if (!event)
+		return;
+	json__put(event, "event", name ? json_string(name) : json__format("%u", record->event));
+	json__put(event, "failed", json_boolean(is_error_event(record->event)));
+	json__put(event, "text",
+		  json__format("%s (%s) on %s", json__text(event, "event", ""),
+			       ibv_event_type_str(record->event), record->device));
+	capture__add_event(capture, record->header.time, event);
+}
+
 void completion_hooks__on_record(struct completion_hooks *hooks, const struct ring_header *record)
 {
 	const struct ring_completion *completion = (const void *)record;
@@ -239,7 +308,7 @@ void completion_hooks__on_record(struct completion_hooks *hooks, const struct ri
 		on_qp_error(hooks, (const void *)record);
 		break;
 	case RING_ASYNC_EVENT:
-		async_event__store(hooks->capture, hooks->tracker, (const void *)record);
+		on_async_event(hooks->capture, hooks->tracker, (const void *)record);
 		break;
 	default:
 		break;

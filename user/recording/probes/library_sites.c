@@ -166,11 +166,10 @@ static uintptr_t find_errno_slot(const struct dl_phdr_info *library)
 	return 0;
 }
 
-static int search_library(struct dl_phdr_info *library, size_t size, void *data)
+static int search_library(struct dl_phdr_info *library, size_t size G_GNUC_UNUSED, void *data)
 {
 	struct search *search = data;
 
-	(void)size;
 	for (int i = 0; i < library->dlpi_phnum; i++) {
 		const ElfW(Phdr) *segment = &library->dlpi_phdr[i];
 		uintptr_t into = search->address - (library->dlpi_addr + segment->p_vaddr);

@@ -177,12 +177,9 @@ static void forget_qp(struct qp_tracker *tracker, struct owned_qp *qp)
 static struct owned_file *note_file(struct qp_tracker *tracker, const struct raw_call *call)
 {
 	struct owned_file *file = quick_table__get(&tracker->files, call->file);
-	const char *device;
+	const char *device = file ? NULL : capture__file_device(tracker->capture, call->file);
 
-	if (!file) {
-		device = capture__file_device(tracker->capture, call->file);
-		if (!device)
-			return NULL;
+	if (device) {
 		const struct device *known = network__device(tracker->local, device);
 
 		file = g_new0(struct owned_file, 1);
@@ -196,7 +193,8 @@ static struct owned_file *note_file(struct qp_tracker *tracker, const struct raw
 			tracker->local = host__read_devices();
 		}
 	}
-	file->pid = call->pid;
+	if (file)
+		file->pid = call->pid;
 	return file;
 }
 
