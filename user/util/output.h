@@ -12,9 +12,9 @@ struct output_claim;
 
 /*
  * Keeps other verbtrace processes from claiming @path until output__release(), or fails if one has.
- * It leaves the file itself alone. Release *@claim even after a failure.
+ * It leaves the file itself alone. Release *@result even after a failure.
  */
-int output__claim(struct output_claim **claim, const char *path);
+int output__claim(struct output_claim **result, const char *path);
 void output__release(struct output_claim **claim);
 
 #define output_claim_auto __attribute__((cleanup(output__release))) struct output_claim

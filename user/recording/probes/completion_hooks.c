@@ -57,7 +57,7 @@ static void attach_in_driver(struct completion_hooks *hooks, const struct driver
 
 	if (hook->need != NEEDS_NOTHING && !layout->has_core)
 		err = fail(-ENOENT, "ib_uverbs has no BTF");
-	else if (hook->need == NEEDS_DRIVER_LAYOUT && !kernel_layout__has(layout, driver))
+	else if (hook->need == NEEDS_DRIVER_LAYOUT && !(layout->drivers & 1U << driver->ids[0]))
 		err = fail(-ENOENT, "%s has no BTF, or other types than expected", hook->module);
 	else
 		err = probe_set__attach(

@@ -101,8 +101,3 @@ void kernel_layout__read(struct kernel_layout *layout)
 		    read_module(layout, driver->modules[0], driver->layout))
 			layout->drivers |= 1U << driver->ids[0];
 }
-
-bool kernel_layout__has(const struct kernel_layout *layout, const struct driver *driver)
-{
-	return layout->drivers & 1U << driver->ids[0];
-}

@@ -5,6 +5,3 @@
 
 /* Fills in the groups of @layout for which the loaded modules have BTF. Nothing is guessed. */
 void kernel_layout__read(struct kernel_layout *layout);
-
-/* Whether the members that @driver's hooks read were all found. */
-bool kernel_layout__has(const struct kernel_layout *layout, const struct driver *driver);
