@@ -1,6 +1,6 @@
 # `make demo [SCENARIO=NAME] [VM_OPTIONS='--kernel 6.1 --debuginfo']`.
 
-SCENARIO ?= qedr-create-qp-einval
+SCENARIO ?= qedr-iwarp-inline
 
 .PHONY: demo
 

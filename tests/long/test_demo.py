@@ -5,6 +5,10 @@ import unittest
 import support
 
 EXPECTED = {
+    "qedr-iwarp-inline": ["qedr0", "(168) >", "(128)", "cap.max_inline_data=128 (verified"],
+    "qedr-iwarp-gid": ["qedr0", "query_gid", "EINVAL", "GID table"],
+    "mlx4-sriov-alloc-mw": ["mlx4_0", "alloc_mw", "EPERM"],
+    "hfi1-inline-grant": ["hfi1_0", "max_inline_data is 0, not 5"],
     "qedr-create-qp-einval": ["rxe_qp_chk_cap", "513", "verified"],
     "bond-rtr-enetunreach": ["ENETUNREACH", "link-local", "bond0", "verified"],
     "bond-retry-exceeded": ["RETRY_EXC_ERR"],
