@@ -25,7 +25,8 @@ EXPECTED = [
     TOO_DEEP, NO_SUCH_VECTOR,
     ("create_cq", "EOPNOTSUPP", Answer("rxe_create_cq", r"if \(attr->flags\)", (2,), r"attr->flags \(2\) != 0")),
     TOO_DEEP, NO_SUCH_VECTOR,
-    ("query_gid_table", "EINVAL", Answer(".*QUERY_GID_TABLE", "max_entries", (0,))),
+    # max_entries is a length divided by user_entry_size, and the compiler compares those two.
+    ("query_gid_table", "EINVAL", Answer(".*QUERY_GID_TABLE", "max_entries <= 0", (32, 0), r"^user_entry_size \(32\) > ")),
     ("query_port", "EINVAL", Answer("ib_query_port", "rdma_is_port_valid", (1,), "port_num .*> .*phys_port_cnt")),
     *[RAW_PACKET] * 5,
     NO_LOCAL_WRITE, NO_LOCAL_WRITE,
