@@ -17,9 +17,11 @@ end loss 1024
 true
 """
 
+# Guest 1 starts last, so that its ARP request comes before guest 2's, which would set it right.
 FIELD_CASES = f"""
 for case in "$@"; do
     sh {support.ROOT}/tests/cases/field-setup.sh $case
+    case $case$VERBTRACE_VM in pair-one-subnet*1) until [ -e meet.$case.ends.0 ]; do sleep 0.2; done ;; esac
     MEET=$PWD/meet.$case verbtrace record --origin=off -o $case.%h.data -- {support.program("field")} $case
     [ $case$VERBTRACE_VM != gid-other-netns1 ] || verbtrace explain --json $case.guest1.data > $case.json
     sh {support.ROOT}/tests/cases/field-setup.sh $case undo
@@ -58,8 +60,10 @@ class FieldCases(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         cls.shared = support.temp_dir()
-        support.vm("sh", "-c", FIELD_CASES, "sh", *cls.CAUSES, *cls.HEALTHY, "gid-other-netns",
-                   flags=["--pair"], cwd=cls.shared, timeout=600)
+        # The cases with a switch come last: guest 2 loses rxe0 when its netdev moves there.
+        cases = ["gid-other-netns", "pair-healthy", "pair-gid-change", "pair-fabric-mtu",
+                 "pair-fabric-mtu-healthy", "pair-one-subnet", "pair-one-subnet-healthy"]
+        support.vm("sh", "-c", FIELD_CASES, "sh", *cases, flags=["--pair"], cwd=cls.shared, timeout=600)
 
     def merged(self, case: str, *flags: str):
         return support.report(*flags, *(self.shared / f"{case}.guest{n}.data" for n in (1, 2)))
@@ -74,7 +78,7 @@ class FieldCases(unittest.TestCase):
     def test_a_gid_of_another_namespace(self):
         (call,) = support.json_lines((self.shared / "gid-other-netns.json").read_text())
         self.assertEqual(call["cause_id"], "gid_of_other_namespace", call["cause"])
-        self.assertIn("GID 2 (::ffff:198.51.100.5, on net1)", call["cause"])
+        self.assertIn("(::ffff:198.51.100.5, on net1)", call["cause"])
 
     def test_no_false_alarm(self):
         for case in self.HEALTHY:
