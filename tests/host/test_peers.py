@@ -221,10 +221,10 @@ def neighbour(address, mac):
 
 
 def port_changes(gid, **keys):
-    """The event and the facts that the recorder stores when it sees that the port changed."""
+    """The facts that the recorder stores when it sees that the port changed."""
     facts = synthetic.host(gid=gid)["host"]
     facts["devices"][0]["ports"][0].update(keys)
-    return [{"event": {"kind": "host_change"}}, {"host": {"devices": facts["devices"]}}]
+    return [{"host": {"devices": facts["devices"]}}]
 
 
 class PathBeforePacketLoss(unittest.TestCase):

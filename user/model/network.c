@@ -176,7 +176,6 @@ void network__update(struct network *network, const json_t *json)
 	}
 	take_table(network, json, "truncated");
 	network->namespace = json__number(json, "net_namespace", network->namespace);
-	network->updates++;
 	network->all_netdevs = is_whole(network, "netdevs");
 	network->all_routes = is_whole(network, "routes");
 }

@@ -38,7 +38,6 @@ struct network {
 	LIST_OF(struct neighbour) neighbours;
 	bool all_netdevs, all_routes; /* none is left out, so that an absence means something */
 	int64_t namespace; /* the inode of the network namespace that was read, or 0 */
-	unsigned updates;
 	json_t *source; /* holds the strings */
 };
 

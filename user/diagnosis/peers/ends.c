@@ -8,7 +8,6 @@
 #define MAX_RETIRED 16384
 #define MAX_WANTED 16384
 #define MAX_HELD_EVENTS 16384
-#define MAX_SNAPSHOTS 64
 
 struct index_key {
 	uintptr_t index, scope, key;
@@ -79,7 +78,6 @@ struct ends *ends__new(void)
 	ends->events = events__new();
 	ends->lifetimes = g_ptr_array_new_with_free_func(lifetime__free);
 	ends->qps = g_ptr_array_new();
-	ends->networks = g_ptr_array_new_with_free_func((GDestroyNotify)network__free);
 	ends->files = quick_table__make(g_free);
 	ends->live_qps = g_hash_table_new(NULL, NULL);
 	ends->wanted = g_hash_table_new(NULL, NULL);
@@ -95,7 +93,6 @@ void ends__free(struct ends *ends)
 	g_hash_table_unref(ends->wanted);
 	g_hash_table_unref(ends->live_qps);
 	quick_table__free(&ends->files);
-	g_ptr_array_unref(ends->networks);
 	g_ptr_array_unref(ends->qps);
 	g_ptr_array_unref(ends->lifetimes);
 	g_ptr_array_unref(ends->events);
@@ -343,35 +340,12 @@ static gint by_age(const void *first, const void *second)
 	return strcmp(a->object->name, b->object->name);
 }
 
-/* Facts have no time of their own, so they take that of the event that made the recorder look. */
-static void follow_facts(struct ends *ends)
-{
-	struct recording *recording = ends->current;
-	struct snapshot snapshot = { ends->snapshot_due_ns };
-
-	if (ends->network_updates == recording->host->network->updates)
-		return;
-	ends->network_updates = recording->host->network->updates;
-	ends->snapshot_due_ns = 0;
-	if (!snapshot.ns)
-		return;
-	if (ends__all(ends, SNAPSHOTS, recording, 0)->len == MAX_SNAPSHOTS) {
-		recording->snapshots_end_ns = MIN(recording->snapshots_end_ns, snapshot.ns);
-		return;
-	}
-	snapshot.network = network__new(recording->host->facts);
-	g_ptr_array_add(ends->networks, snapshot.network);
-	g_ptr_array_add(ends->owned, g_memdup2(&snapshot, sizeof(snapshot)));
-	add(ends, SNAPSHOTS, recording, 0, ends->owned->pdata[ends->owned->len - 1]);
-}
-
 static void end_recording(struct ends *ends)
 {
 	g_autoptr(GList) live = NULL;
 	GHashTableIter files;
 	void *queue;
 
-	follow_facts(ends);
 	add_host_addresses(ends);
 	while (ends->retired.length)
 		keep(ends, g_queue_pop_head_link(&ends->retired)->data);
@@ -391,8 +365,8 @@ static void end_recording(struct ends *ends)
 static void start_recording(struct ends *ends, struct event *first)
 {
 	ends->current = g_new(struct recording, 1);
-	*ends->current = (struct recording){ ends, first, first->host, .snapshots_end_ns = NEVER };
-	ends->held_events = ends->snapshot_due_ns = 0;
+	*ends->current = (struct recording){ ends, first, first->host };
+	ends->held_events = 0;
 	g_ptr_array_add(ends->owned, ends->current);
 	g_ptr_array_add(ends->events, event__ref(first));
 	add_host_addresses(ends);
@@ -407,27 +381,18 @@ static void hold(struct ends *ends, enum index index, uintptr_t key, struct even
 	add(ends, index, ends->current, key, event);
 }
 
-static void take_other(struct ends *ends, struct event *event)
+struct recording *ends__feed(struct ends *ends, struct event *event)
 {
 	const struct notification *seen = event__notification(event);
 
-	ends->current->has_gaps |= event->kind == EVENT_LOST;
-	if (seen && seen->kind == NOTIFICATION_COUNTERS)
-		hold(ends, COUNTER_EVENTS, (uintptr_t)event->device, event);
-	else if (seen ? seen->kind <= NOTIFICATION_QP_ERROR :
-			g_str_equal(event__kind_name(event), "host_change"))
-		ends->snapshot_due_ns = MAX(ends->snapshot_due_ns, event->time_ns);
-}
-
-struct recording *ends__feed(struct ends *ends, struct event *event)
-{
 	if (ends->current && ends->current->host != event->host)
 		end_recording(ends);
 	if (!ends->current)
 		start_recording(ends, event);
-	follow_facts(ends);
-	if (event->kind != EVENT_CALL)
-		take_other(ends, event);
+	if (seen && seen->kind == NOTIFICATION_COUNTERS)
+		hold(ends, COUNTER_EVENTS, (uintptr_t)event->device, event);
+	else if (event->kind != EVENT_CALL)
+		ends->current->has_gaps |= event->kind == EVENT_LOST;
 	else if (event->call.route == ROUTE_CLOSE)
 		retire_closed(ends, event);
 	else if (!event->call.err && event->verb && event->object)

@@ -17,13 +17,6 @@ struct recording {
 	struct host *host;
 	bool has_gaps; /* records were lost, so an object may have existed unseen */
 	bool forgot[OBJECT_KIND_COUNT]; /* some destroyed objects of this kind were dropped */
-	uint64_t snapshots_end_ns; /* when it had too many to keep, or NEVER */
-};
-
-/* A host's devices and network just after they changed, or a request failed. */
-struct snapshot {
-	uint64_t ns;
-	struct network *network;
 };
 
 /* One device of one machine. The recordings of a machine's ranks share it. */
@@ -153,7 +146,6 @@ enum index {
 	IDS_LISTENING, /* a host's name; 0 */
 	IDS_CONNECTED, /* a recording; their destination_ip */
 	FAILED_CALLS, /* a recording; a pid. It gives the process's first */
-	SNAPSHOTS, /* a recording; 0. The oldest comes first */
 	COUNTER_EVENTS, /* a recording; an interned device name */
 };
 

@@ -9,11 +9,10 @@ extern const char *const qp_setting_fields[QP_SETTING_COUNT];
 struct ends {
 	GStringChunk *strings;
 	GHashTable *index;
-	GPtrArray *owned; /* recordings, adapters and snapshots */
+	GPtrArray *owned; /* recordings and adapters */
 	GPtrArray *events; /* that those refer to */
 	GPtrArray *lifetimes; /* that are in the index */
 	GPtrArray *qps;
-	GPtrArray *networks; /* of the snapshots */
 	const struct field *setting_fields[QP_SETTING_COUNT];
 
 	/* Of the recording being fed. */
@@ -23,8 +22,6 @@ struct ends {
 	GQueue retired;
 	GHashTable *wanted;
 	unsigned held_events;
-	unsigned network_updates;
-	uint64_t snapshot_due_ns; /* of a change or failure that fresh facts will follow, or 0 */
 };
 
 /* Notes that @adapter has @address. */

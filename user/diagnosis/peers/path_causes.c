@@ -10,13 +10,6 @@
 /* The largest path MTU whose packets fit into an Ethernet frame of 1500 bytes. */
 #define STANDARD_PATH_MTU 1024
 
-static const GPtrArray *snapshots_of(const struct qp_end *end)
-{
-	const struct recording *recording = end->lifetime.recording;
-
-	return ends__all(recording->ends, SNAPSHOTS, recording, 0);
-}
-
 static uint32_t packet_bytes(const struct incident *incident)
 {
 	return CLAMP(incident->request->length, 0, qp_end__mtu(incident->qp));
@@ -63,26 +56,24 @@ static bool find_outage(const struct incident *incident, const struct qp_end *en
 
 bool incident__check_outage(struct incident *incident, const struct qp_end *end)
 {
-	const GPtrArray *snapshots = snapshots_of(end);
+	const struct host *host = end->lifetime.recording->host;
+	uint64_t failed = incident->event->time_ns, sent = incident__first_try_ns(incident);
 	const struct qp_end *qp = incident->qp;
 
-	for (guint i = 0; end->ready_ns != NEVER && i < snapshots->len; i++) {
-		const struct snapshot *now = snapshots->pdata[i];
-		const struct snapshot *next =
-			i + 1 < snapshots->len ? snapshots->pdata[i + 1] : NULL;
-		uint64_t earliest = now->ns - MIN(now->ns, CHANGE_LAG_NS);
-		uint64_t until = next ? next->ns : end->lifetime.recording->snapshots_end_ns;
+	/* If there were more snapshots than are kept, nothing says how long the last one held. */
+	for (size_t i = 0; i < MIN(host->snapshots.count, HOST_MAX_SNAPSHOTS - 1); i++) {
+		const struct snapshot *now = &host->snapshots.items[i];
+		uint64_t earliest = now->time_ns - MIN(now->time_ns, CHANGE_LAG_NS);
+		uint64_t until = i + 1 < host->snapshots.count ? now[1].time_ns : NEVER;
 
-		if (now->ns < end->ready_ns || earliest > end->lifetime.ended_ns ||
-		    qp_end__order(qp, incident->event->time_ns, end, earliest) == ORDER_AFTER ||
-		    qp_end__order(qp, incident__first_try_ns(incident), end, until) ==
-			    ORDER_BEFORE ||
-		    !find_outage(incident, end, now->network, incident->cause))
+		if (now->time_ns < end->ready_ns || earliest > end->lifetime.ended_ns ||
+		    qp_end__order(qp, failed, end, earliest) == ORDER_AFTER ||
+		    qp_end__order(qp, sent, end, until) == ORDER_BEFORE ||
+		    !find_outage(incident, end, snapshot__network(now), incident->cause))
 			continue;
-		if (qp_end__order(qp, incident->event->time_ns, end, now->ns) != ORDER_BEFORE)
-			cause__append(incident->cause,
-				      ". That this came before the failure is inferred");
-		return true;
+		return qp_end__order(qp, failed, end, now->time_ns) == ORDER_BEFORE ||
+		       cause__append(incident->cause,
+				     ". That this came before the failure is inferred");
 	}
 	return false;
 }
@@ -90,16 +81,13 @@ bool incident__check_outage(struct incident *incident, const struct qp_end *end)
 /* The tables that were read after the failure, or else the last ones of @end's recording. */
 static const struct network *network_of(const struct incident *incident, const struct qp_end *end)
 {
-	const GPtrArray *snapshots = snapshots_of(end);
+	const struct host *host = end->lifetime.recording->host;
 
-	for (guint i = 0; i < snapshots->len; i++) {
-		const struct snapshot *snapshot = snapshots->pdata[i];
-
-		if (qp_end__order(incident->qp, incident->event->time_ns - 1, end, snapshot->ns) ==
-		    ORDER_AFTER)
-			return snapshot->network;
-	}
-	return end->lifetime.recording->host->network;
+	for_each_item(snapshot, host->snapshots)
+		if (qp_end__order(incident->qp, incident->event->time_ns - 1, end,
+				  snapshot->time_ns) == ORDER_AFTER)
+			return snapshot__network(snapshot);
+	return host->network;
 }
 
 /* A container's netdev may have the name of one of the recorder's, so the address counts too. */

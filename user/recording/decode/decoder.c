@@ -17,6 +17,7 @@
 /* A record that has been read, and not yet applied. */
 struct pending {
 	enum record_type type;
+	uint64_t time_ns;
 	json_t *facts;
 	struct event *event;
 };
@@ -96,7 +97,7 @@ static bool read_ahead(struct decoder *decoder)
 	decoder->read_status = decoder->source->next(decoder->source, &record);
 	if (decoder->read_status <= 0)
 		return false;
-	*pending = (struct pending){ .type = record.type };
+	*pending = (struct pending){ record.type, record.time_ns };
 	if (record.type == RECORD_CALL || record.type == RECORD_EVENT)
 		pending->event = event__new(decoder->host, &record);
 	else
@@ -137,14 +138,13 @@ static void update_process(struct decoder *decoder, json_t *update)
 	quick_table__put(&decoder->processes, pid, (void *)process__read(facts));
 }
 
-static void apply_facts(struct decoder *decoder, enum record_type type, json_t *facts)
+static void apply_facts(struct decoder *decoder, const struct pending *pending)
 {
-	struct host *host = decoder->host;
+	enum record_type type = pending->type;
+	json_t *facts = pending->facts;
 
 	if (type == RECORD_HOST) {
-		json_object_update(host->facts, facts);
-		network__update(host->network, facts);
-		host->name = g_intern_string(json__text(host->facts, "hostname", host->name));
+		host__update(decoder->host, facts, pending->time_ns);
 	} else if (type == RECORD_PROCESS) {
 		update_process(decoder, facts);
 	} else if (type == RECORD_FILE) {
@@ -203,7 +203,7 @@ int decoder__next(struct decoder *decoder, struct event **event)
 		if (*event)
 			complete(decoder, *event);
 		else
-			apply_facts(decoder, pending.type, pending.facts);
+			apply_facts(decoder, &pending);
 		json_decref(pending.facts);
 	}
 	return 1;

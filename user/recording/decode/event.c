@@ -29,6 +29,32 @@ static void host_clear(gpointer data)
 	g_free(host->path);
 	json_decref(host->facts);
 	network__free(host->network);
+	for_each_item(snapshot, host->snapshots) {
+		json_decref(snapshot->facts);
+		network__free(snapshot->network);
+	}
+	g_free(host->snapshots.items);
+}
+
+void host__update(struct host *host, json_t *facts, uint64_t time_ns)
+{
+	size_t count = host->snapshots.count;
+
+	json_object_update(host->facts, facts);
+	network__update(host->network, facts);
+	host->name = g_intern_string(json__text(host->facts, "hostname", host->name));
+	if (count == HOST_MAX_SNAPSHOTS)
+		return;
+	host->snapshots.items = g_renew(struct snapshot, host->snapshots.items, count + 1);
+	host->snapshots.items[host->snapshots.count++] =
+		(struct snapshot){ time_ns, json_copy(host->facts) };
+}
+
+const struct network *snapshot__network(const struct snapshot *snapshot)
+{
+	if (!snapshot->network)
+		((struct snapshot *)snapshot)->network = network__new(snapshot->facts);
+	return snapshot->network;
 }
 
 void host__unref(struct host *host)

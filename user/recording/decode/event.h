@@ -7,12 +7,22 @@
 #include "model/process.h"
 #include "verbs/wire.h"
 
+#define HOST_MAX_SNAPSHOTS 64
+
+/* A host's facts as they were from some moment on. */
+struct snapshot {
+	uint64_t time_ns;
+	json_t *facts;
+	struct network *network; /* see snapshot__network() */
+};
+
 /* One recording's host. It lives as long as an event of it does. */
 struct host {
 	const char *name; /* interned */
 	char *path; /* of the recording */
 	json_t *facts; /* as known at the point that the decoder has reached */
 	struct network *network; /* the devices and the network in @facts */
+	LIST_OF(struct snapshot) snapshots; /* one for each of the first updates of @facts */
 };
 
 /* Reference counted. */
@@ -82,6 +92,12 @@ struct event *event__new(struct host *host, const struct record *record);
 
 struct host *host__new(const char *path);
 void host__unref(struct host *host);
+
+/* Takes in facts that were recorded at @time_ns. */
+void host__update(struct host *host, json_t *facts, uint64_t time_ns);
+
+/* The devices and the network in @snapshot, read on first use. Borrowed. */
+const struct network *snapshot__network(const struct snapshot *snapshot);
 
 /* The device @name, or NULL. It is borrowed until the decoder moves on. */
 const struct device *host__device(const struct host *host, const char *name);
