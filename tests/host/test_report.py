@@ -70,6 +70,12 @@ class Report(unittest.TestCase):
         self.assertEqual(text.count("failed with EINVAL"), 2)
         self.assertIn("(alpha, app, pid 100, call 4), 2 times in 2 recordings", text)
 
+    def test_the_reports_of_one_loss_are_one_group(self):
+        path = synthetic.recording(host(), *start(), *(
+            {"event": {"kind": "lost", "count": count, "reason": "ring", "text": f"{count} events were lost"}}
+            for count in (3, 4)))
+        self.assertIn("2 times (7 events in all)", verbtrace("report", "--failed", path).stdout)
+
     def test_one_function_may_refuse_for_reasons_that_do_not_fold(self):
         def groups(*calls):
             path = synthetic.recording(host(), *start(), *calls)

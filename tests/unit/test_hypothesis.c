@@ -133,6 +133,27 @@ static void a_fix_takes_the_ports_facts_and_makes_up_no_address(UNUSED_STATE)
 	    "modify_qp attr_mask=DEST_QPN dest_qp_num=40" LIMIT("dest_qp_num", 40));
 }
 
+static void no_guess_makes_up_a_lid(UNUSED_STATE)
+{
+	g_autoptr(GPtrArray) events = FORGE("create_ah port_num=1 dlid=0 => EINVAL");
+	g_autoptr(GPtrArray) established = NULL, guesses = NULL, related = events__new();
+	unsigned count = 0;
+
+	hypotheses__form((struct evidence){ event_at(events, 0), .related = related }, &established,
+			 &guesses);
+	for (guint i = 0; i < guesses->len; i++) {
+		const struct hypothesis *guess = guesses->pdata[i];
+
+		if (strcmp(guess->field->name, "dlid") != 0)
+			continue;
+		assert_string_equal(guess->cause.fix.text,
+				    "set dlid to the LID of the peer's port");
+		assert_string_equal(g_array_index(guess->edits, struct edit, 0).text, "local");
+		count++;
+	}
+	assert_int_equal(count, 1);
+}
+
 static void of_two_faults_the_one_in_the_check_is_blamed(UNUSED_STATE)
 {
 #define WRAPPING "reg_mr addr=0x2000 length=0xfffffffffffff000 access=REMOTE_WRITE"
@@ -158,6 +179,7 @@ int main(void)
 		cmocka_unit_test(memlock_counts_only_without_the_capability),
 		cmocka_unit_test(the_broken_link_of_an_address_is_named),
 		cmocka_unit_test(a_fix_takes_the_ports_facts_and_makes_up_no_address),
+		cmocka_unit_test(no_guess_makes_up_a_lid),
 		cmocka_unit_test(of_two_faults_the_one_in_the_check_is_blamed),
 		cmocka_unit_test(a_busy_object_names_its_users),
 		cmocka_unit_test(a_capability_is_blamed_only_if_it_is_missing),

@@ -42,8 +42,6 @@ const struct kernel_function kernel_functions[KERNEL_FUNCTION_COUNT] = {
 	[KERNEL_PIN_MEMORY] = { "ib_uverbs",
 				{ "ib_umem_get", "__ib_umem_get_va", "__ib_umem_get" } },
 	[KERNEL_CHECK_TRANSITION] = { "ib_core", { "ib_modify_qp_is_ok" } },
-	[KERNEL_CHECK_ADDRESS] = { "ib_core", { "rdma_check_ah_attr" } },
-	[KERNEL_FIND_SOURCE_NETDEV] = { "ib_core", { "rdma_find_ndev_for_src_ip_rcu" } },
 };
 
 bool kernel_function__is(enum kernel_function_id id, const char *name)
