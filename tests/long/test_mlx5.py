@@ -45,12 +45,15 @@ class Clients(unittest.TestCase):
 
 class FirmwareErrors(unittest.TestCase):
     def test_the_drivers_load_and_the_program_is_refused(self):
+        scenario = support.temp_dir() / "connection.scn"
+        text = (support.ROOT / "scenarios/mlx5-retry-exceeded.scn").read_text()
+        scenario.write_text(text.partition("post_recv")[0])
         for kernel in support.KERNELS:
             for command, verb in (("ALLOC_PD", "alloc_pd"), ("CREATE_CQ", "create_cq"),
                                   ("CREATE_MKEY", "reg_mr"), ("CREATE_QP", "create_qp"),
                                   ("RTR2RTS_QP", "modify_qp .*=RTS")):
                 with self.subTest(kernel=kernel, command=command):
-                    result = vm("rdmatest", "--quiet", "mlx5-retry-exceeded", kernel=kernel, status=1,
+                    result = vm("rdmatest", "--quiet", scenario, kernel=kernel, status=1,
                                 flags=["--device", "mlx5", "--firmware-error", f"{command}:0x6:0x1"])
                     self.assertRegex(result.stdout, rf"{verb}.*\s+it gave: EBUSY")
 
