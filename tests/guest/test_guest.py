@@ -21,6 +21,12 @@ class Guest(unittest.TestCase):
         self.assertTrue((PORT / "gids/0").read_text().startswith("fe80:"))
         self.assertEqual((PORT / "gids/1").read_text(), "0000:" * 5 + "ffff:c000:0201\n")
 
+    def test_an_emulated_kernel_keeps_off_cmpxchg16b(self):
+        cpu = Path("/proc/cpuinfo").read_text()
+        if "QEMU TCG" not in cpu:
+            self.skipTest("the guest is not emulated")
+        self.assertNotIn("cx16", cpu.split())
+
     def test_programs_are_on_the_path(self):
         self.assertEqual(shutil.which("verbtrace"), str(support.BUILD / "verbtrace"))
 

@@ -103,7 +103,13 @@ static void add_hardware(GStrvBuilder *line, const struct vm_options *options)
 		add(line, "-icount", "shift=0,sleep=off");
 	add(line, "-display", "none");
 	add(line, "-serial", "chardev:console");
-	add(line, "-append", KERNEL_ARGUMENTS);
+	/*
+	 * QEMU 7.2 can leave garbage in the flags after cmpxchg16b (feature 141), and a kernel that
+	 * is interrupted there dies of a double fault. Open MPI needs the instruction, so only the
+	 * kernel is kept from it.
+	 */
+	add(line, "-append", KERNEL_ARGUMENTS "%s",
+	    kvm || options->icount ? "" : " clearcpuid=141");
 	add(line, "-chardev", "socket,id=monitor,fd=%d", FD_MONITOR);
 	add(line, "-mon", "monitor,mode=control");
 	add(line, "-device", "virtio-serial-pci,max_ports=3");
