@@ -263,7 +263,8 @@ int qemu__wait_booted(struct qemu *qemu)
 /* With x-ignore-shared, migration leaves out the memory that a file backs. */
 static int migrate(struct qemu *qemu, const char *command, int fd)
 {
-	g_autofree char *uri = g_strdup_printf("file:/proc/%d/fd/%d", getpid(), fd);
+	json_auto_t *version = NULL;
+	char uri[64];
 	int err = qmp__call(qemu->monitor, "migrate-set-capabilities",
 			    json_pack("{s:[{s:s,s:b}]}", "capabilities", "capability",
 				      "x-ignore-shared", "state", true),
@@ -272,10 +273,13 @@ static int migrate(struct qemu *qemu, const char *command, int fd)
 	err = err   ?:
 		      qmp__call(qemu->monitor, "getfd", json_pack("{s:s}", "fdname", "state"), fd,
 				NULL);
-	/* Older QEMUs take a file only as "fd:", and newer ones only as "file:". */
-	if (!err &&
-	    qmp__call(qemu->monitor, command, json_pack("{s:s}", "uri", "fd:state"), -1, NULL))
-		err = qmp__call(qemu->monitor, command, json_pack("{s:s}", "uri", uri), -1, NULL);
+	err = err ?: qmp__call(qemu->monitor, "query-version", NULL, -1, &version);
+	/* QEMU 7.2 takes a file only as "fd:", and 11 only as "file:", which came with 8.2. */
+	if (json_integer_value(json__at(version, "qemu.major")) < 9)
+		g_strlcpy(uri, "fd:state", sizeof(uri));
+	else
+		g_snprintf(uri, sizeof(uri), "file:/proc/%d/fd/%d", getpid(), fd);
+	err = err ?: qmp__call(qemu->monitor, command, json_pack("{s:s}", "uri", uri), -1, NULL);
 	while (!err) {
 		json_auto_t *reply = NULL;
 		const char *status;
