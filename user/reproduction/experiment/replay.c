@@ -7,13 +7,13 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "reproduction/replay/local_devices.h"
 #include "reproduction/scenario/step.h"
 #include "util/error.h"
+#include "util/process.h"
 #include "util/sysfs.h"
 
 struct replay {
@@ -88,7 +88,7 @@ bool replay__oops(const struct replay *replay)
 /* An oops can leave a lock held, and the child waiting for it for ever. */
 static void await_child(const struct replay *replay, pid_t child)
 {
-	struct pollfd ended = { .fd = syscall(SYS_pidfd_open, child, 0), .events = POLLIN };
+	struct pollfd ended = { .fd = process__open(child), .events = POLLIN };
 	bool stuck = false;
 
 	while (ended.fd >= 0 && !stuck && poll(&ended, 1, OOPS_CHECK_MS) <= 0)

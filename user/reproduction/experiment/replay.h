@@ -1,4 +1,4 @@
-/* Runs a scenario in a child process, with or without a recorder, and judges what came of it. */
+/* Runs a scenario in a child process, with or without a recorder, and says what came of it. */
 #pragma once
 
 #include "reproduction/experiment/recorder.h"
@@ -32,9 +32,9 @@ const struct outcome *replay__outcomes(const struct replay *replay);
 /* Whether the kernel has oopsed since the replay was made. */
 bool replay__oops(const struct replay *replay);
 
-/* What the latest run says of step @index. With VERDICT_NEITHER, error__text() tells why. */
+/* What the latest run says of step @index. With REPLAY_NEITHER, error__text() tells why. */
 enum replay_result replay__result(const struct replay *replay, unsigned index);
 
-/* Runs @scenario once with no BPF, and returns replay__verdict() for step @index. */
+/* Runs @scenario once with no BPF, and returns replay__result() for step @index. */
 enum replay_result scenario__try(const struct scenario *scenario, const struct run_options *options,
 				 unsigned index);

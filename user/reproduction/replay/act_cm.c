@@ -73,11 +73,6 @@ static int check_device(const struct rdma_cm_id *id)
 	return id->verbs ? 0 : fail(-ESRCH, "its id is bound to no device");
 }
 
-static int cm_bind_addr(struct call *call)
-{
-	return call__status(rdma_bind_addr(id_of(call), address_of(call, "addr")));
-}
-
 static int cm_resolve_addr(struct call *call)
 {
 	struct sockaddr *source = address_of(call, "src_addr");
@@ -167,17 +162,6 @@ static int cm_accept(struct call *call)
 		       call__status(rdma_accept(id_of(call), conn_param(call)));
 }
 
-static int cm_establish(struct call *call)
-{
-	return call__status(rdma_establish(id_of(call)));
-}
-
-static int cm_reject(struct call *call)
-{
-	return call__status(rdma_reject(id_of(call), blank_private_data,
-					call__number(call, "private_data_len")));
-}
-
 static int cm_disconnect(struct call *call)
 {
 	return check_device(id_of(call)) ?: call__status(rdma_disconnect(id_of(call)));
@@ -264,11 +248,6 @@ static int cm_set_option(struct call *call)
 					    call__number(call, "optname"), &value, length));
 }
 
-static int cm_notify(struct call *call)
-{
-	return call__status(rdma_notify(id_of(call), call__number(call, "event")));
-}
-
 static int cm_join_multicast(struct call *call)
 {
 	struct group group = { id_of(call), *call__value(call, "addr") };
@@ -293,6 +272,12 @@ static int cm_leave_multicast(struct call *call)
 	return call__status(
 		rdma_leave_multicast(group->id, (struct sockaddr *)group->address.bytes));
 }
+
+PLAIN_ACTION(cm_bind_addr, rdma_bind_addr(id_of(call), address_of(call, "addr")))
+PLAIN_ACTION(cm_establish, rdma_establish(id_of(call)))
+PLAIN_ACTION(cm_reject,
+	     rdma_reject(id_of(call), blank_private_data, call__number(call, "private_data_len")))
+PLAIN_ACTION(cm_notify, rdma_notify(id_of(call), call__number(call, "event")))
 
 const struct action cm_actions[] = {
 	{ CM_ACTION(create_id), .c = "create_id($ps)" },

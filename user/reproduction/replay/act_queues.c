@@ -36,17 +36,6 @@ static int resize_cq(struct call *call)
 	return err;
 }
 
-static int modify_cq(struct call *call)
-{
-	return call__status(ibv_modify_cq(call__object(call, "cq"), call__attr(call)));
-}
-
-static int req_notify_cq(struct call *call)
-{
-	return call__status(
-		ibv_req_notify_cq(call__object(call, "cq"), call__number(call, "solicited_only")));
-}
-
 static int create_srq(struct call *call)
 {
 	struct ibv_srq_init_attr_ex *attr = call__attr(call);
@@ -59,17 +48,6 @@ static int create_srq(struct call *call)
 		ibv_get_srq_num(srq, &number);
 	call->made.properties[PROPERTY_SRQ_NUM] = number;
 	return call__made(call, srq);
-}
-
-static int modify_srq(struct call *call)
-{
-	return call__status(ibv_modify_srq(call__object(call, "srq"), call__attr(call),
-					   call__number(call, "srq_attr_mask")));
-}
-
-static int query_srq(struct call *call)
-{
-	return call__status(ibv_query_srq(call__object(call, "srq"), call__attr(call)));
 }
 
 static int made_qp(struct call *call, struct ibv_qp *qp)
@@ -138,22 +116,20 @@ static const union ibv_gid *group_gid(const struct call *call)
 	return (const union ibv_gid *)call__value(call, "gid")->bytes;
 }
 
-static int attach_mcast(struct call *call)
-{
-	return call__status(ibv_attach_mcast(call__object(call, "qp"), group_gid(call),
-					     call__number(call, "lid")));
-}
-
-static int detach_mcast(struct call *call)
-{
-	return call__status(ibv_detach_mcast(call__object(call, "qp"), group_gid(call),
-					     call__number(call, "lid")));
-}
-
-OBJECT_ACTION(destroy_comp_channel)
-OBJECT_ACTION(destroy_cq)
-OBJECT_ACTION(destroy_srq)
-OBJECT_ACTION(destroy_qp)
+PLAIN_ACTION(modify_cq, ibv_modify_cq(call__object(call, "cq"), call__attr(call)))
+PLAIN_ACTION(req_notify_cq,
+	     ibv_req_notify_cq(call__object(call, "cq"), call__number(call, "solicited_only")))
+PLAIN_ACTION(modify_srq, ibv_modify_srq(call__object(call, "srq"), call__attr(call),
+					call__number(call, "srq_attr_mask")))
+PLAIN_ACTION(query_srq, ibv_query_srq(call__object(call, "srq"), call__attr(call)))
+PLAIN_ACTION(attach_mcast,
+	     ibv_attach_mcast(call__object(call, "qp"), group_gid(call), call__number(call, "lid")))
+PLAIN_ACTION(detach_mcast,
+	     ibv_detach_mcast(call__object(call, "qp"), group_gid(call), call__number(call, "lid")))
+PLAIN_ACTION(destroy_comp_channel, ibv_destroy_comp_channel(call__object(call, "channel")))
+PLAIN_ACTION(destroy_cq, ibv_destroy_cq(call__object(call, "cq")))
+PLAIN_ACTION(destroy_srq, ibv_destroy_srq(call__object(call, "srq")))
+PLAIN_ACTION(destroy_qp, ibv_destroy_qp(call__object(call, "qp")))
 
 static const struct implied_bit srq_bits[] = {
 	{ "pd", CONSTANT(IBV_SRQ_INIT_ATTR_PD) },

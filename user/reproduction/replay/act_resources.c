@@ -16,24 +16,6 @@ static int open_device(struct call *call)
 	return device ? call__made(call, ibv_open_device(device)) : -ENODEV;
 }
 
-static int query_device(struct call *call)
-{
-	return call__status(ibv_query_device(call->context, call__attr(call)));
-}
-
-static int query_port(struct call *call)
-{
-	return call__status(
-		ibv_query_port(call->context, call__number(call, "port_num"), call__attr(call)));
-}
-
-static int query_gid(struct call *call)
-{
-	return call__status(ibv_query_gid_ex(call->context, call__number(call, "port_num"),
-					     call__number(call, "index"), call__attr(call),
-					     call__number(call, "flags")));
-}
-
 static int query_gid_table(struct call *call)
 {
 	size_t count = MIN(call__number(call, "max_entries"), MAX_GID_ENTRIES);
@@ -199,11 +181,17 @@ static int create_ah(struct call *call)
 	return call__made(call, ibv_create_ah(call__object(call, "pd"), call__attr(call)));
 }
 
-OBJECT_ACTION(dealloc_pd)
-OBJECT_ACTION(dealloc_mw)
-OBJECT_ACTION(free_dm)
-OBJECT_ACTION(close_xrcd)
-OBJECT_ACTION(destroy_ah)
+PLAIN_ACTION(query_device, ibv_query_device(call->context, call__attr(call)))
+PLAIN_ACTION(query_port,
+	     ibv_query_port(call->context, call__number(call, "port_num"), call__attr(call)))
+PLAIN_ACTION(query_gid, ibv_query_gid_ex(call->context, call__number(call, "port_num"),
+					 call__number(call, "index"), call__attr(call),
+					 call__number(call, "flags")))
+PLAIN_ACTION(dealloc_pd, ibv_dealloc_pd(call__object(call, "pd")))
+PLAIN_ACTION(dealloc_mw, ibv_dealloc_mw(call__object(call, "mw")))
+PLAIN_ACTION(free_dm, ibv_free_dm(call__object(call, "dm")))
+PLAIN_ACTION(close_xrcd, ibv_close_xrcd(call__object(call, "xrcd")))
+PLAIN_ACTION(destroy_ah, ibv_destroy_ah(call__object(call, "ah")))
 
 static const struct implied_bit xrcd_bits[] = {
 	{ NULL, CONSTANT(IBV_XRCD_INIT_ATTR_FD) },

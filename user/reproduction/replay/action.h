@@ -32,12 +32,11 @@ struct action {
 
 #define ACTION(verb) .name = #verb, .run = (verb)
 
-/* Defines the action of a verb whose function takes only the object in its first field. */
-#define OBJECT_ACTION(function)                                                            \
-	static int function(struct call *call)                                             \
-	{                                                                                  \
-		return call__status(                                                       \
-			ibv_##function(call__object(call, call->step->verb->args->name))); \
+/* Defines an action that is only @expression, a call of the library that returns a status. */
+#define PLAIN_ACTION(function, expression)       \
+	static int function(struct call *call)   \
+	{                                        \
+		return call__status(expression); \
 	}
 
 /* Each family ends with a NULL name. */

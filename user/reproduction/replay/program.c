@@ -51,24 +51,14 @@ static const struct {
 	{ "unistd.h", { "" } },
 };
 
-static const char *object_type(enum object_kind kind)
+static void add_type(GString *out, enum object_kind kind)
 {
-	static const char *const types[OBJECT_KIND_COUNT] = {
-		[OBJECT_PD] = "ibv_pd",
-		[OBJECT_MR] = "ibv_mr",
-		[OBJECT_MW] = "ibv_mw",
-		[OBJECT_CQ] = "ibv_cq",
-		[OBJECT_COMP_CHANNEL] = "ibv_comp_channel",
-		[OBJECT_QP] = "ibv_qp",
-		[OBJECT_SRQ] = "ibv_srq",
-		[OBJECT_XRCD] = "ibv_xrcd",
-		[OBJECT_AH] = "ibv_ah",
-		[OBJECT_DM] = "ibv_dm",
-		[OBJECT_CM_ID] = "rdma_cm_id",
-		[OBJECT_CM_GROUP] = "group",
-	};
+	const char *start = kind == OBJECT_CM_ID	? "rdma_cm_" :
+			    kind == OBJECT_CM_GROUP	? "" :
+			    kind == OBJECT_COMP_CHANNEL ? "ibv_comp_" :
+							  "ibv_";
 
-	return types[kind];
+	g_string_append_printf(out, "\tstruct %s%s", start, object_kind__prefix(kind));
 }
 
 static void note_uses(struct writer *writer, const struct step *step, const GArray *operands,
@@ -298,7 +288,8 @@ static void add_call(struct writer *writer, const struct step *step, unsigned in
 	if (strstr(template, "$attr"))
 		add_attr(writer, step, action, index);
 	if (kind) {
-		g_string_append_printf(out, "\tstruct %s *%s = ", object_type(kind), variable);
+		add_type(out, kind);
+		g_string_append_printf(out, " *%s = ", variable);
 		expand(writer, step, template, index);
 		g_string_append(out, ";\n");
 	}
