@@ -8,6 +8,8 @@ ROOT = $(DESTDIR)$(PREFIX)
 DATA = $(wildcard scenarios/*) $(MODULE_SOURCES) user/vm/kernel.config \
        $(wildcard user/vm/host/* user/vm/guest/* kernel/models/*)
 MAN_PAGES := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
+# The pages keep their paths, so that the links between them work.
+MANUAL = README.md $(wildcard docs/*.md docs/internals/*.md)
 COMPLETIONS = $(ROOT)/share/bash-completion/completions
 
 .PHONY: man install install-dkms uninstall deb
@@ -29,7 +31,7 @@ install: all $(if $(shell command -v $(SCDOC)),man)
 		test ! -f $$page || \
 			install -D -m 644 -t '$(ROOT)/share/man/man'$${page##*.} $$page || exit; \
 	done
-	install -D -m 644 -t '$(ROOT)/share/doc/verbtrace' $(wildcard README.md docs/*.md)
+	@for page in $(MANUAL); do install -D -m 644 $$page '$(ROOT)/share/doc/verbtrace/'$$page || exit; done
 	install -D -m 644 scripts/completion.bash '$(COMPLETIONS)/verbtrace'
 	ln -sf verbtrace '$(COMPLETIONS)/rdmatest'
 	ln -sf verbtrace '$(COMPLETIONS)/verbtrace-vm'

@@ -1,4 +1,4 @@
-# Tests, fuzzers and linters. docs/testing.md describes them.
+# Tests, fuzzers and linters. docs/internals/testing.md describes them.
 
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 FUZZ_SECONDS ?= 60

@@ -15,7 +15,7 @@ each outcome with the written one. An operand is a file or, if there is none of
 that name, a built-in scenario. A file may be gzipped or a pipe, and *-* means
 standard input. With no operand it runs *rc-exchange*.
 
-It needs no root and no BPF. It injects nothing: it says that it passes over a
+It needs no root and no BPF. It injects nothing: it says that it ignores a
 scenario's faults, so the outcomes are the device's own.
 
 # OPTIONS

@@ -55,9 +55,10 @@ any further values (*ADDR_ERROR status=-110*).
 *version 1*
 	Optional, and first.
 
-*device* _NAME_ [*context=*_N_]
-	Later calls use this device, or the host's first if it has none of that
-	name. Each _N_ is a separate open of it.
+*device* _NAME_ [*driver=*_MODULE_] [*transport=*_KIND_] [*context=*_N_]
+	Later calls use this device. A device with that driver and transport is
+	preferred to one that only has the name. If the host has neither, its first
+	device stands in. Each different _N_ opens the device once more.
 
 *needs* _FIELD_*=*_VALUE_...
 	End with status 125 unless the host has this *transport*,
@@ -102,5 +103,5 @@ the output of *verbtrace report --markdown*.
 
 # SEE ALSO
 
-*rdmatest*(1), *verbtrace*(1), and scenarios.md in verbtrace's documentation,
+*rdmatest*(1), *verbtrace*(1), and _share/doc/verbtrace/docs/scenarios.md_,
 which lists the verbs.

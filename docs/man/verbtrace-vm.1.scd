@@ -38,7 +38,7 @@ modules.
 	driver over a model of its card, which moves no packets: *mlx5* (RoCE) and
 	*mlx5-ib* give mlx5_0, *mlx4* and *mlx4-sriov* give mlx4_0, *qedr* (RoCE) and
 	*qedr-iwarp* give qedr0, and *hfi1* gives hfi1_0. An Ethernet port is d0, at
-	192.0.2.1/24. See _share/doc/verbtrace/models.md_.
+	192.0.2.1/24. See _share/doc/verbtrace/docs/vm.md_.
 
 *--firmware-error* _COMMAND_:_STATUS_:_SYNDROME_
 	With *mlx5* or *mlx5-ib*, the firmware refuses that command, given by name
@@ -81,7 +81,8 @@ modules.
 
 *--console*
 	Show the guest's console on stderr as it runs. Otherwise its end is shown
-	when the guest dies or times out.
+	when the guest dies or times out. In either case the whole console is then
+	saved in a temporary file, whose name is printed.
 
 # EXIT STATUS
 

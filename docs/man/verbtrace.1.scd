@@ -24,12 +24,13 @@ the failure into a scenario that replays elsewhere, and injects failures.
 
 _FILE_ is a recording, _verbtrace.data_ by default. A _SCENARIO_ is a text file,
 see *verbtrace-scenario*(5), and _NAME_ is a built-in one. Either file may be
-gzipped or a pipe, and *-* means standard input. Every command takes
+gzipped or a pipe, and *-* means standard input. A recording that is read in that
+way may be up to 1 GiB. Every command takes
 *--help* and *--version*. *--json* always means one JSON object a line.
 
 # RECORD
 
-Records _CMD_ with its threads and descendants. It needs root. Its own words go
+Records _CMD_ with its threads and descendants. It needs root. Its messages go
 to standard error, and an existing _FILE_ is kept as _FILE_.old. It refuses to
 start if another verbtrace is writing _FILE_.
 
@@ -137,7 +138,8 @@ Issues the calls again, and compares each outcome with the written one.
 	Run it _N_ times.
 
 *-d*, *--device* _DEV_
-	Use this device.
+	Use this device, whatever its driver. Otherwise a recording is replayed only
+	on the driver that it was made on.
 
 *--allow-faults*
 	Inject the faults of a scenario that is not built in.
@@ -153,7 +155,7 @@ Issues the calls again, and compares each outcome with the written one.
 
 # DIFF
 
-Shows where two recordings part ways, and how their hosts differ.
+Shows the first difference in outcome between two recordings, and how their hosts differ.
 
 # INJECT
 
@@ -198,7 +200,7 @@ Says what works on this host, and how to get the rest.
 
 # EXIT STATUS
 
-*125* is always verbtrace's own trouble, usage errors included. Otherwise:
+*125* always means that verbtrace itself failed or was used wrongly. Otherwise:
 
 *record*, *inject*
 	That of _CMD_: 128+N for signal N, and 126 or 127 if it cannot start.
@@ -239,4 +241,4 @@ mpirun verbtrace record -o job.%h.%p.data -- ./app
 # SEE ALSO
 
 *rdmatest*(1), *verbtrace-vm*(1), *verbtrace-scenario*(5), *rdma*(8), and the
-manual pages in verbtrace's documentation directory.
+manual in _share/doc/verbtrace/docs_, which starts with _tutorial.md_.

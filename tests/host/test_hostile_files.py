@@ -17,7 +17,7 @@ HOST, EVENT, LATE_NOTES = 1, 5, 64
 MIB = 1 << 20
 
 
-# These write the format as docs/format.md describes it, with no code of the product's.
+# These write the format as docs/internals/format.md describes it, with no code of the product's.
 def chunk(kind, entries=b"", expanded=0, pad_to=0, stored=None):
     stored = (zlib.compress(entries) if stored is None else stored).ljust(pad_to, b"\0")
     header = SYNC + struct.pack("<IIQIIIII", kind, 0, 0, len(stored), len(entries), expanded, 0,

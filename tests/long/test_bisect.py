@@ -13,7 +13,7 @@ pd1 = alloc_pd
 cq1 = create_cq cqe=32
 qp1 = create_qp pd=pd1 send_cq=cq1 recv_cq=cq1 qp_type=RC cap.max_send_sge=32
 """
-# The step of docs/bisect.md.
+# The step of docs/replay.md.
 STEP = f"""module=$("$0" {KERNEL} .) || exit 125
 "$1" --kernel {KERNEL} --module "$module" -- verbtrace replay --bisect "$2" """
 

@@ -1,4 +1,4 @@
-/* Finds where two recordings of one program part ways. docs/diff.md has the method. */
+/* Finds where two recordings of one program part ways. docs/reports.md has the method. */
 #pragma once
 
 #include <jansson.h>

@@ -1,6 +1,6 @@
 /*
  * The flight recorder: keeps a recording under a size by rewriting it, from time to time, with only
- * what failures and live objects need. docs/flight.md has the rules.
+ * what failures and live objects need. docs/recording.md has the rules.
  */
 #pragma once
 

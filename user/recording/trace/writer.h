@@ -1,4 +1,4 @@
-/* Writes a recording. docs/format.md describes the file. */
+/* Writes a recording. docs/internals/format.md describes the file. */
 #pragma once
 
 #include "recording/trace/record.h"

@@ -19,7 +19,7 @@ enum command_status {
 	STATUS_BAD_OUTPUT_LENGTH = 0x51,
 };
 
-/* The model's own reasons to refuse, which are also its syndromes. docs/models.md lists them. */
+/* The model's own reasons to refuse, which are also its syndromes. docs/vm.md lists them. */
 enum refusal {
 	ACCEPTED,
 	REFUSED_UNKNOWN_COMMAND = 0xf00001,
