@@ -12,18 +12,6 @@ static const char *request_name(const struct event *event)
 	return event->kind == EVENT_CALL ? event__verb(event) : event__kind_name(event);
 }
 
-const char *event__outcome(const struct event *event)
-{
-	const json_t *notes = event->notes;
-
-	if (event->kind == EVENT_CALL)
-		return g_intern_static_string(event->call.err ? errno__name(event->call.err) :
-								"success");
-	return g_intern_string(
-		json__text(notes, "event",
-			   json__text(notes, "status", json__text(notes, "finding", "found"))));
-}
-
 /* How many work requests a disconnect flushes is a matter of timing. */
 static bool is_compared(const struct event *event)
 {

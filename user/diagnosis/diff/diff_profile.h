@@ -42,6 +42,3 @@ int profile__visit(struct profile *profile, const struct request *request, uint6
 
 /* How often @request, which may be NULL, ended in the interned @outcome. */
 uint64_t request__count(const struct request *request, const char *outcome);
-
-/* Interned. */
-const char *event__outcome(const struct event *event);

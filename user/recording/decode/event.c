@@ -17,6 +17,7 @@ struct host *host__new(const char *path)
 
 	host->name = g_intern_static_string("unknown");
 	host->path = g_strdup(path);
+	host->boot_id = g_intern_static_string("");
 	host->facts = json_object();
 	host->network = network__new(NULL);
 	return host;
@@ -43,6 +44,8 @@ void host__update(struct host *host, json_t *facts, uint64_t time_ns)
 	json_object_update(host->facts, facts);
 	network__update(host->network, facts);
 	host->name = g_intern_string(json__text(host->facts, "hostname", host->name));
+	host->boot_id = g_intern_string(json__text(host->facts, "kernel.boot_id", ""));
+	host->start_realtime_ns = json__number(host->facts, "start_realtime_ns", 0);
 	if (count == HOST_MAX_SNAPSHOTS)
 		return;
 	host->snapshots.items = g_renew(struct snapshot, host->snapshots.items, count + 1);
@@ -153,6 +156,9 @@ static void describe_other(struct event *event)
 	event->tid = (uint32_t)json__number(event->notes, "tid", 0);
 	event->failed = event->kind == EVENT_FINDING || event->kind == EVENT_LOST ||
 			json__flag(event->notes, "failed");
+	event->consequence = json__flag(event->notes, "consequence");
+	if (event->kind == EVENT_LOST)
+		event->lost = (uint64_t)json__number(event->notes, "count", 0);
 }
 
 struct event *event__new(struct host *host, const struct record *record)
@@ -280,6 +286,28 @@ bool event__is_injected(const struct event *event)
 	return event->notes && json__flag(event->notes, "injected");
 }
 
+const char *event__rule(const struct event *event)
+{
+	return json__text(event->notes, "rule", NULL);
+}
+
+const char *event__outcome(const struct event *event)
+{
+	const json_t *notes = event->notes;
+
+	if (event->kind == EVENT_CALL)
+		return g_intern_static_string(event->call.err ? errno__name(event->call.err) :
+								"success");
+	return g_intern_string(
+		json__text(notes, "event",
+			   json__text(notes, "status", json__text(notes, "finding", "found"))));
+}
+
+const char *event__text(const struct event *event)
+{
+	return json__text(event->notes, "text", NULL);
+}
+
 const char *event__kind_name(const struct event *event)
 {
 	if (event->kind < EVENT_OTHER)
@@ -307,22 +335,28 @@ bool event__reply(const struct event *event, const struct field *field, struct v
 	       wire__read(&event->call, event->form, DIRECTION_OUT, field, value);
 }
 
+bool event__arg_named(const struct event *event, const char *name, struct value *value)
+{
+	return event->verb && event__arg(event, fields__named(event->verb->args, name), value);
+}
+
+bool event__reply_named(const struct event *event, const char *name, struct value *value)
+{
+	return event->verb && event__reply(event, fields__named(event->verb->reply, name), value);
+}
+
 uint64_t event__arg_number(const struct event *event, const char *name, uint64_t absent)
 {
 	struct value value;
 
-	if (!event->verb || !event__arg(event, fields__named(event->verb->args, name), &value))
-		return absent;
-	return value.number;
+	return event__arg_named(event, name, &value) ? value.number : absent;
 }
 
 uint64_t event__reply_number(const struct event *event, const char *name, uint64_t absent)
 {
 	struct value value;
 
-	if (!event->verb || !event__reply(event, fields__named(event->verb->reply, name), &value))
-		return absent;
-	return value.number;
+	return event__reply_named(event, name, &value) ? value.number : absent;
 }
 
 uint64_t event__recall(const struct event *event, const char *name, uint64_t absent)

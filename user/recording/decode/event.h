@@ -20,6 +20,8 @@ struct snapshot {
 struct host {
 	const char *name; /* interned */
 	char *path; /* of the recording */
+	const char *boot_id; /* interned; "" if it is unknown */
+	int64_t start_realtime_ns; /* the wall clock when the recording began, or 0 */
 	json_t *facts; /* as known at the point that the decoder has reached */
 	struct network *network; /* the devices and the network in @facts */
 	LIST_OF(struct snapshot) snapshots; /* one for each of the first updates of @facts */
@@ -74,6 +76,10 @@ struct event {
 	bool failed; /* an errno, an error status or event, a finding or a loss */
 	bool harmless; /* healthy programs fail in this way too */
 	bool recovered; /* harmless because the program tried again and got past it */
+
+	/* Other events only. */
+	bool consequence; /* it follows from another failure, which is shown before it */
+	uint64_t lost; /* how many events a loss stands for, or 0 if that is unknown */
 
 	/* Calls only. */
 	const struct verb *verb; /* NULL if unknown */
@@ -144,6 +150,15 @@ bool event__is(const struct event *event, const char *verb);
 /* Whether verbtrace made it happen. */
 bool event__is_injected(const struct event *event);
 
+/* The rule by which verbtrace made it happen, or NULL. */
+const char *event__rule(const struct event *event);
+
+/* "success", "EINVAL", "IBV_WC_RETRY_EXC_ERR", or a finding's name. Interned. */
+const char *event__outcome(const struct event *event);
+
+/* What an event other than a call says, for people, or NULL. */
+const char *event__text(const struct event *event);
+
 /* Its "kind" in JSON. */
 const char *event__kind_name(const struct event *event);
 
@@ -154,7 +169,9 @@ const char *event__verb(const struct event *event);
 bool event__arg(const struct event *event, const struct field *field, struct value *value);
 bool event__reply(const struct event *event, const struct field *field, struct value *value);
 
-/* The same by name, for numbers. */
+/* The same by name. The last two are for numbers. */
+bool event__arg_named(const struct event *event, const char *name, struct value *value);
+bool event__reply_named(const struct event *event, const char *name, struct value *value);
 uint64_t event__arg_number(const struct event *event, const char *name, uint64_t absent);
 uint64_t event__reply_number(const struct event *event, const char *name, uint64_t absent);
 
