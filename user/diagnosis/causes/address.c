@@ -5,8 +5,6 @@
 #include <string.h>
 
 #include "diagnosis/causes/hypothesis.h"
-#include "model/network.h"
-#include "util/json.h"
 #include "verbs/sockaddr.h"
 
 /* These stand in for the user's group in a replay. Their scope is the link: no router sees them. */
@@ -38,13 +36,17 @@ static bool read_field(const struct path *path, const char *name, struct value *
 }
 
 /* A replay cannot ask the peer for its other GIDs, so the local GID stands in at both ends. */
-static void edit_gid(struct hypothesis *hypothesis, const struct path *path, const struct gid *gid)
+static void edit_gid(const struct path *path, const struct gid *gid)
 {
-	g_autofree char *symbolic = g_strdup_printf("gid(%s)", address__kind(gid->address));
+	evidence__edit(path->evidence, EDIT_ARGUMENT, path_field(path, "grh.sgid_index")->name,
+		       "gid(%s)", address__kind(gid->address));
+	evidence__edit(path->evidence, EDIT_ARGUMENT, path_field(path, "grh.dgid")->name, "gid(%s)",
+		       address__kind(gid->address));
+}
 
-	hypothesis__edit(hypothesis, EDIT_ARGUMENT, path_field(path, "grh.sgid_index")->name,
-			 symbolic);
-	hypothesis__edit(hypothesis, EDIT_ARGUMENT, path_field(path, "grh.dgid")->name, symbolic);
+static bool is_kind(const char *address, const char *kind)
+{
+	return g_str_equal(address__kind(address), kind);
 }
 
 /*
@@ -56,8 +58,7 @@ static const struct gid *find_usable_gid(const struct path *path, const struct g
 	int best_score = -1;
 
 	for_each_item(gid, path->table->gids) {
-		int score = 2 * !strcmp(address__kind(gid->address), "ipv4") +
-			    (gid->type == GID_TYPE_ROCE_V2);
+		int score = 2 * is_kind(gid->address, "ipv4") + (gid->type == GID_TYPE_ROCE_V2);
 
 		if (gid != except && score > best_score && gid->netdev &&
 		    network__route(path->network, gid->address, gid->netdev)) {
@@ -68,17 +69,17 @@ static const struct gid *find_usable_gid(const struct path *path, const struct g
 	return best;
 }
 
-static void advise_gid(struct hypothesis *hypothesis, const struct path *path)
+static void advise_gid(const struct path *path)
 {
 	const struct gid *gid = find_usable_gid(path, path->source);
 
 	if (!gid)
 		return;
-	hypothesis__advise(hypothesis,
-			   "use GID %" PRId64 " (%s): %sgrh.sgid_index=%" PRId64
-			   ", with the peer's GID of the same kind in %sgrh.dgid",
-			   gid->index, gid->address, path->prefix, gid->index, path->prefix);
-	edit_gid(hypothesis, path, gid);
+	evidence__advise(path->evidence,
+			 "use GID %" PRId64 " (%s): %sgrh.sgid_index=%" PRId64
+			 ", with the peer's GID of the same kind in %sgrh.dgid",
+			 gid->index, gid->address, path->prefix, gid->index, path->prefix);
+	edit_gid(path, gid);
 }
 
 /* "GID 0 of rxe0 (fe80::1) is link-local, on d0". */
@@ -100,22 +101,21 @@ static void on_missing_header(const struct path *path)
 	const struct gid *first = path->table->gids.items;
 	bool is_roce =
 		first && (first->type == GID_TYPE_ROCE_V1 || first->type == GID_TYPE_ROCE_V2);
-	struct hypothesis *hypothesis;
 
 	if (evidence->call->call.err != EINVAL || !is_roce)
 		return;
 	/* The core refuses such an address before any driver sees it. */
-	hypothesis = hypothesis__add(
-		evidence, origin__is_in_module(evidence->origin, "ib_core") ? BY_FACTS : BY_GUESS,
-		"no_grh",
-		"%sis_global is 0, but port %" PRIu64
-		" of %s is RoCE, where every address needs a GRH",
-		path->prefix, path->port, evidence__device(path->evidence));
-	hypothesis__advise(hypothesis, "%sis_global=1, with the GIDs of both ends in %sgrh",
-			   path->prefix, path->prefix);
-	hypothesis__edit(hypothesis, EDIT_ARGUMENT, path_field(path, "is_global")->name, "1");
+	hypothesis__add(evidence,
+			origin__is_in_module(evidence->origin, "ib_core") ? BY_FACTS : BY_GUESS,
+			"no_grh",
+			"%sis_global is 0, but port %" PRIu64
+			" of %s is RoCE, where every address needs a GRH",
+			path->prefix, path->port, evidence__device(path->evidence));
+	evidence__advise(evidence, "%sis_global=1, with the GIDs of both ends in %sgrh",
+			 path->prefix, path->prefix);
+	evidence__edit(evidence, EDIT_ARGUMENT, path_field(path, "is_global")->name, "1");
 	if (!path->source || !network__owner(path->network, path->destination))
-		edit_gid(hypothesis, path, find_usable_gid(path, NULL) ?: first);
+		edit_gid(path, find_usable_gid(path, NULL) ?: first);
 }
 
 static void on_missing_gid(const struct path *path)
@@ -123,20 +123,18 @@ static void on_missing_gid(const struct path *path)
 	const struct evidence *evidence = path->evidence;
 	unsigned length = path->table->gid_table_length;
 	int err = evidence->call->call.err;
-	struct hypothesis *hypothesis;
 
 	if (!path->table->gids.count || (err != EINVAL && err != ENODATA))
 		return;
-	hypothesis =
-		hypothesis__add(evidence,
-				err == ENODATA || (length && path->index >= length &&
-						   evidence__from_core(evidence)) ?
-					BY_FACTS :
-					BY_GUESS,
-				"no_gid", "port %" PRIu64 " of %s has no GID at index %" PRIu64,
-				path->port, evidence__device(evidence), path->index);
-	hypothesis->field = path_field(path, "grh.sgid_index");
-	advise_gid(hypothesis, path);
+	hypothesis__add(evidence,
+			err == ENODATA || (length && path->index >= length &&
+					   evidence__from_core(evidence)) ?
+				BY_FACTS :
+				BY_GUESS,
+			"no_gid", "port %" PRIu64 " of %s has no GID at index %" PRIu64, path->port,
+			evidence__device(evidence), path->index);
+	evidence__latest(evidence)->field = path_field(path, "grh.sgid_index");
+	advise_gid(path);
 }
 
 static void on_unreachable(const struct path *path, const char *source)
@@ -144,27 +142,23 @@ static void on_unreachable(const struct path *path, const char *source)
 	const struct evidence *evidence = path->evidence;
 	const char *name = path->source->netdev;
 	const struct netdev *netdev = network__netdev(path->network, name);
-	bool is_ipv4 = !strcmp(address__kind(path->destination), "ipv4");
-	struct hypothesis *hypothesis;
+	bool is_ipv4 = is_kind(path->destination, "ipv4");
 
 	if (netdev && netdev->down) {
-		hypothesis__advise(hypothesis__add(evidence, BY_FACTS, "netdev_down",
-						   "%s; %s is down", source, name),
-				   "bring %s up", name);
+		hypothesis__add(evidence, BY_FACTS, "netdev_down", "%s; %s is down", source, name);
+		evidence__advise(evidence, "bring %s up", name);
 		return;
 	}
 	if (!path->network->all_routes || network__route(path->network, path->destination, name))
 		return;
-	hypothesis = hypothesis__add(
-		evidence, BY_FACTS, "no_route", "%s; %s has no %s route to %s%s", source, name,
-		is_ipv4 ? "IPv4" : "IPv6", address__plain(path->destination),
-		!is_ipv4 && netdev && netdev->ipv6_disabled ? " (IPv6 is disabled on it)" : "");
-	hypothesis__advise(hypothesis, "give %s a route to it", name);
-	/*
-	 * The replay goes to a local stand-in, which says nothing of a route to a distant subnet.
-	 */
-	if (!strcmp(address__kind(path->destination), "link-local"))
-		advise_gid(hypothesis, path);
+	hypothesis__add(evidence, BY_FACTS, "no_route", "%s; %s has no %s route to %s%s", source,
+			name, is_ipv4 ? "IPv4" : "IPv6", address__plain(path->destination),
+			!is_ipv4 && netdev && netdev->ipv6_disabled ? " (IPv6 is disabled on it)" :
+								      "");
+	evidence__advise(evidence, "give %s a route to it", name);
+	/* The replay goes to a local stand-in, which says nothing of a distant subnet's route. */
+	if (is_kind(path->destination, "link-local"))
+		advise_gid(path);
 }
 
 static void on_silence(const struct path *path, const char *source)
@@ -175,19 +169,20 @@ static void on_silence(const struct path *path, const char *source)
 		network__describe_silence(path->network, path->destination, netdev);
 
 	/* ib_core resolves the neighbour. A driver's own timeout is another matter. */
-	if (silence && (!evidence->origin || evidence__from_core(evidence)))
-		hypothesis__advise(
-			hypothesis__add(evidence, BY_FACTS, "no_answer", "%s; %s", source, silence),
-			"check that %s is the peer's address, and that the peer is up and on the network of %s",
-			address__plain(path->destination), netdev);
+	if (!silence || (evidence->origin && !evidence__from_core(evidence)))
+		return;
+	hypothesis__add(evidence, BY_FACTS, "no_answer", "%s; %s", source, silence);
+	evidence__advise(
+		evidence,
+		"check that %s is the peer's address, and that the peer is up and on the network of %s",
+		address__plain(path->destination), netdev);
 }
 
 /* Names repeat across namespaces, so the address counts too. A link-local GID needs none. */
 static bool has_gid(const struct network *network, const struct gid *gid)
 {
 	return network__netdev(network, gid->netdev) &&
-	       (!strcmp(address__kind(gid->address), "link-local") ||
-		network__owner(network, gid->address));
+	       (is_kind(gid->address, "link-local") || network__owner(network, gid->address));
 }
 
 /*
@@ -209,21 +204,23 @@ static bool on_other_namespace(const struct path *path, const char *source)
 	for_each_item(gid, path->table->gids) {
 		if (!gid->netdev || has_gid(network, gid) != own_tables ||
 		    gid->type != path->source->type ||
-		    strcmp(address__kind(gid->address), address__kind(path->destination)) ||
+		    !is_kind(gid->address, address__kind(path->destination)) ||
 		    (own_tables && !network__route(network, path->destination, gid->netdev)))
 			continue;
-		return hypothesis__advise(
-			hypothesis__add(
-				path->evidence, BY_FACTS, "gid_of_other_namespace",
-				"%s, a netdev of another network namespace than the process's, so the kernel "
-				"looked for %s there. GID %" PRId64 " (%s, on %s) is %s",
-				source, address__plain(path->destination), gid->index, gid->address,
-				gid->netdev,
-				own_tables ? "in the process's own" :
-					     "not the host's, so it may be the process's own"),
+		hypothesis__add(
+			path->evidence, BY_FACTS, "gid_of_other_namespace",
+			"%s, a netdev of another network namespace than the process's, so the kernel "
+			"looked for %s there. GID %" PRId64 " (%s, on %s) is %s",
+			source, address__plain(path->destination), gid->index, gid->address,
+			gid->netdev,
+			own_tables ? "in the process's own" :
+				     "not the host's, so it may be the process's own");
+		evidence__advise(
+			path->evidence,
 			"use a GID whose netdev is in the process's namespace, such as %sgrh.sgid_index=%" PRId64
 			"; look it up by its address, since indexes differ between containers",
 			path->prefix, gid->index);
+		return true;
 	}
 	return false;
 }
@@ -231,19 +228,18 @@ static bool on_other_namespace(const struct path *path, const char *source)
 static void on_routed_path(const struct path *path)
 {
 	const struct evidence *evidence = path->evidence;
-	bool from_ipv4 = !strcmp(address__kind(path->source->address), "ipv4");
-	bool to_ipv4 = !strcmp(address__kind(path->destination), "ipv4");
+	bool from_ipv4 = is_kind(path->source->address, "ipv4");
+	bool to_ipv4 = is_kind(path->destination, "ipv4");
 	g_autofree char *source = describe_source(path);
 	int err = evidence->call->call.err;
-	struct hypothesis *hypothesis;
 
 	if (from_ipv4 != to_ipv4 || !strcmp(path->destination, "::")) {
-		hypothesis = hypothesis__add(evidence, BY_GUESS, "gid_kinds",
-					     "%s, but the destination GID %s is not of that kind",
-					     source, path->destination);
-		hypothesis__advise(hypothesis, "put the peer's GID of the same kind in %sgrh.dgid",
-				   path->prefix);
-		edit_gid(hypothesis, path, path->source);
+		hypothesis__add(evidence, BY_GUESS, "gid_kinds",
+				"%s, but the destination GID %s is not of that kind", source,
+				path->destination);
+		evidence__advise(evidence, "put the peer's GID of the same kind in %sgrh.dgid",
+				 path->prefix);
+		edit_gid(path, path->source);
 	}
 	if ((err == ENETUNREACH || err == EHOSTUNREACH || err == ETIMEDOUT) &&
 	    on_other_namespace(path, source))
@@ -287,15 +283,15 @@ static void on_gid_query(const struct evidence *evidence)
 	const struct port *table =
 		device__port(host__device(call->host, call->device), (int64_t)port);
 	int64_t length = table ? table->gid_table_length : 0;
-	struct hypothesis *hypothesis;
 
 	if (call->call.err != EINVAL || length <= 0 || index < (uint64_t)length)
 		return;
-	hypothesis = hypothesis__add(evidence, BY_FACTS, "gid_index",
-				     "index is %" PRIu64 ", and the GID table of %s port %" PRIu64
-				     " has %" PRId64 " entries",
-				     index, call->device, port, length);
-	hypothesis__propose(hypothesis, evidence, fields__named(call->verb->args, "index"), 0);
+	hypothesis__add(evidence, BY_FACTS, "gid_index",
+			"index is %" PRIu64 ", and the GID table of %s port %" PRIu64
+			" has %" PRId64 " entries",
+			index, call->device, port, length);
+	hypothesis__propose(evidence__latest(evidence), evidence,
+			    fields__named(call->verb->args, "index"), 0);
 }
 
 static void on_group(const struct evidence *evidence)
@@ -303,7 +299,6 @@ static void on_group(const struct evidence *evidence)
 	const struct event *call = evidence->call;
 	const struct field *field = fields__named(call->verb->args, "gid");
 	g_autofree char *text = NULL;
-	struct hypothesis *hypothesis;
 	struct in6_addr gid;
 	struct value value;
 
@@ -314,45 +309,39 @@ static void on_group(const struct evidence *evidence)
 	    (IN6_IS_ADDR_V4MAPPED(&gid) && IN_MULTICAST(ntohl(gid.s6_addr32[3]))))
 		return;
 	text = value__text(field, &value);
-	hypothesis = hypothesis__add(evidence, BY_GUESS, "not_multicast",
-				     "gid is %s, which is no multicast address", text);
-	hypothesis__advise(hypothesis, "set gid to the multicast group's address");
-	hypothesis__edit(hypothesis, EDIT_ARGUMENT, "gid", SOME_GROUP);
+	hypothesis__add(evidence, BY_GUESS, "not_multicast",
+			"gid is %s, which is no multicast address", text);
+	evidence__advise(evidence, "set gid to the multicast group's address");
+	evidence__edit(evidence, EDIT_ARGUMENT, "gid", SOME_GROUP);
 }
 
 /* On InfiniBand the subnet manager picks a group for it, so only a replay can tell. */
 static void on_unspecified_group(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
-	struct hypothesis *hypothesis;
 	struct value value;
 
-	if (!event__arg(call, fields__named(call->verb->args, "addr"), &value) ||
-	    !sockaddr__is_wildcard(&value))
+	if (!event__arg_named(call, "addr", &value) || !sockaddr__is_wildcard(&value))
 		return;
-	hypothesis =
-		hypothesis__add(evidence, BY_GUESS, "not_multicast",
-				"addr is the zero address, which names no multicast group on %s",
-				evidence__device(evidence));
-	hypothesis__advise(hypothesis, "set addr to the multicast group's address");
-	hypothesis__edit(hypothesis, EDIT_ARGUMENT, "addr",
-			 sockaddr__family(&value) == AF_INET ? SOME_IPV4_GROUP :
-							       "[" SOME_GROUP "]");
+	hypothesis__add(evidence, BY_GUESS, "not_multicast",
+			"addr is the zero address, which names no multicast group on %s",
+			evidence__device(evidence));
+	evidence__advise(evidence, "set addr to the multicast group's address");
+	evidence__edit(evidence, EDIT_ARGUMENT, "addr", "%s",
+		       sockaddr__family(&value) == AF_INET ? SOME_IPV4_GROUP : "[" SOME_GROUP "]");
 }
 
 /* A container's network cannot be read once its process is gone, but the origin says enough:
  * the core looks the address up, and the CM itself has that errno only for a port. */
 static void on_unseen_network(const struct evidence *evidence, const char *address)
 {
-	const struct event *call = evidence->call;
-
-	if (call->call.err == EADDRNOTAVAIL && evidence__from_core(evidence))
-		hypothesis__advise(
-			hypothesis__add(
-				evidence, BY_FACTS, "not_local_address",
-				"no netdev in the process's network namespace has the address %s",
-				address),
-			"give that namespace a netdev of the RDMA device, or run in the host's network");
+	if (evidence->call->call.err != EADDRNOTAVAIL || !evidence__from_core(evidence))
+		return;
+	hypothesis__add(evidence, BY_FACTS, "not_local_address",
+			"no netdev in the process's network namespace has the address %s", address);
+	evidence__advise(
+		evidence,
+		"give that namespace a netdev of the RDMA device, or run in the host's network");
 }
 
 static void on_missing_scope(const struct evidence *evidence)
@@ -360,31 +349,29 @@ static void on_missing_scope(const struct evidence *evidence)
 	const struct event *call = evidence->call;
 	struct value value;
 
-	if (call->call.err != EINVAL)
+	if (call->call.err != EINVAL || !check__mentions(evidence->check, "ipv6_addr_type"))
 		return;
-	for_each_field(field, call->verb->args)
-		if (field->type == FIELD_SOCKADDR && event__arg(call, field, &value) &&
-		    sockaddr__lacks_scope(&value) &&
-		    check__mentions(evidence->check, "ipv6_addr_type"))
-			hypothesis__advise(
-				hypothesis__add(
-					evidence, BY_CHECK, "no_scope",
-					"%s is a link-local address that does not name its link",
-					field->name),
-				"set its sin6_scope_id to the netdev's index");
+	for_each_field(field, call->verb->args) {
+		if (field->type != FIELD_SOCKADDR || !event__arg(call, field, &value) ||
+		    !sockaddr__lacks_scope(&value))
+			continue;
+		hypothesis__add(evidence, BY_CHECK, "no_scope",
+				"%s is a link-local address that does not name its link",
+				field->name);
+		evidence__advise(evidence, "set its sin6_scope_id to the netdev's index");
+	}
 }
 
 static void on_local_address(const struct evidence *evidence, const char *name)
 {
 	const struct event *call = evidence->call;
 	const struct network *network = network__at(call);
-	g_autofree char *address = NULL, *local = NULL;
+	g_autofree char *address = NULL;
 	const struct netdev *owner;
-	struct hypothesis *hypothesis;
 	struct value value;
 
 	if ((call->call.err != ENODEV && call->call.err != EADDRNOTAVAIL) ||
-	    !event__arg(call, fields__named(call->verb->args, name), &value))
+	    !event__arg_named(call, name, &value))
 		return;
 	address = sockaddr__address(&value);
 	if (!address || sockaddr__is_wildcard(&value))
@@ -395,15 +382,13 @@ static void on_local_address(const struct evidence *evidence, const char *name)
 	}
 	owner = network__owner(network, address);
 	if (owner)
-		hypothesis = hypothesis__add(evidence, BY_GUESS, "no_rdma_netdev",
-					     "%s is on %s, which no RDMA device serves", address,
-					     owner->name);
+		hypothesis__add(evidence, BY_GUESS, "no_rdma_netdev",
+				"%s is on %s, which no RDMA device serves", address, owner->name);
 	else
-		hypothesis = hypothesis__add(evidence, BY_FACTS, "not_local_address",
-					     "%s is no address of this host", address);
-	local = g_strdup_printf("local:%u", sockaddr__port(&value));
-	hypothesis__advise(hypothesis, "set %s to an address of the RDMA device's netdev", name);
-	hypothesis__edit(hypothesis, EDIT_ARGUMENT, name, local);
+		hypothesis__add(evidence, BY_FACTS, "not_local_address",
+				"%s is no address of this host", address);
+	evidence__advise(evidence, "set %s to an address of the RDMA device's netdev", name);
+	evidence__edit(evidence, EDIT_ARGUMENT, name, "local:%u", sockaddr__port(&value));
 }
 
 static void on_destination(const struct evidence *evidence)
@@ -413,15 +398,16 @@ static void on_destination(const struct evidence *evidence)
 	g_autofree char *address = NULL;
 	struct value value;
 
-	if (call->call.err != ENETUNREACH ||
-	    !event__arg(call, fields__named(call->verb->args, "dst_addr"), &value))
+	if (call->call.err != ENETUNREACH || !event__arg_named(call, "dst_addr", &value))
 		return;
 	address = sockaddr__address(&value);
-	if (address && network->all_routes && !network__route(network, address, NULL))
-		hypothesis__advise(
-			hypothesis__add(evidence, BY_FACTS, "no_route",
-					"this host has no route to %s", address),
+	if (address && network->all_routes && !network__route(network, address, NULL)) {
+		hypothesis__add(evidence, BY_FACTS, "no_route", "this host has no route to %s",
+				address);
+		evidence__advise(
+			evidence,
 			"check the address, or add a route to it through the RDMA device's netdev");
+	}
 }
 
 /* The CM binds a loopback address to the first device, but to none of its netdevs. */
@@ -432,18 +418,17 @@ static void on_loopback(const struct evidence *evidence)
 
 	if (call->call.err != ENODEV || !origin__is_in_module(evidence->origin, "rdma_cm"))
 		return;
-	for (guint i = 0; call->history && i < call->history->len; i++) {
-		const struct event *earlier = call->history->pdata[i];
-
-		if (event__is(earlier, "rdma_resolve_addr") &&
-		    event__arg(earlier, fields__named(earlier->verb->args, "dst_addr"), &value) &&
-		    sockaddr__is_loopback(&value))
-			hypothesis__advise(
-				hypothesis__add(
-					evidence, BY_FACTS, "loopback",
-					"the destination is the loopback address, for which %s has no netdev to route from",
-					evidence__device(evidence)),
-				"connect to an address of the RDMA device's netdev instead");
+	for_each_pointer(const struct event, earlier, call->history) {
+		if (!event__is(earlier, "rdma_resolve_addr") ||
+		    !event__arg_named(earlier, "dst_addr", &value) ||
+		    !sockaddr__is_loopback(&value))
+			continue;
+		hypothesis__add(
+			evidence, BY_FACTS, "loopback",
+			"the destination is the loopback address, for which %s has no netdev to route from",
+			evidence__device(evidence));
+		evidence__advise(evidence,
+				 "connect to an address of the RDMA device's netdev instead");
 	}
 }
 
@@ -458,7 +443,7 @@ void hypotheses__on_addresses(const struct evidence *evidence)
 		on_group(evidence);
 	if (!(call->verb->flags & VERB_CM))
 		return;
-	on_local_address(evidence, event__is(call, "rdma_bind_addr") ? "addr" : "src_addr");
+	on_local_address(evidence, call__local_address_field(call));
 	on_missing_scope(evidence);
 	on_destination(evidence);
 	if (event__is(call, "rdma_resolve_route"))

@@ -98,15 +98,15 @@ static void on_range(const struct evidence *evidence, enum basis basis, const st
 	bool outside = check->relation == RELATION_OUTSIDE;
 	g_autofree char *text = number_text(field, (uint64_t)given);
 	g_autofree char *names = outside ? names_within(field, given, check) : NULL;
-	struct hypothesis *hypothesis = hypothesis__add(evidence, basis, "argument_range",
-							"%s is %s, and must ", field->name, text);
 
+	hypothesis__add(evidence, basis, "argument_range", "%s is %s, and must ", field->name,
+			text);
 	if (names)
-		cause__append(&hypothesis->cause, "be one of %s here", names);
+		evidence__append(evidence, "be one of %s here", names);
 	else
-		cause__append(&hypothesis->cause, "lie %s %" PRId64 " to %" PRId64,
-			      outside ? "within" : "outside", check->low, check->high);
-	hypothesis__propose(hypothesis, evidence, field,
+		evidence__append(evidence, "lie %s %" PRId64 " to %" PRId64,
+				 outside ? "within" : "outside", check->low, check->high);
+	hypothesis__propose(evidence__latest(evidence), evidence, field,
 			    outside ? (uint64_t)CLAMP(given, check->low, check->high) :
 				      (uint64_t)check->low - 1);
 }
@@ -128,15 +128,15 @@ static void on_limit(const struct evidence *evidence, enum basis basis, const st
 {
 	g_autofree char *text = number_text(field, given);
 	g_autofree char *bound = bound_text(field, given, limit->value);
-	struct hypothesis *hypothesis =
-		hypothesis__add(evidence, basis, "argument_limit", "%s is %s, %s %s", field->name,
-				text, objection->phrase, bound);
 
+	hypothesis__add(evidence, basis, "argument_limit", "%s is %s, %s %s", field->name, text,
+			objection->phrase, bound);
 	if (!limit->constant)
-		cause__append(&hypothesis->cause, " (%s)", limit->name);
+		evidence__append(evidence, " (%s)", limit->name);
 	if (limiting_device(evidence->call))
-		cause__append(&hypothesis->cause, " on %s", evidence->call->device);
-	hypothesis__propose(hypothesis, evidence, field, (uint64_t)limit->value + objection->step);
+		evidence__append(evidence, " on %s", evidence->call->device);
+	hypothesis__propose(evidence__latest(evidence), evidence, field,
+			    (uint64_t)limit->value + objection->step);
 }
 
 static void on_comparison(const struct evidence *evidence, const struct field *field,
@@ -173,23 +173,22 @@ static void on_bits(const struct evidence *evidence, enum operand_match found,
 	g_autofree char *transition = call__transition(evidence->call);
 	g_autofree char *names = full_names(field, bits);
 	bool missing = !(given & bits);
-	struct hypothesis *hypothesis = hypothesis__add(
-		evidence, basis_of(found), missing ? "mask_bit_missing" : "mask_bit_refused",
-		"%s %s %s, ", field->name, missing ? "lacks" : "has", names);
 
+	hypothesis__add(evidence, basis_of(found),
+			missing ? "mask_bit_missing" : "mask_bit_refused", "%s %s %s, ",
+			field->name, missing ? "lacks" : "has", names);
 	/* A bit may only switch on an attribute whose value is what the check refuses. */
 	if (!missing && !found)
-		cause__append(&hypothesis->cause, "and the same call succeeds without that");
+		evidence__append(evidence, "and the same call succeeds without that");
 	else
-		cause__append(&hypothesis->cause, "which is %s %s%s",
-			      missing ? "required" : "refused", transition ? "for " : "here",
-			      transition ?: "");
-	hypothesis->field = field;
-	hypothesis__advise(hypothesis, "%s %s %s %s", missing ? "add" : "drop", names,
-			   missing ? "to" : "from", field->name);
-	hypothesis__edit(hypothesis, EDIT_ARGUMENT, field->name, changed);
+		evidence__append(evidence, "which is %s %s%s", missing ? "required" : "refused",
+				 transition ? "for " : "here", transition ?: "");
+	evidence__latest(evidence)->field = field;
+	evidence__advise(evidence, "%s %s %s %s", missing ? "add" : "drop", names,
+			 missing ? "to" : "from", field->name);
+	evidence__edit(evidence, EDIT_ARGUMENT, field->name, "%s", changed);
 	if (missing && field->constants == &qp_attr_mask)
-		hypothesis__fill(hypothesis, evidence, bits);
+		hypothesis__fill(evidence__latest(evidence), evidence, bits);
 }
 
 /* The bits are those of the deciding operand. Later values belong to earlier conditions. */
@@ -209,26 +208,24 @@ static void on_object_type(const struct evidence *evidence, const struct event *
 	const struct check_value *needed = check__value(evidence->check, 1);
 	uint64_t type = event__arg_number(creation, "qp_type", 0);
 	g_autofree char *has = NULL, *wants = NULL;
-	struct hypothesis *hypothesis;
 
 	if (!field || !needed || evidence->check->relation != RELATION_NOT_EQUAL ||
 	    match(check__value(evidence->check, 0), field, type) != OPERAND_CERTAIN)
 		return;
 	has = number_text(field, type);
 	wants = number_text(field, (uint64_t)needed->value);
-	hypothesis =
-		hypothesis__add(evidence, BY_CHECK, "qp_type",
-				"%s was created with the QP type %s, for which this %s is refused",
-				creation->object->name, has, event__verb(evidence->call));
+	hypothesis__add(evidence, BY_CHECK, "qp_type",
+			"%s was created with the QP type %s, for which this %s is refused",
+			creation->object->name, has, event__verb(evidence->call));
 	/* With earlier conditions, the type in the check is only the last of several. */
 	if (evidence->check->conditions->len)
 		return;
 	if (creation->object->kind == OBJECT_QP)
-		hypothesis__advise(hypothesis, "create the QP with qp_type=%s", wants);
+		evidence__advise(evidence, "create the QP with qp_type=%s", wants);
 	else
-		hypothesis__advise(hypothesis, "create the id with %s, which gives the type %s",
-				   needed->value == IBV_QPT_UD ? "RDMA_PS_UDP" : "RDMA_PS_TCP",
-				   wants);
+		evidence__advise(evidence, "create the id with %s, which gives the type %s",
+				 needed->value == IBV_QPT_UD ? "RDMA_PS_UDP" : "RDMA_PS_TCP",
+				 wants);
 }
 
 void hypotheses__on_arguments(const struct evidence *evidence)
@@ -286,16 +283,13 @@ static bool read_argument(const void *call, const struct field *field, uint64_t 
 
 static void try_variation(const struct evidence *evidence, const struct variation *variation)
 {
-	struct hypothesis *hypothesis;
-
 	if (variation->field->type == FIELD_MASK) {
 		on_bits(evidence, OPERAND_OTHER, variation->field, variation->given,
 			variation->given ^ variation->instead);
 		return;
 	}
-	hypothesis = hypothesis__add(evidence, BY_GUESS, "argument_refused", "%s", "");
-	hypothesis->field = variation->field;
-	hypothesis__settle(hypothesis, evidence, variation->instead);
+	hypothesis__add(evidence, BY_GUESS, "argument_refused", "%s", "")->field = variation->field;
+	hypothesis__settle(evidence__latest(evidence), evidence, variation->instead);
 }
 
 /* Another change may also succeed, by getting round the check. */
@@ -314,12 +308,8 @@ void hypotheses__by_trial(const struct evidence *evidence)
 	g_autoptr(GArray) list = variations__list(call->verb, read_argument, call);
 
 	/* A wait that timed out would do so in every trial. */
-	for (int checked = call->call.err == ETIMEDOUT ? -1 : 1; checked >= 0; checked--) {
-		for (guint i = 0; i < list->len; i++) {
-			const struct variation *each = &g_array_index(list, struct variation, i);
-
+	for (int checked = call->call.err == ETIMEDOUT ? -1 : 1; checked >= 0; checked--)
+		for_each_element(const struct variation, each, list)
 			if (is_in_check(evidence->check, each) == checked)
 				try_variation(evidence, each);
-		}
-	}
 }

@@ -6,8 +6,6 @@
 
 #include "model/kernel_function.h"
 #include "util/intern.h"
-#include "util/json.h"
-#include "util/text.h"
 
 static void clear_edit(gpointer data)
 {
@@ -63,18 +61,30 @@ void hypothesis__edit(struct hypothesis *hypothesis, enum edit_kind kind, const 
 	g_array_append_val(hypothesis->edits, edit);
 }
 
-bool evidence__lacks(const struct evidence *evidence, unsigned capability)
+struct hypothesis *evidence__latest(const struct evidence *evidence)
 {
-	return process__lacks(evidence->call->process, capability);
+	return evidence->hypotheses->pdata[evidence->hypotheses->len - 1];
+}
+
+void evidence__edit(const struct evidence *evidence, enum edit_kind kind, const char *field,
+		    const char *format, ...)
+{
+	struct edit edit = { kind, g_strdup(field) };
+	va_list args;
+
+	va_start(args, format);
+	edit.text = g_strdup_vprintf(format, args);
+	va_end(args);
+	g_array_append_val(evidence__latest(evidence)->edits, edit);
 }
 
 bool evidence__tested(const struct evidence *evidence, const char *capability)
 {
-	const GArray *arguments = evidence->check ? evidence->check->callee_arguments : NULL;
-
-	for (guint i = 0; arguments && i < arguments->len; i++)
-		if (!g_strcmp0(g_array_index(arguments, struct check_value, i).symbol, capability))
-			return true;
+	if (evidence->check)
+		for_each_element(const struct check_value, argument,
+				 evidence->check->callee_arguments)
+			if (!g_strcmp0(argument->symbol, capability))
+				return true;
 	return false;
 }
 
@@ -83,6 +93,11 @@ const char *call__capability_note(const struct event *call)
 	return process__in_user_namespace(call->process) ?
 		       ". It runs in a user namespace, whose capabilities do not count for this" :
 		       "";
+}
+
+const char *call__local_address_field(const struct event *call)
+{
+	return event__is(call, "rdma_bind_addr") ? "addr" : "src_addr";
 }
 
 /* Kernels differ in the module that pins memory. */
@@ -109,16 +124,14 @@ static bool disagrees_with_check(const GPtrArray *all, const struct hypothesis *
 {
 	bool shows_another = false;
 
-	for (guint i = 0; rests_on(hypothesis, BY_FACTS) && i < all->len; i++) {
-		const struct hypothesis *other = all->pdata[i];
-
+	for_each_pointer(const struct hypothesis, other, all) {
 		if (!rests_on(other, BY_CHECK))
 			continue;
 		if (other->field && other->field == hypothesis->field)
 			return false;
 		shows_another = true;
 	}
-	return shows_another;
+	return shows_another && rests_on(hypothesis, BY_FACTS);
 }
 
 void hypotheses__form(struct evidence evidence, GPtrArray **established, GPtrArray **guesses)
@@ -138,9 +151,7 @@ void hypotheses__form(struct evidence evidence, GPtrArray **established, GPtrArr
 	hypotheses__on_addresses(&evidence);
 	hypotheses__on_arguments(&evidence);
 	hypotheses__by_trial(&evidence);
-	for (guint i = 0; i < all->len; i++) {
-		struct hypothesis *hypothesis = all->pdata[i];
-
+	for_each_pointer(struct hypothesis, hypothesis, all) {
 		if (concluded || disagrees_with_check(all, hypothesis))
 			hypothesis->cause.certainty = CERTAINTY_TESTED;
 		g_ptr_array_add(rests_on(hypothesis, BY_GUESS) ? *guesses : *established,
@@ -158,7 +169,7 @@ void evidence__describe(const struct evidence *evidence, struct cause *cause)
 	if (event__is_injected(call))
 		cause__set(&seen, "injected",
 			   "injected by the rule %s; the kernel did not refuse it",
-			   json__text(call->notes, "rule", "?"));
+			   event__rule(call) ?: "?");
 	else if (call->call.route == ROUTE_LIBRARY)
 		cause__set(&seen, "library_refusal",
 			   "%s refused it by itself, before the kernel saw it",

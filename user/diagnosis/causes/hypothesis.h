@@ -81,6 +81,15 @@ void hypothesis__edit(struct hypothesis *hypothesis, enum edit_kind kind, const 
 /* The rest is for the files that form hypotheses. @id names the kind of cause in JSON. */
 struct hypothesis *hypothesis__add(const struct evidence *evidence, enum basis basis,
 				   const char *id, const char *format, ...) G_GNUC_PRINTF(4, 5);
+
+/* These continue the cause of the hypothesis that was added last, set its fix, and add an edit. */
+#define evidence__append(evidence, ...) \
+	cause__append(&evidence__latest(evidence)->cause, __VA_ARGS__)
+#define evidence__advise(evidence, ...) \
+	cause__advise(&evidence__latest(evidence)->cause, __VA_ARGS__)
+void evidence__edit(const struct evidence *evidence, enum edit_kind kind, const char *field,
+		    const char *format, ...) G_GNUC_PRINTF(4, 5);
+struct hypothesis *evidence__latest(const struct evidence *evidence);
 #define hypothesis__advise(hypothesis, ...) cause__advise(&(hypothesis)->cause, __VA_ARGS__)
 
 /*
@@ -94,14 +103,14 @@ bool hypothesis__propose(struct hypothesis *hypothesis, const struct evidence *e
 void hypothesis__fill(struct hypothesis *hypothesis, const struct evidence *evidence,
 		      uint64_t added);
 
-/* Whether the failed call's process lacked this CAP_*. False if that is not known. */
-bool evidence__lacks(const struct evidence *evidence, unsigned capability);
-
 /* Whether the check is a test of @capability, such as "CAP_NET_RAW". */
 bool evidence__tested(const struct evidence *evidence, const char *capability);
 
 /* What a cause that names a missing capability ends with; usually "". */
 const char *call__capability_note(const struct event *call);
+
+/* The argument in which a call of the CM names its own address. */
+const char *call__local_address_field(const struct event *call);
 
 /* Whether the error is known to have begun in the RDMA core, and not in a driver or the CM. */
 bool evidence__from_core(const struct evidence *evidence);

@@ -6,7 +6,6 @@
 
 #include "diagnosis/causes/hypothesis.h"
 #include "model/mapping.h"
-#include "util/text.h"
 #include "verbs/abi.h"
 
 /* The smallest page size: with larger pages the range only needs more. */
@@ -34,17 +33,6 @@ static uint64_t pages_touched(const struct event *call)
 	return length / PAGE_BYTES + !!(length % PAGE_BYTES);
 }
 
-static void advise_memlock(struct hypothesis *hypothesis, uint64_t bytes)
-{
-	g_autofree char *limit = g_strdup_printf("%" PRIu64, bytes);
-
-	hypothesis__advise(hypothesis,
-			   "raise RLIMIT_MEMLOCK to at least %" PRIu64
-			   " KiB (ulimit -l, or LimitMEMLOCK= for a service)",
-			   bytes / 1024);
-	hypothesis__edit(hypothesis, EDIT_MEMLOCK, NULL, limit);
-}
-
 static void on_memlock(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
@@ -57,22 +45,25 @@ static void on_memlock(const struct evidence *evidence)
 		pinned ? g_strdup_printf(", on top of %s already pinned,", held) : g_strdup("");
 	enum basis basis = evidence__tested(evidence, "CAP_IPC_LOCK") ? BY_CHECK : BY_FACTS;
 
-	if (limit < 0 || !evidence__lacks(evidence, CAP_IPC_LOCK))
+	if (limit < 0 || !process__lacks(call->process, CAP_IPC_LOCK))
 		return;
 	if (call->call.err == EPERM && !limit)
-		advise_memlock(
-			hypothesis__add(
-				evidence, basis, "memlock",
-				"RLIMIT_MEMLOCK is 0 and the process lacks CAP_IPC_LOCK, so it may pin no memory at all%s",
-				call__capability_note(call)),
-			needed);
-	if (call->call.err == ENOMEM && needed > (uint64_t)limit)
-		advise_memlock(
-			hypothesis__add(
-				evidence, basis, "memlock",
-				"pinning %s%s exceeds RLIMIT_MEMLOCK of %s, and the process lacks CAP_IPC_LOCK%s",
-				asked, besides, most, call__capability_note(call)),
-			needed);
+		hypothesis__add(
+			evidence, basis, "memlock",
+			"RLIMIT_MEMLOCK is 0 and the process lacks CAP_IPC_LOCK, so it may pin no memory at all%s",
+			call__capability_note(call));
+	else if (call->call.err == ENOMEM && needed > (uint64_t)limit)
+		hypothesis__add(
+			evidence, basis, "memlock",
+			"pinning %s%s exceeds RLIMIT_MEMLOCK of %s, and the process lacks CAP_IPC_LOCK%s",
+			asked, besides, most, call__capability_note(call));
+	else
+		return;
+	evidence__advise(evidence,
+			 "raise RLIMIT_MEMLOCK to at least %" PRIu64
+			 " KiB (ulimit -l, or LimitMEMLOCK= for a service)",
+			 needed / 1024);
+	evidence__edit(evidence, EDIT_MEMLOCK, NULL, "%" PRIu64, needed);
 }
 
 static void on_protection(const struct evidence *evidence, const struct mapping *memory,
@@ -82,24 +73,23 @@ static void on_protection(const struct evidence *evidence, const struct mapping 
 	uint64_t access = event__arg_number(call, "access", 0);
 	g_autofree char *asked = value__text(fields__named(call->verb->args, "access"),
 					     &(struct value){ .number = access & WRITING });
-	struct hypothesis *hypothesis;
 
 	if (memory->writable)
 		return;
 	if (!memory->readable) {
-		hypothesis = hypothesis__add(evidence, BY_FACTS, "inaccessible_mapping",
-					     "the range has an inaccessible mapping: %s", mapping);
-		hypothesis__advise(hypothesis, "make the range accessible, or leave that part out");
+		hypothesis__add(evidence, BY_FACTS, "inaccessible_mapping",
+				"the range has an inaccessible mapping: %s", mapping);
+		evidence__advise(evidence, "make the range accessible, or leave that part out");
 	} else if (access & WRITING) {
-		hypothesis = hypothesis__add(
-			evidence, BY_FACTS, "read_only_mapping",
-			"write access (%s) was asked on a read-only mapping: %s", asked, mapping);
-		hypothesis__advise(hypothesis, "map the range writable, or register it without %s",
-				   asked);
+		hypothesis__add(evidence, BY_FACTS, "read_only_mapping",
+				"write access (%s) was asked on a read-only mapping: %s", asked,
+				mapping);
+		evidence__advise(evidence, "map the range writable, or register it without %s",
+				 asked);
 	} else {
 		return;
 	}
-	hypothesis__edit(hypothesis, EDIT_PROTECTION, NULL, "rw-");
+	evidence__edit(evidence, EDIT_PROTECTION, NULL, "rw-");
 }
 
 /* The file's size and its file system are not recorded, so both reasons are given. */
@@ -111,16 +101,15 @@ static void on_file(const struct evidence *evidence, const struct mapping *memor
 
 	if (event__arg_number(call, "addr", 0) + event__arg_number(call, "length", 0) > memory->end)
 		return;
-	hypothesis__advise(
-		hypothesis__add(
-			evidence, BY_FACTS, "file_mapping",
-			"the range maps a file, whose pages could not be pinned: %s. That happens past the file's end%s",
-			mapping,
-			written ?
-				", and since Linux 6.5 for write access to a file that is written back to disk" :
-				""),
-		"make the file as long as the range%s",
-		written ? ", and keep it on tmpfs or hugetlbfs" : "");
+	hypothesis__add(
+		evidence, BY_FACTS, "file_mapping",
+		"the range maps a file, whose pages could not be pinned: %s. That happens past the file's end%s",
+		mapping,
+		written ?
+			", and since Linux 6.5 for write access to a file that is written back to disk" :
+			"");
+	evidence__advise(evidence, "make the file as long as the range%s",
+			 written ? ", and keep it on tmpfs or hugetlbfs" : "");
 }
 
 static void on_mapping(const struct evidence *evidence)
@@ -132,24 +121,24 @@ static void on_mapping(const struct evidence *evidence)
 		mapping__protection(&memory), memory.path ?: mapping__backing(&memory));
 
 	if (memory.kind == MAPPING_HOLE) {
-		hypothesis__advise(
-			hypothesis__add(evidence, BY_FACTS, "unmapped",
-					"the %" PRIu64 " bytes at 0x%" PRIx64 " are not all mapped",
-					event__arg_number(call, "length", 0),
-					event__arg_number(call, "addr", 0)),
+		hypothesis__add(evidence, BY_FACTS, "unmapped",
+				"the %" PRIu64 " bytes at 0x%" PRIx64 " are not all mapped",
+				event__arg_number(call, "length", 0),
+				event__arg_number(call, "addr", 0));
+		evidence__advise(
+			evidence,
 			"check the address and the length, and that the buffer has not been freed");
 		return;
 	}
 	on_protection(evidence, &memory, mapping);
 	if (memory.kind == MAPPING_FILE && evidence__from_core(evidence))
 		on_file(evidence, &memory, mapping);
-	if (memory.kind == MAPPING_DEVICE)
-		hypothesis__advise(
-			hypothesis__add(
-				evidence, BY_FACTS, "device_mapping",
+	if (memory.kind == MAPPING_DEVICE) {
+		hypothesis__add(evidence, BY_FACTS, "device_mapping",
 				"the range is a device's memory, whose pages cannot be pinned: %s",
-				mapping),
-			"register it as a dma-buf, with ibv_reg_dmabuf_mr()");
+				mapping);
+		evidence__advise(evidence, "register it as a dma-buf, with ibv_reg_dmabuf_mr()");
+	}
 }
 
 static void on_iova(const struct evidence *evidence)
@@ -157,18 +146,16 @@ static void on_iova(const struct evidence *evidence)
 	const struct event *call = evidence->call;
 	uint64_t address = event__arg_number(call, "addr", 0);
 	uint64_t iova = event__arg_number(call, "iova", address);
-	g_autofree char *aligned =
-		g_strdup_printf("%#" PRIx64, iova - iova % PAGE_BYTES + address % PAGE_BYTES);
-	struct hypothesis *hypothesis;
+	uint64_t aligned = iova - iova % PAGE_BYTES + address % PAGE_BYTES;
 
 	if (address % PAGE_BYTES == iova % PAGE_BYTES)
 		return;
-	hypothesis = hypothesis__add(evidence, BY_GUESS, "iova_offset",
-				     "addr (%#" PRIx64 ") and iova (%#" PRIx64
-				     ") lie at different offsets in their pages",
-				     address, iova);
-	hypothesis__advise(hypothesis, "iova=%s", aligned);
-	hypothesis__edit(hypothesis, EDIT_ARGUMENT, "iova", aligned);
+	hypothesis__add(evidence, BY_GUESS, "iova_offset",
+			"addr (%#" PRIx64 ") and iova (%#" PRIx64
+			") lie at different offsets in their pages",
+			address, iova);
+	evidence__advise(evidence, "iova=%#" PRIx64, aligned);
+	evidence__edit(evidence, EDIT_ARGUMENT, "iova", "%#" PRIx64, aligned);
 }
 
 static void on_wrap(const struct evidence *evidence)
@@ -177,14 +164,13 @@ static void on_wrap(const struct evidence *evidence)
 	uint64_t address = event__arg_number(call, "addr", 0);
 	uint64_t length = event__arg_number(call, "length", 0);
 
-	if ((int64_t)length < 0 && address + length < address)
-		hypothesis__advise(
-			hypothesis__add(
-				evidence, BY_FACTS, "negative_length",
+	if ((int64_t)length < 0 && address + length < address) {
+		hypothesis__add(evidence, BY_FACTS, "negative_length",
 				"length is %" PRId64
 				" as a signed number, so the range wraps round the address space",
-				(int64_t)length),
-			"check how the length is computed");
+				(int64_t)length);
+		evidence__advise(evidence, "check how the length is computed");
+	}
 }
 
 void hypotheses__on_memory(const struct evidence *evidence)

@@ -44,9 +44,7 @@ GPtrArray *related_calls__find(const struct decoder *decoder, const struct event
 		call->verb && is_related(NULL, call) ? decoder__live_objects(decoder) : NULL;
 	GPtrArray *related = events__new();
 
-	for (guint i = 0; live && i < live->len; i++) {
-		const struct object *object = live->pdata[i];
-
+	for_each_pointer(const struct object, object, live) {
 		if (object == call->object || !object->history->len || !is_related(object, call))
 			continue;
 		for (guint j = 0; j < (object->kind == OBJECT_CM_ID ? object->history->len : 1);
@@ -56,14 +54,12 @@ GPtrArray *related_calls__find(const struct decoder *decoder, const struct event
 	return related;
 }
 
-static void destroy_first(struct hypothesis *hypothesis, const struct object *object)
+static void destroy_first(const struct evidence *evidence, const struct object *object)
 {
 	for_each_verb(verb) {
 		if (verb->flags & VERB_DESTROYS && verb->args->object == object->kind) {
-			g_autofree char *line = g_strdup_printf("%s %s=%s", verb->name,
-								verb->args->name, object->name);
-
-			hypothesis__edit(hypothesis, EDIT_PRECEDE, NULL, line);
+			evidence__edit(evidence, EDIT_PRECEDE, NULL, "%s %s=%s", verb->name,
+				       verb->args->name, object->name);
 			return;
 		}
 	}
@@ -74,7 +70,6 @@ static void on_busy(const struct evidence *evidence)
 	const struct object *busy = evidence->call->object;
 	const GPtrArray *users = evidence->related;
 	g_autoptr(GString) names = g_string_new(NULL);
-	struct hypothesis *hypothesis;
 
 	if (evidence->call->call.err != EBUSY || !busy || !users->len ||
 	    !(evidence->call->verb->flags & VERB_DESTROYS))
@@ -86,15 +81,14 @@ static void on_busy(const struct evidence *evidence)
 	if (users->len > MOST_USERS_NAMED)
 		g_string_append_printf(names, " and %u more", users->len - MOST_USERS_NAMED);
 
-	hypothesis = hypothesis__add(evidence, BY_FACTS, "object_in_use", "%s is still used by %s",
-				     busy->name, names->str);
-	hypothesis__advise(hypothesis, "destroy %s first", names->str);
+	hypothesis__add(evidence, BY_FACTS, "object_in_use", "%s is still used by %s", busy->name,
+			names->str);
+	evidence__advise(evidence, "destroy %s first", names->str);
 	for (guint i = users->len; i > 0; i--)
-		destroy_first(hypothesis, ((struct event *)users->pdata[i - 1])->object);
+		destroy_first(evidence, ((struct event *)users->pdata[i - 1])->object);
 }
 
-/* The group that @call attaches to or detaches from, as a scenario names it. The caller frees it.
- */
+/* The group that @call attaches to or detaches from, as a scenario names it. A new string. */
 static char *group_of(const struct event *call)
 {
 	const struct field *field = fields__named(call->verb->args, "gid");
@@ -110,8 +104,7 @@ static GHashTable *find_groups(const struct event *call)
 {
 	GHashTable *groups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
-	for (guint i = 0; call->history && i < call->history->len; i++) {
-		struct event *earlier = call->history->pdata[i];
+	for_each_pointer(struct event, earlier, call->history) {
 		g_autofree char *left =
 			event__is(earlier, "detach_mcast") ? group_of(earlier) : NULL;
 
@@ -127,21 +120,18 @@ static void on_attached(const struct evidence *evidence)
 {
 	g_autoptr(GHashTable) groups = find_groups(evidence->call);
 	const char *qp = evidence->call->object->name;
-	struct hypothesis *hypothesis;
 	GHashTableIter iter;
 	void *group;
 
 	if (!g_hash_table_size(groups))
 		return;
-	hypothesis = hypothesis__add(evidence, BY_FACTS, "still_attached",
-				     "%s is still attached to a multicast group", qp);
-	hypothesis__advise(hypothesis, "call detach_mcast first, for each group in its history");
+	hypothesis__add(evidence, BY_FACTS, "still_attached",
+			"%s is still attached to a multicast group", qp);
+	evidence__advise(evidence, "call detach_mcast first, for each group in its history");
 	g_hash_table_iter_init(&iter, groups);
-	while (g_hash_table_iter_next(&iter, &group, NULL)) {
-		g_autofree char *line = g_strdup_printf("detach_mcast qp=%s %s", qp, (char *)group);
-
-		hypothesis__edit(hypothesis, EDIT_PRECEDE, NULL, line);
-	}
+	while (g_hash_table_iter_next(&iter, &group, NULL))
+		evidence__edit(evidence, EDIT_PRECEDE, NULL, "detach_mcast qp=%s %s", qp,
+			       (char *)group);
 }
 
 /* ib_uverbs looks for the pair of GID and LID in its own list, before the driver is asked. */
@@ -150,28 +140,25 @@ static void on_not_attached(const struct evidence *evidence)
 	const struct event *call = evidence->call;
 	g_autoptr(GHashTable) groups = find_groups(call);
 	g_autofree char *asked = group_of(call);
-	struct hypothesis *hypothesis;
 	void *group, *attach;
 	GHashTableIter iter;
 
 	if (g_hash_table_contains(groups, asked) ||
 	    !origin__is_in_module(evidence->origin, "ib_uverbs"))
 		return;
-	hypothesis = hypothesis__add(evidence, BY_FACTS, "not_attached",
-				     "%s is not attached to the group with %s", call->object->name,
-				     asked);
-	hypothesis__advise(hypothesis,
-			   "detach once, with the gid and the lid that attach_mcast was given");
+	hypothesis__add(evidence, BY_FACTS, "not_attached",
+			"%s is not attached to the group with %s", call->object->name, asked);
+	evidence__advise(evidence,
+			 "detach once, with the gid and the lid that attach_mcast was given");
 	g_hash_table_iter_init(&iter, groups);
 	while (g_hash_table_iter_next(&iter, &group, &attach)) {
-		g_autofree char *lid =
-			g_strdup_printf("%" PRIu64, event__arg_number(attach, "lid", 0));
+		unsigned lid = event__arg_number(attach, "lid", 0);
 
 		if (strncmp(group, asked, strcspn(asked, " ") + 1) != 0)
 			continue;
-		cause__append(&hypothesis->cause, ": it was attached with lid=%s", lid);
-		hypothesis__advise(hypothesis, "lid=%s", lid);
-		hypothesis__edit(hypothesis, EDIT_ARGUMENT, "lid", lid);
+		evidence__append(evidence, ": it was attached with lid=%u", lid);
+		evidence__advise(evidence, "lid=%u", lid);
+		evidence__edit(evidence, EDIT_ARGUMENT, "lid", "%u", lid);
 		return;
 	}
 }
@@ -180,8 +167,7 @@ static void on_not_attached(const struct evidence *evidence)
 static const struct object *find_holder(const struct evidence *evidence, uint64_t handle,
 					enum object_kind kind)
 {
-	for (guint i = 0; i < evidence->related->len; i++) {
-		const struct event *creation = evidence->related->pdata[i];
+	for_each_pointer(const struct event, creation, evidence->related) {
 		const struct object *object = creation->object;
 
 		if (object->handle == handle &&
@@ -199,23 +185,21 @@ static void on_unknown_handle(const struct evidence *evidence, const struct fiel
 	const struct object *here = find_holder(evidence, handle, OBJECT_NONE);
 	const struct object *meant = find_holder(evidence, handle, field->object);
 	int err = evidence->call->call.err;
-	struct hypothesis *hypothesis;
 
 	if (evidence->origin ? !strstr(evidence->origin->frame.function, "lookup_get_") :
 			       err != ENOENT && !(err == EINVAL && meant))
 		return;
-	hypothesis =
-		hypothesis__add(evidence, BY_FACTS, meant ? "other_context" : "unknown_handle",
-				"%s has the handle %" PRIu64 ", and this context has no such %s",
-				field->name, handle, object_kind__prefix(field->object));
+	hypothesis__add(evidence, BY_FACTS, meant ? "other_context" : "unknown_handle",
+			"%s has the handle %" PRIu64 ", and this context has no such %s",
+			field->name, handle, object_kind__prefix(field->object));
 	if (here)
-		cause__append(&hypothesis->cause, " (here it is %s's)", here->name);
+		evidence__append(evidence, " (here it is %s's)", here->name);
 	if (meant)
-		cause__append(&hypothesis->cause,
-			      ". That is the handle of %s, which was made on another context",
-			      meant->name);
-	hypothesis__advise(
-		hypothesis,
+		evidence__append(evidence,
+				 ". That is the handle of %s, which was made on another context",
+				 meant->name);
+	evidence__advise(
+		evidence,
 		meant ? "make all the objects of one call on the same ibv_context" :
 			"check that it was made on the same ibv_context, and has not been destroyed");
 }

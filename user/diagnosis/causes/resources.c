@@ -12,63 +12,53 @@
 /* The InfiniBand specification keeps such Q_Keys for privileged consumers. */
 #define CONTROLLED_QKEY 0x80000000
 
-static struct hypothesis *blame_capability(const struct evidence *evidence, const char *what,
-					   const char *capability)
+static void blame_capability(const struct evidence *evidence, const char *what,
+			     const char *capability)
 {
 	const struct event *call = evidence->call;
 	/* Some kernels test a capability in a helper, whose check does not name it. */
 	enum basis basis = evidence__tested(evidence, capability)		       ? BY_CHECK :
 			   !evidence->check || check__mentions(evidence->check, "cap") ? BY_FACTS :
 											 BY_GUESS;
-	struct hypothesis *hypothesis =
-		hypothesis__add(evidence, basis, "capability",
-				"%s needs %s, which this process (uid %" PRId64 ") does not have%s",
-				what, capability, call->process->euid, call__capability_note(call));
 
-	hypothesis__advise(
-		hypothesis, "give the process %s%s", capability,
+	hypothesis__add(evidence, basis, "capability",
+			"%s needs %s, which this process (uid %" PRId64 ") does not have%s", what,
+			capability, call->process->euid, call__capability_note(call));
+	evidence__advise(
+		evidence, "give the process %s%s", capability,
 		process__in_user_namespace(call->process) ? ", outside any user namespace" : "");
-	hypothesis__edit(hypothesis, EDIT_CAPABILITY, NULL, capability);
-	return hypothesis;
+	evidence__edit(evidence, EDIT_CAPABILITY, NULL, "%s", capability);
 }
 
 static uint16_t bound_port(const struct event *call)
 {
 	struct value address;
 
-	if (event__arg(call,
-		       fields__named(call->verb->args,
-				     event__is(call, "rdma_bind_addr") ? "addr" : "src_addr"),
-		       &address))
-		return sockaddr__port(&address);
-	return 0;
+	return event__arg_named(call, call__local_address_field(call), &address) ?
+		       sockaddr__port(&address) :
+		       0;
 }
 
 static void on_capabilities(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
-	bool lacks_raw = call->call.err == EPERM && evidence__lacks(evidence, CAP_NET_RAW);
-	struct hypothesis *hypothesis;
+	bool lacks_raw = call->call.err == EPERM && process__lacks(call->process, CAP_NET_RAW);
 
 	if (lacks_raw && event__arg_number(call, "qp_type", 0) == IBV_QPT_RAW_PACKET)
 		blame_capability(evidence, "a raw packet QP", "CAP_NET_RAW");
 	if (lacks_raw && event__arg_number(call, "qkey", 0) & CONTROLLED_QKEY) {
-		hypothesis =
-			blame_capability(evidence, "a qkey with the bit 0x80000000", "CAP_NET_RAW");
-		hypothesis__advise(hypothesis, "%s, or use a qkey without that bit at both ends",
-				   hypothesis->cause.fix.text);
+		blame_capability(evidence, "a qkey with the bit 0x80000000", "CAP_NET_RAW");
+		evidence__advise(evidence, "%s, or use a qkey without that bit at both ends",
+				 evidence__latest(evidence)->cause.fix.text);
 	}
 	if (call->call.err == EACCES && port__is_privileged(bound_port(call)) &&
-	    evidence__lacks(evidence, CAP_NET_BIND_SERVICE))
+	    process__lacks(call->process, CAP_NET_BIND_SERVICE))
 		blame_capability(evidence, "a port below 1024", "CAP_NET_BIND_SERVICE");
-	for (guint i = 0; evidence->check && i < evidence->check->callee_arguments->len; i++) {
-		const char *name =
-			g_array_index(evidence->check->callee_arguments, struct check_value, i)
-				.symbol;
-
-		if (name && g_str_has_prefix(name, "CAP_"))
-			blame_capability(evidence, "this request", name);
-	}
+	if (evidence->check)
+		for_each_element(const struct check_value, argument,
+				 evidence->check->callee_arguments)
+			if (argument->symbol && g_str_has_prefix(argument->symbol, "CAP_"))
+				blame_capability(evidence, "this request", argument->symbol);
 }
 
 /* How the caller differs from the process that made @earlier, or NULL. The caller frees it. */
@@ -108,33 +98,26 @@ static void on_credentials(const struct evidence *evidence)
 	const char *file = call->call.route == ROUTE_CM ? "event channel" : "context";
 	bool seen = evidence->origin && evidence->origin->stack->len == 1;
 	g_autofree char *change = NULL;
-	struct hypothesis *hypothesis;
 
 	if (call->call.err != EACCES ||
 	    (call->call.route != ROUTE_CM && call->call.route != ROUTE_WRITE))
 		return;
-	for (guint i = 0; !change && call->history && i < call->history->len; i++) {
-		const struct event *earlier = call->history->pdata[i];
-
-		if (earlier->call.file == call->call.file)
+	for_each_pointer(const struct event, earlier, call->history)
+		if (!change && earlier->call.file == call->call.file)
 			change = credentials_change(earlier, call);
-	}
 	if (evidence->origin ? !seen : !change)
 		return;
-	hypothesis = hypothesis__add(
-		evidence, seen ? BY_CHECK : BY_FACTS, "credentials_changed",
-		"the %s can be used only with the credentials that it was opened with: %s", file,
-		change ?: "they have since changed, as by setuid() or fork()");
-	hypothesis__advise(
-		hypothesis,
+	hypothesis__add(evidence, seen ? BY_CHECK : BY_FACTS, "credentials_changed",
+			"the %s can be used only with the credentials that it was opened with: %s",
+			file, change ?: "they have since changed, as by setuid() or fork()");
+	evidence__advise(
+		evidence,
 		"open the %s in the process that uses it, after any change of user or capabilities",
 		file);
-	hypothesis->conclusive = true;
+	evidence__latest(evidence)->conclusive = true;
 }
 
-/*
- * The controller refuses a charge with EAGAIN. A context counts as a handle, all else as an object.
- */
+/* The controller refuses a charge with EAGAIN. A context is a handle, all else an object. */
 static void on_cgroup(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
@@ -144,46 +127,48 @@ static void on_cgroup(const struct evidence *evidence)
 	if (call->call.err != EAGAIN || limit < 0 ||
 	    (evidence->origin && !evidence__from_core(evidence)))
 		return;
-	hypothesis__advise(hypothesis__add(evidence, BY_FACTS, "rdma_cgroup",
-					   "the RDMA cgroup %s allows %s=%" PRId64
-					   " on %s, and that is used up",
-					   call->process->cgroup ?: "of the process", resource,
-					   limit, call->device),
-			   "raise %s in that cgroup's rdma.max, or free what is no longer needed",
-			   resource);
+	hypothesis__add(evidence, BY_FACTS, "rdma_cgroup",
+			"the RDMA cgroup %s allows %s=%" PRId64 " on %s, and that is used up",
+			call->process->cgroup ?: "of the process", resource, limit, call->device);
+	evidence__advise(evidence,
+			 "raise %s in that cgroup's rdma.max, or free what is no longer needed",
+			 resource);
 }
 
 static void on_open(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
 
-	if (call->call.err == EACCES)
-		hypothesis__advise(
-			hypothesis__add(evidence, BY_FACTS, "node_mode",
-					"uid %" PRId64
-					" may not open the device's node for reading and writing",
-					call->process->euid),
-			"check the modes of the files in /dev/infiniband");
-	if (call->call.err == ENOENT)
-		hypothesis__advise(
-			hypothesis__add(evidence, BY_FACTS, "no_node",
-					"the device has no node in this process's /dev/infiniband"),
+	if (call->call.err == EACCES) {
+		hypothesis__add(evidence, BY_FACTS, "node_mode",
+				"uid %" PRId64
+				" may not open the device's node for reading and writing",
+				call->process->euid);
+		evidence__advise(evidence, "check the modes of the files in /dev/infiniband");
+	}
+	if (call->call.err == ENOENT) {
+		hypothesis__add(evidence, BY_FACTS, "no_node",
+				"the device has no node in this process's /dev/infiniband");
+		evidence__advise(
+			evidence,
 			"load ib_uverbs and rdma_ucm; pass /dev/infiniband to a container");
+	}
 	/* The device's own open() has one EPERM. A device cgroup refuses before that is reached. */
-	if (call->call.err == EPERM && evidence__from_core(evidence))
-		hypothesis__advise(
-			hypothesis__add(
-				evidence, BY_FACTS, "device_namespace",
-				"the device belongs to another network namespace than the process"),
+	if (call->call.err == EPERM && evidence__from_core(evidence)) {
+		hypothesis__add(evidence, BY_FACTS, "device_namespace",
+				"the device belongs to another network namespace than the process");
+		evidence__advise(
+			evidence,
 			"move it there with 'rdma dev set', or share it with 'rdma system set netns shared'");
+	}
 }
 
 /* The call with which another CM id of the recording bound @port, or NULL. */
 static const struct event *find_binding(const struct evidence *evidence, uint16_t port)
 {
-	for (guint i = 0; i < evidence->related->len; i++)
-		if (bound_port(evidence->related->pdata[i]) == port)
-			return evidence->related->pdata[i];
+	for_each_pointer(const struct event, earlier, evidence->related)
+		if (bound_port(earlier) == port)
+			return earlier;
 	return NULL;
 }
 
@@ -192,8 +177,8 @@ static uint16_t contested_port(const struct event *call)
 {
 	uint16_t port = bound_port(call);
 
-	for (guint i = 0; !port && call->history && i < call->history->len; i++)
-		port = bound_port(call->history->pdata[i]);
+	for_each_pointer(const struct event, earlier, call->history)
+		port = port ?: bound_port(earlier);
 	return port;
 }
 
@@ -204,11 +189,10 @@ static void on_port(const struct evidence *evidence)
 	const json_t *holder = json__at(call->notes, "port_holder");
 	bool in_use = call->call.err == EADDRINUSE;
 	uint16_t port = contested_port(call);
-	g_autofree char *other = g_strdup_printf("%u", port < UINT16_MAX ? port + 1 : port - 1);
+	unsigned other = port < UINT16_MAX ? port + 1 : port - 1;
 	g_autoptr(GString) who = g_string_new(NULL);
 	const struct event *binding = find_binding(evidence, port);
 	uint32_t pid = binding ? binding->pid : 0;
-	struct hypothesis *hypothesis;
 
 	if ((!in_use && call->call.err != EADDRNOTAVAIL) || !port)
 		return;
@@ -225,27 +209,25 @@ static void on_port(const struct evidence *evidence)
 		return;
 	if (json__text(holder, "state", NULL))
 		g_string_append_printf(who, ", in state %s", json__text(holder, "state", ""));
-	hypothesis = hypothesis__add(
-		evidence, in_use ? BY_FACTS : BY_GUESS, "port_taken", "port %u is held by %s%s",
-		port, who->str,
-		in_use ? "" : ", and a wildcard address shares its port with no other");
-	hypothesis__advise(hypothesis, "release it first, or use a free port such as %s", other);
+	hypothesis__add(evidence, in_use ? BY_FACTS : BY_GUESS, "port_taken",
+			"port %u is held by %s%s", port, who->str,
+			in_use ? "" : ", and a wildcard address shares its port with no other");
+	evidence__advise(evidence, "release it first, or use a free port such as %u", other);
 	if (bound_port(call))
-		hypothesis__edit(hypothesis, EDIT_PORT,
-				 event__is(call, "rdma_bind_addr") ? "addr" : "src_addr", other);
+		evidence__edit(evidence, EDIT_PORT, call__local_address_field(call), "%u", other);
 }
 
 /* A driver's own tables run out with other errnos. */
 static void on_open_files(const struct evidence *evidence)
 {
-	const struct event *call = evidence->call;
-
-	if (call->call.err == EMFILE)
-		hypothesis__advise(
-			hypothesis__add(
-				evidence, BY_FACTS, "open_files",
-				"it needs a file descriptor, and the process has as many as RLIMIT_NOFILE allows"),
-			"close the channels and contexts that are no longer needed, or raise the limit (ulimit -n)");
+	if (evidence->call->call.err != EMFILE)
+		return;
+	hypothesis__add(
+		evidence, BY_FACTS, "open_files",
+		"it needs a file descriptor, and the process has as many as RLIMIT_NOFILE allows");
+	evidence__advise(
+		evidence,
+		"close the channels and contexts that are no longer needed, or raise the limit (ulimit -n)");
 }
 
 void hypotheses__on_resources(const struct evidence *evidence)

@@ -53,22 +53,24 @@ static void on_transition(const struct evidence *evidence)
 	if (from > IBV_QPS_ERR || !evidence->check ||
 	    !kernel_function__is(KERNEL_CHECK_TRANSITION, evidence->check->frame.function))
 		return;
-	if (to <= IBV_QPS_RTS && to > from + 1)
-		hypothesis__advise(hypothesis__add(evidence, BY_CHECK, "qp_transition",
-						   "%s is in %s, and cannot go straight to %s", qp,
-						   state_name(from), state_name(to)),
-				   "move it to %s first", state_name(from + 1));
-	else if (from == IBV_QPS_RESET && to == IBV_QPS_ERR && !evidence->check->has_bits)
-		hypothesis__advise(hypothesis__add(evidence, BY_CHECK, "qp_transition",
-						   "%s is in RESET, and cannot go to ERR", qp),
-				   "leave the call out: a QP in RESET has nothing to flush");
-	else if (((to == IBV_QPS_INIT || to == IBV_QPS_RTR) && from >= IBV_QPS_RTR) ||
-		 (to == IBV_QPS_RTS && from == IBV_QPS_ERR))
-		hypothesis__advise(
-			hypothesis__add(evidence, BY_CHECK, "qp_transition",
-					"%s was already moved to %s, from which it cannot go to %s",
-					qp, state_name(from), state_name(to)),
-			"move it to RESET and bring it up again, or leave the call out");
+	if (to <= IBV_QPS_RTS && to > from + 1) {
+		hypothesis__add(evidence, BY_CHECK, "qp_transition",
+				"%s is in %s, and cannot go straight to %s", qp, state_name(from),
+				state_name(to));
+		evidence__advise(evidence, "move it to %s first", state_name(from + 1));
+	} else if (from == IBV_QPS_RESET && to == IBV_QPS_ERR && !evidence->check->has_bits) {
+		hypothesis__add(evidence, BY_CHECK, "qp_transition",
+				"%s is in RESET, and cannot go to ERR", qp);
+		evidence__advise(evidence,
+				 "leave the call out: a QP in RESET has nothing to flush");
+	} else if (((to == IBV_QPS_INIT || to == IBV_QPS_RTR) && from >= IBV_QPS_RTR) ||
+		   (to == IBV_QPS_RTS && from == IBV_QPS_ERR)) {
+		hypothesis__add(evidence, BY_CHECK, "qp_transition",
+				"%s was already moved to %s, from which it cannot go to %s", qp,
+				state_name(from), state_name(to));
+		evidence__advise(evidence,
+				 "move it to RESET and bring it up again, or leave the call out");
+	}
 }
 
 static void on_stated_state(const struct evidence *evidence)
@@ -76,15 +78,13 @@ static void on_stated_state(const struct evidence *evidence)
 	const struct event *call = evidence->call;
 	uint64_t actual = current_state(call),
 		 stated = event__arg_number(call, "cur_qp_state", actual);
-	struct hypothesis *hypothesis;
 
 	if (actual == UNKNOWN_STATE || stated == actual)
 		return;
-	hypothesis = hypothesis__add(evidence, BY_GUESS, "stated_state",
-				     "cur_qp_state says %s, but %s is in %s", state_name(stated),
-				     call->object->name, state_name(actual));
-	hypothesis__advise(hypothesis, "cur_qp_state=%s", state_name(actual));
-	hypothesis__edit(hypothesis, EDIT_ARGUMENT, "cur_qp_state", state_name(actual));
+	hypothesis__add(evidence, BY_GUESS, "stated_state", "cur_qp_state says %s, but %s is in %s",
+			state_name(stated), call->object->name, state_name(actual));
+	evidence__advise(evidence, "cur_qp_state=%s", state_name(actual));
+	evidence__edit(evidence, EDIT_ARGUMENT, "cur_qp_state", "%s", state_name(actual));
 }
 
 /* What the driver misses is the TCP connection, which no argument of the call can give. */
@@ -95,13 +95,15 @@ static void on_unconnected_iwarp(const struct evidence *evidence)
 	if (host__is_iwarp(call->host, call->device) &&
 	    event__arg_number(call, "qp_state", IBV_QPS_RESET) == IBV_QPS_RTS && evidence->check &&
 	    evidence->check->relation == RELATION_LACKS &&
-	    g_strcmp0(evidence->check->frame.module, "ib_core") != 0)
-		hypothesis__advise(
-			hypothesis__add(
-				evidence, BY_CHECK, "iwarp_without_cm",
-				"%s is an iWARP device, whose QPs reach RTS only as the RDMA CM connects them",
-				call->device),
+	    g_strcmp0(evidence->check->frame.module, "ib_core") != 0) {
+		hypothesis__add(
+			evidence, BY_CHECK, "iwarp_without_cm",
+			"%s is an iWARP device, whose QPs reach RTS only as the RDMA CM connects them",
+			call->device);
+		evidence__advise(
+			evidence,
 			"connect with rdma_connect() and rdma_accept(), as perftest does with -R");
+	}
 }
 
 /* On iWARP the kernel moves a QP to RTS, unrecorded. A check shows that the history is whole. */
@@ -110,12 +112,12 @@ static void on_early_send(const struct evidence *evidence)
 	const struct event *call = evidence->call;
 	uint64_t state = current_state(call);
 
-	if (state < IBV_QPS_RTS && evidence->check && !host__is_iwarp(call->host, call->device))
-		hypothesis__advise(
-			hypothesis__add(evidence, BY_CHECK, "send_before_rts",
-					"%s is in %s, and takes sends only once it is in RTS",
-					call->object->name, state_name(state)),
-			"move it to RTS before the first send");
+	if (state < IBV_QPS_RTS && evidence->check && !host__is_iwarp(call->host, call->device)) {
+		hypothesis__add(evidence, BY_CHECK, "send_before_rts",
+				"%s is in %s, and takes sends only once it is in RTS",
+				call->object->name, state_name(state));
+		evidence__advise(evidence, "move it to RTS before the first send");
+	}
 }
 
 /* A scenario stands in for unrecorded completions with one more of them than the size asked. */
@@ -124,19 +126,18 @@ static void on_full_cq(const struct evidence *evidence)
 	const struct event *call = evidence->call;
 	const struct check_value *limit = check__value(evidence->check, 1);
 	int64_t asked = (int64_t)event__arg_number(call, "cqe", 0);
-	struct hypothesis *hypothesis;
 
 	if (!limit || evidence->check->relation != RELATION_LESS ||
 	    check__value(evidence->check, 0)->value != asked || limit->value != asked + 1 ||
 	    limit->constant)
 		return;
-	hypothesis = hypothesis__add(
+	hypothesis__add(
 		evidence, BY_CHECK, "cq_too_full",
 		"%s holds more than %" PRId64
 		" completions, and cannot shrink below them. Their number is not recorded: the check shows a replay's",
 		call->object->name, asked);
-	hypothesis__advise(hypothesis, "poll %s first", call->object->name);
-	hypothesis->conclusive = true;
+	evidence__advise(evidence, "poll %s first", call->object->name);
+	evidence__latest(evidence)->conclusive = true;
 }
 
 static const char *cm_state_of(const struct check_value *value)
@@ -157,17 +158,16 @@ static void on_cm_state(const struct evidence *evidence)
 	const struct check_value *state = check__value(evidence->check, 0);
 	const char *actual = cm_state_of(state),
 		   *needed = cm_state_of(check__value(evidence->check, 1));
-	struct hypothesis *hypothesis;
 
 	if (!actual || !needed || evidence->check->relation != RELATION_NOT_EQUAL ||
 	    g_strcmp0(state->field, "state") != 0)
 		return;
-	hypothesis = hypothesis__add(evidence, BY_CHECK, "cm_state",
-				     "%s is in the state %s, and %s needs it in %s",
-				     call->object->name, actual, event__verb(call), needed);
+	hypothesis__add(evidence, BY_CHECK, "cm_state",
+			"%s is in the state %s, and %s needs it in %s", call->object->name, actual,
+			event__verb(call), needed);
 	for (size_t i = 0; i < G_N_ELEMENTS(ways); i++)
 		if (!strcmp(needed, ways[i][0]))
-			hypothesis__advise(hypothesis, "%s", ways[i][1]);
+			evidence__advise(evidence, "%s", ways[i][1]);
 }
 
 void hypotheses__on_states(const struct evidence *evidence)
