@@ -3,7 +3,6 @@
 #include <rdma/rdma_cma.h>
 
 #include "diagnosis/peers/incident.h"
-#include "util/clock.h"
 
 /* From a REJ message, and from the answer to a datagram id's request. */
 #define REJECT_NO_LISTENER 8
@@ -55,12 +54,13 @@ static void explain_no_listener(struct cause *cause, const struct cm_end *id)
 		   "Nobody was listening on port %u at %s, so the kernel there refused the request",
 		   id->port, id->destination_ip);
 	cause__advise(cause, "check the port, and start the listener before connecting");
-	for (guint i = 0; i < listeners->len && shown < SHOWN_LISTENERS; i++) {
-		const struct cm_end *listener = listeners->pdata[i];
+	for_each_pointer(const struct cm_end, listener, listeners) {
 		bool at_another_time = listener->lifetime.recording == id->lifetime.recording &&
 				       (listener->lifetime.created_ns > id->lifetime.ended_ns ||
 					listener->lifetime.ended_ns < id->lifetime.created_ns);
 
+		if (shown == SHOWN_LISTENERS)
+			return;
 		if (at_another_time && listener->port != id->port)
 			continue;
 		cause__append(cause, "%s pid %u on %s",

@@ -17,8 +17,8 @@ void ends__explain_overflow(struct ends *ends, const struct event *event, struct
 	uint64_t entries = 0, outstanding = 0;
 	unsigned qps = 0;
 
-	for (guint i = 0; i < cq->history->len; i++)
-		entries = event__reply_number(cq->history->pdata[i], "cqe", entries);
+	for_each_pointer(const struct event, call, cq->history)
+		entries = event__reply_number(call, "cqe", entries);
 	for (const GList *item = live ? live->head : NULL; item; item = item->next) {
 		struct qp_end *qp = item->data;
 		const struct object *object = ((struct lifetime *)item->data)->object;

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "diagnosis/peers/ends_private.h"
-#include "util/json.h"
 
 /* Destroyed objects that are remembered in one recording, besides those that failures name. */
 #define MAX_RETIRED 16384
@@ -107,34 +106,30 @@ const char *ends__string(struct ends *ends, const char *text)
 	return text ? g_string_chunk_insert_const(ends->strings, text) : NULL;
 }
 
-static struct adapter *find_adapter(struct ends *ends, const struct host *host, const char *name)
+/* The adapter of the current recording's device @name, which is interned. */
+static struct adapter *adapter_of(struct ends *ends, const char *name)
 {
-	const struct device *device = host__device(host, name);
-	g_autofree char *text =
-		g_strjoin("\n", host->name, json__text(host->facts, "kernel.boot_id", ""), name,
-			  device && device->node_guid ? device->node_guid : "", NULL);
-	uintptr_t identity = (uintptr_t)ends__string(ends, text);
-	struct adapter *adapter = ends__only(ends, ADAPTERS_BY_IDENTITY, NULL, identity);
+	struct adapter *adapter =
+		ends__only(ends, ADAPTERS_BY_DEVICE, ends->current, (uintptr_t)name);
+	const struct host *host = ends->current->host;
+	const struct device *device;
+	g_autofree char *text = NULL;
+	uintptr_t identity;
 
+	if (adapter)
+		return adapter;
+	device = host__device(host, name ?: "");
+	text = g_strjoin("\n", host->name, host->boot_id, name ?: "",
+			 device ? device->node_guid ?: "" : "", NULL);
+	identity = (uintptr_t)ends__string(ends, text);
+	adapter = ends__only(ends, ADAPTERS_BY_IDENTITY, NULL, identity);
 	if (!adapter) {
 		adapter = g_new(struct adapter, 1);
 		*adapter = (struct adapter){ host->name, host__is_iwarp(host, name) };
 		g_ptr_array_add(ends->owned, adapter);
 		add(ends, ADAPTERS_BY_IDENTITY, NULL, identity, adapter);
 	}
-	return adapter;
-}
-
-/* The adapter of the current recording's @device, which is interned. */
-static struct adapter *adapter_of(struct ends *ends, const char *device)
-{
-	struct adapter *adapter =
-		ends__only(ends, ADAPTERS_BY_DEVICE, ends->current, (uintptr_t)device);
-
-	if (!adapter) {
-		adapter = find_adapter(ends, ends->current->host, device ?: "");
-		add(ends, ADAPTERS_BY_DEVICE, ends->current, (uintptr_t)device, adapter);
-	}
+	add(ends, ADAPTERS_BY_DEVICE, ends->current, (uintptr_t)name, adapter);
 	return adapter;
 }
 
@@ -264,12 +259,13 @@ static void keep(struct ends *ends, struct lifetime *lifetime)
 
 static bool is_wanted(const struct ends *ends, const struct lifetime *lifetime)
 {
+	uint32_t rkey = lifetime->object->kind == OBJECT_MR ?
+				((const struct region *)lifetime)->range.key :
+				0;
+
 	return lifetime->pinned ||
 	       g_hash_table_contains(ends->wanted, GUINT_TO_POINTER(lifetime->number)) ||
-	       (lifetime->object->kind == OBJECT_MR &&
-		g_hash_table_contains(
-			ends->wanted,
-			GUINT_TO_POINTER(((const struct region *)lifetime)->range.key)));
+	       g_hash_table_contains(ends->wanted, GUINT_TO_POINTER(rkey));
 }
 
 static void forget(struct lifetime *lifetime)
@@ -424,8 +420,7 @@ const GPtrArray *ends__finish(struct ends *ends)
 	if (!ends->current)
 		return ends->qps;
 	end_recording(ends);
-	for (guint i = 0; i < ends->qps->len; i++) {
-		const struct qp_end *qp = ends->qps->pdata[i];
+	for_each_pointer(const struct qp_end, qp, ends->qps) {
 		const struct adapter *adapter = qp_end__destination(qp);
 
 		if (adapter)

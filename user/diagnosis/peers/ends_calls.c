@@ -126,8 +126,7 @@ static void apply_to_region(struct region *region, const struct event *call)
 /* Reads the address in the argument or reply field @name, unless it is empty. */
 static bool read_address(const struct event *call, const char *name, struct value *value)
 {
-	return (event__arg(call, fields__named(call->verb->args, name), value) ||
-		event__reply(call, fields__named(call->verb->reply, name), value)) &&
+	return (event__arg_named(call, name, value) || event__reply_named(call, name, value)) &&
 	       sockaddr__family(value) != AF_UNSPEC;
 }
 

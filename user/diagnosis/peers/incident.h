@@ -55,6 +55,9 @@ uint64_t incident__first_try_ns(const struct incident *incident);
 /* Whether @end's port, GID or MTU was gone during the request. */
 bool incident__check_outage(struct incident *incident, const struct qp_end *end);
 
+/* Whether the request's packets were too long for @end's port from the start. */
+bool incident__check_port_mtu(struct incident *incident, const struct qp_end *end);
+
 /* Whether the host of @from sends packets for @to to another MAC than that of @to's netdev. */
 bool incident__check_neighbour(struct incident *incident, const struct qp_end *from,
 			       const struct qp_end *to);

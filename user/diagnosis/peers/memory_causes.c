@@ -45,9 +45,7 @@ static bool find_region(const struct access *access, const struct region **found
 	    (access->remote && windows->len &&
 	     ((struct lifetime *)windows->pdata[0])->object->kind == OBJECT_MW))
 		return false;
-	for (guint i = 0; i < list->len; i++) {
-		const struct region *region = list->pdata[i];
-
+	for_each_pointer(const struct region, region, list) {
 		if (region->lifetime.object->kind != OBJECT_MR ||
 		    region->lifetime.device != access->qp->lifetime.device ||
 		    (access->remote ? region->range.key : region->lifetime.number) != key ||

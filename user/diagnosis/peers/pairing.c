@@ -91,10 +91,8 @@ struct offsets {
 
 static struct offsets bound_offset(const struct qp_end *qp, const struct qp_end *peer)
 {
-	int64_t own_start =
-		json__number(qp->lifetime.recording->host->facts, "start_realtime_ns", 0);
-	int64_t peer_start =
-		json__number(peer->lifetime.recording->host->facts, "start_realtime_ns", 0);
+	int64_t own_start = qp->lifetime.recording->host->start_realtime_ns;
+	int64_t peer_start = peer->lifetime.recording->host->start_realtime_ns;
 	struct offsets offsets = { -(__int128)NEVER, NEVER };
 
 	if (qp->lifetime.recording == peer->lifetime.recording)

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "diagnosis/peers/incident.h"
-#include "util/clock.h"
 
 /* The recorder sees a change of the host at most this long after it happened. */
 #define CHANGE_LAG_NS (NS_PER_S / 2)
@@ -13,6 +12,21 @@
 static uint32_t packet_bytes(const struct incident *incident)
 {
 	return CLAMP(incident->request->length, 0, qp_end__mtu(incident->qp));
+}
+
+bool incident__check_port_mtu(struct incident *incident, const struct qp_end *end)
+{
+	if (!end->path.port_mtu || packet_bytes(incident) <= end->path.port_mtu)
+		return false;
+	cause__set(
+		incident->cause, "port_mtu",
+		"Packets of %u bytes do not fit: the path MTU is %u, and the active MTU of %s on "
+		"%s is %u",
+		packet_bytes(incident), qp_end__mtu(incident->qp),
+		end->lifetime.device ?: "the port", end->adapter->host, end->path.port_mtu);
+	return cause__advise(incident->cause,
+			     "set path_mtu=%u at both ends, or raise the link's MTU",
+			     end->path.port_mtu);
 }
 
 /* Whether @network lacks something that @end needs for the request. If so, sets @cause. */

@@ -22,6 +22,7 @@ struct entry {
 	bool failed;
 	struct cause cause;
 	bool recovered;
+	bool consequence;
 };
 
 struct peers {
@@ -72,10 +73,10 @@ static char *key_of(const struct event *event)
 
 static bool needs_cause(const struct event *event)
 {
-	if (!event__notification(event) ||
-	    event__notification(event)->kind == NOTIFICATION_COUNTERS)
-		return false;
-	return event->failed || (event->kind != EVENT_CM && event->kind != EVENT_ASYNC);
+	const struct notification *seen = event__notification(event);
+
+	return seen && seen->kind != NOTIFICATION_COUNTERS &&
+	       (event->failed || (event->kind != EVENT_CM && event->kind != EVENT_ASYNC));
 }
 
 /* A full CQ raises the event for each completion, and the first explains them all. */
@@ -159,7 +160,7 @@ bool incident__blame_fault(struct incident *incident, const struct event *fault)
 	incident->fault = fault;
 	incident->cause->certainty = CERTAINTY_OBSERVED;
 	return cause__set(incident->cause, "injected", "It was injected by the rule %s",
-			  json__text(fault->notes, "rule", "that was given"));
+			  event__rule(fault) ?: "that was given");
 }
 
 void incident__add_earlier_failure(struct incident *incident, const struct lifetime *lifetime,
@@ -178,12 +179,11 @@ void incident__add_earlier_failure(struct incident *incident, const struct lifet
 static void explain(struct entry *entry)
 {
 	const struct event *event = entry->event;
-	struct incident incident = { event,
-				     event__notification(event)->status,
-				     &event__notification(event)->request,
-				     entry->qp,
-				     qp_end__peer(entry->qp),
-				     &entry->cause };
+	const struct notification *seen = event__notification(event);
+	struct incident incident = {
+		event,	      seen->status, &seen->request, entry->qp, qp_end__peer(entry->qp),
+		&entry->cause
+	};
 
 	if (event->kind == EVENT_CM) {
 		if (entry->id)
@@ -195,6 +195,7 @@ static void explain(struct entry *entry)
 	}
 	if (incident.fault)
 		event__copy_labels(&(struct event){ .notes = entry->added }, incident.fault);
+	entry->consequence = incident.consequence;
 	if (incident.consequence)
 		json__put(entry->added, "consequence", json_true());
 }
@@ -217,6 +218,7 @@ static void apply(const struct entry *entry, struct event *event)
 	json_decref(event->notes);
 	event->notes = notes;
 	event->failed = entry->failed;
+	event->consequence |= entry->consequence;
 	event->harmless = event->recovered = entry->recovered;
 	if (!event->object && entry->qp)
 		event->object = object__ref(entry->qp->lifetime.object);
@@ -256,8 +258,7 @@ static void compare_ends(struct peers *peers, const struct qp_end *qp, GHashTabl
 		notification__completes(event__notification(qp->error), IBV_WC_RETRY_EXC_ERR);
 	struct event *subnets = NULL;
 
-	/* Routed RoCE is healthy, so without a failure this is a remark, once for each recording.
-	 */
+	/* Routed RoCE is healthy, so without a failure this is a remark, once a recording. */
 	if (unanswered || (peer && !g_hash_table_contains(done, qp->lifetime.recording)))
 		subnets = compare(peers, qp, peer, incident__check_subnets);
 	if (subnets) {
@@ -278,18 +279,17 @@ static void compare_ends(struct peers *peers, const struct qp_end *qp, GHashTabl
 void peers__finish(struct peers *peers)
 {
 	g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
-	struct entry **entries = (struct entry **)peers->entries->pdata;
 	const GPtrArray *qps = ends__finish(peers->ends);
 
-	for (guint i = 0; i < peers->entries->len; i++)
-		tie_to_qp(entries[i]);
-	for (guint i = 0; i < peers->entries->len; i++)
-		explain(entries[i]);
-	for (guint i = 0; i < qps->len && peers->findings->len < MAX_FINDINGS; i++)
-		if (((struct qp_end *)qps->pdata[i])->ready_ns != NEVER)
-			compare_ends(peers, qps->pdata[i], done);
-	for (guint i = 0; i < peers->entries->len; i++)
-		apply(entries[i], entries[i]->event);
+	for_each_pointer(struct entry, entry, peers->entries)
+		tie_to_qp(entry);
+	for_each_pointer(struct entry, entry, peers->entries)
+		explain(entry);
+	for_each_pointer(const struct qp_end, qp, qps)
+		if (qp->ready_ns != NEVER && peers->findings->len < MAX_FINDINGS)
+			compare_ends(peers, qp, done);
+	for_each_pointer(const struct entry, entry, peers->entries)
+		apply(entry, entry->event);
 }
 
 void peers__annotate(const struct peers *peers, struct event *event)
@@ -304,9 +304,4 @@ void peers__annotate(const struct peers *peers, struct event *event)
 const GPtrArray *peers__findings(const struct peers *peers)
 {
 	return peers->findings;
-}
-
-bool peers__is_consequence(const struct event *event)
-{
-	return json__flag(event->notes, "consequence");
 }

@@ -26,6 +26,3 @@ void peers__annotate(const struct peers *peers, struct event *event);
 
 /* New EVENT_FINDINGs on what the two ends of a connection disagree about. Borrowed. */
 const GPtrArray *peers__findings(const struct peers *peers);
-
-/* Whether a finished event only follows from another failure, which should be shown before it. */
-bool peers__is_consequence(const struct event *event);

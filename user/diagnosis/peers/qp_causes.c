@@ -70,9 +70,7 @@ static bool check_counters(struct incident *incident)
 	const struct driver *driver = driver__of(host__device(recording->host, device));
 	uint64_t found = incident->qp->stop->time_ns;
 
-	for (guint i = 0; i < events->len; i++) {
-		const struct event *event = events->pdata[i];
-
+	for_each_pointer(const struct event, event, events) {
 		if (event->time_ns + POLL_LAG_NS < found ||
 		    event->time_ns > found + COUNTERS_AFTER_NS)
 			continue;
@@ -89,9 +87,8 @@ static bool check_counters(struct incident *incident)
 		return false;
 	incident->event = incident->qp->stop;
 	incident__explain_completion(incident);
-	incident->cause->certainty = incident->cause->certainty == CERTAINTY_UNKNOWN ?
-					     CERTAINTY_UNKNOWN :
-					     CERTAINTY_INFERRED;
+	if (incident->cause->certainty != CERTAINTY_UNKNOWN)
+		incident->cause->certainty = CERTAINTY_INFERRED;
 	return cause__set(incident->cause, incident->cause->id,
 			  "A request probably failed with %s: the counter %s of %s, which all its "
 			  "users share, rose at about that time. %s",
@@ -136,8 +133,7 @@ static void explain_state(struct incident *incident)
 	}
 }
 
-/* An iWARP responder refuses a request by ending the connection, so its sender sees only a flush.
- */
+/* An iWARP responder refuses a request by ending the connection: its sender sees only a flush. */
 static bool check_termination(struct incident *incident)
 {
 	const struct qp_end *qp = incident->qp, *peer = incident->peer;
@@ -166,8 +162,7 @@ bool incident__explain_qp_event(struct incident *incident, json_t *notes)
 			  json_incref(json__at(holder->json, "work_request")));
 	}
 	if (lead == event) {
-		/* In one recording, the responder's side of an error folds under the requester's.
-		 */
+		/* In one recording, a responder's side of an error folds under the requester's. */
 		failed = event->failed || !was_refused(peer) ||
 			 (is_flush && peer->lifetime.recording != qp->lifetime.recording);
 		if (qp->flushed && !is_flush)

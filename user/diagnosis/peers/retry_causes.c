@@ -210,23 +210,6 @@ static bool check_peer_target(struct incident *incident)
 	return point_to_caller(incident);
 }
 
-static bool check_port_mtu(struct incident *incident, const struct qp_end *end)
-{
-	uint32_t mtu = qp_end__mtu(incident->qp), packet = CLAMP(incident->request->length, 0, mtu);
-
-	if (!end->path.port_mtu || packet <= end->path.port_mtu)
-		return false;
-	cause__set(
-		incident->cause, "port_mtu",
-		"Packets of %u bytes do not fit: the path MTU is %u, and the active MTU of %s on "
-		"%s is %u",
-		packet, mtu, end->lifetime.device ?: "the port", end->adapter->host,
-		end->path.port_mtu);
-	return cause__advise(incident->cause,
-			     "set path_mtu=%u at both ends, or raise the link's MTU",
-			     end->path.port_mtu);
-}
-
 static bool blame_network(struct incident *incident)
 {
 	const struct qp_end *peer = incident->peer;
@@ -273,7 +256,7 @@ bool incident__explain_no_answer(struct incident *incident)
 	    check_peer_ready(incident) || incident__check_qp_types(incident) ||
 	    incident__check_gid_types(incident) || check_peer_target(incident) ||
 	    incident__check_psns(incident) || incident__check_message_mtu(incident) ||
-	    check_port_mtu(incident, qp) || check_port_mtu(incident, peer) ||
+	    incident__check_port_mtu(incident, qp) || incident__check_port_mtu(incident, peer) ||
 	    incident__check_outage(incident, peer) || check_peer_leaving(incident))
 		return true;
 	if (peer->ready_ns == NEVER)

@@ -13,12 +13,9 @@ static int choose_by_seq(GPtrArray *chosen, const struct summary *summary, uint6
 {
 	struct failure_group *found = NULL;
 
-	for (guint i = 0; i < summary->wanted->len; i++) {
-		struct failure_group *group = summary->wanted->pdata[i];
-
+	for_each_pointer(struct failure_group, group, summary->wanted)
 		if (!found || (!found->first->failed && group->first->failed))
 			found = group;
-	}
 	if (!found)
 		return fail(-ENOENT, "there is no call %" PRIu64 " (see 'verbtrace report')", seq);
 	if (!found->first->failed && !event__is_injected(found->first))
@@ -45,12 +42,9 @@ int selection__choose(GPtrArray **chosen, const struct summary *summary, uint64_
 	*chosen = g_ptr_array_new();
 	if (seq)
 		return choose_by_seq(*chosen, summary, seq);
-	for (guint i = 0; lead && i < summary->groups->len; i++) {
-		struct failure_group *group = summary->groups->pdata[i];
-
-		if (all || belongs_with(summary, group->first, lead))
+	for_each_pointer(struct failure_group, group, summary->groups)
+		if (lead && (all || belongs_with(summary, group->first, lead)))
 			g_ptr_array_add(*chosen, group);
-	}
 	return 0;
 }
 
@@ -64,8 +58,8 @@ int selection__save(const GPtrArray *chosen, const struct summary *summary, cons
 
 	if (err)
 		return err;
-	for (guint i = 0; i < chosen->len; i++) {
-		const struct event *event = ((struct failure_group *)chosen->pdata[i])->first;
+	for_each_pointer(const struct failure_group, group, chosen) {
+		const struct event *event = group->first;
 		json_auto_t *notes = json_copy(event->notes) ?: json_object();
 
 		diagnosis__write(event__diagnosis(event), notes);

@@ -7,7 +7,6 @@
 #include "diagnosis/peers/peers.h"
 #include "diagnosis/summary/fold.h"
 #include "recording/decode/decoder.h"
-#include "util/json.h"
 #include "util/quick_table.h"
 
 #define MOST_HELD 20000
@@ -72,8 +71,7 @@ static void add_to_group(struct reading *reading, struct event *event)
 		g_hash_table_insert(reading->groups, g_steal_pointer(&key), group);
 	}
 	group->count++;
-	if (event->kind == EVENT_LOST)
-		group->lost += (uint64_t)json__number(event->notes, "count", 0);
+	group->lost += event->lost;
 	group->recordings += group->latest != event->host;
 	group->latest = event->host;
 }
@@ -129,8 +127,7 @@ static void take(struct reading *reading, struct event *event)
 	peers__feed(summary->peers, event);
 	if (event->kind == EVENT_CALL)
 		count_call(reading, event);
-	if (event->kind == EVENT_LOST)
-		summary->lost += (uint64_t)json__number(event->notes, "count", 0);
+	summary->lost += event->lost;
 	summary->injected += event->kind != EVENT_CM && event__is_injected(event);
 	if (event->recovered || (event->kind == EVENT_CALL && event__is_failure(event)))
 		add_to_group(reading, event);
@@ -168,13 +165,13 @@ static int read_one(struct reading *reading, const char *path)
 
 static int rank(const struct event *event)
 {
-	return event->kind == EVENT_LOST ? 2 : peers__is_consequence(event);
+	return event->kind == EVENT_LOST ? 2 : event->consequence;
 }
 
 /* Wall clocks only order failures that no evidence links. */
 static uint64_t wall_time(const struct event *event)
 {
-	return (uint64_t)json__number(event->host->facts, "start_realtime_ns", 0) + event->time_ns;
+	return (uint64_t)event->host->start_realtime_ns + event->time_ns;
 }
 
 static gint by_precedence(gconstpointer a, gconstpointer b)
@@ -199,9 +196,7 @@ static gint by_calls(gconstpointer a, gconstpointer b)
 
 static void keep_failures(struct reading *reading, const GPtrArray *events)
 {
-	for (guint i = 0; i < events->len; i++) {
-		struct event *event = events->pdata[i];
-
+	for_each_pointer(struct event, event, events) {
 		reading->summary->recovered += event->recovered;
 		if (event->kind != EVENT_CALL && (event__is_failure(event) || event->recovered))
 			add_to_group(reading, event);
@@ -219,8 +214,8 @@ static void finish(struct reading *reading)
 		summary->failures = events__new();
 	keep_failures(reading, reading->held);
 	keep_failures(reading, peers__findings(summary->peers));
-	for (guint i = 0; i < peers__findings(summary->peers)->len; i++)
-		keep_if_wanted(reading, peers__findings(summary->peers)->pdata[i]);
+	for_each_pointer(struct event, finding, peers__findings(summary->peers))
+		keep_if_wanted(reading, finding);
 	g_ptr_array_sort(summary->groups, by_precedence);
 	g_ptr_array_sort(summary->verbs, by_calls);
 }
@@ -273,12 +268,13 @@ int summary__read_to_explain(struct summary **result, const char *const *paths, 
 	return read_all(result, paths, true, seq);
 }
 
-void summary__free(struct summary *summary)
+void summary__clear(struct summary **variable)
 {
+	struct summary *summary = g_steal_pointer(variable);
+
 	if (!summary)
 		return;
-	if (summary->failures)
-		g_ptr_array_unref(summary->failures);
+	g_clear_pointer(&summary->failures, g_ptr_array_unref);
 	g_ptr_array_unref(summary->wanted);
 	g_ptr_array_unref(summary->recoveries);
 	g_ptr_array_unref(summary->groups);
@@ -288,22 +284,11 @@ void summary__free(struct summary *summary)
 	g_free(summary);
 }
 
-void summary__clear(struct summary **summary)
-{
-	summary__free(g_steal_pointer(summary));
-}
-
 struct event *summary__lead(const struct summary *summary)
 {
 	const struct failure_group *group = summary->groups->len ? summary->groups->pdata[0] : NULL;
 
 	return group && group->first->kind != EVENT_LOST ? group->first : NULL;
-}
-
-static void visit_all(const GPtrArray *events, const struct visitor *visitor)
-{
-	for (guint i = 0; i < events->len; i++)
-		visitor->event(visitor->context, events->pdata[i]);
 }
 
 static int visit_one(const struct summary *summary, const struct host *host,
@@ -327,13 +312,14 @@ static int visit_one(const struct summary *summary, const struct host *host,
 
 int summary__visit(const struct summary *summary, const struct visitor *visitor)
 {
-	for (guint i = 0; i < summary->hosts->len; i++) {
-		int err = visit_one(summary, summary->hosts->pdata[i], visitor);
+	for_each_pointer(const struct host, host, summary->hosts) {
+		int err = visit_one(summary, host, visitor);
 
 		if (err)
 			return err;
 	}
-	visit_all(peers__findings(summary->peers), visitor);
+	for_each_pointer(const struct event, finding, peers__findings(summary->peers))
+		visitor->event(visitor->context, finding);
 	return 0;
 }
 
@@ -350,6 +336,7 @@ int summary__visit_failures(const struct summary *summary, const struct visitor 
 	if (!summary->failures)
 		return summary__visit(summary, &(struct visitor){ .event = pass_failure,
 								  .context = (void *)visitor });
-	visit_all(summary->failures, visitor);
+	for_each_pointer(const struct event, failure, summary->failures)
+		visitor->event(visitor->context, failure);
 	return 0;
 }

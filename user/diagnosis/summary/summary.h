@@ -1,6 +1,4 @@
-/*
- * What one reading of some recordings yields: counts, latencies, and failures folded into groups.
- */
+/* What one reading of some recordings yields: counts, latencies, and groups of failures. */
 #pragma once
 
 #include "recording/decode/event.h"
@@ -20,13 +18,12 @@ struct failure_group {
 	uint64_t lost; /* for losses: how many events in all */
 	unsigned recordings; /* how many it occurs in */
 	const struct host *latest;
-	bool mixed; /* past the limit on detailed groups: their requests may differ, and so their
-		       causes */
+	bool mixed; /* past the limit on detailed groups: requests and causes may differ */
 
 	/* Of the first, and only from summary__read_to_explain(). */
 	GPtrArray *related; /* see related_calls__find() */
-	unsigned alike_before; /* earlier calls of that verb that the kernel failed with that errno
-				*/
+	unsigned
+		alike_before; /* earlier calls of the verb that the kernel failed with that errno */
 };
 
 struct summary {
@@ -34,8 +31,7 @@ struct summary {
 	GPtrArray *verbs; /* of struct verb_stats, most called first */
 	GPtrArray *groups; /* of struct failure_group: causes before consequences, then by time */
 	GPtrArray *recoveries; /* the same for failures that the program got past */
-	GPtrArray *
-		failures; /* of struct event: all of them in order, or NULL if there are too many */
+	GPtrArray *failures; /* of struct event: all of them in order, or NULL if too many */
 	GPtrArray *wanted; /* of struct failure_group: one for each event with the seq asked for */
 	uint64_t calls;
 	uint64_t failed; /* calls, not counting harmless ones */
@@ -52,8 +48,6 @@ int summary__read(struct summary **result, const char *const *paths);
 
 /* The same, keeping all that `explain` needs of each group, and of the events @seq unless 0. */
 int summary__read_to_explain(struct summary **result, const char *const *paths, uint64_t seq);
-
-void summary__free(struct summary *summary);
 
 /* For a variable that is freed when it goes out of scope. */
 #define summary_autoptr __attribute__((cleanup(summary__clear))) struct summary
