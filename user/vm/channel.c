@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "util/output.h"
+
 #define HEADER_SIZE offsetof(struct message, data)
 
 static int read_all(int fd, void *buffer, size_t size)
@@ -28,15 +30,7 @@ int channel__send(int fd, enum message_type type, const void *data, size_t size)
 	message.size = size;
 	if (size)
 		memcpy(message.data, data, size);
-	for (size_t done = 0, total = HEADER_SIZE + size; done < total;) {
-		ssize_t count =
-			TEMP_FAILURE_RETRY(write(fd, (char *)&message + done, total - done));
-
-		if (count < 0)
-			return -EPIPE;
-		done += count;
-	}
-	return 0;
+	return output__write(fd, &message, HEADER_SIZE + size) ? -EPIPE : 0;
 }
 
 int channel__receive(int fd, struct message *message)
