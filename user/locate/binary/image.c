@@ -56,53 +56,35 @@ static bool jumps_to(const struct symbol *hot, const struct symbol *cold)
 	g_autoptr(GArray) insns = g_array_new(false, false, sizeof(struct insn));
 
 	symbol__decode(hot, insns);
-	for (guint i = 0; i < insns->len; i++)
-		if (g_array_index(insns, struct insn, i).target - cold->address < cold->size)
+	for_each_element(const struct insn, insn, insns)
+		if (insn->target - cold->address < cold->size)
 			return true;
 	return false;
 }
 
-/* @namesakes are the functions with the name that @cold was split from. */
-static void tie_cold_part(struct symbol *cold, GPtrArray *namesakes)
+/* @suffix is the ".cold" in the name of @cold. Of several functions, its own jumps to it. */
+static void tie_cold_part(struct symbol *cold, const char *suffix)
 {
-	for (guint i = 0; i < namesakes->len; i++) {
-		struct symbol *hot = namesakes->pdata[i];
+	g_autofree char *name = g_strndup(cold->name, suffix - cold->name);
+	const struct symbol *first = image__symbol(cold->image, name);
+	unsigned functions = 0;
 
-		if (!hot->cold && (namesakes->len == 1 || jumps_to(hot, cold))) {
-			hot->cold = cold;
+	for (const struct symbol *hot = first; hot; hot = hot->namesake)
+		functions += hot->kind == SYMBOL_FUNCTION;
+	for (const struct symbol *hot = first; hot && !cold->hot; hot = hot->namesake) {
+		if (hot->kind == SYMBOL_FUNCTION && !hot->cold &&
+		    (functions == 1 || jumps_to(hot, cold))) {
+			((struct symbol *)hot)->cold = cold;
 			cold->hot = hot;
-			return;
 		}
 	}
 }
 
 void image__tie_cold_parts(struct image *image)
 {
-	struct symbol *symbols = (struct symbol *)image->symbols->data;
-	g_autoptr(GPtrArray) parts = g_ptr_array_new();
-	g_autoptr(GPtrArray) names = g_ptr_array_new();
-	g_autoptr(GHashTable) functions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-								(GDestroyNotify)g_ptr_array_unref);
-
-	for (guint i = 0; i < image->symbols->len; i++) {
-		const char *suffix = strstr(symbols[i].name, ".cold");
-		char *name;
-
-		if (!suffix || symbols[i].kind != SYMBOL_FUNCTION)
-			continue;
-		name = g_strndup(symbols[i].name, suffix - symbols[i].name);
-		g_ptr_array_add(parts, &symbols[i]);
-		g_ptr_array_add(names, (gpointer)intern(name));
-		g_hash_table_replace(functions, name, g_ptr_array_new());
-	}
-	for (guint i = 0; i < image->symbols->len; i++) {
-		GPtrArray *namesakes = g_hash_table_lookup(functions, symbols[i].name);
-
-		if (namesakes && symbols[i].kind == SYMBOL_FUNCTION)
-			g_ptr_array_add(namesakes, &symbols[i]);
-	}
-	for (guint i = 0; i < parts->len; i++)
-		tie_cold_part(parts->pdata[i], g_hash_table_lookup(functions, names->pdata[i]));
+	for_each_element(struct symbol, symbol, image->symbols)
+		if (symbol->kind == SYMBOL_FUNCTION && strstr(symbol->name, ".cold"))
+			tie_cold_part(symbol, strstr(symbol->name, ".cold"));
 }
 
 void image__sort(struct image *image)
@@ -136,30 +118,25 @@ const struct symbol *image__symbols(const struct image *image, size_t *count)
 	return (const struct symbol *)image->symbols->data;
 }
 
+/* The first look-up fills the table, and links the namesakes. */
 const struct symbol *image__symbol(const struct image *image, const char *name)
 {
-	if (!g_hash_table_size(image->by_name)) {
-		for (guint i = image->symbols->len; i--;) {
-			struct symbol *symbol = &g_array_index(image->symbols, struct symbol, i);
+	for (guint i = g_hash_table_size(image->by_name) ? 0 : image->symbols->len; i--;) {
+		struct symbol *symbol = &g_array_index(image->symbols, struct symbol, i);
 
-			g_hash_table_insert(image->by_name, (gpointer)symbol->name, symbol);
-		}
+		symbol->namesake = g_hash_table_lookup(image->by_name, symbol->name);
+		g_hash_table_insert(image->by_name, (gpointer)symbol->name, symbol);
 	}
 	return g_hash_table_lookup(image->by_name, name);
 }
 
 const struct symbol *image__export(const struct image *image, const char *name)
 {
-	size_t count;
-	const struct symbol *end = image__symbols(image, &count) + count;
+	const struct symbol *symbol = image__symbol(image, name);
 
-	for (const struct symbol *at = image__symbol(image, name); at && at < end; at++) {
-		if (at->kind == SYMBOL_IMPORT)
-			break;
-		if (at->global && !strcmp(at->name, name))
-			return at;
-	}
-	return NULL;
+	while (symbol && !symbol->global)
+		symbol = symbol->namesake;
+	return symbol;
 }
 
 const struct symbol *image__own_symbol_at(const struct image *image, uint64_t address)
@@ -225,14 +202,14 @@ struct frame symbol__frame(const struct symbol *symbol, uint64_t offset)
 			       .offset = offset };
 
 	for (const struct symbol *other = image__symbol(symbol->image, symbol->name);
-	     other && other < symbol; other++)
-		frame.ordinal += !strcmp(other->name, symbol->name);
+	     other && other < symbol; other = other->namesake)
+		frame.ordinal++;
 	return frame;
 }
 
 const struct section *image__section(const struct image *image, const char *name)
 {
-	for_each_section(section, image)
+	for_each_element(struct section, section, image->sections)
 		if (!g_strcmp0(section->name, name))
 			return section;
 	return NULL;
@@ -240,7 +217,7 @@ const struct section *image__section(const struct image *image, const char *name
 
 struct section *symbol__section(const struct symbol *symbol)
 {
-	for_each_section(section, symbol->image)
+	for_each_element(struct section, section, symbol->image->sections)
 		if (symbol->address - section->address < section->size)
 			return section;
 	return NULL;

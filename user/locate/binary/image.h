@@ -9,6 +9,7 @@
 
 #include "locate/arch/arch.h"
 #include "model/frame.h"
+#include "model/list.h"
 
 struct image;
 
@@ -26,6 +27,7 @@ struct symbol {
 	bool global; /* other images can use it */
 	uint64_t address;
 	uint64_t size; /* in memory, the distance to the next symbol */
+	const struct symbol *namesake; /* for a result of image__symbol(), the next of its name */
 	const struct symbol *cold; /* a function's .cold part, or NULL */
 	const struct symbol *hot; /* for a .cold part, its function; else NULL */
 };

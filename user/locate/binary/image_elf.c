@@ -99,15 +99,6 @@ static void copy_section(struct image *image, const struct section *section, Elf
 	}
 }
 
-static void mark_exports(struct image *image, GHashTable *exports)
-{
-	for (guint i = 0; i < image->symbols->len; i++) {
-		struct symbol *symbol = &g_array_index(image->symbols, struct symbol, i);
-
-		symbol->global = symbol->global && g_hash_table_contains(exports, symbol->name);
-	}
-}
-
 static void read_symbols(struct loader *loader, Elf_Data *data, size_t names)
 {
 	g_autoptr(GHashTable) exports = g_hash_table_new(g_str_hash, g_str_equal);
@@ -142,7 +133,8 @@ static void read_symbols(struct loader *loader, Elf_Data *data, size_t names)
 		if (symbol.size && !g_str_has_prefix(symbol.name, "__pfx_"))
 			image__add_symbol(loader->image, symbol);
 	}
-	mark_exports(loader->image, exports);
+	for_each_element(struct symbol, symbol, loader->image->symbols)
+		symbol->global = symbol->global && g_hash_table_contains(exports, symbol->name);
 }
 
 static void relocate(struct loader *loader, const struct section *section, Elf_Data *data)

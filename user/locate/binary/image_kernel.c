@@ -63,8 +63,7 @@ void kernel__refresh(void)
 	g_autoptr(GPtrArray) earlier = modules;
 
 	modules = modules__list();
-	for (guint i = 0; earlier && i < earlier->len; i++) {
-		const struct module *then = earlier->pdata[i];
+	for_each_pointer(const struct module, then, earlier) {
 		const struct module *now = modules__find(modules, then->name);
 
 		if (!now || now->address != then->address)
@@ -99,34 +98,23 @@ uint64_t kernel__address(const struct symbol *symbol)
 	return section->loaded_at + (symbol->address - section->address);
 }
 
-/* The module whose code starts closest below @address, or NULL. */
-static const struct module *module_below(uint64_t address)
+/* It is the module whose code starts closest below. */
+const char *kernel__module_at(uint64_t address)
 {
 	const struct module *nearest = NULL;
 
-	for (guint i = 0; i < modules->len; i++) {
-		const struct module *module = modules->pdata[i];
-
+	if (!images)
+		kernel__refresh();
+	for_each_pointer(const struct module, module, modules)
 		if (module->address && module->address <= address &&
 		    (!nearest || module->address > nearest->address))
 			nearest = module;
-	}
-	return nearest;
-}
-
-const char *kernel__module_at(uint64_t address)
-{
-	const struct module *module;
-
-	if (!images)
-		kernel__refresh();
-	module = module_below(address);
-	return module ? intern(module->name) : "vmlinux";
+	return nearest ? intern(nearest->name) : "vmlinux";
 }
 
 static const struct symbol *code_in_file(struct image *image, uint64_t address)
 {
-	for_each_section(section, image) {
+	for_each_element(struct section, section, image->sections) {
 		/* Init code is freed after loading, and its addresses are used again. */
 		if (!section->code || g_str_has_prefix(section->name, ".init") ||
 		    address - loaded_at(image, section) >= section->size)
@@ -152,18 +140,15 @@ const struct symbol *kernel__symbol_at(uint64_t address, uint64_t *offset)
 
 const struct symbol *kernel__function(const struct frame *frame)
 {
-	unsigned namesakes = frame->ordinal;
-	const struct symbol *symbols;
+	const struct symbol *symbol;
 	struct image *image;
-	size_t count;
 
 	if (!frame->module || !frame->symbol || kernel__image(frame->module, &image))
 		return NULL;
-	symbols = image__symbols(image, &count);
-	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++)
-		if (g_str_equal(symbol->name, frame->symbol) && !namesakes--)
-			return symbol->kind == SYMBOL_FUNCTION ? symbol__function(symbol) : NULL;
-	return NULL;
+	symbol = image__symbol(image, frame->symbol);
+	for (unsigned i = 0; symbol && i < frame->ordinal; i++)
+		symbol = symbol->namesake;
+	return symbol && symbol->kind == SYMBOL_FUNCTION ? symbol__function(symbol) : NULL;
 }
 
 const struct symbol *kernel__definition(const struct symbol *symbol)
@@ -175,9 +160,7 @@ const struct symbol *kernel__definition(const struct symbol *symbol)
 		return symbol;
 	if (!images)
 		kernel__refresh();
-	for (guint i = 0; i < modules->len; i++) {
-		const struct module *module = modules->pdata[i];
-
+	for_each_pointer(const struct module, module, modules) {
 		if (!module__is_held_by(module, symbol->image->name) ||
 		    kernel__image(module->name, &image))
 			continue;

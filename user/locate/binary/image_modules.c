@@ -4,6 +4,7 @@
 #include <libkmod.h>
 #include <string.h>
 
+#include "model/list.h"
 #include "util/build_id.h"
 #include "util/sysfs.h"
 
@@ -52,12 +53,9 @@ GPtrArray *modules__list(void)
 
 const struct module *modules__find(const GPtrArray *modules, const char *name)
 {
-	for (guint i = 0; i < modules->len; i++) {
-		const struct module *module = modules->pdata[i];
-
+	for_each_pointer(const struct module, module, modules)
 		if (!strcmp(module->name, name))
 			return module;
-	}
 	return NULL;
 }
 

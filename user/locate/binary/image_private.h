@@ -19,11 +19,6 @@ struct image {
 	uint8_t *bytes;
 };
 
-#define for_each_section(each, image)                                                           \
-	for (struct section *each = (struct section *)(image)->sections->data;                  \
-	     each && each < (struct section *)(image)->sections->data + (image)->sections->len; \
-	     each++)
-
 struct image *image__new(const char *name, const struct arch *arch);
 
 /* Copies @symbol and its name. */

@@ -156,38 +156,23 @@ const struct symbol *memory__symbol_at(uint64_t address)
 }
 
 /* /proc/kcore is an ELF core file whose segments are the kernel's address ranges. */
-static GArray *read_segments(int fd)
-{
-	GArray *segments = g_array_new(FALSE, FALSE, sizeof(Elf64_Phdr));
-	Elf64_Phdr segment;
-	Elf64_Ehdr header;
-
-	if (pread(fd, &header, sizeof(header), 0) != sizeof(header))
-		return segments;
-	for (size_t i = 0; i < header.e_phnum; i++) {
-		if (pread(fd, &segment, sizeof(segment), header.e_phoff + i * sizeof(segment)) ==
-			    sizeof(segment) &&
-		    segment.p_type == PT_LOAD)
-			g_array_append_val(segments, segment);
-	}
-	return segments;
-}
-
 bool memory__read(uint64_t address, void *buffer, size_t size)
 {
-	static GArray *segments;
-	static int fd;
+	static int fd = -1;
+	static Elf *core;
+	GElf_Phdr segment;
 
-	if (!segments) {
+	if (fd < 0) {
+		elf_version(EV_CURRENT);
 		fd = open("/proc/kcore", O_RDONLY | O_CLOEXEC);
-		segments = read_segments(fd);
+		core = elf_begin(fd, ELF_C_READ, NULL);
 	}
-	for (guint i = 0; i < segments->len; i++) {
-		const Elf64_Phdr *segment = &g_array_index(segments, Elf64_Phdr, i);
-		uint64_t offset = address - segment->p_vaddr;
+	for (int i = 0; gelf_getphdr(core, i, &segment); i++) {
+		uint64_t offset = address - segment.p_vaddr;
 
-		if (offset < segment->p_memsz && size <= segment->p_memsz - offset)
-			return pread(fd, buffer, size, segment->p_offset + offset) == (ssize_t)size;
+		if (segment.p_type == PT_LOAD && offset < segment.p_memsz &&
+		    size <= segment.p_memsz - offset)
+			return pread(fd, buffer, size, segment.p_offset + offset) == (ssize_t)size;
 	}
 	return false;
 }

@@ -150,8 +150,7 @@ struct type type__parameter(struct type prototype, unsigned index, const char **
 	return (struct type){ prototype.btf, btf_params(t)[index].type };
 }
 
-/* vmlinux has the RDMA core's public structs, and only declares the private ones that they point
- * to. */
+/* vmlinux has the RDMA core's public structs, and only declares the private ones behind them. */
 static struct type completed(struct type type)
 {
 	const struct btf_type *t = type.id ? btf__type_by_id(type.btf, type.id) : NULL;

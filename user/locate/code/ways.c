@@ -79,8 +79,8 @@ static bool add_targets(struct walk *walk, const struct way *way)
 {
 	g_autoptr(GPtrArray) targets = code__targets(walk->ways->code, way->insn);
 
-	for (guint i = 0; i < targets->len; i++)
-		add_way(walk, &way->machine, targets->pdata[i]);
+	for_each_pointer(const struct insn, target, targets)
+		add_way(walk, &way->machine, target);
 	return targets->len;
 }
 
