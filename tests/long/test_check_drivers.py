@@ -130,7 +130,7 @@ class HardwareDrivers(unittest.TestCase):
                                 statement(check))
 
     def test_every_comparison_is_true_of_its_values(self):
-        comparisons = [term for check in self.checks() for term in (check, *check["conditions"])
+        comparisons = [term for check in self.checks() for term in (check, *check.get("conditions", []))
                        if term.get("relation") in RELATIONS and "other_names" not in term]
         self.assertGreater(len(comparisons), 500)
         for term in comparisons:

@@ -1,10 +1,9 @@
 /* Builds a cause, and is the only code that knows its keys in JSON. */
 #include "model/cause.h"
 
-#include <stdarg.h>
-
 #include "util/intern.h"
 #include "util/json.h"
+#include "util/text.h"
 
 static const char *const certainties[] = {
 	[CERTAINTY_INFERRED] = "inferred",
@@ -13,46 +12,32 @@ static const char *const certainties[] = {
 	[CERTAINTY_UNKNOWN] = "unknown",
 };
 
-/* An argument may be the old text, so that is freed last. */
-static void replace(char **text, const char *start, const char *format, va_list args)
+/* Takes @end. An argument may be the old text, so that is freed last. */
+static bool replace(char **text, const char *start, char *end)
 {
-	g_autofree char *end = g_strdup_vprintf(format, args);
 	char *old = *text;
 
 	*text = g_strconcat(start ?: "", end, NULL);
 	g_free(old);
+	g_free(end);
+	return true;
 }
 
 bool cause__set(struct cause *cause, const char *id, const char *format, ...)
 {
-	va_list args;
-
-	va_start(args, format);
-	replace(&cause->text, NULL, format, args);
-	va_end(args);
 	cause->id = intern(id);
-	return true;
+	return replace(&cause->text, NULL, FORMAT_ARGUMENTS(format));
 }
 
 bool cause__append(struct cause *cause, const char *format, ...)
 {
-	va_list args;
-
-	va_start(args, format);
-	replace(&cause->text, cause->text, format, args);
-	va_end(args);
-	return true;
+	return replace(&cause->text, cause->text, FORMAT_ARGUMENTS(format));
 }
 
 bool cause__advise(struct cause *cause, const char *format, ...)
 {
-	va_list args;
-
-	va_start(args, format);
-	replace(&cause->fix.text, NULL, format, args);
-	va_end(args);
 	cause->fix.verified = false;
-	return true;
+	return replace(&cause->fix.text, NULL, FORMAT_ARGUMENTS(format));
 }
 
 void cause__copy(struct cause *to, const struct cause *from)
@@ -100,7 +85,5 @@ void cause__read(struct cause *cause, const json_t *json)
 	cause->id = intern(json__text(json, "cause_id", NULL));
 	cause->fix.text = g_strdup(json__text(json, "fix.text", NULL));
 	cause->fix.verified = json__flag(json, "fix.verified");
-	for (size_t i = 0; i < G_N_ELEMENTS(certainties); i++)
-		if (json__is_text(json, "certainty", certainties[i]))
-			cause->certainty = i;
+	cause->certainty = json__enum(json, "certainty", certainties, CERTAINTY_INFERRED);
 }

@@ -121,14 +121,6 @@ static json_t *write_names(const GPtrArray *names)
 	return array;
 }
 
-/* Adds @item to the array at @key, which the first item makes. */
-static void append(json_t *json, const char *key, json_t *item)
-{
-	if (!json__at(json, key))
-		json__put(json, key, json_array());
-	json_array_append_new(json__at(json, key), item);
-}
-
 static void write_line(json_t *json, const char *file, int line)
 {
 	if (!file)
@@ -147,15 +139,15 @@ static void write_source(const struct check *check, json_t *json)
 
 		json__put(item, "function", json__string(position->function));
 		write_line(item, position->file, position->line);
-		append(json, "inlined", item);
+		json__append(json, "inlined", item);
 	}
 	for (guint i = 0; i < check->source->len; i++) {
 		const struct source_line *line =
 			&g_array_index(check->source, struct source_line, i);
 
-		append(json, "source",
-		       json_pack("{s:i,s:o}", "line", line->line, "text",
-				 json__string(line->text)));
+		json__append(json, "source",
+			     json_pack("{s:i,s:o}", "line", line->line, "text",
+				       json__string(line->text)));
 	}
 }
 
@@ -169,7 +161,7 @@ static void write_operands(const struct check *check, json_t *json)
 		json__put(json, "range.high", json_integer(check->high));
 	}
 	for (guint i = 0; i < check->set->len; i++)
-		append(json, "set", json_integer(g_array_index(check->set, int64_t, i)));
+		json__append(json, "set", json_integer(g_array_index(check->set, int64_t, i)));
 	if (check->has_bits) {
 		json__put(json, "bits", json_integer(check->bits));
 		json__put(json, "bit_names", write_names(check->bit_names));
@@ -188,14 +180,14 @@ static json_t *write_check(const struct check *check)
 	write_operands(check, json);
 	frame__write(&check->frame, json);
 	json__put(json, "branchless", check->branchless ? json_true() : NULL);
-	if (check->frame.symbol) {
+	if (check->frame.symbol)
 		json__put(json, "arguments", write_values(check->arguments));
+	if (check->tested)
 		json__put(json, "conditions", json_array());
-	}
 	for (guint i = 0; i < check->conditions->len; i++)
-		append(json, "conditions", write_check(check->conditions->pdata[i]));
+		json__append(json, "conditions", write_check(check->conditions->pdata[i]));
 	for (guint i = 0; i < check->callers->len; i++)
-		append(json, "callers", write_check(check->callers->pdata[i]));
+		json__append(json, "callers", write_check(check->callers->pdata[i]));
 	write_source(check, json);
 	json_object_update_missing(json, check->saved);
 	return json;
@@ -214,10 +206,7 @@ static const char *read_text(const json_t *json, const char *key, const char *ab
 
 static void read_values(GArray *values, const json_t *array)
 {
-	json_t *json;
-	size_t i;
-
-	json_array_foreach(array, i, json) {
+	for_each_json(json, array) {
 		struct check_value value = { read_text(json, "name", "?"),
 					     read_text(json, "field", NULL),
 					     read_text(json, "symbol", NULL),
@@ -231,29 +220,23 @@ static void read_values(GArray *values, const json_t *array)
 
 static void read_names(GPtrArray *names, const json_t *array)
 {
-	json_t *json;
-	size_t i;
-
-	json_array_foreach(array, i, json)
+	for_each_json(json, array)
 		if (json_is_string(json))
 			g_ptr_array_add(names, (gpointer)intern(json_string_value(json)));
 }
 
 static void read_source(struct check *check, const json_t *json)
 {
-	json_t *item;
-	size_t i;
-
 	check->file = read_text(json, "file", NULL);
 	check->line = json__number(json, "line", 0);
-	json_array_foreach(json__at(json, "inlined"), i, item) {
+	for_each_json(item, json__at(json, "inlined")) {
 		struct source_position position = { read_text(item, "function", "?"),
 						    read_text(item, "file", NULL),
 						    json__number(item, "line", 0) };
 
 		g_array_append_val(check->inlined, position);
 	}
-	json_array_foreach(json__at(json, "source"), i, item) {
+	for_each_json(item, json__at(json, "source")) {
 		struct source_line line = { json__number(item, "line", 0),
 					    read_text(item, "text", "") };
 
@@ -263,15 +246,12 @@ static void read_source(struct check *check, const json_t *json)
 
 static void read_operands(struct check *check, const json_t *json)
 {
-	json_t *item;
-	size_t i;
-
 	read_values(check->values, json__at(json, "values"));
 	read_names(check->other_names, json__at(json, "other_names"));
 	check->has_range = json_is_object(json__at(json, "range"));
 	check->low = json__number(json, "range.low", 0);
 	check->high = json__number(json, "range.high", 0);
-	json_array_foreach(json__at(json, "set"), i, item)
+	for_each_json(item, json__at(json, "set"))
 		g_array_append_vals(check->set, &(int64_t){ json_integer_value(item) }, 1);
 	check->has_bits = json_is_integer(json__at(json, "bits"));
 	check->bits = json__number(json, "bits", 0);
@@ -284,24 +264,21 @@ static void read_operands(struct check *check, const json_t *json)
 static struct check *read_check(json_t *json, unsigned depth)
 {
 	struct check *check = check__new();
-	json_t *item;
-	size_t i;
 
 	check->saved = json_incref(json);
 	check->text = read_text(json, "text", "?");
-	for (i = 0; i < G_N_ELEMENTS(relations); i++)
-		if (json__is_text(json, "relation", relations[i]))
-			check->relation = i;
+	check->relation = json__enum(json, "relation", relations, RELATION_UNKNOWN);
 	read_operands(check, json);
 	check->frame = frame__read(json);
+	check->tested = json__at(json, "conditions") != NULL;
 	check->branchless = json__flag(json, "branchless");
 	read_values(check->arguments, json__at(json, "arguments"));
 	read_source(check, json);
 	if (!depth)
 		return check;
-	json_array_foreach(json__at(json, "conditions"), i, item)
+	for_each_json(item, json__at(json, "conditions"))
 		g_ptr_array_add(check->conditions, read_check(item, 0));
-	json_array_foreach(json__at(json, "callers"), i, item)
+	for_each_json(item, json__at(json, "callers"))
 		g_ptr_array_add(check->callers, read_check(item, depth - 1));
 	return check;
 }

@@ -49,8 +49,7 @@ struct source_line {
 struct check {
 	const char *text; /* for people; never NULL */
 	enum relation relation;
-	/* Of struct check_value: the deciding operands, what they were made from, the conditions'.
-	 */
+	/* Of struct check_value: the deciding operands, their sources, and the conditions'. */
 	GArray *values;
 	GPtrArray *other_names; /* of operands that have no value to show, such as pointers */
 
@@ -63,14 +62,14 @@ struct check {
 	const char *callee;
 	GArray *callee_arguments; /* of struct check_value: the numbers among them */
 
+	bool tested; /* a branch decided, and not a failed callee or a table; it may have conditions
+		      */
 	GPtrArray *conditions; /* of struct check, without a frame: the earlier parts of a && b */
-	GPtrArray
-		*callers; /* of struct check: the tests of a predicate's result, innermost first */
+	GPtrArray *callers; /* of struct check: tests of a predicate's result, innermost first */
 
 	struct frame frame; /* the deciding instruction; debug info may name an inlined function */
 	bool branchless;
-	GArray *arguments; /* of struct check_value: the numbers among those of the frame's symbol
-			    */
+	GArray *arguments; /* of struct check_value: the numbers that the frame's symbol got */
 
 	/* From debug info. */
 	const char *file;

@@ -38,16 +38,14 @@ const char *gid_type__name(enum gid_type type)
 	return gid_types[type];
 }
 
-void gid__read(struct gid *gid, const json_t *json)
+static void read_gid(struct gid *gid, const json_t *json)
 {
 	*gid = (struct gid){
 		.index = json__number(json, "index", -1),
 		.address = json__text(json, "gid", "?"),
+		.type = json__enum(json, "type", gid_types, GID_TYPE_UNKNOWN),
 		.netdev = json__text(json, "netdev", NULL),
 	};
-	for (size_t type = 0; type < G_N_ELEMENTS(gid_types); type++)
-		if (json__is_text(json, "type", gid_types[type]))
-			gid->type = type;
 }
 
 static void read_port(struct port *port, const json_t *json)
@@ -60,7 +58,7 @@ static void read_port(struct port *port, const json_t *json)
 		.lid = (unsigned)g_ascii_strtoull(json__text(json, "lid", ""), NULL, 0),
 		.gid_table_length = (unsigned)json__number(json, "gid_table_len", 0),
 	};
-	list__read(port->gids, json__at(json, "gids"), gid__read);
+	list__read(port->gids, json__at(json, "gids"), read_gid);
 }
 
 static enum transport read_transport(const struct device *device, const json_t *json)

@@ -86,7 +86,6 @@ struct device {
 /* Reads an element of the host facts' "devices". */
 void device__read(struct device *device, const json_t *json);
 void device__clear(struct device *device);
-void gid__read(struct gid *gid, const json_t *json);
 
 /* These lend their results, give NULL for none, and take NULL. */
 const struct port *device__port(const struct device *device, int64_t number);

@@ -32,6 +32,9 @@ struct mapping mapping__read(const json_t *notes)
 	const json_t *json = json__at(notes, "memory");
 	const char *protection = json__text(json, "prot", "rw-");
 	struct mapping mapping = {
+		.kind = json__flag(json, "hole") ?
+				MAPPING_HOLE :
+				json__enum(json, "backing", backings, MAPPING_UNKNOWN),
 		.readable = strchr(protection, 'r'),
 		.writable = strchr(protection, 'w'),
 		.executable = strchr(protection, 'x'),
@@ -42,11 +45,6 @@ struct mapping mapping__read(const json_t *notes)
 
 	text__parse_number(json__text(json, "start", ""), &mapping.start);
 	text__parse_number(json__text(json, "end", ""), &mapping.end);
-	for (size_t i = 0; i < G_N_ELEMENTS(backings); i++)
-		if (json__is_text(json, "backing", backings[i]))
-			mapping.kind = i;
-	if (json__flag(json, "hole"))
-		mapping.kind = MAPPING_HOLE;
 	return mapping;
 }
 

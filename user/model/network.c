@@ -93,10 +93,9 @@ static json_t *last_or_new(json_t *list, const char *key, json_t *value, const c
 /* A note lists all GIDs in one array, port after port. Returns them in the form of "devices". */
 static json_t *group_gids(const json_t *gids)
 {
-	json_t *devices = json_array(), *gid;
-	size_t i;
+	json_t *devices = json_array();
 
-	json_array_foreach(gids, i, gid) {
+	for_each_json(gid, gids) {
 		json_t *ports = last_or_new(devices, "name", json__at(gid, "device"), "ports");
 
 		json_array_append(last_or_new(ports, "port", json__at(gid, "port"), "gids"), gid);
@@ -146,10 +145,7 @@ static bool take_table(struct network *network, const json_t *json, const char *
 
 static bool is_whole(const struct network *network, const char *table)
 {
-	json_t *name;
-	size_t i;
-
-	json_array_foreach(json__at(network->source, "truncated"), i, name)
+	for_each_json(name, json__at(network->source, "truncated"))
 		if (!g_strcmp0(json_string_value(name), table))
 			return false;
 	return json__at(network->source, table) != NULL;

@@ -1,8 +1,6 @@
 /* Reads a completion, a QP's error, an async event, a CM event or counters from JSON. */
 #include "model/notification.h"
 
-#include <string.h>
-
 #include "util/json.h"
 
 static const char *const kinds[] = {
@@ -12,29 +10,19 @@ static const char *const kinds[] = {
 };
 
 static const char *const sources[] = {
-	[SEEN_UNNAMED] = "",
 	[SEEN_IN_DRIVER] = "driver",
 	[SEEN_IN_PROVIDER] = "provider",
 	[SEEN_IN_STATUS_STR] = "ibv_wc_status_str",
 	[SEEN_IN_QP_STATE] = "qp_state",
 };
 
-static int index_of(const char *const *names, int count, const char *name)
-{
-	while (count--)
-		if (!strcmp(names[count], name))
-			break;
-	return count;
-}
-
 static void read_queue(struct notification *self, const json_t *json, constant_lookup *lookup)
 {
 	const json_t *listed = json__at(json, "same_number_here");
 	const json_t *holder = json_array_get(listed, 0);
-	int source = index_of(sources, G_N_ELEMENTS(sources), json__text(json, "source", ""));
 	int64_t count = json__number(json, "count", 1);
 
-	self->source = MAX(source, SEEN_UNNAMED);
+	self->source = json__enum(json, "source", sources, SEEN_UNNAMED);
 	self->status = lookup(json__text(json, "status", NULL)		       ?:
 				      json__text(json, "refused.status", NULL) ?:
 				      json__text(json, "driver_status", ""));
@@ -74,7 +62,7 @@ static void read_rises(struct notification *self, json_t *rises)
 
 struct notification *notification__read(json_t *json, constant_lookup *lookup)
 {
-	int kind = index_of(kinds, G_N_ELEMENTS(kinds), json__text(json, "kind", ""));
+	int kind = json__enum(json, "kind", kinds, -1);
 	struct notification *self;
 
 	if (kind < 0)

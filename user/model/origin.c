@@ -80,15 +80,13 @@ struct origin *origin__read(const json_t *notes)
 	struct frame frame = frame__read(json__at(notes, "origin"));
 	bool replayed = json__is_text(notes, "origin.how", "replay");
 	struct origin *origin;
-	json_t *item;
-	size_t i;
 
 	if (!frame.function)
 		return NULL;
 	origin = origin__new(replayed ? ORIGIN_SEEN_IN_REPLAY : ORIGIN_SEEN_LIVE, &frame);
-	json_array_foreach(json__at(notes, "stack"), i, item)
+	for_each_json(item, json__at(notes, "stack"))
 		g_ptr_array_add(origin->stack, (gpointer)intern(json_string_value(item) ?: "?"));
-	json_array_foreach(json__at(notes, "frames"), i, item) {
+	for_each_json(item, json__at(notes, "frames")) {
 		frame = frame__read(item);
 		g_array_append_val(origin->frames, frame);
 	}

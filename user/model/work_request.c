@@ -18,10 +18,8 @@ static struct keyed_range read_range(const json_t *json, const char *addr, const
 static uint32_t read_mask(const json_t *names, constant_lookup *lookup)
 {
 	uint32_t mask = 0;
-	json_t *name;
-	size_t i;
 
-	json_array_foreach(names, i, name) {
+	for_each_json(name, names) {
 		int bit = lookup(json_string_value(name) ?: "");
 
 		mask |= MAX(bit, 0);

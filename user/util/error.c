@@ -1,47 +1,34 @@
 /* Keeps each thread's last error message, and passes notices on to whoever prints them. */
 #include "util/error.h"
 
-#include <stdarg.h>
 #include <string.h>
+
+#include "util/text.h"
 
 static GPrivate message = G_PRIVATE_INIT(g_free);
 static void (*notice_sink)(const char *text);
 
-static G_GNUC_PRINTF(2, 0) void set_message(const char *suffix, const char *format, va_list args)
+/* Takes @head. @tail may be NULL, or the message that this one replaces. */
+static int set_message(int err, char *head, const char *tail)
 {
-	g_autofree char *head = g_strdup_vprintf(format, args);
-
-	g_private_replace(&message, g_strjoin(": ", head, suffix, NULL));
+	g_private_replace(&message, g_strjoin(": ", head, tail, NULL));
+	g_free(head);
+	return err;
 }
 
 int fail(int err, const char *format, ...)
 {
-	va_list args;
-
-	va_start(args, format);
-	set_message(NULL, format, args);
-	va_end(args);
-	return err;
+	return set_message(err, FORMAT_ARGUMENTS(format), NULL);
 }
 
 int fail_errno(int err, const char *format, ...)
 {
-	va_list args;
-
-	va_start(args, format);
-	set_message(strerror(-err), format, args);
-	va_end(args);
-	return err;
+	return set_message(err, FORMAT_ARGUMENTS(format), strerror(-err));
 }
 
 int fail_context(int err, const char *format, ...)
 {
-	va_list args;
-
-	va_start(args, format);
-	set_message(error__text(), format, args);
-	va_end(args);
-	return err;
+	return set_message(err, FORMAT_ARGUMENTS(format), error__text());
 }
 
 const char *error__text(void)
@@ -53,15 +40,10 @@ const char *error__text(void)
 
 void notice(const char *format, ...)
 {
-	g_autofree char *text = NULL;
-	va_list args;
+	g_autofree char *text = FORMAT_ARGUMENTS(format);
 
-	if (!notice_sink)
-		return;
-	va_start(args, format);
-	text = g_strdup_vprintf(format, args);
-	va_end(args);
-	notice_sink(text);
+	if (notice_sink)
+		notice_sink(text);
 }
 
 void notice__set_sink(void (*sink)(const char *text))

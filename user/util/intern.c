@@ -7,8 +7,12 @@ const char *intern(const char *text)
 {
 	static GStringChunk *kept;
 	static GMutex lock;
-	g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&lock);
 
+	if (!text)
+		return NULL;
+	g_mutex_lock(&lock);
 	kept = kept ?: g_string_chunk_new(1 << 14);
-	return text ? g_string_chunk_insert_const(kept, text) : NULL;
+	text = g_string_chunk_insert_const(kept, text);
+	g_mutex_unlock(&lock);
+	return text;
 }

@@ -1,8 +1,9 @@
 /* Reads and builds JSON trees by dotted path. */
 #include "util/json.h"
 
-#include <stdarg.h>
 #include <string.h>
+
+#include "util/text.h"
 
 json_t *json__at(const json_t *root, const char *path)
 {
@@ -37,24 +38,21 @@ bool json__is_text(const json_t *root, const char *path, const char *text)
 	return text && !g_strcmp0(json__text(root, path, NULL), text);
 }
 
-json_t *json__find_text(const json_t *array, const char *key, const char *text)
+int json__index(const json_t *root, const char *path, const char *const *names, int count,
+		int absent)
 {
-	json_t *element;
-	size_t i;
+	const char *text = json__text(root, path, NULL);
 
-	json_array_foreach(array, i, element)
-		if (json__is_text(element, key, text))
-			return element;
-	return NULL;
+	for (int i = 0; text && i < count; i++)
+		if (!g_strcmp0(names[i], text))
+			return i;
+	return absent;
 }
 
-json_t *json__find_number(const json_t *array, const char *key, int64_t number)
+json_t *json__find_text(const json_t *array, const char *key, const char *text)
 {
-	json_t *element;
-	size_t i;
-
-	json_array_foreach(array, i, element)
-		if (json__number(element, key, ~number) == number)
+	for_each_json(element, array)
+		if (json__is_text(element, key, text))
 			return element;
 	return NULL;
 }
@@ -76,6 +74,13 @@ void json__put(json_t *root, const char *path, json_t *value)
 	json_object_set_new(root, path, value);
 }
 
+void json__append(json_t *root, const char *path, json_t *item)
+{
+	if (!json__at(root, path))
+		json__put(root, path, json_array());
+	json_array_append_new(json__at(root, path), item);
+}
+
 json_t *json__string(const char *text)
 {
 	g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
@@ -85,12 +90,8 @@ json_t *json__string(const char *text)
 
 json_t *json__format(const char *format, ...)
 {
-	g_autofree char *text = NULL;
-	va_list args;
+	g_autofree char *text = FORMAT_ARGUMENTS(format);
 
-	va_start(args, format);
-	text = g_strdup_vprintf(format, args);
-	va_end(args);
 	return json__string(text);
 }
 

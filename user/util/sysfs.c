@@ -5,23 +5,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#define FORMAT_PATH(path, format)                              \
-	do {                                                   \
-		va_list args;                                  \
-                                                               \
-		va_start(args, format);                        \
-		g_vsnprintf(path, sizeof(path), format, args); \
-		va_end(args);                                  \
-	} while (0)
+#include "util/text.h"
 
 char *sysfs__read(const char *format, ...)
 {
-	char path[PATH_MAX], text[4096];
+	g_autofree char *path = FORMAT_ARGUMENTS(format);
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	char text[4096];
 	ssize_t size;
-	int fd;
 
-	FORMAT_PATH(path, format);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return NULL;
 	size = read(fd, text, sizeof(text));
@@ -31,11 +23,9 @@ char *sysfs__read(const char *format, ...)
 
 char *sysfs__link_name(const char *format, ...)
 {
-	g_autofree char *target = NULL;
-	char path[PATH_MAX];
+	g_autofree char *path = FORMAT_ARGUMENTS(format);
+	g_autofree char *target = g_file_read_link(path, NULL);
 
-	FORMAT_PATH(path, format);
-	target = g_file_read_link(path, NULL);
 	return target ? g_path_get_basename(target) : NULL;
 }
 
@@ -47,11 +37,9 @@ static int compare_names(const void *a, const void *b)
 GStrv sysfs__list(const char *format, ...)
 {
 	GPtrArray *names = g_ptr_array_new();
-	g_autoptr(GDir) directory = NULL;
-	char path[PATH_MAX];
+	g_autofree char *path = FORMAT_ARGUMENTS(format);
+	g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
 
-	FORMAT_PATH(path, format);
-	directory = g_dir_open(path, 0, NULL);
 	for (const char *name; directory && (name = g_dir_read_name(directory));)
 		g_ptr_array_add(names, g_strdup(name));
 	g_ptr_array_sort(names, compare_names);

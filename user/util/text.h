@@ -5,6 +5,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Inside a function like printf(): what its @format and arguments make, as a new string. */
+#define FORMAT_ARGUMENTS(format)                               \
+	({                                                     \
+		va_list args_;                                 \
+		va_start(args_, format);                       \
+		char *text_ = g_strdup_vprintf(format, args_); \
+		va_end(args_);                                 \
+		text_;                                         \
+	})
+
 /* Appends @text with control characters, bidi overrides and invalid UTF-8 written as \xNN. */
 void text__append_printable(GString *out, const char *text);
 

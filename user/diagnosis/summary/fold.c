@@ -8,14 +8,16 @@
 
 char *failure__key(const struct event *event, bool detailed)
 {
-	static const char *const notes[] = { "rule", "status", "event", "work_request.opcode" };
-	const struct diagnosis *diagnosis = event__diagnosis(event);
+	static const char *const notes[] = {
+		"origin.function", "check.text", "rule", "status", "event", "work_request.opcode"
+	};
+	/* Only the first of a group is shown, so the diagnoses of the others are never read. */
+	const char *cause = event->diagnosis ? event->diagnosis->cause.id :
+					       json__text(event->notes, "cause_id", NULL);
 	GString *key = g_string_new(NULL);
 
-	g_string_printf(key, "%s %s %d %d\n%s\n%s\n%s", event__kind_name(event), event__verb(event),
-			event->call.err, event->recovered,
-			diagnosis->origin ? diagnosis->origin->frame.function : "",
-			diagnosis->check ? diagnosis->check->text : "", diagnosis->cause.id ?: "");
+	g_string_printf(key, "%s %s %d %d %s", event__kind_name(event), event__verb(event),
+			event->call.err, event->recovered, cause ?: "");
 	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++)
 		g_string_append_printf(key, "\n%s", json__text(event->notes, notes[i], ""));
 	/* Each report of a lasting loss has its own count in its text. */
@@ -25,8 +27,7 @@ char *failure__key(const struct event *event, bool detailed)
 	if (!detailed || event->recovered)
 		return g_string_free(key, FALSE);
 	/* The text of any other finding with a cause names objects, which differ between ranks. */
-	if (event->kind >= EVENT_FINDING &&
-	    (!diagnosis->cause.id || cause__is(&diagnosis->cause, "short_grant")))
+	if (event->kind >= EVENT_FINDING && (!cause || g_str_equal(cause, "short_grant")))
 		g_string_append(key, json__text(event->notes, "text", ""));
 	g_string_append_printf(key, "\n%" PRIx64, call__key(event, SAME_MISTAKE));
 	return g_string_free(key, FALSE);

@@ -195,6 +195,7 @@ static struct check *join_terms(const struct formatter *formatter, const GArray 
 	}
 	g_string_append(text, check->text);
 	check->text = intern(text->str);
+	check->tested = true;
 	return check;
 }
 
