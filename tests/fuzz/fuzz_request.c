@@ -68,9 +68,9 @@ static void describe(struct event *event)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct cm_events *cm_events = cm_events__new();
+	g_autoptr(GHashTable) cm_events = cm_events__new();
 	struct objects *objects = objects__new();
-	struct grants *grants = grants__new();
+	struct quick_table grants = quick_table__make(g_free);
 	struct host *host = host__new("fuzz");
 	const uint8_t *end = data + size;
 	struct request request;
@@ -86,11 +86,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 		objects__follow(objects, call);
 		describe(cm_event__from_call(cm_events, call));
-		describe(grant__from_call(grants, call));
+		describe(grant__from_call(&grants, call));
 		describe(call);
 	}
-	cm_events__free(cm_events);
-	grants__free(grants);
+	quick_table__free(&grants);
 	objects__free(objects);
 	host__unref(host);
 	return 0;

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "model/list.h"
 #include "util/intern.h"
 #include "util/json.h"
 
@@ -80,11 +81,9 @@ static gboolean contains(gconstpointer name, gconstpointer word)
 
 bool check__mentions(const struct check *check, const char *word)
 {
-	const struct check_value *value;
-
 	if (!check)
 		return false;
-	for (size_t i = 0; (value = check__value(check, i)); i++)
+	for_each_element(const struct check_value, value, check->values)
 		if (contains(value->name, word) || contains(value->symbol, word))
 			return true;
 	for (guint i = 0; i < check->conditions->len; i++)
@@ -99,8 +98,7 @@ static json_t *write_values(const GArray *values)
 {
 	json_t *array = json_array();
 
-	for (guint i = 0; i < values->len; i++) {
-		const struct check_value *value = &g_array_index(values, struct check_value, i);
+	for_each_element(const struct check_value, value, values) {
 		json_t *json = json_pack("{s:o,s:I}", "name", json__string(value->name), "value",
 					 (json_int_t)value->value);
 
@@ -132,23 +130,18 @@ static void write_line(json_t *json, const char *file, int line)
 static void write_source(const struct check *check, json_t *json)
 {
 	write_line(json, check->file, check->line);
-	for (guint i = 0; i < check->inlined->len; i++) {
-		const struct source_position *position =
-			&g_array_index(check->inlined, struct source_position, i);
+	for_each_element(const struct source_position, position, check->inlined) {
 		json_t *item = json_object();
 
 		json__put(item, "function", json__string(position->function));
 		write_line(item, position->file, position->line);
 		json__append(json, "inlined", item);
 	}
-	for (guint i = 0; i < check->source->len; i++) {
-		const struct source_line *line =
-			&g_array_index(check->source, struct source_line, i);
+	for_each_element(const struct source_line, line, check->source)
 
 		json__append(json, "source",
 			     json_pack("{s:i,s:o}", "line", line->line, "text",
 				       json__string(line->text)));
-	}
 }
 
 static void write_operands(const struct check *check, json_t *json)

@@ -33,6 +33,12 @@ enum rdma_driver_id driver_id__named(const char *name)
 	return RDMA_DRIVER_UNKNOWN;
 }
 
+char *guid__text(uint64_t guid)
+{
+	return g_strdup_printf("%04x:%04x:%04x:%04x", (uint16_t)(guid >> 48),
+			       (uint16_t)(guid >> 32), (uint16_t)(guid >> 16), (uint16_t)guid);
+}
+
 const char *gid_type__name(enum gid_type type)
 {
 	return gid_types[type];

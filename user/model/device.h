@@ -91,6 +91,9 @@ void device__clear(struct device *device);
 const struct port *device__port(const struct device *device, int64_t number);
 const struct gid *port__gid(const struct port *port, int64_t index);
 
+/* "0200:00ff:fe00:0001", as sysfs and @node_guid have it. The caller frees it. */
+char *guid__text(uint64_t guid);
+
 /* "RoCE v2". */
 const char *gid_type__name(enum gid_type type);
 

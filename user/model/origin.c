@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "model/list.h"
 #include "util/intern.h"
 #include "util/json.h"
 
@@ -69,9 +70,9 @@ void origin__write(const struct origin *origin, json_t *notes)
 	for (guint i = 0; i < origin->stack->len; i++)
 		json_array_append_new(stack, json__string(origin->stack->pdata[i]));
 	json__put(notes, "frames", frames = json_array());
-	for (guint i = 0; i < origin->frames->len; i++) {
+	for_each_element(const struct frame, frame, origin->frames) {
 		json_array_append_new(frames, json = json_object());
-		frame__write(&g_array_index(origin->frames, struct frame, i), json);
+		frame__write(frame, json);
 	}
 }
 

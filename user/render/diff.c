@@ -54,21 +54,14 @@ static void add_outcome(struct text_writer *writer, const json_t *finding, bool 
 static void add_topic(struct text_writer *writer, const json_t *findings, const char *topic,
 		      const char *heading)
 {
-	json_t *finding;
-	size_t i;
-
 	if (!json__find_text(findings, "topic", topic))
 		return;
 	text_writer__end_line(writer);
-	text_writer__add(writer, TONE_STRONG, "%s", heading);
-	text_writer__end_line(writer);
-	json_array_foreach(findings, i, finding) {
-		if (json__is_text(finding, "topic", topic)) {
-			text_writer__add(writer, TONE_PLAIN, "  %s",
-					 json__text(finding, "text", ""));
-			text_writer__end_line(writer);
-		}
-	}
+	text_writer__line(writer, TONE_STRONG, "%s", heading);
+	for_each_json(finding, findings)
+		if (json__is_text(finding, "topic", topic))
+			text_writer__line(writer, TONE_PLAIN, "  %s",
+					  json__text(finding, "text", ""));
 }
 
 void diff__print(FILE *out, const json_t *findings, bool parted)

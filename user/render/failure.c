@@ -56,17 +56,10 @@ static void add_heading(struct text_writer *writer, const struct failure_group *
 	text_writer__end_line(writer);
 }
 
-static void add_members_row(struct text_writer *writer, const char *label, const json_t *object)
-{
-	if (!json_object_size(object))
-		return;
-	text_writer__start_row(writer, label);
-	text_writer__add_members(writer, object);
-	text_writer__end_line(writer);
-}
-
 static void add_request(struct text_writer *writer, const struct event *event)
 {
+	int64_t flushed = json__number(event->notes, "flushed", 0);
+
 	if (event->kind == EVENT_CALL && (!event->verb || event->verb->args)) {
 		text_writer__start_row(writer, "asked");
 		line__add_arguments(writer, event);
@@ -74,16 +67,14 @@ static void add_request(struct text_writer *writer, const struct event *event)
 	}
 	if (g_strcmp0(json__text(event->notes, "text", NULL), event__diagnosis(event)->cause.text))
 		text_writer__row(writer, "what", json__text(event->notes, "text", NULL));
-	add_members_row(writer, "request", json__at(event->notes, "work_request"));
-	add_members_row(writer, "local", json__at(event->notes, "local"));
-	add_members_row(writer, "peer", json__at(event->notes, "peer"));
-	add_members_row(writer, "settings", json__at(event->notes, "settings"));
-	add_members_row(writer, "memory", json__at(event->notes, "memory"));
-	if (json__number(event->notes, "flushed", 0)) {
-		g_autofree char *text = g_strdup_printf("%" PRId64 " later requests",
-							json__number(event->notes, "flushed", 0));
-
-		text_writer__row(writer, "flushed", text);
+	text_writer__members_row(writer, "request", json__at(event->notes, "work_request"));
+	text_writer__members_row(writer, "local", json__at(event->notes, "local"));
+	text_writer__members_row(writer, "peer", json__at(event->notes, "peer"));
+	text_writer__members_row(writer, "settings", json__at(event->notes, "settings"));
+	text_writer__members_row(writer, "memory", json__at(event->notes, "memory"));
+	if (flushed) {
+		text_writer__start_row(writer, "flushed");
+		text_writer__line(writer, TONE_PLAIN, " %" PRId64 " later requests", flushed);
 	}
 }
 
@@ -113,10 +104,7 @@ static void add_inliners(struct text_writer *writer, const struct check *check)
 {
 	const char *inner = NULL;
 
-	for (guint i = 0; i < check->inlined->len; i++) {
-		const struct source_position *place =
-			&g_array_index(check->inlined, struct source_position, i);
-
+	for_each_element(const struct source_position, place, check->inlined) {
 		if (inner && place->function != inner) {
 			text_writer__start_row(writer, "");
 			text_writer__add(writer, TONE_FAINT, " inlined at");
@@ -131,8 +119,7 @@ static void add_inliners(struct text_writer *writer, const struct check *check)
 static void add_check(struct text_writer *writer, const struct check *check)
 {
 	text_writer__start_row(writer, "check");
-	text_writer__add(writer, TONE_STRONG, " %s", check->text);
-	text_writer__end_line(writer);
+	text_writer__line(writer, TONE_STRONG, " %s", check->text);
 	text_writer__start_row(writer, "");
 	add_place(writer, check->frame.function, check->file, check->line);
 	if (check->frame.symbol)
@@ -141,16 +128,13 @@ static void add_check(struct text_writer *writer, const struct check *check)
 				 check->frame.module ?: "?");
 	text_writer__end_line(writer);
 	add_inliners(writer, check);
-	for (guint i = 0; i < check->source->len; i++) {
-		const struct source_line *source =
-			&g_array_index(check->source, struct source_line, i);
+	for_each_element(const struct source_line, source, check->source) {
 		g_autoptr(GString) text = g_string_new(source->text);
 
 		g_string_replace(text, "\t", "    ", 0);
 		text_writer__start_row(writer, "");
-		text_writer__add(writer, source->line == check->line ? TONE_PLAIN : TONE_FAINT,
-				 " %5d | %s", source->line, text->str);
-		text_writer__end_line(writer);
+		text_writer__line(writer, source->line == check->line ? TONE_PLAIN : TONE_FAINT,
+				  " %5d | %s", source->line, text->str);
 	}
 }
 
@@ -169,10 +153,9 @@ static void add_diagnosis(struct text_writer *writer, const struct diagnosis *di
 		return;
 	text_writer__start_row(writer, "fix");
 	text_writer__add(writer, TONE_PLAIN, " %s", fix->text);
-	text_writer__add(writer, fix->verified ? TONE_GOOD : TONE_FAINT, " (%s)",
-			 fix->verified ? "verified: the replay succeeds with it" :
-					 "advice, not verified");
-	text_writer__end_line(writer);
+	text_writer__line(writer, fix->verified ? TONE_GOOD : TONE_FAINT, " (%s)",
+			  fix->verified ? "verified: the replay succeeds with it" :
+					  "advice, not verified");
 }
 
 void failure__add_callers(struct text_writer *writer, const json_t *frames)

@@ -36,11 +36,7 @@ static void add_facts(struct text_writer *writer, const char *label, json_t *obj
 
 	if (nested)
 		json_object_del(own, nested);
-	if (!json_object_size(own))
-		return;
-	text_writer__start_row(writer, label);
-	text_writer__add_members(writer, own);
-	text_writer__end_line(writer);
+	text_writer__members_row(writer, label, own);
 }
 
 static void add_table(struct text_writer *writer, const char *label, const json_t *rows)
@@ -48,26 +44,21 @@ static void add_table(struct text_writer *writer, const char *label, const json_
 	for (size_t i = 0; i < MIN(json_array_size(rows), MOST_ROWS); i++)
 		add_facts(writer, label, json_array_get(rows, i), NULL);
 	if (json_array_size(rows) > MOST_ROWS) {
-		g_autofree char *rest =
-			g_strdup_printf("and %zu more", json_array_size(rows) - MOST_ROWS);
-
-		text_writer__row(writer, label, rest);
+		text_writer__start_row(writer, label);
+		text_writer__line(writer, TONE_PLAIN, " and %zu more",
+				  json_array_size(rows) - MOST_ROWS);
 	}
 }
 
 static void add_host(struct text_writer *writer, const struct host *host)
 {
-	json_t *device, *port;
-	size_t i, j;
-
-	text_writer__add(writer, TONE_PLAIN, "%s, recorded by verbtrace %s", host->name,
-			 json__text(host->facts, "verbtrace", "?"));
-	text_writer__end_line(writer);
+	text_writer__line(writer, TONE_PLAIN, "%s, recorded by verbtrace %s", host->name,
+			  json__text(host->facts, "verbtrace", "?"));
 	add_facts(writer, "kernel", json__at(host->facts, "kernel"), "boot_id");
 	add_facts(writer, "library", json__at(host->facts, "libraries"), NULL);
-	json_array_foreach(json__at(host->facts, "devices"), i, device) {
+	for_each_json(device, json__at(host->facts, "devices")) {
 		add_facts(writer, "device", device, "ports");
-		json_array_foreach(json__at(device, "ports"), j, port) {
+		for_each_json(port, json__at(device, "ports")) {
 			add_facts(writer, "port", port, "gids");
 			add_table(writer, "gid", json__at(port, "gids"));
 		}
@@ -87,14 +78,9 @@ static void add_hosts(GString *out, struct text_writer *writer, const struct sum
 		add_host(writer, lead->host);
 		add_facts(writer, "process", lead->process->json, NULL);
 	}
-	for (guint i = 0; i < summary->hosts->len && shown < MOST_HOSTS; i++) {
-		const struct host *host = summary->hosts->pdata[i];
-
-		if (!lead || host->name != lead->host->name) {
+	for_each_pointer(const struct host, host, summary->hosts)
+		if ((!lead || host->name != lead->host->name) && shown++ < MOST_HOSTS)
 			add_host(writer, host);
-			shown++;
-		}
-	}
 	add_fenced(out, writer);
 }
 
@@ -106,8 +92,7 @@ static void add_scenario(GString *out, struct text_writer *writer, const struct 
 	if (scenario__extract(&scenario, lead->host->path,
 			      &(struct extract_options){ .seq = lead->seq })) {
 		g_string_append(out, "No scenario could be made:\n\n");
-		text_writer__add(writer, TONE_PLAIN, "%s", error__text());
-		text_writer__end_line(writer);
+		text_writer__line(writer, TONE_PLAIN, "%s", error__text());
 	} else {
 		g_string_append(
 			out,

@@ -19,11 +19,8 @@ static uint64_t count_kind(const struct summary *summary, enum event_kind kind)
 {
 	uint64_t count = 0;
 
-	for (guint i = 0; i < summary->groups->len; i++) {
-		const struct failure_group *group = summary->groups->pdata[i];
-
+	for_each_pointer(const struct failure_group, group, summary->groups)
 		count += group->first->kind == kind ? group->count : 0;
-	}
 	return count;
 }
 
@@ -51,8 +48,7 @@ static void add_recoveries(struct text_writer *writer, const GPtrArray *recoveri
 {
 	if (recoveries->len)
 		text_writer__end_line(writer);
-	for (guint i = 0; i < recoveries->len; i++) {
-		const struct failure_group *group = recoveries->pdata[i];
+	for_each_pointer(const struct failure_group, group, recoveries) {
 		const struct event *first = group->first;
 
 		if (first->kind == EVENT_CALL)
@@ -66,8 +62,7 @@ static void add_recoveries(struct text_writer *writer, const GPtrArray *recoveri
 				writer, TONE_FAINT,
 				"recovered: the program got its connection despite %" PRIu64 " %s",
 				group->count, line__outcome(first));
-		text_writer__add(writer, TONE_FAINT, " (first: call %" PRIu64 ")", first->seq);
-		text_writer__end_line(writer);
+		text_writer__line(writer, TONE_FAINT, " (first: call %" PRIu64 ")", first->seq);
 	}
 }
 
@@ -87,10 +82,9 @@ static void add_groups(struct text_writer *writer, const struct summary *summary
 	}
 	if (unshown) {
 		text_writer__end_line(writer);
-		text_writer__add(writer, TONE_PLAIN,
-				 "and %" PRIu64 " more: see 'verbtrace report --failed%s'", unshown,
-				 summary->ungrouped ? " --json" : "");
-		text_writer__end_line(writer);
+		text_writer__line(writer, TONE_PLAIN,
+				  "and %" PRIu64 " more: see 'verbtrace report --failed%s'",
+				  unshown, summary->ungrouped ? " --json" : "");
 	}
 }
 
@@ -103,19 +97,14 @@ void overview__add_failures(struct text_writer *writer, const struct summary *su
 
 void overview__add_verbs(struct text_writer *writer, const struct summary *summary)
 {
-	text_writer__add(writer, TONE_STRONG, "%-28s %10s %8s %12s %12s", "verb", "calls", "failed",
-			 "mean us", "longest us");
-	text_writer__end_line(writer);
-	for (guint i = 0; i < summary->verbs->len; i++) {
-		const struct verb_stats *stats = summary->verbs->pdata[i];
-
-		text_writer__add(writer, TONE_PLAIN,
-				 "%-28s %10" PRIu64 " %8" PRIu64 " %12.1f %12.1f", stats->verb,
-				 stats->calls, stats->failed,
-				 (double)stats->total_ns / (double)stats->calls / 1e3,
-				 (double)stats->longest_ns / 1e3);
-		text_writer__end_line(writer);
-	}
+	text_writer__line(writer, TONE_STRONG, "%-28s %10s %8s %12s %12s", "verb", "calls",
+			  "failed", "mean us", "longest us");
+	for_each_pointer(const struct verb_stats, stats, summary->verbs)
+		text_writer__line(writer, TONE_PLAIN,
+				  "%-28s %10" PRIu64 " %8" PRIu64 " %12.1f %12.1f", stats->verb,
+				  stats->calls, stats->failed,
+				  (double)stats->total_ns / (double)stats->calls / 1e3,
+				  (double)stats->longest_ns / 1e3);
 }
 
 static bool can_be_explained(const struct summary *summary)
@@ -136,22 +125,19 @@ int overview__print_recording(FILE *out, const char *path, bool suspect_library)
 		return err;
 	text_writer__add(&writer, TONE_PLAIN, "%s: ", g_get_prgname());
 	overview__add_counts(&writer, summary);
-	text_writer__add(&writer, TONE_PLAIN, "; saved %s", path);
-	text_writer__end_line(&writer);
+	text_writer__line(&writer, TONE_PLAIN, "; saved %s", path);
 	add_groups(&writer, summary, GROUPS_AFTER_RECORDING);
 	if (can_be_explained(summary)) {
 		g_autofree char *word = text__shell_word(path);
 
 		text_writer__end_line(&writer);
-		text_writer__add(&writer, TONE_PLAIN,
-				 "For the exact check and a fix: verbtrace explain %s%s",
-				 *path == '-' ? "./" : "", word);
-		text_writer__end_line(&writer);
+		text_writer__line(&writer, TONE_PLAIN,
+				  "For the exact check and a fix: verbtrace explain %s%s",
+				  *path == '-' ? "./" : "", word);
 	} else if (suspect_library && summary->calls && !summary__lead(summary)) {
-		text_writer__add(
+		text_writer__line(
 			&writer, TONE_PLAIN,
 			"If a verb failed all the same, the library refused it: --library records that too");
-		text_writer__end_line(&writer);
 	}
 	text_writer__flush(&writer, out);
 	return 0;

@@ -1,9 +1,12 @@
-/* A timeline for Perfetto: a track for each process and thread, with failures marked. */
-#include "render/perfetto.h"
+/*
+ * A timeline in the JSON trace format that Perfetto and chrome://tracing open: a track for each
+ * process and thread, with failures marked. The hosts' wall clocks place their recordings on it.
+ */
 
 #include <inttypes.h>
 
 #include "render/line.h"
+#include "render/report.h"
 #include "util/json.h"
 
 /* No real pid is this high, so these are free for a pid that another host has taken. */
@@ -17,35 +20,6 @@ struct perfetto {
 	GHashTable *taken_pids;
 	uint32_t next_spare_pid;
 };
-
-static uint64_t start_of(const struct host *host)
-{
-	return (uint64_t)json__number(host->facts, "start_realtime_ns", 0);
-}
-
-struct perfetto *perfetto__begin(FILE *out, const GPtrArray *hosts)
-{
-	struct perfetto *perfetto = g_new0(struct perfetto, 1);
-
-	perfetto->out = out;
-	perfetto->tracks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	perfetto->taken_pids = g_hash_table_new(NULL, NULL);
-	perfetto->next_spare_pid = FIRST_SPARE_PID;
-	perfetto->origin_ns = UINT64_MAX;
-	for (guint i = 0; i < hosts->len; i++)
-		if (start_of(hosts->pdata[i]))
-			perfetto->origin_ns = MIN(perfetto->origin_ns, start_of(hosts->pdata[i]));
-	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", out);
-	return perfetto;
-}
-
-void perfetto__end(struct perfetto *perfetto)
-{
-	fputs("\n]}\n", perfetto->out);
-	g_hash_table_unref(perfetto->tracks);
-	g_hash_table_unref(perfetto->taken_pids);
-	g_free(perfetto);
-}
 
 /* Times are in microseconds, which are written by hand because a double would round them. */
 static void print_time(FILE *out, const char *key, uint64_t ns)
@@ -91,13 +65,6 @@ static uint32_t track_of(struct perfetto *perfetto, const struct event *event)
 	return pid;
 }
 
-static uint64_t time_of(const struct perfetto *perfetto, const struct event *event)
-{
-	uint64_t start = start_of(event->host);
-
-	return event->time_ns + start - MIN(start, perfetto->origin_ns);
-}
-
 static json_t *title_of(const struct event *event)
 {
 	if (event->kind != EVENT_CALL)
@@ -113,9 +80,11 @@ static json_t *title_of(const struct event *event)
 							"");
 }
 
-void perfetto__add(struct perfetto *perfetto, const struct event *event)
+static void add_event(void *context, const struct event *event)
 {
-	uint64_t time_ns = time_of(perfetto, event);
+	struct perfetto *perfetto = context;
+	uint64_t start = event->host->start_realtime_ns;
+	uint64_t time_ns = event->time_ns + start - MIN(start, perfetto->origin_ns);
 	json_int_t pid = track_of(perfetto, event);
 	json_int_t tid = event->tid && event->tid != event->pid ? event->tid : pid;
 	bool failure = event__is_failure(event), call = event->kind == EVENT_CALL;
@@ -136,4 +105,22 @@ void perfetto__add(struct perfetto *perfetto, const struct event *event)
 			   json_pack("{ss ss so ss sI sI}", "ph", "i", "s", "p", "name",
 				     title_of(event), "cat", "failure", "pid", pid, "tid", tid),
 			   time_ns, NULL);
+}
+
+int report__print_perfetto(FILE *out, const struct summary *summary, enum report_scope scope)
+{
+	g_autoptr(GHashTable) tracks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) taken_pids = g_hash_table_new(NULL, NULL);
+	struct perfetto perfetto = { out, false, UINT64_MAX, tracks, taken_pids, FIRST_SPARE_PID };
+	struct visitor visitor = { .event = add_event, .context = &perfetto };
+	int err;
+
+	for_each_pointer(const struct host, host, summary->hosts)
+		if (host->start_realtime_ns)
+			perfetto.origin_ns =
+				MIN(perfetto.origin_ns, (uint64_t)host->start_realtime_ns);
+	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", out);
+	err = (scope == REPORT_ALL ? summary__visit : summary__visit_failures)(summary, &visitor);
+	fputs("\n]}\n", out);
+	return err;
 }

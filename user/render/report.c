@@ -1,4 +1,4 @@
-/* Prints recordings and explained failures as text, as JSON Lines and as a Perfetto timeline. */
+/* Prints recordings and explained failures as text and as JSON Lines. */
 #include "render/report.h"
 
 #include <inttypes.h>
@@ -8,7 +8,6 @@
 #include "render/failure.h"
 #include "render/line.h"
 #include "render/overview.h"
-#include "render/perfetto.h"
 #include "util/json.h"
 
 struct timeline {
@@ -20,19 +19,15 @@ static void print_host_line(void *context, const struct host *host)
 {
 	struct timeline *timeline = context;
 	struct text_writer *writer = timeline->writer;
-	json_t *word;
-	size_t i;
 
 	text_writer__add(writer, TONE_STRONG, "# %s: %s, kernel %s, %s:", host->path, host->name,
 			 json__text(host->facts, "kernel.release", "unknown"),
 			 json__text(host->facts, "start_time", "undated"));
-	json_array_foreach(json__at(host->facts, "command"), i, word)
-		text_writer__add(writer, TONE_STRONG, " %s",
-				 json_is_string(word) ? json_string_value(word) : "?");
+	for_each_json(word, json__at(host->facts, "command"))
+		text_writer__add(writer, TONE_STRONG, " %s", json_string_value(word) ?: "?");
 	text_writer__end_line(writer);
-	text_writer__add(writer, TONE_FAINT, "#%5s %11s %7s %-8s", "seq", "seconds", "thread",
-			 "device");
-	text_writer__end_line(writer);
+	text_writer__line(writer, TONE_FAINT, "#%5s %11s %7s %-8s", "seq", "seconds", "thread",
+			  "device");
 	text_writer__flush(writer, timeline->out);
 }
 
@@ -98,20 +93,6 @@ static void print_event_json(void *out, const struct event *event)
 	report__print_json_line(out, event__json(event));
 }
 
-static void print_verbs_json(FILE *out, const struct summary *summary)
-{
-	for (guint i = 0; i < summary->verbs->len; i++) {
-		const struct verb_stats *stats = summary->verbs->pdata[i];
-
-		report__print_json_line(out,
-					json_pack("{ss ss sI sI sI sI}", "kind", "summary", "verb",
-						  stats->verb, "calls", (json_int_t)stats->calls,
-						  "failed", (json_int_t)stats->failed, "total_ns",
-						  (json_int_t)stats->total_ns, "longest_ns",
-						  (json_int_t)stats->longest_ns));
-	}
-}
-
 int report__print_json(FILE *out, const struct summary *summary, enum report_scope scope)
 {
 	struct visitor visitor = { print_host_json, print_event_json, out };
@@ -120,24 +101,14 @@ int report__print_json(FILE *out, const struct summary *summary, enum report_sco
 		return summary__visit(summary, &visitor);
 	if (scope == REPORT_FAILURES)
 		return summary__visit_failures(summary, &visitor);
-	print_verbs_json(out, summary);
+	for_each_pointer(const struct verb_stats, stats, summary->verbs)
+		report__print_json_line(out,
+					json_pack("{ss ss sI sI sI sI}", "kind", "summary", "verb",
+						  stats->verb, "calls", (json_int_t)stats->calls,
+						  "failed", (json_int_t)stats->failed, "total_ns",
+						  (json_int_t)stats->total_ns, "longest_ns",
+						  (json_int_t)stats->longest_ns));
 	return 0;
-}
-
-static void add_to_timeline(void *perfetto, const struct event *event)
-{
-	perfetto__add(perfetto, event);
-}
-
-int report__print_perfetto(FILE *out, const struct summary *summary, enum report_scope scope)
-{
-	struct visitor visitor = { .event = add_to_timeline,
-				   .context = perfetto__begin(out, summary->hosts) };
-	int err =
-		(scope == REPORT_ALL ? summary__visit : summary__visit_failures)(summary, &visitor);
-
-	perfetto__end(visitor.context);
-	return err;
 }
 
 void report__print_explanation(FILE *out, const struct summary *summary,

@@ -55,8 +55,7 @@ void trial__print(FILE *out, const struct trial *trial, const struct sweep_optio
 	text_writer__add(&writer, TONE_BAD, "%s", outcome__name(trial->outcome));
 	text_writer__add(&writer, TONE_STRONG, " when %s fails with %s", trial->verb->name,
 			 errno__name(options->err));
-	text_writer__add(&writer, TONE_PLAIN, " (injected, %s)", backend__name(trial->backend));
-	text_writer__end_line(&writer);
+	text_writer__line(&writer, TONE_PLAIN, " (injected, %s)", backend__name(trial->backend));
 	text_writer__row(&writer, "seen", trial->detail);
 	failure__add_callers(&writer, trial->call_site);
 	text_writer__row(&writer, "repeat", command);

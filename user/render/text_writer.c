@@ -1,11 +1,11 @@
 /* Builds printable, optionally coloured text. */
 #include "render/text_writer.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "util/each.h"
 #include "util/text.h"
 
 #define LABEL_WIDTH 10
@@ -25,23 +25,33 @@ void text_writer__clear(struct text_writer *writer)
 	g_string_free(writer->text, TRUE);
 }
 
-void text_writer__add(struct text_writer *writer, enum tone tone, const char *format, ...)
+static void add(struct text_writer *writer, enum tone tone, const char *text)
 {
 	static const char *const codes[] = {
 		[TONE_STRONG] = "1", [TONE_FAINT] = "2", [TONE_BAD] = "1;31", [TONE_GOOD] = "32"
 	};
 	bool coloured = writer->colour && tone != TONE_PLAIN;
-	g_autofree char *text = NULL;
-	va_list args;
 
-	va_start(args, format);
-	text = g_strdup_vprintf(format, args);
-	va_end(args);
 	if (coloured)
 		g_string_append_printf(writer->text, "\033[%sm", codes[tone]);
 	text__append_printable(writer->text, text);
 	if (coloured)
 		g_string_append(writer->text, "\033[0m");
+}
+
+void text_writer__add(struct text_writer *writer, enum tone tone, const char *format, ...)
+{
+	g_autofree char *text = FORMAT_ARGUMENTS(format);
+
+	add(writer, tone, text);
+}
+
+void text_writer__line(struct text_writer *writer, enum tone tone, const char *format, ...)
+{
+	g_autofree char *text = FORMAT_ARGUMENTS(format);
+
+	add(writer, tone, text);
+	text_writer__end_line(writer);
 }
 
 /* Breaks the unfinished row between words, and indents the pieces to where its text starts. */
@@ -96,8 +106,7 @@ static void add_leaf(struct text_writer *writer, const json_t *value)
 static void add_members(struct text_writer *writer, const char *prefix, const json_t *object)
 {
 	const char *key;
-	json_t *value, *element;
-	size_t i;
+	json_t *value;
 
 	json_object_foreach((json_t *)object, key, value) {
 		g_autofree char *path =
@@ -110,8 +119,8 @@ static void add_members(struct text_writer *writer, const char *prefix, const js
 		text_writer__add(writer, TONE_PLAIN, " %s", path);
 		if (!json_array_size(value))
 			add_leaf(writer, value);
-		json_array_foreach(value, i, element) {
-			g_string_append(writer->text, i ? "|" : "");
+		for_each_json(element, value) {
+			g_string_append(writer->text, element_index ? "|" : "");
 			add_leaf(writer, element);
 		}
 	}
@@ -133,7 +142,15 @@ void text_writer__row(struct text_writer *writer, const char *label, const char 
 	if (!text)
 		return;
 	text_writer__start_row(writer, label);
-	text_writer__add(writer, TONE_PLAIN, " %s", text);
+	text_writer__line(writer, TONE_PLAIN, " %s", text);
+}
+
+void text_writer__members_row(struct text_writer *writer, const char *label, const json_t *object)
+{
+	if (!json_object_size(object))
+		return;
+	text_writer__start_row(writer, label);
+	text_writer__add_members(writer, object);
 	text_writer__end_line(writer);
 }
 

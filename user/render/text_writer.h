@@ -30,6 +30,10 @@ void text_writer__add(struct text_writer *writer, enum tone tone, const char *fo
 	G_GNUC_PRINTF(3, 4);
 void text_writer__end_line(struct text_writer *writer);
 
+/* Both of those. */
+void text_writer__line(struct text_writer *writer, enum tone tone, const char *format, ...)
+	G_GNUC_PRINTF(3, 4);
+
 /* Adds " a.b=value" for each leaf of @object. */
 void text_writer__add_members(struct text_writer *writer, const json_t *object);
 
@@ -38,6 +42,9 @@ void text_writer__start_row(struct text_writer *writer, const char *label);
 
 /* A whole row, or nothing for a NULL @text. */
 void text_writer__row(struct text_writer *writer, const char *label, const char *text);
+
+/* A whole row of the members of @object, or nothing if it has none. */
+void text_writer__members_row(struct text_writer *writer, const char *label, const json_t *object);
 
 /* Writes the text to @out, and starts afresh. */
 void text_writer__flush(struct text_writer *writer, FILE *out);

@@ -5,7 +5,6 @@
 #include <inttypes.h>
 
 #include "diagnosis/peers/incident.h"
-#include "recording/decode/labels.h"
 #include "util/json.h"
 
 /* In one recording. Those beyond are reported as they were recorded, without a cause. */

@@ -5,14 +5,9 @@
 #include <rdma/rdma_cma.h>
 #include <string.h>
 
-#include "recording/decode/labels.h"
 #include "util/json.h"
 
 #define MAX_ERRNO 4095
-
-struct cm_events {
-	GHashTable *awaited; /* tid -> struct awaited */
-};
 
 /* An event from the kernel on which librdmacm makes further calls before it returns. */
 struct awaited {
@@ -78,20 +73,9 @@ static void awaited__free(void *data)
 	g_free(awaited);
 }
 
-struct cm_events *cm_events__new(void)
+GHashTable *cm_events__new(void)
 {
-	struct cm_events *events = g_new0(struct cm_events, 1);
-
-	events->awaited = g_hash_table_new_full(NULL, NULL, NULL, awaited__free);
-	return events;
-}
-
-void cm_events__free(struct cm_events *events)
-{
-	if (!events)
-		return;
-	g_hash_table_unref(events->awaited);
-	g_free(events);
+	return g_hash_table_new_full(NULL, NULL, NULL, awaited__free);
 }
 
 static bool is_error(enum rdma_cm_event_type type)
@@ -150,7 +134,7 @@ static struct event *derive(const struct event *call, struct object *id,
 	return event;
 }
 
-static struct event *from_kernel(struct cm_events *events, const struct event *call)
+static struct event *from_kernel(GHashTable *threads, const struct event *call)
 {
 	enum rdma_cm_event_type type = event__reply_number(call, "event", UINT32_MAX);
 	int status = (int)event__reply_number(call, "status", 0);
@@ -165,7 +149,7 @@ static struct event *from_kernel(struct cm_events *events, const struct event *c
 	awaited = g_new0(struct awaited, 1);
 	awaited->type = type;
 	awaited->id = object__ref(call->object);
-	g_hash_table_insert(events->awaited, GUINT_TO_POINTER(call->tid), awaited);
+	g_hash_table_insert(threads, GUINT_TO_POINTER(call->tid), awaited);
 	return event;
 }
 
@@ -255,19 +239,18 @@ static bool follow(struct awaited *awaited, const struct event *call, struct eve
 	}
 }
 
-struct event *cm_event__from_call(struct cm_events *events, const struct event *call)
+struct event *cm_event__from_call(GHashTable *threads, const struct event *call)
 {
 	void *thread = GUINT_TO_POINTER(call->tid);
-	struct awaited *awaited = g_hash_table_size(events->awaited) ?
-					  g_hash_table_lookup(events->awaited, thread) :
-					  NULL;
+	struct awaited *awaited =
+		g_hash_table_size(threads) ? g_hash_table_lookup(threads, thread) : NULL;
 	struct event *result = NULL;
 
 	if (event__is(call, "rdma_get_cm_event")) {
-		g_hash_table_remove(events->awaited, thread);
-		return call->call.err ? NULL : from_kernel(events, call);
+		g_hash_table_remove(threads, thread);
+		return call->call.err ? NULL : from_kernel(threads, call);
 	}
 	if (awaited && !follow(awaited, call, &result))
-		g_hash_table_remove(events->awaited, thread);
+		g_hash_table_remove(threads, thread);
 	return result;
 }

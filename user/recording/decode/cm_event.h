@@ -3,14 +3,11 @@
 
 #include "recording/decode/event.h"
 
-/* What one recording's threads were last told, since librdmacm may still turn it into an error. */
-struct cm_events;
-
-struct cm_events *cm_events__new(void);
-void cm_events__free(struct cm_events *events);
+/* What each thread of a recording was last told, which librdmacm may still turn into an error. */
+GHashTable *cm_events__new(void);
 
 /*
  * Takes every call of a recording, in order, with its objects tied. Returns the EVENT_CM that
  * follows @call, which the caller unrefs, or NULL.
  */
-struct event *cm_event__from_call(struct cm_events *events, const struct event *call);
+struct event *cm_event__from_call(GHashTable *threads, const struct event *call);

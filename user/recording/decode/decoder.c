@@ -33,8 +33,8 @@ struct decoder {
 	struct quick_table processes; /* pid -> struct process */
 	struct objects *objects;
 	struct harmless_filter *filter;
-	struct cm_events *cm_events;
-	struct grants *grants;
+	GHashTable *cm_events;
+	struct quick_table grants;
 };
 
 struct decoder *decoder__new(struct record_source *source)
@@ -48,7 +48,7 @@ struct decoder *decoder__new(struct record_source *source)
 	self->objects = objects__new();
 	self->filter = harmless_filter__new();
 	self->cm_events = cm_events__new();
-	self->grants = grants__new();
+	self->grants = quick_table__make(g_free);
 	return self;
 }
 
@@ -71,8 +71,8 @@ void decoder__close(struct decoder *decoder)
 		event__unref(decoder->window[i % WINDOW].event);
 	}
 	g_queue_clear_full(&decoder->derived, (GDestroyNotify)event__unref);
-	grants__free(decoder->grants);
-	cm_events__free(decoder->cm_events);
+	quick_table__free(&decoder->grants);
+	g_hash_table_unref(decoder->cm_events);
 	harmless_filter__free(decoder->filter);
 	objects__free(decoder->objects);
 	quick_table__free(&decoder->processes);
@@ -140,17 +140,15 @@ static void update_process(struct decoder *decoder, json_t *update)
 
 static void apply_facts(struct decoder *decoder, const struct pending *pending)
 {
-	enum record_type type = pending->type;
 	json_t *facts = pending->facts;
 
-	if (type == RECORD_HOST) {
+	if (pending->type == RECORD_HOST)
 		host__update(decoder->host, facts, pending->time_ns);
-	} else if (type == RECORD_PROCESS) {
+	else if (pending->type == RECORD_PROCESS)
 		update_process(decoder, facts);
-	} else if (type == RECORD_FILE) {
+	else if (pending->type == RECORD_FILE)
 		objects__name_file(decoder->objects, (uint32_t)json__number(facts, "file", 0),
 				   json__text(facts, "device", NULL));
-	}
 }
 
 static void derive(struct decoder *decoder, struct event *event)
@@ -187,7 +185,7 @@ static void complete(struct decoder *decoder, struct event *event)
 		note_limits(event);
 	harmless_filter__call(decoder->filter, event, &(struct lookahead){ peek, decoder });
 	derive(decoder, cm_event__from_call(decoder->cm_events, event));
-	derive(decoder, grant__from_call(decoder->grants, event));
+	derive(decoder, grant__from_call(&decoder->grants, event));
 }
 
 int decoder__next(struct decoder *decoder, struct event **event)

@@ -5,7 +5,6 @@
 
 #include "util/json.h"
 
-/* PROC_USER_INIT_INO. */
 static const char *const kind_names[EVENT_OTHER] = {
 	[EVENT_CALL] = "call",	       [EVENT_COMPLETION] = "completion", [EVENT_CM] = "cm_event",
 	[EVENT_ASYNC] = "async_event", [EVENT_FINDING] = "finding",	  [EVENT_LOST] = "lost",
@@ -147,11 +146,8 @@ static void describe_call(struct event *event)
 
 static void describe_other(struct event *event)
 {
-	const char *kind = json__text(event->notes, "kind", "");
-
-	event->kind = EVENT_COMPLETION;
-	while (event->kind < EVENT_OTHER && strcmp(kind, kind_names[event->kind]) != 0)
-		event->kind++;
+	/* No stored event may pass for a call. */
+	event->kind = json__enum(event->notes, "kind", kind_names, EVENT_OTHER) ?: EVENT_OTHER;
 	event->pid = (uint32_t)json__number(event->notes, "pid", 0);
 	event->tid = (uint32_t)json__number(event->notes, "tid", 0);
 	event->failed = event->kind == EVENT_FINDING || event->kind == EVENT_LOST ||
@@ -194,6 +190,14 @@ struct event *event__derive(const struct event *near, enum event_kind kind, json
 	event->notes = notes;
 	event->failed = kind == EVENT_FINDING;
 	return event;
+}
+
+void event__copy_labels(struct event *derived, const struct event *call)
+{
+	static const char *const labels[] = { "injected", "backend", "rule" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(labels); i++)
+		json__put(derived->notes, labels[i], json_incref(json__at(call->notes, labels[i])));
 }
 
 struct event *event__ref(struct event *event)
@@ -361,12 +365,9 @@ uint64_t event__reply_number(const struct event *event, const char *name, uint64
 
 uint64_t event__recall(const struct event *event, const char *name, uint64_t absent)
 {
-	for (guint i = 0; event->history && i < event->history->len; i++) {
-		const struct event *earlier = event->history->pdata[i];
-
+	for_each_pointer(const struct event, earlier, event->history)
 		if (earlier->object == event->object)
 			absent = event__arg_number(earlier, name, absent);
-	}
 	return absent;
 }
 
@@ -374,12 +375,9 @@ const struct event *call__creation(const struct event *call)
 {
 	const struct object *object = call->object ?: call->use_count ? call->uses[0].object : NULL;
 
-	for (guint i = 0; object && call->history && i < call->history->len; i++) {
-		const struct event *earlier = call->history->pdata[i];
-
-		if (earlier->seq == object->created_seq && earlier->object == object)
+	for_each_pointer(const struct event, earlier, call->history)
+		if (object && earlier->seq == object->created_seq && earlier->object == object)
 			return earlier;
-	}
 	return NULL;
 }
 

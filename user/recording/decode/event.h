@@ -36,8 +36,7 @@ struct object {
 	uint32_t number; /* a QP's or an SRQ's number, an MR's lkey or an MW's rkey */
 	const char *device; /* interned, or NULL while it is not known */
 	struct object *parent; /* the CM id of a multicast join */
-	uint64_t uid; /* what the program calls a CM id; connection requests name the listener by it
-		       */
+	uint64_t uid; /* the program's name for a CM id, by which requests name their listener */
 	uint64_t created_seq; /* 0 if it is older than the recording */
 	uint64_t destroyed_seq; /* 0 while it lives */
 	GPtrArray *history; /* while it lives: its creation and the latest calls that changed it */
@@ -128,6 +127,9 @@ GPtrArray *events__new(void);
 
 /* A new event that is no call, at the time and on the host of @near. Takes @notes. */
 struct event *event__derive(const struct event *near, enum event_kind kind, json_t *notes);
+
+/* Labels @derived as injected, if @call is. */
+void event__copy_labels(struct event *derived, const struct event *call);
 
 /*
  * Its origin, check and cause, which the event owns. They are read from its notes on first use.

@@ -68,11 +68,6 @@ static const char *route_name(const struct raw_call *call)
 	return call->route < G_N_ELEMENTS(names) ? names[call->route] : NULL;
 }
 
-static json_t *or_null(json_t *value)
-{
-	return value ? value : json_null();
-}
-
 static void put_verb(json_t *json, const struct event *event)
 {
 	json__put(json, "verb", json__string(event__verb(event)));
@@ -92,7 +87,7 @@ static void put_call(json_t *json, const struct event *event)
 	json__put(json, "harmless", json_boolean(event->harmless));
 	json__put(json, "recovered", json_boolean(event->recovered));
 	json__put(json, "injected", json_boolean(event__is_injected(event)));
-	json__put(json, "origin", or_null(json_incref(origin)));
+	json__put(json, "origin", json_incref(origin) ?: json_null());
 	json__put(json, "stack", stack ? json_incref(stack) : json_array());
 }
 
@@ -100,8 +95,7 @@ static json_t *history_json(const GPtrArray *history)
 {
 	json_t *calls = json_array();
 
-	for (guint i = 0; i < history->len; i++) {
-		const struct event *earlier = history->pdata[i];
+	for_each_pointer(const struct event, earlier, history) {
 		json_t *call = json_pack("{sI ss}", "seq", (json_int_t)earlier->seq, "object",
 					 earlier->object->name);
 
@@ -124,7 +118,7 @@ json_t *event__json(const struct event *event)
 		json__put(json, "tid", json_integer(event->tid));
 	}
 	json__put(json, "comm", json__string(event->process->comm));
-	json__put(json, "device", or_null(json__string(event->device)));
+	json__put(json, "device", json__string(event->device) ?: json_null());
 	json__put(json, "object", event->object ? json_string(event->object->name) : json_null());
 	if (event->kind == EVENT_CALL)
 		put_call(json, event);

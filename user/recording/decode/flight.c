@@ -155,16 +155,6 @@ static void sort_record(struct rewrite *rewrite, const struct flight_plan *plan,
 	}
 }
 
-static void write_held(struct rewrite *rewrite, enum record_type type, GHashTable *held)
-{
-	GHashTableIter iter;
-	gpointer facts;
-
-	g_hash_table_iter_init(&iter, held);
-	while (g_hash_table_iter_next(&iter, NULL, &facts))
-		write_json(rewrite, type, facts);
-}
-
 static void write_losses(struct rewrite *rewrite, uint64_t failures)
 {
 	json_auto_t *shed = json_pack(
@@ -207,8 +197,10 @@ static int write_scratch(const struct flight *flight, const struct flight_plan *
 		return err;
 
 	write_host(&rewrite);
-	write_held(&rewrite, RECORD_PROCESS, processes);
-	write_held(&rewrite, RECORD_FILE, files);
+	for_each_value(json_t, facts, processes)
+		write_json(&rewrite, RECORD_PROCESS, facts);
+	for_each_value(json_t, facts, files)
+		write_json(&rewrite, RECORD_FILE, facts);
 	write_losses(&rewrite, failures_shed);
 	trace_writer__flush(rewrite.writer);
 	return 0;

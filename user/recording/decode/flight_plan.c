@@ -199,14 +199,10 @@ static gint by_worth(gconstpointer left, gconstpointer right, gpointer plan)
 
 static void conclude(struct flight_plan *plan)
 {
-	for (guint i = 0; i < plan->lifetimes->len; i++) {
-		struct lifetime *lifetime = plan->lifetimes->pdata[i];
-
+	for_each_pointer(struct lifetime, lifetime, plan->lifetimes)
 		if (lifetime->object && lifetime->object->destroyed_seq)
 			lifetime->ended = find_step(plan, lifetime->object->destroyed_seq);
-	}
-	for (guint i = 0; i < plan->incidents->len; i++) {
-		struct incident *incident = &g_array_index(plan->incidents, struct incident, i);
+	for_each_element(struct incident, incident, plan->incidents) {
 		guint count = GPOINTER_TO_UINT(
 			g_hash_table_lookup(plan->kinds, GUINT_TO_POINTER(incident->kind)));
 
@@ -251,8 +247,7 @@ void flight_plan__free(struct flight_plan *plan)
 	g_free(plan);
 }
 
-/* Keeps the creation of @lifetime, the changes that brought it to its state at @from, and its end.
- */
+/* Keeps the creation of @lifetime, the changes that led to its state at @from, and its end. */
 static void keep_history(struct flight_plan *plan, const struct lifetime *lifetime, guint from)
 {
 	const guint *changes = (const guint *)lifetime->changes->data;

@@ -4,9 +4,7 @@
 #include <infiniband/verbs.h>
 #include <string.h>
 
-#include "recording/decode/labels.h"
 #include "util/json.h"
-#include "util/quick_table.h"
 
 enum queue {
 	QUEUE_ONLY,
@@ -38,27 +36,9 @@ struct places {
 	const struct field *granted[G_N_ELEMENTS(capacities)];
 };
 
-struct grants {
-	struct quick_table places; /* by verb, since every call comes by here */
-};
-
-struct grants *grants__new(void)
+static const struct places *places_in(struct quick_table *known, const struct verb *verb)
 {
-	struct grants *grants = g_new(struct grants, 1);
-
-	grants->places = quick_table__make(g_free);
-	return grants;
-}
-
-void grants__free(struct grants *grants)
-{
-	quick_table__free(&grants->places);
-	g_free(grants);
-}
-
-static const struct places *places_in(struct grants *grants, const struct verb *verb)
-{
-	struct places *places = quick_table__get(&grants->places, (uintptr_t)verb);
+	struct places *places = quick_table__get(known, (uintptr_t)verb);
 
 	if (places)
 		return places;
@@ -67,7 +47,7 @@ static const struct places *places_in(struct grants *grants, const struct verb *
 		places->asked[i] = field_ending_in(verb->args, capacities[i].name);
 		places->granted[i] = field_ending_in(verb->reply, capacities[i].name);
 	}
-	quick_table__put(&grants->places, (uintptr_t)verb, places);
+	quick_table__put(known, (uintptr_t)verb, places);
 	return places;
 }
 
@@ -96,11 +76,11 @@ static bool describes(const struct event *request, const struct event *answer, e
 }
 
 /* [{field, asked, granted}] for what @answer gives less of than @request asked, or NULL. */
-static json_t *compare(struct grants *grants, const struct event *request,
+static json_t *compare(struct quick_table *known, const struct event *request,
 		       const struct event *answer)
 {
-	const struct places *last = places_in(grants, answer->verb);
-	const struct places *first = request == answer ? last : places_in(grants, request->verb);
+	const struct places *last = places_in(known, answer->verb);
+	const struct places *first = request == answer ? last : places_in(known, request->verb);
 	json_t *shortfalls = NULL;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(capacities); i++) {
@@ -155,16 +135,14 @@ static json_t *describe(const struct event *request, const struct event *call, j
 		json_pack("{s:s, s:s, s:s, s:o}", "kind", "finding", "finding", "short_grant",
 			  "verb", event__verb(call), "shortfalls", shortfalls);
 	g_autoptr(GString) text = g_string_new(NULL);
-	json_t *shortfall;
-	size_t i;
 
 	g_string_printf(text, "%s succeeded but granted less than %s asked:", event__verb(call),
 			request == call ? "was" : event__verb(request));
-	json_array_foreach(shortfalls, i, shortfall)
-		g_string_append_printf(text, "%s %s is %" G_GINT64_FORMAT ", not %" G_GINT64_FORMAT,
-				       i ? "," : "", json__text(shortfall, "field", ""),
-				       json__number(shortfall, "granted", 0),
-				       json__number(shortfall, "asked", 0));
+	for_each_json(shortfall, shortfalls)
+		g_string_append_printf(
+			text, "%s %s is %" G_GINT64_FORMAT ", not %" G_GINT64_FORMAT,
+			shortfall_index ? "," : "", json__text(shortfall, "field", ""),
+			json__number(shortfall, "granted", 0), json__number(shortfall, "asked", 0));
 	json__put(notes, "text", json__string(text->str));
 	return notes;
 }
@@ -180,30 +158,22 @@ static void add_cause(const struct event *finding, bool injected)
 	cause->certainty = CERTAINTY_OBSERVED;
 }
 
-struct event *grant__from_call(struct grants *grants, const struct event *call)
+struct event *grant__from_call(struct quick_table *known, const struct event *call)
 {
+	enum object_kind kind = call->object ? call->object->kind : OBJECT_NONE;
 	const struct event *request;
 	struct event *finding;
 	json_t *shortfalls;
 
-	if (!call->verb || call->call.err || !call->object)
+	if (!call->verb || call->call.err ||
+	    (kind != OBJECT_QP && kind != OBJECT_CQ && kind != OBJECT_SRQ && kind != OBJECT_WQ))
 		return NULL;
-	switch (call->object->kind) {
-	case OBJECT_QP:
-	case OBJECT_CQ:
-	case OBJECT_SRQ:
-	case OBJECT_WQ:
-		break;
-	default:
-		return NULL;
-	}
 	request = call->verb->reply ? find_request(call) : NULL;
-	shortfalls = request ? compare(grants, request, call) : NULL;
+	shortfalls = request ? compare(known, request, call) : NULL;
 	if (!shortfalls)
 		return NULL;
 	finding = event__derive(call, EVENT_FINDING, describe(request, call, shortfalls));
 	finding->object = object__ref(call->object);
-	finding->failed = true;
 	event__copy_labels(finding, call);
 	add_cause(finding, event__is_injected(call));
 	return finding;

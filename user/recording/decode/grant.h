@@ -2,14 +2,11 @@
 #pragma once
 
 #include "recording/decode/event.h"
-
-struct grants;
-
-struct grants *grants__new(void);
-void grants__free(struct grants *grants);
+#include "util/quick_table.h"
 
 /*
  * Returns the EVENT_FINDING that follows @call, which the caller unrefs, or NULL. A query is
  * compared with the history of its object, which must already hold @call or end just before it.
+ * @known is the caller's from quick_table__make(g_free), and remembers what each verb has.
  */
-struct event *grant__from_call(struct grants *grants, const struct event *call);
+struct event *grant__from_call(struct quick_table *known, const struct event *call);

@@ -156,11 +156,7 @@ static struct object *add(struct objects *objects, const struct event *event, en
 
 static void close_file(struct objects *objects, const struct event *event)
 {
-	GHashTableIter iter;
-	gpointer object;
-
-	g_hash_table_iter_init(&iter, get_file(objects, event->call.file)->objects);
-	while (g_hash_table_iter_next(&iter, &object, NULL))
+	for_each_value(struct object, object, get_file(objects, event->call.file)->objects)
 		mark_destroyed(objects, object, event->seq);
 	quick_table__remove(&objects->files, event->call.file);
 }
@@ -174,19 +170,18 @@ static void use(struct event *event, const struct field *field, struct object *o
 /* rdma_migrate_id() is written to the new channel, and names an id of another. */
 static struct object *migrate(struct objects *objects, const struct event *event, uint64_t handle)
 {
-	struct object *id = NULL;
-	GHashTableIter iter;
-	gpointer file;
+	for_each_value(struct file, file, objects->files.values) {
+		struct object *id = find(file, OBJECT_CM_ID, handle);
 
-	g_hash_table_iter_init(&iter, objects->files.values);
-	while (!id && g_hash_table_iter_next(&iter, NULL, &file))
-		id = find(file, OBJECT_CM_ID, handle);
-	if (id && !event->call.err) {
-		g_hash_table_steal(((struct file *)file)->objects, id);
-		id->file = event->call.file;
-		g_hash_table_add(get_file(objects, id->file)->objects, id);
+		if (id && !event->call.err) {
+			g_hash_table_steal(file->objects, id);
+			id->file = event->call.file;
+			g_hash_table_add(get_file(objects, id->file)->objects, id);
+		}
+		if (id)
+			return id;
 	}
-	return id;
+	return NULL;
 }
 
 static struct object *resolve(struct objects *objects, const struct event *event,
@@ -291,9 +286,7 @@ static void tie_cm_event(struct objects *objects, struct event *event)
 static const char *queried_device(const struct event *event)
 {
 	uint64_t guid = event__reply_number(event, "node_guid", 0);
-	g_autofree char *text =
-		g_strdup_printf("%04x:%04x:%04x:%04x", (uint16_t)(guid >> 48),
-				(uint16_t)(guid >> 32), (uint16_t)(guid >> 16), (uint16_t)guid);
+	g_autofree char *text = guid__text(guid);
 
 	for_each_item(device, event->host->network->devices)
 		if (guid && !g_strcmp0(device->node_guid, text))
@@ -454,15 +447,10 @@ static gint by_age(gconstpointer a, gconstpointer b)
 GPtrArray *objects__live(const struct objects *objects)
 {
 	GPtrArray *live = g_ptr_array_new();
-	GHashTableIter files, iter;
-	gpointer file, object;
 
-	g_hash_table_iter_init(&files, objects->files.values);
-	while (g_hash_table_iter_next(&files, NULL, &file)) {
-		g_hash_table_iter_init(&iter, ((struct file *)file)->objects);
-		while (g_hash_table_iter_next(&iter, &object, NULL))
+	for_each_value(struct file, file, objects->files.values)
+		for_each_value(struct object, object, file->objects)
 			g_ptr_array_add(live, object);
-	}
 	g_ptr_array_sort(live, by_age);
 	return live;
 }

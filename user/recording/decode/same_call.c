@@ -126,13 +126,10 @@ static void add_context(uint64_t *key, const struct event *call)
 		add_rights(key, creation);
 		add(key, creation->pid == call->pid);
 	}
-	for (guint i = 0; call->history && i < call->history->len; i++) {
-		const struct event *earlier = call->history->pdata[i];
-
+	for_each_pointer(const struct event, earlier, call->history)
 		if (earlier->object == object && earlier->verb != last &&
 		    !event__is(earlier, "rdma_get_cm_event"))
 			add(key, (uintptr_t)(last = earlier->verb));
-	}
 }
 
 static void add_replayed(uint64_t *key, const struct event *call)
@@ -143,8 +140,8 @@ static void add_replayed(uint64_t *key, const struct event *call)
 	add(key, (uint64_t)process->euid);
 	add(key, (uint64_t)process->namespaces.net << 32 ^ (uint64_t)process->namespaces.pid);
 	add(key, (uint64_t)process->namespaces.user << 32 ^ (uint64_t)process->namespaces.mnt);
-	for (guint i = 0; call->history && i < call->history->len; i++)
-		add_request(key, call->history->pdata[i], SAME_REPLAY);
+	for_each_pointer(const struct event, earlier, call->history)
+		add_request(key, earlier, SAME_REPLAY);
 }
 
 uint64_t call__key(const struct event *call, enum sameness sameness)

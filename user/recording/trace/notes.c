@@ -12,18 +12,19 @@
 
 struct note {
 	uint64_t seq;
-	uint32_t offset; /* in the text; it also gives the order in which they were added */
+	uint32_t offset; /* in the text */
 	uint32_t size;
 };
 
 struct notes {
 	GArray *index;
 	GByteArray *text;
+	guint next; /* in the index, once it is sorted */
 };
 
 struct notes *notes__new(void)
 {
-	struct notes *notes = g_new(struct notes, 1);
+	struct notes *notes = g_new0(struct notes, 1);
 
 	notes->index = g_array_new(FALSE, FALSE, sizeof(struct note));
 	notes->text = g_byte_array_new();
@@ -59,13 +60,12 @@ int notes__add(struct notes *notes, const struct entry *entry)
 	return 0;
 }
 
+/* The sort is stable, so the notes of one seq stay in the order in which they were added. */
 static int compare_notes(const void *left, const void *right)
 {
 	const struct note *a = left, *b = right;
 
-	if (a->seq != b->seq)
-		return a->seq < b->seq ? -1 : 1;
-	return (a->offset > b->offset) - (a->offset < b->offset);
+	return (a->seq > b->seq) - (a->seq < b->seq);
 }
 
 void notes__sort(struct notes *notes)
@@ -73,35 +73,18 @@ void notes__sort(struct notes *notes)
 	g_array_sort(notes->index, compare_notes);
 }
 
-static size_t first_note_from(const struct notes *notes, uint64_t seq)
-{
-	size_t low = 0, high = notes->index->len;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (note_at(notes, middle)->seq < seq)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
 size_t notes__move_into(struct notes *notes, uint64_t seq, json_t **json)
 {
 	size_t length = 0;
 
-	for (size_t i = first_note_from(notes, seq); i < notes->index->len; i++) {
-		struct note *note = note_at(notes, i);
+	while (notes->next < notes->index->len && note_at(notes, notes->next)->seq <= seq) {
+		const struct note *note = note_at(notes, notes->next++);
 		json_t *added;
 
-		/* A forged file could repeat one seq to have its notes parsed again and again. */
-		if (note->seq != seq || !note->size || length > RECORD_LAYOUT_MAX_SIZE)
-			break;
+		if (note->seq != seq || length > RECORD_LAYOUT_MAX_SIZE)
+			continue;
 		added = record_layout__read_json(notes->text->data + note->offset, note->size);
 		length += note->size;
-		note->size = 0;
 		if (*json)
 			json_object_update_new(*json, added);
 		else

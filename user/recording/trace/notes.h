@@ -18,6 +18,6 @@ void notes__sort(struct notes *notes);
 
 /*
  * Moves the notes for @seq into *@json, which is made if it is NULL. Later notes win. Returns the
- * length of their text.
+ * length of their text. Those for a lower seq are passed over for good.
  */
 size_t notes__move_into(struct notes *notes, uint64_t seq, json_t **json);

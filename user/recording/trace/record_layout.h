@@ -8,8 +8,8 @@
 #define RECORD_LAYOUT_MAX_SIZE (1u << 20)
 
 /*
- * Lays out @call and @json, either of which may be NULL, in the IMAGE_MAX_SIZE bytes at @image.
- * Returns the size, a multiple of 8, or 0 if they do not fit.
+ * Lays out @call and @json, either of which may be NULL, in the RECORD_LAYOUT_MAX_SIZE bytes at
+ * @image. Returns the size, a multiple of 8, or 0 if they do not fit.
  */
 size_t record_layout__build(uint8_t *image, const struct raw_call *call, const json_t *json);
 
