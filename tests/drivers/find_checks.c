@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "recording/decode/decoder.h"
+#include "recording/probes/origin_probes.h"
 #include "reproduction/experiment/check.h"
 #include "reproduction/experiment/origin.h"
 #include "reproduction/experiment/origin_search.h"
@@ -72,16 +73,17 @@ static void add_queries(const struct workload *workload, const char *path)
 static void record(struct recorder *recorder, const struct workload *workloads, char *script)
 {
 	struct workload all = { .argv = (char *[]){ "sh", "-c", script, NULL }, .quiet = true };
-	struct instrument *instruments[] = { origin__live_is_quick() ? origin__new_live(true) :
-								       NULL,
-					     NULL };
+	struct instrument *instruments[] = {
+		origin__live_is_quick() ? origin_probes__new(ORIGIN_SEEN_LIVE, NULL, true) : NULL,
+		NULL
+	};
 	scratch_auto *directory = scratch__new();
 	g_autofree char *path = g_build_filename(directory, "calls.data", NULL);
 	struct run_result result;
 
 	need(recorder__run(recorder, &all, instruments, path, &result));
 	if (instruments[0])
-		origin__free(instruments[0]);
+		origin_probes__free(instruments[0]);
 	add_queries(workloads, path);
 }
 
@@ -117,7 +119,7 @@ int main(int argc, char **argv)
 {
 	struct workload *workloads = g_new0(struct workload, argc);
 	g_autofree char *script = g_strjoinv("; ", argv + 2);
-	struct recorder *recorder;
+	struct recorder *recorder = NULL;
 
 	calls = json_array();
 	queries = g_array_new(false, false, sizeof(struct check_query));
@@ -125,7 +127,7 @@ int main(int argc, char **argv)
 		workloads[i - 2] =
 			(struct workload){ .argv = g_strsplit(argv[i], " ", 0), .quiet = true };
 	progress("loading");
-	need(recorder__open(&recorder));
+	need(recorder__open(&recorder, HOOKS_AUTO));
 	progress("recording");
 	record(recorder, workloads, script);
 	progress("finding origins");

@@ -55,12 +55,12 @@ static void inject(struct recorder *recorder, const char *rule, char **argv)
 
 int main(int argc G_GNUC_UNUSED, char **argv)
 {
-	struct recorder *recorder;
+	struct recorder *recorder = NULL;
 	struct run_result result;
 	char rule[256];
 
 	/* A first run waits for the thread that attaches the hooks, which no child would have. */
-	need(recorder__open(&recorder));
+	need(recorder__open(&recorder, HOOKS_AUTO));
 	need(recorder__run(recorder, &(struct workload){ .argv = (char *[]){ "true", NULL } }, NULL,
 			   NULL, &result));
 	bequeath_perf_buffers();

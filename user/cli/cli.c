@@ -13,10 +13,7 @@
 #include "util/input.h"
 #include "util/text.h"
 
-enum {
-	KEY_HELP = 'h',
-	KEY_VERSION = 0x7fff,
-};
+#define KEY_VERSION 0x7fff
 
 static void say(const char *text)
 {
@@ -81,96 +78,132 @@ int cli__finish(int status)
 	return EXIT_TROUBLE;
 }
 
-static void print_help(const struct command *command)
+/* Both tables of @command as one array of struct cli_option. */
+static GArray *list_options(const struct command *command)
+{
+	const struct cli_option *tables[] = { command->options, command->shared_options };
+	GArray *options = g_array_new(TRUE, TRUE, sizeof(struct cli_option));
+
+	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+		for (const struct cli_option *option = tables[i]; option && option->name; option++)
+			g_array_append_val(options, *option);
+	return options;
+}
+
+static bool has_letter(const struct cli_option *option)
+{
+	return option->key && option->key < CLI_LONG_ONLY;
+}
+
+static void print_help(const struct command *command, const struct cli_option *options)
 {
 	g_autofree char *name = invocation(command);
 
 	printf("Usage: %s %s\n\n%s.\n\nOptions:\n", name, command->usage, command->summary);
-	for (const struct cli_option *option = command->options; option->key; option++) {
+	for (const struct cli_option *option = options; option->name; option++) {
 		g_autofree char *left = g_strjoin(" ", option->name, option->argument, NULL);
 
-		if (option->key < CLI_LONG_ONLY)
-			printf("  -%c, ", option->key);
-		else
-			printf("      ");
+		printf(has_letter(option) ? "  -%c, " : "      ", option->key);
 		printf("--%-20s %s\n", left, option->help);
 	}
 	printf("  -h, --%-20s show this help\n\nExample:\n  %s\n", "help", command->example);
 }
 
-static int refuse_unknown(const struct command *command, const char *word)
+static int refuse_unknown(const struct command *command, const struct cli_option *options,
+			  const char *word)
 {
 	g_autofree char *name = g_strndup(word, strcspn(word, "="));
 	struct suggestion suggestion = { .word = name + strspn(name, "-") };
 	g_autofree char *hint = NULL;
 
-	for (const struct cli_option *option = command->options; option->key; option++)
+	for (const struct cli_option *option = options; option->name; option++)
 		suggestion__offer(&suggestion, option->name);
 	hint = suggestion__hint(&suggestion);
 	return cli__usage_error(command, "unknown option '%s'%s", word, hint);
 }
 
-static void add_option(GArray *longs, GString *shorts, const struct cli_option *option)
+/* An option without a key of its own is known by its place in the table. */
+static int key_of(const struct cli_option *options, const struct cli_option *option)
 {
-	struct option entry = { option->name, !!option->argument, NULL, option->key };
-
-	g_array_append_val(longs, entry);
-	if (option->key < CLI_LONG_ONLY)
-		g_string_append_printf(shorts, "%c%s", option->key, option->argument ? ":" : "");
+	return option->key ?: KEY_VERSION + 1 + (int)(option - options);
 }
 
-static int next_key(const struct command *command, int argc, char **argv)
+static int next_key(const struct command *command, const struct cli_option *options, int argc,
+		    char **argv)
 {
+	static const struct option own[] = { { "help", .val = 'h' },
+					     { "version", .val = KEY_VERSION } };
 	g_autoptr(GArray) longs = g_array_new(TRUE, TRUE, sizeof(struct option));
-	g_autoptr(GString) shorts = g_string_new(command->runs_command ? "+:" : ":");
+	g_autoptr(GString) shorts = g_string_new(command->runs_command ? "+:h" : ":h");
 
-	add_option(longs, shorts, &(struct cli_option){ .key = KEY_HELP, .name = "help" });
-	add_option(longs, shorts, &(struct cli_option){ .key = KEY_VERSION, .name = "version" });
-	for (const struct cli_option *option = command->options; option->key; option++)
-		add_option(longs, shorts, option);
+	g_array_append_vals(longs, own, G_N_ELEMENTS(own));
+	for (const struct cli_option *option = options; option->name; option++) {
+		struct option entry = { option->name, !!option->argument, NULL,
+					key_of(options, option) };
 
+		g_array_append_val(longs, entry);
+		if (has_letter(option))
+			g_string_append_printf(shorts, "%c%s", option->key,
+					       option->argument ? ":" : "");
+	}
 	return getopt_long(argc, argv, shorts->str, (struct option *)longs->data, NULL);
+}
+
+/* False if the table does not say what @option does. */
+static bool carry_out(const struct command *command, const struct cli_option *option)
+{
+	if (option->flag)
+		*option->flag = true;
+	if (option->text)
+		*option->text = optarg;
+	if (option->seq && (!text__parse_number(optarg, option->seq) || !*option->seq))
+		exit(cli__usage_error(command, "--%s takes a call's number, not '%s'", option->name,
+				      optarg));
+	if (option->parse && option->parse(optarg))
+		exit(cli__usage_error(command, "%s", error__text()));
+	return option->flag || option->text || option->seq || option->parse;
 }
 
 int cli__next_option(const struct command *command, int argc, char **argv)
 {
-	int key = next_key(command, argc, argv);
+	g_autoptr(GArray) table = list_options(command);
+	const struct cli_option *options = (const struct cli_option *)table->data;
 
-	switch (key) {
-	case -1:
-		for (int i = optind; i < argc && !command->runs_command; i++)
-			if (!strcmp(argv[i], "-"))
-				argv[i] = INPUT_STDIN;
-		return key;
-	case KEY_HELP:
-		print_help(command);
-		exit(cli__finish(0));
-	case KEY_VERSION:
-		printf("%s %s\n", g_get_prgname(), VERSION);
-		exit(cli__finish(0));
-	case ':':
-		exit(cli__usage_error(command, "option '%s' needs a value", argv[optind - 1]));
-	case '?':
-		if (optopt && !g_str_has_prefix(argv[optind - 1], "--"))
-			exit(refuse_unknown(command, (char[]){ '-', (char)optopt, 0 }));
-		exit(refuse_unknown(command, argv[optind - 1]));
-	default:
-		return key;
+	for (int key; (key = next_key(command, options, argc, argv)) != -1;) {
+		const char *word = argv[optind - 1];
+		char letter[] = { '-', (char)optopt, 0 };
+
+		if (key == 'h')
+			print_help(command, options);
+		if (key == KEY_VERSION)
+			printf("%s %s\n", g_get_prgname(), VERSION);
+		if (key == 'h' || key == KEY_VERSION)
+			exit(cli__finish(0));
+		if (key == ':')
+			exit(cli__usage_error(command, "option '%s' needs a value", word));
+		if (key == '?')
+			exit(refuse_unknown(command, options,
+					    optopt && !g_str_has_prefix(word, "--") ? letter :
+										      word));
+		for (const struct cli_option *option = options; option->name; option++)
+			if (key == key_of(options, option) && !carry_out(command, option))
+				return key;
 	}
+	return -1;
 }
 
-const char *const *cli__recordings(char **argv)
+char **cli__parse(const struct command *command, int argc, char **argv)
+{
+	cli__next_option(command, argc, argv);
+	for (int i = optind; i < argc && !command->runs_command; i++)
+		if (!strcmp(argv[i], "-"))
+			argv[i] = INPUT_STDIN;
+	return argv + optind;
+}
+
+const char *const *cli__recordings(char **operands)
 {
 	static const char *const fallback[] = { DEFAULT_RECORDING, NULL };
 
-	return argv[optind] ? (const char *const *)argv + optind : fallback;
-}
-
-uint64_t cli__call_number(const struct command *command, const char *text)
-{
-	uint64_t seq;
-
-	if (!text__parse_number(text, &seq) || !seq)
-		exit(cli__usage_error(command, "--call takes a call's number, not '%s'", text));
-	return seq;
+	return *operands ? (const char *const *)operands : fallback;
 }

@@ -14,18 +14,24 @@
 /* Keys from here up have no short option. */
 #define CLI_LONG_ONLY 256
 
+/* Giving the option does each of the last four things that is set. */
 struct cli_option {
-	int key; /* the short option's letter, or CLI_LONG_ONLY and up */
+	int key; /* the short option's letter, or 0 */
 	const char *name;
 	const char *argument; /* its name in the help, or NULL for a flag */
 	const char *help;
+	bool *flag; /* becomes true */
+	const char **text; /* gets the argument */
+	uint64_t *seq; /* gets it as a call's number */
+	int (*parse)(const char *text); /* its failure is a usage error */
 };
 
 struct command {
 	const char *name; /* NULL for a program without subcommands */
 	const char *summary;
 	const char *usage; /* what follows the name */
-	const struct cli_option *options; /* ends with a zero key */
+	const struct cli_option *options; /* ends with a NULL name */
+	const struct cli_option *shared_options; /* more that follow them, or NULL */
 	const char *example;
 	bool runs_command; /* options end at the first operand, which starts CMD */
 	int (*run)(int argc, char **argv); /* returns the exit status */
@@ -35,17 +41,16 @@ struct command {
 void cli__init(const char *program);
 
 /*
- * getopt_long() over @command's options: returns a key and sets optarg, or -1 with optind at the
- * operands, of which "-" has become INPUT_STDIN. It answers --help and --version itself, and exits
- * on a usage error.
+ * Carries out @command's options, and returns the operands, of which "-" has become INPUT_STDIN.
+ * It answers --help and --version itself, and exits on a usage error.
  */
+char **cli__parse(const struct command *command, int argc, char **argv);
+
+/* The same up to an option that does nothing by itself: returns its key and sets optarg, or -1. */
 int cli__next_option(const struct command *command, int argc, char **argv);
 
-/* The operands, or the default recording if there are none. NULL-terminated. */
-const char *const *cli__recordings(char **argv);
-
-/* The SEQ of --call. Exits with a usage error unless it is a number from 1 up. */
-uint64_t cli__call_number(const struct command *command, const char *text);
+/* @operands, or the default recording if there are none. */
+const char *const *cli__recordings(char **operands);
 
 /* Prints "program: message" on stderr, with recorded text made printable. */
 void cli__say(const char *format, ...) G_GNUC_PRINTF(1, 2);

@@ -1,5 +1,4 @@
 /* `verbtrace diff`: where two recordings part ways. */
-#include <getopt.h>
 
 #include "cli/commands.h"
 #include "diagnosis/diff/diff.h"
@@ -7,23 +6,20 @@
 #include "render/report.h"
 #include "util/json.h"
 
-enum {
-	OPTION_JSON = CLI_LONG_ONLY,
-};
+static bool json;
 
 static int run(int argc, char **argv)
 {
+	char **files = cli__parse(&diff_command, argc, argv);
 	json_auto_t *findings = NULL;
-	bool json = false, parted = false;
+	bool parted = false;
 	json_t *finding;
 	size_t i;
 
-	while (cli__next_option(&diff_command, argc, argv) == OPTION_JSON)
-		json = true;
-	if (argc - optind != 2)
+	if (g_strv_length(files) != 2)
 		return cli__usage_error(&diff_command,
 					"name two recordings: the good one and the bad one");
-	if (diff__recordings(argv[optind], argv[optind + 1], &findings))
+	if (diff__recordings(files[0], files[1], &findings))
 		return cli__fail();
 
 	json_array_foreach(findings, i, finding) {
@@ -40,8 +36,9 @@ const struct command diff_command = {
 	.name = "diff",
 	.summary = "Show where two recordings part ways",
 	.usage = "[--json] GOOD BAD",
-	.options = (const struct cli_option[]){ { OPTION_JSON, "json", NULL, "print JSON Lines" },
-						{ 0 } },
+	.options =
+		(const struct cli_option[]){ { 0, "json", NULL, "print JSON Lines", .flag = &json },
+					     { 0 } },
 	.example = "verbtrace diff passing-host.data failing-host.data",
 	.run = run,
 };

@@ -1,5 +1,4 @@
 /* `verbtrace doctor`: what works on this host, and how to get the rest. */
-#include <getopt.h>
 #include <stdio.h>
 
 #include "cli/commands.h"
@@ -9,9 +8,7 @@
 #include "util/json.h"
 #include "util/text.h"
 
-enum {
-	OPTION_JSON = CLI_LONG_ONLY,
-};
+static bool json;
 
 static const char *const state_names[] = {
 	[FEATURE_PRESENT] = "ok",
@@ -49,12 +46,11 @@ static void print_text(const struct feature_status *status)
 
 static int run(int argc, char **argv)
 {
-	bool json = false, can_record = true;
+	char **operands = cli__parse(&doctor_command, argc, argv);
+	bool can_record = true;
 
-	while (cli__next_option(&doctor_command, argc, argv) == OPTION_JSON)
-		json = true;
-	if (optind < argc)
-		return cli__usage_error(&doctor_command, "unexpected operand '%s'", argv[optind]);
+	if (*operands)
+		return cli__usage_error(&doctor_command, "unexpected operand '%s'", *operands);
 
 	if (json)
 		print_host();
@@ -77,8 +73,9 @@ const struct command doctor_command = {
 	.name = "doctor",
 	.summary = "Show what works on this host, and how to get the rest",
 	.usage = "[--json]",
-	.options = (const struct cli_option[]){ { OPTION_JSON, "json", NULL, "print JSON Lines" },
-						{ 0 } },
+	.options =
+		(const struct cli_option[]){ { 0, "json", NULL, "print JSON Lines", .flag = &json },
+					     { 0 } },
 	.example = "sudo verbtrace doctor",
 	.run = run,
 };

@@ -1,52 +1,50 @@
 /* verbtrace record: records a command, a running process or the whole host. */
-#include <getopt.h>
+
+#include <errno.h>
 
 #include "cli/commands.h"
 #include "cli/recording.h"
+#include "util/error.h"
 #include "util/text.h"
+
+static int parse_pid(const char *text)
+{
+	uint64_t pid;
+
+	if (asked_recording.workload.pid)
+		return fail(-EINVAL, "-p takes one process; -a records all");
+	if (!text__parse_number(text, &pid) || !pid || pid > INT32_MAX)
+		return fail(-EINVAL, "'%s' is not a process id", text);
+	asked_recording.workload.pid = (pid_t)pid;
+	return 0;
+}
+
+static const struct cli_option options[] = {
+	{ 'p', "pid", "PID", "record a running process and what it starts", .parse = parse_pid },
+	{ 'a', "all", NULL, "record every process", .flag = &asked_recording.workload.all },
+	{ 0 },
+};
 
 static int run(int argc, char **argv)
 {
-	struct recording_options options = { 0 };
-	struct workload workload = { 0 };
-	uint64_t pid;
-	int key;
+	char **command = cli__parse(&record_command, argc, argv);
+	struct workload *workload = &asked_recording.workload;
 
-	while ((key = cli__next_option(&record_command, argc, argv)) != -1) {
-		if (key == 'a')
-			workload.all = true;
-		else if (key != 'p')
-			recording__take_option(&options, &record_command, key, optarg);
-		else if (workload.pid)
-			return cli__usage_error(&record_command,
-						"-p takes one process; -a records all");
-		else if (text__parse_number(optarg, &pid) && pid && pid <= INT32_MAX)
-			workload.pid = (pid_t)pid;
-		else
-			return cli__usage_error(&record_command, "'%s' is not a process id",
-						optarg);
-	}
-	if (optind < argc)
-		workload.argv = argv + optind;
-	if (!!workload.argv + !!workload.pid + workload.all != 1)
+	workload->argv = *command ? command : NULL;
+	if (!!workload->argv + !!workload->pid + workload->all != 1)
 		return cli__usage_error(&record_command,
 					"give exactly one of -- CMD, -p PID and -a");
-	if (options.user && !workload.argv)
+	if (workload->user && !workload->argv)
 		return cli__usage_error(&record_command, "--user needs a command to run");
-	return recording__run(&options, &workload, NULL);
+	return recording__run(&asked_recording);
 }
 
 const struct command record_command = {
 	.name = "record",
 	.summary = "Record the RDMA calls of a command, a running process or the whole host",
 	.usage = "[OPTION]... (-- CMD... | -p PID | -a)",
-	.options =
-		(const struct cli_option[]){
-			{ 'p', "pid", "PID", "record a running process and what it starts" },
-			{ 'a', "all", NULL, "record every process" },
-			RECORDING_OPTIONS,
-			{ 0 },
-		},
+	.options = options,
+	.shared_options = recording_options,
 	.example = "sudo verbtrace record -- rdmatest qedr-create-qp-einval",
 	.runs_command = true,
 	.run = run,

@@ -7,50 +7,53 @@
 /* Longer scenarios show only what failed or differs. */
 #define MAX_STEPS_SHOWN 100
 
-static void say_at(const struct scenario *scenario, const struct step *step, const char *text)
-{
-	fflush(stdout);
-	if (step->line)
-		cli__say("%s:%u: %s", scenario->source, step->line, text);
-	else
-		cli__say("%s: %s: %s", scenario->source, step->verb->name, text);
-}
-
 /* The step that ended the run early, or -1. */
-static int find_stop(const struct scenario *scenario, const struct outcome *outcomes)
+static int find_stop(const struct replay *replay)
 {
-	for (unsigned i = 0; i < scenario->steps->len; i++)
-		if (outcomes[i].state == STEP_UNMET || outcomes[i].state == STEP_RUNNING ||
-		    outcomes[i].state == STEP_NOT_REACHED)
+	for (unsigned i = 0; i < replay->scenario->steps->len; i++) {
+		enum step_state state = replay->outcomes[i].state;
+
+		if (state == STEP_UNMET || state == STEP_RUNNING || state == STEP_NOT_REACHED)
 			return i;
+	}
 	return -1;
 }
 
-int outcomes__status(const struct scenario *scenario, const struct replay *replay)
+int outcomes__status(const struct replay *replay)
 {
-	const struct outcome *outcomes = replay__outcomes(replay);
-	int stop = find_stop(scenario, outcomes);
+	int stop = find_stop(replay);
 
 	if (stop >= 0)
-		return outcomes[stop].state == STEP_UNMET ? EXIT_TROUBLE : 1;
-	for (unsigned i = 0; i < scenario->steps->len; i++)
-		if (outcomes[i].state != STEP_AS_WRITTEN &&
-		    !step__is(scenario__step(scenario, i), "unreplayable"))
+		return replay->outcomes[stop].state == STEP_UNMET ? EXIT_TROUBLE : 1;
+	for (unsigned i = 0; i < replay->scenario->steps->len; i++)
+		if (replay->outcomes[i].state != STEP_AS_WRITTEN &&
+		    !step__is(scenario__step(replay->scenario, i), "unreplayable"))
 			return 1;
 	return 0;
 }
 
-int outcomes__conclude(const struct scenario *scenario, const struct replay *replay, bool brief)
+static void say_why_stopped(const struct replay *replay, unsigned stop)
 {
-	const struct outcome *outcomes = replay__outcomes(replay);
-	int stop = find_stop(scenario, outcomes);
+	const struct step *step = scenario__step(replay->scenario, stop);
+	const char *why =
+		"the process ended here: the library or the kernel crashed, or it was killed";
 
-	outcomes__print(stdout, scenario, outcomes,
-			brief || scenario->steps->len > MAX_STEPS_SHOWN);
+	if (replay->outcomes[stop].state == STEP_UNMET)
+		why = replay->outcomes[stop].text;
+	if (step->line)
+		cli__say("%s:%u: %s", replay->scenario->source, step->line, why);
+	else
+		cli__say("%s: %s: %s", replay->scenario->source, step->verb->name, why);
+}
+
+int outcomes__conclude(const struct replay *replay, bool brief)
+{
+	int stop = find_stop(replay);
+
+	outcomes__print(stdout, replay->scenario, replay->outcomes,
+			brief || replay->scenario->steps->len > MAX_STEPS_SHOWN);
+	fflush(stdout);
 	if (stop >= 0)
-		say_at(scenario, scenario__step(scenario, stop),
-		       outcomes[stop].state == STEP_UNMET ?
-			       outcomes[stop].text :
-			       "the process ended here: the library or the kernel crashed, or it was killed");
-	return outcomes__status(scenario, replay);
+		say_why_stopped(replay, stop);
+	return outcomes__status(replay);
 }

@@ -4,15 +4,15 @@
 #include "reproduction/experiment/replay.h"
 
 /* clang-format off */
-#define RUN_OPTIONS(allow_remote_key) \
-	{ 'd', "device", "DEV", "use this device instead of the scenario's own" }, \
-	{ allow_remote_key, "allow-remote", NULL, "let it connect and send to other hosts" }
+#define RUN_OPTIONS(run) \
+	{ 'd', "device", "DEV", "use this device instead of the scenario's own", .text = &(run).device }, \
+	{ 0, "allow-remote", NULL, "let it connect and send to other hosts", .flag = &(run).allow_remote }
 /* clang-format on */
 
 /*
  * 0 if each outcome of the latest run is the written one, 1 if not, EXIT_TROUBLE for an unmet need.
  */
-int outcomes__status(const struct scenario *scenario, const struct replay *replay);
+int outcomes__status(const struct replay *replay);
 
 /* Prints the latest run, with a message if it ended early, and returns outcomes__status(). */
-int outcomes__conclude(const struct scenario *scenario, const struct replay *replay, bool brief);
+int outcomes__conclude(const struct replay *replay, bool brief);

@@ -1,5 +1,4 @@
 /* rdmatest: runs scenarios through libibverbs, with no root and no BPF. */
-#include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -8,8 +7,15 @@
 
 #define DEFAULT_SCENARIO "rc-exchange"
 
-enum {
-	KEY_ALLOW_REMOTE = CLI_LONG_ONLY,
+static struct run_options run_options;
+static bool listing, printing, quiet;
+
+static const struct cli_option options[] = {
+	{ 'l', "list", NULL, "list the built-in scenarios", .flag = &listing },
+	{ 'p', "print", NULL, "print the scenarios instead of running them", .flag = &printing },
+	{ 'q', "quiet", NULL, "show only the calls that fail or differ", .flag = &quiet },
+	RUN_OPTIONS(run_options),
+	{ 0 },
 };
 
 static const struct command rdmatest = {
@@ -17,14 +23,7 @@ static const struct command rdmatest = {
 		"Run scenarios through libibverbs and compare each outcome with the written one.\n"
 		"With no operand it runs " DEFAULT_SCENARIO,
 	.usage = "[OPTION]... [NAME | SCENARIO]...",
-	.options =
-		(const struct cli_option[]){
-			{ 'l', "list", NULL, "list the built-in scenarios" },
-			{ 'p', "print", NULL, "print the scenarios instead of running them" },
-			{ 'q', "quiet", NULL, "show only the calls that fail or differ" },
-			RUN_OPTIONS(KEY_ALLOW_REMOTE),
-			{ 0 },
-		},
+	.options = options,
 	.example = "rdmatest qedr-create-qp-einval",
 };
 
@@ -53,50 +52,38 @@ static int print(const struct scenario *scenario)
 	return 0;
 }
 
-static int run(const struct scenario *scenario, const struct run_options *options, bool quiet)
+static int run(const struct scenario *scenario)
 {
 	g_autofree const char **faults = scenario__faults(scenario);
-	struct replay *replay = replay__new(scenario, options);
-	int status;
+	replay_autoptr *replay = replay__new(scenario, &run_options);
 
 	for (const char **fault = faults; *fault; fault++)
 		cli__say(
 			"%s: passing over the fault '%s': rdmatest injects nothing, so the outcomes are this device's own ('verbtrace replay' injects it)",
 			scenario->source, *fault);
-	status = replay__run(replay) ? cli__fail() : outcomes__conclude(scenario, replay, quiet);
-	replay__free(replay);
-	fflush(stdout);
-	return status;
+	return replay__run(replay) ? cli__fail() : outcomes__conclude(replay, quiet);
 }
 
 int main(int argc, char **argv)
 {
 	g_autoptr(GPtrArray) scenarios =
 		g_ptr_array_new_with_free_func((GDestroyNotify)scenario__free);
-	struct run_options options = { 0 };
-	bool quiet = false, printing = false;
-	int key, worst = 0;
+	char **names;
+	int worst = 0;
 
 	cli__init("rdmatest");
-	while ((key = cli__next_option(&rdmatest, argc, argv)) != -1) {
-		if (key == 'l')
-			return cli__finish(list());
-		printing |= key == 'p';
-		quiet |= key == 'q';
-		options.allow_remote |= key == KEY_ALLOW_REMOTE;
-		if (key == 'd')
-			options.device = optarg;
-	}
-	for (int i = optind; i < argc || !scenarios->len; i++) {
+	names = cli__parse(&rdmatest, argc, argv);
+	if (listing)
+		return cli__finish(list());
+	for (; *names || !scenarios->len; names += !!*names) {
 		struct scenario *scenario;
 
-		if (scenario__load(&scenario, i < argc ? argv[i] : DEFAULT_SCENARIO))
+		if (scenario__load(&scenario, *names ?: DEFAULT_SCENARIO))
 			return cli__fail();
 		g_ptr_array_add(scenarios, scenario);
 	}
 	for (unsigned i = 0; i < scenarios->len; i++) {
-		int status = printing ? print(scenarios->pdata[i]) :
-					run(scenarios->pdata[i], &options, quiet);
+		int status = (printing ? print : run)(scenarios->pdata[i]);
 
 		worst = MAX(worst, status);
 	}

@@ -1,10 +1,10 @@
 /* The options and the flow that every command that makes a recording shares. */
 #include "cli/recording.h"
 
-#include <stdlib.h>
+#include <errno.h>
 #include <unistd.h>
 
-#include "recording/probes/async_failures.h"
+#include "recording/probes/origin_probes.h"
 #include "recording/probes/watcher.h"
 #include "render/overview.h"
 #include "reproduction/experiment/origin.h"
@@ -24,52 +24,59 @@ static const char *const hook_kinds[] = {
 	[HOOKS_KPROBES] = "kprobes",
 };
 
-/* The place of @value among three @choices. Exits on a usage error. */
-static int parse_choice(const struct command *command, const char *option,
-			const char *const *choices, const char *value)
+struct recording asked_recording;
+
+/* The place of @value among three @choices. */
+static int parse_choice(const char *option, const char *const *choices, const char *value)
 {
 	for (int i = 0; i < 3; i++)
 		if (!strcmp(value, choices[i]))
 			return i;
-	exit(cli__usage_error(command, "%s takes %s, %s or %s, not '%s'", option, choices[0],
-			      choices[1], choices[2], value));
+	return fail(-EINVAL, "%s takes %s, %s or %s, not '%s'", option, choices[0], choices[1],
+		    choices[2], value);
 }
 
-void recording__take_option(struct recording_options *options, const struct command *command,
-			    int key, const char *value)
+static int parse_origin(const char *text)
 {
-	switch (key) {
-	case 'o':
-		options->output = value;
-		break;
-	case 'u':
-		options->user = value;
-		break;
-	case RECORDING_KEY_ORIGIN:
-		options->origin = ORIGIN_LIVE + parse_choice(command, "--origin",
-							     origin_modes + ORIGIN_LIVE, value);
-		break;
-	case RECORDING_KEY_DATA_PATH:
-		options->data_path = true;
-		break;
-	case RECORDING_KEY_LIBRARY:
-		options->library = true;
-		break;
-	case RECORDING_KEY_NO_DRIVER_HOOKS:
-		options->no_driver_hooks = true;
-		break;
-	case RECORDING_KEY_HOOKS:
-		options->hooks = parse_choice(command, "--hooks", hook_kinds, value);
-		break;
-	case RECORDING_KEY_FLIGHT:
-		if (!text__parse_size(value, &options->flight_bytes) || !options->flight_bytes)
-			exit(cli__usage_error(
-				command, "--flight takes a size such as 64M, not '%s'", value));
-		break;
-	default:
-		g_assert_not_reached();
-	}
+	int choice = parse_choice("--origin", origin_modes + ORIGIN_LIVE, text);
+
+	asked_recording.origin = ORIGIN_LIVE + choice;
+	return MIN(choice, 0);
 }
+
+static int parse_hooks(const char *text)
+{
+	int choice = parse_choice("--hooks", hook_kinds, text);
+
+	asked_recording.hooks = choice;
+	return MIN(choice, 0);
+}
+
+static int parse_flight(const char *text)
+{
+	uint64_t *bytes = &asked_recording.workload.flight_bytes;
+
+	if (!text__parse_size(text, bytes) || !*bytes)
+		return fail(-EINVAL, "--flight takes a size such as 64M, not '%s'", text);
+	return 0;
+}
+
+const struct cli_option recording_options[] = {
+	{ 'o', "output", "FILE", "write FILE (%h: host name, %p: pid), not " DEFAULT_RECORDING,
+	  .text = &asked_recording.output },
+	{ 'u', "user", "USER", "run CMD as USER, with that user's groups and limits",
+	  .text = &asked_recording.workload.user },
+	{ 0, "origin", "HOW", "find where calls fail: live, replay or off", .parse = parse_origin },
+	{ 0, "data-path", NULL, "also probe the data path, at a cost",
+	  .flag = &asked_recording.probes.data_path },
+	{ 0, "library", NULL, "also record what libibverbs itself refuses",
+	  .flag = &asked_recording.probes.library },
+	{ 0, "no-driver-hooks", NULL, "treat rxe and siw as hardware",
+	  .flag = &asked_recording.probes.no_driver_hooks },
+	{ 0, "flight", "SIZE", "keep the file under SIZE, for long runs", .parse = parse_flight },
+	{ 0, "hooks", "KIND", "auto (the default), fentry or kprobes", .parse = parse_hooks },
+	{ 0 },
+};
 
 /* Each rank of a parallel job runs its own recorder, often in one shared directory. */
 static char *expand_path(const char *pattern)
@@ -97,33 +104,25 @@ static void announce(struct instrument *self G_GNUC_UNUSED, pid_t pid)
 		cli__say("recording every process; Ctrl-C stops");
 }
 
-static int record(struct recorder *recorder, const struct recording_options *options,
-		  const struct workload *workload, struct instrument *const *extra,
-		  struct instrument *origins, const char *path, struct run_result *result)
+static bool is_running(const struct workload *workload)
 {
-	g_autoptr(GPtrArray) instruments = g_ptr_array_new();
-	struct instrument announcer = { .on_start = announce };
-	g_autofree struct instrument *watcher = watcher__new(origins);
-	g_autofree struct instrument *failures =
-		async_failures__new(&(struct async_failure_options){
-			.data_path = options->data_path,
-			.library = options->library,
-			.no_driver_hooks = options->no_driver_hooks,
-			.pid = workload->pid,
-			.all = workload->all,
-		});
+	return workload->pid || workload->all;
+}
 
-	g_ptr_array_add(instruments, watcher);
-	if (origins)
-		g_ptr_array_add(instruments, origins);
-	g_ptr_array_add(instruments, failures);
-	while (extra && *extra)
-		g_ptr_array_add(instruments, *extra++);
-	if (workload->pid || workload->all)
-		g_ptr_array_add(instruments, &announcer);
-	g_ptr_array_add(instruments, NULL);
-	return recorder__run(recorder, workload, (struct instrument **)instruments->pdata, path,
-			     result);
+static int record(const struct recording *recording, struct instrument *origins,
+		  struct run_result *result)
+{
+	const struct workload *workload = &recording->workload;
+	struct instrument announcer = { .on_start = is_running(workload) ? announce : NULL };
+	g_autofree struct instrument *watcher = watcher__new(origins);
+	g_autofree struct instrument *failures = async_failures__new(&recording->probes);
+	struct instrument *wanted[] = { watcher, origins, failures, recording->faults, &announcer };
+	struct instrument *instruments[G_N_ELEMENTS(wanted) + 1] = { 0 };
+
+	for (size_t i = 0, count = 0; i < G_N_ELEMENTS(wanted); i++)
+		if (wanted[i])
+			instruments[count++] = wanted[i];
+	return recorder__run(recording->recorder, workload, instruments, recording->output, result);
 }
 
 /* A replay issues calls that the user did not ask for, which is fair only after running CMD. */
@@ -133,68 +132,65 @@ static enum origin_mode choose_origin(enum origin_mode asked, const struct workl
 		return asked;
 	if (origin__live_is_quick())
 		return ORIGIN_LIVE;
-	if (!workload->pid && !workload->all)
+	if (!is_running(workload))
 		return ORIGIN_REPLAY;
 	cli__say("no origins: this kernel has no multi-kprobes (ask with --origin=live or replay)");
 	return ORIGIN_OFF;
 }
 
-static int record_with_origins(struct recorder *recorder, const struct recording_options *options,
-			       struct workload *workload, struct instrument *const *extra,
-			       const char *path, struct run_result *result)
+static int record_with_origins(struct recording *recording, struct run_result *result)
 {
-	enum origin_mode mode = choose_origin(options->origin, workload);
+	enum origin_mode mode = choose_origin(recording->origin, &recording->workload);
 	struct instrument *live = NULL;
 	bool replay = mode == ORIGIN_REPLAY;
 	int err;
 
 	/* After a panic there is no chance to say it. */
-	if (mode == ORIGIN_LIVE && (workload->pid || workload->all))
+	if (mode == ORIGIN_LIVE && is_running(&recording->workload))
 		cli__say(
 			"live origins garble the kernel's backtraces of RDMA calls while they are armed (--origin=off avoids that)");
 	if (mode == ORIGIN_LIVE)
-		live = origin__new_live(options->origin == ORIGIN_LIVE);
-	workload->origin_mode = origin_modes[mode];
-	err = record(recorder, options, workload, extra, live, path, result);
-	if (live && !workload->pid && !workload->all)
-		replay = origin__missed_calls(live);
-	origin__free(live);
-	if (!err && replay && !output__is_stream(path))
-		err = experiment__annotate_origins(recorder, path);
+		live = origin_probes__new(ORIGIN_SEEN_LIVE, NULL, recording->origin == ORIGIN_LIVE);
+	recording->workload.origin_mode = origin_modes[mode];
+	err = record(recording, live, result);
+	/* A replay can tell of calls whose driver had only just been loaded. */
+	if (live && !is_running(&recording->workload))
+		replay = origin_probes__missed_calls(live);
+	origin_probes__free(live);
+	if (!err && replay && !output__is_stream(recording->output))
+		err = experiment__annotate_origins(recording->recorder, recording->output);
 	return err;
 }
 
-int recording__make(const struct recording_options *options, const struct workload *workload,
-		    struct instrument *const *extra, int *status)
+int recording__make(const struct recording *recording, int *status)
 {
-	g_autofree char *path = expand_path(options->output ?: DEFAULT_RECORDING);
+	g_autofree char *path = expand_path(recording->output ?: DEFAULT_RECORDING);
 	output_claim_auto *claim = NULL;
-	struct workload chosen = *workload;
-	struct recorder *recorder = options->recorder;
+	struct recording settled = *recording;
 	struct run_result result = { 0 };
 	/* It comes first, since a rival may be done by the time that the hooks have loaded. */
-	int err = output__claim(&claim, path);
+	int err =
+		output__claim(&claim, path) ?: recorder__open(&settled.recorder, recording->hooks);
 
-	if (!err && !recorder)
-		err = recorder__open_with(&recorder, options->hooks);
 	if (err)
 		return err;
-	chosen.flight_bytes = options->flight_bytes;
-	chosen.user = options->user ?: workload->user;
-	err = record_with_origins(recorder, options, &chosen, extra, path, &result);
-	if (!err && !options->no_summary && !output__is_stream(path))
-		err = overview__print_recording(
-			stderr, path, result.status && !result.signal && !options->library);
-	if (!options->recorder)
-		recorder__close(recorder);
+	settled.output = path;
+	settled.probes.pid = recording->workload.pid;
+	settled.probes.all = recording->workload.all;
+	err = record_with_origins(&settled, &result);
+	if (!err && !recording->no_summary && !output__is_stream(path))
+		err = overview__print_recording(stderr, path,
+						result.status && !result.signal &&
+							!recording->probes.library);
+	if (!recording->recorder)
+		recorder__close(settled.recorder);
 	*status = result.status;
 	return err;
 }
 
-int recording__run(const struct recording_options *options, const struct workload *workload,
-		   struct instrument *const *extra)
+int recording__run(const struct recording *recording)
 {
 	int status;
 
-	return recording__make(options, workload, extra, &status) ? cli__fail() : status;
+	return recording__make(recording, &status) ? cli__fail() : status;
 }

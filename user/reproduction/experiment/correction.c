@@ -57,8 +57,7 @@ static int apply_all(struct scenario *scenario, const struct hypothesis *hypothe
 			return -ENOENT;
 	for (guint i = 0; !err && i < hypothesis->edits->len; i++)
 		err = apply(scenario, &index, &g_array_index(hypothesis->edits, struct edit, i));
-	if (!scenario->steps->len ||
-	    scenario__step(scenario, scenario->steps->len - 1)->line != failure)
+	if (!scenario->steps->len || scenario__last(scenario)->line != failure)
 		return -ENOENT;
 	return err;
 }
@@ -67,7 +66,7 @@ bool correction__works(struct hypothesis *hypothesis, const struct scenario *sce
 		       const struct run_options *options)
 {
 	scenario_autofree struct scenario *changed = scenario__copy(scenario);
-	struct replay *replay;
+	replay_autoptr *replay = NULL;
 	unsigned last;
 
 	hypothesis->result = apply_all(changed, hypothesis);
@@ -77,8 +76,7 @@ bool correction__works(struct hypothesis *hypothesis, const struct scenario *sce
 	replay = replay__new(changed, options);
 	hypothesis->result = replay__run(replay);
 	if (!hypothesis->result && replay__result(replay, last) != REPLAY_SUCCEEDS)
-		hypothesis->result = replay__outcomes(replay)[last].err ?: -ECANCELED;
-	replay__free(replay);
+		hypothesis->result = replay->outcomes[last].err ?: -ECANCELED;
 	return !hypothesis->result;
 }
 
@@ -174,7 +172,7 @@ static const struct step *find_request(const struct scenario *scenario)
 
 GPtrArray *corrections__guess(const struct scenario *scenario)
 {
-	int err = scenario__step(scenario, scenario->steps->len - 1)->err;
+	int err = scenario__last(scenario)->err;
 	const struct step *request = find_request(scenario);
 	GPtrArray *guesses = hypotheses__new();
 	unsigned removals = 0;

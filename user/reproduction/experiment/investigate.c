@@ -41,7 +41,7 @@ static int reproduce(const struct event *call, const json_t *here, struct scenar
 				&(struct extract_options){ .seq = call->seq });
 	if (err)
 		return fail_context(err, "it cannot be replayed");
-	outcome = scenario__try(scenario, NULL, scenario->steps->len - 1);
+	outcome = scenario__try(scenario, NULL);
 	if (outcome == REPLAY_SUCCEEDS)
 		return fail(-ENOENT, "the failure did not recur: in a replay, the call succeeds");
 	if (outcome == REPLAY_NEITHER)
@@ -68,9 +68,9 @@ static int probe(struct investigation *investigation, struct event *call, const 
 	const char *recorded = diagnosis->origin ? diagnosis->origin->frame.function : NULL;
 	check_query_auto query = { workload, *target,
 				   is_same_boot(call, here) ? origin__read(call->notes) : NULL };
-	int err = investigation->recorder ? 0 : recorder__open(&investigation->recorder);
+	int err;
 
-	if (err)
+	if (recorder__open(&investigation->recorder, HOOKS_AUTO))
 		return -EPERM;
 	err = experiment__find_check(investigation->recorder, &query, investigation->debug_dir);
 	if (err)
@@ -90,22 +90,11 @@ static int probe(struct investigation *investigation, struct event *call, const 
 static int probe_replay(struct investigation *investigation, struct event *call, const json_t *here,
 			const struct scenario *scenario)
 {
-	struct replay *replay = replay__new(scenario, NULL);
-	struct workload workload = replay__workload(replay);
+	replay_autoptr *replay = replay__new(scenario, NULL);
 	struct target target;
-	int err = replay__target(replay, scenario->steps->len - 1, &target);
 
-	if (!err)
-		err = probe(investigation, call, here, &workload, &target);
-	replay__free(replay);
-	return err;
-}
-
-static int point_to_program(int err)
-{
-	g_autofree char *why = g_strdup(error__text());
-
-	return fail(err, "%s ('verbtrace explain -- CMD' probes the program itself)", why);
+	return replay__target(replay, &target) ?:
+		       probe(investigation, call, here, &replay->workload, &target);
 }
 
 /*
@@ -125,8 +114,11 @@ static int find_check(struct investigation *investigation, struct event *call,
 		scenario__clear(scenario);
 	if (*scenario || !call->verb)
 		return err;
+	if (!investigation->program && err == -ENODEV)
+		return err;
 	if (!investigation->program)
-		return err == -ENODEV ? err : point_to_program(err);
+		return fail(err, "%s ('verbtrace explain -- CMD' probes the program itself)",
+			    error__text());
 	notice("%s; running %s again under the probes", error__text(),
 	       investigation->program->argv[0]);
 	return probe(investigation, call, here, investigation->program, target);
@@ -154,10 +146,4 @@ void investigation__explain(struct investigation *investigation, const struct fa
 		experiment__find_fix(&(struct evidence){ call, diagnosis->origin, diagnosis->check,
 							 group->related },
 				     scenario, &diagnosis->cause);
-}
-
-void investigation__end(struct investigation *investigation)
-{
-	if (investigation->recorder)
-		recorder__close(g_steal_pointer(&investigation->recorder));
 }

@@ -7,7 +7,7 @@
 struct investigation {
 	const char *debug_dir; /* or NULL */
 	const struct workload *program; /* to run again if a replay does not fail alike, or NULL */
-	struct recorder *recorder; /* opened on first use */
+	struct recorder *recorder; /* opened on first use; the caller closes it */
 };
 
 /*
@@ -15,5 +15,3 @@ struct investigation {
  * summary__read_to_explain() gave. What cannot be found is no error: the diagnosis then says why.
  */
 void investigation__explain(struct investigation *investigation, const struct failure_group *group);
-
-void investigation__end(struct investigation *investigation);

@@ -23,11 +23,6 @@ struct minimizer {
 	int64_t deadline;
 };
 
-static struct step *last_step(const struct scenario *scenario)
-{
-	return scenario__step(scenario, scenario->steps->len - 1);
-}
-
 static bool out_of_time(const struct minimizer *minimizer)
 {
 	return g_get_monotonic_time() > minimizer->deadline;
@@ -37,10 +32,9 @@ static bool out_of_time(const struct minimizer *minimizer)
 static bool offer(struct minimizer *minimizer, struct scenario *candidate)
 {
 	bool same = !out_of_time(minimizer) && candidate->steps->len &&
-		    last_step(candidate)->line == last_step(minimizer->best)->line &&
+		    scenario__last(candidate)->line == scenario__last(minimizer->best)->line &&
 		    correction__works(minimizer->correction, candidate, &minimizer->options) &&
-		    scenario__try(candidate, &minimizer->options, candidate->steps->len - 1) ==
-			    REPLAY_RECURS;
+		    scenario__try(candidate, &minimizer->options) == REPLAY_RECURS;
 
 	scenario__free(same ? minimizer->best : candidate);
 	if (same)
@@ -65,7 +59,7 @@ static bool drop_range(struct minimizer *minimizer, unsigned first, unsigned end
 	struct scenario *candidate = scenario__copy(minimizer->best);
 
 	for (unsigned i = end; i-- > first;)
-		if (!must_stay(scenario__step(candidate, i), last_step(minimizer->best)))
+		if (!must_stay(scenario__step(candidate, i), scenario__last(minimizer->best)))
 			scenario__remove(candidate, i);
 	if (candidate->steps->len < minimizer->best->steps->len)
 		return offer(minimizer, candidate);
@@ -199,17 +193,16 @@ static void shrink(struct minimizer *minimizer)
 static int confirm(struct minimizer *minimizer)
 {
 	unsigned count = minimizer->best->steps->len;
-	struct replay *replay = replay__new(minimizer->best, &minimizer->options);
+	replay_autoptr *replay = replay__new(minimizer->best, &minimizer->options);
 	int err = replay__run(replay);
 	enum replay_result result = err ? REPLAY_NEITHER : replay__result(replay, count - 1);
 	uint32_t slowest = 0;
 
 	for (unsigned i = 0; i < count; i++)
-		slowest = MAX(slowest, replay__outcomes(replay)[i].duration_ms);
+		slowest = MAX(slowest, replay->outcomes[i].duration_ms);
 	minimizer->options.patience_ms = LEAST_PATIENCE_MS + 2 * slowest;
-	replay__free(replay);
 	if (result == REPLAY_SUCCEEDS)
-		fail(-ENOENT, "%s succeeds here", last_step(minimizer->best)->verb->name);
+		fail(-ENOENT, "%s succeeds here", scenario__last(minimizer->best)->verb->name);
 	if (result != REPLAY_RECURS)
 		return fail_context(-ENOENT,
 				    "cannot minimize a failure that does not recur on this host");

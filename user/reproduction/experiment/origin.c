@@ -7,7 +7,6 @@
 #include "recording/host/features.h"
 #include "recording/probes/ftrace.h"
 #include "recording/probes/origin_probes.h"
-#include "reproduction/experiment/origin_search.h"
 #include "util/error.h"
 
 /* What arming one kprobe can take under emulation, in microseconds. */
@@ -29,21 +28,6 @@ struct call_matcher {
 bool origin__live_is_quick(void)
 {
 	return feature__present(FEATURE_MULTI_KPROBES);
-}
-
-struct instrument *origin__new_live(bool required)
-{
-	return origin_probes__new(ORIGIN_SEEN_LIVE, NULL, required);
-}
-
-bool origin__missed_calls(const struct instrument *instrument)
-{
-	return origin_probes__missed_calls(instrument);
-}
-
-void origin__free(struct instrument *instrument)
-{
-	origin_probes__free(instrument);
 }
 
 static int arm(struct instrument *instrument, struct capture *capture)

@@ -8,16 +8,22 @@
 /* Whether this kernel has multi-kprobes, which make live origins quick to arm. */
 bool origin__live_is_quick(void);
 
-/*
- * An instrument that notes the origin of each failed call as it happens. Unless it is @required,
- * a failure to arm it is only a notice().
- */
-struct instrument *origin__new_live(bool required);
+struct origin_query {
+	struct workload workload;
+	struct target target;
+	bool tried; /* false if time ran out first */
+	bool recurred;
+	struct origin *origin; /* the caller's to free, or NULL */
+};
 
-/* Whether a call got no origin because its driver had only just been loaded. A replay can tell. */
-bool origin__missed_calls(const struct instrument *instrument);
+struct origin_search {
+	struct recorder *recorder;
+	int64_t deadline; /* by g_get_monotonic_time(), or 0 for none */
+};
 
-void origin__free(struct instrument *instrument);
+/* Answers @queries with the probes armed once. After -EINTR, the answers so far stand. */
+int origin_search__run(const struct origin_search *search, struct origin_query *queries,
+		       size_t count);
 
 /*
  * Runs @workload again, twice where there are no multi-kprobes, and gives the new *@origin of

@@ -6,7 +6,6 @@
 #include "recording/host/ftrace_fs.h"
 #include "recording/trace/writer.h"
 #include "reproduction/experiment/origin.h"
-#include "reproduction/experiment/origin_search.h"
 #include "reproduction/experiment/replay.h"
 #include "reproduction/extract/extract.h"
 #include "util/error.h"
@@ -31,10 +30,8 @@ static void failure_free(gpointer data)
 {
 	struct failure *failure = data;
 
-	if (failure->replay)
-		replay__free(failure->replay);
-	if (failure->scenario)
-		scenario__free(failure->scenario);
+	replay__clear(&failure->replay);
+	scenario__free(failure->scenario);
 	g_array_unref(failure->seqs);
 	g_free(failure);
 }
@@ -107,9 +104,9 @@ static bool prepare(struct failure *failure, const char *path, struct origin_que
 	if (scenario__extract(&failure->scenario, path, &which))
 		return false;
 	failure->replay = replay__new(failure->scenario, &options);
-	*query = (struct origin_query){ .workload = replay__workload(failure->replay) };
+	*query = (struct origin_query){ .workload = failure->replay->workload };
 	query->workload.quiet = true;
-	return !replay__target(failure->replay, failure->scenario->steps->len - 1, &query->target);
+	return !replay__target(failure->replay, &query->target);
 }
 
 struct tally {

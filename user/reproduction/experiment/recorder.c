@@ -39,25 +39,20 @@ struct run {
 	int signals;
 };
 
-int recorder__open_with(struct recorder **result, enum hook_kind hooks)
+int recorder__open(struct recorder **result, enum hook_kind hooks)
 {
-	struct recorder *recorder = g_new0(struct recorder, 1);
+	struct recorder recorder = { 0 };
 	int err;
 
+	if (*result)
+		return 0;
 	/* libbpf and the probes raise these. */
-	getrlimit(RLIMIT_MEMLOCK, &recorder->inheritance.memlock);
-	getrlimit(RLIMIT_NOFILE, &recorder->inheritance.open_files);
-	err = capture__open(&recorder->capture, hooks);
-	if (err)
-		g_free(recorder);
-	else
-		*result = recorder;
+	getrlimit(RLIMIT_MEMLOCK, &recorder.inheritance.memlock);
+	getrlimit(RLIMIT_NOFILE, &recorder.inheritance.open_files);
+	err = capture__open(&recorder.capture, hooks);
+	if (!err)
+		*result = g_memdup2(&recorder, sizeof(recorder));
 	return err;
-}
-
-int recorder__open(struct recorder **recorder)
-{
-	return recorder__open_with(recorder, HOOKS_AUTO);
 }
 
 void recorder__close(struct recorder *recorder)

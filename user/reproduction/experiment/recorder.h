@@ -32,11 +32,9 @@ struct run_result {
 
 struct recorder;
 
-/* Loads the capture, which takes a while, so one recorder serves many runs. */
-int recorder__open(struct recorder **recorder);
-
-/* The same, with the kind of hook that the user asked for. */
-int recorder__open_with(struct recorder **result, enum hook_kind hooks);
+/* Loads the capture, unless *@result is open already: that takes a while, so one serves many runs.
+ */
+int recorder__open(struct recorder **result, enum hook_kind hooks);
 
 /*
  * Arms @instruments (NULL, or a NULL-terminated list), runs @workload to its end, and disarms them.

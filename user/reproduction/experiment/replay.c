@@ -16,14 +16,6 @@
 #include "util/process.h"
 #include "util/sysfs.h"
 
-struct replay {
-	const struct scenario *scenario;
-	struct run_options options;
-	struct outcome *outcomes;
-	size_t size;
-	uint64_t oopses; /* before its first run */
-};
-
 /* TAINT_DIE. It stays set, so it shows only a kernel's first oops. */
 #define TAINTED_BY_OOPS (1 << 7)
 #define OOPS_CHECK_MS 1000
@@ -42,11 +34,21 @@ static uint64_t count_oopses(void)
 	       !!(read_number("/proc/sys/kernel/tainted") & TAINTED_BY_OOPS);
 }
 
+static int run_in_child(void *context)
+{
+	const struct replay *replay = context;
+
+	memset(replay->outcomes, 0, replay->size);
+	scenario__run(replay->scenario, &replay->options, replay->outcomes);
+	return 0;
+}
+
 struct replay *replay__new(const struct scenario *scenario, const struct run_options *options)
 {
 	struct replay *replay = g_new0(struct replay, 1);
 
 	replay->scenario = scenario;
+	replay->workload = (struct workload){ .function = run_in_child, .context = replay };
 	replay->oopses = count_oopses();
 	if (options)
 		replay->options = *options;
@@ -58,26 +60,23 @@ struct replay *replay__new(const struct scenario *scenario, const struct run_opt
 	return replay;
 }
 
-void replay__free(struct replay *replay)
+void replay__clear(struct replay **replay)
 {
-	if (!replay)
-		return;
-	munmap(replay->outcomes, replay->size);
-	g_free(replay);
+	if (*replay)
+		munmap((*replay)->outcomes, (*replay)->size);
+	g_clear_pointer(replay, g_free);
 }
 
-static int run_in_child(void *context)
+int replay__prepare_faults(const struct replay *replay, bool allowed, struct injector **injector)
 {
-	const struct replay *replay = context;
+	g_autofree const char **faults = scenario__faults(replay->scenario);
 
-	memset(replay->outcomes, 0, replay->size);
-	scenario__run(replay->scenario, &replay->options, replay->outcomes);
-	return 0;
-}
-
-struct workload replay__workload(struct replay *replay)
-{
-	return (struct workload){ .function = run_in_child, .context = replay };
+	if (*faults && !replay->scenario->built_in && !allowed)
+		return fail(
+			-EPERM,
+			"%s injects the fault '%s' (--allow-faults permits that; rdmatest runs it without)",
+			replay->scenario->source, *faults);
+	return *faults ? injector__new(injector, faults, BACKEND_AUTO) : 0;
 }
 
 bool replay__oops(const struct replay *replay)
@@ -120,26 +119,21 @@ int replay__run(struct replay *replay)
 	return 0;
 }
 
-int replay__target(const struct replay *replay, unsigned index, struct target *target)
+int replay__target(const struct replay *replay, struct target *target)
 {
-	const struct step *step = scenario__step(replay->scenario, index);
+	const struct step *step = scenario__last(replay->scenario);
 
 	*target = (struct target){ .verb = verb__named(step->verb->name), .err = step->err };
 	if (step__is(step, "rdma_establish"))
 		target->verb = verb__named("rdma_accept");
 	if (!step->err || !target->verb)
 		return fail(-ENOENT, "this %s is not a call that should fail", step->verb->name);
-	for (unsigned i = 0; i < index; i++) {
+	for (unsigned i = 0; i < replay->scenario->steps->len - 1; i++) {
 		const struct step *earlier = scenario__step(replay->scenario, i);
 
 		target->skip += earlier->verb == step->verb && earlier->err == step->err;
 	}
 	return 0;
-}
-
-const struct outcome *replay__outcomes(const struct replay *replay)
-{
-	return replay->outcomes;
 }
 
 static enum replay_result neither(const struct replay *replay, unsigned index)
@@ -175,13 +169,10 @@ enum replay_result replay__result(const struct replay *replay, unsigned index)
 	return neither(replay, index);
 }
 
-enum replay_result scenario__try(const struct scenario *scenario, const struct run_options *options,
-				 unsigned index)
+enum replay_result scenario__try(const struct scenario *scenario, const struct run_options *options)
 {
-	struct replay *replay = replay__new(scenario, options);
-	enum replay_result result =
-		replay__run(replay) ? REPLAY_NEITHER : replay__result(replay, index);
+	replay_autoptr *replay = replay__new(scenario, options);
 
-	replay__free(replay);
-	return result;
+	return replay__run(replay) ? REPLAY_NEITHER :
+				     replay__result(replay, scenario->steps->len - 1);
 }

@@ -3,9 +3,17 @@
 
 #include "reproduction/experiment/recorder.h"
 #include "reproduction/experiment/target.h"
+#include "reproduction/inject/injector.h"
 #include "reproduction/replay/run.h"
 
-struct replay;
+struct replay {
+	const struct scenario *scenario;
+	struct run_options options;
+	struct workload workload; /* for recorder__run(), any number of times */
+	struct outcome *outcomes; /* one for each step, from the latest run */
+	size_t size; /* of their mapping */
+	uint64_t oopses; /* before its first run */
+};
 
 enum replay_result {
 	REPLAY_RECURS, /* the step gave the written outcome */
@@ -15,19 +23,22 @@ enum replay_result {
 
 /* @scenario must outlive the replay, and keep its number of steps. @options may be NULL. */
 struct replay *replay__new(const struct scenario *scenario, const struct run_options *options);
-void replay__free(struct replay *replay);
+
+/* Frees *@replay, which may be NULL. */
+void replay__clear(struct replay **replay);
+#define replay_autoptr __attribute__((cleanup(replay__clear))) struct replay
+
+/*
+ * Sets *@injector if the scenario has faults. Fails if it has some and is neither built in nor
+ * @allowed.
+ */
+int replay__prepare_faults(const struct replay *replay, bool allowed, struct injector **injector);
 
 /* Runs it with no BPF, and so without its faults. Fails only if no child can be started. */
 int replay__run(struct replay *replay);
 
-/* For recorder__run(), any number of times. Each run replaces the outcomes. */
-struct workload replay__workload(struct replay *replay);
-
-/* Names step @index among the workload's calls. Fails with -ENOENT if it should give no errno. */
-int replay__target(const struct replay *replay, unsigned index, struct target *target);
-
-/* One for each step, from the latest run. Borrowed. */
-const struct outcome *replay__outcomes(const struct replay *replay);
+/* Names the last step among the workload's calls. Fails with -ENOENT if it should give no errno. */
+int replay__target(const struct replay *replay, struct target *target);
 
 /* Whether the kernel has oopsed since the replay was made. */
 bool replay__oops(const struct replay *replay);
@@ -35,6 +46,6 @@ bool replay__oops(const struct replay *replay);
 /* What the latest run says of step @index. With REPLAY_NEITHER, error__text() tells why. */
 enum replay_result replay__result(const struct replay *replay, unsigned index);
 
-/* Runs @scenario once with no BPF, and returns replay__result() for step @index. */
-enum replay_result scenario__try(const struct scenario *scenario, const struct run_options *options,
-				 unsigned index);
+/* Runs @scenario once with no BPF, and returns replay__result() for its last step. */
+enum replay_result scenario__try(const struct scenario *scenario,
+				 const struct run_options *options);

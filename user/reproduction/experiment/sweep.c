@@ -89,13 +89,11 @@ static char *next_warning(const struct sweep *sweep)
 static int gather(struct sweep *sweep, const struct workload *workload, struct evidence *evidence,
 		  struct point_finder *finder)
 {
-	struct instrument *instruments[2] = { 0 };
+	struct instrument *instruments[] = { injector__instrument(sweep->injector), NULL };
 	json_t *orphans = orphans__count(NULL);
 	uint64_t start = clock__now();
 	int err;
 
-	if (sweep->injector)
-		instruments[0] = injector__instrument(sweep->injector);
 	g_free(next_warning(sweep));
 	err = recorder__run(sweep->recorder, workload, instruments, sweep->recording,
 			    &evidence->run);
@@ -200,7 +198,7 @@ static int make_injector(struct sweep *sweep)
 static int prepare(struct sweep *sweep)
 {
 	struct workload *workload = &sweep->options.workload;
-	int err = recorder__open(&sweep->recorder);
+	int err = recorder__open(&sweep->recorder, HOOKS_AUTO);
 
 	if (err)
 		return err;
@@ -308,7 +306,7 @@ int sweep__try(struct sweep *sweep, size_t index, struct trial *trial)
 
 void sweep__close(struct sweep *sweep)
 {
-	injector__free(sweep->injector);
+	injector__clear(&sweep->injector);
 	g_clear_pointer(&sweep->points, g_ptr_array_unref);
 	evidence__clear(&sweep->baseline);
 	kernel_log__close(sweep->log);

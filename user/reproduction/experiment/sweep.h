@@ -9,7 +9,7 @@ struct sweep_options {
 	bool quiet_trials; /* only the first run keeps the command's streams */
 	enum backend backend;
 	int err; /* the positive errno that calls fail with */
-	unsigned depth; /* how many calls from one call site are failed, each in its own trial */
+	uint64_t depth; /* how many calls from one call site are failed, each in its own trial */
 	bool all_verbs; /* also destructions, and the calls that libraries make by themselves */
 };
 

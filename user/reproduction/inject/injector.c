@@ -252,13 +252,13 @@ int injector__new(struct injector **injector, const char *const *rules, enum bac
 	};
 	err = prepare(*injector, rules, backend);
 	if (err)
-		g_clear_pointer(injector, injector__free);
+		injector__clear(injector);
 	return err;
 }
 
 struct instrument *injector__instrument(struct injector *injector)
 {
-	return &injector->instrument;
+	return injector ? &injector->instrument : NULL;
 }
 
 void injector__isolate(struct injector *injector, size_t index)
@@ -329,8 +329,10 @@ void injector__report(const struct injector *injector)
 	}
 }
 
-void injector__free(struct injector *injector)
+void injector__clear(struct injector **owner)
 {
+	struct injector *injector = g_steal_pointer(owner);
+
 	if (!injector)
 		return;
 	programs__close(injector->programs);

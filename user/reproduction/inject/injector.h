@@ -14,7 +14,7 @@ struct injector;
  */
 int injector__new(struct injector **injector, const char *const *rules, enum backend backend);
 
-/* For recorder__run(), any number of times: each run counts calls from 1. Borrowed. */
+/* For recorder__run(), any number of times: each run counts calls from 1. NULL for NULL. */
 struct instrument *injector__instrument(struct injector *injector);
 
 /*
@@ -33,4 +33,6 @@ enum backend injector__backend(const struct injector *injector, size_t index);
  */
 void injector__report(const struct injector *injector);
 
-void injector__free(struct injector *injector);
+/* Frees *@injector, which may be NULL. */
+void injector__clear(struct injector **injector);
+#define injector_autoptr __attribute__((cleanup(injector__clear))) struct injector

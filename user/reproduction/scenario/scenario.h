@@ -106,6 +106,11 @@ static inline struct step *scenario__step(const struct scenario *scenario, unsig
 	return g_ptr_array_index(scenario->steps, index);
 }
 
+static inline struct step *scenario__last(const struct scenario *scenario)
+{
+	return scenario__step(scenario, scenario->steps->len - 1);
+}
+
 /*
  * The index of the first step that should give an errno, an error completion or an error event;
  * failing that, of the last call that should give certain values; or -1.
