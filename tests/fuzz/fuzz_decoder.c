@@ -325,15 +325,15 @@ static void read_as_file(const GArray *copies, const struct edit *edit)
 {
 	const char *path = store(copies);
 	const struct copy *chosen = &g_array_index(copies, struct copy, edit->place % copies->len);
-	json_auto_t *findings = NULL;
+	g_autoptr(GPtrArray) differences = NULL;
 
 	if (edit->operation < 160)
 		render(sink, path, edit->operation / OPERATIONS);
 	else if (edit->operation < 240)
 		extract(path, &(struct extract_options){ .seq = chosen->record.seq,
 							 .whole = edit->value % 2 });
-	else if (!diff__recordings(SAMPLE, path, &findings))
-		diff__print(sink, findings, true);
+	else if (!diff__recordings(SAMPLE, path, &differences))
+		diff__print(sink, differences, true);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

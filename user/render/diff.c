@@ -1,77 +1,102 @@
-/* Prints the findings of a diff under a heading for each topic. */
+/* Prints the differences of two recordings under a heading for each topic, or as JSON Lines. */
 #include "render/diff.h"
 
+#include <inttypes.h>
+
+#include "diagnosis/diff/diff.h"
+#include "render/report.h"
 #include "render/text_writer.h"
 #include "util/json.h"
 
-static void add_side(struct text_writer *writer, const char *side, const json_t *event,
-		     const char *outcome)
+static const struct {
+	const char *name, *heading;
+} topics[] = {
+	[TOPIC_OUTCOME] = { "outcome" },
+	[TOPIC_ARGUMENT] = { "argument", "Arguments (good -> bad)" },
+	[TOPIC_CALLS] = { "calls", "Calls" },
+	[TOPIC_LIMIT] = { "limit", "Limits (good -> bad)" },
+	[TOPIC_HOST] = { "host", "Hosts (good -> bad)" },
+};
+
+static void add_side(struct text_writer *writer, const char *side, const struct event *event)
 {
-	const char *device = json__text(event, "device", NULL);
-	bool failed = json__flag(event, "failed") ||
-		      (json__text(event, "errno", NULL) && !json__flag(event, "harmless"));
+	const struct diagnosis *diagnosis;
 
 	text_writer__start_row(writer, side);
-	text_writer__add(writer, failed ? TONE_BAD : TONE_PLAIN, " %s",
-			 outcome ? outcome : "nothing like it");
-	if (json__flag(event, "injected") || json__flag(event, "recovered"))
+	if (!event) {
+		text_writer__line(writer, TONE_PLAIN, " nothing like it");
+		return;
+	}
+	text_writer__add(writer, event__is_failure(event) ? TONE_BAD : TONE_PLAIN, " %s",
+			 event__outcome(event));
+	if (event__is_injected(event) || event->recovered)
 		text_writer__add(writer, TONE_PLAIN,
-				 json__flag(event, "injected") ? ", injected" : ", recovered");
-	if (device)
-		text_writer__add(writer, TONE_PLAIN, " on %s", device);
-	if (outcome)
-		text_writer__add(writer, TONE_FAINT, " (seq %lld, %s, pid %lld, host %s)",
-				 (long long)json__number(event, "seq", 0),
-				 json__text(event, "comm", "unknown process"),
-				 (long long)json__number(event, "pid", 0),
-				 json__text(event, "host", "?"));
-	text_writer__end_line(writer);
-	text_writer__row(writer, "", json__text(event, "text", NULL));
-	text_writer__row(writer, "origin", json__text(event, "origin.function", NULL));
-	text_writer__row(writer, "check", json__text(event, "check.text", NULL));
+				 event__is_injected(event) ? ", injected" : ", recovered");
+	if (event->device)
+		text_writer__add(writer, TONE_PLAIN, " on %s", event->device);
+	text_writer__line(writer, TONE_FAINT, " (seq %" PRIu64 ", %s, pid %u, host %s)", event->seq,
+			  event->process->comm ?: "unknown process", event->pid, event->host->name);
+	diagnosis = event__diagnosis(event);
+	text_writer__row(writer, "", event__text(event));
+	text_writer__row(writer, "origin",
+			 diagnosis->origin ? diagnosis->origin->frame.function : NULL);
+	text_writer__row(writer, "check", diagnosis->check ? diagnosis->check->text : NULL);
 }
 
-static void add_outcome(struct text_writer *writer, const json_t *finding, bool parted)
+static void add_topic(struct text_writer *writer, const GPtrArray *differences, enum topic topic)
 {
-	if (finding)
-		text_writer__add(writer, TONE_STRONG, "First difference in outcome: %s",
-				 json__text(finding, "name", ""));
-	else if (parted)
-		text_writer__add(
-			writer, TONE_STRONG,
-			"No call ended differently, but one run took steps that the other did not.");
-	else
-		text_writer__add(writer, TONE_GOOD, "No difference in outcome.");
-	text_writer__end_line(writer);
-	if (finding) {
-		add_side(writer, "good", json__at(finding, "good_event"),
-			 json__text(finding, "good", NULL));
-		add_side(writer, "bad", json__at(finding, "bad_event"),
-			 json__text(finding, "bad", NULL));
+	unsigned count = 0;
+
+	for_each_pointer(const struct difference, difference, differences) {
+		if (difference->topic != topic)
+			continue;
+		if (!count++) {
+			text_writer__end_line(writer);
+			text_writer__line(writer, TONE_STRONG, "%s", topics[topic].heading);
+		}
+		text_writer__line(writer, TONE_PLAIN, "  %s", difference->text);
 	}
 }
 
-static void add_topic(struct text_writer *writer, const json_t *findings, const char *topic,
-		      const char *heading)
+void diff__print(FILE *out, const GPtrArray *differences, bool parted)
 {
-	if (!json__find_text(findings, "topic", topic))
-		return;
-	text_writer__end_line(writer);
-	text_writer__line(writer, TONE_STRONG, "%s", heading);
-	for_each_json(finding, findings)
-		if (json__is_text(finding, "topic", topic))
-			text_writer__line(writer, TONE_PLAIN, "  %s",
-					  json__text(finding, "text", ""));
-}
-
-void diff__print(FILE *out, const json_t *findings, bool parted)
-{
+	const struct difference *first = differences->len ? differences->pdata[0] : NULL;
 	text_writer_auto writer = text_writer__for(out);
 
-	add_outcome(&writer, json__find_text(findings, "topic", "outcome"), parted);
-	add_topic(&writer, findings, "argument", "Arguments (good -> bad)");
-	add_topic(&writer, findings, "calls", "Calls");
-	add_topic(&writer, findings, "limit", "Limits (good -> bad)");
-	add_topic(&writer, findings, "host", "Hosts (good -> bad)");
+	if (first && first->topic == TOPIC_OUTCOME) {
+		text_writer__line(&writer, TONE_STRONG, "First difference in outcome: %s",
+				  first->name);
+		add_side(&writer, "good", first->events[GOOD]);
+		add_side(&writer, "bad", first->events[BAD]);
+	} else if (parted) {
+		text_writer__line(
+			&writer, TONE_STRONG,
+			"No call ended differently, but one run took steps that the other did not.");
+	} else {
+		text_writer__line(&writer, TONE_GOOD, "No difference in outcome.");
+	}
+	for (enum topic topic = TOPIC_ARGUMENT; topic < G_N_ELEMENTS(topics); topic++)
+		add_topic(&writer, differences, topic);
 	text_writer__flush(&writer, out);
+}
+
+void diff__print_json(FILE *out, const GPtrArray *differences)
+{
+	for_each_pointer(const struct difference, it, differences) {
+		const struct event *good = it->events[GOOD], *bad = it->events[BAD];
+		json_t *json = json_pack("{ss ss so sO? sO? sb so}", "kind", "finding", "topic",
+					 topics[it->topic].name, "name", json__string(it->name),
+					 "good", it->values[GOOD], "bad", it->values[BAD],
+					 "decisive", it->decisive, "text", json__string(it->text));
+
+		if (it->topic == TOPIC_OUTCOME) {
+			json__put(json, "good_event", good ? event__json(good) : json_null());
+			json__put(json, "bad_event", bad ? event__json(bad) : json_null());
+		} else if (it->topic == TOPIC_ARGUMENT) {
+			json__put(json, "verb", json__string(event__verb(good)));
+			json__put(json, "good_seq", json_integer((json_int_t)good->seq));
+			json__put(json, "bad_seq", json_integer((json_int_t)bad->seq));
+		}
+		report__print_json_line(out, json);
+	}
 }

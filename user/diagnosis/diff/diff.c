@@ -6,7 +6,6 @@
 
 #include "diagnosis/diff/diff_context.h"
 #include "util/error.h"
-#include "util/json.h"
 
 #define MOST_OTHER_REQUESTS 12
 /* A distance between two calls that no number of differing arguments reaches. */
@@ -14,8 +13,8 @@
 
 struct diff {
 	struct profile runs[SIDES];
-	json_t *findings;
-	GHashTable *paired; /* the requests that a finding has dealt with */
+	GPtrArray *differences;
+	GHashTable *paired; /* the requests that a difference has dealt with */
 };
 
 /* A failure that the other run does not share. */
@@ -24,8 +23,6 @@ struct parting {
 	const struct request *request;
 	const struct outcome_count *outcome;
 };
-
-static const char *const side_names[SIDES] = { "good", "bad" };
 
 /* More of the same failure is no difference, unless the other run got something else instead. */
 static bool is_shared(const struct request *request, const struct outcome_count *outcome,
@@ -39,20 +36,13 @@ static bool is_shared(const struct request *request, const struct outcome_count 
 
 static bool find_parting(const struct diff *diff, enum side side, struct parting *first)
 {
-	const GPtrArray *requests = diff->runs[side].requests;
-
-	for (guint i = 0; i < requests->len; i++) {
-		const struct request *request = requests->pdata[i];
+	for_each_pointer(const struct request, request, diff->runs[side].requests) {
 		const struct request *twin = profile__find(&diff->runs[!side], request->key);
 
-		for (guint j = 0; j < request->outcomes->len; j++) {
-			const struct outcome_count *outcome =
-				&g_array_index(request->outcomes, struct outcome_count, j);
-
+		for_each_element(const struct outcome_count, outcome, request->outcomes)
 			if (outcome->failure && !is_shared(request, outcome, twin) &&
 			    (!first->outcome || outcome->first_seq < first->outcome->first_seq))
 				*first = (struct parting){ side, request, outcome };
-		}
 	}
 	return first->outcome;
 }
@@ -90,15 +80,13 @@ static bool is_spare(const struct diff *diff, enum side side, const struct reque
 static const struct request *find_nearest(const struct diff *diff, enum side side,
 					  const struct request *wanted, bool only_spare)
 {
-	const GPtrArray *requests = diff->runs[side].requests;
 	const struct request *nearest = NULL;
 	unsigned least = UINT_MAX;
 
-	for (guint i = 0; wanted->example->verb && i < requests->len; i++) {
-		const struct request *request = requests->pdata[i];
+	for_each_pointer(const struct request, request, diff->runs[side].requests) {
 		unsigned distance;
 
-		if (request->example->verb != wanted->example->verb ||
+		if (!wanted->example->verb || request->example->verb != wanted->example->verb ||
 		    g_hash_table_contains(diff->paired, request) ||
 		    (only_spare && !is_spare(diff, side, request)))
 			continue;
@@ -126,26 +114,33 @@ static json_t *argument_json(const struct event *call, const struct field *field
 	return value__json(field, &value);
 }
 
-static void add_argument(struct diff *diff, const struct event *const calls[SIDES],
+/* Replaces the text of @difference. Takes @text. */
+static void reword(struct difference *difference, char *text)
+{
+	g_free(difference->text);
+	difference->text = text;
+}
+
+static void add_argument(struct diff *diff, struct event *const calls[SIDES],
 			 const struct field *field)
 {
-	g_autoptr(GString) text = g_string_new(NULL);
-	json_t *good, *bad, *finding;
+	GString *text = g_string_new(NULL);
+	struct difference *difference;
+	json_t *good, *bad;
 
 	g_string_printf(text, "%s %s: ", event__verb(calls[GOOD]), field->name);
 	good = argument_json(calls[GOOD], field, text);
 	bad = argument_json(calls[BAD], field, g_string_append(text, " -> "));
 	g_string_append_printf(text, " (calls %" PRIu64 " and %" PRIu64 ")", calls[GOOD]->seq,
 			       calls[BAD]->seq);
-	finding = diff__add(diff->findings, "argument", field->name, good, bad);
-	json__put(finding, "verb", json__string(event__verb(calls[GOOD])));
-	json__put(finding, "good_seq", json_integer((json_int_t)calls[GOOD]->seq));
-	json__put(finding, "bad_seq", json_integer((json_int_t)calls[BAD]->seq));
-	json__put(finding, "text", json__string(text->str));
+	difference = diff__add(diff->differences, TOPIC_ARGUMENT, field->name, good, bad);
+	reword(difference, g_string_free(text, FALSE));
+	for (enum side side = GOOD; side < SIDES; side++)
+		difference->events[side] = event__ref(calls[side]);
 }
 
 /* Network addresses differ between any two hosts, and matter only at the call that failed. */
-static void add_arguments(struct diff *diff, const struct event *const calls[SIDES], bool addresses)
+static void add_arguments(struct diff *diff, struct event *const calls[SIDES], bool addresses)
 {
 	for_each_field(field, calls[GOOD]->verb ? calls[GOOD]->verb->args : NULL) {
 		bool address = field->type == FIELD_GID || field->type == FIELD_SOCKADDR;
@@ -156,16 +151,16 @@ static void add_arguments(struct diff *diff, const struct event *const calls[SID
 	}
 }
 
-static void add_outcome(struct diff *diff, const char *name,
-			const struct event *const events[SIDES])
+static void add_outcome(struct diff *diff, const char *name, struct event *const events[SIDES])
 {
-	json_t *finding = diff__add(diff->findings, "outcome", name,
-				    events[GOOD] ? json_string(event__outcome(events[GOOD])) : NULL,
-				    events[BAD] ? json_string(event__outcome(events[BAD])) : NULL);
+	struct difference *difference =
+		diff__add(diff->differences, TOPIC_OUTCOME, name,
+			  events[GOOD] ? json_string(event__outcome(events[GOOD])) : NULL,
+			  events[BAD] ? json_string(event__outcome(events[BAD])) : NULL);
 
-	json__put(finding, "decisive", json_true());
-	json__put(finding, "good_event", events[GOOD] ? event__json(events[GOOD]) : json_null());
-	json__put(finding, "bad_event", events[BAD] ? event__json(events[BAD]) : json_null());
+	difference->decisive = true;
+	for (enum side side = GOOD; side < SIDES; side++)
+		difference->events[side] = events[side] ? event__ref(events[side]) : NULL;
 	if (events[GOOD] && events[BAD])
 		add_arguments(diff, events, true);
 }
@@ -173,14 +168,10 @@ static void add_outcome(struct diff *diff, const char *name,
 /* Which making of @twin to show: the same one, unless that failed in the same way as well. */
 static uint64_t partner_ordinal(const struct parting *parting, const struct request *twin)
 {
-	for (guint i = 0;
-	     request__count(twin, parting->outcome->outcome) && i < twin->outcomes->len; i++) {
-		const struct outcome_count *other =
-			&g_array_index(twin->outcomes, struct outcome_count, i);
-
-		if (other->outcome != parting->outcome->outcome)
-			return other->first_ordinal;
-	}
+	if (request__count(twin, parting->outcome->outcome))
+		for_each_element(const struct outcome_count, other, twin->outcomes)
+			if (other->outcome != parting->outcome->outcome)
+				return other->first_ordinal;
 	return MIN(parting->outcome->first_ordinal, twin->count - 1);
 }
 
@@ -188,7 +179,7 @@ static int add_parting(struct diff *diff, const struct parting *parting)
 {
 	struct profile *ours = &diff->runs[parting->side], *theirs = &diff->runs[!parting->side];
 	const struct request *twin = profile__find(theirs, parting->request->key);
-	const struct event *events[SIDES] = { NULL };
+	struct event *events[SIDES] = { NULL };
 	int err = profile__visit(ours, parting->request, parting->outcome->first_ordinal);
 
 	if (!twin)
@@ -220,12 +211,10 @@ static bool is_deliberate(const struct request *request)
 /* Whether @run has a call of the same verb as @call, to the same state if it has one. */
 static bool has_step(const struct profile *run, const struct event *call)
 {
-	for (guint i = 0; i < run->requests->len; i++) {
-		const struct event *other = ((struct request *)run->requests->pdata[i])->example;
-
-		if (other->verb == call->verb && count_differences(call, other) < ANOTHER_STEP)
+	for_each_pointer(const struct request, other, run->requests)
+		if (other->example->verb == call->verb &&
+		    count_differences(call, other->example) < ANOTHER_STEP)
 			return true;
-	}
 	return false;
 }
 
@@ -234,20 +223,19 @@ static void add_lone_request(struct diff *diff, enum side side, const struct req
 	const struct event *call = request->example;
 	const struct field *state = fields__named(call->verb->args, "qp_state");
 	g_autoptr(GString) name = g_string_new(request->name);
-	json_t *counts[SIDES], *finding;
+	struct difference *difference;
+	json_t *counts[SIDES];
 	struct value value;
 
 	if (state && event__arg(call, state, &value))
 		value__format(g_string_append(name, " to "), state, &value);
 	counts[side] = json_integer((json_int_t)request->count);
 	counts[!side] = json_integer(0);
-	finding = diff__add(diff->findings, "calls", name->str, counts[GOOD], counts[BAD]);
-	json__put(finding, "text",
-		  json__format("%s, as at call %" PRIu64 ", is only in the %s run", name->str,
-			       call->seq, side_names[side]));
-	json__put(
-		finding, "decisive",
-		json_boolean(!diff->runs[!side].incomplete && !has_step(&diff->runs[!side], call)));
+	difference =
+		diff__add(diff->differences, TOPIC_CALLS, name->str, counts[GOOD], counts[BAD]);
+	reword(difference, g_strdup_printf("%s, as at call %" PRIu64 ", is only in the %s run",
+					   name->str, call->seq, side == GOOD ? "good" : "bad"));
+	difference->decisive = !diff->runs[!side].incomplete && !has_step(&diff->runs[!side], call);
 }
 
 /* Requests that only the run on @side made, before its call @limit. */
@@ -257,7 +245,7 @@ static void add_other_requests(struct diff *diff, enum side side, uint64_t limit
 
 	for (guint i = 0, added = 0; i < requests->len && added < MOST_OTHER_REQUESTS; i++) {
 		const struct request *request = requests->pdata[i], *nearest;
-		const struct event *calls[SIDES];
+		struct event *calls[SIDES];
 
 		if (request->example->seq >= limit || !is_deliberate(request) ||
 		    profile__find(&diff->runs[!side], request->key) ||
@@ -292,15 +280,28 @@ static int compare_runs(struct diff *diff)
 		if (run->incomplete)
 			notice("warning: not every call of %s could be compared", run->path);
 	}
-	diff__add_context(diff->findings, diff->runs);
+	diff__add_context(diff->differences, diff->runs);
 	return 0;
 }
 
-int diff__recordings(const char *good, const char *bad, json_t **findings)
+static void free_difference(void *data)
+{
+	struct difference *difference = data;
+
+	for (enum side side = GOOD; side < SIDES; side++) {
+		json_decref(difference->values[side]);
+		event__unref(difference->events[side]);
+	}
+	g_free(difference->text);
+	g_free(difference->name);
+	g_free(difference);
+}
+
+int diff__recordings(const char *good, const char *bad, GPtrArray **differences)
 {
 	g_autoptr(GHashTable) paired = g_hash_table_new(NULL, NULL);
-	json_auto_t *found = json_array();
-	struct diff diff = { .findings = found, .paired = paired };
+	g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(free_difference);
+	struct diff diff = { .differences = found, .paired = paired };
 	int err = profile__read(&diff.runs[GOOD], good);
 
 	if (!err)
@@ -308,7 +309,7 @@ int diff__recordings(const char *good, const char *bad, json_t **findings)
 	if (!err)
 		err = compare_runs(&diff);
 	if (!err)
-		*findings = json_incref(found);
+		*differences = g_steal_pointer(&found);
 	profile__clear(&diff.runs[GOOD]);
 	profile__clear(&diff.runs[BAD]);
 	return err;

@@ -15,44 +15,38 @@ static char *value_text(const json_t *value)
 	return value ? json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT) : g_strdup("none");
 }
 
-json_t *diff__add(json_t *findings, const char *topic, const char *name, json_t *good, json_t *bad)
+struct difference *diff__add(GPtrArray *differences, enum topic topic, const char *name,
+			     json_t *good, json_t *bad)
 {
 	g_autofree char *good_text = value_text(good), *bad_text = value_text(bad);
-	json_t *finding =
-		json_pack("{ss ss so so? so? sb so}", "kind", "finding", "topic", topic, "name",
-			  json__string(name), "good", good, "bad", bad, "decisive", false, "text",
-			  json__format("%s: %s -> %s", name, good_text, bad_text));
+	struct difference *difference = g_new(struct difference, 1);
 
-	json_array_append_new(findings, finding);
-	return finding;
+	*difference =
+		(struct difference){ topic, g_strdup(name),
+				     g_strdup_printf("%s: %s -> %s", name, good_text, bad_text),
+				     .values = { good, bad } };
+	g_ptr_array_add(differences, difference);
+	return difference;
 }
 
 /* With @both, a line that only one side has is no difference: the other just did not record it. */
-static void compare(json_t *findings, const char *topic, json_t *const lines[SIDES], bool both)
+static void compare(GPtrArray *found, enum topic topic, json_t *const lines[SIDES], bool both)
 {
-	size_t most = json_array_size(findings) + MOST_PER_TOPIC;
+	size_t most = found->len + MOST_PER_TOPIC;
 	const char *name;
 	json_t *line;
 
 	json_object_foreach(lines[GOOD], name, line) {
 		json_t *other = json_object_get(lines[BAD], name);
 
-		if ((other || !both) && !json_equal(line, other) &&
-		    json_array_size(findings) < most)
-			diff__add(findings, topic, name, json_incref(line), json_incref(other));
+		if ((other || !both) && !json_equal(line, other) && found->len < most)
+			diff__add(found, topic, name, json_incref(line), json_incref(other));
 	}
 	json_object_foreach(lines[BAD], name, line)
-		if (!both && !json_object_get(lines[GOOD], name) &&
-		    json_array_size(findings) < most)
-			diff__add(findings, topic, name, NULL, json_incref(line));
+		if (!both && !json_object_get(lines[GOOD], name) && found->len < most)
+			diff__add(found, topic, name, NULL, json_incref(line));
 	json_decref(lines[GOOD]);
 	json_decref(lines[BAD]);
-}
-
-static void copy_lines(json_t *lines, const json_t *facts, const char *const *paths)
-{
-	for (; *paths; paths++)
-		json_object_set(lines, *paths, json__at(facts, *paths));
 }
 
 static void add_capabilities(json_t *lines, int64_t mask)
@@ -74,13 +68,25 @@ static json_t *limit_json(int64_t limit)
 	return limit < 0 ? json_string("unlimited") : json_integer(limit);
 }
 
+static void add_answer(json_t *lines, const struct event *query)
+{
+	struct value value;
+
+	for_each_field(field, query->verb->reply) {
+		if (field__is_repeatable(field) && event__reply(query, field, &value)) {
+			g_autofree char *text = value__text(field, &value);
+
+			json_object_set_new(lines, field->name, json_string(text));
+		}
+	}
+}
+
 static json_t *limit_lines(const struct profile *run)
 {
 	const struct process *process = run->event ? run->event->process : &unknown_process;
 	const char *device = run->event && run->event->device ? run->event->device : "";
-	json_t *replies = json_object_get(run->limits, device), *lines = json_object();
-	const char *verb;
-	json_t *reply;
+	const GPtrArray *queries = g_hash_table_lookup(run->queries, device);
+	json_t *lines = json_object();
 
 	if (process->json)
 		json__put(lines, "memlock", limit_json(process->memlock));
@@ -93,8 +99,8 @@ static json_t *limit_lines(const struct profile *run)
 
 		json__put(lines, key, limit_json(process__cgroup_limit(process, device, *name)));
 	}
-	json_object_foreach(replies, verb, reply)
-		json_object_update(lines, reply);
+	for_each_pointer(const struct event, query, queries)
+		add_answer(lines, query);
 	return lines;
 }
 
@@ -130,7 +136,8 @@ static json_t *host_lines(const struct profile *run, json_t *links)
 		network.netdevs = noted->netdevs;
 		network.routes = noted->routes;
 	}
-	copy_lines(lines, run->host->facts, paths);
+	for (const char *const *path = paths; *path; path++)
+		json_object_set(lines, *path, json__at(run->host->facts, *path));
 	if (run->event)
 		json__put(lines, "device in use", json__string(run->event->device));
 	json_object_update_new(lines, host__outline(&network, links));
@@ -138,16 +145,16 @@ static json_t *host_lines(const struct profile *run, json_t *links)
 	return lines;
 }
 
-void diff__add_context(json_t *findings, const struct profile runs[SIDES])
+void diff__add_context(GPtrArray *differences, const struct profile runs[SIDES])
 {
 	json_auto_t *links = json_object();
 
-	compare(findings, "limit",
+	compare(differences, TOPIC_LIMIT,
 		(json_t *[]){ limit_lines(&runs[GOOD]), limit_lines(&runs[BAD]) }, true);
 	/* A link that has lost its GIDs on one host is known to matter only from the other. */
 	for (enum side side = GOOD; side < SIDES; side++)
 		json_decref(host__outline(runs[side].host->network, links));
-	compare(findings, "host",
+	compare(differences, TOPIC_HOST,
 		(json_t *[]){ host_lines(&runs[GOOD], links), host_lines(&runs[BAD], links) },
 		false);
 }

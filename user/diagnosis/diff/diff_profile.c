@@ -2,15 +2,9 @@
 #include "diagnosis/diff/diff_profile.h"
 
 #include "recording/decode/decoder.h"
-#include "util/json.h"
 
 #define MAX_REQUESTS 100000
 #define MAX_OUTCOMES 64
-
-static const char *request_name(const struct event *event)
-{
-	return event->kind == EVENT_CALL ? event__verb(event) : event__kind_name(event);
-}
 
 /* How many work requests a disconnect flushes is a matter of timing. */
 static bool is_compared(const struct event *event)
@@ -23,15 +17,15 @@ static bool is_compared(const struct event *event)
 
 static struct outcome_count *find_outcome(const struct request *request, const char *outcome)
 {
-	for (guint i = 0; request && i < request->outcomes->len; i++)
-		if (g_array_index(request->outcomes, struct outcome_count, i).outcome == outcome)
-			return &g_array_index(request->outcomes, struct outcome_count, i);
+	for_each_element(struct outcome_count, known, request->outcomes)
+		if (known->outcome == outcome)
+			return known;
 	return NULL;
 }
 
 uint64_t request__count(const struct request *request, const char *outcome)
 {
-	const struct outcome_count *found = find_outcome(request, outcome);
+	const struct outcome_count *found = request ? find_outcome(request, outcome) : NULL;
 
 	return found ? found->count : 0;
 }
@@ -64,7 +58,8 @@ static struct request *get_request(struct profile *profile, struct event *event)
 	request = g_new(struct request, 1);
 	*request = (struct request){
 		.key = key,
-		.name = g_intern_string(request_name(event)),
+		.name = g_intern_string(event->kind == EVENT_CALL ? event__verb(event) :
+								    event__kind_name(event)),
 		.example = event__ref(event),
 		.outcomes = g_array_new(FALSE, FALSE, sizeof(struct outcome_count)),
 	};
@@ -90,23 +85,19 @@ static void count_outcome(struct request *request, const struct event *event)
 	known->count = first.count;
 }
 
-static void keep_limits(struct profile *profile, const struct event *call)
+static void keep_query(struct profile *profile, struct event *call)
 {
-	json_t *device = json_object_get(profile->limits, call->device);
-	json_t *reply = json_object();
-	struct value value;
+	GPtrArray *queries = g_hash_table_lookup(profile->queries, call->device);
+	guint place = 0;
 
-	if (!device)
-		json_object_set_new(profile->limits, call->device, device = json_object());
-	for_each_field(field, call->verb->reply) {
-		g_autoptr(GString) text = g_string_new(NULL);
-
-		if (field__is_repeatable(field) && event__reply(call, field, &value)) {
-			value__format(text, field, &value);
-			json_object_set_new(reply, field->name, json_string(text->str));
-		}
-	}
-	json_object_set_new(device, call->verb->name, reply);
+	if (!queries)
+		g_hash_table_insert(profile->queries, (void *)call->device,
+				    queries = events__new());
+	while (place < queries->len && ((struct event *)queries->pdata[place])->verb != call->verb)
+		place++;
+	if (place < queries->len)
+		g_ptr_array_remove_index(queries, place);
+	g_ptr_array_insert(queries, (int)place, event__ref(call));
 }
 
 static void take_place(struct profile *profile, struct event *event)
@@ -133,7 +124,7 @@ static void add_event(struct profile *profile, struct event *event)
 		take_place(profile, event);
 	if (event->device && !event->failed &&
 	    (event__is(event, "query_device") || event__is(event, "query_port")))
-		keep_limits(profile, event);
+		keep_query(profile, event);
 }
 
 int profile__read(struct profile *profile, const char *path)
@@ -146,7 +137,8 @@ int profile__read(struct profile *profile, const char *path)
 		.path = path,
 		.requests = g_ptr_array_new_with_free_func(free_request),
 		.by_key = g_hash_table_new(g_int64_hash, g_int64_equal),
-		.limits = json_object(),
+		.queries =
+			g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
 	};
 	status = decoder__open(&decoder, path);
 	if (status)
@@ -186,7 +178,7 @@ void profile__clear(struct profile *profile)
 		return;
 	g_hash_table_unref(profile->by_key);
 	g_ptr_array_unref(profile->requests);
-	json_decref(profile->limits);
+	g_hash_table_unref(profile->queries);
 	host__unref(profile->host);
 	event__unref(profile->event);
 }

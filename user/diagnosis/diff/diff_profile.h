@@ -23,7 +23,7 @@ struct profile {
 	const char *path;
 	GPtrArray *requests; /* in the order in which they first came */
 	GHashTable *by_key;
-	json_t *limits; /* {device: {"query_device": reply, "query_port": reply}} */
+	GHashTable *queries; /* device -> an array of its latest query_device and query_port */
 	bool incomplete; /* calls were lost, or there were too many distinct ones */
 
 	/* The place that is compared: at first the end, and after profile__visit() that event. */
