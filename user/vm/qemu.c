@@ -13,6 +13,7 @@
 
 #include "util/error.h"
 #include "util/json.h"
+#include "util/text.h"
 #include "vm/card_process.h"
 #include "vm/channel.h"
 #include "vm/qmp.h"
@@ -39,12 +40,8 @@ enum {
 
 static G_GNUC_PRINTF(3, 4) void add(GStrvBuilder *line, const char *option, const char *format, ...)
 {
-	g_autofree char *value = NULL;
-	va_list args;
+	g_autofree char *value = FORMAT_ARGUMENTS(format);
 
-	va_start(args, format);
-	value = g_strdup_vprintf(format, args);
-	va_end(args);
 	g_strv_builder_add_many(line, option, value, NULL);
 }
 
@@ -64,17 +61,13 @@ static char *cpu_description(void)
 }
 
 /* Some virtual machines offer /dev/kvm without the CPU's support, and a guest then hangs. */
-static bool kvm_works(void)
+static bool uses_kvm(const struct vm_options *options)
 {
 	g_autofree char *cpu = cpu_description();
 
-	return g_regex_match_simple("^flags.* (vmx|svm)( |$)", cpu, G_REGEX_MULTILINE, 0) &&
+	return !options->icount &&
+	       g_regex_match_simple("^flags.* (vmx|svm)( |$)", cpu, G_REGEX_MULTILINE, 0) &&
 	       !access("/dev/kvm", R_OK | W_OK) && g_strcmp0(g_getenv("VERBTRACE_VM_ACCEL"), "tcg");
-}
-
-static bool uses_kvm(const struct vm_options *options)
-{
-	return !options->icount && kvm_works();
 }
 
 static void add_port(GStrvBuilder *line, const char *name, int number, int fd)

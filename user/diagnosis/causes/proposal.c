@@ -95,7 +95,7 @@ bool hypothesis__propose(struct hypothesis *hypothesis, const struct evidence *e
 	g_array_set_size(hypothesis->edits, 0);
 	words = choose(hypothesis, evidence->call, field, accepted, &as_given);
 	hypothesis->field = field;
-	hypothesis__advise(hypothesis, "%s", words);
+	cause__advise(&hypothesis->cause, "%s", words);
 	/* Another state would be another call, and its replay would say nothing of this one. */
 	if (!strcmp(field->name, "qp_state"))
 		g_array_set_size(hypothesis->edits, 0);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "diagnosis/peers/ends_private.h"
+#include "util/each.h"
 
 /* Destroyed objects that are remembered in one recording, besides those that failures name. */
 #define MAX_RETIRED 16384
@@ -339,15 +340,12 @@ static gint by_age(const void *first, const void *second)
 static void end_recording(struct ends *ends)
 {
 	g_autoptr(GList) live = NULL;
-	GHashTableIter files;
-	void *queue;
 
 	add_host_addresses(ends);
 	while (ends->retired.length)
 		keep(ends, g_queue_pop_head_link(&ends->retired)->data);
-	g_hash_table_iter_init(&files, ends->files.values);
-	while (g_hash_table_iter_next(&files, NULL, &queue))
-		for (GList *item = ((GQueue *)queue)->head; item; item = item->next)
+	for_each_value(const GQueue, file, ends->files.values)
+		for (GList *item = file->head; item; item = item->next)
 			live = g_list_prepend(live, item->data);
 	live = g_list_sort(live, by_age);
 	for (GList *item = live; item; item = item->next)
