@@ -1,2 +1,2 @@
 # The compiler does not list what .incbin reads.
-$(BUILD)/user/reproduction/replay/program_helpers.o: user/reproduction/replay/program_helpers.inc
+$(BUILD)/user/reproduction/program/helpers.o: user/reproduction/program/helpers.inc

@@ -22,7 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	pinned_text = rule__for_call(rule, 1);
 	if (rule__parse(&pinned, pinned_text) && size < 900)
 		abort();
-	rule__free(pinned);
-	rule__free(rule);
+	g_free(pinned);
+	g_free(rule);
 	return 0;
 }

@@ -1,7 +1,7 @@
 /* Any bytes are refused as a scenario, or print as text that reads back the same, and as C. */
 #include <stdlib.h>
 
-#include "reproduction/replay/program.h"
+#include "reproduction/program/program.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

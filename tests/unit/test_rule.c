@@ -43,7 +43,7 @@ static void reads_every_clause(void **state G_GNUC_UNUSED)
 	assert_int_equal(rule->conditions[0].value.number, IBV_QPS_RTR);
 	assert_true(rule->first == 2 && rule->last == 9 && rule->step == 3);
 	assert_true(rule->probability == 0.25 && rule->seed == 7);
-	rule__free(rule);
+	g_free(rule);
 }
 
 static void reads_rules_as_people_type_them(void **state G_GNUC_UNUSED)
@@ -61,7 +61,7 @@ static void reads_rules_as_people_type_them(void **state G_GNUC_UNUSED)
 		assert_int_equal(rule->delay_ns, 500000000);
 		assert_int_equal(rule->conditions[0].value.bytes[15], 1);
 		assert_null(strpbrk(rule->text, "\r\n"));
-		rule__free(rule);
+		g_free(rule);
 	}
 }
 
@@ -83,7 +83,7 @@ static void counts_as_strace_does(void **state G_GNUC_UNUSED)
 		assert_int_equal(rule->first, cases[i].first);
 		assert_int_equal(rule->last, cases[i].last);
 		assert_int_equal(rule->step, cases[i].step);
-		rule__free(rule);
+		g_free(rule);
 	}
 }
 
@@ -157,7 +157,7 @@ static void keeps_each_back_end_from_what_it_cannot_do(void **state G_GNUC_UNUSE
 		assert_int_equal(!backend__check(BACKEND_LSM, rule), cases[i].lsm);
 		assert_int_equal(!backend__check(BACKEND_AUTO, rule),
 				 cases[i].module || cases[i].lsm);
-		rule__free(rule);
+		g_free(rule);
 	}
 }
 
@@ -184,7 +184,7 @@ static void compiles_a_gid_with_its_mask_bit(void **state G_GNUC_UNUSED)
 	assert_int_equal(compiled.tests[1].at[FORM_PLAIN].offset, offset);
 	assert_int_equal(compiled.tests[2].at[FORM_PLAIN].offset, offset + 8);
 	assert_memory_equal(&compiled.tests[2].value, "\0\0\xff\xff\xc0\0\x02\x01", 8);
-	rule__free(rule);
+	g_free(rule);
 }
 
 static void append_term(GString *text, GRand *dice, const char *key, const struct field *list,
@@ -251,7 +251,7 @@ static void check_accepted(const struct rule *rule)
 		    single.effects == whole.effects && single.event == whole.event &&
 		    single.status == whole.status && single.port == whole.port);
 	assert_memory_equal(single.patches, whole.patches, sizeof(whole.patches));
-	rule__free(pinned);
+	g_free(pinned);
 }
 
 static void any_rule_is_refused_or_keeps_its_actions_when_pinned(void **state G_GNUC_UNUSED)
@@ -272,7 +272,7 @@ static void any_rule_is_refused_or_keeps_its_actions_when_pinned(void **state G_
 		}
 		accepted++;
 		check_accepted(rule);
-		rule__free(rule);
+		g_free(rule);
 	}
 	assert_in_range(accepted, ROUNDS / 20, ROUNDS - ROUNDS / 20);
 }

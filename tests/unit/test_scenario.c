@@ -4,9 +4,9 @@
 #include <stdarg.h>
 #include <string.h>
 
+#include "reproduction/program/program.h"
 #include "reproduction/replay/action.h"
 #include "reproduction/replay/memory.h"
-#include "reproduction/replay/program.h"
 #include "reproduction/scenario/step.h"
 #include "util/error.h"
 

@@ -5,7 +5,7 @@
 #include "cli/outcomes.h"
 #include "reproduction/experiment/minimize.h"
 #include "reproduction/extract/extract.h"
-#include "reproduction/replay/program.h"
+#include "reproduction/program/program.h"
 #include "util/output.h"
 
 static struct extract_options which;
@@ -25,9 +25,9 @@ static const struct cli_option options[] = {
 
 static void name_gaps(const struct scenario *scenario)
 {
-	for (unsigned i = 0; i < scenario->steps->len; i++)
-		if (step__is(scenario__step(scenario, i), "unreplayable"))
-			cli__say("cannot replay %s", scenario__step(scenario, i)->text);
+	for_each_pointer(struct step, step, scenario->steps)
+		if (step__is(step, "unreplayable"))
+			cli__say("cannot replay %s", step->text);
 }
 
 static int run(int argc, char **argv)

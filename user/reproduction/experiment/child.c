@@ -12,6 +12,7 @@
 
 #include "util/error.h"
 #include "util/process.h"
+#include "util/sysfs.h"
 #include "util/text.h"
 
 #define EXIT_NOT_STARTED 125
@@ -19,59 +20,37 @@
 #define EXIT_NOT_FOUND 127
 #define MAX_ANCESTORS 16
 
-/* A workload may run as another user, since root's rights and limits would hide that user's
- * failure. */
-struct child_user {
-	uid_t uid;
-	pid_t session; /* the ancestor that ran sudo as this user, or 0 */
-};
-
-static bool read_status(pid_t pid, pid_t *parent, bool *is_user, uid_t uid)
-{
-	g_autofree char *path = process__path(pid, "status");
-	g_autofree char *status = NULL;
-	const char *parent_line, *uid_line;
-	char *end;
-
-	if (!path || !g_file_get_contents(path, &status, NULL, NULL))
-		return false;
-	parent_line = strstr(status, "\nPPid:");
-	uid_line = strstr(status, "\nUid:");
-	if (!parent_line || !uid_line)
-		return false;
-	*parent = (pid_t)strtol(parent_line + strlen("\nPPid:"), NULL, 10);
-	/* sudo itself has the user's real uid, but no longer the user's limits. */
-	*is_user = strtoul(uid_line + strlen("\nUid:"), &end, 10) == uid &&
-		   strtoul(end, NULL, 10) == uid;
-	return true;
-}
-
+/* The ancestor that ran sudo as the user @uid, or 0. */
 static pid_t find_session(uid_t uid)
 {
 	pid_t pid = getpid();
-	pid_t parent;
-	bool is_user;
 
-	for (int i = 0; i < MAX_ANCESTORS && read_status(pid, &parent, &is_user, uid); i++) {
-		if (is_user)
+	for (int i = 0; i < MAX_ANCESTORS; i++) {
+		g_autofree char *path = process__path(pid, "status");
+		g_autofree char *status = path ? sysfs__read("%s", path) : NULL;
+		const char *parent = status ? strstr(status, "\nPPid:") : NULL;
+		const char *uids = status ? strstr(status, "\nUid:") : NULL;
+		char *end;
+
+		if (!parent || !uids)
+			break;
+		/* sudo itself has the user's real uid, but no longer the user's limits. */
+		if (strtoul(uids + strlen("\nUid:"), &end, 10) == uid &&
+		    strtoul(end, NULL, 10) == uid)
 			return pid;
-		pid = parent;
+		pid = (pid_t)strtol(parent + strlen("\nPPid:"), NULL, 10);
 	}
 	return 0;
 }
 
-static int find_user(struct child_user *user, const char *name)
+static const struct passwd *find_user(const char *name)
 {
 	const struct passwd *entry = getpwnam(name);
 	uint64_t number;
 
 	if (!entry && text__parse_number(name, &number) && number < UINT32_MAX)
-		entry = getpwuid(number);
-	if (!entry)
-		return fail(-ENOENT, "there is no user '%s' on this host", name);
-	user->uid = entry->pw_uid;
-	user->session = find_session(user->uid);
-	return 0;
+		return getpwuid(number);
+	return entry;
 }
 
 static char **through_runuser(const char *name, char **argv)
@@ -89,35 +68,42 @@ static char **through_runuser(const char *name, char **argv)
  * Gives this process the user's identity and groups, and the limits of the user's session. Without
  * a session it sets *@wrapped to a command line by which runuser(1) takes the limits from PAM.
  */
-static int become_user(const struct child_user *user, char **argv, char ***wrapped)
+static int become_user(const struct passwd *entry, char **argv, char ***wrapped)
 {
-	const struct passwd *entry = getpwuid(user->uid);
+	pid_t session = find_session(entry->pw_uid);
 	struct rlimit limit;
 
-	if (!entry)
-		return fail(-ENOENT, "there is no user %u on this host", user->uid);
-	if (!user->session) {
+	if (!session) {
 		*wrapped = through_runuser(entry->pw_name, argv);
 		return 0;
 	}
 	for (int resource = 0; resource < RLIMIT_NLIMITS; resource++)
-		if (prlimit(user->session, resource, NULL, &limit) || setrlimit(resource, &limit))
+		if (prlimit(session, resource, NULL, &limit) || setrlimit(resource, &limit))
 			return fail_errno(-errno, "cannot take the limits of %s", entry->pw_name);
 	setenv("HOME", entry->pw_dir, 1);
 	setenv("USER", entry->pw_name, 1);
 	setenv("LOGNAME", entry->pw_name, 1);
-	if (initgroups(entry->pw_name, entry->pw_gid) || setgid(entry->pw_gid) || setuid(user->uid))
+	if (initgroups(entry->pw_name, entry->pw_gid) || setgid(entry->pw_gid) ||
+	    setuid(entry->pw_uid))
 		return fail_errno(-errno, "cannot become %s", entry->pw_name);
 	return 0;
 }
 
-static void restore(const struct inheritance *inheritance)
+/* A full disk or a closed pipe must not end the recorder, and the child must be its to reap. */
+void inheritance__guard(struct inheritance *inheritance)
 {
-	setrlimit(RLIMIT_MEMLOCK, &inheritance->memlock);
-	setrlimit(RLIMIT_NOFILE, &inheritance->open_files);
-	sigaction(SIGCHLD, &inheritance->on_child, NULL);
+	sigaction(SIGXFSZ, &(struct sigaction){ .sa_handler = SIG_IGN },
+		  &inheritance->on_file_size);
+	sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = SIG_IGN }, &inheritance->on_pipe);
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &inheritance->on_child);
+	sigprocmask(SIG_SETMASK, NULL, &inheritance->mask);
+}
+
+void inheritance__unguard(const struct inheritance *inheritance)
+{
 	sigaction(SIGXFSZ, &inheritance->on_file_size, NULL);
 	sigaction(SIGPIPE, &inheritance->on_pipe, NULL);
+	sigaction(SIGCHLD, &inheritance->on_child, NULL);
 	sigprocmask(SIG_SETMASK, &inheritance->mask, NULL);
 }
 
@@ -133,7 +119,7 @@ static void redirect(const struct workload *workload)
 		close(null);
 }
 
-static int run(const struct workload *workload, const struct child_user *user)
+static int run(const struct workload *workload, const struct passwd *user)
 {
 	g_auto(GStrv) wrapped = NULL;
 	char **argv = workload->argv;
@@ -158,13 +144,12 @@ static int run(const struct workload *workload, const struct child_user *user)
 int child__start(struct child *child, const struct workload *workload,
 		 const struct inheritance *inheritance)
 {
-	struct child_user user;
-	int gate[2];
+	const struct passwd *user = workload->user ? find_user(workload->user) : NULL;
+	int gate[2], err = 0;
 	char go;
-	int err = workload->user ? find_user(&user, workload->user) : 0;
 
-	if (err)
-		return err;
+	if (workload->user && !user)
+		return fail(-ENOENT, "there is no user '%s' on this host", workload->user);
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate))
 		return fail_errno(-errno, "cannot start the workload");
 	fflush(NULL);
@@ -174,9 +159,11 @@ int child__start(struct child *child, const struct workload *workload,
 		if (TEMP_FAILURE_RETRY(read(gate[0], &go, 1)) != 1)
 			_exit(EXIT_NOT_STARTED);
 		close(gate[0]);
-		restore(inheritance);
+		setrlimit(RLIMIT_MEMLOCK, &inheritance->memlock);
+		setrlimit(RLIMIT_NOFILE, &inheritance->open_files);
+		inheritance__unguard(inheritance);
 		redirect(workload);
-		_exit(run(workload, workload->user ? &user : NULL));
+		_exit(run(workload, user));
 	}
 	if (child->pid < 0) {
 		err = fail_errno(-errno, "cannot start the workload");

@@ -16,6 +16,10 @@ struct inheritance {
 	struct rlimit open_files;
 };
 
+/* Changes how this process takes signals for a run, and changes that back. */
+void inheritance__guard(struct inheritance *inheritance);
+void inheritance__unguard(const struct inheritance *inheritance);
+
 struct child {
 	pid_t pid;
 	int gate;

@@ -98,24 +98,6 @@ static bool is_ignored(int signal)
 	return !sigaction(signal, NULL, &action) && action.sa_handler == SIG_IGN;
 }
 
-/* A full disk or a closed pipe must not end the recorder, and the child must be its to reap. */
-static void guard(struct inheritance *inheritance)
-{
-	sigaction(SIGXFSZ, &(struct sigaction){ .sa_handler = SIG_IGN },
-		  &inheritance->on_file_size);
-	sigaction(SIGPIPE, &(struct sigaction){ .sa_handler = SIG_IGN }, &inheritance->on_pipe);
-	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &inheritance->on_child);
-	sigprocmask(SIG_SETMASK, NULL, &inheritance->mask);
-}
-
-static void unguard(const struct inheritance *inheritance)
-{
-	sigaction(SIGXFSZ, &inheritance->on_file_size, NULL);
-	sigaction(SIGPIPE, &inheritance->on_pipe, NULL);
-	sigaction(SIGCHLD, &inheritance->on_child, NULL);
-	sigprocmask(SIG_SETMASK, &inheritance->mask, NULL);
-}
-
 static int catch_signals(struct run *run)
 {
 	sigset_t set;
@@ -334,7 +316,7 @@ int recorder__run(struct recorder *recorder, const struct workload *workload,
 	int err = workload->pid ? open_process(&run, workload->pid) : 0;
 
 	*result = (struct run_result){ 0 };
-	guard(&recorder->inheritance);
+	inheritance__guard(&recorder->inheritance);
 	if (!err && output && workload->flight_bytes)
 		err = flight__new(&run.flight, output, workload->flight_bytes);
 	if (!err && output)
@@ -352,6 +334,6 @@ int recorder__run(struct recorder *recorder, const struct workload *workload,
 	}
 	if (run.pidfd >= 0)
 		close(run.pidfd);
-	unguard(&recorder->inheritance);
+	inheritance__unguard(&recorder->inheritance);
 	return err;
 }

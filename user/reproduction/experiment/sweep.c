@@ -52,32 +52,23 @@ static unsigned successes(const struct evidence *evidence, const struct verb *ve
 	return GPOINTER_TO_UINT(g_hash_table_lookup(evidence->successes, verb));
 }
 
-static void take_event(struct evidence *evidence, const struct event *event)
-{
-	if (event->kind != EVENT_CALL)
-		return;
-	g_hash_table_add(evidence->pids, GUINT_TO_POINTER(event->pid));
-	if (!event->failed)
-		g_hash_table_insert(evidence->successes, (gpointer)event->verb,
-				    GUINT_TO_POINTER(successes(evidence, event->verb) + 1));
-}
-
 static int read_recording(const char *path, struct evidence *evidence, struct point_finder *finder)
 {
-	struct decoder *decoder;
-	struct event *event;
-	int err = decoder__open(&decoder, path);
+	decoder_autoptr *decoder = NULL;
+	int status = decoder__open(&decoder, path);
 
-	if (err)
-		return err;
-	while ((err = decoder__next(decoder, &event)) > 0) {
-		take_event(evidence, event);
-		if (finder && event->kind == EVENT_CALL)
+	for (struct event *event; status >= 0 && (status = decoder__next(decoder, &event)) > 0;
+	     event__unref(event)) {
+		if (event->kind != EVENT_CALL)
+			continue;
+		g_hash_table_add(evidence->pids, GUINT_TO_POINTER(event->pid));
+		g_hash_table_insert(
+			evidence->successes, (gpointer)event->verb,
+			GUINT_TO_POINTER(successes(evidence, event->verb) + !event->failed));
+		if (finder)
 			point_finder__add(finder, event);
-		event__unref(event);
 	}
-	decoder__close(decoder);
-	return err;
+	return status;
 }
 
 static char *next_warning(const struct sweep *sweep)
@@ -90,7 +81,7 @@ static int gather(struct sweep *sweep, const struct workload *workload, struct e
 		  struct point_finder *finder)
 {
 	struct instrument *instruments[] = { injector__instrument(sweep->injector), NULL };
-	json_t *orphans = orphans__count(NULL);
+	json_auto_t *orphans = orphans__count(NULL);
 	uint64_t start = clock__now();
 	int err;
 
@@ -107,7 +98,6 @@ static int gather(struct sweep *sweep, const struct workload *workload, struct e
 		evidence->leak = orphans__describe_new(orphans, evidence->pids);
 	evidence->warning = next_warning(sweep);
 	g_unlink(sweep->recording);
-	json_decref(orphans);
 	return err;
 }
 
@@ -161,14 +151,11 @@ static int find_points(struct sweep *sweep)
 
 static int check_usable(const struct sweep *sweep, const struct fault_point *point)
 {
+	g_autofree struct rule *rule = NULL;
 	enum backend chosen;
-	struct rule *rule;
-	int err = rule__parse(&rule, point->rule);
+	int err = rule__parse(&rule, point->rule) ?: backend__check(sweep->options.backend, rule);
 
-	err = err ?: backend__check(sweep->options.backend, rule);
-	err = err ?: backend__choose(sweep->options.backend, rule, &chosen);
-	rule__free(rule);
-	return err;
+	return err ?: backend__choose(sweep->options.backend, rule, &chosen);
 }
 
 /* Drops the points that no back end here can fail, and fails if that is all of them. */

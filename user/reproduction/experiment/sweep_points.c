@@ -3,6 +3,7 @@
 
 #include "recording/decode/same_call.h"
 #include "util/json.h"
+#include "verbs/sockaddr.h"
 
 /* Calls whose site is unknown cannot be told from the turns of a loop, so a few are tried. */
 #define DEPTH_WITHOUT_SITE 4
@@ -35,7 +36,7 @@ struct point_finder *point_finder__new(const struct sweep_options *options)
 		.points = g_ptr_array_new_with_free_func(free_point),
 		.ordinals = g_hash_table_new(NULL, NULL),
 		.repeats = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-		.site_verbs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+		.site_verbs = g_hash_table_new(NULL, NULL),
 		.probe_files = g_hash_table_new(NULL, NULL),
 	};
 	return finder;
@@ -50,9 +51,10 @@ static unsigned count_one_more(GHashTable *counts, gpointer key)
 	return count;
 }
 
-static GString *site_key(const json_t *call_site)
+/* The same interned string for the same frames. */
+static const char *site_key(const json_t *call_site)
 {
-	GString *key = g_string_new(NULL);
+	g_autoptr(GString) key = g_string_new(NULL);
 	const json_t *frame;
 	size_t i;
 
@@ -60,27 +62,17 @@ static GString *site_key(const json_t *call_site)
 		g_string_append_printf(key, "%s+%" G_GINT64_FORMAT " ",
 				       json__text(frame, "file", ""),
 				       json__number(frame, "offset", 0));
-	return key;
+	return g_intern_string(key->str);
 }
 
-/* One library function may move a QP through several states, so the site is not enough. */
-static char *point_key(const struct event *call, const json_t *call_site)
+static void note_site(struct point_finder *finder, const struct verb *verb, const char *site)
 {
-	GString *key = site_key(call_site);
-
-	g_string_append_printf(key, "%" G_GUINT64_FORMAT, call__key(call, SAME_STEP));
-	return g_string_free(key, FALSE);
-}
-
-static void note_site(struct point_finder *finder, const struct verb *verb, const json_t *call_site)
-{
-	char *key = g_string_free(site_key(call_site), FALSE);
 	gpointer earlier;
 
-	if (g_hash_table_lookup_extended(finder->site_verbs, key, NULL, &earlier) &&
+	if (g_hash_table_lookup_extended(finder->site_verbs, site, NULL, &earlier) &&
 	    earlier != verb)
 		verb = NULL;
-	g_hash_table_insert(finder->site_verbs, key, (gpointer)verb);
+	g_hash_table_insert(finder->site_verbs, (gpointer)site, (gpointer)verb);
 }
 
 /* What a program sees as ibv_open_device() and rdma_create_event_channel(). */
@@ -111,27 +103,20 @@ static bool is_counted(const struct event *call)
 	       wire__part(&call->call, PART_REQUEST, DIRECTION_IN);
 }
 
-static bool has_several_verbs(const struct point_finder *finder, const json_t *call_site)
-{
-	g_autoptr(GString) key = site_key(call_site);
-
-	return !g_hash_table_lookup(finder->site_verbs, key->str);
-}
-
 /* As it starts, librdmacm opens a channel and binds an id to learn whether AF_IB works. */
-static bool is_probe(const struct point_finder *finder, const struct event *call,
-		     const json_t *call_site)
+static bool is_probe(const struct point_finder *finder, const struct event *call, const char *site)
 {
 	struct value address;
 
-	return event__is(call, "rdma_bind_addr") && has_several_verbs(finder, call_site) &&
-	       event__arg(call, fields__named(call->verb->args, "addr"), &address) &&
-	       ((struct sockaddr *)address.bytes)->sa_family == AF_IB;
+	return event__is(call, "rdma_bind_addr") &&
+	       !g_hash_table_lookup(finder->site_verbs, site) &&
+	       event__arg_named(call, "addr", &address) && sockaddr__family(&address) == AF_IB;
 }
 
 void point_finder__add(struct point_finder *finder, const struct event *call)
 {
 	json_t *call_site = json__at(call->notes, "call_site");
+	const char *site = site_key(call_site);
 	unsigned depth = MAX(finder->options->depth, call_site ? 0 : DEPTH_WITHOUT_SITE);
 	struct fault_point *point;
 	unsigned ordinal;
@@ -139,10 +124,16 @@ void point_finder__add(struct point_finder *finder, const struct event *call)
 	if (!is_counted(call))
 		return;
 	ordinal = count_one_more(finder->ordinals, (gpointer)call->verb);
-	note_site(finder, call->verb, call_site);
-	if (is_probe(finder, call, call_site))
+	note_site(finder, call->verb, site);
+	if (is_probe(finder, call, site))
 		g_hash_table_add(finder->probe_files, GUINT_TO_POINTER(call->call.file));
 	if (!is_swept(finder, call))
+		return;
+	/* The probe shares its site with the program's own channel, and must not use its turn. */
+	depth += event__is(call, "rdma_create_event_channel");
+	/* One library function may move a QP through several states, so the site is not enough. */
+	if (count_one_more(finder->repeats, g_strdup_printf("%s%" G_GUINT64_FORMAT, site,
+							    call__key(call, SAME_STEP))) > depth)
 		return;
 	point = g_new(struct fault_point, 1);
 	*point = (struct fault_point){
@@ -154,15 +145,7 @@ void point_finder__add(struct point_finder *finder, const struct event *call)
 		.may_be_ignored = (call->verb->flags & (VERB_DESTROYS | VERB_INTERNAL)) &&
 				  !opens_for_program(call),
 	};
-	/*
-	 * The probe shares its site with the program's own channel, and must not use up its turn.
-	 */
-	if (event__is(call, "rdma_create_event_channel"))
-		depth++;
-	if (count_one_more(finder->repeats, point_key(call, call_site)) <= depth)
-		g_ptr_array_add(finder->points, point);
-	else
-		free_point(point);
+	g_ptr_array_add(finder->points, point);
 }
 
 GPtrArray *point_finder__finish(struct point_finder *finder)
@@ -173,8 +156,9 @@ GPtrArray *point_finder__finish(struct point_finder *finder)
 		struct fault_point *point = points->pdata[i];
 
 		/* A library that queries amid other calls may well carry on without the answer. */
-		point->may_be_ignored |= (point->verb->flags & VERB_QUERY) &&
-					 has_several_verbs(finder, point->call_site);
+		point->may_be_ignored |=
+			(point->verb->flags & VERB_QUERY) &&
+			!g_hash_table_lookup(finder->site_verbs, site_key(point->call_site));
 		if (g_hash_table_contains(finder->probe_files, GUINT_TO_POINTER(point->file)))
 			g_ptr_array_remove_index(points, i);
 	}

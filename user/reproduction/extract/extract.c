@@ -295,7 +295,7 @@ static void add_faults(struct scenario_builder *builder)
 		const struct step *step = scenario__step(scenario, i);
 		unsigned nth = GPOINTER_TO_UINT(g_hash_table_lookup(counts, step->verb)) + 1;
 		const char *text = g_hash_table_lookup(builder->rules, step);
-		struct rule *rule;
+		g_autofree struct rule *rule = NULL;
 
 		g_hash_table_insert(counts, (void *)step->verb, GUINT_TO_POINTER(nth));
 		if (!text || rule__parse(&rule, text))
@@ -304,7 +304,6 @@ static void add_faults(struct scenario_builder *builder)
 		if (step__is(step, rule->verb->name))
 			ADD_STEP(builder, "fault", .before = scenario__step(scenario, 0))->text =
 				rule__for_call(rule, nth + calls_by_library(step));
-		rule__free(rule);
 	}
 	scenario_builder__place_waiting(builder);
 }

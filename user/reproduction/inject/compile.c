@@ -1,10 +1,9 @@
 /* Translates a rule into the offsets and numbers that the BPF programs match. */
-#include "reproduction/inject/compile.h"
-
 #include <netinet/in.h>
 #include <string.h>
 
 #include "reproduction/inject/fault_support.h"
+#include "reproduction/inject/rule.h"
 #include "verbs/abi.h"
 
 #define TERMS_OF_IPV6_CONDITION 5 /* the mask, the family, the port, and two for the address */
@@ -141,8 +140,7 @@ void rule__compile(const struct rule *rule, bool by_module, struct inject_rule *
 		compiled->forms[form].route = rule->verb->forms[form].route;
 		compiled->forms[form].command = rule->verb->forms[form].command;
 	}
-	if (rule->device)
-		memcpy(compiled->device, rule->device, strlen(rule->device));
+	memcpy(compiled->device, rule->device, sizeof(rule->device));
 	compile_terms(rule, compiled);
 	if (rule->event_kind == RULE_CM_EVENT)
 		compile_cm_event(rule, compiled);

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "recording/host/features.h"
-#include "reproduction/inject/compile.h"
 #include "reproduction/inject/programs.h"
 #include "util/error.h"
 #include "util/json.h"
@@ -202,7 +201,7 @@ static int parse_rule(struct injector *injector, size_t index, const char *text,
 	if (err)
 		return err;
 	err = backend__check(wanted, rule);
-	if (!err && rule->device) {
+	if (!err && *rule->device) {
 		device = g_build_filename("/sys/class/infiniband", rule->device, NULL);
 		if (access(device, F_OK))
 			err = fail(-ENODEV, "there is no device %s (see 'rdma link')",
@@ -337,7 +336,7 @@ void injector__clear(struct injector **owner)
 		return;
 	programs__close(injector->programs);
 	for (size_t i = 0; i < injector->total; i++)
-		rule__free(injector->rules[i]);
+		g_free(injector->rules[i]);
 	g_free(injector->rules);
 	g_free(injector->backends);
 	g_free(injector->compiled);

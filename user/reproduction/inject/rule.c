@@ -10,7 +10,6 @@
 #include "util/error.h"
 #include "util/text.h"
 
-#define LONGEST_RULE 1024
 #define LONGEST_DELAY_NS (3600 * NS_PER_S)
 #define LARGEST_ERRNO 4095
 
@@ -222,7 +221,7 @@ static int parse_device(struct rule *rule, const char *text)
 		return fail(-EINVAL, "'%s' is no device name", text);
 	if ((rule->verb->flags & VERB_CM) || rule->verb->forms[FORM_PLAIN].route == ROUTE_OPEN)
 		return fail(-EINVAL, "the device is not known when %s is called", rule->verb->name);
-	rule->device = g_strdup(text);
+	g_strlcpy(rule->device, text, sizeof(rule->device));
 	return 0;
 }
 
@@ -299,7 +298,9 @@ static int parse_clause(struct rule *rule, const char *text, bool given[CLAUSE_C
 			return fail(-EINVAL, "%s= is given twice", key);
 		given[id] = true;
 		if (id < CLAUSE_FIRST_SELECTOR)
-			g_string_append_printf(rule->actions, ":%s=%s", key, value);
+			g_snprintf(strchr(rule->actions, 0),
+				   sizeof(rule->actions) - strlen(rule->actions), ":%s=%s", key,
+				   value);
 		return clauses[id].parse(rule, value);
 	}
 	hint = suggestion__hint(&suggestion);
@@ -375,41 +376,24 @@ static int parse(struct rule *rule, const char *text)
 	return err ?: check_clauses(rule, given);
 }
 
-int rule__parse(struct rule **rule, const char *text)
+int rule__parse(struct rule **result, const char *text)
 {
+	struct rule rule = {
+		.first = 1, .last = UINT32_MAX, .step = 1, .probability = 1, .port = 1
+	};
 	int err;
 
-	*rule = NULL;
-	if (strlen(text) > LONGEST_RULE)
-		return fail(-EINVAL, "a rule has at most %d characters", LONGEST_RULE);
-	*rule = g_new(struct rule, 1);
-	**rule = (struct rule){
-		.text = g_strstrip(g_strdup(text)),
-		.actions = g_string_new(NULL),
-		.first = 1,
-		.last = UINT32_MAX,
-		.step = 1,
-		.probability = 1,
-		.port = 1,
-	};
-	err = parse(*rule, (*rule)->text);
-	if (!err)
-		return 0;
-	g_clear_pointer(rule, rule__free);
-	return fail_context(err, "rule '%s'", text);
-}
-
-void rule__free(struct rule *rule)
-{
-	if (!rule)
-		return;
-	g_free(rule->text);
-	g_string_free(rule->actions, TRUE);
-	g_free(rule->device);
-	g_free(rule);
+	*result = NULL;
+	if (g_strlcpy(rule.text, text, sizeof(rule.text)) > RULE_MAX_LENGTH)
+		return fail(-EINVAL, "a rule has at most %d characters", RULE_MAX_LENGTH);
+	err = parse(&rule, g_strstrip(rule.text));
+	if (err)
+		return fail_context(err, "rule '%s'", text);
+	*result = g_memdup2(&rule, sizeof(rule));
+	return 0;
 }
 
 char *rule__for_call(const struct rule *rule, unsigned nth)
 {
-	return g_strdup_printf("%s%s:when=%u", rule->verb->name, rule->actions->str, nth);
+	return g_strdup_printf("%s%s:when=%u", rule->verb->name, rule->actions, nth);
 }

@@ -6,6 +6,7 @@
 #include "inject_rules.h"
 #include "verbs/value.h"
 
+#define RULE_MAX_LENGTH 1024
 #define RULE_MAX_CONDITIONS 4
 #define RULE_MAX_CHANGES 4
 #define RULE_DEVICE_BYTES (INJECT_DEVICE_WORDS * sizeof(uint64_t))
@@ -24,12 +25,12 @@ enum rule_event {
 };
 
 struct rule {
-	char *text; /* as it was written */
-	GString *actions; /* its clauses that are actions, each after a colon */
+	char text[RULE_MAX_LENGTH + 1]; /* as it was written */
+	char actions[RULE_MAX_LENGTH + 1]; /* its clauses that are actions, each after a colon */
 	const struct verb *verb;
 
 	/* Which calls. Those that pass the device and the conditions are counted from 1. */
-	char *device; /* or NULL */
+	char device[RULE_DEVICE_BYTES]; /* or "" */
 	size_t condition_count;
 	struct term conditions[RULE_MAX_CONDITIONS];
 	uint32_t first, last, step;
@@ -48,9 +49,8 @@ struct rule {
 	bool breaks_qp;
 };
 
-/* Needs no root and no RDMA. A failure's message quotes the rule and gives the reason. */
-int rule__parse(struct rule **rule, const char *text);
-void rule__free(struct rule *rule);
+/* Needs no root and no RDMA. g_free() *@result. A failure's message quotes the rule. */
+int rule__parse(struct rule **result, const char *text);
 
 /* Reads what error= takes into a positive errno. */
 int rule__parse_errno(const char *text, int *err);
@@ -60,3 +60,6 @@ int rule__parse_errno(const char *text, int *err);
  * any device: what repeats one injected call in another program. The caller frees it.
  */
 char *rule__for_call(const struct rule *rule, unsigned nth);
+
+/* Translates it for the BPF programs. With @by_module it acts in the driver operation. */
+void rule__compile(const struct rule *rule, bool by_module, struct inject_rule *compiled);

@@ -9,11 +9,9 @@
 const struct value *call__value(const struct call *call, const char *field)
 {
 	static const struct value zero;
-	const struct operand *operand = step__arg(call->step, field);
+	const struct operand *operand = operands__find(call->args, field);
 
-	return operand ?
-		       &call->args[operand - &g_array_index(call->step->args, struct operand, 0)] :
-		       &zero;
+	return operand ? &operand->value : &zero;
 }
 
 uint64_t call__number(const struct call *call, const char *field)
@@ -120,54 +118,19 @@ static int resolve(const struct call *call, const struct operand *operand, struc
 	}
 }
 
-/* Where the low @size bytes of a number lie. */
-static void *low_bytes(uint64_t *number, size_t size)
-{
-	return (uint8_t *)number + (G_BYTE_ORDER == G_BIG_ENDIAN ? sizeof(*number) - size : 0);
-}
-
-static void store_member(struct call *call, const struct field *field, struct value value)
-{
-	size_t size = field->member.size;
-
-	memcpy(call->attr.bytes + field->member.offset,
-	       field->type == FIELD_GID ? value.bytes : low_bytes(&value.number, size), size);
-}
-
-static struct value load_member(const struct call *call, const struct field *field)
-{
-	size_t size = field->member.size;
-	struct value value = { 0 };
-
-	memcpy(field->type == FIELD_GID ? value.bytes : low_bytes(&value.number, size),
-	       call->attr.bytes + field->member.offset, size);
-	if (field->type == FIELD_GUID)
-		value.number = GUINT64_FROM_BE(value.number);
-	return value;
-}
-
 int call__prepare(struct call *call)
 {
-	const GArray *operands = call->step->args;
-
-	call->args = g_new0(struct value, operands->len);
-	call->reply = g_array_new(FALSE, FALSE, sizeof(struct operand));
-	for (unsigned i = 0; i < operands->len; i++) {
-		const struct operand *operand = &g_array_index(operands, struct operand, i);
-		int err = resolve(call, operand, &call->args[i]);
+	for_each_operand(operand, call->step->args) {
+		struct operand resolved = { .field = operand->field };
+		int err = resolve(call, operand, &resolved.value);
 
 		if (err)
 			return err;
+		g_array_append_val(call->args, resolved);
 		if (operand->field->member.size)
-			store_member(call, operand->field, call->args[i]);
+			value__store(operand->field, resolved.value, call->attr.bytes);
 	}
 	return 0;
-}
-
-void call__release(struct call *call)
-{
-	g_free(call->args);
-	g_array_unref(call->reply);
 }
 
 /* False if the library does not hand this field to its caller. */
@@ -178,7 +141,7 @@ static bool read_reply(const struct call *call, struct operand *operand)
 	if (given)
 		operand->value = given->value;
 	else if (operand->field->member.size)
-		operand->value = load_member(call, operand->field);
+		operand->value = value__load(operand->field, call->attr.bytes);
 	return given || operand->field->member.size;
 }
 

@@ -51,7 +51,7 @@ struct call {
 	struct runner *runner;
 	const struct step *step;
 	struct ibv_context *context; /* the current one; NULL for the CM's verbs */
-	struct value *args; /* one for each of the step's; an object is its pointer */
+	GArray *args; /* of struct operand: the step's as literals; an object is its pointer */
 	uint32_t comp_mask;
 	union {
 		max_align_t alignment;
@@ -99,10 +99,9 @@ int call__refuse_remote(const char *what);
 
 /*
  * Resolves the step's arguments and fills in the attr. Fails with -ESRCH if an object that it needs
- * was not made. Release it either way.
+ * was not made.
  */
 int call__prepare(struct call *call);
-void call__release(struct call *call);
 
 /* Whether the reply is the written one. Appends the values that were asked about to @seen. */
 bool call__check_reply(struct call *call, struct step *seen);

@@ -28,6 +28,7 @@ struct opened {
 struct local_devices {
 	const char *forced;
 	const struct step *line; /* the latest device line, or NULL */
+	char *wanted; /* its driver and transport, for messages */
 	struct ibv_device **devices;
 	GHashTable *opened; /* "rxe0 0" -> struct opened */
 	struct opened *current;
@@ -103,7 +104,6 @@ static int rank_device(const struct local_devices *local, const struct ibv_devic
 static struct ibv_device *find_device(struct local_devices *local)
 {
 	struct ibv_device *best = NULL;
-	g_autofree char *wanted = NULL;
 	int best_rank = 0;
 
 	if (!local->devices)
@@ -121,18 +121,14 @@ static struct ibv_device *find_device(struct local_devices *local)
 			best_rank = rank;
 		}
 	}
-	if (best)
-		return best;
-	if (local->forced) {
+	if (!best && local->forced)
 		fail(-ENODEV, "this host has no device '%s' (its first is %s)", local->forced,
 		     local->devices[0]->name);
-		return NULL;
-	}
-	wanted = describe_wanted(local->line);
-	fail(-ENODEV,
-	     "%s was a device of %s, and this host has none ('--device %s' makes replay and extract use another driver)",
-	     local->line->text, wanted, local->devices[0]->name);
-	return NULL;
+	else if (!best)
+		fail(-ENODEV,
+		     "%s was a device of %s, and this host has none ('--device %s' makes replay and extract use another driver)",
+		     local->line->text, local->wanted, local->devices[0]->name);
+	return best;
 }
 
 static int open_context(struct local_devices *local, uint64_t number)
@@ -163,32 +159,28 @@ int local_devices__select(struct local_devices *local, const struct step *step, 
 	int err;
 
 	local->line = step;
+	g_free(local->wanted);
+	local->wanted = describe_wanted(step);
 	err = open_context(local, step__number(step, "context"));
 	if (err)
 		return err;
 	device = local->current->context->device;
-	if (!is_alike(local, device)) {
-		g_autofree char *wanted = describe_wanted(step);
-
+	if (!is_alike(local, device))
 		g_snprintf(remark, size,
 			   "%s stands in, but is no device of %s: outcomes may differ",
-			   device->name, wanted);
-	} else if (!local->forced && g_ascii_strcasecmp(device->name, step->text)) {
+			   device->name, local->wanted);
+	else if (!local->forced && g_ascii_strcasecmp(device->name, step->text))
 		g_snprintf(remark, size, "this host has no such device, so %s stands in",
 			   device->name);
-	}
 	return 0;
 }
 
 int local_devices__check_bound(struct local_devices *local, const struct ibv_device *device)
 {
-	g_autofree char *wanted = NULL;
-
 	if (local->forced || is_alike(local, device) || !local->line->same_driver)
 		return 0;
-	wanted = describe_wanted(local->line);
 	return fail(-ENODEV, "the connection manager chose %s, which is no device of %s",
-		    device->name, wanted);
+		    device->name, local->wanted);
 }
 
 struct ibv_context *local_devices__context(struct local_devices *local)
@@ -397,12 +389,9 @@ static int check_transport(struct local_devices *local, const struct operand *ne
 static int refuse_missing_bits(const struct operand *need, uint64_t held, const char *holder)
 {
 	struct value missing = { .number = need->value.number & ~held };
-	g_autoptr(GString) text = g_string_new(NULL);
+	g_autofree char *text = value__text(need->field, &missing);
 
-	if (!missing.number)
-		return 0;
-	value__format(text, need->field, &missing);
-	return fail(-ENODEV, "%s lacks %s", holder, text->str);
+	return missing.number ? fail(-ENODEV, "%s lacks %s", holder, text) : 0;
 }
 
 static int check_device_flags(struct local_devices *local, const struct operand *need)

@@ -40,34 +40,24 @@ static int map_at(char *start, size_t size, int prot, int flags, int fd)
 											  -errno;
 }
 
-/* A memfd stands for any file, so that nothing is written to a disk. */
-static int map_file(char *start, size_t size, int prot, int flags)
-{
-	int fd = memfd_create("scenario", MFD_CLOEXEC);
-	int err;
-
-	if (fd < 0)
-		return -errno;
-	err = ftruncate(fd, size) ? -errno : map_at(start, size, prot, flags, fd);
-	close(fd);
-	return err;
-}
-
 static int map_backing(char *start, size_t size, int prot, const struct step *step)
 {
 	int flags = step__number(step, "shared") ? MAP_SHARED : MAP_PRIVATE;
+	int fd, err;
 
 	switch (step__number(step, "backing")) {
 	case BACKING_ANONYMOUS:
 		return map_at(start, size, prot, flags | MAP_ANONYMOUS | MAP_NORESERVE, -1);
 	case BACKING_FILE:
-		return map_file(start, size, prot, flags);
+		/* A memfd stands for any file, so that nothing is written to a disk. */
+		fd = memfd_create("scenario", MFD_CLOEXEC);
+		err = fd < 0 || ftruncate(fd, size) ? -errno : map_at(start, size, prot, flags, fd);
+		close(fd);
+		return err;
 	case BACKING_HUGETLB:
 		return map_at(start, size, prot, flags | MAP_ANONYMOUS | MAP_HUGETLB, -1);
 	case BACKING_UNMAPPED:
-		/*
-		 * A real hole could be filled by the next allocation. A reserved one faults alike.
-		 */
+		/* A real hole could be filled by the next allocation. This faults alike. */
 		return 0;
 	default:
 		return -EINVAL;

@@ -132,14 +132,14 @@ static int issue(struct call *call, struct outcome *outcome)
 
 static int run_call(struct runner *runner, const struct step *step, struct outcome *outcome)
 {
-	struct call call = { .runner = runner, .step = step };
+	g_autoptr(GArray) args = operands__new(), reply = operands__new();
+	struct call call = { .runner = runner, .step = step, .args = args, .reply = reply };
 	int64_t start = g_get_monotonic_time();
 	int err;
 
 	outcome->state = STEP_RUNNING;
 	err = issue(&call, outcome);
 	outcome->duration_ms = (g_get_monotonic_time() - start) / G_TIME_SPAN_MILLISECOND;
-	call__release(&call);
 	return err;
 }
 

@@ -132,8 +132,7 @@ int scenario__check(const struct scenario *scenario)
 	g_autoptr(GHashTable) destroyers = g_hash_table_new(g_str_hash, g_str_equal);
 	struct checker checker = { .makers = makers, .destroyers = destroyers };
 
-	for (unsigned i = 0; i < scenario->steps->len; i++) {
-		struct step *step = scenario__step(scenario, i);
+	for_each_pointer(struct step, step, scenario->steps) {
 		int err = check_step(&checker, step);
 
 		if (err)

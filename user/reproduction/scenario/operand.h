@@ -18,15 +18,18 @@ const char *property__name(enum property property);
 /* Checks that @text can name an object, and copies it in lower case. */
 int name__parse(char name[SCENARIO_NAME_SIZE], const char *text);
 
+static inline GArray *operands__new(void)
+{
+	return g_array_new(FALSE, FALSE, sizeof(struct operand));
+}
+
 /* The operand of @field in a step's args or reply, or NULL. */
 struct operand *operands__find(const GArray *operands, const char *field);
 
 /* Replaces the operand of the same field, or adds it in the order of the verb's fields. */
 void operands__put(GArray *operands, const struct operand *operand);
 
-#define for_each_operand(item, array)                      \
-	for (struct operand *item = (void *)(array)->data; \
-	     item && item < &g_array_index(array, struct operand, (array)->len); item++)
+#define for_each_operand(it, array) for_each_element(struct operand, it, array)
 
 bool field__is_lid(const struct field *field);
 enum gid_family gid__family(const uint8_t gid[16]);

@@ -8,6 +8,7 @@
 #include "util/error.h"
 #include "util/input.h"
 #include "util/paths.h"
+#include "util/sysfs.h"
 #include "util/text.h"
 
 struct parser {
@@ -222,25 +223,19 @@ static int parse_file(struct scenario **scenario, const char *source, const char
 	return err ?: scenario__parse(scenario, source, bytes, input.size);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-	return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 char **scenario__built_in_names(void)
 {
 	g_autofree char *path = paths__data("scenarios");
-	g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
-	GPtrArray *names = g_ptr_array_new();
-	const char *file;
+	g_auto(GStrv) files = sysfs__list("%s", path);
+	g_autoptr(GStrvBuilder) names = g_strv_builder_new();
 
-	while (directory && (file = g_dir_read_name(directory)))
-		if (g_str_has_suffix(file, SCENARIO_SUFFIX))
-			g_ptr_array_add(names,
-					g_strndup(file, strlen(file) - strlen(SCENARIO_SUFFIX)));
-	g_ptr_array_sort(names, compare_names);
-	g_ptr_array_add(names, NULL);
-	return (char **)g_ptr_array_free(names, FALSE);
+	for (char **file = files; *file; file++) {
+		if (g_str_has_suffix(*file, SCENARIO_SUFFIX)) {
+			*strrchr(*file, '.') = '\0';
+			g_strv_builder_add(names, *file);
+		}
+	}
+	return g_strv_builder_end(names);
 }
 
 /* The path of the built-in scenario, or NULL with a message. */

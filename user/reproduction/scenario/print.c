@@ -75,9 +75,7 @@ void scenario__print(GString *out, const struct scenario *scenario)
 {
 	print_comment(out, scenario->comment);
 	g_string_append_printf(out, "version %d\n", SCENARIO_VERSION);
-	for (unsigned i = 0; i < scenario->steps->len; i++) {
-		const struct step *step = scenario__step(scenario, i);
-
+	for_each_pointer(struct step, step, scenario->steps) {
 		print_comment(out, step->comment);
 		step__print(out, step);
 		g_string_append_c(out, '\n');

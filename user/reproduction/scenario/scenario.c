@@ -64,22 +64,13 @@ int scenario__failure(const struct scenario *scenario)
 	return last_with_values;
 }
 
-/* The index of the step that makes @name, or -1. */
-static int find_maker(const struct scenario *scenario, const char *name)
-{
-	for (unsigned i = 0; i < scenario->steps->len; i++)
-		if (!strcmp(scenario__step(scenario, i)->name, name))
-			return i;
-	return -1;
-}
-
 const char **scenario__faults(const struct scenario *scenario)
 {
 	GPtrArray *rules = g_ptr_array_new();
 
-	for (unsigned i = 0; i < scenario->steps->len; i++)
-		if (step__is(scenario__step(scenario, i), "fault"))
-			g_ptr_array_add(rules, scenario__step(scenario, i)->text);
+	for_each_pointer(struct step, step, scenario->steps)
+		if (step__is(step, "fault"))
+			g_ptr_array_add(rules, step->text);
 	g_ptr_array_add(rules, NULL);
 	return (const char **)g_ptr_array_free(rules, FALSE);
 }
@@ -173,9 +164,9 @@ int scenario__set_protection(struct scenario *scenario, unsigned index, const ch
 {
 	const struct step *step = scenario__step(scenario, index);
 	const char *name = step__reference(step, "addr");
-	int memory = name ? find_maker(scenario, name) : -1;
 
-	if (memory < 0)
-		return fail(-ENOENT, "this %s names no memory of the scenario", step->verb->name);
-	return step__set(scenario__step(scenario, memory), "prot", prot);
+	for_each_pointer(struct step, memory, scenario->steps)
+		if (!g_strcmp0(memory->name, name))
+			return step__set(memory, "prot", prot);
+	return fail(-ENOENT, "this %s names no memory of the scenario", step->verb->name);
 }

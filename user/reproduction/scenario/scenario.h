@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "model/list.h"
 #include "verbs/value.h"
 
 #define SCENARIO_VERSION 1

@@ -11,8 +11,8 @@ struct step *step__new(const struct verb *verb)
 	struct step *step = g_new0(struct step, 1);
 
 	step->verb = verb;
-	step->args = g_array_new(FALSE, FALSE, sizeof(struct operand));
-	step->reply = g_array_new(FALSE, FALSE, sizeof(struct operand));
+	step->args = operands__new();
+	step->reply = operands__new();
 	return step;
 }
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "reproduction/replay/program_parts.h"
+#include "reproduction/program/parts.h"
 #include "reproduction/scenario/directive.h"
 #include "verbs/abi.h"
 #include "verbs/sockaddr.h"
@@ -125,22 +125,27 @@ static void add_literal(GString *out, const struct field *field, const struct va
 	}
 }
 
+void program__add_property(GString *out, const char *variable, enum property property)
+{
+	if (property == PROPERTY_SRQ_NUM)
+		g_string_append_printf(out, "srq_number(%s)", variable);
+	else
+		g_string_append_printf(out, "%s%s->%s",
+				       property == PROPERTY_ADDR ? "(uintptr_t)" : "", variable,
+				       property__name(property));
+}
+
 static void add_reference(GString *out, const struct operand *operand, GHashTable *destroyed)
 {
 	g_autofree char *variable = program__variable(operand->name);
-	const char *property = property__name(operand->property);
 	int64_t offset = operand->value.number;
 
 	if (operand->property == PROPERTY_SELF)
 		g_string_append(out, variable);
-	else if (destroyed && g_hash_table_contains(destroyed, operand->name))
-		g_string_append_printf(out, "%s_%s", variable, property);
-	else if (operand->property == PROPERTY_SRQ_NUM)
-		g_string_append_printf(out, "srq_number(%s)", variable);
+	else if (g_hash_table_contains(destroyed, operand->name))
+		g_string_append_printf(out, "%s_%s", variable, property__name(operand->property));
 	else
-		g_string_append_printf(out, "%s%s->%s",
-				       operand->property == PROPERTY_ADDR ? "(uintptr_t)" : "",
-				       variable, property);
+		program__add_property(out, variable, operand->property);
 	if (offset)
 		g_string_append_printf(out, " %c %" PRIu64 "%s", offset < 0 ? '-' : '+',
 				       offset < 0 ? -(uint64_t)offset : (uint64_t)offset,

@@ -15,6 +15,9 @@ char *program__variable(const char *name);
 void program__add_operand(GString *out, const struct step *step, const struct operand *operand,
 			  GHashTable *destroyed);
 
+/* Appends the expression that reads @property from the object in @variable. */
+void program__add_property(GString *out, const char *variable, enum property property);
+
 /* Appends @text as a string literal. */
 void program__add_string(GString *out, const char *text);
 

@@ -1,11 +1,11 @@
-/* Picks the helpers that an emitted program needs out of program_helpers.inc. */
+/* Picks the helpers that an emitted program needs out of helpers.inc. */
 #include <string.h>
 
-#include "reproduction/replay/program_parts.h"
+#include "reproduction/program/parts.h"
 
 /* The assembler embeds the file, so that the helpers stay plain C and need no escapes. */
 __asm__(".pushsection .rodata\n"
-	"program_helpers_text: .incbin \"user/reproduction/replay/program_helpers.inc\"\n"
+	"program_helpers_text: .incbin \"user/reproduction/program/helpers.inc\"\n"
 	".byte 0\n"
 	".popsection");
 extern const char program_helpers_text[] __attribute__((visibility("hidden")));

@@ -1,26 +1,20 @@
 /* Writes the main() of a stand-alone program, from each action's template. */
-#include "reproduction/replay/program.h"
+#include "reproduction/program/program.h"
 
 #include <errno.h>
 #include <string.h>
 
+#include "reproduction/program/parts.h"
 #include "reproduction/replay/action.h"
-#include "reproduction/replay/program_parts.h"
 #include "reproduction/scenario/directive.h"
 #include "util/text.h"
 #include "verbs/abi.h"
-
-struct use {
-	const struct step *step;
-	const struct operand *operand;
-	unsigned index; /* of the step */
-};
 
 struct writer {
 	const struct scenario *scenario;
 	unsigned end; /* the steps from here on are left out */
 	GString *out;
-	GHashTable *uses; /* a name -> GArray of struct use */
+	GHashTable *uses; /* a name -> for each of its properties, 1 + the last step that uses it */
 	GHashTable *destroyed;
 	GHashTable *contexts; /* "rxe0 0" -> the number of its variable */
 	unsigned device_lines;
@@ -61,21 +55,18 @@ static void add_type(GString *out, enum object_kind kind)
 	g_string_append_printf(out, "\tstruct %s%s", start, object_kind__prefix(kind));
 }
 
-static void note_uses(struct writer *writer, const struct step *step, const GArray *operands,
-		      unsigned index)
+static void note_uses(struct writer *writer, const GArray *operands, unsigned index)
 {
 	for_each_operand(operand, operands) {
-		struct use use = { step, operand, index };
-		GArray *uses;
+		unsigned *last_use = g_hash_table_lookup(writer->uses, operand->name);
 
 		if (operand->kind != OPERAND_REFERENCE)
 			continue;
-		uses = g_hash_table_lookup(writer->uses, operand->name);
-		if (!uses) {
-			uses = g_array_new(FALSE, FALSE, sizeof(use));
-			g_hash_table_insert(writer->uses, operand->name, uses);
+		if (!last_use) {
+			last_use = g_new0(unsigned, PROPERTY_COUNT);
+			g_hash_table_insert(writer->uses, operand->name, last_use);
 		}
-		g_array_append_val(uses, use);
+		last_use[operand->property] = index + 1;
 	}
 }
 
@@ -104,7 +95,7 @@ static void expand(struct writer *writer, const struct step *step, const char *t
 			continue;
 		}
 		template += 1 + pointer;
-		name = g_strndup(template, strspn(template, G_CSET_a_2_z "_"));
+		name = g_strndup(template, strspn(template, G_CSET_a_2_z "_."));
 		template += strlen(name);
 		g_string_append(writer->out, pointer ? "(void *)(" : "");
 		if (!strcmp(name, "ctx"))
@@ -124,12 +115,7 @@ static void add_sg_list(struct writer *writer, const struct step *step)
 	g_string_append_printf(
 		writer->out, "\t\t.num_sge = %u,\n\t\t.sg_list = repeat_sge(%u, (struct ibv_sge){ ",
 		count, count);
-	add_argument(writer, step, "sg_list.addr");
-	g_string_append(writer->out, ", ");
-	add_argument(writer, step, "sg_list.length");
-	g_string_append(writer->out, ", ");
-	add_argument(writer, step, "sg_list.lkey");
-	g_string_append(writer->out, " }),\n");
+	expand(writer, step, "$sg_list.addr, $sg_list.length, $sg_list.lkey }),\n", 0);
 }
 
 static void add_comp_mask(GString *out, const struct step *step, const struct implied_bit *bits)
@@ -176,20 +162,14 @@ static void add_attr(struct writer *writer, const struct step *step, const struc
 static void save_numbers(struct writer *writer, const char *name, unsigned index)
 {
 	g_autofree char *variable = program__variable(name);
-	const GArray *uses = g_hash_table_lookup(writer->uses, name);
-	bool saved[PROPERTY_COUNT] = { [PROPERTY_SELF] = true };
+	const unsigned *last_use = g_hash_table_lookup(writer->uses, name);
 
-	for (unsigned i = 0; i < uses->len; i++) {
-		const struct use *use = &g_array_index(uses, struct use, i);
-		struct operand plain = *use->operand;
-
-		if (use->index <= index || saved[plain.property])
+	for (enum property property = PROPERTY_SELF + 1; property < PROPERTY_COUNT; property++) {
+		if (last_use[property] <= index + 1)
 			continue;
-		saved[plain.property] = true;
-		plain.value.number = 0;
 		g_string_append_printf(writer->out, "\tuint64_t %s_%s = ", variable,
-				       property__name(plain.property));
-		program__add_operand(writer->out, use->step, &plain, NULL);
+				       property__name(property));
+		program__add_property(writer->out, variable, property);
 		g_string_append(writer->out, ";\n");
 	}
 }
@@ -264,16 +244,11 @@ static void conclude_errno(GString *out, const struct step *step)
 		g_string_append_printf(out, ", %d, \"%s\");\n", step->err, name);
 }
 
-static const char *choose_template(const struct action *action, const struct step *step)
-{
-	return action->variant.field && step__arg(step, action->variant.field) ? action->variant.c :
-										 action->c;
-}
-
 static void add_call(struct writer *writer, const struct step *step, unsigned index, bool concludes)
 {
 	const struct action *action = action__of(step->verb);
-	const char *template = choose_template(action, step);
+	bool varies = action->variant.field && step__arg(step, action->variant.field);
+	const char *template = varies ? action->variant.c : action->c;
 	g_autofree char *variable =
 		*step->name ? program__variable(step->name) : g_strdup_printf("unnamed%u", index);
 	enum object_kind kind =
@@ -409,14 +384,6 @@ static void add_main(struct writer *writer, int failure)
 			add_directive(writer, step);
 	}
 	g_string_append(out, failure < 0 ? "\treturn 0;\n}\n" : "}\n");
-	if (writer->device_lines > 1) {
-		g_autofree char *array = g_strdup_printf(
-			"static struct ibv_context *contexts[%u];\n\n", writer->device_lines);
-
-		g_string_prepend(out, array);
-	}
-	if (writer->has_context)
-		g_string_prepend(out, "static struct ibv_context *ctx;\n\n");
 }
 
 static void add_headers(GString *out, const char *code)
@@ -437,8 +404,7 @@ void scenario__print_program(GString *out, const struct scenario *scenario)
 	g_autoptr(GHashTable) destroyed = g_hash_table_new(g_str_hash, g_str_equal);
 	g_autoptr(GHashTable) contexts =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	g_autoptr(GHashTable) uses =
-		g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_array_unref);
+	g_autoptr(GHashTable) uses = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
 	g_autoptr(GString) body = g_string_new(NULL);
 	g_autoptr(GString) code = g_string_new(NULL);
 	int failure = scenario__failure(scenario);
@@ -458,11 +424,16 @@ void scenario__print_program(GString *out, const struct scenario *scenario)
 		const struct step *step = scenario__step(scenario, i);
 
 		writer.device_lines += step__is(step, "device");
-		note_uses(&writer, step, step->args, i);
-		note_uses(&writer, step, step->reply, i);
+		note_uses(&writer, step->args, i);
+		note_uses(&writer, step->reply, i);
 	}
 	add_main(&writer, failure);
 	program__add_helpers(code, body->str);
+	if (writer.has_context)
+		g_string_append(code, "static struct ibv_context *ctx;\n\n");
+	if (writer.device_lines > 1)
+		g_string_append_printf(code, "static struct ibv_context *contexts[%u];\n\n",
+				       writer.device_lines);
 	program__add_wrapped(code, body->str);
 	program__add_comment(out, "", heading);
 	add_headers(out, code->str);
