@@ -39,6 +39,25 @@ class Extract(unittest.TestCase):
             "qp1 = create_qp pd=pd1 send_cq=cq1 recv_cq=cq1 qp_type=RC cap.max_send_wr=8 "
             "cap.max_recv_wr=8 cap.max_inline_data=513 => EINVAL"])
 
+    def test_objects_that_are_gone_take_no_memory_unless_they_are_needed(self) -> None:
+        def cap() -> None:
+            resource.setrlimit(resource.RLIMIT_DATA, (64 << 20, 64 << 20))
+
+        pair = [create_qp(5), create_qp(6), to_rtr(5, "192.0.2.1", 22), to_rtr(6, "192.0.2.1", 21),
+                call("destroy_qp", {"qp": 5}), call("destroy_qp", {"qp": 6})]
+        path = recording(host(), *start(), create_qp(2), create_qp(3), to_rtr(2, "192.0.2.1", 19),
+                         call("destroy_qp", {"qp": 3}), {"repeat": 30000, "lines": pair},
+                         modify_qp(2, "RTS", errno="EINVAL"))
+        text = support.verbtrace("extract", path, preexec_fn=cap).stdout
+        self.assertEqual(text.count("= create_qp"), 2)
+        self.assertIn("dest_qp_num=qp2.qp_num", text)
+
+    def test_a_gid_means_what_it_did_at_its_call(self) -> None:
+        lines = extract(recording(
+            host(), *start(), create_qp(2), to_rtr(2, "192.0.2.1", 18), host(gid="fe80::1"),
+            modify_qp(2, "RTS", errno="EINVAL")))
+        self.assertIn("ah_attr.grh.sgid_index=gid(ipv4)", lines[-2])
+
     def test_a_peer_in_another_process_is_named(self) -> None:
         path = recording(host(), *start(), *start(200, 2), create_qp(3, pid=200, fd=2),
                          create_qp(2), to_rtr(2, "192.0.2.1", 19, errno="EINVAL"))

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "reproduction/inject/backend.h"
-#include "reproduction/inject/compile.h"
 #include "reproduction/inject/fault_support.h"
 #include "util/error.h"
 #include "verbs/abi.h"

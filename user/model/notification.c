@@ -46,7 +46,7 @@ static void read_cm(struct notification *self, const json_t *json)
 	self->status = (int)json__number(json, "status", 0);
 	self->reason = json__text(json, "reason", NULL);
 	self->kernel_event = json__text(json, "kernel_event", NULL);
-	self->follow_up_failed = json__at(json, "failed_call");
+	self->failed_call = (uint64_t)json__number(json, "failed_call", 0);
 }
 
 static void read_rises(struct notification *self, json_t *rises)

@@ -55,7 +55,7 @@ struct notification {
 	/* CM events. */
 	const char *reason; /* the status in words, or NULL */
 	const char *kernel_event; /* that librdmacm turned into this one, or NULL */
-	bool follow_up_failed;
+	uint64_t failed_call; /* the seq of the follow-up call that failed, or 0 */
 
 	LIST_OF(struct counter_rise) rises;
 

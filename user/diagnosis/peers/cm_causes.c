@@ -131,7 +131,7 @@ void incident__explain_cm_event(struct incident *incident, const struct cm_end *
 	const struct notification *seen = event__notification(incident->event);
 	bool rejected = seen->type == RDMA_CM_EVENT_REJECTED;
 
-	if (seen->follow_up_failed) {
+	if (seen->failed_call) {
 		incident->consequence = cause__set(
 			incident->cause, "follow_up_failed",
 			"The kernel reported %s, and librdmacm turned it into this event: %s",

@@ -8,8 +8,8 @@
 #include "reproduction/experiment/origin.h"
 #include "reproduction/experiment/replay.h"
 #include "reproduction/extract/extract.h"
+#include "reproduction/extract/slice.h"
 #include "util/error.h"
-#include "util/json.h"
 
 /* The limit is 30 s. The rest is for a step that was under way, and for saving the answers. */
 #define BUDGET (27 * G_USEC_PER_SEC)
@@ -21,6 +21,7 @@
 struct failure {
 	uint64_t key; /* first, for g_int64_hash() */
 	GArray *seqs;
+	GPtrArray *slice; /* of the first */
 	unsigned variant; /* how many earlier failures have the same verb and errno */
 	struct scenario *scenario;
 	struct replay *replay;
@@ -32,6 +33,7 @@ static void failure_free(gpointer data)
 
 	replay__clear(&failure->replay);
 	scenario__free(failure->scenario);
+	g_ptr_array_unref(failure->slice);
 	g_array_unref(failure->seqs);
 	g_free(failure);
 }
@@ -40,7 +42,7 @@ static bool needs_origin(const struct event *event)
 {
 	return event->kind == EVENT_CALL && event->call.err && event->verb &&
 	       event->call.route != ROUTE_LIBRARY && event__is_failure(event) &&
-	       !json__flag(event->notes, "injected") && !json__at(event->notes, "origin");
+	       !event__is_injected(event) && !event__diagnosis(event)->origin;
 }
 
 static struct failure *new_failure(GHashTable *variants, const struct event *call)
@@ -68,6 +70,7 @@ static int find_failures(const char *path, int64_t deadline, GPtrArray *failures
 	g_autoptr(GHashTable) known = g_hash_table_new(g_int64_hash, g_int64_equal);
 	g_autoptr(GHashTable) variants =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	slicer_autoptr *slicer = slicer__new();
 	decoder_autoptr *decoder = NULL;
 	struct event *event;
 	int err = decoder__open(&decoder, path);
@@ -78,9 +81,11 @@ static int find_failures(const char *path, int64_t deadline, GPtrArray *failures
 		uint64_t key = wanted ? call__key(event, SAME_REPLAY) : 0;
 		struct failure *failure = wanted ? g_hash_table_lookup(known, &key) : NULL;
 
+		slicer__feed(slicer, event);
 		if (wanted && !failure && failures->len < MAX_FAILURES) {
 			failure = new_failure(variants, event);
 			failure->key = key;
+			failure->slice = slicer__cut(slicer, event);
 			g_ptr_array_add(failures, failure);
 			g_hash_table_add(known, failure);
 		}
@@ -96,12 +101,11 @@ static int find_failures(const char *path, int64_t deadline, GPtrArray *failures
 }
 
 /* False if the failure cannot be replayed. */
-static bool prepare(struct failure *failure, const char *path, struct origin_query *query)
+static bool prepare(struct failure *failure, struct origin_query *query)
 {
 	static const struct run_options options = { .patience_ms = 3000 };
-	struct extract_options which = { .seq = g_array_index(failure->seqs, uint64_t, 0) };
 
-	if (scenario__extract(&failure->scenario, path, &which))
+	if (scenario__from_slice(&failure->scenario, failure->slice, false))
 		return false;
 	failure->replay = replay__new(failure->scenario, &options);
 	*query = (struct origin_query){ .workload = failure->replay->workload };
@@ -160,7 +164,7 @@ static int run_batch(const struct origin_search *search, const char *path, GPtrA
 	do {
 		struct failure *failure = failures->pdata[(*next)++];
 
-		if (prepare(failure, path, &query)) {
+		if (prepare(failure, &query)) {
 			g_array_append_val(queries, query);
 			g_ptr_array_add(asked, failure);
 		} else {

@@ -17,9 +17,7 @@
 
 struct extraction {
 	struct scenario_builder builder;
-	struct slice *slice; /* NULL for a whole recording */
-	GHashTable *binds; /* an id's name -> its rdma_bind_addr step */
-	GHashTable *ports; /* such a step -> the port that it got */
+	const struct event *failure; /* NULL for a whole recording */
 	GHashTable *ids; /* the objects of the ids that live */
 	uint64_t lost;
 };
@@ -44,25 +42,21 @@ static void add_unreplayable(struct scenario_builder *builder, const struct even
 /* A client connects to the port that the kernel chose for a listener, so that must be the same. */
 static void follow_port(struct extraction *extraction, const struct event *call, struct step *step)
 {
-	struct step *bind = g_hash_table_lookup(extraction->binds, call->object->name);
-	struct operand *address = bind ? step__arg(bind, "addr") : NULL;
+	struct built_object *id =
+		scenario_builder__object(&extraction->builder, call->object->name);
+	struct operand *address = id->bind ? step__arg(id->bind, "addr") : NULL;
 	struct value bound;
-	uint16_t port;
 
 	if (step && step__is(step, "rdma_bind_addr"))
-		g_hash_table_insert(extraction->binds, g_strdup(call->object->name), step);
-	if (!address)
-		return;
-	if (event__reply(call, fields__named(call->verb->reply, "src_addr"), &bound))
-		g_hash_table_insert(extraction->ports, bind,
-				    GUINT_TO_POINTER(sockaddr__port(&bound)));
-	port = GPOINTER_TO_UINT(g_hash_table_lookup(extraction->ports, bind));
-	if (!port || !event__is(call, "rdma_listen"))
+		id->bind = step;
+	if (address && event__reply_named(call, "src_addr", &bound))
+		id->port = sockaddr__port(&bound);
+	if (!address || !id->port || !event__is(call, "rdma_listen"))
 		return;
 	if (address->kind == OPERAND_LOCAL)
-		address->value.number = port;
+		address->value.number = id->port;
 	else if (sockaddr__port(&address->value) == 0 && sockaddr__family(&address->value) != AF_IB)
-		((struct sockaddr_in *)(void *)address->value.bytes)->sin_port = htons(port);
+		((struct sockaddr_in *)(void *)address->value.bytes)->sin_port = htons(id->port);
 }
 
 static int by_age(const void *left, const void *right)
@@ -88,11 +82,6 @@ static void release_ids(struct extraction *extraction)
 	}
 }
 
-static struct step *last_step(const struct scenario_builder *builder)
-{
-	return scenario__step(builder->scenario, builder->scenario->steps->len - 1);
-}
-
 /*
  * The library issues these by itself when a scenario runs, or they serve traffic that is left out.
  */
@@ -114,7 +103,7 @@ static int add_call(struct extraction *extraction, const struct event *call)
 
 		if (err)
 			return err;
-		step = last_step(&extraction->builder);
+		step = scenario__last(extraction->builder.scenario);
 	}
 	if (call->call.route == ROUTE_CLOSE)
 		release_ids(extraction);
@@ -130,7 +119,8 @@ static int add_call(struct extraction *extraction, const struct event *call)
 
 static int expect_short_grant(struct scenario_builder *builder, const struct event *finding)
 {
-	struct step *step = builder->scenario->steps->len ? last_step(builder) : NULL;
+	struct step *step =
+		builder->scenario->steps->len ? scenario__last(builder->scenario) : NULL;
 	const json_t *shortfall;
 	size_t i;
 
@@ -165,7 +155,7 @@ static int expect_broken_qp(struct scenario_builder *builder, const struct event
 	if (!event__is_injected(event) || !event->object ||
 	    !scenario_builder__object(builder, event->object->name)->maker)
 		return fail(-EOPNOTSUPP, "it is not a call");
-	if (!g_hash_table_contains(builder->rules, last_step(builder)))
+	if (!g_hash_table_contains(builder->rules, scenario__last(builder->scenario)))
 		return fail(-EOPNOTSUPP, "the send that its rule acted on was not recorded");
 	ADD_STEP(builder, "query_qp",
 		 { { "qp", .name = event->object->name },
@@ -193,19 +183,10 @@ static int add_event(struct extraction *extraction, const struct event *event)
 	}
 }
 
-static bool is_failure_itself(const struct slice *slice, const struct event *event)
-{
-	const struct event *failure = slice__failure(slice);
-
-	return event->seq == failure->seq &&
-	       (event->kind == EVENT_CALL || event->kind == failure->kind);
-}
-
 static bool is_kept(const struct extraction *extraction, const struct event *event)
 {
-	if (extraction->slice)
-		return is_failure_itself(extraction->slice, event) ||
-		       (event->kind == EVENT_CALL && slice__keeps(extraction->slice, event));
+	if (extraction->failure)
+		return event->kind != EVENT_LOST || event == extraction->failure;
 	if (event->kind == EVENT_CALL)
 		return !event->harmless;
 	return event->failed && event->kind != EVENT_LOST && event->kind != EVENT_OTHER;
@@ -214,7 +195,7 @@ static bool is_kept(const struct extraction *extraction, const struct event *eve
 static void write_heading(struct scenario *scenario, const struct event *event, bool whole)
 {
 	const json_t *facts = event->host->facts;
-	const struct device *device = host__device(event->host, event->device);
+	const struct device *device = network__device(event__host_network(event), event->device);
 	g_autofree char *subject = whole ? g_strdup("Every call") :
 					   g_strdup_printf("Call %" G_GUINT64_FORMAT, event->seq);
 
@@ -232,50 +213,27 @@ static int check_length(const struct extraction *extraction)
 	if (scenario->steps->len <= SCENARIO_MAX_STEPS)
 		return 0;
 	return fail(-E2BIG, "%s needs more than %d steps, which is the limit%s", scenario->source,
-		    SCENARIO_MAX_STEPS, extraction->slice ? "" : " (name one call with --call)");
+		    SCENARIO_MAX_STEPS, extraction->failure ? "" : " (name one call with --call)");
 }
 
-/* Returns 1 when the failure has been added. */
 static int take(struct extraction *extraction, const struct event *event)
 {
-	const struct slice *slice = extraction->slice;
 	struct scenario_builder *builder = &extraction->builder;
-	bool ends = slice && is_failure_itself(slice, event);
+	bool ends = extraction->failure && event->seq == extraction->failure->seq;
 	int err;
 
 	extraction->lost += event->kind == EVENT_LOST;
 	if (!is_kept(extraction, event))
 		return 0;
-	if (!builder->scenario->comment && (ends || !slice))
-		write_heading(builder->scenario, event, !slice);
+	if (!builder->scenario->comment && (ends || !extraction->failure))
+		write_heading(builder->scenario, event, !ends);
 	err = add_event(extraction, event);
 	if (err && ends)
 		return fail_context(err, "%s (call %" G_GUINT64_FORMAT ") cannot be replayed",
 				    describe(event), event->seq);
 	if (err)
 		add_unreplayable(builder, event);
-	return check_length(extraction) ?: ends && event->kind == slice__failure(slice)->kind;
-}
-
-static int read_recording(struct extraction *extraction, const char *recording)
-{
-	decoder_autoptr *decoder = NULL;
-	int status = decoder__open(&decoder, recording);
-
-	while (!status) {
-		event_autoptr *event = NULL;
-
-		status = decoder__next(decoder, &event);
-		if (status <= 0)
-			break;
-		status = take(extraction, event);
-	}
-	if (status >= 0 && !extraction->builder.scenario->steps->len)
-		return fail(
-			-EOPNOTSUPP,
-			"there is nothing to replay in %s: the library makes such calls by itself",
-			recording);
-	return MIN(status, 0);
+	return check_length(extraction);
 }
 
 /* librdmacm starts by making, binding and destroying an id, to learn whether AF_IB works. */
@@ -310,7 +268,7 @@ static void add_faults(struct scenario_builder *builder)
 
 static void name_failure(struct scenario_builder *builder)
 {
-	struct step *step = last_step(builder);
+	struct step *step = scenario__last(builder->scenario);
 
 	for (unsigned i = 1; step->err && step__creates(step) && !*step->name; i++) {
 		g_autofree char *name =
@@ -325,9 +283,14 @@ static int finish(struct extraction *extraction)
 {
 	struct scenario_builder *builder = &extraction->builder;
 
+	if (!builder->scenario->steps->len)
+		return fail(
+			-EOPNOTSUPP,
+			"there is nothing to replay in %s: the library makes such calls by itself",
+			builder->scenario->source);
 	if (extraction->lost)
 		notice("%s lost events, so the scenario may lack calls", builder->scenario->source);
-	if (extraction->slice)
+	if (extraction->failure)
 		name_failure(builder);
 	if (!builder->real_peer)
 		scenario_builder__add_stand_ins(builder);
@@ -336,48 +299,105 @@ static int finish(struct extraction *extraction)
 	return check_length(extraction) ?: scenario__check(builder->scenario);
 }
 
-static int build_scenario(struct scenario **scenario, const char *recording, struct slice *slice,
-			  bool real_peer)
+static struct extraction begin(const char *recording, const struct event *failure, bool real_peer)
 {
-	g_autoptr(GHashTable) binds = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	g_autoptr(GHashTable) ports = g_hash_table_new(NULL, NULL);
-	g_autoptr(GHashTable) ids =
-		g_hash_table_new_full(NULL, NULL, (GDestroyNotify)object__unref, NULL);
-	struct extraction extraction = {
-		.slice = slice, .binds = binds, .ports = ports, .ids = ids
-	};
-	int err;
+	struct extraction extraction = { .failure = failure };
 
+	extraction.ids = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)object__unref, NULL);
 	scenario_builder__init(&extraction.builder, recording, real_peer);
-	err = read_recording(&extraction, recording) ?: finish(&extraction);
+	return extraction;
+}
+
+/* Gives the scenario unless there has been an error @err, and frees the rest. */
+static int end(struct extraction *extraction, int err, struct scenario **scenario)
+{
+	err = err ?: finish(extraction);
 	if (!err)
-		*scenario = g_steal_pointer(&extraction.builder.scenario);
-	scenario_builder__clear(&extraction.builder);
+		*scenario = g_steal_pointer(&extraction->builder.scenario);
+	scenario_builder__clear(&extraction->builder);
+	g_hash_table_unref(extraction->ids);
 	return err;
 }
 
-/* An error event that librdmacm made up comes from a call that failed. */
-static int find_slice(struct slice **slice, const char *recording, uint64_t seq)
+int scenario__from_slice(struct scenario **scenario, const GPtrArray *slice, bool real_peer)
 {
-	int err = slice__find(slice, recording, seq);
-	uint64_t cause = err ? 0 : json__number(slice__failure(*slice)->notes, "failed_call", 0);
+	const struct event *failure = slice->pdata[slice->len - 1];
+	struct extraction extraction = begin(failure->host->path, failure, real_peer);
+	int err = 0;
 
-	if (!cause)
-		return err;
-	g_clear_pointer(slice, slice__free);
-	return slice__find(slice, recording, cause);
+	for (guint i = 0; !err && i < slice->len; i++)
+		err = take(&extraction, slice->pdata[i]);
+	return end(&extraction, err, scenario);
+}
+
+static int extract_whole(struct scenario **scenario, const char *recording, bool real_peer)
+{
+	struct extraction extraction = begin(recording, NULL, real_peer);
+	decoder_autoptr *decoder = NULL;
+	struct event *event;
+	int status = decoder__open(&decoder, recording);
+
+	while (!status && (status = decoder__next(decoder, &event)) > 0) {
+		status = take(&extraction, event);
+		event__unref(event);
+	}
+	return end(&extraction, status, scenario);
+}
+
+static bool is_wanted(const struct event *event, uint64_t seq)
+{
+	return seq ? event->seq == seq : event__is_failure(event) && event->kind != EVENT_LOST;
+}
+
+/* A call that succeeded is the answer only if no error event or finding shares its seq. */
+static int read_slice(GPtrArray **slice, const char *recording, uint64_t seq)
+{
+	slicer_autoptr *slicer = slicer__new();
+	decoder_autoptr *decoder = NULL;
+	int status = decoder__open(&decoder, recording);
+
+	while (status >= 0) {
+		event_autoptr *event = NULL;
+
+		status = decoder__next(decoder, &event);
+		if (status <= 0 || (*slice && event->seq != seq))
+			break;
+		slicer__feed(slicer, event);
+		if (!is_wanted(event, seq) || (*slice && !event->failed))
+			continue;
+		g_clear_pointer(slice, g_ptr_array_unref);
+		*slice = slicer__cut(slicer, event);
+		if (event->failed)
+			break;
+	}
+	if (status < 0 || *slice)
+		return MIN(status, 0);
+	if (seq)
+		return fail(-ENOENT,
+			    "%s has no call %" G_GUINT64_FORMAT " (see 'verbtrace report')",
+			    recording, seq);
+	return fail(-ENOENT, "%s holds no failure (name a call with --call)", recording);
 }
 
 int scenario__extract(struct scenario **scenario, const char *recording,
 		      const struct extract_options *options)
 {
-	struct slice *slice = NULL;
-	int err = options->whole ? 0 : find_slice(&slice, recording, options->seq);
+	g_autoptr(GPtrArray) slice = NULL;
+	const struct notification *event;
+	int err;
 
-	if (!err)
-		err = build_scenario(scenario, recording, slice, options->real_peer);
-	slice__free(slice);
-	return err;
+	if (options->whole)
+		return extract_whole(scenario, recording, options->real_peer);
+	err = read_slice(&slice, recording, options->seq);
+	/* An error event that librdmacm made up comes from a call that failed. */
+	event = err ? NULL : event__notification(slice->pdata[slice->len - 1]);
+	if (event && event->failed_call) {
+		uint64_t cause = event->failed_call;
+
+		g_clear_pointer(&slice, g_ptr_array_unref);
+		err = read_slice(&slice, recording, cause);
+	}
+	return err ?: scenario__from_slice(scenario, slice, options->real_peer);
 }
 
 int scenario__open(struct scenario **scenario, const char *input,

@@ -16,6 +16,9 @@ struct extract_options {
 int scenario__extract(struct scenario **scenario, const char *recording,
 		      const struct extract_options *options);
 
+/* The same for the last event of @slice, which slicer__cut() gave. It reads no file. */
+int scenario__from_slice(struct scenario **scenario, const GPtrArray *slice, bool real_peer);
+
 /* Extracts from @input if it is a recording, and otherwise loads it as scenario__load() does. */
 int scenario__open(struct scenario **scenario, const char *input,
 		   const struct extract_options *options);

@@ -2,11 +2,9 @@
 #include "reproduction/extract/scenario_builder.h"
 
 #include <linux/capability.h>
-#include <stdlib.h>
 
 #include "drivers/driver.h"
 #include "reproduction/scenario/directive.h"
-#include "util/json.h"
 
 void scenario_builder__init(struct scenario_builder *builder, const char *source, bool real_peer)
 {
@@ -14,7 +12,7 @@ void scenario_builder__init(struct scenario_builder *builder, const char *source
 		.scenario = scenario__new(source),
 		.real_peer = real_peer,
 		.objects = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
-		.queue_pairs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+		.queue_pairs = g_hash_table_new(NULL, NULL),
 		.regions = { g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL) },
 		.waiting = g_hash_table_new(NULL, NULL),
 		.rules = g_hash_table_new_full(NULL, NULL, NULL, g_free),
@@ -171,7 +169,7 @@ static unsigned context_of(struct scenario_builder *builder, const struct event 
 
 static void state_device(struct scenario_builder *builder, const struct event *event)
 {
-	const struct device *device = host__device(event->host, event->device);
+	const struct device *device = network__device(event__host_network(event), event->device);
 	unsigned context = context_of(builder, event);
 	struct step *step;
 

@@ -11,6 +11,11 @@ struct built_object {
 	/* Of a QP: the latest modify_qp that gave it a port, a destination, and a send PSN. */
 	struct step *init, *connect, *ready;
 
+	/* Of a CM id. */
+	bool connects;
+	struct step *bind;
+	uint16_t port; /* that @bind got */
+
 	/* Of a region, while it lives. */
 	const char *memory; /* or NULL if its address is kept as a number */
 	uint64_t offset; /* in @memory */
@@ -99,3 +104,4 @@ void scenario_builder__fill_cq(struct scenario_builder *builder, const struct ev
 
 /* Gives each connection whose other end was not recorded a local one. */
 void scenario_builder__add_stand_ins(struct scenario_builder *builder);
+#define event__host_network(e) ((e)->host->network)

@@ -1,14 +1,14 @@
-/* Builds the graph of a recording's objects up to its failure, and marks what the failure needs. */
+/* Keeps the graph of a recording's objects, and marks what a failure needs. */
 #include "reproduction/extract/slice.h"
 
 #include <errno.h>
-#include <string.h>
 
-#include "recording/decode/decoder.h"
 #include "reproduction/extract/symbolic_address.h"
-#include "util/error.h"
 #include "verbs/abi.h"
 #include "verbs/sockaddr.h"
+
+/* With fewer nodes than this, those that nothing needs any more are left. */
+#define FIRST_SWEEP 4096
 
 enum depth {
 	DEPTH_NONE,
@@ -19,7 +19,8 @@ enum depth {
 struct node {
 	struct object *object;
 	uint32_t pid;
-	GPtrArray *needs; /* of struct node, or NULL */
+	GPtrArray *calls; /* that made and changed it */
+	GPtrArray *needs; /* of struct node */
 	struct node *peer; /* the QP that a QP sends to */
 	struct node *id; /* that connected a QP */
 	uint32_t rkey;
@@ -27,16 +28,17 @@ struct node {
 	bool listens;
 	bool attached; /* to a multicast group */
 	bool pinned; /* another node points to it */
-	enum depth depth;
+	enum depth depth; /* DEPTH_NONE except during a cut or a sweep */
 };
 
-struct slice {
-	GHashTable *nodes; /* name -> struct node; a destroyed one stays only if it is pinned */
-	GHashTable *queue_pairs; /* symbolic_address__qp_key() -> name */
-	GHashTable *listeners; /* a port -> the node of the latest id that listened on it */
+struct slicer {
+	GHashTable *nodes; /* object -> struct node; a destroyed one stays only if it is pinned */
+	guint next_sweep; /* at this many nodes */
+	GHashTable *queue_pairs; /* symbolic_address__qp_key() -> struct node */
+	GHashTable *listeners; /* a port -> the latest id that listened on it */
 	GPtrArray *connecting; /* ids whose request no listener has taken yet */
-	struct event *failure;
 	struct event *last_call;
+	struct event *last_loss;
 	struct event *last_injected;
 	struct event *limits; /* the latest query_device */
 };
@@ -45,15 +47,28 @@ static void free_node(void *data)
 {
 	struct node *node = data;
 
-	if (node->needs)
-		g_ptr_array_unref(node->needs);
+	g_ptr_array_unref(node->calls);
+	g_ptr_array_unref(node->needs);
 	object__unref(node->object);
 	g_free(node);
 }
 
-static struct node *node_of(const struct slice *slice, const struct object *object)
+static struct node *node_of(const struct slicer *slicer, const struct object *object)
 {
-	return object ? g_hash_table_lookup(slice->nodes, object->name) : NULL;
+	return g_hash_table_lookup(slicer->nodes, object);
+}
+
+/* A new array of them all. */
+static GPtrArray *list_nodes(const struct slicer *slicer)
+{
+	GPtrArray *nodes = g_ptr_array_new();
+	GHashTableIter iter;
+	void *node;
+
+	g_hash_table_iter_init(&iter, slicer->nodes);
+	while (g_hash_table_iter_next(&iter, NULL, &node))
+		g_ptr_array_add(nodes, node);
+	return nodes;
 }
 
 static struct node *pin(struct node *node)
@@ -65,53 +80,49 @@ static struct node *pin(struct node *node)
 
 static void depend(struct node *node, struct node *needed)
 {
-	if (!needed || needed == node)
-		return;
-	if (!node->needs)
-		node->needs = g_ptr_array_new();
-	if (!g_ptr_array_find(node->needs, needed, NULL))
+	if (needed && needed != node && !g_ptr_array_find(node->needs, needed, NULL))
 		g_ptr_array_add(node->needs, pin(needed));
 }
 
-static struct node *named_qp(const struct slice *slice, const struct event *call, const char *field)
+static struct node *named_qp(const struct slicer *slicer, const struct event *call,
+			     const char *field)
 {
 	uint64_t number = event__arg_number(call, field, 0);
-	g_autofree char *key = number ? symbolic_address__of_qp_number(call, number) : NULL;
-	const char *name = key ? g_hash_table_lookup(slice->queue_pairs, key) : NULL;
 
-	return name ? g_hash_table_lookup(slice->nodes, name) : NULL;
+	return number ? g_hash_table_lookup(slicer->queue_pairs,
+					    symbolic_address__of_qp_number(call, number)) :
+			NULL;
 }
 
 static uint16_t port_in(const struct event *call, const char *name)
 {
 	struct value address;
 
-	if (event__arg(call, fields__named(call->verb->args, name), &address) ||
-	    event__reply(call, fields__named(call->verb->reply, name), &address))
+	if (event__arg_named(call, name, &address) || event__reply_named(call, name, &address))
 		return sockaddr__port(&address);
 	return 0;
 }
 
 /* Neither end of a connection gets its events without the other. */
-static void pair_request(struct slice *slice, struct node *child, const struct node *listener)
+static void pair_request(struct slicer *slicer, struct node *child, const struct node *listener)
 {
-	for (unsigned i = 0; listener && i < slice->connecting->len; i++) {
-		struct node *client = slice->connecting->pdata[i];
+	for (unsigned i = 0; listener && i < slicer->connecting->len; i++) {
+		struct node *client = slicer->connecting->pdata[i];
 
 		if (client->peer_port == listener->port) {
 			depend(child, client);
 			depend(client, child);
-			g_ptr_array_remove_index(slice->connecting, i);
+			g_ptr_array_remove_index(slicer->connecting, i);
 			return;
 		}
 	}
 }
 
-static void follow_id(struct slice *slice, struct node *id, const struct event *call)
+static void follow_id(struct slicer *slicer, struct node *id, const struct event *call)
 {
-	struct node *qp = named_qp(slice, call, "qp_num");
-	struct node *listener =
-		g_hash_table_lookup(slice->listeners, GUINT_TO_POINTER(id->peer_port));
+	struct node *qp = named_qp(slicer, call, "qp_num");
+	struct node *listener = node_of(
+		slicer, g_hash_table_lookup(slicer->listeners, GUINT_TO_POINTER(id->peer_port)));
 
 	depend(id, qp);
 	if (qp)
@@ -121,69 +132,30 @@ static void follow_id(struct slice *slice, struct node *id, const struct event *
 	id->peer_port = port_in(call, "dst_addr") ?: id->peer_port;
 	id->listens |= event__is(call, "rdma_listen");
 	if (id->listens && !id->object->destroyed_seq)
-		g_hash_table_insert(slice->listeners, GUINT_TO_POINTER(id->port), pin(id));
+		g_hash_table_insert(slicer->listeners, GUINT_TO_POINTER(id->port),
+				    object__ref(pin(id)->object));
 	if (event__is(call, "rdma_connect") && listener && !listener->object->destroyed_seq) {
 		depend(id, listener);
-		g_ptr_array_add(slice->connecting, pin(id));
+		g_ptr_array_add(slicer->connecting, pin(id));
 	}
-	pair_request(slice, id, node_of(slice, event__arg_object(call, "listen_id")));
+	pair_request(slicer, id, node_of(slicer, event__arg_object(call, "listen_id")));
 }
 
-static struct node *add_node(struct slice *slice, const struct event *call)
+static struct node *add_node(struct slicer *slicer, const struct event *call)
 {
 	struct node *node = g_new0(struct node, 1);
 	struct object *object = call->object;
 
 	node->object = object__ref(object);
 	node->pid = call->pid;
+	node->calls = events__new();
+	node->needs = g_ptr_array_new();
 	node->rkey = event__reply_number(call, "rkey", 0);
-	g_hash_table_insert(slice->nodes, object->name, node);
+	g_hash_table_insert(slicer->nodes, object, node);
 	if (object->kind == OBJECT_QP && !event__is(call, "open_qp"))
-		g_hash_table_insert(slice->queue_pairs,
-				    symbolic_address__qp_key(object->device, object->number),
-				    g_strdup(object->name));
+		g_hash_table_insert(slicer->queue_pairs,
+				    symbolic_address__qp_key(object->device, object->number), node);
 	return node;
-}
-
-static void forget(struct slice *slice, const struct object *object)
-{
-	g_autofree char *key = symbolic_address__qp_key(object->device, object->number);
-
-	if (object->kind == OBJECT_QP)
-		g_hash_table_remove(slice->queue_pairs, key);
-	g_hash_table_remove(slice->nodes, object->name);
-}
-
-static void replace(struct event **kept, struct event *event)
-{
-	event__unref(*kept);
-	*kept = event__ref(event);
-}
-
-static void follow(struct slice *slice, struct event *call)
-{
-	struct node *node;
-
-	replace(&slice->last_call, call);
-	if (call->failed || !call->verb)
-		return;
-	if (event__is_injected(call))
-		replace(&slice->last_injected, call);
-	if (event__is(call, "query_device"))
-		replace(&slice->limits, call);
-	if (!call->object)
-		return;
-	node = node_of(slice, call->object) ?: add_node(slice, call);
-	for (size_t i = 0; i < call->use_count; i++)
-		depend(node, node_of(slice, call->uses[i].object));
-	if (call->object->kind == OBJECT_CM_ID)
-		follow_id(slice, node, call);
-	else if (event__is(call, "open_qp"))
-		depend(node, named_qp(slice, call, "qp_num"));
-	node->peer = pin(named_qp(slice, call, "dest_qp_num")) ?: node->peer;
-	node->attached |= event__is(call, "attach_mcast");
-	if (call->object->destroyed_seq && !node->pinned && !slice->failure)
-		forget(slice, call->object);
 }
 
 /* With @traffic, packets flow, so the other end of each QP matters in full. */
@@ -197,7 +169,7 @@ static void mark(struct node *first, enum depth depth, bool traffic)
 	g_ptr_array_add(pending, first);
 	while (pending->len) {
 		const struct node *node = g_ptr_array_remove_index(pending, pending->len - 1);
-		unsigned count = node->needs ? node->needs->len : 0;
+		unsigned count = node->needs->len;
 		bool full = node->depth == DEPTH_HISTORY;
 
 		for (unsigned i = 0; i < count + 2; i++) {
@@ -216,6 +188,90 @@ static void mark(struct node *first, enum depth depth, bool traffic)
 	}
 }
 
+static void forget(struct slicer *slicer, struct node *node)
+{
+	void *key = symbolic_address__qp_key(node->object->device, node->object->number);
+
+	if (g_hash_table_lookup(slicer->queue_pairs, key) == node)
+		g_hash_table_remove(slicer->queue_pairs, key);
+	g_hash_table_remove(slicer->nodes, node->object);
+}
+
+/* Nodes pin each other, so only a walk from the living ones shows which are no longer needed. */
+static void sweep(struct slicer *slicer)
+{
+	g_autoptr(GPtrArray) nodes = list_nodes(slicer);
+
+	for_each_pointer(struct node, node, nodes)
+		if (!node->object->destroyed_seq)
+			mark(node, DEPTH_HISTORY, true);
+	for (guint i = slicer->connecting->len; i--;)
+		if (!((struct node *)slicer->connecting->pdata[i])->depth)
+			g_ptr_array_remove_index(slicer->connecting, i);
+	for_each_pointer(struct node, node, nodes) {
+		if (node->depth)
+			node->depth = DEPTH_NONE;
+		else
+			forget(slicer, node);
+	}
+	slicer->next_sweep = MAX(FIRST_SWEEP, 2 * g_hash_table_size(slicer->nodes));
+}
+
+static void replace(struct event **kept, struct event *event)
+{
+	event__unref(*kept);
+	*kept = event__ref(event);
+}
+
+/* The port that the kernel chose for a listener is in the answer to rdma_query. */
+static bool is_history(const struct event *call)
+{
+	return !(call->verb->flags & (VERB_QUERY | VERB_DATA_PATH)) ||
+	       event__is(call, "rdma_query");
+}
+
+static void follow(struct slicer *slicer, struct event *call)
+{
+	struct node *node = node_of(slicer, call->object) ?: add_node(slicer, call);
+
+	/* Beyond that, its slice is refused as too long in any case. */
+	if (is_history(call) && node->calls->len <= SCENARIO_MAX_STEPS)
+		g_ptr_array_add(node->calls, event__ref(call));
+	for (size_t i = 0; i < call->use_count; i++)
+		depend(node, node_of(slicer, call->uses[i].object));
+	if (call->object->kind == OBJECT_CM_ID)
+		follow_id(slicer, node, call);
+	else if (event__is(call, "open_qp"))
+		depend(node, named_qp(slicer, call, "qp_num"));
+	if (event__is(call, "modify_qp"))
+		node->peer = pin(named_qp(slicer, call, "dest_qp_num")) ?: node->peer;
+	node->attached |= event__is(call, "attach_mcast");
+}
+
+void slicer__feed(struct slicer *slicer, struct event *event)
+{
+	struct node *last = slicer->last_call ? node_of(slicer, slicer->last_call->object) : NULL;
+
+	if (event->kind == EVENT_LOST)
+		replace(&slicer->last_loss, event);
+	if (event->kind != EVENT_CALL)
+		return;
+	/* Until now, the destruction itself could have been asked about. */
+	if (last && last->object->destroyed_seq == slicer->last_call->seq && !last->pinned)
+		forget(slicer, last);
+	replace(&slicer->last_call, event);
+	if (event->failed || !event->verb)
+		return;
+	if (event__is_injected(event))
+		replace(&slicer->last_injected, event);
+	if (event__is(event, "query_device"))
+		replace(&slicer->limits, event);
+	if (event->object)
+		follow(slicer, event);
+	if (g_hash_table_size(slicer->nodes) >= slicer->next_sweep && verb__creates(event->verb))
+		sweep(slicer);
+}
+
 static bool is_same_kind(const struct node *node, const struct event *call)
 {
 	return !node->object->destroyed_seq && node->object->kind == verb__creates(call->verb) &&
@@ -223,20 +279,18 @@ static bool is_same_kind(const struct node *node, const struct event *call)
 }
 
 /* Whether the call may have failed for want of room, which the other objects of its kind took. */
-static bool is_crowded_out(const struct slice *slice, const struct event *call)
+static bool is_crowded_out(const struct slicer *slicer, const GPtrArray *nodes,
+			   const struct event *call)
 {
 	g_autofree char *limit =
 		g_strconcat("max_", object_kind__prefix(verb__creates(call->verb)), NULL);
-	uint64_t most = slice->limits ? event__reply_number(slice->limits, limit, 0) : 0;
+	uint64_t most = slicer->limits ? event__reply_number(slicer->limits, limit, 0) : 0;
 	int err = call->call.err;
-	GHashTableIter iter;
 	uint64_t count = 0;
-	void *node;
 
 	if (!verb__creates(call->verb) || event__is_injected(call))
 		return false;
-	g_hash_table_iter_init(&iter, slice->nodes);
-	while (g_hash_table_iter_next(&iter, NULL, &node))
+	for_each_pointer(struct node, node, nodes)
 		count += is_same_kind(node, call);
 	return err == ENOMEM || err == EAGAIN || err == ENOSPC || (most && count >= most / 2);
 }
@@ -251,15 +305,15 @@ static bool has_key(const struct node *node, const struct work_request *request)
 }
 
 /* Whether @node, which the failed call does not name, stands in its way. */
-static bool obstructs(const struct slice *slice, const struct node *node, const struct event *call)
+static bool obstructs(const struct slicer *slicer, const struct node *node,
+		      const struct event *call)
 {
 	if (!call->verb || !call->call.err)
 		return false;
 	if (call->verb->flags & VERB_DESTROYS)
-		return node->needs &&
-		       g_ptr_array_find(node->needs, node_of(slice, call->object), NULL);
+		return g_ptr_array_find(node->needs, node_of(slicer, call->object), NULL);
 	if (call->call.err == EADDRINUSE || call->call.err == EADDRNOTAVAIL) {
-		const struct node *id = node_of(slice, call->object);
+		const struct node *id = node_of(slicer, call->object);
 		uint16_t port = port_in(call, "addr")		  ?:
 					port_in(call, "src_addr") ?:
 					id			  ? id->port :
@@ -270,40 +324,29 @@ static bool obstructs(const struct slice *slice, const struct node *node, const 
 	return event__is(call, "attach_mcast") && node->attached;
 }
 
-static void mark_objects(const struct slice *slice, const struct event *event, bool traffic)
+static void mark_objects(const struct slicer *slicer, const struct event *event, bool traffic)
 {
-	mark(node_of(slice, event->object), DEPTH_HISTORY, traffic);
+	mark(node_of(slicer, event->object), DEPTH_HISTORY, traffic);
 	for (size_t i = 0; i < event->use_count; i++)
-		mark(node_of(slice, event->uses[i].object), DEPTH_HISTORY, traffic);
+		mark(node_of(slicer, event->uses[i].object), DEPTH_HISTORY, traffic);
 	if (event->verb) {
-		mark(named_qp(slice, event, "dest_qp_num"), DEPTH_CREATION, false);
-		mark(named_qp(slice, event, "qp_num"), DEPTH_HISTORY, false);
+		mark(named_qp(slicer, event, "dest_qp_num"), DEPTH_CREATION, false);
+		mark(named_qp(slicer, event, "qp_num"), DEPTH_HISTORY, false);
 	}
 }
 
-static void mark_failure(struct slice *slice)
+/* Marks the other objects that had a part in @failure, though it does not name them. */
+static void mark_bystanders(const struct slicer *slicer, const GPtrArray *nodes,
+			    const struct event *failure)
 {
-	const struct event *failure = slice->failure;
 	const struct notification *completion = event__notification(failure);
-	bool crowded = failure->verb && is_crowded_out(slice, failure);
-	GHashTableIter iter;
-	void *value;
+	bool crowded = failure->verb && is_crowded_out(slicer, nodes, failure);
 
-	mark_objects(slice, failure, failure->kind == EVENT_COMPLETION);
-	if (slice->last_call && slice->last_call->seq == failure->seq)
-		mark_objects(slice, slice->last_call, false);
-	if (failure->kind != EVENT_ASYNC && failure->kind != EVENT_OTHER)
-		event__clear(&slice->last_injected);
-	if (slice->last_injected)
-		mark_objects(slice, slice->last_injected, false);
-	g_hash_table_iter_init(&iter, slice->nodes);
-	while (g_hash_table_iter_next(&iter, NULL, &value)) {
-		struct node *node = value;
-
+	for_each_pointer(struct node, node, nodes) {
 		if (node->object->destroyed_seq)
 			continue;
 		if ((completion && has_key(node, &completion->request)) ||
-		    obstructs(slice, node, failure))
+		    obstructs(slicer, node, failure))
 			mark(node, DEPTH_HISTORY, false);
 		/* Locked memory is counted for each process. */
 		else if (crowded && is_same_kind(node, failure) &&
@@ -312,87 +355,82 @@ static void mark_failure(struct slice *slice)
 	}
 }
 
-static bool is_wanted(const struct event *event, uint64_t seq)
+static bool keeps(const struct node *node, const struct event *call)
 {
-	return seq ? event->seq == seq : event__is_failure(event) && event->kind != EVENT_LOST;
+	if (event__is(call, "rdma_query"))
+		return node->listens;
+	return node->depth == DEPTH_HISTORY || node->object->created_seq == call->seq;
 }
 
-/* A call that succeeded is the answer only if no error event or finding shares its seq. */
-static int read_to_failure(struct slice *slice, const char *recording, uint64_t seq)
+static int by_seq(const void *left, const void *right)
 {
-	decoder_autoptr *decoder = NULL;
-	int status = decoder__open(&decoder, recording);
+	const struct event *a = *(struct event *const *)left, *b = *(struct event *const *)right;
 
-	while (status >= 0 && !(slice->failure && slice->failure->failed)) {
-		event_autoptr *event = NULL;
+	return (a->seq > b->seq) - (a->seq < b->seq);
+}
 
-		status = decoder__next(decoder, &event);
-		if (status <= 0 || (slice->failure && event->seq != seq))
-			break;
-		if (is_wanted(event, seq) && (!slice->failure || event->failed))
-			replace(&slice->failure, event);
-		if (event->kind == EVENT_CALL)
-			follow(slice, event);
+static void add_once(GPtrArray *events, struct event *event)
+{
+	if (event && !g_ptr_array_find(events, event, NULL))
+		g_ptr_array_add(events, event__ref(event));
+}
+
+GPtrArray *slicer__cut(struct slicer *slicer, struct event *failure)
+{
+	/* An error event or a finding shares the seq of its call. */
+	struct event *own_call = slicer->last_call && slicer->last_call->seq == failure->seq ?
+					 slicer->last_call :
+					 NULL;
+	struct event *fault = failure->kind == EVENT_ASYNC || failure->kind == EVENT_OTHER ?
+				      slicer->last_injected :
+				      NULL;
+	g_autoptr(GPtrArray) nodes = list_nodes(slicer);
+	GPtrArray *events = events__new();
+
+	mark_objects(slicer, failure, failure->kind == EVENT_COMPLETION);
+	if (own_call)
+		mark_objects(slicer, own_call, false);
+	if (fault)
+		mark_objects(slicer, fault, false);
+	mark_bystanders(slicer, nodes, failure);
+	for_each_pointer(struct node, node, nodes) {
+		for_each_pointer(struct event, call, node->depth ? node->calls : NULL)
+			if (keeps(node, call))
+				g_ptr_array_add(events, event__ref(call));
+		node->depth = DEPTH_NONE;
 	}
-	if (status < 0 || slice->failure)
-		return MIN(status, 0);
-	if (seq)
-		return fail(-ENOENT,
-			    "%s has no call %" G_GUINT64_FORMAT " (see 'verbtrace report')",
-			    recording, seq);
-	return fail(-ENOENT, "%s holds no failure (name a call with --call)", recording);
+	add_once(events, slicer->last_loss);
+	add_once(events, fault);
+	add_once(events, own_call);
+	g_ptr_array_sort(events, by_seq);
+	add_once(events, failure);
+	return events;
 }
 
-int slice__find(struct slice **result, const char *recording, uint64_t seq)
+struct slicer *slicer__new(void)
 {
-	struct slice *slice = g_new0(struct slice, 1);
-	int err;
+	struct slicer *slicer = g_new0(struct slicer, 1);
 
-	slice->nodes = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, free_node);
-	slice->queue_pairs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-	slice->listeners = g_hash_table_new(NULL, NULL);
-	slice->connecting = g_ptr_array_new();
-	err = read_to_failure(slice, recording, seq);
-	if (err) {
-		slice__free(slice);
-		return err;
-	}
-	mark_failure(slice);
-	*result = slice;
-	return 0;
+	slicer->nodes = g_hash_table_new_full(NULL, NULL, NULL, free_node);
+	slicer->next_sweep = FIRST_SWEEP;
+	slicer->queue_pairs = g_hash_table_new(NULL, NULL);
+	slicer->listeners = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)object__unref);
+	slicer->connecting = g_ptr_array_new();
+	return slicer;
 }
 
-void slice__free(struct slice *slice)
+void slicer__clear(struct slicer **owner)
 {
-	if (!slice)
+	g_autofree struct slicer *slicer = g_steal_pointer(owner);
+
+	if (!slicer)
 		return;
-	g_hash_table_unref(slice->nodes);
-	g_hash_table_unref(slice->queue_pairs);
-	g_hash_table_unref(slice->listeners);
-	g_ptr_array_unref(slice->connecting);
-	event__unref(slice->failure);
-	event__unref(slice->last_call);
-	event__unref(slice->last_injected);
-	event__unref(slice->limits);
-	g_free(slice);
-}
-
-const struct event *slice__failure(const struct slice *slice)
-{
-	return slice->failure;
-}
-
-bool slice__keeps(const struct slice *slice, const struct event *call)
-{
-	const struct node *node = node_of(slice, call->object);
-
-	if (slice->last_injected && call->seq == slice->last_injected->seq)
-		return true;
-	if (!node || !call->verb || call->failed)
-		return false;
-	/* The port that the kernel chose for a listener is in the answer to rdma_query. */
-	if (call->verb->flags & VERB_QUERY)
-		return node->depth && node->listens && event__is(call, "rdma_query");
-	return node->depth == DEPTH_HISTORY ||
-	       (node->depth == DEPTH_CREATION && call->object->created_seq == call->seq);
+	g_hash_table_unref(slicer->nodes);
+	g_hash_table_unref(slicer->queue_pairs);
+	g_hash_table_unref(slicer->listeners);
+	g_ptr_array_unref(slicer->connecting);
+	event__unref(slicer->last_call);
+	event__unref(slicer->last_loss);
+	event__unref(slicer->last_injected);
+	event__unref(slicer->limits);
 }

@@ -1,16 +1,24 @@
-/* Finds a recording's failure, and which of the calls before it that failure depends on. */
+/*
+ * Follows a recording as it is decoded, and tells which earlier calls an event depends on. It holds
+ * the calls of the objects that live, and of those that these need.
+ */
 #pragma once
 
 #include "recording/decode/event.h"
 
-struct slice;
+struct slicer;
 
-/* @seq as in struct extract_options. */
-int slice__find(struct slice **result, const char *recording, uint64_t seq);
-void slice__free(struct slice *slice);
+struct slicer *slicer__new(void);
 
-/* The failure, borrowed. An error event or a finding shares the seq of its call. */
-const struct event *slice__failure(const struct slice *slice);
+/* Frees *@slicer, which may be NULL. */
+void slicer__clear(struct slicer **slicer);
+#define slicer_autoptr __attribute__((cleanup(slicer__clear))) struct slicer
 
-/* Whether the failure depends on @call, which comes before it in another reading of the file. */
-bool slice__keeps(const struct slice *slice, const struct event *call);
+/* Give it every event of one recording, in order. */
+void slicer__feed(struct slicer *slicer, struct event *event);
+
+/*
+ * The slice of @failure, which was fed last: the calls that it depends on, in order, and then
+ * itself. A loss among them says that some may be missing. The caller unrefs the array.
+ */
+GPtrArray *slicer__cut(struct slicer *slicer, struct event *failure);

@@ -21,7 +21,7 @@ static bool describe(const struct gid *entry, struct symbolic_gid *symbolic)
 bool symbolic_address__of_gid_index(const struct event *call, unsigned port, uint64_t index,
 				    struct symbolic_gid *symbolic)
 {
-	const struct device *device = host__device(call->host, call->device);
+	const struct device *device = network__device(event__host_network(call), call->device);
 
 	/* With a port that does not exist, the index was still meant for the real one. */
 	return device && describe(port__gid(device__port(device, port) ?: device->ports.items,
@@ -41,11 +41,12 @@ static const struct gid *find_gid(const struct device *device, const char *addre
 const char *symbolic_address__of_gid(const struct event *call, const uint8_t gid[16],
 				     struct symbolic_gid *symbolic)
 {
+	const struct network *network = event__host_network(call);
 	char text[INET6_ADDRSTRLEN];
 	const char *owner = NULL;
 
 	inet_ntop(AF_INET6, gid, text, sizeof(text));
-	for_each_item(device, call->host->network->devices)
+	for_each_item(device, network->devices)
 		if ((!owner || !g_strcmp0(device->name, call->device)) &&
 		    describe(find_gid(device, text), symbolic))
 			owner = g_intern_string(device->name);
@@ -68,7 +69,7 @@ static bool may_serve_rdma(const struct network *network, const char *netdev)
 
 bool symbolic_address__is_local(const struct event *call, const struct value *address)
 {
-	const struct network *network = call->host->network;
+	const struct network *network = event__host_network(call);
 	g_autofree char *text = sockaddr__address(address);
 	const struct netdev *owner = text ? network__owner(network, text) : NULL;
 
@@ -76,19 +77,19 @@ bool symbolic_address__is_local(const struct event *call, const struct value *ad
 	return owner && text == address__plain(text) && may_serve_rdma(network, owner->name);
 }
 
-char *symbolic_address__qp_key(const char *device, uint64_t number)
+void *symbolic_address__qp_key(const char *device, uint32_t number)
 {
-	return g_strdup_printf("%s %" G_GUINT64_FORMAT, device ?: "", number);
+	return (void *)((uintptr_t)g_quark_from_string(device ?: "") << 32 | number);
 }
 
-char *symbolic_address__of_qp_number(const struct event *call, uint64_t number)
+void *symbolic_address__of_qp_number(const struct event *call, uint64_t number)
 {
 	const char *device = call->device;
 	struct symbolic_gid symbolic;
 	struct value dgid;
 
 	if (event__arg_number(call, "ah_attr.is_global", 0) &&
-	    event__arg(call, fields__named(call->verb->args, "ah_attr.grh.dgid"), &dgid)) {
+	    event__arg_named(call, "ah_attr.grh.dgid", &dgid)) {
 		device = symbolic_address__of_gid(call, dgid.bytes, &symbolic);
 		if (!device)
 			return NULL;

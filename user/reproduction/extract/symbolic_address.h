@@ -16,8 +16,9 @@ const char *symbolic_address__of_gid(const struct event *call, const uint8_t gid
 /* Whether @address is that of a netdev under an RDMA device. */
 bool symbolic_address__is_local(const struct event *call, const struct value *address);
 
-/* A key for the QP that has @number on @device. The caller frees it. */
-char *symbolic_address__qp_key(const char *device, uint64_t number);
+/* A key for the QP that has @number on @device, for a table that hashes pointers. */
+void *symbolic_address__qp_key(const char *device, uint32_t number);
 
 /* The key of the QP that @number names in @call, or NULL if that QP is on another host. */
-char *symbolic_address__of_qp_number(const struct event *call, uint64_t number);
+void *symbolic_address__of_qp_number(const struct event *call, uint64_t number);
+#define event__host_network(e) ((e)->host->network)

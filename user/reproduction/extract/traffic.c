@@ -214,8 +214,8 @@ void scenario_builder__fill_cq(struct scenario_builder *builder, const struct ev
 	uint64_t size = 0;
 	const char *pd, *qp;
 
-	for (unsigned i = 0; cq && i < cq->history->len; i++)
-		size = event__reply_number(cq->history->pdata[i], "cqe", size);
+	for_each_pointer(const struct event, earlier, resize->history)
+		size = event__reply_number(earlier, "cqe", size);
 	if (resize->call.err != EINVAL || event__is_injected(resize) || !asked ||
 	    asked > MOST_INFERRED_COMPLETIONS || asked + 2 > size || !maker_of(builder, cq))
 		return;

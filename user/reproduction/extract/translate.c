@@ -9,8 +9,6 @@
 #include "reproduction/extract/symbolic_address.h"
 #include "reproduction/scenario/directive.h"
 #include "util/error.h"
-#include "util/json.h"
-#include "util/text.h"
 #include "verbs/abi.h"
 #include "verbs/sockaddr.h"
 
@@ -109,8 +107,8 @@ static bool is_unset_index(const struct step *step, const struct operand *operan
 static void translate_qp_number(const struct scenario_builder *builder, const struct event *call,
 				struct operand *operand)
 {
-	g_autofree char *key = symbolic_address__of_qp_number(call, operand->value.number);
-	const char *name = key ? g_hash_table_lookup(builder->queue_pairs, key) : NULL;
+	const char *name = g_hash_table_lookup(
+		builder->queue_pairs, symbolic_address__of_qp_number(call, operand->value.number));
 
 	if (name)
 		operand__refer(operand, name, 0);
@@ -240,17 +238,11 @@ static int translate_cm_event(struct scenario_builder *builder, const struct eve
 	return 0;
 }
 
-static bool has_connected(const struct event *call)
+static int choose_verb(struct scenario_builder *builder, const struct event *call,
+		       const struct verb **verb)
 {
-	for (unsigned i = 0; call->object && i < call->object->history->len; i++)
-		if (event__is(call->object->history->pdata[i], "rdma_connect"))
-			return true;
-	return false;
-}
-
-static int choose_verb(const struct event *call, const struct verb **verb)
-{
-	bool establishes = event__is(call, "rdma_accept") && has_connected(call);
+	bool establishes = event__is(call, "rdma_accept") && call->object &&
+			   scenario_builder__object(builder, call->object->name)->connects;
 
 	if (call->call.route == ROUTE_LIBRARY)
 		return fail(-EOPNOTSUPP, "the library refused it before the kernel saw it");
@@ -295,14 +287,14 @@ static void remember(struct scenario_builder *builder, const struct event *call,
 	struct built_object *built;
 
 	if (event__is_injected(call))
-		g_hash_table_insert(builder->rules, step,
-				    g_strdup(json__text(call->notes, "rule", "")));
+		g_hash_table_insert(builder->rules, step, g_strdup(event__rule(call) ?: ""));
 	if (call->failed || !object)
 		return;
 	built = scenario_builder__object(builder, object->name);
 	built->init = mask & IBV_QP_PORT ? step : built->init;
 	built->connect = mask & IBV_QP_DEST_QPN ? step : built->connect;
 	built->ready = mask & IBV_QP_SQ_PSN ? step : built->ready;
+	built->connects |= step__is(step, "rdma_connect");
 	if (step__is(step, "dereg_mr"))
 		built->memory = NULL;
 	if (step__creates(step))
@@ -333,7 +325,7 @@ int scenario_builder__add_call(struct scenario_builder *builder, const struct ev
 		scenario_builder__set_scene(builder, call);
 		return scenario_builder__add_doorbell(builder, call);
 	}
-	err = choose_verb(call, &verb);
+	err = choose_verb(builder, call, &verb);
 	if (err)
 		return err;
 	scenario_builder__set_scene(builder, call);
