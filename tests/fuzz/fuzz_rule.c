@@ -1,6 +1,7 @@
 /* Any text is refused as a rule, or compiles and can be pinned to one call. */
 #include <stdlib.h>
 
+#include "reproduction/inject/compile.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -5,7 +5,8 @@
 #include <string.h>
 
 #include "reproduction/inject/backend.h"
-#include "reproduction/inject/fault_support.h"
+#include "reproduction/inject/compile.h"
+#include "reproduction/rule/fault_support.h"
 #include "util/error.h"
 #include "verbs/abi.h"
 
@@ -253,6 +254,15 @@ static void check_accepted(const struct rule *rule)
 	g_free(pinned);
 }
 
+static void a_falsified_number_is_known_however_it_is_written(void **state G_GNUC_UNUSED)
+{
+	assert_true(rule__falsifies_number("create_qp:set=qp_num=7"));
+	assert_true(rule__falsifies_number("reg_mr:when=2: SET = rkey = 7"));
+	assert_false(rule__falsifies_number("create_qp:set=cap.max_inline_data=0"));
+	assert_false(rule__falsifies_number("no_such_verb:set=qp_num=7"));
+	assert_false(rule__falsifies_number(NULL));
+}
+
 static void any_rule_is_refused_or_keeps_its_actions_when_pinned(void **state G_GNUC_UNUSED)
 {
 	g_autoptr(GRand) dice = g_rand_new_with_seed(SEED);
@@ -286,6 +296,7 @@ int main(void)
 		cmocka_unit_test(keeps_each_back_end_from_what_it_cannot_do),
 		cmocka_unit_test(every_wrapped_operation_is_a_verb),
 		cmocka_unit_test(compiles_a_gid_with_its_mask_bit),
+		cmocka_unit_test(a_falsified_number_is_known_however_it_is_written),
 		cmocka_unit_test(any_rule_is_refused_or_keeps_its_actions_when_pinned),
 	};
 

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <getopt.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,12 +36,8 @@ void cli__init(const char *program)
 
 void cli__say(const char *format, ...)
 {
-	g_autofree char *text = NULL;
-	va_list args;
+	g_autofree char *text = FORMAT_ARGUMENTS(format);
 
-	va_start(args, format);
-	text = g_strdup_vprintf(format, args);
-	va_end(args);
 	say(text);
 }
 
@@ -60,12 +55,8 @@ static char *invocation(const struct command *command)
 int cli__usage_error(const struct command *command, const char *format, ...)
 {
 	g_autofree char *name = invocation(command);
-	g_autofree char *text = NULL;
-	va_list args;
+	g_autofree char *text = FORMAT_ARGUMENTS(format);
 
-	va_start(args, format);
-	text = g_strdup_vprintf(format, args);
-	va_end(args);
 	cli__say("%s (see '%s --help')", text, name);
 	return EXIT_TROUBLE;
 }
@@ -90,11 +81,6 @@ static GArray *list_options(const struct command *command)
 	return options;
 }
 
-static bool has_letter(const struct cli_option *option)
-{
-	return option->key && option->key < CLI_LONG_ONLY;
-}
-
 static void print_help(const struct command *command, const struct cli_option *options)
 {
 	g_autofree char *name = invocation(command);
@@ -103,7 +89,7 @@ static void print_help(const struct command *command, const struct cli_option *o
 	for (const struct cli_option *option = options; option->name; option++) {
 		g_autofree char *left = g_strjoin(" ", option->name, option->argument, NULL);
 
-		printf(has_letter(option) ? "  -%c, " : "      ", option->key);
+		printf(option->letter ? "  -%c, " : "      ", option->letter);
 		printf("--%-20s %s\n", left, option->help);
 	}
 	printf("  -h, --%-20s show this help\n\nExample:\n  %s\n", "help", command->example);
@@ -122,10 +108,10 @@ static int refuse_unknown(const struct command *command, const struct cli_option
 	return cli__usage_error(command, "unknown option '%s'%s", word, hint);
 }
 
-/* An option without a key of its own is known by its place in the table. */
+/* An option without a letter is known by its place in the table. */
 static int key_of(const struct cli_option *options, const struct cli_option *option)
 {
-	return option->key ?: KEY_VERSION + 1 + (int)(option - options);
+	return option->letter ?: KEY_VERSION + 1 + (int)(option - options);
 }
 
 static int next_key(const struct command *command, const struct cli_option *options, int argc,
@@ -142,15 +128,14 @@ static int next_key(const struct command *command, const struct cli_option *opti
 					key_of(options, option) };
 
 		g_array_append_val(longs, entry);
-		if (has_letter(option))
-			g_string_append_printf(shorts, "%c%s", option->key,
+		if (option->letter)
+			g_string_append_printf(shorts, "%c%s", option->letter,
 					       option->argument ? ":" : "");
 	}
 	return getopt_long(argc, argv, shorts->str, (struct option *)longs->data, NULL);
 }
 
-/* False if the table does not say what @option does. */
-static bool carry_out(const struct command *command, const struct cli_option *option)
+static void carry_out(const struct command *command, const struct cli_option *option)
 {
 	if (option->flag)
 		*option->flag = true;
@@ -161,10 +146,9 @@ static bool carry_out(const struct command *command, const struct cli_option *op
 				      optarg));
 	if (option->parse && option->parse(optarg))
 		exit(cli__usage_error(command, "%s", error__text()));
-	return option->flag || option->text || option->seq || option->parse;
 }
 
-int cli__next_option(const struct command *command, int argc, char **argv)
+char **cli__parse(const struct command *command, int argc, char **argv)
 {
 	g_autoptr(GArray) table = list_options(command);
 	const struct cli_option *options = (const struct cli_option *)table->data;
@@ -186,15 +170,9 @@ int cli__next_option(const struct command *command, int argc, char **argv)
 					    optopt && !g_str_has_prefix(word, "--") ? letter :
 										      word));
 		for (const struct cli_option *option = options; option->name; option++)
-			if (key == key_of(options, option) && !carry_out(command, option))
-				return key;
+			if (key == key_of(options, option))
+				carry_out(command, option);
 	}
-	return -1;
-}
-
-char **cli__parse(const struct command *command, int argc, char **argv)
-{
-	cli__next_option(command, argc, argv);
 	for (int i = optind; i < argc && !command->runs_command; i++)
 		if (!strcmp(argv[i], "-"))
 			argv[i] = INPUT_STDIN;

@@ -11,12 +11,9 @@
 #define EXIT_TROUBLE 125
 #define DEFAULT_RECORDING "verbtrace.data"
 
-/* Keys from here up have no short option. */
-#define CLI_LONG_ONLY 256
-
 /* Giving the option does each of the last four things that is set. */
 struct cli_option {
-	int key; /* the short option's letter, or 0 */
+	char letter; /* of the short option, or 0 */
 	const char *name;
 	const char *argument; /* its name in the help, or NULL for a flag */
 	const char *help;
@@ -45,9 +42,6 @@ void cli__init(const char *program);
  * It answers --help and --version itself, and exits on a usage error.
  */
 char **cli__parse(const struct command *command, int argc, char **argv);
-
-/* The same up to an option that does nothing by itself: returns its key and sets optarg, or -1. */
-int cli__next_option(const struct command *command, int argc, char **argv);
 
 /* @operands, or the default recording if there are none. */
 const char *const *cli__recordings(char **operands);

@@ -71,7 +71,7 @@ static int explain_recordings(const char *const *paths)
 	summary_autoptr *summary = NULL;
 	g_autoptr(GPtrArray) chosen = NULL;
 
-	if (summary__read_to_explain(&summary, paths, seq) ||
+	if (investigation__read(&summary, paths, seq) ||
 	    selection__choose(&chosen, summary, seq, all))
 		return cli__fail();
 	if (!chosen->len)

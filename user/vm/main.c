@@ -1,7 +1,6 @@
 /* verbtrace-vm: runs a command as root in a throwaway guest that has an RDMA device. */
 #include <errno.h>
 #include <fcntl.h>
-#include <getopt.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,43 +21,99 @@
 #define MAX_MEMORY_MIB (1024 * 1024)
 #define MAX_CPUS 255
 
-enum {
-	KEY_KERNEL = CLI_LONG_ONLY,
-	KEY_DEVICE,
-	KEY_FIRMWARE_ERROR,
-	KEY_DEBUGINFO,
-	KEY_MODULE,
-	KEY_TIMEOUT,
-	KEY_ICOUNT,
-	KEY_SIW,
-	KEY_BOND,
-	KEY_PAIR,
-	KEY_LOSS,
-	KEY_MEMORY,
-	KEY_CPUS,
-	KEY_COLD,
-	KEY_CONSOLE,
+static struct vm_options asked = {
+	.kernel = "6.12", .timeout_s = 3600, .memory_mib = 2048, .cpus = 2
 };
 
+static int parse_number(const char *option, const char *text, unsigned int min, unsigned int max,
+			unsigned int *result)
+{
+	guint64 number;
+
+	if (!g_ascii_string_to_unsigned(text, 10, min, max, &number, NULL))
+		return fail(-EINVAL, "--%s takes a number from %u to %u, not '%s'", option, min,
+			    max, text);
+	*result = number;
+	return 0;
+}
+
+static int parse_timeout(const char *text)
+{
+	return parse_number("timeout", text, 1, INT_MAX, &asked.timeout_s);
+}
+
+static int parse_memory(const char *text)
+{
+	return parse_number("memory", text, MIN_MEMORY_MIB, MAX_MEMORY_MIB, &asked.memory_mib);
+}
+
+static int parse_cpus(const char *text)
+{
+	return parse_number("cpus", text, 1, MAX_CPUS, &asked.cpus);
+}
+
+static int parse_loss(const char *text)
+{
+	char *end;
+	double percent = g_ascii_strtod(text, &end);
+
+	if (end == text || (*end && strcmp(end, "%") != 0) || !(percent >= 0 && percent <= 100))
+		return fail(-EINVAL, "--loss takes 0 to 100, not '%s'", text);
+	asked.loss_percent = percent;
+	return 0;
+}
+
+static int parse_device(const char *text)
+{
+	return vm_device__find(text, &asked.device);
+}
+
+static int add_module(const char *text)
+{
+	g_ptr_array_add(asked.modules, (char *)text);
+	return 0;
+}
+
+static int add_firmware_error(const char *text)
+{
+	struct mlx5_refusal refusal;
+	int err = mlx5_refusal__parse(text, &refusal);
+
+	if (err)
+		return fail_context(err, "--firmware-error");
+	g_array_append_val(asked.firmware_errors, refusal);
+	return 0;
+}
+
 static const struct cli_option option_table[] = {
-	{ KEY_KERNEL, "kernel", "KERNEL", "Debian's 6.1 or 6.12 (the default), or a built TREE" },
-	{ KEY_DEVICE, "device", "KIND",
-	  "rxe (the default), mlx5, mlx5-ib, mlx4, mlx4-sriov, qedr, qedr-iwarp or hfi1" },
-	{ KEY_FIRMWARE_ERROR, "firmware-error", "COMMAND:STATUS:SYNDROME",
-	  "make mlx5's firmware refuse that command for programs; may repeat" },
-	{ KEY_DEBUGINFO, "debuginfo", NULL, "make the kernel's DWARF findable in the guest" },
-	{ KEY_MODULE, "module", "FILE.ko", "load it in place of the stock module; may repeat" },
-	{ KEY_TIMEOUT, "timeout", "SECONDS", "stop the guest after this long (default 3600)" },
-	{ KEY_ICOUNT, "icount", NULL, "make the clock count instructions, on one CPU" },
-	{ KEY_SIW, "siw", NULL, "add a soft-iWARP device, siw0" },
-	{ KEY_BOND, "bond", NULL,
-	  "put the device's Ethernet port under an active-backup bond, bond0" },
-	{ KEY_PAIR, "pair", NULL, "run CMD in two linked guests, 192.0.2.1 and 192.0.2.2" },
-	{ KEY_LOSS, "loss", "PERCENT", "with --pair, drop this share of the packets" },
-	{ KEY_MEMORY, "memory", "MIB", "the guest's memory (default 2048)" },
-	{ KEY_CPUS, "cpus", "COUNT", "the guest's processors (default 2)" },
-	{ KEY_COLD, "cold", NULL, "boot the kernel instead of restoring a snapshot" },
-	{ KEY_CONSOLE, "console", NULL, "show the guest's console on stderr as it runs" },
+	{ 0, "kernel", "KERNEL", "Debian's 6.1 or 6.12 (the default), or a built TREE",
+	  .text = &asked.kernel },
+	{ 0, "device", "KIND",
+	  "rxe (the default), mlx5, mlx5-ib, mlx4, mlx4-sriov, qedr, qedr-iwarp or hfi1",
+	  .parse = parse_device },
+	{ 0, "firmware-error", "COMMAND:STATUS:SYNDROME",
+	  "make mlx5's firmware refuse that command for programs; may repeat",
+	  .parse = add_firmware_error },
+	{ 0, "debuginfo", NULL, "make the kernel's DWARF findable in the guest",
+	  .flag = &asked.debuginfo },
+	{ 0, "module", "FILE.ko", "load it in place of the stock module; may repeat",
+	  .parse = add_module },
+	{ 0, "timeout", "SECONDS", "stop the guest after this long (default 3600)",
+	  .parse = parse_timeout },
+	{ 0, "icount", NULL, "make the clock count instructions, on one CPU",
+	  .flag = &asked.icount },
+	{ 0, "siw", NULL, "add a soft-iWARP device, siw0", .flag = &asked.siw },
+	{ 0, "bond", NULL, "put the device's Ethernet port under an active-backup bond, bond0",
+	  .flag = &asked.bond },
+	{ 0, "pair", NULL, "run CMD in two linked guests, 192.0.2.1 and 192.0.2.2",
+	  .flag = &asked.pair },
+	{ 0, "loss", "PERCENT", "with --pair, drop this share of the packets",
+	  .parse = parse_loss },
+	{ 0, "memory", "MIB", "the guest's memory (default 2048)", .parse = parse_memory },
+	{ 0, "cpus", "COUNT", "the guest's processors (default 2)", .parse = parse_cpus },
+	{ 0, "cold", NULL, "boot the kernel instead of restoring a snapshot", .flag = &asked.cold },
+	{ 0, "console", NULL, "show the guest's console on stderr as it runs",
+	  .flag = &asked.console },
 	{ 0 },
 };
 
@@ -70,65 +125,6 @@ static const struct command vm_command = {
 		"verbtrace-vm --device qedr-iwarp -- verbtrace explain -- rdmatest qedr-iwarp-inline",
 	.runs_command = true,
 };
-
-static unsigned int number_argument(const char *option, unsigned int min, unsigned int max)
-{
-	guint64 number;
-
-	if (!g_ascii_string_to_unsigned(optarg, 10, min, max, &number, NULL))
-		exit(cli__usage_error(&vm_command, "--%s takes a number from %u to %u, not '%s'",
-				      option, min, max, optarg));
-	return number;
-}
-
-static double percent_argument(void)
-{
-	char *end;
-	double percent = g_ascii_strtod(optarg, &end);
-
-	if (end == optarg || (*end && strcmp(end, "%") != 0) || !(percent >= 0 && percent <= 100))
-		exit(cli__usage_error(&vm_command, "--loss takes 0 to 100, not '%s'", optarg));
-	return percent;
-}
-
-static int add_firmware_error(struct vm_options *options)
-{
-	struct mlx5_refusal refusal;
-	int err = mlx5_refusal__parse(optarg, &refusal);
-
-	if (err)
-		return fail_context(err, "--firmware-error");
-	g_array_append_val(options->firmware_errors, refusal);
-	return 0;
-}
-
-static int take_option(struct vm_options *options, int key)
-{
-	options->debuginfo |= key == KEY_DEBUGINFO;
-	options->icount |= key == KEY_ICOUNT;
-	options->siw |= key == KEY_SIW;
-	options->bond |= key == KEY_BOND;
-	options->pair |= key == KEY_PAIR;
-	options->cold |= key == KEY_COLD;
-	options->console |= key == KEY_CONSOLE;
-	if (key == KEY_KERNEL)
-		options->kernel = optarg;
-	else if (key == KEY_DEVICE)
-		return vm_device__find(optarg, &options->device);
-	else if (key == KEY_FIRMWARE_ERROR)
-		return add_firmware_error(options);
-	else if (key == KEY_MODULE)
-		g_ptr_array_add(options->modules, optarg);
-	else if (key == KEY_TIMEOUT)
-		options->timeout_s = number_argument("timeout", 1, INT_MAX);
-	else if (key == KEY_MEMORY)
-		options->memory_mib = number_argument("memory", MIN_MEMORY_MIB, MAX_MEMORY_MIB);
-	else if (key == KEY_CPUS)
-		options->cpus = number_argument("cpus", 1, MAX_CPUS);
-	else if (key == KEY_LOSS)
-		options->loss_percent = percent_argument();
-	return 0;
-}
 
 static int check_combination(const struct vm_options *options)
 {
@@ -216,30 +212,19 @@ static void open_standard_streams(void)
 
 int main(int argc, char **argv)
 {
-	g_autoptr(GPtrArray) modules = g_ptr_array_new();
-	g_autoptr(GArray) firmware_errors = g_array_new(FALSE, FALSE, sizeof(struct mlx5_refusal));
-	struct vm_options options = {
-		.kernel = "6.12",
-		.modules = modules,
-		.firmware_errors = firmware_errors,
-		.timeout_s = 3600,
-		.memory_mib = 2048,
-		.cpus = 2,
-	};
-	int key, err = vm_device__find("rxe", &options.device);
-
 	cli__init("verbtrace-vm");
 	open_standard_streams();
 	if (argc == 4 && !strcmp(argv[1], AGENT_ARGUMENT)) {
 		agent__run(argv[2], argv[3]);
 		return cli__fail();
 	}
-	while (!err && (key = cli__next_option(&vm_command, argc, argv)) != -1)
-		err = take_option(&options, key);
-	if (err || check_combination(&options))
+	asked.modules = g_ptr_array_new();
+	asked.firmware_errors = g_array_new(FALSE, FALSE, sizeof(struct mlx5_refusal));
+	parse_device("rxe");
+	asked.command = cli__parse(&vm_command, argc, argv);
+	if (check_combination(&asked))
 		return cli__usage_error(&vm_command, "%s", error__text());
-	if (optind == argc)
+	if (!*asked.command)
 		return cli__usage_error(&vm_command, "give a command to run");
-	options.command = argv + optind;
-	return run(&options);
+	return run(&asked);
 }

@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "diagnosis/peers/ends_private.h"
+#include "reproduction/rule/rule.h"
+#include "util/each.h"
 #include "util/json.h"
 #include "verbs/sockaddr.h"
 
@@ -203,13 +205,12 @@ static void apply_to_id(struct ends *ends, struct cm_end *id, const struct event
 /* The recording holds what the program was told, which the kernel then does not know. */
 static bool falsifies_number(const struct event *call)
 {
-	g_autofree char *rules = NULL;
-
 	if (!event__is_injected(call) || !verb__creates(call->verb))
 		return false;
-	rules = json_dumps(json__at(call->notes, "rules") ?: json__at(call->notes, "rule"),
-			   JSON_ENCODE_ANY);
-	return rules && g_regex_match_simple("set=(qp_num|[lr]key)=", rules, G_REGEX_CASELESS, 0);
+	for_each_json(rule, json__at(call->notes, "rules"))
+		if (rule__falsifies_number(json_string_value(rule)))
+			return true;
+	return rule__falsifies_number(event__rule(call));
 }
 
 void ends__apply(struct ends *ends, const struct event *call)

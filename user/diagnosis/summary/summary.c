@@ -17,7 +17,7 @@
 
 struct reading {
 	struct summary *summary;
-	bool to_explain;
+	const struct visitor *to_explain; /* or NULL */
 	uint64_t wanted; /* a seq, or 0 */
 	struct decoder *decoder; /* NULL once all is read */
 	struct quick_table errors; /* verb and errno -> how many calls so far */
@@ -43,6 +43,7 @@ static struct failure_group *new_group(struct reading *reading, GPtrArray *group
 						   events__new();
 		group->alike_before =
 			GPOINTER_TO_UINT(quick_table__get(&reading->errors, error_key(event)));
+		reading->to_explain->group(reading->to_explain->context, group);
 	}
 	g_ptr_array_add(groups, group);
 	return group;
@@ -124,6 +125,8 @@ static void take(struct reading *reading, struct event *event)
 {
 	struct summary *summary = reading->summary;
 
+	if (reading->to_explain)
+		reading->to_explain->event(reading->to_explain->context, event);
 	peers__feed(summary->peers, event);
 	if (event->kind == EVENT_CALL)
 		count_call(reading, event);
@@ -155,6 +158,8 @@ static int read_one(struct reading *reading, const char *path)
 		return status;
 	g_ptr_array_add(reading->summary->hosts, g_rc_box_acquire(decoder__host(decoder)));
 	reading->decoder = decoder;
+	if (reading->to_explain)
+		reading->to_explain->host(reading->to_explain->context, decoder__host(decoder));
 	while ((status = decoder__next(decoder, &event)) > 0) {
 		take(reading, event);
 		event__unref(event);
@@ -226,11 +231,12 @@ static void free_group(void *data)
 
 	event__unref(group->first);
 	g_clear_pointer(&group->related, g_ptr_array_unref);
+	g_clear_pointer(&group->slice, g_ptr_array_unref);
 	g_free(group);
 }
 
-static int read_all(struct summary **result, const char *const *paths, bool to_explain,
-		    uint64_t seq)
+static int read_all(struct summary **result, const char *const *paths,
+		    const struct visitor *to_explain, uint64_t seq)
 {
 	summary_autoptr *summary = g_new0(struct summary, 1);
 	g_autoptr(GHashTable) groups = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -260,12 +266,13 @@ static int read_all(struct summary **result, const char *const *paths, bool to_e
 
 int summary__read(struct summary **result, const char *const *paths)
 {
-	return read_all(result, paths, false, 0);
+	return read_all(result, paths, NULL, 0);
 }
 
-int summary__read_to_explain(struct summary **result, const char *const *paths, uint64_t seq)
+int summary__read_to_explain(struct summary **result, const char *const *paths, uint64_t seq,
+			     const struct visitor *visitor)
 {
-	return read_all(result, paths, true, seq);
+	return read_all(result, paths, visitor, seq);
 }
 
 void summary__clear(struct summary **variable)

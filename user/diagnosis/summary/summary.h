@@ -22,6 +22,7 @@ struct failure_group {
 
 	/* Of the first, and only from summary__read_to_explain(). */
 	GPtrArray *related; /* see related_calls__find() */
+	GPtrArray *slice; /* the calls to replay, if a visitor has put them here; or NULL */
 	unsigned
 		alike_before; /* earlier calls of the verb that the kernel failed with that errno */
 };
@@ -43,11 +44,24 @@ struct summary {
 	struct peers *peers;
 };
 
+/* The host hook may be NULL. Hosts and events are borrowed. */
+struct visitor {
+	void (*host)(void *context, const struct host *host);
+	void (*event)(void *context, const struct event *event);
+	void *context;
+	/* In summary__read_to_explain(): the latest event is the first of this group. */
+	void (*group)(void *context, struct failure_group *group);
+};
+
 /* Reads the NULL-terminated @paths. The caller frees *@result. */
 int summary__read(struct summary **result, const char *const *paths);
 
-/* The same, keeping all that `explain` needs of each group, and of the events @seq unless 0. */
-int summary__read_to_explain(struct summary **result, const char *const *paths, uint64_t seq);
+/*
+ * The same, keeping all that `explain` needs of each group, and of the events @seq unless 0.
+ * @visitor, which must have every hook, shares this one reading.
+ */
+int summary__read_to_explain(struct summary **result, const char *const *paths, uint64_t seq,
+			     const struct visitor *visitor);
 
 /* For a variable that is freed when it goes out of scope. */
 #define summary_autoptr __attribute__((cleanup(summary__clear))) struct summary
@@ -55,13 +69,6 @@ void summary__clear(struct summary **summary);
 
 /* The failure that comes first in its groups, borrowed, or NULL. A loss is none. */
 struct event *summary__lead(const struct summary *summary);
-
-/* The host hook may be NULL. Hosts and events are borrowed. */
-struct visitor {
-	void (*host)(void *context, const struct host *host);
-	void (*event)(void *context, const struct event *event);
-	void *context;
-};
 
 /*
  * Reads the recordings again, one after another since their clocks may disagree, and visits every

@@ -177,6 +177,7 @@ static void note_limits(const struct event *call)
 
 static void complete(struct decoder *decoder, struct event *event)
 {
+	event->snapshots_before = decoder->host->snapshots.count;
 	event->process = process__ref(quick_table__get(&decoder->processes, event->pid));
 	objects__follow(decoder->objects, event);
 	if (event->kind != EVENT_CALL)

@@ -77,6 +77,17 @@ bool host__is_iwarp(const struct host *host, const char *name)
 	return device && device->transport == TRANSPORT_IWARP;
 }
 
+/* Past the last snapshot, the latest facts stand in. */
+const struct network *event__host_network(const struct event *event)
+{
+	const struct host *host = event->host;
+	size_t count = event->snapshots_before;
+
+	return count && count < host->snapshots.count ?
+		       snapshot__network(&host->snapshots.items[count - 1]) :
+		       host->network;
+}
+
 /* Few of the failures that carry the note are ever asked about, so it is read on first use. */
 const struct network *network__at(const struct event *event)
 {
@@ -214,6 +225,7 @@ static void event_clear(gpointer data)
 	if (event->history)
 		g_ptr_array_unref(event->history);
 	object__unref(event->object);
+	g_clear_pointer(&event->shortfalls, g_array_unref);
 	notification__free(event->notification);
 	json_decref(event->notes);
 	network__free(event->network);

@@ -54,6 +54,12 @@ enum event_kind {
 	EVENT_OTHER, /* notes has its "kind" */
 };
 
+/* A size that a call granted less of than was asked. */
+struct shortfall {
+	const struct field *asked_in, *granted_in;
+	uint64_t asked, granted;
+};
+
 #define EVENT_MAX_OBJECTS 8
 
 /* Reference counted. */
@@ -72,11 +78,13 @@ struct event {
 	struct diagnosis *diagnosis; /* see event__diagnosis() */
 	struct object *object; /* what it made or acted on, or NULL */
 	GPtrArray *history; /* of a failure: the earlier calls on its objects, or NULL */
+	uint8_t snapshots_before; /* how many its host had when the decoder reached it */
 	bool failed; /* an errno, an error status or event, a finding or a loss */
 	bool harmless; /* healthy programs fail in this way too */
 	bool recovered; /* harmless because the program tried again and got past it */
 
 	/* Other events only. */
+	GArray *shortfalls; /* of struct shortfall, for a short grant; else NULL */
 	bool consequence; /* it follows from another failure, which is shown before it */
 	uint64_t lost; /* how many events a loss stands for, or 0 if that is unknown */
 
@@ -109,6 +117,9 @@ const struct device *host__device(const struct host *host, const char *name);
 
 /* False for a @name that is NULL or unknown. */
 bool host__is_iwarp(const struct host *host, const char *name);
+
+/* The host's devices and network as its facts had them at @event. Borrowed. */
+const struct network *event__host_network(const struct event *event);
 
 /* The network just after @event if that was noted, else as the host's facts have it. Borrowed. */
 const struct network *network__at(const struct event *event);

@@ -75,13 +75,13 @@ static bool describes(const struct event *request, const struct event *answer, e
 				   queue == QUEUE_SEND ? "cap.max_send_wr" : "cap.max_recv_wr", 0);
 }
 
-/* [{field, asked, granted}] for what @answer gives less of than @request asked, or NULL. */
-static json_t *compare(struct quick_table *known, const struct event *request,
+/* The shortfalls: what @answer gives less of than @request asked, or NULL. */
+static GArray *compare(struct quick_table *known, const struct event *request,
 		       const struct event *answer)
 {
 	const struct places *last = places_in(known, answer->verb);
 	const struct places *first = request == answer ? last : places_in(known, request->verb);
-	json_t *shortfalls = NULL;
+	GArray *shortfalls = NULL;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(capacities); i++) {
 		struct value asked, granted, granted_before;
@@ -97,11 +97,11 @@ static json_t *compare(struct quick_table *known, const struct event *request,
 		    granted_before.number == granted.number)
 			continue;
 		if (!shortfalls)
-			shortfalls = json_array();
-		json_array_append_new(shortfalls,
-				      json_pack("{s:s, s:I, s:I}", "field", first->asked[i]->name,
-						"asked", (json_int_t)asked.number, "granted",
-						(json_int_t)granted.number));
+			shortfalls = g_array_new(FALSE, FALSE, sizeof(struct shortfall));
+		g_array_append_vals(shortfalls,
+				    &(struct shortfall){ first->asked[i], last->granted[i],
+							 asked.number, granted.number },
+				    1);
 	}
 	return shortfalls;
 }
@@ -129,22 +129,25 @@ static const struct event *find_request(const struct event *call)
 	return creation->verb && verb__creates(creation->verb) ? creation : NULL;
 }
 
-static json_t *describe(const struct event *request, const struct event *call, json_t *shortfalls)
+static json_t *describe(const struct event *request, const struct event *call,
+			const GArray *shortfalls)
 {
-	json_t *notes =
-		json_pack("{s:s, s:s, s:s, s:o}", "kind", "finding", "finding", "short_grant",
-			  "verb", event__verb(call), "shortfalls", shortfalls);
 	g_autoptr(GString) text = g_string_new(NULL);
+	json_t *list = json_array();
 
 	g_string_printf(text, "%s succeeded but granted less than %s asked:", event__verb(call),
 			request == call ? "was" : event__verb(request));
-	for_each_json(shortfall, shortfalls)
-		g_string_append_printf(
-			text, "%s %s is %" G_GINT64_FORMAT ", not %" G_GINT64_FORMAT,
-			shortfall_index ? "," : "", json__text(shortfall, "field", ""),
-			json__number(shortfall, "granted", 0), json__number(shortfall, "asked", 0));
-	json__put(notes, "text", json__string(text->str));
-	return notes;
+	for_each_element(struct shortfall, each, shortfalls) {
+		g_string_append_printf(text,
+				       "%s %s is %" G_GUINT64_FORMAT ", not %" G_GUINT64_FORMAT,
+				       json_array_size(list) ? "," : "", each->asked_in->name,
+				       each->granted, each->asked);
+		json_array_append_new(list, json_pack("{ss sI sI}", "field", each->asked_in->name,
+						      "asked", (json_int_t)each->asked, "granted",
+						      (json_int_t)each->granted));
+	}
+	return json_pack("{ss ss ss so ss}", "kind", "finding", "finding", "short_grant", "verb",
+			 event__verb(call), "shortfalls", list, "text", text->str);
 }
 
 static void add_cause(const struct event *finding, bool injected)
@@ -163,7 +166,7 @@ struct event *grant__from_call(struct quick_table *known, const struct event *ca
 	enum object_kind kind = call->object ? call->object->kind : OBJECT_NONE;
 	const struct event *request;
 	struct event *finding;
-	json_t *shortfalls;
+	GArray *shortfalls;
 
 	if (!call->verb || call->call.err ||
 	    (kind != OBJECT_QP && kind != OBJECT_CQ && kind != OBJECT_SRQ && kind != OBJECT_WQ))
@@ -173,6 +176,7 @@ struct event *grant__from_call(struct quick_table *known, const struct event *ca
 	if (!shortfalls)
 		return NULL;
 	finding = event__derive(call, EVENT_FINDING, describe(request, call, shortfalls));
+	finding->shortfalls = shortfalls;
 	finding->object = object__ref(call->object);
 	event__copy_labels(finding, call);
 	add_cause(finding, event__is_injected(call));

@@ -10,8 +10,35 @@
 #include "reproduction/experiment/fix.h"
 #include "reproduction/experiment/replay.h"
 #include "reproduction/extract/extract.h"
+#include "reproduction/extract/slice.h"
 #include "util/error.h"
 #include "util/json.h"
+
+static void start_slicer(void *slicer, const struct host *host G_GNUC_UNUSED)
+{
+	slicer__clear(slicer);
+	*(struct slicer **)slicer = slicer__new();
+}
+
+static void feed_slicer(void *slicer, const struct event *event)
+{
+	slicer__feed(*(struct slicer **)slicer, (struct event *)event);
+}
+
+static void cut_slice(void *slicer, struct failure_group *group)
+{
+	if (group->first->call.err && !event__is_injected(group->first))
+		group->slice = slicer__cut(*(struct slicer **)slicer, group->first);
+}
+
+int investigation__read(struct summary **summary, const char *const *paths, uint64_t seq)
+{
+	slicer_autoptr *slicer = NULL;
+
+	return summary__read_to_explain(
+		summary, paths, seq,
+		&(struct visitor){ start_slicer, feed_slicer, &slicer, cut_slice });
+}
 
 /* The same errno from another driver says nothing about the recorded failure. */
 static int require_driver(const struct event *call, const json_t *here)
@@ -29,16 +56,16 @@ static int require_driver(const struct event *call, const json_t *here)
 }
 
 /* Gives a scenario whose last step fails here with the recorded errno. */
-static int reproduce(const struct event *call, const json_t *here, struct scenario **result)
+static int reproduce(const struct failure_group *group, const json_t *here,
+		     struct scenario **result)
 {
 	scenario_autofree struct scenario *scenario = NULL;
-	int err = require_driver(call, here);
+	int err = require_driver(group->first, here);
 	enum replay_result outcome;
 
 	if (err)
 		return err;
-	err = scenario__extract(&scenario, call->host->path,
-				&(struct extract_options){ .seq = call->seq });
+	err = scenario__from_slice(&scenario, group->slice, false);
 	if (err)
 		return fail_context(err, "it cannot be replayed");
 	outcome = scenario__try(scenario, NULL);
@@ -100,11 +127,13 @@ static int probe_replay(struct investigation *investigation, struct event *call,
 /*
  * Leaves *@scenario only if it stands for the recorded failure, so that fixes may be tested on it.
  */
-static int find_check(struct investigation *investigation, struct event *call,
-		      const struct target *target, struct scenario **scenario)
+static int find_check(struct investigation *investigation, const struct failure_group *group,
+		      struct scenario **scenario)
 {
+	struct event *call = group->first;
+	struct target target = { call->verb, call->call.err, group->alike_before };
 	json_auto_t *here = host__snapshot();
-	int err = reproduce(call, here, scenario);
+	int err = reproduce(group, here, scenario);
 
 	if (call->call.route == ROUTE_LIBRARY)
 		return 0;
@@ -121,13 +150,12 @@ static int find_check(struct investigation *investigation, struct event *call,
 			    error__text());
 	notice("%s; running %s again under the probes", error__text(),
 	       investigation->program->argv[0]);
-	return probe(investigation, call, here, investigation->program, target);
+	return probe(investigation, call, here, investigation->program, &target);
 }
 
 void investigation__explain(struct investigation *investigation, const struct failure_group *group)
 {
 	struct event *call = group->first;
-	struct target target = { call->verb, call->call.err, group->alike_before };
 	struct diagnosis *diagnosis = event__diagnosis(call);
 	scenario_autofree struct scenario *scenario = NULL;
 
@@ -140,7 +168,7 @@ void investigation__explain(struct investigation *investigation, const struct fa
 		return;
 	}
 	g_clear_pointer(&diagnosis->why_unknown, g_free);
-	if (!event__is_injected(call) && find_check(investigation, call, &target, &scenario))
+	if (group->slice && find_check(investigation, group, &scenario))
 		diagnosis->why_unknown = g_strdup(error__text());
 	if (scenario || !diagnosis->cause.text)
 		experiment__find_fix(&(struct evidence){ call, diagnosis->origin, diagnosis->check,

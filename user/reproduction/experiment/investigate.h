@@ -10,8 +10,12 @@ struct investigation {
 	struct recorder *recorder; /* opened on first use; the caller closes it */
 };
 
+/* Decodes each of @paths once, for both the summary and the replays. @seq is that of --call, or 0.
+ */
+int investigation__read(struct summary **summary, const char *const *paths, uint64_t seq);
+
 /*
  * Completes the diagnosis of the first of @group, a failed call or an injected event, which
- * summary__read_to_explain() gave. What cannot be found is no error: the diagnosis then says why.
+ * investigation__read() gave. What cannot be found is no error: the diagnosis then says why.
  */
 void investigation__explain(struct investigation *investigation, const struct failure_group *group);

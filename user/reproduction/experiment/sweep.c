@@ -14,6 +14,7 @@
 #include "util/error.h"
 #include "util/kernel_log.h"
 #include "util/scratch.h"
+#include "util/text.h"
 
 #define SHORTEST_TIMEOUT_NS (10 * NS_PER_S)
 #define TIMEOUT_FACTOR 5
@@ -236,12 +237,8 @@ static G_GNUC_PRINTF(3, 4) void add_finding(struct trial *trial, enum outcome ou
 					    const char *format, ...)
 {
 	g_autofree char *earlier = trial->detail;
-	g_autofree char *text = NULL;
-	va_list args;
+	g_autofree char *text = FORMAT_ARGUMENTS(format);
 
-	va_start(args, format);
-	text = g_strdup_vprintf(format, args);
-	va_end(args);
 	trial->detail = earlier ? g_strjoin("; ", earlier, text, NULL) : g_strdup(text);
 	trial->outcome = MIN(trial->outcome, outcome);
 }

@@ -2,6 +2,7 @@
 #include "reproduction/experiment/sweep_leaks.h"
 
 #include "recording/host/host.h"
+#include "util/each.h"
 #include "util/json.h"
 
 /* The kernel frees some objects in workers, after the process has gone. */
@@ -10,12 +11,10 @@
 
 json_t *orphans__count(GHashTable *pids)
 {
-	json_t *objects = host__objects();
+	json_auto_t *objects = host__objects();
 	json_t *counts = json_object();
-	const json_t *object;
-	size_t i;
 
-	json_array_foreach(objects, i, object) {
+	for_each_json(object, objects) {
 		const char *kind = json__text(object, "kind", "object");
 		int64_t pid = json__number(object, "pid", 0);
 
@@ -24,14 +23,13 @@ json_t *orphans__count(GHashTable *pids)
 			continue;
 		json__put(counts, kind, json_integer(json__number(counts, kind, 0) + 1));
 	}
-	json_decref(objects);
 	return counts;
 }
 
 static char *describe_growth(const json_t *before, GHashTable *pids)
 {
 	g_autoptr(GString) list = g_string_new(NULL);
-	json_t *now = orphans__count(pids);
+	json_auto_t *now = orphans__count(pids);
 	const json_t *count;
 	const char *kind;
 
@@ -43,7 +41,6 @@ static char *describe_growth(const json_t *before, GHashTable *pids)
 					       list->len ? ", " : "", more, kind,
 					       more == 1 ? "" : "s");
 	}
-	json_decref(now);
 	return list->len ? g_strdup_printf("it left %s in the kernel", list->str) : NULL;
 }
 

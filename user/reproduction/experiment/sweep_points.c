@@ -2,6 +2,7 @@
 #include "reproduction/experiment/sweep_points.h"
 
 #include "recording/decode/same_call.h"
+#include "util/each.h"
 #include "util/json.h"
 #include "verbs/sockaddr.h"
 
@@ -55,10 +56,8 @@ static unsigned count_one_more(GHashTable *counts, gpointer key)
 static const char *site_key(const json_t *call_site)
 {
 	g_autoptr(GString) key = g_string_new(NULL);
-	const json_t *frame;
-	size_t i;
 
-	json_array_foreach(call_site, i, frame)
+	for_each_json(frame, call_site)
 		g_string_append_printf(key, "%s+%" G_GINT64_FORMAT " ",
 				       json__text(frame, "file", ""),
 				       json__number(frame, "offset", 0));

@@ -9,7 +9,7 @@
 #include "recording/trace/reader.h"
 #include "reproduction/extract/scenario_builder.h"
 #include "reproduction/extract/slice.h"
-#include "reproduction/inject/rule.h"
+#include "reproduction/rule/rule.h"
 #include "util/error.h"
 #include "util/json.h"
 #include "verbs/abi.h"
@@ -31,7 +31,6 @@ static void add_unreplayable(struct scenario_builder *builder, const struct even
 {
 	struct step *step = ADD_STEP(builder, "unreplayable");
 
-	step->seq = event->seq;
 	step->text =
 		g_strdup_printf("%.64s (call %" G_GUINT64_FORMAT "%s%s): %.200s", describe(event),
 				event->seq, event->call.err ? ", " : "",
@@ -119,24 +118,14 @@ static int add_call(struct extraction *extraction, const struct event *call)
 
 static int expect_short_grant(struct scenario_builder *builder, const struct event *finding)
 {
-	struct step *step =
-		builder->scenario->steps->len ? scenario__last(builder->scenario) : NULL;
-	const json_t *shortfall;
-	size_t i;
+	struct step *step;
 
-	if (!step || step->seq != finding->seq || !json__at(finding->notes, "shortfalls"))
+	if (!finding->shortfalls || builder->last_call != finding->seq)
 		return fail(-EOPNOTSUPP, "it is not the outcome of a call");
-	json_array_foreach(json__at(finding->notes, "shortfalls"), i, shortfall) {
-		const char *name = json__text(shortfall, "field", "");
-		struct operand operand = { .value.number = json__number(shortfall, "granted", 0) };
-
-		/* query_srq answers in the struct that create_srq nests under "attr". */
-		operand.field = fields__named(step->verb->reply, name);
-		if (!operand.field && strchr(name, '.'))
-			operand.field = fields__named(step->verb->reply, strchr(name, '.') + 1);
-		if (operand.field && operand.field->type != FIELD_OBJECT)
-			operands__put(step->reply, &operand);
-	}
+	step = scenario__last(builder->scenario);
+	for_each_element(struct shortfall, shortfall, finding->shortfalls)
+		operands__put(step->reply, &(struct operand){ shortfall->granted_in,
+							      .value.number = shortfall->granted });
 	return 0;
 }
 
@@ -146,7 +135,7 @@ static int expect_async_event(struct scenario_builder *builder, const struct eve
 
 	if (!g_hash_table_size(builder->rules) || !raised || raised->type == UNSET)
 		return fail(-EOPNOTSUPP, "what raised it is not a call of the recording");
-	ADD_STEP(builder, "get_async_event", { { "event_type", raised->type } })->seq = event->seq;
+	ADD_STEP(builder, "get_async_event", { { "event_type", raised->type } });
 	return 0;
 }
 
@@ -160,8 +149,7 @@ static int expect_broken_qp(struct scenario_builder *builder, const struct event
 	ADD_STEP(builder, "query_qp",
 		 { { "qp", .name = event->object->name },
 		   { "attr_mask", IBV_QP_STATE },
-		   { "qp_state", IBV_QPS_ERR } })
-		->seq = event->seq;
+		   { "qp_state", IBV_QPS_ERR } });
 	return 0;
 }
 
@@ -194,15 +182,14 @@ static bool is_kept(const struct extraction *extraction, const struct event *eve
 
 static void write_heading(struct scenario *scenario, const struct event *event, bool whole)
 {
-	const json_t *facts = event->host->facts;
 	const struct device *device = network__device(event__host_network(event), event->device);
 	g_autofree char *subject = whole ? g_strdup("Every call") :
 					   g_strdup_printf("Call %" G_GUINT64_FORMAT, event->seq);
 
 	scenario->comment = g_strdup_printf(
 		"%s of %s, recorded on Linux %s%s%s.", subject, event->process->comm ?: "a program",
-		json__text(facts, "kernel.release", "(unknown)"), device ? " with " : "",
-		device ? device->module ?: "an unknown driver" : "");
+		json__text(event->host->facts, "kernel.release", "(unknown)"),
+		device ? " with " : "", device ? device->module ?: "an unknown driver" : "");
 	g_strdelimit(scenario->comment, "\n", ' ');
 }
 
@@ -249,8 +236,7 @@ static void add_faults(struct scenario_builder *builder)
 	g_autoptr(GHashTable) counts = g_hash_table_new(NULL, NULL);
 	const struct scenario *scenario = builder->scenario;
 
-	for (unsigned i = 0; i < scenario->steps->len; i++) {
-		const struct step *step = scenario__step(scenario, i);
+	for_each_pointer(struct step, step, scenario->steps) {
 		unsigned nth = GPOINTER_TO_UINT(g_hash_table_lookup(counts, step->verb)) + 1;
 		const char *text = g_hash_table_lookup(builder->rules, step);
 		g_autofree struct rule *rule = NULL;

@@ -40,6 +40,7 @@ struct scenario_builder {
 	GHashTable *regions[2]; /* an lkey, or an rkey -> struct built_object */
 	GHashTable *waiting; /* step -> GPtrArray of the steps that are to stand before it */
 	GHashTable *rules; /* step -> the text of the rule that hit its call */
+	uint64_t last_call; /* the seq of the latest call that became a step */
 	unsigned memory_count;
 	unsigned inferred_count; /* numbers the objects that were not recorded */
 	const char *filler; /* a QP that still keeps a CQ busy, or NULL */
@@ -104,4 +105,3 @@ void scenario_builder__fill_cq(struct scenario_builder *builder, const struct ev
 
 /* Gives each connection whose other end was not recorded a local one. */
 void scenario_builder__add_stand_ins(struct scenario_builder *builder);
-#define event__host_network(e) ((e)->host->network)

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "reproduction/extract/symbolic_address.h"
+#include "util/each.h"
 #include "verbs/abi.h"
 #include "verbs/sockaddr.h"
 
@@ -56,19 +57,6 @@ static void free_node(void *data)
 static struct node *node_of(const struct slicer *slicer, const struct object *object)
 {
 	return g_hash_table_lookup(slicer->nodes, object);
-}
-
-/* A new array of them all. */
-static GPtrArray *list_nodes(const struct slicer *slicer)
-{
-	GPtrArray *nodes = g_ptr_array_new();
-	GHashTableIter iter;
-	void *node;
-
-	g_hash_table_iter_init(&iter, slicer->nodes);
-	while (g_hash_table_iter_next(&iter, NULL, &node))
-		g_ptr_array_add(nodes, node);
-	return nodes;
 }
 
 static struct node *pin(struct node *node)
@@ -200,20 +188,21 @@ static void forget(struct slicer *slicer, struct node *node)
 /* Nodes pin each other, so only a walk from the living ones shows which are no longer needed. */
 static void sweep(struct slicer *slicer)
 {
-	g_autoptr(GPtrArray) nodes = list_nodes(slicer);
+	g_autoptr(GPtrArray) unneeded = g_ptr_array_new();
 
-	for_each_pointer(struct node, node, nodes)
+	for_each_value(struct node, node, slicer->nodes)
 		if (!node->object->destroyed_seq)
 			mark(node, DEPTH_HISTORY, true);
 	for (guint i = slicer->connecting->len; i--;)
 		if (!((struct node *)slicer->connecting->pdata[i])->depth)
 			g_ptr_array_remove_index(slicer->connecting, i);
-	for_each_pointer(struct node, node, nodes) {
-		if (node->depth)
-			node->depth = DEPTH_NONE;
-		else
-			forget(slicer, node);
+	for_each_value(struct node, node, slicer->nodes) {
+		if (!node->depth)
+			g_ptr_array_add(unneeded, node);
+		node->depth = DEPTH_NONE;
 	}
+	for_each_pointer(struct node, node, unneeded)
+		forget(slicer, node);
 	slicer->next_sweep = MAX(FIRST_SWEEP, 2 * g_hash_table_size(slicer->nodes));
 }
 
@@ -279,8 +268,7 @@ static bool is_same_kind(const struct node *node, const struct event *call)
 }
 
 /* Whether the call may have failed for want of room, which the other objects of its kind took. */
-static bool is_crowded_out(const struct slicer *slicer, const GPtrArray *nodes,
-			   const struct event *call)
+static bool is_crowded_out(const struct slicer *slicer, const struct event *call)
 {
 	g_autofree char *limit =
 		g_strconcat("max_", object_kind__prefix(verb__creates(call->verb)), NULL);
@@ -290,7 +278,7 @@ static bool is_crowded_out(const struct slicer *slicer, const GPtrArray *nodes,
 
 	if (!verb__creates(call->verb) || event__is_injected(call))
 		return false;
-	for_each_pointer(struct node, node, nodes)
+	for_each_value(struct node, node, slicer->nodes)
 		count += is_same_kind(node, call);
 	return err == ENOMEM || err == EAGAIN || err == ENOSPC || (most && count >= most / 2);
 }
@@ -336,13 +324,12 @@ static void mark_objects(const struct slicer *slicer, const struct event *event,
 }
 
 /* Marks the other objects that had a part in @failure, though it does not name them. */
-static void mark_bystanders(const struct slicer *slicer, const GPtrArray *nodes,
-			    const struct event *failure)
+static void mark_bystanders(const struct slicer *slicer, const struct event *failure)
 {
 	const struct notification *completion = event__notification(failure);
-	bool crowded = failure->verb && is_crowded_out(slicer, nodes, failure);
+	bool crowded = failure->verb && is_crowded_out(slicer, failure);
 
-	for_each_pointer(struct node, node, nodes) {
+	for_each_value(struct node, node, slicer->nodes) {
 		if (node->object->destroyed_seq)
 			continue;
 		if ((completion && has_key(node, &completion->request)) ||
@@ -384,7 +371,6 @@ GPtrArray *slicer__cut(struct slicer *slicer, struct event *failure)
 	struct event *fault = failure->kind == EVENT_ASYNC || failure->kind == EVENT_OTHER ?
 				      slicer->last_injected :
 				      NULL;
-	g_autoptr(GPtrArray) nodes = list_nodes(slicer);
 	GPtrArray *events = events__new();
 
 	mark_objects(slicer, failure, failure->kind == EVENT_COMPLETION);
@@ -392,8 +378,8 @@ GPtrArray *slicer__cut(struct slicer *slicer, struct event *failure)
 		mark_objects(slicer, own_call, false);
 	if (fault)
 		mark_objects(slicer, fault, false);
-	mark_bystanders(slicer, nodes, failure);
-	for_each_pointer(struct node, node, nodes) {
+	mark_bystanders(slicer, failure);
+	for_each_value(struct node, node, slicer->nodes) {
 		for_each_pointer(struct event, call, node->depth ? node->calls : NULL)
 			if (keeps(node, call))
 				g_ptr_array_add(events, event__ref(call));

@@ -21,4 +21,3 @@ void *symbolic_address__qp_key(const char *device, uint32_t number);
 
 /* The key of the QP that @number names in @call, or NULL if that QP is on another host. */
 void *symbolic_address__of_qp_number(const struct event *call, uint64_t number);
-#define event__host_network(e) ((e)->host->network)

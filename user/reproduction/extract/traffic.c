@@ -63,7 +63,6 @@ static struct step *copy_for_peer(const struct step *model, const char *peer)
 	struct step *copy = step__copy(model);
 
 	g_clear_pointer(&copy->comment, g_free);
-	copy->seq = 0;
 	if (!*copy->name) {
 		step__set_reference(copy, "qp", peer, 0);
 		return copy;
@@ -174,7 +173,6 @@ int scenario_builder__add_completion(struct scenario_builder *builder, const str
 	poll = ADD_STEP(builder, "poll_cq", { { "status", completion->status } });
 	step__set_reference(poll, "cq", step__reference(qp, "send_cq"), 0);
 	step__set_reference(poll, "qp", qp->name, 0);
-	poll->seq = event->seq;
 	return 0;
 }
 
@@ -203,7 +201,6 @@ int scenario_builder__add_doorbell(struct scenario_builder *builder, const struc
 	post->comment = g_strdup(
 		"The kernel refused the doorbell. The work request is not recorded, so this one is empty.");
 	post->err = call->call.err;
-	post->seq = call->seq;
 	return 0;
 }
 

@@ -162,14 +162,20 @@ static int translate_arguments(struct scenario_builder *builder, const struct ev
 
 static void shape_memory(struct step *memory, struct mapping mapping, uint64_t first_page)
 {
-	mapping.executable = false;
+	static const enum backing backings[] = { [MAPPING_HOLE] = BACKING_UNMAPPED,
+						 [MAPPING_FILE] = BACKING_FILE,
+						 [MAPPING_HUGETLB] = BACKING_HUGETLB };
+
 	if (mapping.kind == MAPPING_DEVICE)
 		memory->comment =
 			g_strdup("The range was a device's memory, which a scenario cannot map.");
-	else if (mapping.kind != MAPPING_ANONYMOUS && mapping.kind != MAPPING_UNKNOWN)
-		step__set(memory, "backing", mapping__backing(&mapping));
+	else if (backings[mapping.kind])
+		step__set_number(memory, "backing", backings[mapping.kind]);
 	if (mapping.kind != MAPPING_HOLE && !(mapping.readable && mapping.writable))
-		step__set(memory, "prot", mapping__protection(&mapping));
+		step__set_number(memory, "prot",
+				 mapping.readable ? PROTECTION_READ :
+				 mapping.writable ? PROTECTION_WRITE :
+						    PROTECTION_NONE);
 	if (mapping.shared)
 		step__set_number(memory, "shared", 1);
 	if (mapping.start > first_page && mapping.start - first_page < step__number(memory, "size"))
@@ -332,7 +338,6 @@ int scenario_builder__add_call(struct scenario_builder *builder, const struct ev
 	if (event__is(call, "resize_cq"))
 		scenario_builder__fill_cq(builder, call);
 	step = step__new(verb);
-	step->seq = call->seq;
 	step->err = call->call.err;
 	err = translate_arguments(builder, call, step) ?: adapt(builder, call, step);
 	if (err) {
@@ -340,6 +345,7 @@ int scenario_builder__add_call(struct scenario_builder *builder, const struct ev
 		return err;
 	}
 	remember(builder, call, step);
+	builder->last_call = call->seq;
 	scenario_builder__add(builder, step, NULL);
 	return 0;
 }

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "recording/host/features.h"
-#include "reproduction/inject/fault_support.h"
 #include "reproduction/inject/module.h"
+#include "reproduction/rule/fault_support.h"
 #include "util/error.h"
 
 static const char *const names[] = {

@@ -1,7 +1,7 @@
 /* Chooses who carries out a rule. */
 #pragma once
 
-#include "reproduction/inject/rule.h"
+#include "reproduction/rule/rule.h"
 
 enum backend {
 	BACKEND_AUTO, /* for each rule the module if it can act and load, else the LSM */

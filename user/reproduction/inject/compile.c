@@ -1,9 +1,10 @@
 /* Translates a rule into the offsets and numbers that the BPF programs match. */
+#include "reproduction/inject/compile.h"
+
 #include <netinet/in.h>
 #include <string.h>
 
-#include "reproduction/inject/fault_support.h"
-#include "reproduction/inject/rule.h"
+#include "reproduction/rule/fault_support.h"
 #include "verbs/abi.h"
 
 #define TERMS_OF_IPV6_CONDITION 5 /* the mask, the family, the port, and two for the address */

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "recording/host/features.h"
+#include "reproduction/inject/compile.h"
 #include "reproduction/inject/programs.h"
 #include "util/error.h"
 #include "util/json.h"

@@ -67,9 +67,7 @@ struct step {
 	char *text; /* of device, fault and unreplayable */
 	char *comment; /* printed above it, or NULL */
 	unsigned line; /* in its file, or 0 */
-	uint64_t seq; /* of the recorded call that it stands for, or 0 */
-	bool same_driver; /* a device line straight from a recording: no other driver may stand in
-			   */
+	bool same_driver; /* a device line from a recording: no other driver may stand in */
 };
 
 struct scenario {

@@ -1,11 +1,11 @@
 /* Parses a fault rule, and refuses one that could never do what it says. */
-#include "reproduction/inject/rule.h"
+#include "reproduction/rule/rule.h"
 
 #include <errno.h>
 #include <netinet/in.h>
 #include <string.h>
 
-#include "reproduction/inject/fault_support.h"
+#include "reproduction/rule/fault_support.h"
 #include "util/clock.h"
 #include "util/error.h"
 #include "util/text.h"
@@ -396,4 +396,17 @@ int rule__parse(struct rule **result, const char *text)
 char *rule__for_call(const struct rule *rule, unsigned nth)
 {
 	return g_strdup_printf("%s%s:when=%u", rule->verb->name, rule->actions, nth);
+}
+
+bool rule__falsifies_number(const char *text)
+{
+	g_autofree struct rule *rule = NULL;
+
+	if (!text || rule__parse(&rule, text))
+		return false;
+	for (size_t i = 0; i < rule->change_count; i++)
+		if (rule->changes[i].field->role == ROLE_QP_NUM ||
+		    rule->changes[i].field->role == ROLE_KEY)
+			return true;
+	return false;
 }

@@ -1,5 +1,5 @@
 /* What can be done to each verb: its driver operation, and the events that go with it. */
-#include "reproduction/inject/fault_support.h"
+#include "reproduction/rule/fault_support.h"
 
 #include <errno.h>
 #include <rdma/rdma_cma.h>

@@ -61,5 +61,6 @@ int rule__parse_errno(const char *text, int *err);
  */
 char *rule__for_call(const struct rule *rule, unsigned nth);
 
-/* Translates it for the BPF programs. With @by_module it acts in the driver operation. */
-void rule__compile(const struct rule *rule, bool by_module, struct inject_rule *compiled);
+/* Whether the rule with this @text, which may be NULL or a stranger's, sets a QP number or a key.
+ */
+bool rule__falsifies_number(const char *text);
