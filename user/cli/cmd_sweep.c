@@ -8,29 +8,19 @@
 
 static struct sweep_options settings = { .err = ENOMEM, .depth = 1 };
 static bool json, verbose;
+static size_t trials, findings;
 
-static int run_trials(struct sweep *sweep)
+static void report(const struct trial *trial)
 {
-	size_t count = sweep__count(sweep), findings = 0;
-
-	for (size_t i = 0; i < count; i++) {
-		struct trial trial;
-
-		if (sweep__try(sweep, i, &trial))
-			return cli__fail();
-		cli__say("[%zu/%zu] %s: %s", i + 1, count, trial.rule,
-			 outcome__name(trial.outcome));
-		findings += trial.outcome < OUTCOME_FIRST_HARMLESS;
-		if (json)
-			trial__print_json(stdout, &trial, &settings);
-		else if (trial.outcome < OUTCOME_FIRST_HARMLESS)
-			trial__print(stdout, &trial, &settings);
-		fflush(stdout);
-		g_free(trial.detail);
-	}
-	cli__say("%zu fault point%s, %zu finding%s", count, count == 1 ? "" : "s", findings,
-		 findings == 1 ? "" : "s");
-	return findings ? 1 : 0;
+	cli__say("[%zu/%zu] %s: %s", trial->number, trial->count, trial->rule,
+		 outcome__name(trial->outcome));
+	trials++;
+	findings += trial->outcome < OUTCOME_FIRST_HARMLESS;
+	if (json)
+		trial__print_json(stdout, trial, &settings);
+	else if (trial->outcome < OUTCOME_FIRST_HARMLESS)
+		trial__print(stdout, trial, &settings);
+	fflush(stdout);
 }
 
 static int parse_error(const char *text)
@@ -82,19 +72,16 @@ static const struct cli_option options[] = {
 
 static int run(int argc, char **argv)
 {
-	struct sweep *sweep;
-	int status;
-
 	settings.workload.argv = cli__parse(&sweep_command, argc, argv);
 	settings.workload.stdout_to_stderr = json;
 	settings.quiet_trials = !json && !verbose;
 	if (!*settings.workload.argv)
 		return cli__usage_error(&sweep_command, "no command to run");
-	if (sweep__open(&sweep, &settings))
+	if (sweep__run(&settings, report))
 		return cli__fail();
-	status = run_trials(sweep);
-	sweep__close(sweep);
-	return status;
+	cli__say("%zu fault point%s, %zu finding%s", trials, trials == 1 ? "" : "s", findings,
+		 findings == 1 ? "" : "s");
+	return findings ? 1 : 0;
 }
 
 const struct command sweep_command = {

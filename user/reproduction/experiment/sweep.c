@@ -31,8 +31,7 @@ struct evidence {
 
 struct sweep {
 	struct sweep_options options;
-	char *directory;
-	char *recording;
+	const char *recording;
 	struct recorder *recorder;
 	struct kernel_log *log; /* NULL where it cannot be read */
 	struct evidence baseline;
@@ -190,10 +189,6 @@ static int prepare(struct sweep *sweep)
 
 	if (err)
 		return err;
-	sweep->directory = scratch__new();
-	if (!sweep->directory)
-		return -EIO;
-	sweep->recording = g_build_filename(sweep->directory, "trial.data", NULL);
 	if (kernel_log__open(&sweep->log))
 		notice("kernel warnings are not reported: %s", error__text());
 	err = find_points(sweep) ?: make_injector(sweep);
@@ -202,23 +197,6 @@ static int prepare(struct sweep *sweep)
 			MAX(SHORTEST_TIMEOUT_NS, TIMEOUT_FACTOR * sweep->baseline.duration_ns);
 	workload->quiet = sweep->options.quiet_trials;
 	return err;
-}
-
-int sweep__open(struct sweep **sweep, const struct sweep_options *options)
-{
-	int err;
-
-	*sweep = g_new0(struct sweep, 1);
-	(*sweep)->options = *options;
-	err = prepare(*sweep);
-	if (err)
-		g_clear_pointer(sweep, sweep__close);
-	return err;
-}
-
-size_t sweep__count(const struct sweep *sweep)
-{
-	return sweep->points->len;
 }
 
 static enum outcome judge_exit(const struct sweep *sweep, const struct fault_point *point,
@@ -267,35 +245,40 @@ static void judge(const struct sweep *sweep, const struct fault_point *point,
 		add_finding(trial, OUTCOME_LEAK, "%s", evidence->leak);
 }
 
-int sweep__try(struct sweep *sweep, size_t index, struct trial *trial)
+static int try_point(struct sweep *sweep, size_t index, void (*report)(const struct trial *trial))
 {
 	const struct fault_point *point = sweep->points->pdata[index];
+	struct trial trial = { index + 1,	 sweep->points->len,
+			       point->verb,	 point->rule,
+			       point->call_site, injector__backend(sweep->injector, index) };
 	struct evidence evidence = { 0 };
 	int err;
 
 	injector__isolate(sweep->injector, index);
 	err = gather(sweep, &sweep->options.workload, &evidence, NULL);
-	*trial = (struct trial){
-		.verb = point->verb,
-		.rule = point->rule,
-		.call_site = point->call_site,
-		.backend = injector__backend(sweep->injector, index),
-		.run = evidence.run,
-	};
-	if (!err)
-		judge(sweep, point, &evidence, trial);
+	if (!err) {
+		trial.run = evidence.run;
+		judge(sweep, point, &evidence, &trial);
+		report(&trial);
+	}
+	g_free(trial.detail);
 	evidence__clear(&evidence);
 	return err;
 }
 
-void sweep__close(struct sweep *sweep)
+int sweep__run(const struct sweep_options *options, void (*report)(const struct trial *trial))
 {
-	injector__clear(&sweep->injector);
-	g_clear_pointer(&sweep->points, g_ptr_array_unref);
-	evidence__clear(&sweep->baseline);
-	kernel_log__close(sweep->log);
-	recorder__close(sweep->recorder);
-	scratch__remove(&sweep->directory);
-	g_free(sweep->recording);
-	g_free(sweep);
+	scratch_auto *directory = scratch__new();
+	g_autofree char *recording = g_build_filename(directory ?: "", "trial.data", NULL);
+	struct sweep sweep = { *options, recording };
+	int err = directory ? prepare(&sweep) : -EIO;
+
+	for (size_t i = 0; !err && i < sweep.points->len; i++)
+		err = try_point(&sweep, i, report);
+	injector__clear(&sweep.injector);
+	g_clear_pointer(&sweep.points, g_ptr_array_unref);
+	evidence__clear(&sweep.baseline);
+	kernel_log__close(sweep.log);
+	recorder__close(sweep.recorder);
+	return err;
 }

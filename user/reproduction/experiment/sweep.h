@@ -27,24 +27,20 @@ enum outcome {
 	OUTCOME_NOT_REACHED,
 };
 
+/* It is valid only while it is being reported. */
 struct trial {
-	const struct verb *verb; /* this and the next two last as long as the sweep */
+	size_t number, count; /* it is number of count, from 1 */
+	const struct verb *verb;
 	const char *rule;
 	json_t *call_site; /* or NULL */
 	enum backend backend;
 	struct run_result run;
 	enum outcome outcome;
-	char *detail; /* everything that was found, or NULL. The caller frees it. */
+	char *detail; /* everything that was found, or NULL */
 };
 
-struct sweep;
-
-/* Makes the first run. Fails if the command cannot start, crashes or hangs without any fault. */
-int sweep__open(struct sweep **sweep, const struct sweep_options *options);
-
-size_t sweep__count(const struct sweep *sweep);
-
-/* Fails with -EINTR if the user asked to stop. */
-int sweep__try(struct sweep *sweep, size_t index, struct trial *trial);
-
-void sweep__close(struct sweep *sweep);
+/*
+ * Calls @report after each trial. Fails if the command cannot start, crashes or hangs without any
+ * fault, and with -EINTR if the user asks to stop.
+ */
+int sweep__run(const struct sweep_options *options, void (*report)(const struct trial *trial));
