@@ -7,8 +7,16 @@
 
 #include <string.h>
 
+#include "drivers/driver.h"
 #include "locate/binary/types.h"
 #include "locate/origin/origin_flow.h"
+
+/*
+ * Drivers name their functions after the operations of the RDMA core and of rdmavt. These are the
+ * operations that run for each message, and those that no program calls: MADs and RDMA netdevs.
+ */
+#define MOVES_MESSAGES "send|recv|wqe|restart|map_mr_sg|(poll|notify|arm)_cq"
+#define SERVES_KERNEL "drain|process_mad|_rn(_|$)"
 
 struct node {
 	const struct symbol *symbol;
@@ -26,6 +34,8 @@ struct graph {
 	size_t count;
 	bool loaded;
 	GHashTable *hardware; /* images */
+	GPtrArray *movers; /* their operations that move messages */
+	GHashTable *spared; /* those, and what they call */
 	GHashTable *nodes; /* by symbol */
 	GHashTable *tables; /* data symbols that were searched for pointers */
 	GPtrArray *order; /* nodes as they were found */
@@ -60,6 +70,9 @@ static const struct symbol *resolve(const struct graph *graph, const struct symb
 
 static bool drives_a_bus_device(const struct image *image)
 {
+	for_each_driver(driver)
+		if (!driver->software && g_strv_contains(driver->modules, image__name(image)))
+			return true;
 	return imports(image, "pci_enable_device") ||
 	       imports(image, "__auxiliary_driver_register") ||
 	       imports(image, "__platform_driver_register");
@@ -79,20 +92,30 @@ static bool is_hardware(const struct graph *graph, const struct image *image)
 	return drives_a_bus_device(image);
 }
 
-/* Programs do these without the kernel on hardware; only its own users would meet the probes. */
-static bool is_hardware_data_path(const struct graph *graph, const struct symbol *function)
+static const struct symbol *callee_of(const struct code *code, const struct insn *insn)
 {
-	static const char *const operations[] = { "post_send", "post_recv", "post_srq_recv",
-						  "poll_cq",   "notify_cq", "arm_cq",
-						  "map_mr_sg", "xmit" };
+	const struct symbol *symbol = code__callee(code, insn);
 
-	if (!g_hash_table_contains(graph->hardware, function->image))
-		return false;
-	for (size_t i = 0; i < G_N_ELEMENTS(operations); i++) {
-		if (strstr(function->name, operations[i]))
-			return true;
-	}
-	return false;
+	return symbol && symbol__function(symbol) != code->function ? symbol : NULL;
+}
+
+/* Keeps probes off @function and off all that it calls in a card's modules, short of another verb.
+ */
+static void spare(struct graph *graph, const struct symbol *function)
+{
+	g_autofree struct code *code = NULL;
+	struct node *node;
+
+	function = function ? resolve(graph, function) : NULL;
+	node = g_hash_table_lookup(graph->nodes, function);
+	if (!function || (node && node->root) ||
+	    !g_hash_table_contains(graph->hardware, function->image) ||
+	    !g_hash_table_add(graph->spared, (gpointer)function) || code__decode(&code, function))
+		return;
+	if (node)
+		node->traceable = false;
+	for (size_t i = 0; i < code->count; i++)
+		spare(graph, callee_of(code, &code->insns[i]));
 }
 
 static bool is_ruled_out(const struct graph *graph, const char *module, const char *function)
@@ -108,7 +131,7 @@ static struct node *node_of(struct graph *graph, const struct symbol *function)
 	if (g_hash_table_lookup_extended(graph->nodes, function, NULL, (gpointer *)&node))
 		return node;
 	node = NULL;
-	if (!function->hot && !is_hardware_data_path(graph, function) &&
+	if (!function->hot &&
 	    !is_ruled_out(graph, image__name(function->image), symbol__source_name(function))) {
 		node = g_new(struct node, 1);
 		*node = (struct node){ .symbol = function,
@@ -131,9 +154,14 @@ static void node_free(gpointer data)
 
 static void add_root(struct graph *graph, const struct symbol *function)
 {
-	struct node *node = node_of(graph, function);
+	bool hardware = g_hash_table_contains(graph->hardware, function->image) &&
+			image__is_driver(function->image);
+	struct node *node;
 
-	if (node)
+	if (hardware && g_regex_match_simple(MOVES_MESSAGES, function->name, 0, 0))
+		g_ptr_array_add(graph->movers, (gpointer)function);
+	else if ((!hardware || !g_regex_match_simple(SERVES_KERNEL, function->name, 0, 0)) &&
+		 (node = node_of(graph, function)))
 		node->root = true;
 }
 
@@ -186,32 +214,27 @@ static void add_tables(struct graph *graph, const struct symbol *first)
  * is a worker, a timer or the like, which runs the data path and never answers a verb.
  */
 static void add_pointer(struct graph *graph, const struct code *code, const struct insn *insn,
-			uint64_t address)
+			uint64_t address, bool stores)
 {
 	const struct symbol *target = pointee(graph, code->function->image, address);
 
 	if (target && target->kind == SYMBOL_DATA)
 		add_tables(graph, target);
-	else if (target && insn->writes_memory && !(insn->writes & 1u << code->arch->stack))
+	else if (target && stores && insn->writes_memory &&
+		 !(insn->writes & 1u << code->arch->stack))
 		add_root(graph, target);
 }
 
-static void add_pointers(struct graph *graph, const struct code *code)
+/* Follows the tables that @code refers to, and with @stores the functions that it stores. */
+static void add_pointers(struct graph *graph, const struct code *code, bool stores)
 {
 	for (const struct insn *insn = code->insns; insn < code->insns + code->count; insn++) {
 		for_each_effect(effect, insn) {
-			add_pointer(graph, code, insn, effect->to.value);
-			add_pointer(graph, code, insn, effect->a.value);
-			add_pointer(graph, code, insn, effect->b.value);
+			add_pointer(graph, code, insn, effect->to.value, stores);
+			add_pointer(graph, code, insn, effect->a.value, stores);
+			add_pointer(graph, code, insn, effect->b.value, stores);
 		}
 	}
-}
-
-static const struct symbol *callee_of(const struct code *code, const struct insn *insn)
-{
-	const struct symbol *symbol = code__callee(code, insn);
-
-	return symbol && symbol__function(symbol) != code->function ? symbol : NULL;
 }
 
 static void add_result(struct graph *graph, struct node *node, const struct symbol *callee)
@@ -234,7 +257,9 @@ static void study(struct graph *graph, struct node *node)
 	if (code__decode(&code, node->symbol))
 		return;
 	node->traceable = code->traceable;
-	add_pointers(graph, code);
+	/* What a card's driver stores during a verb is called when a completion or a packet comes.
+	 */
+	add_pointers(graph, code, !g_hash_table_contains(graph->hardware, node->symbol->image));
 	node->makes_errors = code__makes_errors(code, returned, used);
 	for (guint i = 0; i < returned->len; i++)
 		add_result(graph, node, callee_of(code, returned->pdata[i]));
@@ -247,13 +272,34 @@ static void study(struct graph *graph, struct node *node)
 	}
 }
 
-/* Drivers also fill in operations at run time, in functions that return nothing. */
-static void add_stored_pointers(struct graph *graph, const struct symbol *function)
+/* Whether it hands operations to the RDMA core, or does nothing but give a table of them. */
+static bool registers_operations(const struct code *code, bool imported)
 {
+	static const char *const takers[] = { "ib_set_device_ops", "ib_register_device",
+					      "rvt_register_device", NULL };
+
+	for (const struct insn *insn = code->insns; insn < code->insns + code->count; insn++) {
+		const struct symbol *callee = callee_of(code, insn);
+
+		if (callee && g_strv_contains(takers, callee->name))
+			return true;
+		imported &= !callee;
+	}
+	return imported;
+}
+
+/*
+ * A card's driver also serves interrupts, netdevs and device files of its own, some of them for
+ * each packet. Verbs reach only what it registers.
+ */
+static void add_operations(struct graph *graph, const struct symbol *symbol)
+{
+	const struct symbol *function = resolve(graph, symbol);
 	g_autofree struct code *code = NULL;
 
-	if (!code__decode(&code, function))
-		add_pointers(graph, code);
+	if (function && function->kind == SYMBOL_FUNCTION && !function->hot &&
+	    !code__decode(&code, function) && registers_operations(code, function != symbol))
+		add_pointers(graph, code, true);
 }
 
 static void add_top(struct graph *graph, const struct image *image)
@@ -262,18 +308,20 @@ static void add_top(struct graph *graph, const struct image *image)
 	const struct symbol *symbols = image__symbols(image, &count);
 	bool has_tables = false;
 
+	/* Without CONFIG_KALLSYMS_ALL, an image from memory shows no tables. */
 	for (size_t i = 0; i < count; i++)
 		has_tables |= symbols[i].kind == SYMBOL_DATA && !symbols[i].global;
 	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
-		if (symbol->kind == SYMBOL_DATA && !g_str_has_prefix(symbol->name, "__UNIQUE_ID"))
+		if (has_tables && g_hash_table_contains(graph->hardware, image))
+			add_operations(graph, symbol);
+		else if (symbol->kind == SYMBOL_DATA &&
+			 !g_str_has_prefix(symbol->name, "__UNIQUE_ID"))
 			add_tables(graph, symbol);
-		if (symbol->kind != SYMBOL_FUNCTION || symbol->hot)
-			continue;
-		/* Without CONFIG_KALLSYMS_ALL, an image from memory shows no tables. */
-		if (symbol->global || !has_tables)
+		else if (symbol->kind == SYMBOL_FUNCTION && !symbol->hot &&
+			 (symbol->global || !has_tables))
 			add_root(graph, symbol);
-		if (!node_of(graph, symbol) && g_hash_table_contains(graph->hardware, image))
-			add_stored_pointers(graph, symbol);
+		else if (symbol->kind == SYMBOL_FUNCTION)
+			node_of(graph, symbol); /* it may store an operation */
 	}
 }
 
@@ -318,10 +366,14 @@ GPtrArray *callgraph__error_sources(struct image *const *images, size_t count, s
 				    bool loaded)
 {
 	g_autoptr(GHashTable) hardware = g_hash_table_new(NULL, NULL);
+	g_autoptr(GPtrArray) movers = g_ptr_array_new();
+	g_autoptr(GHashTable) spared = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) nodes = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) tables = g_hash_table_new(NULL, NULL);
 	g_autoptr(GPtrArray) order = g_ptr_array_new_with_free_func(node_free);
-	struct graph graph = { images, count, loaded, hardware, nodes, tables, order };
+	struct graph graph = {
+		images, count, loaded, hardware, movers, spared, nodes, tables, order
+	};
 	bool any_hardware = false;
 
 	for (size_t i = 0; i < count; i++)
@@ -334,6 +386,8 @@ GPtrArray *callgraph__error_sources(struct image *const *images, size_t count, s
 		add_top(&graph, images[i]);
 	for (guint i = 0; i < order->len; i++)
 		study(&graph, order->pdata[i]);
+	for (guint i = 0; i < movers->len; i++)
+		spare(&graph, movers->pdata[i]);
 	for (bool changed = true; changed;) {
 		changed = false;
 		for (guint i = order->len; i--;)

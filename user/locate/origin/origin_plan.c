@@ -21,7 +21,7 @@
 #define CACHE_FILE CACHE_DIRECTORY "/origins.json"
 
 /* Raise it when the choice of functions changes, to outdate what was cached. */
-#define ANALYSIS_REVISION "4"
+#define ANALYSIS_REVISION "5"
 
 /* The tracer's hook comes after any landing pad for indirect calls. */
 #define HOOK_REACH 16
