@@ -5,6 +5,7 @@
  */
 #include <linux/mlx4/cmd.h>
 #include <linux/mlx4/qp.h>
+#include <linux/moduleparam.h>
 #include <linux/slab.h>
 #include <linux/xarray.h>
 
@@ -228,10 +229,16 @@ static enum status execute_request(const struct command *command)
 	}
 }
 
+static ushort refused_opcode;
+module_param(refused_opcode, ushort, 0644);
+MODULE_PARM_DESC(refused_opcode, "a command to answer with \"bad operation\", or 0");
+
 enum status firmware__execute(struct command *command)
 {
 	u32 number = command->modifier & OBJECT_NUMBER;
 
+	if (command->opcode == refused_opcode)
+		return STATUS_BAD_OPERATION;
 	switch (command->opcode) {
 	case MLX4_CMD_QUERY_FW:
 	case MLX4_CMD_QUERY_DEV_CAP:

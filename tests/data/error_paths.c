@@ -132,6 +132,40 @@ APART int fails_coldly(int n)
 	return err;
 }
 
+struct mailbox {
+	long token;
+	unsigned char status, warned;
+};
+
+APART int keeps_status(int n, struct mailbox *box)
+{
+	int err = refuse(n);
+
+	if (err)
+		box->status = err == -EINVAL ? 3 : 1;
+	return 0;
+}
+
+APART int keeps_a_note(int n, struct mailbox *box)
+{
+	if (refuse(n))
+		box->warned = 1;
+	return 0;
+}
+
+APART int sets_status_anyway(int n, struct mailbox *box)
+{
+	if (refuse(n))
+		complain(n);
+	box->status = 3;
+	return 0;
+}
+
+APART int reads_status(const struct mailbox *box)
+{
+	return box->status == 3 ? -EINVAL : box->status ? -EIO : 0;
+}
+
 APART int take_error_path(int n)
 {
 	static int (*const paths[])(int) = {

@@ -120,8 +120,8 @@ static void assert_check(uint64_t a, uint64_t b, const int *passed, const char *
 
 static void a_branch_may_make_its_own_test_and_keep_the_flags(UNUSED_STATE)
 {
-	assert_check(12, 5, (int[]){ 0, 2, 9 }, "<argument> (0xc) has bit 0x8");
-	assert_check(23, 5, (int[]){ 0, 2, 3, 9 }, "<value> (18) > 9");
+	assert_check(12, 5, (int[]){ 0, 2, 9 }, "an argument of unknown name (0xc) has bit 0x8");
+	assert_check(23, 5, (int[]){ 0, 2, 3, 9 }, "a value of unknown name (18) > 9");
 }
 
 int main(void)

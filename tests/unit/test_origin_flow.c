@@ -89,6 +89,29 @@ static void only_errors_that_decide_count(UNUSED_STATE)
 	check_consequences("-O2 -mfunction-return=thunk-extern -mindirect-branch=thunk-extern");
 }
 
+static bool relays(struct image *image, const char *function)
+{
+	g_autofree struct code *code = NULL, *reader = NULL;
+	const struct insn *call;
+
+	assert_int_equal(code__decode(&code, image__symbol(image, function)), 0);
+	assert_int_equal(code__decode(&reader, image__symbol(image, "reads_status")), 0);
+	for (call = code->insns; strcmp(callee_of(code, call), "refuse"); call++)
+		assert_true(call + 1 < code->insns + code->count);
+	return code__relays_status(code, call->address + call->size, -EINVAL, reader);
+}
+
+static void only_a_status_that_is_read_back_links_two_errors(UNUSED_STATE)
+{
+	struct image *image = compile("-O2");
+
+	assert_true(relays(image, "keeps_status"));
+	assert_false(relays(image, "keeps_a_note"));
+	assert_false(relays(image, "sets_status_anyway"));
+	assert_false(relays(image, "tolerates"));
+	image__close(image);
+}
+
 static void assert_returns(struct image *image, const char *function, bool own, const char *callee)
 {
 	g_autoptr(GPtrArray) calls = g_ptr_array_new();
@@ -184,6 +207,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		SCRATCH_TEST(only_errors_that_decide_count),
+		SCRATCH_TEST(only_a_status_that_is_read_back_links_two_errors),
 		SCRATCH_TEST(making_an_error_differs_from_handing_it_on),
 		SCRATCH_TEST(compressed_modules_load),
 		SCRATCH_TEST(damaged_modules_do_no_harm),

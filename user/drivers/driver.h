@@ -50,6 +50,12 @@ struct status_counter {
 	enum ibv_wc_status status;
 };
 
+/* Capabilities as the firmware reports them: a byte of the struct @layout stands for a bit. */
+struct capability_page {
+	const char *pointer; /* how the name of the driver's pointer to them ends */
+	const char *layout;
+};
+
 struct driver {
 	const char *name;
 	enum rdma_driver_id ids[2];
@@ -58,10 +64,14 @@ struct driver {
 	/* It has no hardware: the kernel works the queues, and sees every error. */
 	bool software;
 
+	/* If it vets its own commands to the firmware under SR-IOV: how SR-IOV is turned off. */
+	const char *without_sriov;
+
 	/* Each list ends with an empty entry. Lists and functions may be NULL. */
 	const struct hook *hooks;
 	const struct layout_member *layout; /* in its first module */
 	const struct status_counter *counters;
+	const struct capability_page *capability_pages;
 
 	/* Turns the status and the opcode that its hooks report into the library's. */
 	void (*translate_completion)(struct ring_completion *record);

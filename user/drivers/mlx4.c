@@ -5,4 +5,5 @@ const struct driver mlx4_driver = {
 	.name = "mlx4",
 	.ids = { RDMA_DRIVER_MLX4 },
 	.modules = { "mlx4_ib", "mlx4_core" },
+	.without_sriov = "load mlx4_core without num_vfs",
 };

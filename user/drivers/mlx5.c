@@ -22,10 +22,24 @@ static const struct status_counter counters[] = {
 	{ 0 },
 };
 
+/* The indexes are those of enum mlx5_cap_type. */
+static const struct capability_page capability_pages[] = {
+	{ "caps.hca[0]", "mlx5_ifc_cmd_hca_cap_bits" },
+	{ "caps.hca[1]", "mlx5_ifc_per_protocol_networking_offload_caps_bits" },
+	{ "caps.hca[2]", "mlx5_ifc_odp_cap_bits" },
+	{ "caps.hca[3]", "mlx5_ifc_atomic_caps_bits" },
+	{ "caps.hca[4]", "mlx5_ifc_roce_cap_bits" },
+	{ "caps.hca[7]", "mlx5_ifc_flow_table_nic_cap_bits" },
+	{ "caps.hca[15]", "mlx5_ifc_device_mem_cap_bits" },
+	{ "caps.hca[32]", "mlx5_ifc_cmd_hca_cap_2_bits" },
+	{ 0 },
+};
+
 const struct driver mlx5_driver = {
 	.name = "mlx5",
 	.ids = { RDMA_DRIVER_MLX5 },
 	.modules = { "mlx5_ib", "mlx5_core" },
 	.counters = counters,
+	.capability_pages = capability_pages,
 	.is_probe = is_probe,
 };

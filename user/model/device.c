@@ -134,3 +134,25 @@ const struct gid *port__gid(const struct port *port, int64_t index)
 			return gid;
 	return NULL;
 }
+
+/* Many limits are equal by chance, so only the one that governs the argument is compared. */
+const char *device__limit_on(const struct device *device, const char *argument, uint64_t value)
+{
+	const struct ibv_device_attr *limits = device ? device->limits : NULL;
+
+#define GOVERNS(limit, ...)                                                   \
+	if (limits && value && (uint64_t)limits->limit == value &&            \
+	    g_strv_contains((const char *[]){ __VA_ARGS__, NULL }, argument)) \
+	return #limit
+	GOVERNS(max_qp_wr, "cap.max_send_wr", "cap.max_recv_wr");
+	GOVERNS(max_sge, "cap.max_send_sge", "cap.max_recv_sge");
+	GOVERNS(max_cqe, "cqe");
+	GOVERNS(max_srq_wr, "attr.max_wr");
+	GOVERNS(max_srq_sge, "attr.max_sge");
+	GOVERNS(max_qp_init_rd_atom, "max_rd_atomic");
+	GOVERNS(max_qp_rd_atom, "max_dest_rd_atomic");
+	GOVERNS(max_mr_size, "length");
+	GOVERNS(phys_port_cnt, "port_num", "ah_attr.port_num");
+#undef GOVERNS
+	return NULL;
+}

@@ -94,6 +94,12 @@ const struct gid *port__gid(const struct port *port, int64_t index);
 /* "0200:00ff:fe00:0001", as sysfs and @node_guid have it. The caller frees it. */
 char *guid__text(uint64_t guid);
 
+/*
+ * The name of the limit of @device, which may be NULL, on the argument called @argument, if that
+ * limit was recorded and is @value. Else NULL.
+ */
+const char *device__limit_on(const struct device *device, const char *argument, uint64_t value);
+
 /* "RoCE v2". */
 const char *gid_type__name(enum gid_type type);
 

@@ -11,7 +11,7 @@ struct origin *origin__new(enum origin_how how, const struct frame *frame)
 {
 	struct origin *origin = g_new(struct origin, 1);
 
-	*origin = (struct origin){ how, *frame, g_array_new(false, false, sizeof(*frame)),
+	*origin = (struct origin){ how, *frame, NULL, g_array_new(false, false, sizeof(*frame)),
 				   g_ptr_array_new() };
 	origin->frame.function = frame->function ?: "?";
 	origin->frame.module = frame->module ?: "?";
@@ -62,6 +62,7 @@ void origin__write(const struct origin *origin, json_t *notes)
 	json__put(notes, "origin", json = json_object());
 	frame__write(&origin->frame, json);
 	json__put(json, "how", json_string(origin->how == ORIGIN_SEEN_LIVE ? "live" : "replay"));
+	json__put(json, "inferred_through", json__string(origin->inferred_through));
 	json_object_del(notes, "stack");
 	json_object_del(notes, "frames");
 	if (!origin->stack->len && !origin->frames->len)
@@ -85,6 +86,7 @@ struct origin *origin__read(const json_t *notes)
 	if (!frame.function)
 		return NULL;
 	origin = origin__new(replayed ? ORIGIN_SEEN_IN_REPLAY : ORIGIN_SEEN_LIVE, &frame);
+	origin->inferred_through = intern(json__text(notes, "origin.inferred_through", NULL));
 	for_each_json(item, json__at(notes, "stack"))
 		g_ptr_array_add(origin->stack, (gpointer)intern(json_string_value(item) ?: "?"));
 	for_each_json(item, json__at(notes, "frames")) {

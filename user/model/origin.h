@@ -14,6 +14,9 @@ enum origin_how {
 struct origin {
 	enum origin_how how;
 	struct frame frame; /* its function and module are never NULL */
+	/* Interned, or NULL: a caller that turned the error into a status, where no probe can
+	 * follow. */
+	const char *inferred_through;
 	/*
 	 * Of struct frame: that function, then its callers. A caller's offset is where the call
 	 * returns to. Empty for an origin in a library.

@@ -87,6 +87,10 @@ void failure__add_origin(struct text_writer *writer, const struct origin *origin
 	text_writer__add(writer, TONE_PLAIN, " [%s]", origin->frame.module);
 	for (guint i = 1; i < origin->stack->len; i++)
 		text_writer__add(writer, TONE_PLAIN, " < %s", (char *)origin->stack->pdata[i]);
+	if (origin->inferred_through)
+		text_writer__add(writer, TONE_FAINT,
+				 " (inferred: %s passed the error on as a status)",
+				 origin->inferred_through);
 	if (origin->how == ORIGIN_SEEN_IN_REPLAY)
 		text_writer__add(writer, TONE_FAINT, " (seen in a replay)");
 	text_writer__end_line(writer);

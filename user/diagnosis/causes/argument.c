@@ -122,21 +122,32 @@ static char *bound_text(const struct field *field, uint64_t given, int64_t bound
 	return number_text(field, (uint64_t)bound);
 }
 
+/* The name that ibv_query_device() has for the limit on @field, if it is @most. */
+static const char *recorded_limit(const struct event *call, const struct field *field,
+				  uint64_t most)
+{
+	return device__limit_on(host__device(call->host, limiting_device(call)), field->name, most);
+}
+
 static void on_limit(const struct evidence *evidence, enum basis basis, const struct field *field,
 		     uint64_t given, const struct objection *objection,
 		     const struct check_value *limit)
 {
 	g_autofree char *text = number_text(field, given);
 	g_autofree char *bound = bound_text(field, given, limit->value);
+	uint64_t accepted = (uint64_t)limit->value + objection->step;
+	const char *recorded =
+		given > accepted ? recorded_limit(evidence->call, field, accepted) : NULL;
 
 	hypothesis__add(evidence, basis, "argument_limit", "%s is %s, %s %s", field->name, text,
 			objection->phrase, bound);
-	if (!limit->constant)
+	if (!limit->constant && (limit->field || !recorded))
 		evidence__append(evidence, " (%s)", limit->name);
 	if (limiting_device(evidence->call))
 		evidence__append(evidence, " on %s", evidence->call->device);
-	hypothesis__propose(evidence__latest(evidence), evidence, field,
-			    (uint64_t)limit->value + objection->step);
+	if (recorded && g_strcmp0(recorded, limit->field) != 0)
+		evidence__append(evidence, ", whose %s is %" PRIu64, recorded, accepted);
+	hypothesis__propose(evidence__latest(evidence), evidence, field, accepted);
 }
 
 static void on_comparison(const struct evidence *evidence, const struct field *field,
@@ -255,6 +266,7 @@ void hypothesis__settle(struct hypothesis *hypothesis, const struct evidence *ev
 {
 	const struct field *field = hypothesis->field;
 	const char *refuser = limiting_device(evidence->call) ?: "the kernel";
+	const char *recorded = recorded_limit(evidence->call, field, accepted);
 	g_autofree char *nearest = number_text(field, accepted);
 	g_autofree char *refused =
 		number_text(field, event__arg_number(evidence->call, field->name, 0));
@@ -270,6 +282,8 @@ void hypothesis__settle(struct hypothesis *hypothesis, const struct evidence *ev
 	else
 		cause__set(&hypothesis->cause, hypothesis->cause.id, "%s refuses %s=%s", refuser,
 			   field->name, refused);
+	if (hypothesis->narrows && recorded)
+		cause__append(&hypothesis->cause, ", its %s", recorded);
 }
 
 static bool read_argument(const void *call, const struct field *field, uint64_t *number)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "diagnosis/causes/hypothesis.h"
+#include "drivers/driver.h"
 #include "util/json.h"
 #include "verbs/abi.h"
 #include "verbs/sockaddr.h"
@@ -230,8 +231,35 @@ static void on_open_files(const struct evidence *evidence)
 		"close the channels and contexts that are no longer needed, or raise the limit (ulimit -n)");
 }
 
+/*
+ * The driver's own verdict on a command comes back as a status, as the firmware's does. But an
+ * error of the firmware begins in the function that issues commands, which is then on the stack
+ * twice.
+ */
+static void on_sriov(const struct evidence *evidence)
+{
+	const struct device *device = host__device(evidence->call->host, evidence->call->device);
+	const char *way_out = driver__of(device)->without_sriov;
+	const struct origin *origin = evidence->origin;
+
+	if (!way_out || !origin || !origin->inferred_through ||
+	    !g_strcmp0(device->sriov_vfs ?: "0", "0"))
+		return;
+	for (guint i = 1; i < origin->stack->len; i++)
+		if (origin->stack->pdata[i] == origin->frame.function)
+			return;
+	hypothesis__add(
+		evidence, BY_FACTS, "sriov",
+		"SR-IOV is on for %s (sriov_numvfs is %s), so %s vets every command to the firmware, even the physical function's. Its %s refused this one; the firmware did not",
+		device->name, device->sriov_vfs, origin->frame.module, origin->frame.function);
+	evidence__advise(evidence, "turn SR-IOV off (%s)%s", way_out,
+			 event__is(evidence->call, "alloc_mw") ? ", or do without memory windows" :
+								 "");
+}
+
 void hypotheses__on_resources(const struct evidence *evidence)
 {
+	on_sriov(evidence);
 	on_credentials(evidence);
 	on_capabilities(evidence);
 	on_cgroup(evidence);

@@ -91,19 +91,24 @@ static void on_stated_state(const struct evidence *evidence)
 static void on_unconnected_iwarp(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
+	const struct check *check = evidence->check;
+	const char *rule;
 
-	if (host__is_iwarp(call->host, call->device) &&
-	    event__arg_number(call, "qp_state", IBV_QPS_RESET) == IBV_QPS_RTS && evidence->check &&
-	    evidence->check->relation == RELATION_LACKS &&
-	    g_strcmp0(evidence->check->frame.module, "ib_core") != 0) {
-		hypothesis__add(
-			evidence, BY_CHECK, "iwarp_without_cm",
-			"%s is an iWARP device, whose QPs reach RTS only as the RDMA CM connects them",
-			call->device);
-		evidence__advise(
-			evidence,
-			"connect with rdma_connect() and rdma_accept(), as perftest does with -R");
-	}
+	if (!host__is_iwarp(call->host, call->device) || !check ||
+	    !g_strcmp0(check->frame.module, "ib_core"))
+		return;
+	if (check->relation == RELATION_HAS && check__mentions(check, "core_cap_flags") &&
+	    event__arg_number(call, "attr_mask", 0) & (IBV_QP_AV | IBV_QP_PATH_MTU))
+		rule = "take no address vector or path MTU: the RDMA CM connects them";
+	else if (check->relation == RELATION_LACKS &&
+		 event__arg_number(call, "qp_state", IBV_QPS_RESET) == IBV_QPS_RTS)
+		rule = "reach RTS only as the RDMA CM connects them";
+	else
+		return;
+	hypothesis__add(evidence, BY_CHECK, "iwarp_without_cm",
+			"%s is an iWARP device, whose QPs %s", call->device, rule);
+	evidence__advise(evidence,
+			 "connect with rdma_connect() and rdma_accept(), as perftest does with -R");
 }
 
 /* On iWARP the kernel moves a QP to RTS, unrecorded. A check shows that the history is whole. */

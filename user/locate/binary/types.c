@@ -295,6 +295,16 @@ struct type type__container(struct type inner, const struct image *image, int64_
 static bool find(struct type type, struct access access, GString *path, struct member *member,
 		 unsigned depth);
 
+/* In bits. A flexible array has no end, and nor has the struct that it ends. */
+static uint64_t extent(struct type type)
+{
+	const struct btf_type *t = bare(type);
+
+	if (btf_is_struct(t) && btf_vlen(t))
+		t = bare((struct type){ type.btf, btf_members(t)[btf_vlen(t) - 1].type });
+	return btf_is_array(t) && !btf_array(t)->nelems ? UINT32_MAX : 8 * type__size(type);
+}
+
 static bool find_element(struct type type, struct access access, GString *path,
 			 struct member *member, unsigned depth)
 {
@@ -323,7 +333,7 @@ static bool find_in_member(struct type type, int index, struct access access, GS
 	struct type inner = { type.btf, btf_members(t)[index].type };
 	const char *name = name_at(type, btf_members(t)[index].name_off);
 	unsigned bits = btf_member_bitfield_size(t, index);
-	uint64_t size = bits ?: 8 * type__size(inner);
+	uint64_t size = bits ?: index == btf_vlen(t) - 1 ? extent(inner) : 8 * type__size(inner);
 
 	access.first -= btf_member_bit_offset(t, index);
 	if (access.first >= size || access.first + access.count > size)
@@ -377,7 +387,7 @@ static bool find(struct type type, struct access access, GString *path, struct m
 		 unsigned depth)
 {
 	const struct btf_type *t = bare(type);
-	uint64_t bits = 8 * type__size(type);
+	uint64_t bits = extent(type);
 	struct member whole = { type, member->name, access.first, bits };
 	size_t length = path->len;
 

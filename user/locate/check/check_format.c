@@ -61,9 +61,11 @@ static void add_parts(struct statement *statement, struct expr *expr, unsigned d
 	    statement->check->values->len >= MAX_PARTS)
 		return;
 	name = names__of(statement->formatter->names, expr);
+	if (name.capability)
+		return;
 	if (expr->a &&
 	    (expr->kind == EXPR_UNKNOWN || (expr->kind >= EXPR_NOT && expr->kind < EXPR_COMPARE)) &&
-	    (name.compound || name.text[0] == '<')) {
+	    (name.compound || name.unknown)) {
 		add_parts(statement, expr->a, depth + 1);
 		if (expr->b)
 			add_parts(statement, expr->b, depth + 1);
@@ -72,7 +74,7 @@ static void add_parts(struct statement *statement, struct expr *expr, unsigned d
 
 		shown = shown__of(statement->formatter, expr, MIN(size, expr->size),
 				  NOTATION_BY_TYPE);
-		if (!shown.known || shown.name.text[0] == '<' ||
+		if (!shown.known || shown.name.unknown ||
 		    has_value(statement->check, shown.name.text))
 			return;
 		if (statement->text->len > MAX_TEXT_WITH_PARTS) {
@@ -291,6 +293,28 @@ static void widen(const struct formatter *formatter, struct expr *expr, struct s
 	}
 }
 
+/* The other bits of a word of capabilities say nothing about the failure, so it is not shown. */
+static struct check *write_capability(struct statement *statement, const struct shown *subject,
+				      const struct shown *mask, enum relation relation)
+{
+	const char *kind = name__port_kind(&subject->name, mask->value);
+	const char *not = relation == RELATION_HAS ? "" : "not ";
+
+	if (subject->name.capability)
+		g_string_printf(statement->text, "%s is %sset", subject->name.text, not );
+	else if (kind)
+		g_string_printf(statement->text, "the port is %s%s", not, kind);
+	else
+		g_string_printf(statement->text,
+				"%s %s a capability of unknown name (%#" PRIx64 ")",
+				subject->name.text, relation__name(relation), mask->value);
+	add_operand(statement, subject, NULL);
+	add_operand(statement, mask, NULL);
+	statement->check->has_bits = true;
+	statement->check->bits = mask->value;
+	return finish(statement, relation);
+}
+
 static struct check *write_bits(struct statement *statement, const struct term *term)
 {
 	struct shown subject =
@@ -300,8 +324,14 @@ static struct check *write_bits(struct statement *statement, const struct term *
 	const char *joint = " of ";
 	uint64_t bits;
 
-	if (mask.constant && mask.value)
+	if (mask.constant && mask.value) {
+		if (names__of_capability(statement->formatter->names, term->left, mask.value,
+					 &subject.name))
+			return write_capability(statement, &subject, &mask, relation);
 		widen(statement->formatter, expr__peel(term->left), &subject, &mask);
+		if (name__holds_capabilities(&subject.name))
+			return write_capability(statement, &subject, &mask, relation);
+	}
 	if (subject.name.bits == 1 && subject.known) {
 		subject.notation = NOTATION_UNSIGNED;
 		mask = shown__literal(&subject, 0);
@@ -407,12 +437,13 @@ bool term__tests_call(const struct term *term, uint64_t *result)
 /* The sign of an unsigned value is just its top bit. */
 static bool tests_top_bit(const struct formatter *formatter, const struct term *term)
 {
-	struct type type;
+	struct name name;
 
 	if ((term->condition & ~1) != COND_LESS || !expr__is(term->right, 0))
 		return false;
-	type = names__of(formatter->names, term->left).type;
-	return type.id && !type__is_signed(type) && !type__is_pointer(type);
+	name = names__of(formatter->names, term->left);
+	return name.capability ||
+	       (name.type.id && !type__is_signed(name.type) && !type__is_pointer(name.type));
 }
 
 struct check *check_format__term(const struct formatter *formatter, const struct term *term)

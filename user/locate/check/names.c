@@ -8,7 +8,8 @@
 #define MAX_TEXT 120
 #define MAX_STEPS_BACK 1500
 
-static const struct name nameless = { .text = "<value>" };
+#define UNKNOWN(what) ((struct name){ .text = what " of unknown name", .unknown = true })
+#define nameless UNKNOWN("a value")
 
 const char *names__format(struct names *names, const char *format, ...)
 {
@@ -151,10 +152,12 @@ const char *names__callee(struct names *names, size_t index)
 {
 	const struct symbol *callee = path__callee(names->path, index);
 	struct expr *target = path__step(names->path, index)->target;
+	struct name pointer;
 
 	if (callee)
 		return symbol__source_name(callee);
-	return target ? names__of(names, target).text : "<function>";
+	pointer = target ? names__of(names, target) : nameless;
+	return pointer.unknown ? NULL : pointer.text;
 }
 
 /*
@@ -181,7 +184,7 @@ const char *names__argument_symbol(struct names *names, size_t index, unsigned n
 	const char *name;
 	struct type type = type__parameter(names__callee_prototype(names, index), number, &name);
 
-	if (!g_strcmp0(name, "cap") && strstr(names__callee(names, index), "capable"))
+	if (!g_strcmp0(name, "cap") && strstr(names__callee(names, index) ?: "", "capable"))
 		return capability_name(value);
 	return type__enumerator(type, value);
 }
@@ -202,7 +205,7 @@ static struct name of_parameter(struct names *names, unsigned number)
 		if (type__size(type) > 8)
 			return nameless;
 	}
-	return name ? typed(name, type) : (struct name){ .text = "<argument>" };
+	return name ? typed(name, type) : UNKNOWN("an argument");
 }
 
 static struct name of_entry(struct names *names, const struct expr *expr)
@@ -226,15 +229,15 @@ static const char *argument_text(struct names *names, size_t index, unsigned num
 					->registers[names->path->code->arch->arguments[number]];
 	struct name name = names__of(names, argument);
 
-	if (expr__is_constant(argument) && !argument->value && type__is_pointer(type))
-		return "NULL";
+	if (expr__is_constant(argument) && type__is_pointer(type))
+		return argument->value ? "..." : "NULL";
 	if (expr__is_constant(argument))
 		return names__argument_symbol(names, index, number, argument->value) ?: name.text;
 	/* A struct and its first member have one address. */
 	if (name.text[0] == '&' && name.target.id &&
 	    type__tag(name.target) != type__tag(type__target(type)))
 		return "...";
-	return name__is_known(&name) && !name.compound && !strchr(name.text, '(') &&
+	return !name.unknown && !name.compound && !strchr(name.text, '(') &&
 			       strlen(name.text) < 32 ?
 		       name.text :
 		       "...";
@@ -245,8 +248,10 @@ static struct name of_call(struct names *names, const struct expr *expr)
 	const struct symbol *callee = path__callee(names->path, expr->step);
 	struct type prototype = names__callee_prototype(names, expr->step), type;
 	g_autoptr(GString) arguments = g_string_new(NULL);
-	const char *unused, *text;
+	const char *function = names__callee(names, expr->step), *unused, *text;
 
+	if (!function)
+		return UNKNOWN("a call");
 	for (int i = 0; names->depth == 1 && i < names->path->code->arch->argument_count; i++) {
 		type = type__parameter(prototype, i, &unused);
 		if (!type.id || type__size(type) > 8)
@@ -257,9 +262,8 @@ static struct name of_call(struct names *names, const struct expr *expr)
 	}
 	if (!prototype.id && callee)
 		prototype = declared_prototype(names, callee);
-	return typed(
-		names__format(names, "%s(%s)", names__callee(names, expr->step), arguments->str),
-		type__result(prototype));
+	return typed(names__format(names, "%s(%s)", function, arguments->str),
+		     type__result(prototype));
 }
 
 static struct name of_load(struct names *names, struct expr *load)
@@ -280,15 +284,18 @@ static struct name of_load(struct names *names, struct expr *load)
 	base = expr__split(load->a, &offset);
 	if (base != names->path->frame) {
 		name = names__of(names, base);
-		if (!name__is_known(&name) || name.compound || offset < 0 || offset > UINT16_MAX)
+		if (name.unknown || name.compound || offset < 0 || offset > UINT16_MAX)
 			return nameless;
-		return (struct name){ .text = names__format(names, "<at %s + %" PRId64 ">",
-							    name.text, offset) };
+		return (struct name){ .text = names__format(
+					      names,
+					      "%s's field of unknown name at offset %" PRId64,
+					      name.text, offset),
+				      .unknown = true };
 	}
 	offset -= arch->call_frame_offset;
 	if (offset >= 0 && offset < 256 && !(offset % 8))
 		return of_parameter(names, arch->argument_count + offset / 8);
-	return (struct name){ .text = "<local>" };
+	return UNKNOWN("a local variable");
 }
 
 static struct name of_constant(struct names *names, uint64_t value, bool hex)
@@ -304,34 +311,42 @@ static struct name of_constant(struct names *names, uint64_t value, bool hex)
 						    value) };
 }
 
-static const char *operand_text(struct names *names, struct expr *operand, bool hex, bool *known)
+static const char *operand_text(struct names *names, struct expr *operand, bool hex, bool *unknown)
 {
 	struct name name;
 
 	if (expr__is_constant(operand))
 		return of_constant(names, operand->value, hex).text;
 	name = names__of(names, operand);
-	*known |= name__is_known(&name);
+	*unknown |= name.unknown;
 	return name.compound ? names__format(names, "(%s)", name.text) : name.text;
+}
+
+struct expr *expr__bits_of_load(struct expr *expr, uint64_t *mask)
+{
+	for (; expr->kind != EXPR_LOAD; expr = expr->a) {
+		*mask &= size__mask(expr->size);
+		if (expr->kind == EXPR_AND && expr__is_constant(expr->b))
+			*mask &= expr->b->value;
+		else if (expr->kind == EXPR_SHIFT_RIGHT && expr__is_constant(expr->b))
+			*mask <<= expr->b->value & 63;
+		else if (expr->kind == EXPR_SWAP)
+			*mask = __builtin_bswap64(*mask) >> (64 - 8 * expr->size);
+		else if (expr->kind != EXPR_NARROW && expr->kind != EXPR_EXTEND)
+			return NULL;
+	}
+	*mask &= size__mask(expr->size);
+	return expr;
 }
 
 /* A bit field is read by shifting it down and masking it. */
 static bool of_bit_field(struct names *names, struct expr *expr, struct name *name)
 {
-	uint64_t mask = size__mask(expr->size);
+	uint64_t mask = UINT64_MAX, lowest = 1;
+	struct expr *load = expr__bits_of_load(expr, &mask);
 
-	if (expr->kind == EXPR_AND && expr__is_constant(expr->b)) {
-		mask = expr->b->value;
-		expr = expr__peel(expr->a);
-	}
-	if (mask & (mask + 1))
-		return false;
-	if (expr->kind == EXPR_SHIFT_RIGHT && expr__is_constant(expr->b)) {
-		mask <<= expr->b->value & 63;
-		expr = expr__peel(expr->a);
-	}
-	mask &= size__mask(expr->size);
-	return names__of_bits(names, expr, mask, name) &&
+	return load && expr__bits_of_load(expr, &lowest) && lowest == (mask & -mask) &&
+	       names__of_bits(names, load, mask, name) &&
 	       name->bits == (unsigned)__builtin_popcountll(mask);
 }
 
@@ -360,7 +375,7 @@ static uint64_t divisor_of(struct expr *expr, struct expr **dividend)
 /* Division by a constant is done by multiplying. The observed values must bear the reading out. */
 static bool of_division(struct names *names, struct expr *expr, struct name *name)
 {
-	bool remainder = expr->kind == EXPR_SUBTRACT, known = false;
+	bool remainder = expr->kind == EXPR_SUBTRACT, unknown = false;
 	struct expr *dividend = NULL;
 	uint64_t divisor = expr->b ? divisor_of(expr, &dividend) : 0, whole, result;
 
@@ -368,10 +383,10 @@ static bool of_division(struct names *names, struct expr *expr, struct name *nam
 	    result != (remainder ? whole % divisor : whole / divisor))
 		return false;
 	*name = (struct name){ .text = names__format(names, "%s %c %" PRIu64,
-						     operand_text(names, dividend, false, &known),
+						     operand_text(names, dividend, false, &unknown),
 						     remainder ? '%' : '/', divisor),
 			       .compound = true };
-	return known;
+	return !unknown;
 }
 
 static struct name of_operation(struct names *names, struct expr *expr)
@@ -389,7 +404,7 @@ static struct name of_operation(struct names *names, struct expr *expr)
 		[EXPR_SHIFT_RIGHT] = ">>",
 		[EXPR_SHIFT_RIGHT_SIGNED] = ">>",
 	};
-	bool known = false, hex = expr->kind >= EXPR_AND && expr->kind <= EXPR_XOR;
+	bool unknown = false, hex = expr->kind >= EXPR_AND && expr->kind <= EXPR_XOR;
 	const char *sign = operators[expr->kind], *a, *b, *text;
 	struct name name;
 
@@ -398,18 +413,18 @@ static struct name of_operation(struct names *names, struct expr *expr)
 	if (expr->kind == EXPR_ADD && expr->size == 8 && names__of_memory(names, expr, 0, 0, &name))
 		return (struct name){ .text = names__format(names, "&%s", name.text),
 				      .target = name.type };
-	a = operand_text(names, expr->a, hex, &known);
+	a = operand_text(names, expr->a, hex, &unknown);
 	if (expr->kind == EXPR_SWAP) {
 		text = names__format(names, "swab%d(%s)", 8 * expr->size, a);
 	} else if (!expr->b) {
 		text = names__format(names, "%s%s", sign, a);
 	} else {
-		b = operand_text(names, expr->b, hex, &known);
+		b = operand_text(names, expr->b, hex, &unknown);
 		text = expr->kind == EXPR_ADD && b[0] == '-' && g_ascii_isdigit(b[1]) ?
 			       names__format(names, "%s - %s", a, b + 1) :
 			       names__format(names, "%s %s %s", a, sign, b);
 	}
-	return known ? (struct name){ .text = text, .compound = expr->b } : nameless;
+	return unknown ? nameless : (struct name){ .text = text, .compound = expr->b };
 }
 
 static struct name of_variable(const struct names *names, const struct expr *expr)
@@ -427,16 +442,18 @@ static struct name describe(struct names *names, struct expr *expr)
 {
 	struct name variable = of_variable(names, expr), name;
 
+	if (variable.unknown && names__of_capability(names, expr, UINT64_MAX, &name))
+		return name;
 	switch (expr->kind) {
 	case EXPR_CONSTANT:
 		return of_constant(names, expr->value, false);
 	case EXPR_LOAD:
 		name = of_load(names, expr);
-		return name.field || !name__is_known(&variable) ? name : variable;
+		return name.field || variable.unknown ? name : variable;
 	case EXPR_CALL:
 		return of_call(names, expr);
 	default:
-		if (name__is_known(&variable))
+		if (!variable.unknown)
 			return variable;
 	}
 	if (expr->kind == EXPR_ENTRY)
@@ -458,9 +475,10 @@ struct name names__of(struct names *names, struct expr *expr)
 	if (++names->depth <= MAX_DEPTH)
 		name = describe(names, expr__peel(expr));
 	names->depth--;
-	if (strlen(name.text) > MAX_TEXT)
-		name.text =
-			name.field ? names__format(names, "<...>.%s", name.field) : nameless.text;
+	if (strlen(name.text) > MAX_TEXT) {
+		name.text = name.field ?: nameless.text;
+		name.unknown = !name.field;
+	}
 	return name;
 }
 

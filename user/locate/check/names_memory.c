@@ -19,16 +19,24 @@ static bool within(const struct place *place, struct type object, int64_t start,
 	g_autoptr(GString) path = g_string_new(NULL);
 	struct names *names = place->names;
 	struct access access = place->access;
+	uint64_t size = type__size(object), offset = place->offset - start;
 	struct member member;
 
-	if (place->offset < start || (uint64_t)place->offset - start >= type__size(object))
+	/* Past a variable's end lies the next variable, even if its type ends in a flexible array.
+	 */
+	if (!size || offset >= (pointer && place->base != names->path->frame ? UINT32_MAX : size))
 		return false;
-	access.first += 8 * (place->offset - start);
-	if (pointer && access.stride == type__size(object)) {
+	if (pointer && access.stride == size) {
 		text = names__format(names, "%s[%s]", text, access.index);
 		access.stride = 0;
 		pointer = false;
+	} else if (pointer && !g_strcmp0(type__tag(object), "struct ib_port_data")) {
+		/* Past the end of any other struct may lie a driver's own, and not a second one. */
+		text = names__format(names, "%s[%u]", text, (unsigned)(offset / size));
+		offset %= size;
+		pointer = false;
 	}
+	access.first += 8 * offset;
 	if (!type__find_member(object, access, path, &member))
 		return false;
 	if (pointer && path->str[0] == '.')
@@ -48,12 +56,12 @@ static bool within(const struct place *place, struct type object, int64_t start,
 	return true;
 }
 
-/* Where only the type is known, that stands for the object. */
+/* Where only the type is known, its name stands for the object. */
 static bool within_type(const struct place *place, struct type object, int64_t start)
 {
 	const char *tag = type__tag(object);
 
-	return tag && within(place, object, start, names__format(place->names, "(%s)", tag), false);
+	return tag && within(place, object, start, strchr(tag, ' ') + 1, false);
 }
 
 static bool by_variable(const struct place *place)
@@ -90,7 +98,7 @@ static bool by_pointer(const struct place *place)
 	struct names *names = place->names;
 	struct name pointer = names__of(names, place->base);
 
-	if (!name__is_known(&pointer) || pointer.compound) {
+	if (pointer.unknown || pointer.compound) {
 		if (within_type(place, pointer.target, 0))
 			return true;
 	} else if (within(place, pointer.target, 0, pointer.text + (pointer.text[0] == '&'),
@@ -265,7 +273,7 @@ static void split_index(struct place *place)
 		place->base = side ? sum->b : sum->a;
 		place->access.stride = scaled->b->value;
 		place->access.index =
-			name__is_known(&index) && strlen(index.text) < 32 ? index.text : "...";
+			!index.unknown && strlen(index.text) < 32 ? index.text : "...";
 		return;
 	}
 }

@@ -25,10 +25,9 @@ struct names {
 
 const char *names__format(struct names *names, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-static inline bool name__is_known(const struct name *name)
-{
-	return name->text[0] != '<';
-}
+/* The load that @expr is shifted, swapped and masked from, or NULL. *@mask becomes that of the
+ * load. */
+struct expr *expr__bits_of_load(struct expr *expr, uint64_t *mask);
 
 /* Unknown for NULL, and for a function that may not take its arguments as it declares them. */
 struct type names__prototype(struct names *names, const struct symbol *function);

@@ -39,7 +39,7 @@ struct shown shown__of(const struct formatter *formatter, struct expr *expr, uns
 	if (!shown.known && !shown.name.target.id)
 		path__want(formatter->path, formatter->plan, expr);
 	/* min(a, b) takes the name of the side that it chose. */
-	if (shown.name.text[0] == '<' && bare->kind == EXPR_SELECT)
+	if (shown.name.unknown && bare->kind == EXPR_SELECT)
 		path__want(formatter->path, formatter->plan, bare->test);
 	if (!shown.constant && shown.value >= formatter->path->code->arch->kernel_start &&
 	    shown.value < KERNEL_END)

@@ -27,6 +27,7 @@ struct error {
 	const struct symbol *function;
 	const struct error *became; /* the error of a caller, or the call's own */
 	enum consequence consequence;
+	const struct symbol *relay; /* a caller that seems to have passed it on as a status */
 };
 
 struct chain {
@@ -186,12 +187,12 @@ static void follow(const struct chain *chain, struct error *error)
 }
 
 /* The first error that forced @outer; or else the last that may have, as attempts get repeated. */
-static const struct error *cause_of(const struct chain *chain, const struct error *outer)
+static struct error *cause_of(const struct chain *chain, const struct error *outer)
 {
-	const struct error *cause = NULL;
+	struct error *cause = NULL;
 
 	for (size_t i = 0; i < chain->call->count; i++) {
-		const struct error *error = &chain->errors[i];
+		struct error *error = &chain->errors[i];
 
 		if (error->became != outer)
 			continue;
@@ -200,6 +201,37 @@ static const struct error *cause_of(const struct chain *chain, const struct erro
 		cause = error;
 	}
 	return cause;
+}
+
+/* The function under @outer that kept @error as a status which @outer reads, or NULL. */
+static const struct symbol *relay_of(const struct error *error, const struct error *outer)
+{
+	size_t top = error->depth - outer->depth - 1;
+	int err = result__errno(outer->seen->result);
+	const struct code *reader = code_of(outer->function), *code;
+
+	/* EIO is what a driver makes of an error for which it has no status. */
+	if (error->depth <= outer->depth || !shares_callers(error, top + 1, outer) || !reader ||
+	    symbol__function(error->frames[top].symbol) != reader->function ||
+	    (err != result__errno(error->seen->result) && err != EIO))
+		return NULL;
+	for (const struct caller *frame = error->frames; frame < error->frames + top; frame++)
+		if ((code = code_of(frame->symbol)) &&
+		    code__relays_status(code, frame->symbol->address + frame->offset,
+					error->seen->result, reader))
+			return code->function;
+	return NULL;
+}
+
+/* An errno that became a status and then an errno again is one error, if no other came between. */
+static struct error *relayed_to(const struct chain *chain, struct error *outer)
+{
+	struct error *error = outer->seen && outer > chain->errors ? outer - 1 : NULL;
+
+	if (!error || error->became || !(error->relay = relay_of(error, outer)))
+		return NULL;
+	error->became = outer;
+	return error;
 }
 
 static void add_frame(struct origin *origin, const struct symbol *symbol, uint64_t offset)
@@ -237,6 +269,9 @@ static struct origin *origin_of(const struct error *first, enum origin_how how)
 	struct origin *origin = origin_in(callee, how);
 	const struct error *outer = first->became;
 
+	for (const struct error *error = first; error; error = error->became)
+		if (error->relay)
+			origin->inferred_through = symbol__source_name(error->relay);
 	for (size_t level = 0; level < first->depth; level++) {
 		const struct caller *frame = &first->frames[level];
 
@@ -270,7 +305,7 @@ struct origin *failed_call__origin(const struct failed_call *call, enum origin_h
 {
 	g_autofree struct error *errors = g_new0(struct error, call->count);
 	struct chain chain = { .call = call, .errors = errors };
-	const struct error *origin = &chain.top, *deeper;
+	struct error *origin = &chain.top, *deeper;
 
 	for (size_t i = 0; i < call->count; i++) {
 		errors[i].seen = &call->returns[i];
@@ -278,7 +313,7 @@ struct origin *failed_call__origin(const struct failed_call *call, enum origin_h
 	}
 	for (size_t i = 0; i < call->count; i++)
 		follow(&chain, &errors[i]);
-	while ((deeper = cause_of(&chain, origin)))
+	while ((deeper = cause_of(&chain, origin) ?: relayed_to(&chain, origin)))
 		origin = deeper;
 	if (origin == &chain.top)
 		return entry_as_origin(&chain, how);

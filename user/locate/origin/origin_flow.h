@@ -1,4 +1,4 @@
-/* Two questions about the flow of errors through one function's instructions. */
+/* Questions about the flow of errors through one function's instructions. */
 #pragma once
 
 #include <origin.h>
@@ -21,3 +21,10 @@ enum consequence {
 /* Whether a call that comes back to @address with @result makes the function fail with @err. */
 enum consequence code__consequence(const struct code *code, uint64_t address, uint64_t result,
 				   int err);
+
+/*
+ * Whether that call's failure with @result leaves a status in a struct, where its success leaves
+ * none, and @reader reads a member of that offset and size.
+ */
+bool code__relays_status(const struct code *code, uint64_t address, uint64_t result,
+			 const struct code *reader);
