@@ -82,6 +82,10 @@ class Limits(unittest.TestCase):
         rdmatest(saved(start + f"{qp}1000000000 => EINVAL\n" + "".join(
             f"qp{n} = {qp}60000\ndestroy_qp qp=qp{n}\n" for n in range(20))))
 
+    def test_it_may_come_on_standard_input(self) -> None:
+        result = support.verbtrace("replay", "--no-origin", "-", input=EXAMPLE)
+        self.assertIn("1 of 1 failures recurred", result.stdout)
+
     def test_a_missing_object_does_not_crash_it(self) -> None:
         result = rdmatest(saved("id1 = rdma_create_id ps=TCP\nrdma_resolve_route id=id1"), status=1)
         self.assertIn("bound to no device", result.stdout)

@@ -19,6 +19,20 @@ def rdma(*words):
     support.run("rdma", *words)
 
 
+class MissingQueue(unittest.TestCase):
+    def test_a_receive_on_a_qp_with_an_srq_gives_an_errno_or_is_refused_in_words(self):
+        scenario = """pd1 = alloc_pd
+            cq1 = create_cq cqe=32
+            srq1 = create_srq pd=pd1 attr.max_wr=4 attr.max_sge=1
+            qp1 = create_qp pd=pd1 send_cq=cq1 recv_cq=cq1 srq=srq1 qp_type=RC cap.max_send_wr=1
+            post_srq_recv srq=srq1
+            post_recv qp=qp1 => EINVAL"""
+        support.run(support.RDMATEST, "-d", "rxe0", "-", input=scenario)
+        result = support.run(support.RDMATEST, "-d", "siw0", "-", input=scenario, status=125)
+        self.assertIn(":6: the library of siw0 crashes on a post_recv to a QP that has no receive queue",
+                      result.stderr)
+
+
 class Recorded:
     @classmethod
     def setUpClass(cls):

@@ -1,4 +1,7 @@
 /* Posts work requests, and waits for completions and asynchronous events. */
+#include <setjmp.h>
+#include <signal.h>
+
 #include "reproduction/replay/action.h"
 #include "reproduction/replay/call.h"
 #include "reproduction/replay/memory.h"
@@ -50,7 +53,34 @@ static int check_destination(struct call *call, struct binding *binding)
 								   binding);
 }
 
-static int post_send(struct call *call)
+static sigjmp_buf before_post;
+
+static void leave_post(int signal G_GNUC_UNUSED)
+{
+	siglongjmp(before_post, 1);
+}
+
+/*
+ * Posts to a queue that the QP does not have. Most providers return an errno, which is an outcome
+ * like any other, but some use the queue without a check, as siw's does.
+ */
+static int post_to_missing_queue(struct call *call, int (*post)(struct call *call), const char *why)
+{
+	sighandler_t on_fault = signal(SIGSEGV, leave_post),
+		     on_division = signal(SIGFPE, leave_post);
+	int err;
+
+	if (sigsetjmp(before_post, 1))
+		err = fail(-EINVAL, "the library of %s crashes on a %s to a QP that %s",
+			   call->context->device->name, call->step->verb->name, why);
+	else
+		err = post(call);
+	signal(SIGSEGV, on_fault);
+	signal(SIGFPE, on_division);
+	return err;
+}
+
+static int send_work(struct call *call)
 {
 	struct binding *qp = call__binding(call, "qp");
 	struct binding *window = call__binding(call, "bind_mw.mw");
@@ -70,8 +100,19 @@ static int post_send(struct call *call)
 	return err;
 }
 
-static int post_receive(struct call *call, struct ibv_qp *qp, struct ibv_srq *srq)
+static int post_send(struct call *call)
 {
+	const struct ibv_qp *qp = call__object(call, "qp");
+
+	if (qp->qp_type == IBV_QPT_XRC_RECV)
+		return post_to_missing_queue(call, send_work, "is an XRC target, with no queues");
+	return send_work(call);
+}
+
+/* It also serves post_recv, which names a QP instead. */
+static int post_srq_recv(struct call *call)
+{
+	struct ibv_qp *qp = call__object(call, "qp");
 	struct ibv_recv_wr *wr = call__attr(call), *bad;
 	struct ibv_sge list[MAX_SGES];
 
@@ -79,17 +120,18 @@ static int post_receive(struct call *call, struct ibv_qp *qp, struct ibv_srq *sr
 	wr->num_sge = fill_sg_list(call, list);
 	if (wr->num_sge < 0)
 		return wr->num_sge;
-	return call__status(qp ? ibv_post_recv(qp, wr, &bad) : ibv_post_srq_recv(srq, wr, &bad));
+	return call__status(qp ? ibv_post_recv(qp, wr, &bad) :
+				 ibv_post_srq_recv(call__object(call, "srq"), wr, &bad));
 }
 
 static int post_recv(struct call *call)
 {
-	return post_receive(call, call__object(call, "qp"), NULL);
-}
+	const struct ibv_qp *qp = call__object(call, "qp");
 
-static int post_srq_recv(struct call *call)
-{
-	return post_receive(call, NULL, call__object(call, "srq"));
+	if (qp->srq || qp->qp_type == IBV_QPT_XRC_SEND || qp->qp_type == IBV_QPT_XRC_RECV)
+		return post_to_missing_queue(call, post_srq_recv,
+					     "has no receive queue of its own (use post_srq_recv)");
+	return post_srq_recv(call);
 }
 
 static int bind_mw(struct call *call)
