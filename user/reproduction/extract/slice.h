@@ -10,8 +10,8 @@ struct slicer;
 
 struct slicer *slicer__new(void);
 
-/* Frees *@slicer, which may be NULL. */
-void slicer__clear(struct slicer **slicer);
+/* Frees *@owner, which may be NULL. */
+void slicer__clear(struct slicer **owner);
 #define slicer_autoptr __attribute__((cleanup(slicer__clear))) struct slicer
 
 /* Give it every event of one recording, in order. */

@@ -33,6 +33,6 @@ enum backend injector__backend(const struct injector *injector, size_t index);
  */
 void injector__report(const struct injector *injector);
 
-/* Frees *@injector, which may be NULL. */
-void injector__clear(struct injector **injector);
+/* Frees *@owner, which may be NULL. */
+void injector__clear(struct injector **owner);
 #define injector_autoptr __attribute__((cleanup(injector__clear))) struct injector
