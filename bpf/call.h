@@ -156,7 +156,8 @@ static __always_inline int leave_ioctl(int result)
 
 	if (!thread)
 		return 0;
-	if (result < 0)
+	/* With EREMOTEIO, a vendor's method still gives the firmware's reply. */
+	if (result < 0 && !(result == -EREMOTEIO && is_vendors(thread->call.record.command)))
 		unwrap_write(&thread->call);
 	else if (thread->call.has_outputs)
 		copy_ioctl_reply(&thread->call);

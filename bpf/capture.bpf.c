@@ -158,6 +158,25 @@ int BPF_PROG(on_module, struct module___vt *module)
 	return 0;
 }
 
+/* Since Linux 5.19 this runs in printk()'s caller, for lines of every level. */
+SEC("raw_tp/console")
+int BPF_PROG(on_log_line, const char *text, __u64 length)
+{
+	struct task_struct___vt *task = (void *)bpf_get_current_task();
+	struct ring_log_line *record;
+
+	/* A storm of lines must not crowd out calls. */
+	if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > RING_BYTES / 2)
+		return 0;
+	record = ring_reserve(RING_LOG_LINE, sizeof(*record));
+	if (!record)
+		return 0;
+	record->of_program = BPF_CORE_READ(task, mm) != NULL;
+	bpf_probe_read_kernel_str(record->text, at_most(length + 1, sizeof(record->text)), text);
+	ring_submit(record, false);
+	return 0;
+}
+
 /* A bind that fails gives the id a device for just a moment, and no reply tells of it. */
 SEC("raw_tp/cm_id_attach")
 int BPF_PROG(on_cm_attach, void *id, struct ib_device___vt *device)

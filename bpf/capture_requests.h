@@ -11,6 +11,8 @@
 #define IN 0
 #define OUT RING_PART_OUT
 #define WITHHELD 0
+/* Of a vendor's attribute: enough for the recorder to sum a command up. It stores none of it. */
+#define VENDOR_BYTES 288
 #define INVOKE_WRITE (UVERBS_OBJECT_DEVICE << 16 | UVERBS_METHOD_INVOKE_WRITE)
 
 /* @value, at most @limit, in a form whose bound the verifier can see. */
@@ -59,6 +61,15 @@ static __always_inline bool is_vendors(__u32 command)
 	return (command >> 16 | command) & UVERBS_ID_NS_MASK;
 }
 
+/* Adds what an attribute points to, unless it is a driver's own attribute of a common method. */
+__noinline int add_attribute(struct call_state *call, __u32 id, __u32 direction, __u32 size,
+			     __u64 address)
+{
+	if (call && is_vendors(call->record.command))
+		return add_part(call, id, direction, at_most(size, VENDOR_BYTES), address);
+	return id & UVERBS_ID_NS_MASK ? 0 : add_part(call, id, direction, size, address);
+}
+
 /* Inputs of up to 8 bytes, handles and fds are in the attributes themselves. */
 __noinline int add_inputs(struct call_state *call)
 {
@@ -67,15 +78,14 @@ __noinline int add_inputs(struct call_state *call)
 	if (!call)
 		return 0;
 	count = call->record.attribute_count;
-	reply_id = call->record.command == INVOKE_WRITE ? UVERBS_ATTR_CORE_OUT : UVERBS_ID_NS_MASK;
+	reply_id = call->record.command == INVOKE_WRITE ? UVERBS_ATTR_CORE_OUT : ~0U;
 #pragma nounroll
 	for (__u32 i = 0; i < RING_CALL_ATTRIBUTES && i < count; i++) {
 		const struct ib_uverbs_attr *attr = attributes_of(call) + i;
 
 		ids |= attr->attr_id;
-		if (attr->len > sizeof(attr->data) && !(attr->attr_id & UVERBS_ID_NS_MASK) &&
-		    attr->attr_id != reply_id)
-			add_part(call, attr->attr_id, IN, attr->len, attr->data);
+		if (attr->len > sizeof(attr->data) && attr->attr_id != reply_id)
+			add_attribute(call, attr->attr_id, IN, attr->len, attr->data);
 	}
 	/* Of INVOKE_WRITE's attributes, the two outputs have the odd ids. */
 	call->has_outputs = call->record.command != INVOKE_WRITE || ids & 1;
@@ -99,9 +109,9 @@ static __always_inline void copy_ioctl_request(struct call_state *call, __u64 ad
 	call->record.attribute_count = count;
 	call->used = count * sizeof(struct ib_uverbs_attr);
 	if (is_vendors(call->record.command))
-		call->has_outputs = true;
-	else
-		add_inputs(call);
+		add_part(call, RING_PART_DRIVER_ID, IN, sizeof(header.driver_id),
+			 address + offsetof(struct ib_uverbs_ioctl_hdr, driver_id));
+	add_inputs(call);
 }
 
 /* The kernel has changed nothing in the attributes but their flags and the new handles. */
@@ -113,14 +123,13 @@ __noinline int copy_ioctl_reply(struct call_state *call)
 		return 0;
 	if (!read_attributes(call, at_most(call->record.attribute_count, RING_CALL_ATTRIBUTES)))
 		count_lost();
-	count = is_vendors(call->record.command) ? 0 : call->record.attribute_count;
+	count = call->record.attribute_count;
 #pragma nounroll
 	for (__u32 i = 0; i < RING_CALL_ATTRIBUTES && i < count; i++) {
 		const struct ib_uverbs_attr *attr = attributes_of(call) + i;
 
-		if (attr->flags & UVERBS_ATTR_F_VALID_OUTPUT &&
-		    !(attr->attr_id & UVERBS_ID_NS_MASK))
-			add_part(call, attr->attr_id, OUT, attr->len, attr->data);
+		if (attr->flags & UVERBS_ATTR_F_VALID_OUTPUT)
+			add_attribute(call, attr->attr_id, OUT, attr->len, attr->data);
 	}
 	return 0;
 }

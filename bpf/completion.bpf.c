@@ -1,4 +1,5 @@
 /* Sees async events of any driver, and error completions in the drivers that have probes. */
+#include "driver_mlx5.h"
 #include "driver_rxe.h"
 #include "driver_siw.h"
 

@@ -22,6 +22,8 @@ enum ring_type {
 	RING_MODULE,
 	RING_CM_ATTACH,
 	RING_CM_EVENT,
+	RING_LOG_LINE,
+	RING_FIRMWARE,
 	RING_FIRST_INSTRUMENT = 32,
 };
 
@@ -109,6 +111,8 @@ enum ring_route {
 
 /* The id of the part that holds what rdma_set_option's optval points to. */
 #define RING_PART_OPTION_VALUE 3
+/* That of the first part of a vendor's method: the driver's id, from the ioctl's header. */
+#define RING_PART_DRIVER_ID 4
 
 #define RING_CALL_ATTRIBUTES 32
 
@@ -166,4 +170,19 @@ struct ring_cm {
 	__u32 event;
 	__s32 status;
 	char device[64];
+};
+
+/* The kernel logged @text, in the thread of the header or in an interrupt of it. */
+struct ring_log_line {
+	struct ring_header header;
+	__u32 of_program; /* that thread is none of the kernel's own */
+	char text[300];
+};
+
+/* A card's firmware refused a command of the thread's call. */
+struct ring_firmware {
+	struct ring_header header;
+	__u16 opcode;
+	__u16 status;
+	__u32 syndrome;
 };

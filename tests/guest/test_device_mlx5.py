@@ -18,7 +18,32 @@ class Roce(mlx5_checks.EitherLink, unittest.TestCase):
     def test_the_firmware_refuses_a_path_mtu_over_the_ports(self):
         connection = devices.CONNECTION.partition("modify_qp qp=qp1 qp_state=RTS")[0]
         text = devices.OBJECTS + connection.replace("1024", "4096").rstrip() + " => EINVAL\n"
-        devices.run_scenario(text.format(queues=devices.QUEUES, address=devices.BY_GID))
+        scenario = support.temp_dir() / "mtu.scn"
+        scenario.write_text(text.format(queues=devices.QUEUES, address=devices.BY_GID))
+        failure, = support.json_lines(support.verbtrace("explain", "--json", scenario).stdout)
+        self.assertEqual(failure["firmware"], {"command": "INIT2RTR_QP", "opcode": 0x503,
+                                               "status": 3, "syndrome": 0xf0000c})
+        self.assertEqual((failure["firmware_version"], failure["cause_id"], failure.get("check")),
+                         ("16.35.9999", "firmware_refusal", None))
+        self.assertEqual(failure["fix"],
+                         {"text": "path_mtu=1024, the port's active MTU", "verified": True})
+
+    def test_devx_qps_are_followed_and_paired(self):
+        made = support.record(support.program("mlx5_card"), "devx-pair", flags=["--origin=off"])
+        first, second = map(int, made.result.stdout.split()[:2])
+        self.assertEqual(support.select(made.calls, verb="unknown"), [])
+        create, = support.select(made.calls, verb="mlx5dv_devx_obj_create", object="qp1")
+        self.assertEqual(create["reply"]["qp_num"], first)
+        _, rtr, rts, _ = (call["args"] for call in
+                          support.select(made.calls, verb="mlx5dv_devx_obj_modify", object="qp1"))
+        self.assertEqual((rtr["qp_state"], rtr["dest_qp_num"], rtr["ah_attr"]["grh"]["dgid"]),
+                         ("IBV_QPS_RTR", second, "::ffff:192.0.2.1"))
+        self.assertEqual((rts["timeout"], rts["retry_cnt"], rts["max_rd_atomic"]), (14, 7, 4))
+        self.assertEqual([(call["errno"], call.get("firmware", {}).get("status"))
+                          for call in made.failures], [("EINVAL", None), ("EREMOTEIO", 0x10)])
+        finding, = support.select(made.events, "finding")
+        self.assertIn("psn", finding["cause_id"])
+        self.assertNotIn("secret", support.run(support.program("stored_bytes"), made.path).stdout)
 
     def test_without_ipv6_the_bonds_link_local_gid_fails_and_its_ipv4_gid_works(self):
         switch = Path("/proc/sys/net/ipv6/conf/bond0/disable_ipv6")

@@ -4,7 +4,9 @@ import os
 import re
 import unittest
 
+import devices
 import support
+import synthetic
 from support import vm
 
 DEVICES = {"mlx5": ["--gid", "3"], "mlx5-ib": []}
@@ -66,3 +68,48 @@ class UnfitQemu(unittest.TestCase):
         result = vm("true", flags=["--device", "mlx5"], status=125,
                     env={"PATH": f"{directory}:{os.environ['PATH']}"})
         self.assertRegex(result.stderr, r"\Averbtrace-vm: this QEMU cannot run the mlx5 model.*\n\Z")
+
+
+class Like(unittest.TestCase):
+    def test_a_refusal_comes_again_for_the_same_request_only(self):
+        directory = support.temp_dir()
+        same = (devices.OBJECTS + devices.CONNECTION.partition("query_qp")[0]).format(
+            queues=devices.QUEUES, address=devices.BY_GID).replace("1024", "4096")
+        (directory / "same.scn").write_text(same.rstrip() + " => EINVAL\n")
+        (directory / "other.scn").write_text(same.replace("timeout=14", "timeout=13"))
+        vm("sh", "-c", "ip link set d0 mtu 9000 && verbtrace record --origin=off -- rdmatest same.scn",
+           flags=["--device", "mlx5", "--firmware-error", "RTR2RTS_QP:0x3:0x4bb88f"], cwd=directory)
+        result = vm("sh", "-c", "rdmatest --quiet other.scn && verbtrace replay --bisect", status=1,
+                    flags=["--like", "verbtrace.data"], cwd=directory)
+        self.assertIn("other.scn: 8 of 8 calls as written", result.stdout)
+        self.assertIn("played back from the recording: RTR2RTS_QP: bad parameter (0x3), "
+                      "syndrome 0x4bb88f", result.stderr)
+
+    def test_the_limits_are_the_recorded_ones(self):
+        limits = {"max_qp": 1 << 18, "max_cqe": 65535, "max_qp_rd_atom": 8, "max_srq_wr": 1023}
+        port = {"port": 1, "state": "ACTIVE", "link_layer": "InfiniBand", "active_mtu": 2048}
+        path = synthetic.recording(
+            synthetic.host(devices=[{"name": "rxe0", "driver": "mlx5_ib", "ports": [port]}]),
+            *synthetic.start(), synthetic.call("query_device", reply={"phys_port_cnt": 1, **limits}))
+        said = vm("ibv_devinfo", "-v", flags=["--like", path]).stdout
+        for name, value in {**limits, "active_mtu": 2048}.items():
+            self.assertRegex(said, rf"\t{name}:\s+{value}\b")
+
+
+class Methods(unittest.TestCase):
+    def test_ucx_makes_no_unknown_call_and_none_that_fails(self):
+        directory = support.temp_dir()
+        vm("verbtrace", "record", "--origin=off", "--", "sh", "-c", "ucx_info -d; "
+           "UCX_RC_MLX5_TIMEOUT=10ms ucx_perftest -l -t put_bw -x rc_mlx5 -d mlx5_0:1; true",
+           flags=["--device", "mlx5"], cwd=directory)
+        calls = support.select(support.report(directory / "verbtrace.data"))
+        self.assertEqual([call for call in calls if call["verb"] == "unknown" or
+                          call["errno"] and not call["harmless"]], [])
+        self.assertIn("INIT2RTR_QP", {call["args"].get("command") for call in calls})
+
+    def test_explain_runs_the_program_again_for_the_check_that_refused_a_method(self):
+        said = vm("verbtrace", "explain", "--json", "--all", "--", support.program("mlx5_card"),
+                  "devx-pair", flags=["--device", "mlx5"]).stdout
+        by_driver, by_firmware = support.select(support.json_lines(said))
+        self.assertIn("devx", by_driver["check"]["function"].lower())
+        self.assertEqual(by_firmware["cause_id"], "firmware_refusal")

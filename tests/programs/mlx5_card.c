@@ -172,14 +172,20 @@ static struct mlx5dv_devx_obj *create(const char *command, uint32_t opcode, size
 	return object;
 }
 
-static int devx(void)
+static void open_with_devx(void)
 {
 	struct mlx5dv_context_attr attr = { MLX5DV_CONTEXT_FLAGS_DEVX };
-	uint32_t request[4] = { htobe32(0x100 << 16), htobe32(1) }, reply[68] = { 0 };
 	struct ibv_device **devices = ibv_get_device_list(NULL);
-	struct mlx5dv_devx_obj *object;
 
 	NEED(devices && *devices && (ctx = mlx5dv_open_device(*devices, &attr)));
+}
+
+static int devx(void)
+{
+	uint32_t request[4] = { htobe32(0x100 << 16), htobe32(1) }, reply[68] = { 0 };
+	struct mlx5dv_devx_obj *object;
+
+	open_with_devx();
 	show_answer("QUERY_HCA_CAP",
 		    mlx5dv_devx_general_cmd(ctx, request, sizeof(request), reply, sizeof(reply)),
 		    reply);
@@ -187,6 +193,69 @@ static int devx(void)
 	object = create("ALLOC_PD", 0x800, 16);
 	NEED(!object || !mlx5dv_devx_obj_destroy(object));
 	create("CREATE_QP in no PD", 0x500, 272);
+	return 0;
+}
+
+/* The word of a request that holds this bit of a QP's context. */
+#define QP_WORD(bit) (6 + (bit) / 32)
+
+/* An RC QP without queues. The end of its request, which means nothing, stands for a key. */
+static struct mlx5dv_devx_obj *devx_qp(uint32_t pdn, uint32_t *number)
+{
+	uint32_t request[72] = { htobe32(0x500 << 16), [QP_WORD(0x28)] = htobe32(pdn),
+				 [QP_WORD(0x50)] = htobe32(1 << 15),
+				 [QP_WORD(0x565)] = htobe32(3 << 24) };
+	struct mlx5dv_devx_obj *qp;
+	uint32_t reply[4];
+
+	memcpy(request + 68, "a secret key", 12);
+	NEED(qp = mlx5dv_devx_obj_create(ctx, request, sizeof(request), reply, sizeof(reply)));
+	*number = be32toh(reply[2]);
+	return qp;
+}
+
+/* Every transition gets the same context: RoCE to 192.0.2.1, expecting PSN 7 and sending @psn. */
+static int devx_modify(struct mlx5dv_devx_obj *qp, uint32_t opcode, uint32_t number, uint32_t peer,
+		       uint32_t psn)
+{
+	uint32_t reply[4], request[68] = {
+		htobe32(opcode << 16),
+		0,
+		htobe32(number),
+		[QP_WORD(0x40)] = htobe32(IBV_MTU_1024 << 29),
+		[QP_WORD(0xa8)] = htobe32(peer),
+		[QP_WORD(0x100)] = htobe32(14 << 27 | 3 << 16 | 64),
+		[QP_WORD(0x180)] = htobe32(0xffff),
+		htobe32(0xc0000201),
+		[QP_WORD(0x1e8)] = htobe32(1 << 16 | 0x0200),
+		[QP_WORD(0x388)] = htobe32(2 << 21 | 7 << 16 | 6 << 13),
+		[QP_WORD(0x3c8)] = htobe32(psn),
+		[QP_WORD(0x4a8)] = htobe32(12 << 24 | 7),
+	};
+
+	return mlx5dv_devx_obj_modify(qp, request, sizeof(request), reply, sizeof(reply));
+}
+
+/* Connects two QPs, one with the wrong PSN. Then the driver refuses a call, and the firmware one.
+ */
+static int devx_pair(void)
+{
+	struct mlx5dv_devx_obj *qps[2];
+	struct mlx5dv_pd own;
+	uint32_t numbers[2];
+
+	open_with_devx();
+	NEED(pd = ibv_alloc_pd(ctx));
+	NEED(!mlx5dv_init_obj(&(struct mlx5dv_obj){ .pd = { pd, &own } }, MLX5DV_OBJ_PD));
+	for (int i = 0; i < 2; i++)
+		qps[i] = devx_qp(own.pdn, &numbers[i]);
+	for (int i = 0; i < 2; i++)
+		for (uint32_t opcode = 0x502; opcode <= 0x504; opcode++)
+			NEED(!devx_modify(qps[i], opcode, numbers[i], numbers[!i], i ? 9 : 7));
+	printf("%u %u\n", numbers[0], numbers[1]);
+	NEED(!create("NOP", 0x80d, 16));
+	NEED(devx_modify(qps[0], 0x504, numbers[0], numbers[1], 7));
+	NEED(!mlx5dv_devx_obj_destroy(qps[0]) && !mlx5dv_devx_obj_destroy(qps[1]));
 	return 0;
 }
 
@@ -198,6 +267,7 @@ int main(int argc, char **argv)
 		{ "overrun", overrun },
 		{ "shared-receives", shared_receives },
 		{ "devx", devx },
+		{ "devx-pair", devx_pair },
 	};
 
 	alarm(30);

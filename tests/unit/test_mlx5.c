@@ -11,7 +11,7 @@ enum {
 	CQ_PAGE = 0x2000,
 	QP_PAGE = 0x3000,
 	CQ_RECORD = 0x4000,
-	QP_RECORD = 0x4008,
+	QP_RECORD_AT = 0x4008,
 	REQUEST_BLOCK = 0x5000,
 	REPLY_BLOCK = 0x6000,
 	SEND_DOORBELL = 0x10800,
@@ -135,7 +135,7 @@ static void describe_qp(uint16_t user, const struct objects *objects)
 	bytes__set(request, QP_BITS(0x51, 4), 2);
 	bytes__set(request, QP_BITS(0x3e8, 24), objects->cq);
 	bytes__set(request, QP_BITS(0x4e8, 24), objects->cq);
-	bytes__set(request, QP_BITS(0x500, 64), QP_RECORD);
+	bytes__set(request, QP_BITS(0x500, 64), QP_RECORD_AT);
 	bytes__set(request, BYTES(0x110, 8), QP_PAGE);
 }
 
@@ -165,7 +165,7 @@ static unsigned int make_ready(uint16_t user, uint32_t qp, unsigned int timeout)
 static void post_two_sends_and_a_receive(uint32_t qp)
 {
 	memory[QP_PAGE + 64 + 3] = memory[QP_PAGE + 128 + 3] = 0x0a;
-	bytes__set(at(QP_RECORD), BYTES(0, 8), 1ull << 32 | 2);
+	bytes__set(at(QP_RECORD_AT), BYTES(0, 8), 1ull << 32 | 2);
 	card__write_bar(card, SEND_DOORBELL, 8, GUINT64_SWAP_LE_BE((uint64_t)qp << 8));
 }
 
@@ -354,8 +354,8 @@ static void ring_nonsense(GRand *random, const struct objects *objects)
 
 	spoil(random, at(QP_PAGE), 512);
 	spoil(random, at(CQ_RECORD), 4);
-	memory[QP_RECORD + 3] += below(random, 3);
-	memory[QP_RECORD + 7] += below(random, 3);
+	memory[QP_RECORD_AT + 3] += below(random, 3);
+	memory[QP_RECORD_AT + 7] += below(random, 3);
 	card__write_bar(card, SEND_DOORBELL, 8, GUINT64_SWAP_LE_BE(queue << 8));
 	card__write_bar(card, 0x10020, 8, GUINT64_SWAP_LE_BE(cq));
 	card__write_bar(card, 0x20 + below(random, 0x3200), 1 << below(random, 4), cq);

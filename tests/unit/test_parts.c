@@ -136,6 +136,65 @@ static void parts_never_reach_past_the_record(void **state G_GNUC_UNUSED)
 	}
 }
 
+/* A DEVX method whose mailboxes are random but for the opcode, and have 'secret' at @secret. */
+static const struct verb *unpack_devx(struct sample *sample, enum rdma_driver_id driver,
+				      uint16_t method, uint16_t opcode, GRand *random,
+				      size_t secret)
+{
+	const uint16_t size = 288;
+
+	*sample = (struct sample){ .record = { .route = ROUTE_IOCTL,
+					       .command = METHOD(0x1001, method) } };
+	add_attribute(sample, 0x1000, 0, 0);
+	add_attribute(sample, 0x1001, 4000, 0);
+	add_attribute(sample, 0x1002, 4000, UVERBS_ATTR_F_VALID_OUTPUT);
+	add(sample, PART_DRIVER_ID, 0, sizeof(uint32_t));
+	sample->bytes[sample->used - 8] = driver;
+	for (int i = 0; i < 3; i++) {
+		uint8_t *mailbox;
+
+		add(sample, 0x1001 + !!i, i == 2 ? RING_PART_OUT : 0, size);
+		mailbox = sample->bytes + sample->used - size;
+		for (size_t at = 0; at < size; at++)
+			mailbox[at] = g_rand_int(random);
+		memcpy(mailbox, &(uint16_t){ GUINT16_TO_BE(opcode) }, 2);
+		memcpy(mailbox + secret, "secret", 6);
+	}
+	return unpack(sample);
+}
+
+/* The longest field that is copied out is the peer's GID, at byte 64 of INIT2RTR_QP. */
+static void no_mailbox_is_stored(void **state G_GNUC_UNUSED)
+{
+	static const uint16_t opcodes[] = { 0x200, 0x500, 0x502, 0x503, 0x504, 0xa00 };
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	struct sample sample;
+
+	for (int round = 0; round < 3000; round++) {
+		uint16_t opcode = opcodes[round % G_N_ELEMENTS(opcodes)];
+		size_t secret = g_rand_int_range(random, 8, 282);
+
+		assert_non_null(unpack_devx(&sample, RDMA_DRIVER_MLX5,
+					    0x1000 + g_rand_int_range(random, 0, 5), opcode, random,
+					    secret));
+		expect_part(&sample, 0x1001, DIRECTION_IN, 4000, 0);
+		expect_part(&sample, 0x1002, DIRECTION_OUT, 4000, 0);
+		for (size_t i = 0; i < sample.call.part_count; i++)
+			if (memmem(sample.parts[i].data, sample.parts[i].kept, "secret", 6))
+				assert_true(opcode == 0x503 && secret >= 64 && secret <= 74);
+	}
+}
+
+static void the_same_method_of_another_vendor_is_unknown(void **state G_GNUC_UNUSED)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	struct sample sample;
+
+	assert_null(unpack_devx(&sample, RDMA_DRIVER_BNXT_RE, 0x1000, 0x500, random, 8));
+	for (size_t i = 0; i < sample.call.part_count; i++)
+		assert_true(sample.parts[i].id == PART_DRIVER_ID || !sample.parts[i].kept);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -143,6 +202,8 @@ int main(void)
 		cmocka_unit_test(a_method_keeps_only_what_its_fields_name),
 		cmocka_unit_test(unknown_commands_keep_only_sizes),
 		cmocka_unit_test(parts_never_reach_past_the_record),
+		cmocka_unit_test(no_mailbox_is_stored),
+		cmocka_unit_test(the_same_method_of_another_vendor_is_unknown),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -27,6 +27,22 @@ const struct driver *driver__of(const struct device *device)
 	return driver__with_id(device ? device->driver_id : RDMA_DRIVER_UNKNOWN);
 }
 
+const struct driver *driver__called(const struct raw_call *call)
+{
+	static const struct field id = { .at = { { PART_DRIVER_ID, 0, sizeof(uint32_t) } } };
+
+	return driver__with_id(call->route == ROUTE_IOCTL ? wire__number(call, FORM_PLAIN, &id) :
+							    0);
+}
+
+const struct verb *call__identify(const struct raw_call *call, enum form *form)
+{
+	const struct verb *verb = wire__identify(call, form);
+
+	return verb || !driver__called(call)->identify ? verb :
+							 driver__called(call)->identify(call);
+}
+
 enum ibv_wc_status driver__counted_status(const struct driver *driver, const char *counter)
 {
 	for (const struct status_counter *known = driver->counters; known && known->name; known++)

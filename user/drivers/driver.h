@@ -7,6 +7,7 @@
 #include <stddef.h>
 
 #include "completion_records.h"
+#include "drivers/firmware.h"
 #include "model/device.h"
 #include "verbs/wire.h"
 
@@ -22,7 +23,7 @@ enum hook_sees {
 	SEES_FAILED_SENDS, /* each just before its completion, which lacks the request */
 };
 
-/* A kprobe that runs a program of bpf/driver_NAME.h. */
+/* A kprobe or a tracepoint that runs a program of bpf/driver_NAME.h. */
 struct hook {
 	const char *module;
 	const char *function;
@@ -56,6 +57,15 @@ struct capability_page {
 	const char *layout;
 };
 
+#define DIGEST_PARTS 3
+
+/* Parts that stand for bytes of a vendor's method that may not be stored, and the room for them. */
+struct digest {
+	size_t count;
+	struct raw_part parts[DIGEST_PARTS];
+	uint8_t bytes[DIGEST_PARTS][128];
+};
+
 struct driver {
 	const char *name;
 	enum rdma_driver_id ids[2];
@@ -72,6 +82,12 @@ struct driver {
 	const struct layout_member *layout; /* in its first module */
 	const struct status_counter *counters;
 	const struct capability_page *capability_pages;
+	const struct firmware *firmware;
+
+	/* The verb of one of its private methods, with places of FORM_PLAIN, or NULL. */
+	const struct verb *(*identify)(const struct raw_call *call);
+	/* Fills the zeroed @digest from @call, whose parts still have all their bytes. */
+	void (*sum_up)(const struct raw_call *call, struct digest *digest);
 
 	/* Turns the status and the opcode that its hooks report into the library's. */
 	void (*translate_completion)(struct ring_completion *record);
@@ -97,6 +113,12 @@ const struct driver *driver__next(const struct driver *driver);
 /* These never give NULL. @device may be NULL. */
 const struct driver *driver__with_id(enum rdma_driver_id id);
 const struct driver *driver__of(const struct device *device);
+
+/* The driver that a vendor's method was meant for. The generic one for any other call. */
+const struct driver *driver__called(const struct raw_call *call);
+
+/* wire__identify(), for the methods of vendors too. */
+const struct verb *call__identify(const struct raw_call *call, enum form *form);
 
 /* The status whose completions @driver counts under @counter, or IBV_WC_SUCCESS if there is none.
  */

@@ -1,5 +1,56 @@
 /* mlx5, the driver of Connect-IB, and of ConnectX-4 and later. */
-#include "drivers/driver.h"
+#include <errno.h>
+
+#include "drivers/mlx5_interface.h"
+#include "drivers/mlx5_methods.h"
+
+#define NAMED(name, opcode) { #name, opcode },
+const struct constant_set mlx5_commands = { "", (const struct constant[]){
+							MLX5_COMMANDS(NAMED){ 0 } } };
+
+/* As cmd_status_to_err() and cmd_status_str() have them. */
+static const struct firmware_status statuses[] = {
+	{ 0x1, EIO, "internal error" },
+	{ 0x2, EINVAL, "bad operation" },
+	{ 0x3, EINVAL, "bad parameter" },
+	{ 0x4, EIO, "bad system state" },
+	{ 0x5, EINVAL, "bad resource" },
+	{ 0x6, EBUSY, "resource busy" },
+	{ 0x7, EAGAIN, "not ready" },
+	{ 0x8, ENOMEM, "limits exceeded" },
+	{ 0x9, EINVAL, "bad resource state" },
+	{ 0xa, EINVAL, "bad index" },
+	{ 0xf, EAGAIN, "no resources" },
+	{ 0x10, EINVAL, "bad QP state" },
+	{ 0x30, EINVAL, "bad packet" },
+	{ 0x40, EINVAL, "too many outstanding CQEs" },
+	{ 0x50, EIO, "bad input length" },
+	{ 0x51, EIO, "bad output length" },
+	{ 0 },
+};
+
+/* The kernel logs only the refusals of commands that belong to no DEVX context. */
+static bool read_log_line(const char *line, struct firmware_refusal *refusal)
+{
+	g_auto(GStrv) parts = g_regex_split_simple(
+		"\\((0x\\w+)\\) op_mod\\S+ failed, status .*\\((0x\\w+)\\), syndrome \\((0x\\w+)\\)",
+		line, G_REGEX_RAW, 0);
+
+	if (g_strv_length(parts) < 4)
+		return false;
+	*refusal = (struct firmware_refusal){ g_ascii_strtoull(parts[1], NULL, 16),
+					      g_ascii_strtoull(parts[2], NULL, 16),
+					      g_ascii_strtoull(parts[3], NULL, 16) };
+	return true;
+}
+
+static const struct firmware firmware = { &mlx5_commands, statuses, EIO, read_log_line };
+
+static const struct hook hooks[] = {
+	{ "mlx5_core", "mlx5_cmd", "mlx5_refusal", NEEDS_NOTHING, SEES_OTHER,
+	  "the refusals of mlx5's firmware that the kernel does not log" },
+	{ 0 },
+};
 
 static bool gets_context(const struct raw_call *call)
 {
@@ -11,7 +62,8 @@ static bool gets_context(const struct raw_call *call)
 /* libmlx5 asks for a context with DEVX and with shorter requests, until the kernel takes one. */
 static bool is_probe(const struct raw_call *failed, const struct raw_call *next)
 {
-	return gets_context(failed) && gets_context(next) && next->file == failed->file;
+	return (gets_context(failed) && gets_context(next) && next->file == failed->file) ||
+	       mlx5__is_probing_method(failed);
 }
 
 static const struct status_counter counters[] = {
@@ -39,6 +91,10 @@ const struct driver mlx5_driver = {
 	.name = "mlx5",
 	.ids = { RDMA_DRIVER_MLX5 },
 	.modules = { "mlx5_ib", "mlx5_core" },
+	.hooks = hooks,
+	.firmware = &firmware,
+	.identify = mlx5__identify,
+	.sum_up = mlx5__sum_up,
 	.counters = counters,
 	.capability_pages = capability_pages,
 	.is_probe = is_probe,

@@ -32,6 +32,7 @@ const struct kernel_function kernel_functions[KERNEL_FUNCTION_COUNT] = {
 	[KERNEL_TASK_FORK] = { "vmlinux", { "sched_process_fork" }, "child processes" },
 	[KERNEL_TASK_EXIT] = { "vmlinux", { "sched_process_exit" }, "exits of processes" },
 	[KERNEL_MODULE_LOAD] = { "vmlinux", { "module_load" }, "modules that are loaded later" },
+	[KERNEL_LOG_LINE] = { "vmlinux", { "console" }, "the log lines of failures" },
 	[KERNEL_CM_ATTACH] = { "rdma_cm", { "cm_id_attach" }, "the devices of failed CM binds" },
 	[KERNEL_CM_EVENT] = { "rdma_cm",
 			      { "cm_event_handler" },

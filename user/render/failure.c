@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "recording/decode/remarks.h"
 #include "render/line.h"
 #include "util/json.h"
 
@@ -76,6 +77,21 @@ static void add_request(struct text_writer *writer, const struct event *event)
 		text_writer__start_row(writer, "flushed");
 		text_writer__line(writer, TONE_PLAIN, " %" PRId64 " later requests", flushed);
 	}
+}
+
+static void add_remarks(struct text_writer *writer, const struct event *event)
+{
+	struct firmware_answer answer;
+
+	if (event__firmware(event, &answer)) {
+		g_autofree char *text = firmware_answer__text(&answer);
+
+		text_writer__start_row(writer, "firmware");
+		text_writer__line(writer, TONE_PLAIN, " %s, firmware %s", text,
+				  answer.version ?: "of an unknown version");
+	}
+	for (size_t i = 0; event__log_line(event, i); i++)
+		text_writer__row(writer, i ? "" : "log", event__log_line(event, i));
 }
 
 void failure__add_origin(struct text_writer *writer, const struct origin *origin)
@@ -203,6 +219,7 @@ void failure__add(struct text_writer *writer, const struct failure_group *group,
 	add_heading(writer, group, name_host);
 	add_request(writer, event);
 	text_writer__row(writer, "fault", injection);
+	add_remarks(writer, event);
 	add_diagnosis(writer, event__diagnosis(event));
 	failure__add_callers(writer, json__at(event->notes, "call_site"));
 	add_history(writer, event->history);

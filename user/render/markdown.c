@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "recording/decode/remarks.h"
 #include "render/failure.h"
 #include "render/mask.h"
 #include "render/overview.h"
@@ -135,7 +136,7 @@ void markdown__print(FILE *out, const struct summary *summary, bool masked)
 	overview__add_failures(&writer, summary, MOST_GROUPS);
 	add_fenced(text, &writer);
 	if (lead && lead->kind == EVENT_CALL && !event__diagnosis(lead)->check &&
-	    !event__is_injected(lead))
+	    !event__is_injected(lead) && !event__refused_by_firmware(lead))
 		g_string_append(
 			text,
 			"\nThe exact check is not in this recording: `verbtrace explain -o OUT` adds it.\n");

@@ -97,12 +97,16 @@ void overview__add_failures(struct text_writer *writer, const struct summary *su
 
 void overview__add_verbs(struct text_writer *writer, const struct summary *summary)
 {
-	text_writer__line(writer, TONE_STRONG, "%-28s %10s %8s %12s %12s", "verb", "calls",
+	int width = 28;
+
+	for_each_pointer(const struct verb_stats, stats, summary->verbs)
+		width = MAX(width, (int)strlen(stats->verb));
+	text_writer__line(writer, TONE_STRONG, "%-*s %10s %8s %12s %12s", width, "verb", "calls",
 			  "failed", "mean us", "longest us");
 	for_each_pointer(const struct verb_stats, stats, summary->verbs)
 		text_writer__line(writer, TONE_PLAIN,
-				  "%-28s %10" PRIu64 " %8" PRIu64 " %12.1f %12.1f", stats->verb,
-				  stats->calls, stats->failed,
+				  "%-*s %10" PRIu64 " %8" PRIu64 " %12.1f %12.1f", width,
+				  stats->verb, stats->calls, stats->failed,
 				  (double)stats->total_ns / (double)stats->calls / 1e3,
 				  (double)stats->longest_ns / 1e3);
 }

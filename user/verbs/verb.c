@@ -25,6 +25,7 @@ const char *object_kind__prefix(enum object_kind kind)
 		[OBJECT_FLOW] = "flow",	  [OBJECT_FLOW_ACTION] = "action",
 		[OBJECT_DM] = "dm",	  [OBJECT_COUNTERS] = "counters",
 		[OBJECT_CM_ID] = "id",	  [OBJECT_CM_GROUP] = "group",
+		[OBJECT_VENDOR] = "obj",
 	};
 
 	return prefixes[kind];

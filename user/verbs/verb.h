@@ -29,6 +29,7 @@ enum object_kind {
 	OBJECT_COUNTERS,
 	OBJECT_CM_ID,
 	OBJECT_CM_GROUP, /* a multicast join through the CM */
+	OBJECT_VENDOR, /* made by a vendor's method; as an argument, a handle of any kind */
 	OBJECT_KIND_COUNT,
 };
 
@@ -91,6 +92,7 @@ enum verb_flag {
 	VERB_CM = 1 << 2, /* librdmacm's */
 	VERB_INTERNAL = 1 << 3, /* the library issues it by itself, and no function maps to it */
 	VERB_DATA_PATH = 1 << 4, /* posts, polls or arms: no part of an object's history */
+	VERB_VENDOR = 1 << 5, /* a driver's private method: not in the table, and in no scenario */
 };
 
 struct encoding {

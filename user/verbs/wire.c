@@ -37,13 +37,12 @@ static struct known_form *find_form(uint64_t key)
 	return &known_forms[cell];
 }
 
-/* How many bytes of the attribute @id the fields of @list reach. */
-static uint32_t reach(const struct field *list, uint16_t id)
+uint32_t fields__reach(const struct field *list, enum form form, uint16_t id)
 {
 	uint32_t end = 0;
 
 	for_each_field(field, list) {
-		const struct place *place = &field->at[FORM_METHOD];
+		const struct place *place = &field->at[form];
 
 		if (place->size && place->part == id)
 			end = MAX(end, (uint32_t)place->offset + place->size);
@@ -69,7 +68,8 @@ static struct wire_attribute *describe_attributes(const struct verb *verb, uint3
 	struct wire_attribute *attributes = g_new(struct wire_attribute, WIRE_ATTRIBUTES + 1);
 
 	for (uint16_t id = 0; id < WIRE_ATTRIBUTES; id++) {
-		uint32_t in = reach(verb->args, id), out = reach(verb->reply, id);
+		uint32_t in = fields__reach(verb->args, FORM_METHOD, id);
+		uint32_t out = fields__reach(verb->reply, FORM_METHOD, id);
 
 		attributes[id] = (struct wire_attribute){ in, out, out && !in };
 	}

@@ -13,6 +13,9 @@ const struct raw_part *wire__part(const struct raw_call *call, uint16_t id,
 bool wire__read(const struct raw_call *call, enum form form, enum direction direction,
 		const struct field *field, struct value *value);
 
+/* How many bytes of the part @id the fields of @list reach. */
+uint32_t fields__reach(const struct field *list, enum form form, uint16_t id);
+
 /* What a method's fields make of one of its attributes. */
 struct wire_attribute {
 	uint16_t argument_bytes; /* how far into it they reach */

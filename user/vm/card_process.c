@@ -28,6 +28,8 @@ static int play_card(const struct machine *machine, const int fds[MLX5_FDS])
 		.infiniband = !options->device->ethernet,
 		.refusals = (const void *)options->firmware_errors->data,
 		.refusal_count = options->firmware_errors->len,
+		.limits = options->limits,
+		.ib_mtu = options->ib_mtu,
 	};
 
 	/* Like QEMU, it must miss Ctrl-C and not outlive us. It may still write to the terminal. */

@@ -13,6 +13,7 @@
 #include "util/error.h"
 #include "vm/agent.h"
 #include "vm/guest.h"
+#include "vm/like.h"
 #include "vm/mlx5/model.h"
 #include "vm/run.h"
 #include "vm/stop.h"
@@ -91,6 +92,9 @@ static const struct cli_option option_table[] = {
 	{ 0, "device", "KIND",
 	  "rxe (the default), mlx5, mlx5-ib, mlx4, mlx4-sriov, qedr, qedr-iwarp or hfi1",
 	  .parse = parse_device },
+	{ 0, "like", "FILE",
+	  "take the device, its limits and its firmware's refusals from a recording",
+	  .text = &asked.like },
 	{ 0, "firmware-error", "COMMAND:STATUS:SYNDROME",
 	  "make mlx5's firmware refuse that command for programs; may repeat",
 	  .parse = add_firmware_error },
@@ -220,8 +224,11 @@ int main(int argc, char **argv)
 	}
 	asked.modules = g_ptr_array_new();
 	asked.firmware_errors = g_array_new(FALSE, FALSE, sizeof(struct mlx5_refusal));
-	parse_device("rxe");
 	asked.command = cli__parse(&vm_command, argc, argv);
+	if (asked.like && asked.device)
+		return cli__usage_error(&vm_command, "--like and --device exclude each other");
+	if (!asked.device && (asked.like ? like__read(&asked, asked.like) : parse_device("rxe")))
+		return cli__fail();
 	if (check_combination(&asked))
 		return cli__usage_error(&vm_command, "%s", error__text());
 	if (!*asked.command)

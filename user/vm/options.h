@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <infiniband/verbs.h>
 #include <stdbool.h>
 
 #include "vm/device.h"
@@ -11,6 +12,9 @@ struct vm_options {
 	const struct vm_device *device;
 	GPtrArray *modules; /* paths of .ko files */
 	GArray *firmware_errors; /* of struct mlx5_refusal */
+	const char *like; /* a recording, which gives the next three; 0 leaves one as it is */
+	struct ibv_device_attr limits;
+	unsigned int netdev_mtu, ib_mtu;
 	bool debuginfo;
 	bool icount;
 	bool cold;

@@ -74,6 +74,8 @@ static int write_settings(const char *directory, const struct vm_options *option
 	add_setting(text, "bond", options->bond ? "yes" : "");
 	add_setting(text, "siw", options->siw ? "yes" : "");
 	add_setting(text, "pair", options->pair ? "yes" : "");
+	if (options->netdev_mtu)
+		g_string_append_printf(text, "mtu=%u\n", options->netdev_mtu);
 	add_setting(text, "loss", options->loss_percent > 0 ? loss : "");
 	return write_file(directory, "settings", text);
 }

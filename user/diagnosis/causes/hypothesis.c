@@ -5,6 +5,7 @@
 #include <stdarg.h>
 
 #include "model/kernel_function.h"
+#include "recording/decode/remarks.h"
 #include "util/intern.h"
 
 static void clear_edit(gpointer data)
@@ -137,7 +138,8 @@ static bool disagrees_with_check(const GPtrArray *all, const struct hypothesis *
 void hypotheses__form(struct evidence evidence, GPtrArray **established, GPtrArray **guesses)
 {
 	g_autoptr(GPtrArray) all = evidence.hypotheses = g_ptr_array_new();
-	bool concluded = false;
+	/* The facts show what the kernel would refuse. Of the firmware, only a replay can tell. */
+	bool concluded = event__refused_by_firmware(evidence.call);
 
 	*established = hypotheses__new();
 	*guesses = hypotheses__new();

@@ -102,7 +102,8 @@ static void apply_to_qp(struct ends *ends, struct qp_end *qp, const struct event
 		qp->type = event__arg_number(call, "qp_type", 0);
 		qp->has_srq = event__arg_object(call, "srq");
 		qp->iwarp = qp->adapter->iwarp;
-	} else if (event__is(call, "modify_qp")) {
+	} else if (event__is(call, "modify_qp") ||
+		   (call->verb->flags & VERB_VENDOR && call->mask)) {
 		modify_qp(ends, qp, call);
 	}
 }

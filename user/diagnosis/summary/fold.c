@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "recording/decode/remarks.h"
 #include "recording/decode/same_call.h"
 #include "util/json.h"
 
@@ -15,11 +16,15 @@ char *failure__key(const struct event *event, bool detailed)
 	const char *cause = event->diagnosis ? event->diagnosis->cause.id :
 					       json__text(event->notes, "cause_id", NULL);
 	GString *key = g_string_new(NULL);
+	struct firmware_answer answer;
 
 	g_string_printf(key, "%s %s %d %d %s", event__kind_name(event), event__verb(event),
 			event->call.err, event->recovered, cause ?: "");
 	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++)
 		g_string_append_printf(key, "\n%s", json__text(event->notes, notes[i], ""));
+	if (event__firmware(event, &answer))
+		g_string_append_printf(key, "\n%s %x %x", answer.command, answer.refusal.status,
+				       answer.refusal.syndrome);
 	/* Each report of a lasting loss has its own count in its text. */
 	if (event->kind == EVENT_LOST && json__number(event->notes, "count", 0))
 		return g_string_free(g_string_append(key, json__text(event->notes, "reason", "")),

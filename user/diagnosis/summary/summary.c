@@ -21,7 +21,7 @@ struct reading {
 	uint64_t wanted; /* a seq, or 0 */
 	struct decoder *decoder; /* NULL once all is read */
 	struct quick_table errors; /* verb and errno -> how many calls so far */
-	struct quick_table verbs; /* struct verb -> struct verb_stats */
+	struct quick_table verbs; /* the address of a name -> struct verb_stats */
 	GHashTable *groups; /* key -> struct failure_group */
 	GPtrArray *held; /* events that may be failures: pairing the hosts decides it for some */
 	bool held_all;
@@ -79,14 +79,15 @@ static void add_to_group(struct reading *reading, struct event *event)
 
 static void count_call(struct reading *reading, const struct event *call)
 {
-	struct verb_stats *stats = quick_table__get(&reading->verbs, (uintptr_t)call->verb);
+	const char *name = call->verb ? call->verb->name : "unknown";
+	struct verb_stats *stats = quick_table__get(&reading->verbs, (uintptr_t)name);
 	struct summary *summary = reading->summary;
 
 	if (!stats) {
 		stats = g_new0(struct verb_stats, 1);
-		stats->verb = call->verb ? call->verb->name : "unknown";
+		stats->verb = name;
 		g_ptr_array_add(summary->verbs, stats);
-		quick_table__put(&reading->verbs, (uintptr_t)call->verb, stats);
+		quick_table__put(&reading->verbs, (uintptr_t)name, stats);
 	}
 	stats->calls++;
 	stats->failed += event__is_failure(call);

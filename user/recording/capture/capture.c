@@ -133,6 +133,7 @@ void capture__begin(struct capture *capture, const struct capture_run *run)
 	capture->processes = processes__new(capture->mappings);
 	capture->unwinder = unwinder__new(capture->mappings);
 	capture->cm_ids = cm_ids__new();
+	capture->remarks = remarks__new();
 	capture->files = quick_table__make(g_free);
 	capture->lost = capture->control->lost;
 	capture->shed = capture->control->shed;
@@ -263,6 +264,7 @@ void capture__end(struct capture *capture, struct capture_totals *totals)
 	*totals = capture->totals;
 
 	quick_table__free(&capture->files);
+	g_clear_pointer(&capture->remarks, remarks__free);
 	g_clear_pointer(&capture->cm_ids, cm_ids__free);
 	g_clear_pointer(&capture->unwinder, unwinder__free);
 	g_clear_pointer(&capture->processes, processes__free);

@@ -5,6 +5,7 @@
 
 #include "recording/capture/capture.h"
 #include "recording/capture/cm_ids.h"
+#include "recording/capture/remarks.h"
 #include "recording/capture/unwind.h"
 #include "util/quick_table.h"
 
@@ -26,6 +27,7 @@ struct capture {
 	struct processes *processes;
 	struct unwinder *unwinder;
 	struct cm_ids *cm_ids;
+	struct remarks *remarks;
 	struct quick_table files; /* struct device_file */
 	json_t *network;
 	uint64_t network_time;

@@ -4,6 +4,7 @@
 #include "recording/capture/capture_private.h"
 #include "util/clock.h"
 #include "util/error.h"
+#include "util/json.h"
 
 json_t *call__notes(struct record *call)
 {
@@ -71,6 +72,8 @@ void capture__store_call(struct capture *capture, struct record *record, uint32_
 
 void capture__add_event(struct capture *capture, uint64_t when, json_t *event)
 {
+	if (json__flag(event, "failed") || json__is_text(event, "kind", "qp_error"))
+		remarks__note_event(capture->remarks, event, when);
 	for_each_instrument(instrument, capture, on_event)
 		instrument->on_event(instrument, event);
 	capture__store_json(capture, RECORD_EVENT, when, event);

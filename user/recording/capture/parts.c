@@ -8,11 +8,15 @@
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <string.h>
 
+#include "drivers/driver.h"
+
+#define VENDOR_PARTS (RAW_MAX_PARTS - DIGEST_PARTS)
 #define INVOKE_WRITE METHOD(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE)
 
 G_STATIC_ASSERT((int)RING_ROUTE_WRITE == ROUTE_WRITE && (int)RING_ROUTE_IOCTL == ROUTE_IOCTL &&
 		(int)RING_ROUTE_CM == ROUTE_CM && (int)RING_ROUTE_OPEN == ROUTE_OPEN &&
 		(int)RING_ROUTE_MMAP == ROUTE_MMAP && (int)RING_ROUTE_CLOSE == ROUTE_CLOSE);
+G_STATIC_ASSERT(RING_PART_DRIVER_ID == PART_DRIVER_ID);
 G_STATIC_ASSERT(2 * RING_CALL_ATTRIBUTES <= RAW_MAX_PARTS);
 
 #define SIZES(command, request, reply)                                        \
@@ -130,6 +134,53 @@ static size_t read_attributes(const struct ib_uverbs_attr *first, const struct i
 	return part - parts;
 }
 
+/* The recorder's copy of a vendor's attribute is cut short, and does not know the size. */
+static size_t read_whole(const struct ib_uverbs_attr *first, const struct ib_uverbs_attr *end,
+			 struct cursor cursor, bool succeeded, struct raw_part *parts)
+{
+	size_t count = 0;
+
+	parts[count++] = take_part(&cursor, peek_part(&cursor));
+	for (enum direction direction = DIRECTION_IN; direction <= DIRECTION_OUT; direction++) {
+		for (const struct ib_uverbs_attr *attr = first; attr < end; attr++) {
+			bool pointed = direction ? attr->flags & UVERBS_ATTR_F_VALID_OUTPUT :
+						   attr->len > sizeof(attr->data);
+			struct raw_part part = pointed ? pointed_part(&cursor, attr, direction) :
+							 part_of(attr, direction, true);
+
+			part.size = attr->len;
+			if (attr->attr_id & UVERBS_ID_NS_MASK && count < VENDOR_PARTS &&
+			    (pointed || !direction || (!attr->len && succeeded)))
+				parts[count++] = part;
+		}
+	}
+	return count;
+}
+
+/* Keeps the driver's id, what the driver's file makes of the call, and the bytes of its fields. */
+static const struct verb *withhold_vendors(struct raw_call *call, struct raw_part *parts,
+					   enum form *form)
+{
+	static __thread struct digest digest;
+	const struct verb *verb;
+
+	digest = (struct digest){ 0 };
+	if (driver__called(call)->sum_up)
+		driver__called(call)->sum_up(call, &digest);
+	for (size_t i = 0; i < digest.count; i++)
+		parts[call->part_count++] = digest.parts[i];
+	verb = call__identify(call, form);
+	for (struct raw_part *part = parts; part < parts + call->part_count; part++) {
+		const struct field *fields = !verb	     ? NULL :
+					     part->direction ? verb->reply :
+							       verb->args;
+
+		if (part->id & UVERBS_ID_NS_MASK)
+			part->kept = MIN(part->kept, fields__reach(fields, FORM_PLAIN, part->id));
+	}
+	return verb;
+}
+
 static const struct wire_attribute *attributes_of(uint32_t method)
 {
 	static const struct wire_attribute invoke_write[WIRE_ATTRIBUTES + 1] = {
@@ -203,6 +254,13 @@ const struct verb *parts__unpack(const struct ring_call *record, size_t size, st
 	call->err = record->err;
 	call->duration_ns = record->duration;
 	call->parts = parts;
+	if (call->route == ROUTE_IOCTL &&
+	    (call->command >> 16 | call->command) & UVERBS_ID_NS_MASK && peek_part(&cursor) &&
+	    peek_part(&cursor)->id == PART_DRIVER_ID) {
+		call->part_count =
+			read_whole(attributes, (const void *)cursor.at, cursor, !call->err, parts);
+		return withhold_vendors(call, parts, form);
+	}
 	call->part_count =
 		call->route != ROUTE_IOCTL ?
 			read_parts(cursor, parts) :

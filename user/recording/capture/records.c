@@ -184,6 +184,7 @@ static void take_call(struct capture *capture, const struct ring_call *ring, siz
 	if (verb && thread && capture->run->store &&
 	    failure_context__involve_network(&record.call, verb, form))
 		note_network(capture, &record, thread, ring->header.time + ring->duration);
+	remarks__note_call(capture->remarks, &record, &ring->header);
 	capture__store_call(capture, &record, ring->header.tid);
 
 	if (record.call.route == ROUTE_CLOSE) {
@@ -246,6 +247,10 @@ void capture__take_record(struct capture *capture, const struct ring_header *hea
 	case RING_MAPPING:
 	case RING_CM_ATTACH:
 		take_prelude(capture, header);
+		break;
+	case RING_LOG_LINE:
+	case RING_FIRMWARE:
+		remarks__add(capture->remarks, header);
 		break;
 	case RING_MODULE:
 		take_module(capture, (const void *)header);

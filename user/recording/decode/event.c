@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "drivers/driver.h"
 #include "util/json.h"
 
 static const char *const kind_names[EVENT_OTHER] = {
@@ -149,7 +150,7 @@ static void describe_call(struct event *event)
 	if (event->call.route == ROUTE_LIBRARY)
 		event->verb = verb__named(json__text(event->notes, "verb", ""));
 	else
-		event->verb = wire__identify(&event->call, &event->form);
+		event->verb = call__identify(&event->call, &event->form);
 	event->failed = event->call.err != 0;
 	if (event->verb && event->verb->mask_field)
 		event->mask = (uint32_t)event__arg_number(event, event->verb->mask_field, 0);

@@ -1,6 +1,7 @@
 /* An event as the JSON object that `report --json` prints. docs/json.md lists the keys. */
 #include "recording/decode/event.h"
 
+#include "recording/decode/remarks.h"
 #include "util/json.h"
 
 static json_t *fields_json(const struct event *event, enum direction direction)
@@ -108,6 +109,7 @@ static json_t *history_json(const GPtrArray *history)
 json_t *event__json(const struct event *event)
 {
 	json_t *json = json_object();
+	struct firmware_answer answer;
 
 	json__put(json, "kind", json__string(event__kind_name(event)));
 	json__put(json, "host", json__string(event->host->name));
@@ -128,6 +130,8 @@ json_t *event__json(const struct event *event)
 		json__put(json, "recovered", json_boolean(event->recovered));
 	if (event->notes)
 		json_object_update_missing(json, event->notes);
+	if (event__firmware(event, &answer))
+		firmware_answer__write(&answer, json);
 	if (event->diagnosis)
 		diagnosis__write(event->diagnosis, json);
 	if (event__is_failure(event)) {

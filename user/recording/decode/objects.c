@@ -190,6 +190,9 @@ static struct object *resolve(struct objects *objects, const struct event *event
 	struct file *file = get_file(objects, event->call.file);
 	struct object *object = find(file, kind, handle);
 
+	/* The handles of a file are numbered together, but for those that are descriptors. */
+	for (enum object_kind any = 0; !object && kind == OBJECT_VENDOR && any < kind; any++)
+		object = any == OBJECT_COMP_CHANNEL ? NULL : find(file, any, handle);
 	if (!object && event__is(event, "rdma_migrate_id"))
 		object = migrate(objects, event, handle);
 	/* Unless the kernel refused a handle that we would know, it is older than the recording. */

@@ -39,6 +39,8 @@ enum part_id {
 	PART_REPLY = 1,
 	PART_WRITE_COMMAND = 2,
 	PART_OPTION_VALUE = 3, /* what rdma_set_option() points to */
+	PART_DRIVER_ID = 4, /* of a vendor's method: the enum rdma_driver_id in its header */
+	PART_FIRMWARE = 5, /* of one whose command was refused: a struct firmware_refusal */
 	PART_DRIVER_REQUEST = 0x1000,
 	PART_DRIVER_REPLY = 0x1001,
 };

@@ -4,7 +4,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "diagnosis/causes/firmware.h"
 #include "locate/debuginfo/debuginfo.h"
+#include "recording/decode/remarks.h"
 #include "recording/host/host.h"
 #include "reproduction/experiment/check.h"
 #include "reproduction/experiment/fix.h"
@@ -135,7 +137,8 @@ static int find_check(struct investigation *investigation, const struct failure_
 	json_auto_t *here = host__snapshot();
 	int err = reproduce(group, here, scenario);
 
-	if (call->call.route == ROUTE_LIBRARY)
+	/* No check of the kernel refused these. */
+	if (call->call.route == ROUTE_LIBRARY || event__refused_by_firmware(call))
 		return 0;
 	if (!err)
 		err = probe_replay(investigation, call, here, *scenario);
@@ -170,8 +173,10 @@ void investigation__explain(struct investigation *investigation, const struct fa
 	g_clear_pointer(&diagnosis->why_unknown, g_free);
 	if (group->slice && find_check(investigation, group, &scenario))
 		diagnosis->why_unknown = g_strdup(error__text());
-	if (scenario || !diagnosis->cause.text)
-		experiment__find_fix(&(struct evidence){ call, diagnosis->origin, diagnosis->check,
-							 group->related },
-				     scenario, &diagnosis->cause);
+	if (!scenario && diagnosis->cause.text)
+		return;
+	experiment__find_fix(
+		&(struct evidence){ call, diagnosis->origin, diagnosis->check, group->related },
+		scenario, &diagnosis->cause);
+	cause__blame_firmware(&diagnosis->cause, call);
 }

@@ -91,12 +91,12 @@ static bool is_swept(const struct point_finder *finder, const struct event *call
 	       !(flags & (VERB_DESTROYS | VERB_INTERNAL | VERB_DATA_PATH));
 }
 
-/* Rules do not count the probe for ioctls, nor what never reached the kernel. */
+/* Rules do not count the probe for ioctls, a vendor's methods, or what never reached the kernel. */
 static bool is_counted(const struct event *call)
 {
 	uint32_t command;
 
-	if (!call->verb || call->call.route == ROUTE_LIBRARY)
+	if (!call->verb || call->verb->flags & VERB_VENDOR || call->call.route == ROUTE_LIBRARY)
 		return false;
 	return !wire__write_command(&call->call, &command) ||
 	       wire__part(&call->call, PART_REQUEST, DIRECTION_IN);

@@ -1,7 +1,7 @@
 /* Names one failing call of a workload that is about to be run again. */
 #pragma once
 
-#include "verbs/wire.h"
+#include "drivers/driver.h"
 
 struct target {
 	const struct verb *verb;
@@ -15,6 +15,6 @@ static inline bool target__matches(const struct target *target, const struct raw
 {
 	enum form form;
 
-	return call->err == target->err && wire__identify(call, &form) == target->verb &&
+	return call->err == target->err && call__identify(call, &form) == target->verb &&
 	       (*seen)++ == target->skip;
 }

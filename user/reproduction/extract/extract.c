@@ -88,6 +88,7 @@ static bool is_folded(const struct event *call)
 {
 	return call->verb && !event__is_failure(call) &&
 	       (call->verb->flags & (VERB_INTERNAL | VERB_DATA_PATH) ||
+		call->verb->flags == (VERB_VENDOR | VERB_QUERY) ||
 		event__is(call, "rdma_migrate_id"));
 }
 

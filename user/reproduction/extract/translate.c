@@ -256,6 +256,9 @@ static int choose_verb(struct scenario_builder *builder, const struct event *cal
 		return fail(-EOPNOTSUPP,
 			    "it is private to a vendor, or newer than this verbtrace (command %#x)",
 			    call->call.command);
+	if (call->verb->flags & VERB_VENDOR)
+		return fail(-EOPNOTSUPP,
+			    "it is private to a vendor, and its request is not recorded whole");
 	if (call->verb->flags & VERB_DATA_PATH && !event__is(call, "req_notify_cq"))
 		return fail(-EOPNOTSUPP, "work requests and completions are not recorded with it");
 	*verb = scenario_call__named(establishes ? "rdma_establish" : call->verb->name);

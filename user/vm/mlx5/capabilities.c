@@ -1,4 +1,7 @@
 /* What the card says that it is and can do. The limits resemble a ConnectX-5's, and no more. */
+#include <string.h>
+
+#include "drivers/firmware.h"
 #include "vm/mlx5/firmware.h"
 
 enum capability_group {
@@ -7,6 +10,13 @@ enum capability_group {
 	ATOMICS = 3,
 	ROCE = 4,
 	FLOW_TABLES = 7,
+};
+
+enum {
+	LOG_SRQ_DEPTH = BITS(0x80, 8),
+	LOG_SRQS = BITS(0xab, 5),
+	LARGEST_RECEIVE = BITS(0x2b0, 16),
+	LOG_GROUPS = BITS(0x318, 8),
 };
 
 enum link_layers {
@@ -42,12 +52,12 @@ static const struct {
 	{ "log_max_qp", GENERAL, LIMIT_LOG_QPS, 17 },
 	{ "log_max_qp_sz", GENERAL, LIMIT_LOG_QUEUE_DEPTH, 15 },
 	{ "max_wqe_sz_sq", GENERAL, BITS(0x290, 16), 1024 },
-	{ "max_wqe_sz_rq", GENERAL, BITS(0x2b0, 16), 512 },
+	{ "max_wqe_sz_rq", GENERAL, LARGEST_RECEIVE, 512 },
 	{ "log_max_ra_req_qp", GENERAL, LIMIT_LOG_READS_SENT, 4 },
 	{ "log_max_ra_res_qp", GENERAL, LIMIT_LOG_READS_SERVED, 4 },
 	{ "log_max_msg", GENERAL, BITS(0x1c3, 5), 30 },
-	{ "log_max_srq", GENERAL, BITS(0xab, 5), 23 },
-	{ "log_max_srq_sz", GENERAL, BITS(0x80, 8), 15 },
+	{ "log_max_srq", GENERAL, LOG_SRQS, 23 },
+	{ "log_max_srq_sz", GENERAL, LOG_SRQ_DEPTH, 15 },
 	{ "log_max_rmp", GENERAL, BITS(0x383, 5), 23 },
 	{ "log_max_pd", GENERAL, LIMIT_LOG_PDS, 23 },
 	{ "log_max_mkey", GENERAL, LIMIT_LOG_MKEYS, 24 },
@@ -55,7 +65,7 @@ static const struct {
 	{ "log_max_klm_list_size", GENERAL, BITS(0x11a, 6), 16 },
 	{ "max_indirection", GENERAL, BITS(0x100, 8), 4 },
 	{ "log_max_xrcd", GENERAL, BITS(0x33b, 5), 24 },
-	{ "log_max_mcg", GENERAL, BITS(0x318, 8), 21 },
+	{ "log_max_mcg", GENERAL, LOG_GROUPS, 21 },
 	{ "max_qp_mcg", GENERAL, BITS(0x2e7, 25), 240 },
 	{ "max_qp_cnt", GENERAL, BITS(0x186, 10), 255 },
 
@@ -136,6 +146,34 @@ enum {
 	REPLY_RESERVED_LKEY = BITS(0x60, 32),
 };
 
+/* The logarithm of a recorded limit, within what the model and the driver's own objects allow. */
+static void set_log(struct card *card, unsigned int field, int64_t limit, int least, int most)
+{
+	if (limit > 1)
+		bytes__set(BYTES_OF(card->capabilities[GENERAL]), field,
+			   CLAMP((int)g_bit_storage(limit) - 1, least, most));
+}
+
+/* The inverse of mlx5_ib_query_device(). */
+static void take_limits(struct card *card, const struct ibv_device_attr *limits)
+{
+	set_log(card, LIMIT_LOG_QPS, limits->max_qp, 8, 22);
+	/* Newer drivers divide by the four blocks that a send may take. No card has over 2^15. */
+	set_log(card, LIMIT_LOG_QUEUE_DEPTH, limits->max_qp_wr * INT64_C(4), 11, 15);
+	set_log(card, LIMIT_LOG_CQS, limits->max_cq, 8, 24);
+	set_log(card, LIMIT_LOG_CQ_DEPTH, limits->max_cqe + INT64_C(1), 11, 24);
+	set_log(card, LIMIT_LOG_MKEYS, limits->max_mr, 14, 24);
+	set_log(card, LIMIT_LOG_PDS, limits->max_pd, 8, 24);
+	set_log(card, LIMIT_LOG_READS_SENT, limits->max_qp_rd_atom, 1, 7);
+	set_log(card, LIMIT_LOG_READS_SERVED, limits->max_qp_init_rd_atom, 1, 7);
+	set_log(card, LOG_SRQS, limits->max_srq, 8, 24);
+	set_log(card, LOG_SRQ_DEPTH, limits->max_srq_wr + INT64_C(1), 4, 20);
+	set_log(card, LOG_GROUPS, limits->max_mcast_grp, 4, 22);
+	if (limits->max_srq_sge > 0)
+		bytes__set(BYTES_OF(card->capabilities[GENERAL]), LARGEST_RECEIVE,
+			   16 * (CLAMP(limits->max_srq_sge, 3, 63) + 1));
+}
+
 void card__fill_capabilities(struct card *card)
 {
 	enum link_layers link = card->config->infiniband ? INFINIBAND : ETHERNET;
@@ -144,6 +182,7 @@ void card__fill_capabilities(struct card *card)
 		if (capabilities[i].links == BOTH || capabilities[i].links == link)
 			bytes__set(BYTES_OF(card->capabilities[capabilities[i].group]),
 				   capabilities[i].field, capabilities[i].value);
+	take_limits(card, &card->config->limits);
 }
 
 uint64_t card__limit(struct card *card, unsigned int field)
@@ -171,8 +210,11 @@ enum refusal card_command__query_interface(struct card_command *command)
 
 enum refusal card_command__query_adapter(struct card_command *command)
 {
-	uint8_t board[] = "VERBTRACE_MODEL";
+	const struct mlx5_config *config = command->card->config;
+	uint8_t board[16] = "VERBTRACE_MODEL";
 
+	if (config->refusal_count && *config->refusals->recorded)
+		memcpy(board, FIRMWARE_PLAYBACK_BOARD, sizeof(FIRMWARE_PLAYBACK_BOARD));
 	bytes__set(command->out, REPLY_VENDOR, 0x2c9);
 	bytes__copy(bytes__from(command->out, REPLY_BOARD_ID), BYTES_OF(board), sizeof(board));
 	return ACCEPTED;

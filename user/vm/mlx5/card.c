@@ -72,6 +72,7 @@ struct card *card__new(const struct mlx5_config *config, const struct card_bus *
 
 	card->config = config;
 	card->bus = *bus;
+	card->played = g_hash_table_new(NULL, NULL);
 	card->tracing = g_getenv("VERBTRACE_MLX5_TRACE");
 	for (size_t i = 0; i < G_N_ELEMENTS(config_words); i++)
 		memcpy(card->pci_config + config_words[i].offset,
@@ -92,6 +93,7 @@ void card__free(struct card *card)
 	card__free_objects(card);
 	for (size_t i = 0; i < KIND_COUNT; i++)
 		g_hash_table_destroy(card->objects[i]);
+	g_hash_table_destroy(card->played);
 	g_free(card);
 }
 

@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "vm/mlx5/bytes.h"
+#include "drivers/mlx5_interface.h"
 #include "vm/mlx5/card.h"
 
 enum command_status {
@@ -165,6 +165,7 @@ struct card {
 	uint8_t node_description[64];
 	uint8_t roce_addresses[ROCE_ADDRESSES][ROCE_ADDRESS_SIZE];
 
+	GHashTable *played; /* the set of recorded refusals that have been given */
 	bool tracing;
 	uint8_t reported_opcodes[(UINT16_MAX + 1) / 8];
 };

@@ -1,21 +1,32 @@
 /* A model of an mlx5 card for QEMU, under which the guest's stock mlx5 drivers run. */
 #pragma once
 
+#include <infiniband/verbs.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* The answer that the firmware gives to one command whenever it concerns a program's object. */
+/* That a field of a request, as BITS() gives it, lies from @low to @high. */
+struct mlx5_condition {
+	unsigned int field;
+	uint32_t low, high;
+};
+
+/* The answer that the firmware gives to one command when it concerns a program's object. */
 struct mlx5_refusal {
 	uint16_t opcode;
 	uint8_t status;
 	uint32_t syndrome;
+	struct mlx5_condition conditions[6]; /* all must hold; they end with a field of 0 */
+	char recorded[200]; /* in words, if it is played back from a recording */
 };
 
 struct mlx5_config {
 	bool infiniband; /* the port's link layer; otherwise Ethernet, with RoCE */
 	const struct mlx5_refusal *refusals;
 	size_t refusal_count;
+	struct ibv_device_attr limits; /* to come near; 0 for one of the model's own */
+	unsigned int ib_mtu; /* in bytes, or 0 */
 };
 
 /* Reads COMMAND:STATUS:SYNDROME, as in RTR2RTS_QP:0x3:0x4bb88f. */

@@ -2,12 +2,9 @@
 #include "vm/mlx5/firmware.h"
 
 enum {
-	/* Where a reply gives a new object's number, and where most requests name one. */
-	OBJECT_NUMBER = BITS(0x48, 24),
 	REQUEST_MKEY_IS_FREE = BITS(0x81, 1),
 	REQUEST_MKEY_PD = BITS(0xe8, 24),
 	REQUEST_QP_SERVICE = BITS(0xc8, 8),
-	SERVICE_XRC = 3,
 };
 
 /* QPs and SQs ring the same doorbells, and RMPs and XRC SRQs share a table in the driver. */

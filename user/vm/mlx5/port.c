@@ -74,7 +74,7 @@ enum {
 
 void card__reset_port(struct card *card)
 {
-	card->port_mtu = card->config->infiniband ? IB_MTU : USUAL_FRAME;
+	card->port_mtu = card->config->infiniband ? card->config->ib_mtu ?: IB_MTU : USUAL_FRAME;
 	g_strlcpy((char *)card->node_description, "verbtrace's model of an mlx5 card",
 		  sizeof(card->node_description));
 }

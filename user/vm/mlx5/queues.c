@@ -1,56 +1,6 @@
 /* The shapes and states of the queues that software posts work to: QPs, SQs, RQs and SRQs. */
 #include "vm/mlx5/firmware.h"
 
-/* A QP's context. PATH_ fields are those of its primary path. */
-enum {
-	QP_STATE = BITS(0x0, 4),
-	QP_SERVICE = BITS(0x8, 8),
-	QP_MIGRATION = BITS(0x13, 2),
-	QP_PD = BITS(0x28, 24),
-	QP_MTU = BITS(0x40, 3),
-	QP_LOG_RECEIVES = BITS(0x49, 4),
-	QP_LOG_RECEIVE_STRIDE = BITS(0x4d, 3),
-	QP_CANNOT_SEND = BITS(0x50, 1),
-	QP_LOG_SENDS = BITS(0x51, 4),
-	QP_USER_INDEX = BITS(0x88, 24),
-	QP_LOG_PAGE_SIZE = BITS(0xa3, 5),
-	QP_PEER = BITS(0xa8, 24),
-	PATH_PKEY_INDEX = BITS(0xd0, 16),
-	PATH_LIDS = BITS(0xe0, 32),
-	PATH_ACK_TIMEOUT = BITS(0x100, 5),
-	PATH_ROUTE = BITS(0x108, 56),
-	PATH_GID_HIGH = BITS(0x140, 64),
-	PATH_GID_LOW = BITS(0x180, 64),
-	PATH_PRIORITIES = BITS(0x1c0, 40),
-	PATH_PORT = BITS(0x1e8, 8),
-	PATH_MAC = BITS(0x1f0, 48),
-	QP_LOG_READS_SENT = BITS(0x388, 3),
-	QP_RETRIES = BITS(0x38d, 3),
-	QP_RNR_RETRIES = BITS(0x390, 3),
-	QP_SEND_PSN = BITS(0x3c8, 24),
-	QP_SEND_CQ = BITS(0x3e8, 24),
-	QP_LOG_READS_SERVED = BITS(0x488, 3),
-	QP_ALLOWS_READS = BITS(0x490, 1),
-	QP_ALLOWS_WRITES = BITS(0x491, 1),
-	QP_ALLOWS_ATOMICS = BITS(0x492, 1),
-	QP_PAGE_OFFSET = BITS(0x494, 6),
-	QP_RNR_TIMER = BITS(0x4a3, 5),
-	QP_RECEIVE_PSN = BITS(0x4a8, 24),
-	QP_RECEIVE_CQ = BITS(0x4e8, 24),
-	QP_RECORD = BITS(0x500, 64),
-	QP_QKEY = BITS(0x540, 32),
-	QP_RECEIVE_SOURCE = BITS(0x565, 3),
-	QP_RECORD_IN_UMEM = BITS(0x683, 1),
-	QP_RECORD_UMEM = BITS(0x720, 32),
-	QP_CONTEXT_SIZE = 0xe8,
-
-	REQUEST_QP_OPTIONS = BITS(0x80, 32),
-	REQUEST_QP_CONTEXT = 0x18,
-	REQUEST_QP_UMEM_OFFSET = BITS(0x800, 64),
-	REQUEST_QP_UMEM = BITS(0x840, 32),
-	REQUEST_QP_IN_UMEM = BITS(0x860, 1),
-};
-
 enum qp_state {
 	QP_RESET,
 	QP_INIT,
@@ -61,11 +11,6 @@ enum qp_state {
 };
 
 enum {
-	SERVICE_RC = 0,
-	SERVICE_UC = 1,
-	SERVICE_XRC = 3,
-	/* The driver's own QP for filling in memory keys. It has no PD. */
-	SERVICE_REGISTRATION = 0xc,
 	RECEIVES_FROM_OWN_QUEUE = 0,
 	RECEIVES_FROM_SRQ = 1,
 	LOG_SEND_STRIDE = 6,
@@ -102,10 +47,10 @@ static const struct transition {
 	uint16_t opcode;
 	enum qp_state from, to;
 } transitions[] = {
-	{ 0x502, QP_RESET, QP_INIT },	   { 0x503, QP_INIT, QP_RTR },
-	{ 0x504, QP_RTR, QP_RTS },	   { 0x505, QP_RTS, QP_RTS },
-	{ 0x507, QP_ANY_STATE, QP_ERROR }, { 0x50a, QP_ANY_STATE, QP_RESET },
-	{ 0x50e, QP_INIT, QP_INIT },
+	{ MLX5_RST2INIT_QP, QP_RESET, QP_INIT },  { MLX5_INIT2RTR_QP, QP_INIT, QP_RTR },
+	{ MLX5_RTR2RTS_QP, QP_RTR, QP_RTS },	  { MLX5_RTS2RTS_QP, QP_RTS, QP_RTS },
+	{ MLX5_2ERR_QP, QP_ANY_STATE, QP_ERROR }, { MLX5_2RST_QP, QP_ANY_STATE, QP_RESET },
+	{ MLX5_INIT2INIT_QP, QP_INIT, QP_INIT },
 };
 
 /* A QP takes each on first reaching a state, and whenever a request has its bit among the options.

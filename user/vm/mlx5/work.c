@@ -10,7 +10,7 @@ enum {
 	RECORD_SENDS = BYTES(6, 2),
 	RECORD_SIZE = 8,
 	/* The start of a send request. Its size is in 16 bytes, and a queue's entries have 64. */
-	REQUEST_OPCODE = BYTES(3, 1),
+	WORK_OPCODE = BYTES(3, 1),
 	REQUEST_SIZE = BITS(58, 6),
 	REQUEST_SIGNALLED = BITS(92, 1),
 	REQUEST_START_SIZE = 16,
@@ -97,7 +97,7 @@ static void run_sends(struct card *card, struct card_object *queue, uint16_t pos
 		struct bytes request = BYTES_OF(data);
 
 		card__read_memory(card, card_object__entry(queue, ring, ring->done), request);
-		completion.opcode = bytes__get(request, REQUEST_OPCODE);
+		completion.opcode = bytes__get(request, WORK_OPCODE);
 		if (!finish_send(card, queue, &completion))
 			return;
 		if (completion.syndrome || bytes__get(request, REQUEST_SIGNALLED))

@@ -1,5 +1,5 @@
 /* Reads and writes big-endian bit fields, without ever leaving the buffer that holds them. */
-#include "vm/mlx5/bytes.h"
+#include "util/bytes.h"
 
 #include <glib.h>
 #include <string.h>
