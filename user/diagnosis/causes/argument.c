@@ -5,6 +5,7 @@
 
 #include "diagnosis/causes/hypothesis.h"
 #include "diagnosis/causes/variation.h"
+#include "util/each.h"
 #include "verbs/abi.h"
 
 enum operand_match {
@@ -168,11 +169,10 @@ static char *full_names(const struct field *field, uint64_t bits)
 {
 	json_auto_t *names = value__json(field, &(struct value){ .number = bits });
 	GString *text = g_string_new(NULL);
-	json_t *name;
-	size_t i;
 
-	json_array_foreach(names, i, name)
-		g_string_append_printf(text, "%s%s", i ? "|" : "", json_string_value(name));
+	for_each_json(name, names)
+		g_string_append_printf(text, "%s%s", name_index ? "|" : "",
+				       json_string_value(name));
 	return g_string_free(text, FALSE);
 }
 

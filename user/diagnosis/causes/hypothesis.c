@@ -2,11 +2,11 @@
 #include "diagnosis/causes/hypothesis.h"
 
 #include <errno.h>
-#include <stdarg.h>
 
 #include "model/kernel_function.h"
 #include "recording/decode/remarks.h"
 #include "util/intern.h"
+#include "util/text.h"
 
 static void clear_edit(gpointer data)
 {
@@ -45,12 +45,9 @@ struct hypothesis *hypothesis__add(const struct evidence *evidence, enum basis b
 				   const char *id, const char *format, ...)
 {
 	struct hypothesis *hypothesis = hypotheses__append(evidence->hypotheses);
-	va_list args;
 
-	va_start(args, format);
 	hypothesis->cause =
-		(struct cause){ intern(id), g_strdup_vprintf(format, args), (enum certainty)basis };
-	va_end(args);
+		(struct cause){ intern(id), FORMAT_ARGUMENTS(format), (enum certainty)basis };
 	return hypothesis;
 }
 
@@ -70,12 +67,8 @@ struct hypothesis *evidence__latest(const struct evidence *evidence)
 void evidence__edit(const struct evidence *evidence, enum edit_kind kind, const char *field,
 		    const char *format, ...)
 {
-	struct edit edit = { kind, g_strdup(field) };
-	va_list args;
+	struct edit edit = { kind, g_strdup(field), FORMAT_ARGUMENTS(format) };
 
-	va_start(args, format);
-	edit.text = g_strdup_vprintf(format, args);
-	va_end(args);
 	g_array_append_val(evidence__latest(evidence)->edits, edit);
 }
 

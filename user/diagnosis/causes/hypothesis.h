@@ -90,7 +90,6 @@ struct hypothesis *hypothesis__add(const struct evidence *evidence, enum basis b
 void evidence__edit(const struct evidence *evidence, enum edit_kind kind, const char *field,
 		    const char *format, ...) G_GNUC_PRINTF(4, 5);
 struct hypothesis *evidence__latest(const struct evidence *evidence);
-#define hypothesis__advise(hypothesis, ...) cause__advise(&(hypothesis)->cause, __VA_ARGS__)
 
 /*
  * Blames @field, and makes @accepted its fix. Where a value that the kernel accepts need not be

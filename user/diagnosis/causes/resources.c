@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/capability.h>
-#include <string.h>
 
 #include "diagnosis/causes/hypothesis.h"
 #include "drivers/driver.h"

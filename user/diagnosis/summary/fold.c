@@ -26,14 +26,14 @@ char *failure__key(const struct event *event, bool detailed)
 		g_string_append_printf(key, "\n%s %x %x", answer.command, answer.refusal.status,
 				       answer.refusal.syndrome);
 	/* Each report of a lasting loss has its own count in its text. */
-	if (event->kind == EVENT_LOST && json__number(event->notes, "count", 0))
+	if (event->lost)
 		return g_string_free(g_string_append(key, json__text(event->notes, "reason", "")),
 				     FALSE);
 	if (!detailed || event->recovered)
 		return g_string_free(key, FALSE);
 	/* The text of any other finding with a cause names objects, which differ between ranks. */
 	if (event->kind >= EVENT_FINDING && (!cause || g_str_equal(cause, "short_grant")))
-		g_string_append(key, json__text(event->notes, "text", ""));
+		g_string_append(key, event__text(event) ?: "");
 	g_string_append_printf(key, "\n%" PRIx64, call__key(event, SAME_MISTAKE));
 	return g_string_free(key, FALSE);
 }

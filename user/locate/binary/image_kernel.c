@@ -1,5 +1,4 @@
 /* Ties images to the running kernel: picks each module's source, and translates addresses. */
-#include <errno.h>
 #include <string.h>
 
 #include "locate/binary/image_modules.h"
