@@ -4,18 +4,13 @@
 #include <glib.h>
 #include <string.h>
 
+#include "util/sysfs.h"
+
 static char *program_directory(void)
 {
 	g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
 
 	return g_path_get_dirname(self ? self : ".");
-}
-
-static gboolean holds(const char *directory, const char *name)
-{
-	g_autofree char *path = g_build_filename(directory, name, NULL);
-
-	return g_file_test(path, G_FILE_TEST_EXISTS);
 }
 
 char *paths__program(const char *name)
@@ -31,12 +26,13 @@ char *paths__data(const char *relative)
 	g_autofree char *installed = g_canonicalize_filename("../share/verbtrace", directory);
 	g_autofree char *tree = g_strdup(directory);
 
-	while (!holds(installed, "") && strcmp(tree, "/") != 0 && strcmp(tree, ".") != 0) {
+	while (!sysfs__exists("%s/", installed) && strcmp(tree, "/") != 0 &&
+	       strcmp(tree, ".") != 0) {
 		char *parent = g_path_get_dirname(tree);
 
 		g_free(tree);
 		tree = parent;
-		if (holds(tree, "user/util/paths.c"))
+		if (sysfs__exists("%s/user/util/paths.c", tree))
 			return g_build_filename(tree, relative, NULL);
 	}
 	return g_build_filename(installed, relative, NULL);

@@ -7,6 +7,13 @@
 
 #include "util/text.h"
 
+bool sysfs__exists(const char *format, ...)
+{
+	g_autofree char *path = FORMAT_ARGUMENTS(format);
+
+	return !access(path, F_OK);
+}
+
 char *sysfs__read(const char *format, ...)
 {
 	g_autofree char *path = FORMAT_ARGUMENTS(format);

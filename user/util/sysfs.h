@@ -2,6 +2,9 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
+
+bool sysfs__exists(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 /* The first page of a file, without the white space around it, or NULL. The caller frees it. */
 char *sysfs__read(const char *format, ...) G_GNUC_PRINTF(1, 2);

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "util/each.h"
 #include "util/error.h"
 #include "util/text.h"
 #include "verbs/sockaddr.h"
@@ -46,11 +47,9 @@ static json_t *mask_names(const struct constant_set *set, uint64_t mask)
 static void format_mask(GString *out, const struct constant_set *set, uint64_t mask)
 {
 	json_auto_t *names = mask_names(set, mask);
-	json_t *name;
-	size_t i;
 
-	json_array_foreach(names, i, name)
-		g_string_append_printf(out, "%s%s", i ? "|" : "",
+	for_each_json(name, names)
+		g_string_append_printf(out, "%s%s", name_index ? "|" : "",
 				       constant_set__shorten(set, json_string_value(name)));
 	if (!mask)
 		g_string_append_c(out, '0');

@@ -191,3 +191,19 @@ uint64_t wire__number(const struct raw_call *call, enum form form, const struct 
 
 	return wire__read(call, form, DIRECTION_IN, field, &value) ? value.number : 0;
 }
+
+bool wire_call__get(const struct wire_call *call, enum direction direction, const char *name,
+		    struct value *value)
+{
+	const struct field *field = fields__named(
+		direction == DIRECTION_IN ? call->verb->args : call->verb->reply, name);
+
+	return field && wire__read(call->raw, call->form, direction, field, value);
+}
+
+uint64_t wire_call__number(const struct wire_call *call, enum direction direction, const char *name)
+{
+	struct value value;
+
+	return wire_call__get(call, direction, name, &value) ? value.number : 0;
+}

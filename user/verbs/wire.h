@@ -16,6 +16,21 @@ bool wire__read(const struct raw_call *call, enum form form, enum direction dire
 /* How many bytes of the part @id the fields of @list reach. */
 uint32_t fields__reach(const struct field *list, enum form form, uint16_t id);
 
+/* A raw call that has been identified. The recorder has no more than this of it. */
+struct wire_call {
+	const struct raw_call *raw;
+	const struct verb *verb;
+	enum form form;
+};
+
+/* Reads the argument or the reply field @name. False if the verb or the call lacks it. */
+bool wire_call__get(const struct wire_call *call, enum direction direction, const char *name,
+		    struct value *value);
+
+/* The same for a number, with 0 for none. */
+uint64_t wire_call__number(const struct wire_call *call, enum direction direction,
+			   const char *name);
+
 /* What a method's fields make of one of its attributes. */
 struct wire_attribute {
 	uint16_t argument_bytes; /* how far into it they reach */

@@ -175,12 +175,10 @@ void capture__follow_all(struct capture *capture)
 void capture__meet_running(struct capture *capture, pid_t pid)
 {
 	json_auto_t *users = pid ? NULL : host__users();
-	json_t *user;
-	size_t i;
 
 	if (pid)
 		mappings__read_running(capture->mappings, pid);
-	json_array_foreach(users, i, user)
+	for_each_json(user, users)
 		if (json__number(user, "pid", 0))
 			mappings__read_running(capture->mappings, json__number(user, "pid", 0));
 }
@@ -265,7 +263,7 @@ void capture__end(struct capture *capture, struct capture_totals *totals)
 
 	quick_table__free(&capture->files);
 	g_clear_pointer(&capture->remarks, remarks__free);
-	g_clear_pointer(&capture->cm_ids, cm_ids__free);
+	g_clear_pointer(&capture->cm_ids, g_hash_table_unref);
 	g_clear_pointer(&capture->unwinder, unwinder__free);
 	g_clear_pointer(&capture->processes, processes__free);
 	json_decref(g_steal_pointer(&capture->network));

@@ -26,8 +26,8 @@ struct capture {
 	struct capture_totals totals;
 	struct processes *processes;
 	struct unwinder *unwinder;
-	struct cm_ids *cm_ids;
 	struct remarks *remarks;
+	GHashTable *cm_ids;
 	struct quick_table files; /* struct device_file */
 	json_t *network;
 	uint64_t network_time;

@@ -23,37 +23,18 @@ struct cm_id {
 	bool listens;
 };
 
-struct cm_ids {
-	GHashTable *ids; /* by their number, which is unique on the host while they live */
-};
-
-struct cm_call {
-	const struct raw_call *raw;
-	const struct verb *verb;
-	enum form form;
-};
-
-static bool is(const struct cm_call *call, const char *verb)
+static bool is(const struct wire_call *call, const char *verb)
 {
 	return !strcmp(call->verb->name, verb);
 }
 
-static bool get(const struct cm_call *call, enum direction direction, const char *name,
-		struct value *value)
+static struct cm_id *find_or_add(GHashTable *ids, uint32_t number, uint32_t file, bool fresh)
 {
-	const struct field *field = fields__named(
-		direction == DIRECTION_IN ? call->verb->args : call->verb->reply, name);
-
-	return field && wire__read(call->raw, call->form, direction, field, value);
-}
-
-static struct cm_id *find_or_add(struct cm_ids *ids, uint32_t number, uint32_t file, bool fresh)
-{
-	struct cm_id *id = g_hash_table_lookup(ids->ids, GUINT_TO_POINTER(number));
+	struct cm_id *id = g_hash_table_lookup(ids, GUINT_TO_POINTER(number));
 
 	if (!id || fresh) {
 		id = g_new0(struct cm_id, 1);
-		g_hash_table_replace(ids->ids, GUINT_TO_POINTER(number), id);
+		g_hash_table_replace(ids, GUINT_TO_POINTER(number), id);
 	}
 	id->file = file;
 	return id;
@@ -61,9 +42,7 @@ static struct cm_id *find_or_add(struct cm_ids *ids, uint32_t number, uint32_t f
 
 static const char *device_with_guid(uint64_t guid)
 {
-	g_autofree char *wanted =
-		g_strdup_printf("%04x:%04x:%04x:%04x", (uint16_t)(guid >> 48),
-				(uint16_t)(guid >> 32), (uint16_t)(guid >> 16), (uint16_t)guid);
+	g_autofree char *wanted = guid__text(guid);
 	g_auto(GStrv) names = sysfs__list(DEVICES);
 	const char *found = NULL;
 
@@ -80,32 +59,30 @@ static const char *device_with_guid(uint64_t guid)
 	return found;
 }
 
-static void learn(struct cm_id *id, const struct cm_call *call, const struct thread *thread)
+static void learn(struct cm_id *id, const struct wire_call *call, const struct thread *thread)
 {
 	struct value value;
 
 	id->pid = thread->pid;
 	id->comm = intern(thread->facts->comm);
 	id->listens |= is(call, "rdma_listen");
-	if (get(call, DIRECTION_IN, "ps", &value))
+	if (wire_call__get(call, DIRECTION_IN, "ps", &value))
 		id->port_space = value.number;
-	if ((is(call, "rdma_bind_addr") && get(call, DIRECTION_IN, "addr", &value)) ||
-	    (!id->port && id->port_space && get(call, DIRECTION_OUT, "src_addr", &value)))
+	if ((is(call, "rdma_bind_addr") && wire_call__get(call, DIRECTION_IN, "addr", &value)) ||
+	    (!id->port && id->port_space &&
+	     wire_call__get(call, DIRECTION_OUT, "src_addr", &value)))
 		id->port = sockaddr__port(&value);
-	if (!id->device && get(call, DIRECTION_OUT, "node_guid", &value) && value.number)
+	if (!id->device && wire_call__get(call, DIRECTION_OUT, "node_guid", &value) && value.number)
 		id->device = device_with_guid(value.number);
 }
 
 /* A recorded holder comes first: it may have exited since, and the kernel lists only some ids. */
-static json_t *find_holder(struct cm_ids *ids, const struct cm_id *refused, uint16_t port)
+static json_t *find_holder(GHashTable *ids, const struct cm_id *refused, uint16_t port)
 {
 	uint32_t port_space = refused ? refused->port_space : 0;
 	const struct cm_id *holder = NULL;
-	GHashTableIter iterator;
-	struct cm_id *id;
 
-	g_hash_table_iter_init(&iterator, ids->ids);
-	while (g_hash_table_iter_next(&iterator, NULL, (void **)&id))
+	for_each_value(const struct cm_id, id, ids)
 		if (id != refused && id->port == port && id->port_space == port_space &&
 		    (!holder || id->listens))
 			holder = id;
@@ -116,55 +93,53 @@ static json_t *find_holder(struct cm_ids *ids, const struct cm_id *refused, uint
 			 holder->device);
 }
 
-static void note_holder(struct cm_ids *ids, struct record *record, const struct cm_call *call,
+static void note_holder(GHashTable *ids, struct record *record, const struct wire_call *call,
 			const struct cm_id *id)
 {
 	uint16_t port = id ? id->port : 0;
 	struct value address;
 
-	if (get(call, DIRECTION_IN, "addr", &address) ||
-	    get(call, DIRECTION_IN, "src_addr", &address))
+	if (wire_call__get(call, DIRECTION_IN, "addr", &address) ||
+	    wire_call__get(call, DIRECTION_IN, "src_addr", &address))
 		port = sockaddr__port(&address);
 	if (port)
 		json__put(call__notes(record), "port_holder", find_holder(ids, id, port));
 }
 
-static bool makes_id(const struct cm_call *call)
+static bool makes_id(const struct wire_call *call)
 {
-	struct value event;
-
-	return is(call, "rdma_create_id") || (get(call, DIRECTION_OUT, "event", &event) &&
-					      event.number == RDMA_CM_EVENT_CONNECT_REQUEST);
+	return is(call, "rdma_create_id") ||
+	       wire_call__number(call, DIRECTION_OUT, "event") == RDMA_CM_EVENT_CONNECT_REQUEST;
 }
 
-void cm_ids__take_call(struct cm_ids *ids, struct record *record, const struct verb *verb,
-		       enum form form, const struct thread *thread)
+void cm_ids__take_call(GHashTable *ids, struct record *record, const struct wire_call *call,
+		       const struct thread *thread)
 {
-	struct cm_call call = { &record->call, verb, form };
 	const char *device = thread->cm_device;
 	struct cm_id *id;
 	struct value number;
 
-	if (!get(&call, DIRECTION_IN, "id", &number) && !get(&call, DIRECTION_OUT, "id", &number))
+	if (!wire_call__get(call, DIRECTION_IN, "id", &number) &&
+	    !wire_call__get(call, DIRECTION_OUT, "id", &number))
 		return;
 	if (record->call.err) {
-		id = g_hash_table_lookup(ids->ids, GUINT_TO_POINTER(number.number));
+		id = g_hash_table_lookup(ids, GUINT_TO_POINTER(number.number));
 	} else {
-		id = find_or_add(ids, number.number, record->call.file, makes_id(&call));
+		id = find_or_add(ids, number.number, record->call.file, makes_id(call));
 		id->device = id->device ?: device;
-		learn(id, &call, thread);
+		learn(id, call, thread);
 	}
 	if (id && id->device)
 		device = id->device;
 	if (device)
 		json__put(call__notes(record), "device", json__string(device));
 	if (record->call.err == EADDRINUSE || record->call.err == EADDRNOTAVAIL)
-		note_holder(ids, record, &call, id);
-	if (!record->call.err && is(&call, "rdma_destroy_id"))
-		g_hash_table_remove(ids->ids, GUINT_TO_POINTER(number.number));
+		note_holder(ids, record, call, id);
+	if (!record->call.err && is(call, "rdma_destroy_id"))
+		g_hash_table_remove(ids, GUINT_TO_POINTER(number.number));
 }
 
-json_t *cm_ids__take_event(struct cm_ids *ids, const struct ring_cm *event)
+json_t *cm_ids__take_event(GHashTable *ids, const struct ring_cm *event)
 {
 	const char *device = event->device[0] ? intern(event->device) : NULL;
 
@@ -186,23 +161,12 @@ static gboolean is_of_file(void *number G_GNUC_UNUSED, void *id, void *file)
 	return ((struct cm_id *)id)->file == GPOINTER_TO_UINT(file);
 }
 
-void cm_ids__close_file(struct cm_ids *ids, uint32_t file)
+void cm_ids__close_file(GHashTable *ids, uint32_t file)
 {
-	g_hash_table_foreach_remove(ids->ids, is_of_file, GUINT_TO_POINTER(file));
+	g_hash_table_foreach_remove(ids, is_of_file, GUINT_TO_POINTER(file));
 }
 
-struct cm_ids *cm_ids__new(void)
+GHashTable *cm_ids__new(void)
 {
-	struct cm_ids *ids = g_new0(struct cm_ids, 1);
-
-	ids->ids = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	return ids;
-}
-
-void cm_ids__free(struct cm_ids *ids)
-{
-	if (!ids)
-		return;
-	g_hash_table_unref(ids->ids);
-	g_free(ids);
+	return g_hash_table_new_full(NULL, NULL, NULL, g_free);
 }

@@ -39,8 +39,7 @@ json_t *failure_context__memory(const struct ring_mapping *record, const struct 
 	};
 	g_autofree char *path = NULL;
 
-	/* The kernel gave only the file's name. The rest is known for as long as the process lives.
-	 */
+	/* The kernel gave only the file's name. The rest is known while the process lives. */
 	if (record->mode && mapping.kind != MAPPING_ANONYMOUS) {
 		path = thread->visible ? mappings__live_path(thread->pid, record->start) : NULL;
 		mapping.path = path && strstr(path, record->name) ? path : record->name;
@@ -48,27 +47,16 @@ json_t *failure_context__memory(const struct ring_mapping *record, const struct 
 	return mapping__write(&mapping);
 }
 
-static bool delivers_error(const struct raw_call *call, const struct verb *verb, enum form form)
+static bool names_address(const struct wire_call *call)
 {
-	struct value status;
-
-	return call->command == RDMA_USER_CM_CMD_GET_EVENT &&
-	       wire__read(call, form, DIRECTION_OUT, fields__named(verb->reply, "status"),
-			  &status) &&
-	       status.number;
-}
-
-static bool names_address(const struct raw_call *call, const struct verb *verb, enum form form)
-{
-	const struct field *mask =
-		verb->mask_field ? fields__named(verb->args, verb->mask_field) : NULL;
-	uint64_t given = mask ? wire__number(call, form, mask) : 0;
+	const char *mask = call->verb->mask_field;
+	uint64_t given = mask ? wire_call__number(call, DIRECTION_IN, mask) : 0;
 	struct value value;
 
-	for_each_field(field, verb->args) {
+	for_each_field(field, call->verb->args) {
 		if ((field->type != FIELD_GID && field->type != FIELD_SOCKADDR) ||
 		    (field->needs && !(field->needs & given)) ||
-		    !wire__read(call, form, DIRECTION_IN, field, &value))
+		    !wire__read(call->raw, call->form, DIRECTION_IN, field, &value))
 			continue;
 		/* librdmacm starts by binding an AF_IB address, only to see whether it can. */
 		if (field->type == FIELD_GID || sockaddr__family(&value) != AF_IB)
@@ -77,11 +65,13 @@ static bool names_address(const struct raw_call *call, const struct verb *verb, 
 	return false;
 }
 
-bool failure_context__involve_network(const struct raw_call *call, const struct verb *verb,
-				      enum form form)
+bool failure_context__involve_network(const struct wire_call *call)
 {
-	if (!call->err)
-		return call->route == ROUTE_CM && delivers_error(call, verb, form);
-	return call->err == ENETUNREACH || call->err == EHOSTUNREACH || call->err == ETIMEDOUT ||
-	       names_address(call, verb, form);
+	int err = call->raw->err;
+
+	if (!err)
+		return call->raw->route == ROUTE_CM &&
+		       call->raw->command == RDMA_USER_CM_CMD_GET_EVENT &&
+		       wire_call__number(call, DIRECTION_OUT, "status");
+	return err == ENETUNREACH || err == EHOSTUNREACH || err == ETIMEDOUT || names_address(call);
 }

@@ -8,5 +8,4 @@
 json_t *failure_context__memory(const struct ring_mapping *record, const struct thread *thread);
 
 /* Whether @call failed, or delivered an error event, in a way that the network may explain. */
-bool failure_context__involve_network(const struct raw_call *call, const struct verb *verb,
-				      enum form form);
+bool failure_context__involve_network(const struct wire_call *call);

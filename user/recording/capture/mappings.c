@@ -1,17 +1,19 @@
 /* Remembers which files processes have mapped for execution, from perf's side-band events. */
 #include "recording/capture/mappings.h"
 
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <glib.h>
 #include <inttypes.h>
 #include <linux/perf_event.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/epoll.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "model/list.h"
 #include "util/clock.h"
 #include "util/process.h"
 
@@ -28,13 +30,9 @@ struct address_space {
 	bool read_from_proc;
 };
 
-struct buffer {
-	int fd;
-	struct perf_event_mmap_page *page;
-};
-
 struct mappings {
-	GArray *buffers;
+	int map; /* libbpf keeps its events in one, though no program uses it */
+	struct perf_buffer *events; /* or NULL */
 	GHashTable *spaces; /* by pid */
 };
 
@@ -48,7 +46,7 @@ union side_band_event {
 		uint32_t major, minor;
 		uint64_t inode, generation;
 		uint32_t prot, flags;
-		char path[PATH_MAX + 2 * sizeof(uint64_t)]; /* and the time, at the record's end */
+		char path[]; /* and the time, at the record's end */
 	} map;
 	struct {
 		struct perf_event_header header;
@@ -100,8 +98,10 @@ static void add_mapping(struct address_space *space, const struct mapped_file *f
 }
 
 /* Each CPU has its own buffer, so a child's mappings may be read before its fork is. */
-static void take_event(struct mappings *mappings, const union side_band_event *event)
+static enum bpf_perf_event_ret take_event(void *mappings, int cpu G_GNUC_UNUSED,
+					  struct perf_event_header *header)
 {
+	const union side_band_event *event = (const void *)header;
 	struct address_space *space;
 
 	if (event->header.type == PERF_RECORD_MMAP2) {
@@ -120,45 +120,19 @@ static void take_event(struct mappings *mappings, const union side_band_event *e
 	} else if (event->header.type == PERF_RECORD_EXIT && event->task.pid == event->task.tid) {
 		space_at(mappings, event->task.pid, 0)->exited = event->task.time;
 	}
-}
-
-static void copy_out(const struct perf_event_mmap_page *page, uint64_t from, void *to, size_t size)
-{
-	const char *data = (const char *)page + page->data_offset;
-	size_t offset = from % page->data_size;
-	size_t first = MIN(size, page->data_size - offset);
-
-	memcpy(to, data + offset, first);
-	memcpy((char *)to + first, data, size - first);
+	return LIBBPF_PERF_EVENT_CONT;
 }
 
 void mappings__update(struct mappings *mappings)
 {
-	for (size_t i = 0; i < mappings->buffers->len; i++) {
-		struct perf_event_mmap_page *page =
-			g_array_index(mappings->buffers, struct buffer, i).page;
-		uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
-		union side_band_event event;
-
-		for (uint64_t at = page->data_tail; at < head; at += event.header.size) {
-			copy_out(page, at, &event.header, sizeof(event.header));
-			if (event.header.size > sizeof(event))
-				continue;
-			copy_out(page, at, &event, event.header.size);
-			take_event(mappings, &event);
-		}
-		__atomic_store_n(&page->data_tail, head, __ATOMIC_RELEASE);
-	}
-}
-
-static size_t buffer_size(void)
-{
-	return getpagesize() + MAX(BUFFER_BYTES, getpagesize());
+	if (mappings->events)
+		perf_buffer__consume(mappings->events);
 }
 
 /* One event a CPU costs less than one a task, which the kernel would switch along with the task. */
-static void watch_cpu(struct mappings *mappings, int cpu, int epoll)
+struct mappings *mappings__new(int epoll)
 {
+	struct mappings *mappings = g_new0(struct mappings, 1);
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
 		.type = PERF_TYPE_SOFTWARE,
@@ -173,40 +147,15 @@ static void watch_cpu(struct mappings *mappings, int cpu, int epoll)
 		.watermark = 1,
 		.wakeup_watermark = BUFFER_BYTES / 4,
 	};
-	struct buffer buffer = {
-		syscall(SYS_perf_event_open, &attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC), NULL
-	};
-
-	if (buffer.fd < 0)
-		return;
-	buffer.page = mmap(NULL, buffer_size(), PROT_READ | PROT_WRITE, MAP_SHARED, buffer.fd, 0);
-	if (buffer.page == MAP_FAILED) {
-		close(buffer.fd);
-		return;
-	}
-	epoll_ctl(epoll, EPOLL_CTL_ADD, buffer.fd,
-		  &(struct epoll_event){ .events = EPOLLIN | EPOLLET });
-	g_array_append_val(mappings->buffers, buffer);
-}
-
-static void close_buffer(void *data)
-{
-	struct buffer *buffer = data;
-
-	munmap(buffer->page, buffer_size());
-	close(buffer->fd);
-}
-
-struct mappings *mappings__new(int epoll)
-{
-	struct mappings *mappings = g_new0(struct mappings, 1);
-	long cpus = sysconf(_SC_NPROCESSORS_CONF);
 
 	mappings->spaces = g_hash_table_new_full(NULL, NULL, NULL, release_space);
-	mappings->buffers = g_array_new(FALSE, FALSE, sizeof(struct buffer));
-	g_array_set_clear_func(mappings->buffers, close_buffer);
-	for (int cpu = 0; cpu < cpus; cpu++)
-		watch_cpu(mappings, cpu, epoll);
+	mappings->map = bpf_map_create(BPF_MAP_TYPE_PERF_EVENT_ARRAY, NULL, sizeof(int),
+				       sizeof(int), libbpf_num_possible_cpus(), NULL);
+	mappings->events = perf_buffer__new_raw(mappings->map, MAX(BUFFER_BYTES / getpagesize(), 1),
+						&attr, take_event, mappings, NULL);
+	for (size_t i = 0; mappings->events && i < perf_buffer__buffer_cnt(mappings->events); i++)
+		epoll_ctl(epoll, EPOLL_CTL_ADD, perf_buffer__buffer_fd(mappings->events, i),
+			  &(struct epoll_event){ .events = EPOLLIN | EPOLLET });
 	return mappings;
 }
 
@@ -214,7 +163,9 @@ void mappings__free(struct mappings *mappings)
 {
 	if (!mappings)
 		return;
-	g_array_unref(mappings->buffers);
+	perf_buffer__free(mappings->events);
+	if (mappings->map >= 0)
+		close(mappings->map);
 	g_hash_table_unref(mappings->spaces);
 	g_free(mappings);
 }
@@ -302,13 +253,10 @@ static const struct mapped_file *search(const struct address_space *space, uint6
 	for (int depth = 0; space && depth < MAX_ANCESTORS; depth++, space = space->parent) {
 		const struct mapped_file *latest = NULL;
 
-		for (size_t i = 0; i < space->mappings->len; i++) {
-			const struct mapped_file *mapping = space->mappings->pdata[i];
-
+		for_each_pointer(const struct mapped_file, mapping, space->mappings)
 			if (mapping->start <= address && address < mapping->end &&
 			    mapping->time <= time && (!latest || mapping->time >= latest->time))
 				latest = mapping;
-		}
 		if (latest)
 			return latest;
 		time = MIN(time, space->forked);

@@ -8,6 +8,7 @@
 #include "recording/capture/kprobes.h"
 #include "util/background.h"
 #include "util/error.h"
+#include "util/sysfs.h"
 
 struct probe_set {
 	GPtrArray *links;
@@ -66,9 +67,9 @@ static int attach_kprobe(struct probe_set *set, const struct bpf_program *progra
 			 const char *module, const char *name)
 {
 	/* Static names repeat across modules. One that is built in has no such file. */
-	g_autofree char *state = g_build_filename("/sys/module", module, "initstate", NULL);
-	g_autofree char *place =
-		access(state, F_OK) ? g_strdup(name) : g_strconcat(module, ":", name, NULL);
+	g_autofree char *place = sysfs__exists("/sys/module/%s/initstate", module) ?
+					 g_strconcat(module, ":", name, NULL) :
+					 g_strdup(name);
 	bool on_return = program__runs_on_return(program);
 	struct kprobes *kprobes;
 

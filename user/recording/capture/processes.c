@@ -184,8 +184,6 @@ struct processes *processes__new(struct mappings *mappings)
 
 void processes__free(struct processes *processes)
 {
-	if (!processes)
-		return;
 	quick_table__free(&processes->threads);
 	g_hash_table_unref(processes->processes);
 	g_free(processes);

@@ -162,9 +162,9 @@ static void take_call(struct capture *capture, const struct ring_call *ring, siz
 	struct thread *thread = processes__find(capture->processes, ring->header.tid);
 	struct record record = { .type = RECORD_CALL };
 	struct raw_part parts[RAW_MAX_PARTS];
-	enum form form;
-	const struct verb *verb = parts__unpack(ring, size, &record.call, parts, &form);
+	struct wire_call call = { &record.call };
 
+	call.verb = parts__unpack(ring, size, &record.call, parts, &call.form);
 	record.time_ns = capture__time(capture, ring->header.time);
 	/* A process's files are closed after its threads have been seen to exit. */
 	record.call.pid = record.call.tid = file ? file->pid : 0;
@@ -173,16 +173,15 @@ static void take_call(struct capture *capture, const struct ring_call *ring, siz
 	if (file)
 		file->pid = record.call.pid;
 
-	if (record.call.route == ROUTE_CM && verb && thread) {
-		cm_ids__take_call(capture->cm_ids, &record, verb, form, thread);
+	if (record.call.route == ROUTE_CM && call.verb && thread) {
+		cm_ids__take_call(capture->cm_ids, &record, &call, thread);
 		thread->cm_device = NULL;
 	}
 	if (record.call.route == ROUTE_OPEN && !file)
 		note_refused_device(&record);
 	else if (record.call.route == ROUTE_OPEN && ring->header.time < capture->hooked)
 		report_blind_spot(capture, ring->header.time);
-	if (verb && thread && capture->run->store &&
-	    failure_context__involve_network(&record.call, verb, form))
+	if (call.verb && thread && capture->run->store && failure_context__involve_network(&call))
 		note_network(capture, &record, thread, ring->header.time + ring->duration);
 	remarks__note_call(capture->remarks, &record, &ring->header);
 	capture__store_call(capture, &record, ring->header.tid);

@@ -19,13 +19,14 @@
 #define IDLE_FUNCTION "bpf_fentry_test1"
 #define AMPLE_MEMLOCK (64u << 20)
 
-/* A probe returns NULL if the feature is there, or else the remedy. It sets what it saw. */
+/* run() returns NULL if the feature is there, or else the remedy. It sets what it saw. */
 struct probe {
 	const char *name;
 	const char *purpose;
 	const char *(*run)(GString *seen);
 	enum feature needs; /* FEATURE_COUNT for none */
 	bool required;
+	const char *path, *remedy; /* in place of run(): it is there if this file is */
 };
 
 static bool exists(GString *seen, const char *path)
@@ -92,18 +93,6 @@ static const char *probe_bpf(GString *seen)
 	if (fd == -EPERM || fd == -EACCES)
 		return "allow bpf() in the seccomp, SELinux or AppArmor policy that confines verbtrace";
 	return "use a kernel with CONFIG_BPF_SYSCALL=y and ring buffers (5.8 or a backport)";
-}
-
-static const char *probe_btf(GString *seen)
-{
-	return exists(seen, "/sys/kernel/btf/vmlinux") ?
-		       NULL :
-		       "use a kernel with CONFIG_DEBUG_INFO_BTF=y";
-}
-
-static const char *probe_uverbs(GString *seen)
-{
-	return exists(seen, "/sys/class/infiniband_verbs") ? NULL : "run 'modprobe ib_uverbs'";
 }
 
 static const char *probe_kprobes(GString *seen)
@@ -185,13 +174,6 @@ static const char *probe_function_tracer(GString *seen)
 	return "run 'sysctl kernel.ftrace_enabled=1'";
 }
 
-static const char *probe_uprobes(GString *seen)
-{
-	return exists(seen, "/sys/bus/event_source/devices/uprobe") ?
-		       NULL :
-		       "use a kernel with CONFIG_UPROBE_EVENTS=y";
-}
-
 static const char *probe_kernel_symbols(GString *seen)
 {
 	g_autofree char *text = sysfs__read("/proc/kallsyms");
@@ -243,11 +225,6 @@ static const char *probe_devices(GString *seen)
 	if (!reachable)
 		return "load ib_uverbs, and give this user or container access to /dev/infiniband";
 	return active ? NULL : "bring the link up; InfiniBand also needs a subnet manager";
-}
-
-static const char *probe_rdma_cm(GString *seen)
-{
-	return exists(seen, "/dev/infiniband/rdma_cm") ? NULL : "run 'modprobe rdma_ucm'";
 }
 
 static const char *probe_memlock(GString *seen)
@@ -309,8 +286,10 @@ static const struct probe probes[FEATURE_COUNT] = {
 	[FEATURE_PRIVILEGES] = { "privileges", "recording", probe_privileges, NOTHING, true },
 	[FEATURE_LOCKDOWN] = { "lockdown", "recording", probe_lockdown, NOTHING, true },
 	[FEATURE_BPF] = { "bpf", "recording", probe_bpf, FEATURE_PRIVILEGES, true },
-	[FEATURE_BTF] = { "btf", "recording", probe_btf, NOTHING, true },
-	[FEATURE_UVERBS] = { "uverbs", "programs that use libibverbs", probe_uverbs, NOTHING },
+	[FEATURE_BTF] = { "btf", "recording", NULL, NOTHING, true, "/sys/kernel/btf/vmlinux",
+			  "use a kernel with CONFIG_DEBUG_INFO_BTF=y" },
+	[FEATURE_UVERBS] = { "uverbs", "programs that use libibverbs", NULL, NOTHING, false,
+			     "/sys/class/infiniband_verbs", "run 'modprobe ib_uverbs'" },
 	[FEATURE_KPROBES] = { "kprobes", "origins, exact checks, and recording without fentry",
 			      probe_kprobes, NOTHING },
 	[FEATURE_MODULE_BTF] = { "module_btf", "fentry, and field names in checks",
@@ -320,15 +299,17 @@ static const struct probe probes[FEATURE_COUNT] = {
 				    FEATURE_BPF },
 	[FEATURE_FUNCTION_TRACER] = { "function_tracer", "--origin=replay", probe_function_tracer,
 				      NOTHING },
-	[FEATURE_UPROBES] = { "uprobes", "--data-path, and refusals inside libraries",
-			      probe_uprobes, NOTHING },
+	[FEATURE_UPROBES] = { "uprobes", "--data-path, and refusals inside libraries", NULL,
+			      NOTHING, false, "/sys/bus/event_source/devices/uprobe",
+			      "use a kernel with CONFIG_UPROBE_EVENTS=y" },
 	[FEATURE_KERNEL_SYMBOLS] = { "kernel_symbols", "origins and exact checks",
 				     probe_kernel_symbols, FEATURE_PRIVILEGES },
 	[FEATURE_KERNEL_LOG] = { "kernel_log",
 				 "kernel warnings in recordings, sweeps and bisections",
 				 probe_kernel_log, NOTHING },
 	[FEATURE_DEVICES] = { "devices", "running and replaying verbs", probe_devices, NOTHING },
-	[FEATURE_RDMA_CM] = { "rdma_cm", "programs that use librdmacm", probe_rdma_cm, NOTHING },
+	[FEATURE_RDMA_CM] = { "rdma_cm", "programs that use librdmacm", NULL, NOTHING, false,
+			      "/dev/infiniband/rdma_cm", "run 'modprobe rdma_ucm'" },
 	[FEATURE_MEMLOCK] = { "memlock", "registering memory", probe_memlock, NOTHING },
 	[FEATURE_MODULES] = { "inject_module", "injecting faults at the driver", probe_modules,
 			      FEATURE_PRIVILEGES },
@@ -354,7 +335,10 @@ const struct feature_status *feature__status(enum feature feature)
 		status->remedy = known[probe->needs].remedy;
 		g_string_printf(seen, "not tried without %s", probes[probe->needs].name);
 	} else {
-		status->remedy = probe->run(seen);
+		if (probe->run)
+			status->remedy = probe->run(seen);
+		else if (!exists(seen, probe->path))
+			status->remedy = probe->remedy;
 		status->state = status->remedy ? FEATURE_ABSENT : FEATURE_PRESENT;
 	}
 	status->detail = g_intern_string(seen->str);

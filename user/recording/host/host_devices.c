@@ -1,7 +1,6 @@
 /* Reads RDMA devices, their ports and their GID tables from sysfs. */
 #include <arpa/inet.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "recording/host/host_parts.h"
 #include "util/json.h"
@@ -59,9 +58,8 @@ static unsigned gid_table_length(const char *port)
 
 	while (low < high) {
 		unsigned middle = (low + high) / 2;
-		g_autofree char *path = g_strdup_printf("%s/gids/%u", port, middle);
 
-		if (access(path, F_OK))
+		if (!sysfs__exists("%s/gids/%u", port, middle))
 			high = middle;
 		else
 			low = middle + 1;
@@ -108,14 +106,14 @@ static json_t *read_port(const json_t *device, const char *number, size_t *gid_r
 	g_autofree char *port =
 		g_strdup_printf(DEVICES "/%s/ports/%s", json__text(device, "name", ""), number);
 	json_t *json = json_pack("{sI}", "port", (json_int_t)g_ascii_strtoll(number, NULL, 10));
-	bool iwarp = !strcmp(json__text(device, "node_type", ""), "RNIC");
+	bool iwarp = json__is_text(device, "node_type", "RNIC");
 	bool ethernet;
 
 	host__put_text(json, "state", without_number(sysfs__read("%s/state", port)));
 	host__put_text(json, "phys_state", without_number(sysfs__read("%s/phys_state", port)));
 	host__put_text(json, "link_layer", sysfs__read("%s/link_layer", port));
 	host__put_text(json, "rate", sysfs__read("%s/rate", port));
-	ethernet = !strcmp(json__text(json, "link_layer", ""), "Ethernet");
+	ethernet = json__is_text(json, "link_layer", "Ethernet");
 	add_gids(json, port, ethernet && !iwarp, gid_room);
 	if (ethernet) {
 		add_ethernet_mtu(json);

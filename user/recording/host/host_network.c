@@ -147,10 +147,7 @@ static json_t *name_link(const struct survey *survey, json_t *object, const char
 
 static void name_links(const struct survey *survey)
 {
-	json_t *netdev;
-	size_t i;
-
-	json_array_foreach(survey->list, i, netdev) {
+	for_each_json(netdev, survey->list) {
 		json_t *master = name_link(survey, netdev, "master");
 
 		json_array_append(json__at(master, "bond.slaves"), json__at(netdev, "name"));
@@ -247,13 +244,6 @@ static int on_message(const struct nlmsghdr *message, void *context)
 	return MNL_CB_STOP;
 }
 
-static json_t *list_under(json_t *facts, const char *key)
-{
-	if (!json__at(facts, key))
-		json__put(facts, key, json_array());
-	return json__at(facts, key);
-}
-
 struct table {
 	const char *key;
 	uint16_t request;
@@ -268,7 +258,9 @@ static void read_table(struct survey *survey, const struct table *table)
 	/* Every rtnetlink header starts with the family, and this is the longest. */
 	struct ifinfomsg header = { .ifi_family = table->family };
 
-	survey->list = list_under(survey->facts, table->key);
+	if (!json__at(survey->facts, table->key))
+		json__put(survey->facts, table->key, json_array());
+	survey->list = json__at(survey->facts, table->key);
 	survey->room = table->room;
 	survey->read = table->read;
 	survey->messages = 0;
@@ -276,8 +268,7 @@ static void read_table(struct survey *survey, const struct table *table)
 	if (!netlink__request(NETLINK_ROUTE, table->request, NLM_F_DUMP, &header,
 			      table->header_size, on_message, survey) ||
 	    survey->truncated)
-		json_array_append_new(list_under(survey->facts, "truncated"),
-				      json_string(table->key));
+		json__append(survey->facts, "truncated", json_string(table->key));
 	if (table->request == RTM_GETLINK)
 		name_links(survey);
 }
@@ -301,7 +292,7 @@ void host__add_network(json_t *facts)
 	struct stat namespace;
 
 	if (!stat("/proc/thread-self/ns/net", &namespace))
-		json__put(facts, "net_namespace", json_integer((json_int_t)namespace.st_ino));
+		json__put(facts, "net_namespace", json_integer((json_int_t) namespace.st_ino));
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
 		/* Asked for a family that it lacks, the kernel answers with all the others. */
 		if (tables[i].family != AF_INET6 ||

@@ -5,6 +5,7 @@
 #include <infiniband/verbs.h>
 #include <inttypes.h>
 
+#include "model/work_request.h"
 #include "recording/host/host.h"
 #include "util/json.h"
 #include "verbs/value.h"
@@ -18,13 +19,6 @@ static json_t *named(enum field_type type, const struct constant_set *set, uint6
 {
 	return value__json(&(struct field){ .type = type, .constants = set },
 			   &(struct value){ .number = number });
-}
-
-static bool reaches_remote_memory(uint32_t opcode)
-{
-	return opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_WRITE_WITH_IMM ||
-	       opcode == IBV_WR_RDMA_READ || opcode == IBV_WR_ATOMIC_CMP_AND_SWP ||
-	       opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
 json_t *raw_window__json(const struct raw_window *window)
@@ -62,7 +56,7 @@ json_t *work_request__json(const struct raw_request *request, const struct owned
 		json__put(json, "earlier.count", json_integer(request->earlier_count));
 		json__put(json, "earlier.longest", json_integer(request->earlier_longest));
 	}
-	if (reaches_remote_memory(request->opcode)) {
+	if (work_request__remote_right(&(struct work_request){ .opcode = request->opcode })) {
 		json__put(json, "remote_addr", hex(request->remote_addr));
 		json__put(json, "rkey", json_integer(request->rkey));
 	} else if (qp && qp->type == IBV_QPT_UD && request->remote_qpn) {

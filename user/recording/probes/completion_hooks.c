@@ -12,6 +12,7 @@
 #include "util/error.h"
 #include "util/intern.h"
 #include "util/json.h"
+#include "util/sysfs.h"
 #include "verbs/constants.h"
 
 #include "completion.skel.h"
@@ -34,9 +35,7 @@ struct completion_hooks {
 /* Whether @module is the one that was @loaded just now, or for NULL, whether it is present. */
 static bool is_due(const char *module, const char *loaded)
 {
-	g_autofree char *path = g_build_filename("/sys/module", module, NULL);
-
-	return loaded ? !strcmp(module, loaded) : g_file_test(path, G_FILE_TEST_EXISTS);
+	return loaded ? !strcmp(module, loaded) : sysfs__exists("/sys/module/%s", module);
 }
 
 /* Reading the layout is slow, so it is done once for each round of attaching that needs it. */
@@ -317,8 +316,6 @@ void completion_hooks__on_record(struct completion_hooks *hooks, const struct ri
 
 void completion_hooks__disarm(struct completion_hooks *hooks)
 {
-	if (!hooks)
-		return;
 	hooks->bpf->bss->enabled = false;
 	capture__count_skips(hooks->capture, probe_set__take_skips(hooks->probes));
 	probe_set__remove(hooks->probes);

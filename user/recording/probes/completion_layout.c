@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "locate/binary/types.h"
+#include "util/sysfs.h"
 
 static const struct layout_member core[] = {
 	LAYOUT_MEMBER(device_name, ib_device, name),
@@ -83,12 +84,11 @@ static bool read_group(struct kernel_layout *layout, const struct btf *btf,
 static bool read_module(struct kernel_layout *layout, const char *module,
 			const struct layout_member *wanted)
 {
-	g_autofree char *state = g_strdup_printf("/sys/module/%s/initstate", module);
 	const struct btf *btf;
 
 	/* It may have been replaced by another build since its types were read. */
 	kernel__refresh();
-	btf = kernel__btf(g_file_test(state, G_FILE_TEST_EXISTS) ? module : "vmlinux");
+	btf = kernel__btf(sysfs__exists("/sys/module/%s/initstate", module) ? module : "vmlinux");
 	return btf && read_group(layout, btf, wanted);
 }
 

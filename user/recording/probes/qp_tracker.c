@@ -14,15 +14,6 @@
 /* The kernel gives out a file's lowest free handle, so a higher one was forged by the program. */
 #define MAX_HANDLES (1 << 22)
 
-static const char *const qp_verb_names[] = { "modify_qp", "create_qp", "destroy_qp", "open_qp" };
-
-/* A verb that changes a QP, and those of its fields that matter here. Any of them may be NULL. */
-struct qp_verb {
-	const struct verb *verb;
-	const struct field *qp, *qp_type, *attr_mask, *qp_state, *dest_qp_num;
-	const struct field *new_qp, *new_qp_num;
-};
-
 struct qp_tracker {
 	struct capture *capture;
 	GHashTable *qps; /* a set of struct owned_qp, by device and number */
@@ -30,7 +21,6 @@ struct qp_tracker {
 	struct network *local; /* this host's devices */
 	GHashTable *used;
 	bool unsettled; /* some QP may have a finding */
-	struct qp_verb verbs[G_N_ELEMENTS(qp_verb_names)];
 };
 
 struct owned_file {
@@ -62,20 +52,6 @@ static void owned_file__free(void *data)
 	g_free(file);
 }
 
-static struct qp_verb describe_verb(const struct verb *verb)
-{
-	return (struct qp_verb){
-		.verb = verb,
-		.qp = fields__named(verb->args, "qp"),
-		.qp_type = fields__named(verb->args, "qp_type"),
-		.attr_mask = fields__named(verb->args, "attr_mask"),
-		.qp_state = fields__named(verb->args, "qp_state"),
-		.dest_qp_num = fields__named(verb->args, "dest_qp_num"),
-		.new_qp = fields__named(verb->reply, "qp"),
-		.new_qp_num = fields__named(verb->reply, "qp_num"),
-	};
-}
-
 struct qp_tracker *qp_tracker__new(struct capture *capture)
 {
 	struct qp_tracker *tracker = g_new0(struct qp_tracker, 1);
@@ -85,15 +61,11 @@ struct qp_tracker *qp_tracker__new(struct capture *capture)
 	tracker->files = quick_table__make(owned_file__free);
 	tracker->local = host__read_devices();
 	tracker->used = g_hash_table_new(NULL, NULL);
-	for (size_t i = 0; i < G_N_ELEMENTS(qp_verb_names); i++)
-		tracker->verbs[i] = describe_verb(verb__named(qp_verb_names[i]));
 	return tracker;
 }
 
 void qp_tracker__free(struct qp_tracker *tracker)
 {
-	if (!tracker)
-		return;
 	g_hash_table_unref(tracker->qps);
 	quick_table__free(&tracker->files);
 	network__free(tracker->local);
@@ -103,10 +75,9 @@ void qp_tracker__free(struct qp_tracker *tracker)
 
 void qp_tracker__adopt(struct qp_tracker *tracker, pid_t pid)
 {
-	json_t *qps = host__queue_pairs(NULL, 0), *listed;
-	size_t i;
+	json_auto_t *qps = host__queue_pairs(NULL, 0);
 
-	json_array_foreach(qps, i, listed) {
+	for_each_json(listed, qps) {
 		struct owned_qp qp = {
 			.device = intern(json__text(listed, "device", "")),
 			.qp_num = json__number(listed, "qp_num", 0),
@@ -121,7 +92,6 @@ void qp_tracker__adopt(struct qp_tracker *tracker, pid_t pid)
 		g_hash_table_add(tracker->qps, g_memdup2(&qp, sizeof(qp)));
 		g_hash_table_add(tracker->used, (void *)qp.device);
 	}
-	json_decref(qps);
 }
 
 static struct owned_qp *find_qp(const struct qp_tracker *tracker, const char *interned,
@@ -159,12 +129,9 @@ static void settle(struct qp_tracker *tracker, struct owned_qp *qp)
 
 void qp_tracker__settle(struct qp_tracker *tracker)
 {
-	GHashTableIter iter;
-	void *qp;
-
-	g_hash_table_iter_init(&iter, tracker->qps);
-	while (tracker->unsettled && g_hash_table_iter_next(&iter, &qp, NULL))
-		settle(tracker, qp);
+	if (tracker->unsettled)
+		for_each_value(struct owned_qp, qp, tracker->qps)
+			settle(tracker, qp);
 	tracker->unsettled = false;
 }
 
@@ -218,33 +185,16 @@ static void close_file(struct qp_tracker *tracker, struct owned_file *file)
 	quick_table__remove(&tracker->files, file->number);
 }
 
-/* A call of one of the verbs that change a QP. */
-struct qp_call {
-	const struct raw_call *raw;
-	uint64_t time_ns;
-	const struct qp_verb *fields;
-	enum form form;
-};
-
-static uint32_t number_in(const struct qp_call *call, enum direction direction,
-			  const struct field *field)
-{
-	struct value value;
-
-	return field && wire__read(call->raw, call->form, direction, field, &value) ? value.number :
-										      0;
-}
-
 static void on_create(struct qp_tracker *tracker, struct owned_file *file,
-		      const struct qp_call *call)
+		      const struct wire_call *call)
 {
 	struct owned_qp qp = {
 		.device = file->device,
-		.qp_num = number_in(call, DIRECTION_OUT, call->fields->new_qp_num),
+		.qp_num = wire_call__number(call, DIRECTION_OUT, "qp_num"),
 		.pid = call->raw->pid,
 		.file = call->raw->file,
-		.handle = number_in(call, DIRECTION_OUT, call->fields->new_qp),
-		.type = number_in(call, DIRECTION_IN, call->fields->qp_type),
+		.handle = wire_call__number(call, DIRECTION_OUT, "qp"),
+		.type = wire_call__number(call, DIRECTION_IN, "qp_type"),
 	};
 
 	if (qp.handle >= MAX_HANDLES)
@@ -256,19 +206,19 @@ static void on_create(struct qp_tracker *tracker, struct owned_file *file,
 }
 
 static void on_modify(struct qp_tracker *tracker, struct owned_file *file,
-		      const struct qp_call *call)
+		      const struct wire_call *call, uint64_t time_ns)
 {
-	uint32_t mask = number_in(call, DIRECTION_IN, call->fields->attr_mask);
-	uint32_t state = number_in(call, DIRECTION_IN, call->fields->qp_state);
+	uint32_t mask = wire_call__number(call, DIRECTION_IN, "attr_mask");
+	uint32_t state = wire_call__number(call, DIRECTION_IN, "qp_state");
 	struct owned_qp *qp =
-		qp_of_handle(tracker, file, number_in(call, DIRECTION_IN, call->fields->qp));
+		qp_of_handle(tracker, file, wire_call__number(call, DIRECTION_IN, "qp"));
 
 	if (qp && mask & IBV_QP_DEST_QPN)
-		qp->dest_qp_num = number_in(call, DIRECTION_IN, call->fields->dest_qp_num);
+		qp->dest_qp_num = wire_call__number(call, DIRECTION_IN, "dest_qp_num");
 	if (!qp || !(mask & IBV_QP_STATE))
 		return;
 	/* A call that began after the finding cannot account for it. */
-	if (qp->found_failed && capture__time(tracker->capture, qp->found_failed) < call->time_ns)
+	if (qp->found_failed && capture__time(tracker->capture, qp->found_failed) < time_ns)
 		settle(tracker, qp);
 	qp->stopped = state == IBV_QPS_ERR;
 	if (qp->stopped)
@@ -280,9 +230,9 @@ static void on_modify(struct qp_tracker *tracker, struct owned_file *file,
 }
 
 static void on_destroy(struct qp_tracker *tracker, struct owned_file *file,
-		       const struct qp_call *call)
+		       const struct wire_call *call)
 {
-	uint32_t handle = number_in(call, DIRECTION_IN, call->fields->qp);
+	uint32_t handle = wire_call__number(call, DIRECTION_IN, "qp");
 	struct owned_qp *qp = qp_of_handle(tracker, file, handle);
 
 	if (!qp)
@@ -295,8 +245,7 @@ void qp_tracker__on_call(struct qp_tracker *tracker, const struct record *record
 {
 	const struct raw_call *raw = &record->call;
 	struct owned_file *file = raw->file && !raw->err ? note_file(tracker, raw) : NULL;
-	struct qp_call call = { .raw = raw, .time_ns = record->time_ns, .fields = tracker->verbs };
-	const struct verb *verb;
+	struct wire_call call = { raw };
 
 	if (!file || raw->route == ROUTE_MMAP)
 		return;
@@ -304,16 +253,15 @@ void qp_tracker__on_call(struct qp_tracker *tracker, const struct record *record
 		close_file(tracker, file);
 		return;
 	}
-	verb = wire__identify(raw, &call.form);
-	while (call.fields->verb != verb)
-		if (++call.fields == tracker->verbs + G_N_ELEMENTS(tracker->verbs))
-			return;
-	if (call.fields->new_qp)
+	call.verb = wire__identify(raw, &call.form);
+	if (call.verb && verb__creates(call.verb) == OBJECT_QP)
 		on_create(tracker, file, &call);
-	else if (verb->flags & VERB_DESTROYS)
+	else if (!call.verb || !call.verb->args || call.verb->args->object != OBJECT_QP)
+		return;
+	else if (call.verb->flags & VERB_DESTROYS)
 		on_destroy(tracker, file, &call);
-	else
-		on_modify(tracker, file, &call);
+	else if (call.verb->mask_field)
+		on_modify(tracker, file, &call, record->time_ns);
 }
 
 uint32_t qp_tracker__file_pid(struct qp_tracker *tracker, uint32_t number)
