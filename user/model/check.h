@@ -62,8 +62,7 @@ struct check {
 	const char *callee;
 	GArray *callee_arguments; /* of struct check_value: the numbers among them */
 
-	bool tested; /* a branch decided, and not a failed callee or a table; it may have conditions
-		      */
+	bool tested; /* by a branch, so it may have conditions; not so a failed callee or a table */
 	GPtrArray *conditions; /* of struct check, without a frame: the earlier parts of a && b */
 	GPtrArray *callers; /* of struct check: tests of a predicate's result, innermost first */
 
@@ -93,8 +92,7 @@ void check__clear(struct check **check);
 /* The value at @index, or NULL. */
 const struct check_value *check__value(const struct check *check, size_t index);
 
-/* Whether @word is part of the name of an operand, a value, a bit or a callee, conditions included.
- */
+/* Whether an operand, value, bit or callee of it or of its conditions has @word in its name. */
 bool check__mentions(const struct check *check, const char *word);
 
 /* Replaces "check" in @notes. Does nothing if @check is NULL. */

@@ -19,8 +19,7 @@ struct process {
 	const char *cgroup;
 	json_t *rdma_cgroup; /* from host__rdma_cgroup() */
 
-	json_t *json; /* all that was read, with keys of later versions. It owns the members above.
-		       */
+	json_t *json; /* all that was read, with later versions' keys; it owns the members above */
 };
 
 /* Stands in for a process of which nothing is known. Its @json is NULL. */

@@ -41,8 +41,7 @@ struct work_request {
 	struct keyed_range remote;
 	struct window_binding window; /* that it binds, or that a refused request went through */
 
-	/* The latest requests that had succeeded on its queue, as far as the queue still held them.
-	 */
+	/* The latest requests that had succeeded on its queue, of those that it still held. */
 	uint32_t earlier_count;
 	uint32_t earlier_longest;
 };

@@ -12,7 +12,7 @@
 
 struct probe_set {
 	GPtrArray *links;
-	GPtrArray *return_probes; /* struct kprobes */
+	GPtrArray *kprobes;
 	GPtrArray *entries; /* struct bpf_program */
 	uint64_t skips_taken;
 };
@@ -45,7 +45,7 @@ struct probe_set *probe_set__new(void)
 	struct probe_set *set = g_new0(struct probe_set, 1);
 
 	set->links = g_ptr_array_new_with_free_func((GDestroyNotify)(void *)bpf_link__destroy);
-	set->return_probes = g_ptr_array_new_with_free_func((GDestroyNotify)kprobes__detach);
+	set->kprobes = g_ptr_array_new_with_free_func((GDestroyNotify)kprobes__detach);
 	set->entries = g_ptr_array_new();
 	return set;
 }
@@ -53,6 +53,11 @@ struct probe_set *probe_set__new(void)
 void probe_set__add(struct probe_set *set, struct bpf_link *link)
 {
 	g_ptr_array_add(set->links, link);
+}
+
+void probe_set__add_kprobes(struct probe_set *set, struct kprobes *kprobes)
+{
+	g_ptr_array_add(set->kprobes, kprobes);
 }
 
 static int add_link(struct probe_set *set, struct bpf_link *link)
@@ -76,7 +81,7 @@ static int attach_kprobe(struct probe_set *set, const struct bpf_program *progra
 	/* libbpf's return probe needs no tracefs, but has room for only a few threads at once. */
 	if (!on_return || kprobes__attach_return(&kprobes, program, place))
 		return add_link(set, bpf_program__attach_kprobe(program, on_return, place));
-	g_ptr_array_add(set->return_probes, kprobes);
+	probe_set__add_kprobes(set, kprobes);
 	return 0;
 }
 
@@ -135,7 +140,7 @@ void probe_set__remove(struct probe_set *set)
 		fds[i] = bpf_link__fd(set->links->pdata[i]);
 	gate = background__hold(fds, set->links->len);
 	g_ptr_array_unref(set->links);
-	g_ptr_array_unref(set->return_probes);
+	g_ptr_array_unref(set->kprobes);
 	if (gate >= 0)
 		close(gate);
 	g_ptr_array_unref(set->entries);

@@ -6,6 +6,7 @@
 
 #include "model/kernel_function.h"
 
+struct kprobes;
 struct probe_set;
 
 /* The entry of the kernel's table that @program's section names, as in "fexit/NAME", or NULL. */
@@ -25,8 +26,9 @@ struct probe_set *probe_set__new(void);
 int probe_set__attach(struct probe_set *set, const struct bpf_program *program,
 		      const struct kernel_function *function);
 
-/* Takes @link, which the caller has made for a place that is not in the kernel. */
+/* These take probes that the caller has attached. */
 void probe_set__add(struct probe_set *set, struct bpf_link *link);
+void probe_set__add_kprobes(struct probe_set *set, struct kprobes *kprobes);
 
 /* The skips of the programs that probe_set__attach() put on entries, since the last call. */
 uint64_t probe_set__take_skips(struct probe_set *set);

@@ -1,18 +1,16 @@
 /* Arms the return probes of the plan, and gathers what they report for each call. */
 #include "recording/probes/origin_probes.h"
 
-#include <bpf/bpf.h>
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "locate/binary/image.h"
 #include "locate/origin/origin_chain.h"
 #include "locate/origin/origin_plan.h"
+#include "model/list.h"
 #include "recording/capture/kprobes.h"
 #include "recording/capture/probe_set.h"
 #include "recording/host/features.h"
-#include "util/background.h"
 #include "util/clock.h"
 #include "util/error.h"
 #include "util/json.h"
@@ -34,8 +32,7 @@ struct origin_probes {
 	struct origin_bpf *skeleton;
 	struct origin_plan *plan;
 	bool multi;
-	GArray *links; /* descriptors of multi-kprobe links */
-	GPtrArray *kprobes;
+	struct probe_set *attached;
 	GHashTable *probed; /* from a function's address to its module's interned name */
 	uint64_t complete_since; /* a call that began earlier may have missed probes */
 	uint64_t losses; /* of the probes' reports, as far as known */
@@ -44,28 +41,19 @@ struct origin_probes {
 	GHashTable *answers; /* from evidence to its origin as it is stored, in notes */
 };
 
-static int attach_multi(struct origin_probes *self, const uint64_t *addresses, size_t count)
-{
-	LIBBPF_OPTS(bpf_link_create_opts, options,
-		    .kprobe_multi = { .flags = BPF_F_KPROBE_MULTI_RETURN,
-				      .cnt = count,
-				      .addrs = (const unsigned long *)addresses });
-	int link = bpf_link_create(bpf_program__fd(self->skeleton->progs.on_multi_return), 0,
-				   BPF_TRACE_KPROBE_MULTI, &options);
-
-	if (link < 0)
-		return link;
-	g_array_append_val(self->links, link);
-	return 0;
-}
-
 /* One address that the kernel refuses fails them all, so halves are tried until it is alone. */
 static int attach_bisecting(struct origin_probes *self, const uint64_t *addresses, size_t count,
 			    bool *armed)
 {
-	int err = attach_multi(self, addresses, count), other;
+	LIBBPF_OPTS(bpf_kprobe_multi_opts, options, .addrs = (const unsigned long *)addresses,
+		    .cnt = count, .retprobe = true);
+	struct bpf_link *link = bpf_program__attach_kprobe_multi_opts(
+		self->skeleton->progs.on_multi_return, NULL, &options);
+	int err = link ? 0 : -errno, other;
 	size_t half = count / 2;
 
+	if (link)
+		probe_set__add(self->attached, link);
 	memset(armed, !err, count * sizeof(*armed));
 	if (err != -EINVAL || !half)
 		return err ? fail_errno(err, "cannot attach multi-kprobes") : 0;
@@ -90,7 +78,7 @@ static int attach(struct origin_probes *self, const GArray *wanted)
 		err = kprobes__attach(&kprobes, self->skeleton->progs.on_return, KPROBE_RETURN,
 				      addresses, wanted->len, armed);
 		if (!err)
-			g_ptr_array_add(self->kprobes, kprobes);
+			probe_set__add_kprobes(self->attached, kprobes);
 	}
 	for (guint i = 0; !err && i < wanted->len; i++) {
 		if (armed[i])
@@ -111,13 +99,12 @@ static int catch_up(struct origin_probes *self)
 		return err;
 	origin_plan__free(self->plan);
 	self->plan = plan;
-	for (guint i = 0; i < plan->addresses->len; i++) {
-		uint64_t address = g_array_index(plan->addresses, uint64_t, i);
-		gpointer key = (gpointer)(uintptr_t)address;
+	for_each_element(const uint64_t, address, plan->addresses) {
+		gpointer key = (gpointer)(uintptr_t)*address;
 
 		if (!g_hash_table_contains(self->probed, key) &&
 		    (!self->path || g_hash_table_contains(self->path, key)))
-			g_array_append_val(wanted, address);
+			g_array_append_val(wanted, *address);
 	}
 	if (!wanted->len)
 		return 0;
@@ -204,30 +191,21 @@ static void on_record(struct instrument *instrument, const void *record, size_t 
 /* False for a call that never got to the RDMA modules. */
 static bool find_entry(const struct raw_call *raw, struct failed_call *call)
 {
-	bool cm = raw->route == ROUTE_CM ||
-		  (raw->route == ROUTE_OPEN && raw->command == NODE_RDMA_CM);
+	static const enum kernel_function_id entries[] = {
+		[ROUTE_WRITE] = KERNEL_UVERBS_WRITE, [ROUTE_IOCTL] = KERNEL_UVERBS_IOCTL,
+		[ROUTE_CM] = KERNEL_CM_WRITE,	     [ROUTE_OPEN] = KERNEL_UVERBS_OPEN,
+		[ROUTE_MMAP] = KERNEL_UVERBS_MMAP,
+	};
+	bool opens = raw->route == ROUTE_OPEN;
+	enum kernel_function_id entry;
 
-	call->module = cm ? "rdma_ucm" : "ib_uverbs";
-	switch (raw->route) {
-	case ROUTE_WRITE:
-		call->entry = "ib_uverbs_write";
-		return true;
-	case ROUTE_IOCTL:
-		call->entry = "ib_uverbs_ioctl";
-		return true;
-	case ROUTE_CM:
-		call->entry = "ucma_write";
-		return true;
-	case ROUTE_MMAP:
-		call->entry = "ib_uverbs_mmap";
-		return true;
-	case ROUTE_OPEN:
-		/* One that was refused on the way has its path as a part. */
-		call->entry = cm ? "ucma_open" : "ib_uverbs_open";
-		return !raw->part_count;
-	default:
+	/* An open that was refused on the way has its path as a part. */
+	if (raw->route >= G_N_ELEMENTS(entries) || (opens && raw->part_count))
 		return false;
-	}
+	entry = opens && raw->command == NODE_RDMA_CM ? KERNEL_CM_OPEN : entries[raw->route];
+	call->module = kernel_functions[entry].module;
+	call->entry = *kernel_functions[entry].names;
+	return true;
 }
 
 /* Programs repeat their failures by the thousand, so each answer is worked out once. */
@@ -322,8 +300,7 @@ struct instrument *origin_probes__new(enum origin_how how, GHashTable *path, boo
 		.how = how,
 		.path = path,
 		.required = required,
-		.links = g_array_new(FALSE, FALSE, sizeof(int)),
-		.kprobes = g_ptr_array_new_with_free_func((GDestroyNotify)kprobes__detach),
+		.attached = probe_set__new(),
 		.probed = g_hash_table_new(NULL, NULL),
 		.returns = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
 		.answers = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
@@ -337,27 +314,15 @@ bool origin_probes__missed_calls(const struct instrument *instrument)
 	return ((const struct origin_probes *)instrument)->missed_calls;
 }
 
-static void detach_links(struct origin_probes *self)
-{
-	int gate = background__hold((const int *)self->links->data, self->links->len);
-
-	if (self->links->len)
-		self->skeleton->data->enabled = false;
-	for (guint i = 0; i < self->links->len; i++)
-		close(g_array_index(self->links, int, i));
-	if (gate >= 0)
-		close(gate);
-}
-
 void origin_probes__free(struct instrument *instrument)
 {
 	struct origin_probes *self = (struct origin_probes *)instrument;
 
 	if (!self)
 		return;
-	detach_links(self);
-	g_array_unref(self->links);
-	g_ptr_array_unref(self->kprobes);
+	if (self->skeleton && self->multi)
+		self->skeleton->data->enabled = false;
+	probe_set__remove(self->attached);
 	origin_bpf__destroy(self->skeleton);
 	origin_plan__free(self->plan);
 	g_hash_table_unref(self->probed);
