@@ -49,7 +49,8 @@ bool text__parse_number(const char *text, uint64_t *number)
 					  number, NULL);
 }
 
-/* @fraction is the digits after the point. Less than one of the smallest unit is dropped. */
+/* @fraction is the digits after the point. What is less than one of the smallest unit is dropped.
+ */
 static uint64_t scale_fraction(const char *fraction, size_t digits, uint64_t factor)
 {
 	uint64_t scaled = 0;

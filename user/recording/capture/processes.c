@@ -51,9 +51,11 @@ static char *cgroup_path_under(const char *mount, uint64_t id)
 /* Gives @thread these @facts, with the RDMA cgroup's usage as it is now. */
 static void set_facts(struct thread *thread, struct process facts)
 {
-	json_auto_t *usage = facts.rdma_cgroup = host__rdma_cgroup(facts.cgroup, (pid_t)facts.pid);
-	json_auto_t *json = process__write(&facts);
+	json_auto_t *usage = host__rdma_cgroup(facts.cgroup, (pid_t)facts.pid);
+	json_auto_t *json = NULL;
 
+	facts.rdma_cgroup = usage;
+	json = process__write(&facts);
 	process__unref(thread->facts);
 	thread->facts = process__read(json);
 }
