@@ -56,6 +56,19 @@ static void every_key_is_read_and_written(UNUSED_STATE)
 	assert_false(check__mentions(check, "if (x)"));
 }
 
+static void only_a_branch_has_conditions(UNUSED_STATE)
+{
+	json_auto_t *notes = json_object();
+	check_auto *check = check__new();
+
+	check->frame.symbol = "f";
+	check__write(check, notes);
+	assert_null(json__at(notes, "check.conditions"));
+	check->tested = true;
+	check__write(check, notes);
+	assert_true(json_is_array(json__at(notes, "check.conditions")));
+}
+
 static void damage(GRand *random, json_t *json)
 {
 	json_auto_t *junk = json_pack("[n i s b [] {} f]", -1, "", true, 0.5);
@@ -92,6 +105,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_key_is_read_and_written),
+		cmocka_unit_test(only_a_branch_has_conditions),
 		cmocka_unit_test(what_was_read_once_stays_the_same),
 	};
 
