@@ -11,7 +11,6 @@
 #include "recording/probes/origin_probes.h"
 #include "reproduction/experiment/check.h"
 #include "reproduction/experiment/origin.h"
-#include "reproduction/experiment/origin_search.h"
 #include "util/error.h"
 #include "util/json.h"
 #include "util/scratch.h"
