@@ -138,6 +138,20 @@ static __always_inline void finish_verb(struct thread_state *thread)
 	finish_call(thread);
 }
 
+/* A send that succeeds is only counted. True if this call was one. */
+static __always_inline bool count_doorbell(const struct thread_state *thread)
+{
+	__u32 zero = 0;
+	__u64 *count;
+
+	if (thread->call.record.err || !thread->call.doorbell)
+		return false;
+	count = bpf_map_lookup_elem(&doorbells, &zero);
+	if (count)
+		++*count;
+	return true;
+}
+
 static __always_inline int enter_ioctl(void *file, __u32 command, __u64 address)
 {
 	struct call_state *call;
@@ -154,7 +168,7 @@ static __always_inline int leave_ioctl(int result)
 {
 	struct thread_state *thread = leave_call(result);
 
-	if (!thread)
+	if (!thread || count_doorbell(thread))
 		return 0;
 	/* With EREMOTEIO, a vendor's method still gives the firmware's reply. */
 	if (result < 0 && !(result == -EREMOTEIO && is_vendors(thread->call.record.command)))
@@ -177,17 +191,9 @@ static __always_inline int enter_write(void *file, __u64 address, __u64 size)
 static __always_inline int leave_write(int result)
 {
 	struct thread_state *thread = leave_call(result);
-	__u32 zero = 0;
-	__u64 *count;
 
-	if (!thread)
+	if (!thread || count_doorbell(thread))
 		return 0;
-	if (result >= 0 && thread->call.doorbell) {
-		count = bpf_map_lookup_elem(&doorbells, &zero);
-		if (count)
-			++*count;
-		return 0;
-	}
 	if (result >= 0)
 		copy_write_reply(&thread->call);
 	finish_verb(thread);

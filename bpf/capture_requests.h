@@ -84,6 +84,8 @@ __noinline int add_inputs(struct call_state *call)
 		const struct ib_uverbs_attr *attr = attributes_of(call) + i;
 
 		ids |= attr->attr_id;
+		if (reply_id == UVERBS_ATTR_CORE_OUT && attr->attr_id == UVERBS_ATTR_WRITE_CMD)
+			call->doorbell = attr->data == IB_USER_VERBS_CMD_POST_SEND;
 		if (attr->len > sizeof(attr->data) && attr->attr_id != reply_id)
 			add_attribute(call, attr->attr_id, IN, attr->len, attr->data);
 	}
@@ -211,8 +213,7 @@ static __always_inline void copy_write_request(struct call_state *call, __u64 ad
 		call->reply = send->response;
 		call->reply_size = header->out_words * 4;
 	}
-	call->doorbell = header->command == IB_USER_VERBS_CMD_POST_SEND &&
-			 kept >= (int)sizeof(*send) && !send->wr_count;
+	call->doorbell = header->command == IB_USER_VERBS_CMD_POST_SEND;
 }
 
 static __always_inline void copy_write_reply(struct call_state *call)

@@ -19,7 +19,7 @@
 /* The call that a thread is in. Its record is built here, and sent once the outcome is known. */
 struct call_state {
 	__u32 used; /* bytes of @parts */
-	__u32 doorbell; /* a send with no work request, which is only counted if it succeeds */
+	__u32 doorbell; /* a send, which is only counted if it succeeds */
 	__u32 injecting; /* an injector is raising an event in this call */
 	__u64 system_call; /* tells it from the thread's other calls */
 	__u64 kernel_file; /* struct file * */
