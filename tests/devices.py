@@ -50,6 +50,14 @@ def run_scenario(text: str) -> str:
     return rdmatest(path)
 
 
+def explain(scenario: str, more: str = "") -> list[support.Json]:
+    """Each distinct failure, explained, of a built-in scenario with more steps after it."""
+    path = support.temp_dir() / "explained.scn"
+    path.write_text((support.ROOT / f"scenarios/{scenario}.scn").read_text() + more)
+    return [answer for answer in support.json_lines(support.verbtrace("explain", "--all", "--json", path).stdout)
+            if answer["kind"] != "host"]
+
+
 def run_control_path(address: str | None) -> None:
     """Makes an object of each kind, takes the QP to RTS if there is an address, and reads it back."""
     text = OBJECTS + (CONNECTION if address else "") + DESTRUCTION

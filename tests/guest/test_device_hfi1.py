@@ -20,8 +20,18 @@ class Hfi1(unittest.TestCase):
         devices.reload("rdmavt", "hfi1_model")
         devices.run_control_path(devices.BY_LID)
 
-    def test_inline_data_is_asked_for_and_not_granted(self):
-        recording = support.record(support.RDMATEST, "hfi1-inline-grant", flags=["--origin=off"])
-        sizes = [(call["args"]["cap"]["max_inline_data"], call["reply"]["cap"]["max_inline_data"])
-                 for call in support.select(recording.events, verb="create_qp", injected=False)]
-        self.assertEqual(sizes, [(5, 0), (13, 0), (13, 0)])
+    def test_the_function_that_grants_no_inline_data_is_named(self):
+        answer, = support.select(support.json_lines(
+            support.verbtrace("explain", "--json", "hfi1-inline-grant").stdout), "finding")
+        self.assertEqual(answer["shortfalls"], [{"field": "cap.max_inline_data", "asked": 5, "granted": 0}])
+        self.assertEqual((answer["origin"]["function"], answer["check"]["text"]),
+                         ("rvt_create_qp", "init_attr->cap.max_inline_data is set to 0"))
+        self.assertRegex(answer["cause"], "^rvt_create_qp in rdmavt lowered .* a fixed value")
+
+    def test_sends_are_not_stored_unless_they_fail(self):
+        send = "post_send qp=qp1 opcode=SEND sg_list.addr=mem1 sg_list.length=64 sg_list.lkey=mr1.lkey"
+        path = support.temp_dir() / "sends.scn"
+        path.write_text(f"{devices.OBJECTS}{send} => EINVAL\n{devices.CONNECTION}{send}\n{send}\n"
+                        .format(queues=devices.QUEUES, address=devices.BY_LID))
+        recording = support.record(support.RDMATEST, path, flags=["--origin=off"])
+        self.assertEqual([call["errno"] for call in support.select(recording.events, verb="post_send")], ["EINVAL"])

@@ -1,9 +1,9 @@
 """The stock mlx4 drivers with SR-IOV on refuse every memory window."""
 
 import unittest
+from pathlib import Path
 
 import devices
-import support
 
 GUEST_OPTIONS = ["--device", "mlx4-sriov"]
 
@@ -24,8 +24,15 @@ class Sriov(unittest.TestCase):
             rereg_mr mr=mr1 flags=CHANGE_ACCESS access=LOCAL_WRITE
             """)
 
-    def test_windows_are_refused_by_the_driver_and_not_by_the_firmware(self):
-        devices.rdmatest("mlx4-sriov-alloc-mw")
-        log = support.kernel_log.take()
-        self.assertEqual(log.count("vhcr command:0xd slave:0 failed"), 2)
-        self.assertNotIn("fw status", log)
+    def test_the_drivers_refusal_of_windows_is_told_from_the_firmwares_of_a_cq(self):
+        refused = Path("/sys/module/mlx4_model/parameters/refused_opcode")
+        self.addCleanup(refused.write_text, "0")
+        refused.write_text("0x16")
+        window, _, cq = devices.explain("mlx4-sriov-alloc-mw", "cq1 = create_cq cqe=32 => EPERM\n")
+        self.assertEqual((window["origin"]["function"], window["origin"]["inferred_through"]),
+                         ("mlx4_SW2HW_MPT_wrapper", "mlx4_master_process_vhcr"))
+        self.assertEqual((window["check"]["function"], window["cause_id"], window["certainty"]),
+                         ("mlx4_SW2HW_MPT_wrapper", "sriov", "inferred"))
+        self.assertNotIn("firmware", window)
+        self.assertEqual((cq["firmware"]["command"], cq["firmware"]["status"]), ("SW2HW_CQ", 2))
+        self.assertNotIn("SR-IOV", cq["cause"])

@@ -18,18 +18,18 @@ class Iwarp(unittest.TestCase):
     def test_control_path(self):
         devices.run_control_path(None)
 
-    def test_inline_failure_is_explained_by_qedrs_own_check(self):
-        recording = support.record(support.RDMATEST, "qedr-iwarp-inline")
-        failure, = recording.failures
-        self.assertEqual((failure["device"], failure["verb"], failure["errno"], failure["injected"]),
-                         ("qedr0", "create_qp", "EINVAL", False))
-        self.assertEqual(failure["origin"]["module"], "qedr")
-        answer, = support.select(
-            support.json_lines(support.verbtrace("explain", "--json", recording.path).stdout))
-        self.assertEqual(answer["check"]["function"], "qedr_check_qp_attrs")
-        self.assertEqual([value["value"] for value in answer["check"]["values"]], [168, 128])
-        self.assertIn("cap.max_inline_data=128", answer["fix"]["text"])
-        self.assertTrue(answer["fix"]["verified"])
+    def test_inline_data_and_an_address_vector_are_refused_by_qedrs_own_checks(self):
+        inline, address = devices.explain("qedr-iwarp-inline", f"""
+            qp2 = create_qp pd=pd1 send_cq=cq1 recv_cq=cq1 qp_type=RC {devices.QUEUES}
+            modify_qp qp=qp2 qp_state=INIT port_num=1 attr_mask=STATE|PKEY_INDEX|PORT|ACCESS_FLAGS
+            modify_qp qp=qp2 qp_state=RTR path_mtu=1024 ah_attr.port_num=1 attr_mask=STATE|AV|PATH_MTU => EINVAL
+            """)
+        self.assertEqual((inline["origin"]["module"], inline["check"]["function"]), ("qedr", "qedr_check_qp_attrs"))
+        self.assertEqual(inline["cause"],
+                         "cap.max_inline_data is 168, over the limit of 128 (qattr->max_inline) on qedr0")
+        self.assertEqual(inline["fix"], {"text": "cap.max_inline_data=128", "verified": True})
+        self.assertRegex(address["check"]["text"], "the port is iWARP$")
+        self.assertEqual(address["cause_id"], "iwarp_without_cm")
 
     def test_the_only_gid_is_a_mac_address_so_the_search_ends_in_einval(self):
         gid, = (devices.DEVICES / "qedr0/ports/1/gids").iterdir()

@@ -52,3 +52,41 @@ class PlantedChecks(unittest.TestCase):
                 self.assertIn(mark[2], call["check"]["text"])
                 self.assertTrue(call["check"]["file"].endswith("rxe_qp.c"), call["check"])
                 self.assertEqual(call["check"]["line"], number, call["check"])
+
+
+class PlantedGrants(unittest.TestCase):
+    kernel = "6.1"
+    EDITS = {
+        "rxe_cq.c": ("\tcq->ibcq.cqe = cqe;\n\treturn 0;", "\tcq->ibcq.cqe = cqe / 4;\n\treturn 0;"),
+        "rxe_srq.c": ("\tsrq->limit = init->attr.srq_limit;",
+                      "\tif (init->attr.max_sge > 3)\n\t\tinit->attr.max_sge = 3;\n\tsrq->limit = init->attr.srq_limit;"),
+        "rxe_qp.c": ("\tinit->cap.max_inline_data\t= qp->sq.max_inline;", "\tinit->cap.max_inline_data\t= 7;"),
+    }
+    SCENARIO = """
+        pd1 = alloc_pd
+        cq1 = create_cq cqe=100
+        srq1 = create_srq pd=pd1 attr.max_wr=16 attr.max_sge=9
+        qp1 = create_qp pd=pd1 send_cq=cq1 recv_cq=cq1 qp_type=RC cap.max_send_wr=8 cap.max_inline_data=64
+        query_qp qp=qp1 attr_mask=CAP
+        """
+
+    def test_the_store_that_lowered_each_size(self):
+        source = support.temp_dir() / "rxe"
+        shutil.copytree(support.kernel_part(self.kernel, "source") / "drivers/infiniband/sw/rxe", source)
+        for name, (old, new) in self.EDITS.items():
+            self.assertIn(old, (source / name).read_text())
+            (source / name).write_text((source / name).read_text().replace(old, new))
+        (source / "grants.scn").write_text(self.SCENARIO)
+        result = support.vm("verbtrace", "explain", "--all", "--json", "grants.scn", kernel=self.kernel,
+                            flags=["--module", support.build_module(self.kernel, source)], cwd=source)
+        found = {finding["verb"]: finding for finding in support.json_lines(result.stdout)
+                 if finding["kind"] == "finding"}
+        for verb, function, words in [
+                ("create_cq", "rxe_cq_from_init", r"ibcq.cqe is set to .*\(31\)"),
+                ("create_srq", "rxe_srq_from_init", r"max_sge \(9\) > 3 && init->attr.max_sge is set to 3$"),
+                ("query_qp", "rxe_qp_to_init", r"^init->cap.max_inline_data is set to 7$")]:
+            with self.subTest(verb):
+                self.assertIn("check", found[verb], found[verb])
+                self.assertEqual(found[verb]["check"]["function"], function)
+                self.assertRegex(found[verb]["check"]["text"], words)
+                self.assertIn(f"{function} in rdma_rxe lowered", found[verb]["cause"])

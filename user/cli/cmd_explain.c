@@ -83,7 +83,7 @@ static int explain_recordings(const char *const *paths)
 	for (guint i = 0; i < chosen->len; i++) {
 		const struct failure_group *group = chosen->pdata[i];
 
-		if (group->first->call.err || event__is_injected(group->first))
+		if (group->slice || event__is_injected(group->first))
 			investigation__explain(&investigation, group);
 		report__print_explanation(stdout, summary, group, json);
 	}

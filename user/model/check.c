@@ -15,6 +15,7 @@ static const char *const relations[] = {
 	[RELATION_HAS] = "has",		[RELATION_LACKS] = "lacks",
 	[RELATION_LEAVES] = "leaves",	[RELATION_DOES_NOT_LEAVE] = "does not leave",
 	[RELATION_SELECTS] = "selects", [RELATION_RETURNED] = "returned",
+	[RELATION_SETS] = "sets",
 };
 
 const char *relation__name(enum relation relation)

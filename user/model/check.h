@@ -23,6 +23,7 @@ enum relation {
 	RELATION_DOES_NOT_LEAVE,
 	RELATION_SELECTS, /* a case of a switch that fails */
 	RELATION_RETURNED, /* it is the callee's result */
+	RELATION_SETS, /* it was stored as a size that is granted */
 };
 
 /* Every string in this file is interned, and is NULL if it is unknown. */

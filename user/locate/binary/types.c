@@ -124,6 +124,23 @@ struct type type__of_struct(const char *module, const char *name)
 	return find_only(kernel__btf(module), BTF_KIND_STRUCT, name);
 }
 
+struct type type__of_enum(const char *module, const char *name)
+{
+	struct type found = find_only(kernel__btf(module), BTF_KIND_ENUM, name);
+
+	return found.id ? found : find_only(kernel__btf(module), BTF_KIND_ENUM64, name);
+}
+
+struct type type__of_member(struct type type, const char *name)
+{
+	const struct btf_type *t = bare(type);
+
+	for (int i = 0; btf_is_composite(t) && i < btf_vlen(t); i++)
+		if (g_str_equal(btf__name_by_offset(type.btf, btf_members(t)[i].name_off), name))
+			return (struct type){ type.btf, btf_members(t)[i].type };
+	return (struct type){};
+}
+
 static const char *name_at(struct type type, uint32_t offset)
 {
 	const char *name = btf__name_by_offset(type.btf, offset);
@@ -207,12 +224,14 @@ const char *type__enumerator(struct type type, uint64_t value)
 	const struct btf_type *t = bare(type);
 	const char *found = NULL;
 
-	for (int i = 0; btf_is_enum(t) && i < btf_vlen(t); i++) {
-		if ((uint32_t)btf_enum(t)[i].val != value)
+	for (int i = 0; btf_is_any_enum(t) && i < btf_vlen(t); i++) {
+		if ((btf_is_enum(t) ? (uint32_t)btf_enum(t)[i].val :
+				      btf_enum64_value(btf_enum64(t) + i)) != value)
 			continue;
 		if (found)
 			return NULL;
-		found = name_at(type, btf_enum(t)[i].name_off);
+		found = name_at(type, btf_is_enum(t) ? btf_enum(t)[i].name_off :
+						       btf_enum64(t)[i].name_off);
 	}
 	return found;
 }

@@ -26,8 +26,12 @@ struct type type__of_function(const struct image *image, const char *name);
 /* Whether BTF says that a @function of a loaded @module returns void, bool or the like. */
 bool type__rules_out_errno(const char *module, const char *function);
 
-/* The only struct of that name in the BTF of a loaded @module, or of "vmlinux". */
+/* The only struct or enum of that name in the BTF of a loaded @module, or of "vmlinux". */
 struct type type__of_struct(const char *module, const char *name);
+struct type type__of_enum(const char *module, const char *name);
+
+/* The type of a struct's own member. */
+struct type type__of_member(struct type type, const char *name);
 
 /* Of a prototype. The name may be NULL. Past the last parameter, the type is unknown. */
 struct type type__result(struct type prototype);

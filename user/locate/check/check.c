@@ -2,7 +2,7 @@
 #include "locate/check/check.h"
 
 #include "locate/check/check_format.h"
-#include "locate/check/decide.h"
+#include "locate/path/decide.h"
 #include "util/error.h"
 #include "util/intern.h"
 
@@ -344,23 +344,100 @@ static struct check *examine_frame(struct inquiry *inquiry, size_t index)
 	return check;
 }
 
+/* What the store at the step @index wrote, and where. */
+static struct term read_store(struct path *path, size_t index, unsigned skipped, uint32_t granted)
+{
+	const struct step *step = path__step(path, index);
+	const struct effect *effect = &step->insn->effects[step->insn->effect_count - 1];
+	struct term term = { .kind = TERM_STORE, .width = 4, .step = index };
+	struct exprs *pool = &path->pool;
+
+	pool->step = index;
+	term.left = expr__new(pool, EXPR_LOAD, 4);
+	term.left->a = expr__apply(pool, EXPR_ADD, step->registers[effect->to.base],
+				   expr__constant(pool, effect->to.value + skipped), 8);
+	if (effect->a.kind == OPERAND_IMMEDIATE)
+		term.right = expr__constant(pool, granted);
+	else if (effect->a.kind == OPERAND_REGISTER && !skipped)
+		term.right = expr__narrow(pool, step->registers[effect->a.base], 4);
+	else
+		term.right = expr__new(pool, EXPR_UNKNOWN, 4);
+	expr__learn(term.right, granted, 4);
+	return term;
+}
+
+static struct check *describe_store(struct inquiry *inquiry, struct path *path, size_t index,
+				    unsigned skipped)
+{
+	const struct lowering *lowering = inquiry->evidence->lowering;
+	g_autoptr(GArray) terms = g_array_new(false, false, sizeof(struct term));
+	struct term store = read_store(path, index, skipped, lowering->granted);
+	struct expr *guard;
+	struct wording wording;
+
+	path__want(path, inquiry->plan, expr__peel(store.right)->test);
+	guard = path__last_test_of(path, index, lowering->asked);
+	if (guard)
+		terms__append(terms, path, inquiry->plan, guard);
+	g_array_append_val(terms, store);
+	wording = begin_wording(inquiry, &(struct level){ path }, index);
+	return end_wording(&wording, join_terms(&wording.formatter, terms));
+}
+
+/* One run shows which store it was, and the next the path that led there. */
+static struct check *examine_lowering(struct inquiry *inquiry)
+{
+	const struct check_evidence *evidence = inquiry->evidence;
+	struct store store = lowering__find_store(evidence->lowering, inquiry->plan, evidence->hits,
+						  evidence->hit_count);
+	unsigned requests = plan__requests(inquiry->plan);
+	struct check *check = NULL;
+	const struct code *code;
+	struct path *path;
+	size_t cursor = 0;
+
+	if (!store.hit) {
+		inquiry->doubt =
+			g_strdup("no function of the driver was seen to store the granted size");
+		return NULL;
+	}
+	if (plan__watch(inquiry->plan, store.hit->probe->code->function, &code))
+		return unsettled(inquiry, store.hit->probe->code->function, error__text());
+	while (!check && requests == plan__requests(inquiry->plan) &&
+	       (path = path__follow(inquiry->plan, code, evidence->hits, &cursor,
+				    evidence->hit_count))) {
+		for (size_t i = 0; i < path->steps->len && !check; i++)
+			if (path__step(path, i)->hit == store.hit)
+				check = describe_store(inquiry, path, i, store.skipped);
+		path__free(path);
+	}
+	return check ?:
+		       unsettled(inquiry, code->function,
+				 "the probes do not show the path to its store");
+}
+
+static struct check *examine_origin(struct inquiry *inquiry)
+{
+	const struct symbol *origin = inquiry->evidence->frames[0];
+	const struct code *unused;
+	struct check *check = NULL;
+
+	/* Only its caller tells what a clone's arguments are. DWARF does too, unless they were
+	 * split. */
+	if (symbol__is_clone(origin) &&
+	    (strstr(origin->name, ".isra") || !debuginfo_of(inquiry, origin)) &&
+	    has_direct_caller(inquiry->evidence, 0) && !plan__watch(inquiry->plan, origin, &unused))
+		check = examine_frame(inquiry, 1);
+	return check ?: examine_frame(inquiry, 0);
+}
+
 struct check *check__find(struct plan *plan, const struct check_evidence *evidence,
 			  const char *debug_dir, char **why_unknown)
 {
 	struct inquiry inquiry = { plan, evidence, debug_dir, NULL };
-	const struct symbol *origin = evidence->frames[0];
-	const struct code *unused;
-	struct check *check = NULL;
+	struct check *check =
+		evidence->lowering ? examine_lowering(&inquiry) : examine_origin(&inquiry);
 
-	/*
-	 * Only its caller tells what a clone's arguments are. DWARF does too, unless they were
-	 * split.
-	 */
-	if (symbol__is_clone(origin) &&
-	    (strstr(origin->name, ".isra") || !debuginfo_of(&inquiry, origin)) &&
-	    has_direct_caller(evidence, 0) && !plan__watch(plan, origin, &unused))
-		check = examine_frame(&inquiry, 1);
-	check = check ?: examine_frame(&inquiry, 0);
 	g_free(*why_unknown);
 	*why_unknown = check ? NULL : g_steal_pointer(&inquiry.doubt);
 	g_free(inquiry.doubt);

@@ -1,7 +1,8 @@
-/* Says which check refused a call, from the hits of the probes during that call. */
+/* Says which check refused a call or which store lowered a size, from the hits of the probes during
+ * that call. */
 #pragma once
 
-#include "locate/check/probe.h"
+#include "locate/path/lowering.h"
 #include "model/check.h"
 
 struct check_evidence {
@@ -10,6 +11,8 @@ struct check_evidence {
 	const struct symbol *const *frames; /* the origin of the error, then its callers */
 	size_t frame_count;
 	int err; /* positive */
+	const struct lowering
+		*lowering; /* for a short grant, in place of the frames and the errno */
 };
 
 /*

@@ -298,12 +298,16 @@ static struct check *write_capability(struct statement *statement, const struct 
 				      const struct shown *mask, enum relation relation)
 {
 	const char *kind = name__port_kind(&subject->name, mask->value);
+	const char *flag = name__device_flag(&subject->name, mask->value);
 	const char *not = relation == RELATION_HAS ? "" : "not ";
 
 	if (subject->name.capability)
 		g_string_printf(statement->text, "%s is %sset", subject->name.text, not );
 	else if (kind)
 		g_string_printf(statement->text, "the port is %s%s", not, kind);
+	else if (flag)
+		g_string_printf(statement->text, "%s %s %s", subject->name.text,
+				relation__name(relation), flag);
 	else
 		g_string_printf(statement->text,
 				"%s %s a capability of unknown name (%#" PRIx64 ")",
@@ -473,6 +477,13 @@ struct check *check_format__term(const struct formatter *formatter, const struct
 		return write_range(&statement, &subject, term);
 	case TERM_REMAINDER:
 		return write_remainder(&statement, term);
+	case TERM_STORE:
+		subject = shown__of(formatter, term->right, term->width, NOTATION_UNSIGNED);
+		g_string_printf(statement.text, "%s is set to ",
+				names__of(formatter->names, term->left).text);
+		say(&statement, &subject);
+		add_parts(&statement, term->right, 0);
+		return finish(&statement, RELATION_SETS);
 	case TERM_SET:
 		return write_set(&statement, term);
 	default:

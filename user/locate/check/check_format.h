@@ -2,7 +2,7 @@
 #pragma once
 
 #include "locate/check/names.h"
-#include "locate/check/terms.h"
+#include "locate/path/terms.h"
 #include "model/check.h"
 
 /* Each function returns a new check, and asks @plan for any value that it misses. */

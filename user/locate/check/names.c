@@ -414,6 +414,8 @@ static struct name of_operation(struct names *names, struct expr *expr)
 		return (struct name){ .text = names__format(names, "&%s", name.text),
 				      .target = name.type };
 	a = operand_text(names, expr->a, hex, &unknown);
+	if (expr->kind == EXPR_SWAP && unknown)
+		return (struct name){ .text = a, .unknown = true };
 	if (expr->kind == EXPR_SWAP) {
 		text = names__format(names, "swab%d(%s)", 8 * expr->size, a);
 	} else if (!expr->b) {

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "locate/check/path.h"
 #include "locate/debuginfo/scope.h"
+#include "locate/path/path.h"
 
 /* The strings last as long as the names that they came from. */
 struct name {
@@ -38,6 +38,9 @@ bool names__of_capability(struct names *names, struct expr *expr, uint64_t mask,
 
 /* Whether @name is a word of flags that say what a device or a port can do. */
 bool name__holds_capabilities(const struct name *name);
+
+/* The core's name for @bit of the word @name, such as "IBK_ON_DEMAND_PAGING"; or NULL. */
+const char *name__device_flag(const struct name *name, uint64_t bit);
 
 /* What a port is if it has one of @bits in the word @name, such as "iWARP"; or NULL. */
 const char *name__port_kind(const struct name *name, uint64_t bits);

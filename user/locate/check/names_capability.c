@@ -36,6 +36,15 @@ const char *name__port_kind(const struct name *name, uint64_t bits)
 	return NULL;
 }
 
+/* The enum has the member's name. Each module's BTF has only the enums that it uses. */
+const char *name__device_flag(const struct name *name, uint64_t bit)
+{
+	g_autofree char *tag = g_strconcat("ib_", name->field, NULL);
+
+	return type__enumerator(type__of_enum("ib_core", tag), bit) ?:
+		       type__enumerator(type__of_enum("ib_uverbs", tag), bit);
+}
+
 bool name__holds_capabilities(const struct name *name)
 {
 	return name->field && g_regex_match_simple("caps?(_|\\.|->)flags\\w*$", name->text, 0, 0);

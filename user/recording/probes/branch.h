@@ -1,7 +1,7 @@
 /* Arms a plan's probes in the running kernel, and collects their hits for each thread. */
 #pragma once
 
-#include "locate/check/probe.h"
+#include "locate/path/probe.h"
 #include "recording/capture/instrument.h"
 
 struct branches;

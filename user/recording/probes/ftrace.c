@@ -110,9 +110,9 @@ static bool has_overrun(const struct ftrace *ftrace)
 	return false;
 }
 
-bool ftrace__add_path(struct ftrace *ftrace, uint32_t kernel_tid, uint64_t from, uint64_t to,
-		      GHashTable *path)
+GArray *ftrace__entries(struct ftrace *ftrace, uint32_t kernel_tid, uint64_t from, uint64_t to)
 {
+	g_autoptr(GArray) entries = g_array_new(false, false, sizeof(struct ftrace_entry));
 	g_autofree char *file = g_build_filename(ftrace->directory, "trace", NULL);
 	g_autofree char *text = tracefs__read(file);
 	bool reaches_back = false;
@@ -120,21 +120,22 @@ bool ftrace__add_path(struct ftrace *ftrace, uint32_t kernel_tid, uint64_t from,
 
 	/* A raw line is "TID CPU TIME FUNCTION CALLER". */
 	for (char *line; (line = strsep(&rest, "\n"));) {
-		uint64_t time, address, function;
+		struct ftrace_entry entry;
+		uint64_t time;
 		unsigned tid;
 
-		if (sscanf(line, "%u %*u %" SCNu64 " %" SCNx64, &tid, &time, &address) != 3 ||
+		if (sscanf(line, "%u %*u %" SCNu64 " %" SCNx64 " %" SCNx64, &tid, &time,
+			   &entry.function, &entry.caller) != 4 ||
 		    tid != kernel_tid)
 			continue;
 		if (time > to)
 			break;
 		/* The buffer drops its oldest entries first. */
 		reaches_back |= time < from;
-		function = time >= from ? origin_plan__function_at(ftrace->plan, address) : 0;
-		if (function)
-			g_hash_table_add(path, (gpointer)(uintptr_t)function);
+		if (time >= from)
+			g_array_append_val(entries, entry);
 	}
-	return reaches_back || (text && !has_overrun(ftrace));
+	return reaches_back || (text && !has_overrun(ftrace)) ? g_steal_pointer(&entries) : NULL;
 }
 
 static bool remove_instance(const char *directory)

@@ -16,12 +16,15 @@ int ftrace__start(struct ftrace **out, const struct origin_plan *plan);
 /* Empties the trace. */
 void ftrace__forget(struct ftrace *ftrace);
 
+struct ftrace_entry {
+	uint64_t function, caller; /* addresses within them */
+};
+
 /*
- * Adds to the set @path the functions of the plan that the thread @kernel_tid entered between two
- * CLOCK_MONOTONIC times. False if the trace no longer holds all of that.
+ * A new array of the functions that the thread @kernel_tid entered between two CLOCK_MONOTONIC
+ * times. NULL if the trace no longer holds all of that.
  */
-bool ftrace__add_path(struct ftrace *ftrace, uint32_t kernel_tid, uint64_t from, uint64_t to,
-		      GHashTable *path);
+GArray *ftrace__entries(struct ftrace *ftrace, uint32_t kernel_tid, uint64_t from, uint64_t to);
 
 /* A detached process removes the instance. Takes NULL too. */
 void ftrace__stop(struct ftrace *ftrace);

@@ -61,11 +61,14 @@ static bool examine(struct search *search, struct watched *watched)
 	struct check_query *query = watched->query;
 	const GArray *hits = watched->hits;
 	struct check_evidence evidence = { hits ? (const struct hit *)hits->data : NULL,
-					   hits ? hits->len : 0, watched->frames,
-					   watched->frame_count, query->target.err };
+					   hits ? hits->len : 0,
+					   watched->frames,
+					   watched->frame_count,
+					   query->target.err,
+					   query->lowering };
 	unsigned requests = plan__requests(search->plan);
 
-	if (watched->frame_count) {
+	if (watched->frame_count || query->lowering) {
 		check__free(query->check);
 		query->check = check__find(search->plan, &evidence, search->debug_dir,
 					   &query->why_unknown);
@@ -119,8 +122,8 @@ static bool start(struct search *search, struct watched *watched)
 			"only the function is known: this architecture's instructions are not understood");
 	examine(search, watched);
 	/* Where there is nothing to probe, nothing can fail to recur. */
-	watched->query->recurred = !watched->frame_count;
-	return watched->frame_count;
+	watched->query->recurred = !watched->frame_count && !watched->query->lowering;
+	return !watched->query->recurred;
 }
 
 /* Settles the queries from @first to @end, which share a workload. */

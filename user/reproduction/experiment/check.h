@@ -6,11 +6,14 @@
 #include "reproduction/experiment/recorder.h"
 #include "reproduction/experiment/target.h"
 
+struct lowering;
+
 /* It owns its origin and its answer. */
 struct check_query {
 	const struct workload *workload; /* neighbours that share one share its runs */
 	struct target target;
 	struct origin *origin; /* as seen on this same kernel, or NULL */
+	const struct lowering *lowering; /* if the target is a short grant, which has no origin */
 
 	struct check *check; /* NULL if the evidence does not settle it */
 	char *why_unknown; /* then, a sentence that says so */

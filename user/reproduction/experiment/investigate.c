@@ -10,6 +10,7 @@
 #include "recording/host/host.h"
 #include "reproduction/experiment/check.h"
 #include "reproduction/experiment/fix.h"
+#include "reproduction/experiment/grant.h"
 #include "reproduction/experiment/replay.h"
 #include "reproduction/extract/extract.h"
 #include "reproduction/extract/slice.h"
@@ -29,7 +30,8 @@ static void feed_slicer(void *slicer, const struct event *event)
 
 static void cut_slice(void *slicer, struct failure_group *group)
 {
-	if (group->first->call.err && !event__is_injected(group->first))
+	if ((group->first->call.err || group->first->shortfalls) &&
+	    !event__is_injected(group->first))
 		group->slice = slicer__cut(*(struct slicer **)slicer, group->first);
 }
 
@@ -101,6 +103,9 @@ static int probe(struct investigation *investigation, struct event *call, const 
 
 	if (recorder__open(&investigation->recorder, HOOKS_AUTO))
 		return -EPERM;
+	if (call->shortfalls)
+		return experiment__explain_grant(investigation->recorder, workload, target, call,
+						 investigation->debug_dir);
 	err = experiment__find_check(investigation->recorder, &query, investigation->debug_dir);
 	if (err)
 		return err;
@@ -173,7 +178,7 @@ void investigation__explain(struct investigation *investigation, const struct fa
 	g_clear_pointer(&diagnosis->why_unknown, g_free);
 	if (group->slice && find_check(investigation, group, &scenario))
 		diagnosis->why_unknown = g_strdup(error__text());
-	if (!scenario && diagnosis->cause.text)
+	if ((!scenario || call->shortfalls) && diagnosis->cause.text)
 		return;
 	experiment__find_fix(
 		&(struct evidence){ call, diagnosis->origin, diagnosis->check, group->related },

@@ -21,8 +21,7 @@ struct call_matcher {
 
 	/* While paths are being learnt. */
 	struct ftrace *ftrace;
-	GHashTable *path;
-	bool path_is_whole;
+	GArray *entries;
 };
 
 bool origin__live_is_quick(void)
@@ -55,9 +54,8 @@ static void on_call(struct instrument *instrument, struct record *record, uint32
 	query->recurred = true;
 	if (self->ftrace) {
 		began = capture__start_time(self->capture) + record->time_ns;
-		self->path_is_whole =
-			ftrace__add_path(self->ftrace, kernel_tid, began,
-					 began + record->call.duration_ns, self->path);
+		self->entries = ftrace__entries(self->ftrace, kernel_tid, began,
+						began + record->call.duration_ns);
 	} else {
 		query->origin = origin__read(record->json);
 	}
@@ -108,21 +106,47 @@ static int learn_paths(const struct origin_search *search, struct origin_query *
 	*path = g_hash_table_new(NULL, NULL);
 	began = g_get_monotonic_time();
 	for (; !err && done < *count; done++) {
-		struct call_matcher matcher = { .query = &queries[done],
-						.ftrace = ftrace,
-						.path = *path };
+		struct call_matcher matcher = { .query = &queries[done], .ftrace = ftrace };
+		g_autoptr(GArray) entries = NULL;
 		int64_t second_pass = g_get_monotonic_time() - began +
 				      (int64_t)g_hash_table_size(*path) * KPROBE_COST;
 
 		if (second_pass * 5 / 4 >= time_left(search))
 			break;
 		err = run_query(search, &matcher, NULL);
-		queries[done].tried = !queries[done].recurred || !matcher.path_is_whole;
+		entries = matcher.entries;
+		queries[done].tried = !entries;
+		for (guint i = 0; entries && i < entries->len; i++) {
+			uint64_t function = origin_plan__function_at(
+				plan, g_array_index(entries, struct ftrace_entry, i).function);
+
+			if (function)
+				g_hash_table_add(*path, GSIZE_TO_POINTER(function));
+		}
 	}
 	*count = done;
 	ftrace__stop(ftrace);
 	origin_plan__free(plan);
 	return err;
+}
+
+int experiment__trace_call(struct recorder *recorder, const struct workload *workload,
+			   const struct target *target, GArray **entries)
+{
+	struct origin_query query = { .workload = *workload, .target = *target };
+	struct call_matcher matcher = { .query = &query };
+	struct origin_plan *plan;
+	int err = origin_plan__make(&plan);
+
+	if (err)
+		return err;
+	err = ftrace__start(&matcher.ftrace, plan) ?:
+		      run_query(&(struct origin_search){ .recorder = recorder }, &matcher, NULL);
+	ftrace__stop(matcher.ftrace);
+	origin_plan__free(plan);
+	*entries = matcher.entries;
+	return err || *entries ? err :
+				 fail(-ENOENT, "the function tracer did not see all of the call");
 }
 
 int origin_search__run(const struct origin_search *search, struct origin_query *queries,

@@ -126,8 +126,8 @@ int replay__target(const struct replay *replay, struct target *target)
 	*target = (struct target){ .verb = verb__named(step->verb->name), .err = step->err };
 	if (step__is(step, "rdma_establish"))
 		target->verb = verb__named("rdma_accept");
-	if (!step->err || !target->verb)
-		return fail(-ENOENT, "this %s is not a call that should fail", step->verb->name);
+	if (!target->verb)
+		return fail(-ENOENT, "this %s is not a call", step->verb->name);
 	for (unsigned i = 0; i < replay->scenario->steps->len - 1; i++) {
 		const struct step *earlier = scenario__step(replay->scenario, i);
 

@@ -37,7 +37,7 @@ int replay__prepare_faults(const struct replay *replay, bool allowed, struct inj
 /* Runs it with no BPF, and so without its faults. Fails only if no child can be started. */
 int replay__run(struct replay *replay);
 
-/* Names the last step among the workload's calls. Fails with -ENOENT if it should give no errno. */
+/* Names the last step among the workload's calls. Fails with -ENOENT if it is no call. */
 int replay__target(const struct replay *replay, struct target *target);
 
 /* Whether the kernel has oopsed since the replay was made. */

@@ -1,5 +1,5 @@
 /* Undoes the folding of ranges, sets, bit tests and compound conditions. */
-#include "locate/check/terms.h"
+#include "locate/path/terms.h"
 
 #define MAX_DEPTH 8
 #define MAX_LOAD_DISTANCE 3

@@ -25,6 +25,9 @@ struct hit {
 /* The @size bytes that start @before bytes ahead of the memory operand, if they were read. */
 bool hit__memory(const struct hit *hit, unsigned before, unsigned size, uint64_t *value);
 
+/* The value of a register or an immediate, or the address of an operand in memory. */
+uint64_t hit__operand(const struct hit *hit, const struct insn_operand *operand);
+
 /* Whether the condition of its instruction, which must have one, held. */
 bool hit__holds(const struct hit *hit);
 
@@ -34,15 +37,19 @@ const struct insn_operand *insn__memory_source(const struct insn *insn);
 /* Whether the program cannot go on from @insn: a BUG(), or a call that never returns. */
 bool code__is_dead_end(const struct code *code, const struct insn *insn);
 
+/* The first instruction after the tracing hook, where the arguments are still as they came. */
+const struct insn *code__entry(const struct code *code);
+
 struct plan;
 
 /* A plan never holds more than @limit probes. */
 struct plan *plan__new(size_t limit);
 void plan__free(struct plan *plan);
 
-/*
- * Asks, once, for the probes that show the path through @function, and gives its code, which the
- * plan owns. Fails with a message if it cannot be decoded or would exceed the limit.
+/* Gives the code of @function, which the plan owns. Fails with a message. */
+int plan__decode(struct plan *plan, const struct symbol *function, const struct code **code);
+
+/* Also asks for the probes that show the path through it, or fails if they would exceed the limit.
  */
 int plan__watch(struct plan *plan, const struct symbol *function, const struct code **code);
 

@@ -2,7 +2,7 @@
  * The deciding branch is the last one on the path whose other side could still have succeeded.
  * That rules out clean-up, debug prints and later tests of the error, whose sides all fail.
  */
-#include "locate/check/decide.h"
+#include "locate/path/decide.h"
 
 #include "locate/code/ways.h"
 
@@ -298,4 +298,26 @@ struct decision path__decide(struct path *path, const struct goal *goal)
 struct decision path__decide_before(struct path *path, const struct goal *goal, size_t end)
 {
 	return by_branch(path, goal, 0, end);
+}
+
+static bool is_seen_as(const struct expr *operand, uint32_t value)
+{
+	uint64_t seen;
+
+	return !expr__is_constant(operand) && expr__value(operand, 4, &seen) && seen == value;
+}
+
+struct expr *path__last_test_of(struct path *path, size_t end, uint32_t value)
+{
+	for (size_t i = end; i-- > path->gap;) {
+		const struct step *step = path__step(path, i);
+		struct expr *test = step->test;
+
+		if (test && test->kind == EXPR_COMPARE &&
+		    (is_seen_as(test->a, value) || is_seen_as(test->b, value)) &&
+		    (!step->fork ||
+		     try_other_sides(path, &(struct goal){ .error = true }, i) != WAYS_ALL_TRIED))
+			return test;
+	}
+	return NULL;
 }

@@ -1,7 +1,7 @@
 /* Finds what decided that a function returned what it did. */
 #pragma once
 
-#include "locate/check/path.h"
+#include "locate/path/path.h"
 
 /* Which results count as failure: any errno, or those so related to a constant. */
 struct goal {
@@ -34,3 +34,6 @@ struct decision path__decide(struct path *path, const struct goal *goal);
 
 /* The same for a path that failed for certain once it reached the step @end. */
 struct decision path__decide_before(struct path *path, const struct goal *goal, size_t end);
+
+/* The last test of @value before the step @end whose other outcome need not fail, or NULL. */
+struct expr *path__last_test_of(struct path *path, size_t end, uint32_t value);

@@ -1,7 +1,7 @@
 /* Turns a compiled condition back into what the source is likely to say. */
 #pragma once
 
-#include "locate/check/path.h"
+#include "locate/path/path.h"
 
 enum term_kind {
 	TERM_OPAQUE, /* the flags came from an instruction whose meaning is not known */
@@ -12,6 +12,7 @@ enum term_kind {
 	TERM_HAS, /* left has some bits of right */
 	TERM_LACKS, /* left lacks some bits of right */
 	TERM_EXCEEDS, /* left has bits that right does not */
+	TERM_STORE, /* left is set to right */
 };
 
 /* A statement that was true. */

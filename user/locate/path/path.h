@@ -1,8 +1,8 @@
 /* One call of a function, instruction by instruction, rebuilt from the hits of its probes. */
 #pragma once
 
-#include "locate/check/probe.h"
 #include "locate/code/dataflow.h"
+#include "locate/path/probe.h"
 
 struct step {
 	const struct insn *insn;

@@ -1,5 +1,5 @@
 /* Chooses the few instructions from which the whole path through a function follows. */
-#include "locate/check/probe.h"
+#include "locate/path/probe.h"
 
 #include <errno.h>
 #include <string.h>
@@ -25,10 +25,16 @@ bool hit__memory(const struct hit *hit, unsigned before, unsigned size, uint64_t
 	return true;
 }
 
-static uint64_t seen_in(const struct hit *hit, const struct insn_operand *operand)
+uint64_t hit__operand(const struct hit *hit, const struct insn_operand *operand)
 {
-	return operand->kind == OPERAND_REGISTER ? hit->registers[operand->base] >> operand->shift :
-						   (uint64_t)operand->value;
+	uint64_t base = operand->base == REGISTER_NONE ? 0 : hit->registers[operand->base];
+
+	if (operand->kind != OPERAND_MEMORY)
+		return operand->kind == OPERAND_REGISTER ? base >> operand->shift :
+							   (uint64_t)operand->value;
+	return base + operand->value +
+	       (operand->index == REGISTER_NONE ? 0 :
+						  hit->registers[operand->index] * operand->scale);
 }
 
 bool hit__holds(const struct hit *hit)
@@ -40,8 +46,8 @@ bool hit__holds(const struct hit *hit)
 
 	if (insn->reads_flags)
 		return hit->probe->code->arch->holds(insn->condition, hit->flags);
-	a = seen_in(hit, &test->a);
-	b = seen_in(hit, &test->b);
+	a = hit__operand(hit, &test->a);
+	b = hit__operand(hit, &test->b);
 	condition__evaluate(insn->condition, masks ? a & b : a, masks ? 0 : b, test->size, &holds);
 	return holds;
 }
@@ -152,43 +158,50 @@ static bool shapes_path(const struct code *code, const struct insn *insn)
 	}
 }
 
-/* At the first instruction after the tracing hook, the arguments are still as they came. */
-static void watch_entry(struct plan *plan, const struct code *code)
+const struct insn *code__entry(const struct code *code)
 {
 	const struct insn *insn = code__at(code, code->function->address);
 
 	while (insn && insn->kind == INSN_NOP)
 		insn = code__next(code, insn);
-	if (insn)
-		plan__add(plan, code, insn, false);
+	return insn ?: code->insns;
 }
 
-int plan__watch(struct plan *plan, const struct symbol *function, const struct code **code)
+int plan__decode(struct plan *plan, const struct symbol *function, const struct code **code)
 {
-	g_autofree struct code *decoded = NULL;
-	size_t count = 1;
+	struct code *decoded;
 	int err;
 
 	function = symbol__function(function);
 	*code = g_hash_table_lookup(plan->codes, function);
-	if (*code) {
-		watch_entry(plan, *code);
+	if (*code)
 		return 0;
-	}
 	err = code__decode(&decoded, function);
 	if (err)
 		return err;
-	for (size_t i = 0; i < decoded->count; i++)
-		count += shapes_path(decoded, &decoded->insns[i]);
+	*code = decoded;
+	g_hash_table_insert(plan->codes, (void *)function, decoded);
+	return 0;
+}
+
+int plan__watch(struct plan *plan, const struct symbol *function, const struct code **result)
+{
+	int err = plan__decode(plan, function, result);
+	const struct code *code = *result;
+	size_t count;
+
+	if (err)
+		return err;
+	count = !plan__probe(plan, code__entry(code));
+	for (const struct insn *insn = code->insns; insn < code->insns + code->count; insn++)
+		count += shapes_path(code, insn) && !plan__probe(plan, insn);
 	if (g_hash_table_size(plan->probes) + count > plan->limit)
 		return fail(-E2BIG, "%s would take %zu more probes, and the limit is %zu in all",
-			    function->name, count, plan->limit);
-	watch_entry(plan, decoded);
-	for (size_t i = 0; i < decoded->count; i++)
-		if (shapes_path(decoded, &decoded->insns[i]))
-			plan__add(plan, decoded, &decoded->insns[i], false);
-	*code = decoded;
-	g_hash_table_insert(plan->codes, (void *)function, g_steal_pointer(&decoded));
+			    code->function->name, count, plan->limit);
+	plan__add(plan, code, code__entry(code), false);
+	for (const struct insn *insn = code->insns; insn < code->insns + code->count; insn++)
+		if (shapes_path(code, insn))
+			plan__add(plan, code, insn, false);
 	return 0;
 }
 

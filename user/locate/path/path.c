@@ -1,5 +1,5 @@
 /* Walks a function's code as its probes say that it ran, noting every value that they saw. */
-#include "locate/check/path.h"
+#include "locate/path/path.h"
 
 #include <string.h>
 

@@ -1,0 +1,119 @@
+/*
+ * The core takes a granted size from a struct that it handed to the driver. The operation's
+ * arguments tell where that is, so the store is known by its address, even in a module that has no
+ * types.
+ */
+#include "locate/path/lowering.h"
+
+#include "locate/binary/types.h"
+#include "model/list.h"
+
+#define SIZE_BYTES 4
+#define MAX_PLACES 4
+
+/* The member is this far into what an argument of the operation points to. */
+struct place {
+	int argument;
+	int64_t offset;
+};
+
+struct search {
+	const struct lowering *lowering;
+	struct place places[MAX_PLACES];
+	size_t count;
+	int64_t furthest; /* of their offsets */
+};
+
+static void find_places(struct search *search)
+{
+	struct type operations = type__of_struct("vmlinux", "ib_device_ops"), parameter;
+	struct type prototype =
+		type__target(type__of_member(operations, search->lowering->operation));
+	g_autoptr(GString) path = g_string_new(NULL);
+	struct member member;
+	const char *unused;
+
+	for (int i = 0; (parameter = type__parameter(prototype, i, &unused)).id; i++) {
+		struct type object = type__target(parameter);
+
+		for (uint64_t at = 0; at < type__size(object) && search->count < MAX_PLACES;
+		     at += SIZE_BYTES) {
+			if (!type__find_member(object, (struct access){ 8 * at, 8 * SIZE_BYTES },
+					       path, &member) ||
+			    g_strcmp0(member.name, search->lowering->member) != 0)
+				continue;
+			search->places[search->count++] = (struct place){ i, at };
+			search->furthest = MAX(search->furthest, (int64_t)at);
+		}
+	}
+}
+
+/* The write of @insn, if it can leave the granted size there by a pointer to the struct or into it.
+ */
+static const struct effect *store_in(const struct search *search, const struct code *code,
+				     const struct insn *insn)
+{
+	uint32_t granted = search->lowering->granted;
+
+	for_each_effect(effect, insn) {
+		const struct insn_operand *to = &effect->to;
+		uint64_t fixed = effect->a.value;
+
+		if (to->kind == OPERAND_MEMORY && to->size >= SIZE_BYTES && !to->unreadable &&
+		    to->base != REGISTER_NONE && to->base != code->arch->stack &&
+		    to->value <= search->furthest && effect->operation != OP_UNKNOWN &&
+		    (effect->a.kind != OPERAND_IMMEDIATE || (uint32_t)fixed == granted ||
+		     (to->size > SIZE_BYTES && fixed >> 32 == granted)))
+			return effect;
+	}
+	return NULL;
+}
+
+/* Of several stores of the granted size, the later ones only copy it. */
+static void note_store(const struct search *search, const struct hit *entry, const struct hit *hit,
+		       struct store *found)
+{
+	const struct code *code = hit->probe->code;
+	const struct effect *effect = store_in(search, code, hit->probe->insn);
+
+	for (const struct place *place = search->places;
+	     effect && place < search->places + search->count; place++) {
+		uint64_t skipped = entry->registers[code->arch->arguments[place->argument]] +
+				   place->offset - hit__operand(hit, &effect->to);
+		bool moves = effect->operation == OP_MOVE;
+
+		if (skipped >= effect->to.size)
+			continue;
+		if (moves && (uint32_t)(hit__operand(hit, &effect->a) >> 8 * skipped) !=
+				     search->lowering->granted)
+			found->hit = NULL;
+		else if (!moves || !found->hit)
+			*found = (struct store){ hit, skipped };
+	}
+}
+
+struct store lowering__find_store(const struct lowering *lowering, struct plan *plan,
+				  const struct hit *hits, size_t count)
+{
+	struct search search = { lowering };
+	struct store found = {};
+	const struct code *code;
+
+	find_places(&search);
+	for_each_pointer(const struct symbol, function, lowering->entries)
+		if (!plan__decode(plan, function, &code))
+			plan__add(plan, code, code__entry(code), false);
+	for_each_pointer(const struct symbol, function, lowering->functions)
+		for (size_t i = 0; !plan__decode(plan, function, &code) && i < code->count; i++)
+			if (store_in(&search, code, &code->insns[i]))
+				plan__add(plan, code, &code->insns[i], false);
+	/* The core may call other operations as well, so each entry is tried as the one. */
+	for (const struct hit *entry = hits; entry < hits + count && !found.hit; entry++) {
+		code = entry->probe->code;
+		if (entry->probe->insn == code__entry(code) &&
+		    g_ptr_array_find(lowering->entries, code->function, NULL))
+			for (const struct hit *hit = entry; hit < hits + count; hit++)
+				note_store(&search, entry, hit, &found);
+	}
+	return found;
+}
