@@ -45,17 +45,16 @@ static struct event *unpack(struct host *host, const struct request *request, co
 	g_autofree struct ring_call *ring = g_malloc(size);
 	struct record record = { .type = RECORD_CALL, .seq = seq };
 	struct raw_part parts[RAW_MAX_PARTS];
-	const struct verb *verb;
-	enum form form;
+	struct wire_call call = { &record.call };
 
 	*ring = (struct ring_call){ .file = 1, .err = request->err < 128 ? 0 : request->err - 127 };
 	choose_command(ring, request);
 	if (ring->route == ROUTE_IOCTL)
 		ring->attribute_count = request->attribute_count;
 	memcpy(ring + 1, bytes, size - sizeof(*ring));
-	verb = parts__unpack(ring, size, &record.call, parts, &form);
-	if (verb)
-		failure_context__involve_network(&record.call, verb, form);
+	call.verb = parts__unpack(ring, size, &record.call, parts, &call.form);
+	if (call.verb)
+		failure_context__involve_network(&call);
 	return event__new(host, &record);
 }
 
