@@ -9,6 +9,7 @@
 #include <rdma/rdmavt_qp.h>
 
 #include "bus.h"
+#include "recorded.h"
 
 #define DEVICE_ID 0x24f0
 #define CLASS_FABRIC 0x020800
@@ -83,6 +84,19 @@ static const struct rvt_driver_params limits = {
 	.max_rdma_atomic = MAX_READS,
 	.reserved_operations = 1,
 };
+
+/* On a host, each is a parameter of hfi1. */
+static void take_recorded_limits(struct ib_device_attr *props)
+{
+	TAKE_RECORDED(props->max_qp, max_qp, 16, 1 << 20);
+	TAKE_RECORDED(props->max_qp_wr, max_qp_wr, 1024, 1 << 20);
+	TAKE_RECORDED(props->max_send_sge, max_sge, 2, 255);
+	props->max_recv_sge = props->max_sge_rd = props->max_send_sge;
+	TAKE_RECORDED(props->max_cq, max_cq, 16, 1 << 20);
+	TAKE_RECORDED(props->max_cqe, max_cqe, 4096, 1 << 24);
+	TAKE_RECORDED(props->max_srq, max_srq, 1, 1 << 20);
+	TAKE_RECORDED(props->max_srq_wr, max_srq_wr, 1, 1 << 20);
+}
 
 /* The work requests that rdmavt is to accept, and the completions that a flush gives them. */
 static const struct rvt_operation_params operations[RVT_OPERATION_MAX] = {
@@ -249,6 +263,7 @@ static int model_probe(struct pci_dev *card, const struct pci_device_id *id)
 	model->pkeys[2] = 0xffff;
 
 	rdi->dparms = limits;
+	take_recorded_limits(&rdi->dparms.props);
 	rdi->driver_f = callbacks;
 	rdi->post_parms = operations;
 	rdi->wc_opcode = completions;

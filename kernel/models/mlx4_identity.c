@@ -7,6 +7,7 @@
 #include <rdma/ib_smi.h>
 
 #include "mlx4.h"
+#include "recorded.h"
 
 #define OUI 0x0002c9
 #define NODE_GUID ((u64)OUI << 40 | 0x0300000100)
@@ -119,9 +120,20 @@ void identity__firmware(u8 *reply)
 	state_facts(reply, firmware_facts);
 }
 
+/* The driver keeps a few entries of a queue back, and takes the numbers of objects from a profile.
+ */
+static void take_depth(u8 *log, int recorded, int most)
+{
+	if (recorded > 0)
+		*log = clamp_t(int, fls(recorded), 12, most);
+}
+
 void identity__device(u8 *reply)
 {
 	state_facts(reply, device_facts);
+	take_depth(&reply[0x10], recorded_max_srq_wr, 16);
+	take_depth(&reply[0x11], recorded_max_qp_wr, 15);
+	take_depth(&reply[0x19], recorded_max_cqe, 22);
 }
 
 void identity__port(u8 *reply)

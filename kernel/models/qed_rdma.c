@@ -8,6 +8,8 @@
 #include <linux/vmalloc.h>
 #include <net/addrconf.h>
 
+#include "recorded.h"
+
 /* On a card, these counts depend on the board's configuration. */
 #define MAX_QPS 8192
 #define IWARP_KEPT_QPS 256
@@ -182,6 +184,11 @@ static int model_start(struct qed_dev *device, struct qed_rdma_start_in_params *
 		limits->max_qp_req_rd_atomic_resc = IWARP_MAX_READS;
 		limits->max_pkey = 0;
 	}
+	TAKE_RECORDED(limits->max_qp, max_qp, 16, U16_MAX);
+	TAKE_RECORDED(limits->max_cq, max_cq, 16, U16_MAX);
+	TAKE_RECORDED(limits->max_srq, max_srq, 1, U16_MAX);
+	TAKE_RECORDED(limits->max_wqe, max_qp_wr, 1024, MAX_WORK_REQUESTS);
+	TAKE_RECORDED(limits->max_srq_wr, max_srq_wr, 1, MAX_WORK_REQUESTS);
 	addrconf_addr_eui48((u8 *)&limits->node_guid, params->mac_addr);
 	limits->sys_image_guid = limits->node_guid;
 	for (int kind = 0; kind < ID_KINDS; kind++)

@@ -83,5 +83,5 @@ class Like(unittest.TestCase):
     def test_each_request_is_listed_once_and_their_number_is_bounded(self):
         said = self.said(recording(*(rts(firmware=REFUSAL, timeout=n // 2) for n in range(140))))
         self.assertEqual(said.count("will play back"), 64)
-        self.assertIn("syndrome 0x4bb88f, for a request with timeout=14\n", said)
+        self.assertIn("syndrome 0x4bb88f, for a request with qp_type=RC timeout=14\n", said)
         self.assertIn("12 refusals after the first 64 kinds are left out", said)

@@ -79,21 +79,31 @@ class Like(unittest.TestCase):
         (directory / "other.scn").write_text(same.replace("timeout=14", "timeout=13"))
         vm("sh", "-c", "ip link set d0 mtu 9000 && verbtrace record --origin=off -- rdmatest same.scn",
            flags=["--device", "mlx5", "--firmware-error", "RTR2RTS_QP:0x3:0x4bb88f"], cwd=directory)
-        result = vm("sh", "-c", "rdmatest --quiet other.scn && verbtrace replay --bisect", status=1,
-                    flags=["--like", "verbtrace.data"], cwd=directory)
+        result = vm("sh", "-c", "rdmatest --quiet other.scn && verbtrace explain && "
+                    "verbtrace replay --bisect", status=1, flags=["--like", "verbtrace.data"],
+                    cwd=directory)
+        self.assertIn("the card may refuse that too", result.stdout)
         self.assertIn("other.scn: 8 of 8 calls as written", result.stdout)
         self.assertIn("played back from the recording: RTR2RTS_QP: bad parameter (0x3), "
                       "syndrome 0x4bb88f", result.stderr)
 
     def test_the_limits_are_the_recorded_ones(self):
-        limits = {"max_qp": 1 << 18, "max_cqe": 65535, "max_qp_rd_atom": 8, "max_srq_wr": 1023}
         port = {"port": 1, "state": "ACTIVE", "link_layer": "InfiniBand", "active_mtu": 2048}
-        path = synthetic.recording(
-            synthetic.host(devices=[{"name": "rxe0", "driver": "mlx5_ib", "ports": [port]}]),
-            *synthetic.start(), synthetic.call("query_device", reply={"phys_port_cnt": 1, **limits}))
-        said = vm("ibv_devinfo", "-v", flags=["--like", path]).stdout
-        for name, value in {**limits, "active_mtu": 2048}.items():
-            self.assertRegex(said, rf"\t{name}:\s+{value}\b")
+        for driver, limits in {
+                "mlx5_ib": {"max_qp": 1 << 18, "max_cqe": 65535, "max_qp_rd_atom": 8, "max_qp_wr": 2048},
+                "mlx4_ib": {"max_qp_wr": 8159, "max_cqe": 65535, "max_srq_wr": 4095},
+                "qedr": {"max_qp": 4000, "max_qp_wr": 2000},
+                "hfi1": {"max_qp_wr": 5000, "max_sge": 20, "max_cqe": 70000}}.items():
+            path = synthetic.recording(
+                synthetic.host(devices=[{"name": "rxe0", "driver": driver, "ports": [port]}]),
+                *synthetic.start(),
+                synthetic.call("query_device", reply={"phys_port_cnt": 1, **limits}))
+            said = vm("ibv_devinfo", "-v", flags=["--like", path]).stdout
+            if driver == "mlx5_ib":
+                limits["active_mtu"] = 2048
+            for name, value in limits.items():
+                with self.subTest(driver=driver, limit=name):
+                    self.assertRegex(said, rf"\t{name}:\s+{value}\b")
 
 
 class Methods(unittest.TestCase):

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "recording/decode/remarks.h"
 #include "util/json.h"
 
 /*
@@ -84,9 +85,15 @@ void line__add_briefly(struct text_writer *writer, const struct event *call)
 
 static void add_call(struct text_writer *writer, const struct event *call)
 {
+	struct firmware_answer answer;
+
 	add_request(writer, call);
 	add_result(writer, call);
-	if (!call->harmless && call->failed && event__diagnosis(call)->origin)
+	if (event__firmware(call, &answer)) {
+		g_autofree char *text = firmware_answer__text(&answer);
+
+		text_writer__add(writer, TONE_FAINT, "  # firmware %s", text);
+	} else if (!call->harmless && call->failed && event__diagnosis(call)->origin)
 		text_writer__add(writer, TONE_FAINT, "  # from %s",
 				 event__diagnosis(call)->origin->frame.function);
 }

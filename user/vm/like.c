@@ -24,9 +24,11 @@
 enum coding {
 	AS_IS,
 	AS_SERVICE,
+	AS_REMOTE_WRITE,
 	AS_LOG, /* kernels differ in the way they round */
 	AS_LOG_WITH_SPARE, /* the queue has one more entry */
-	AS_LOG_OF_BLOCKS, /* a send takes from 1 to 16 blocks */
+	AS_SENDS,
+	AS_RECEIVES,
 };
 
 /*
@@ -42,8 +44,10 @@ static const struct trait {
 	{ MLX5_CREATE_CQ, "cqe", CQ_LOG_SIZE, AS_LOG_WITH_SPARE },
 	{ MLX5_CREATE_RMP, "attr.max_wr", RMP_LOG_SIZE, AS_LOG_WITH_SPARE },
 	{ MLX5_CREATE_QP, "qp_type", QP_FIELD(QP_SERVICE), AS_SERVICE },
-	{ MLX5_CREATE_QP, "cap.max_send_wr", QP_FIELD(QP_LOG_SENDS), AS_LOG_OF_BLOCKS },
-	{ MLX5_CREATE_QP, "cap.max_recv_wr", QP_FIELD(QP_LOG_RECEIVES), AS_LOG },
+	{ MLX5_CREATE_QP, "cap.max_send_wr", QP_FIELD(QP_LOG_SENDS), AS_SENDS },
+	{ MLX5_CREATE_QP, "cap.max_recv_wr", QP_FIELD(QP_LOG_RECEIVES), AS_RECEIVES },
+	{ MLX5_CREATE_QP, "cap.max_recv_sge", QP_FIELD(QP_LOG_RECEIVE_STRIDE), AS_RECEIVES },
+	{ MLX5_RST2INIT_QP, "qp_access_flags", QP_FIELD(QP_ALLOWS_WRITES), AS_REMOTE_WRITE },
 	{ MLX5_RST2INIT_QP, "pkey_index", QP_FIELD(PATH_PKEY_INDEX) },
 	{ MLX5_INIT2RTR_QP, "path_mtu", QP_FIELD(QP_MTU) },
 	{ MLX5_INIT2RTR_QP, "max_dest_rd_atomic", QP_FIELD(QP_LOG_READS_SERVED), AS_LOG },
@@ -63,35 +67,67 @@ struct reading {
 	uint64_t left_out;
 };
 
-/* False if the request does not tell. */
-static bool encode(const struct trait *trait, uint32_t value, struct mlx5_condition *condition)
+static unsigned int log_above(uint64_t value)
 {
-	unsigned int down = value ? g_bit_storage(value) - 1 : 0;
-	unsigned int up = value > 1 ? g_bit_storage(value - 1) : 0;
+	return value > 1 ? g_bit_storage(value - 1) : 0;
+}
 
-	*condition = (struct mlx5_condition){ trait->field, value, value };
+/* The queue is counted in blocks of 64 bytes, and libmlx5 gives a send from 16 to 192 of headers.
+ */
+static unsigned int log_of_sends(const struct event *call, uint64_t count, unsigned int headers)
+{
+	uint64_t size = MAX(event__arg_number(call, "cap.max_inline_data", 0) + 4,
+			    event__arg_number(call, "cap.max_send_sge", 0) * 16);
+
+	return log_above(count * ((size + headers + 63) / 64));
+}
+
+/* Gives the values that the driver may have made of the argument. False if that is not known. */
+static bool encode(const struct trait *trait, const struct event *call, uint32_t value,
+		   struct mlx5_condition *condition)
+{
+	uint64_t type = event__arg_number(call, "qp_type", 0);
+	bool is_plain = type >= IBV_QPT_RC && type <= IBV_QPT_UD;
+	uint32_t low = value, high = value;
+	bool known = true;
+
 	switch (trait->coding) {
+	case AS_IS:
+		break;
 	case AS_SERVICE:
-		condition->low = condition->high = value - IBV_QPT_RC + SERVICE_RC;
-		return value >= IBV_QPT_RC && value <= IBV_QPT_UD;
+		low = high = value - IBV_QPT_RC + SERVICE_RC;
+		known = is_plain;
+		break;
+	case AS_REMOTE_WRITE:
+		low = high = !!(value & IBV_ACCESS_REMOTE_WRITE);
+		break;
 	case AS_LOG:
-		*condition = (struct mlx5_condition){ trait->field, down, up };
-		/* libmlx5 gives a receive queue at least 64 bytes. */
-		return trait->field != QP_FIELD(QP_LOG_RECEIVES) || value >= 4;
+		low = g_bit_storage(value) - 1;
+		high = log_above(value);
+		break;
 	case AS_LOG_WITH_SPARE:
-		*condition = (struct mlx5_condition){ trait->field, down + 1, down + 1 };
-		return true;
-	case AS_LOG_OF_BLOCKS:
-		*condition = (struct mlx5_condition){ trait->field, down, up + 4 };
-		return true;
-	default:
-		return true;
+		low = high = log_above(value + UINT64_C(1));
+		break;
+	case AS_SENDS:
+		low = log_of_sends(call, value, 16);
+		high = log_of_sends(call, value, 192);
+		known = is_plain;
+		break;
+	case AS_RECEIVES:
+		low = high = log_above(value);
+		/* libmlx5 enlarges a queue of less than 64 bytes. */
+		known = is_plain && !event__arg_object(call, "srq") &&
+			event__arg_number(call, "cap.max_recv_wr", 0) >= 4;
+		break;
 	}
+	*condition = (struct mlx5_condition){ trait->field, low, high };
+	return known;
 }
 
 static void describe(struct mlx5_refusal *refusal, const struct event *call,
 		     const struct firmware_answer *answer)
 {
+	const struct event *creation = event__is(call, "modify_qp") ? call__creation(call) : NULL;
 	g_autofree char *text = firmware_answer__text(answer);
 	g_autoptr(GString) request = g_string_new(NULL);
 	size_t count = 0;
@@ -99,18 +135,23 @@ static void describe(struct mlx5_refusal *refusal, const struct event *call,
 	*refusal = (struct mlx5_refusal){ answer->refusal.opcode, answer->refusal.status,
 					  answer->refusal.syndrome };
 	for (const struct trait *trait = traits; trait < traits + G_N_ELEMENTS(traits); trait++) {
-		const struct field *field = fields__named(call->verb->args, trait->argument);
+		/* The driver repeats a QP's type in each command that moves it towards RTS. */
+		bool recalled = creation && trait->coding == AS_SERVICE &&
+				refusal->opcode >= MLX5_RST2INIT_QP &&
+				refusal->opcode <= MLX5_RTS2RTS_QP;
+		const struct event *source = recalled ? creation : call;
+		const struct field *field = fields__named(source->verb->args, trait->argument);
+		struct mlx5_condition condition;
 		struct value value;
 
-		if ((trait->opcode && trait->opcode != refusal->opcode) ||
-		    !event__arg(call, field, &value) ||
-		    !encode(trait, value.number, &refusal->conditions[count]))
+		if ((trait->opcode && trait->opcode != refusal->opcode && !recalled) ||
+		    !event__arg(source, field, &value) ||
+		    !encode(trait, source, value.number, &condition))
 			continue;
-		count++;
+		refusal->conditions[count++] = condition;
 		g_string_append_printf(request, " %s=", field->name);
 		value__format(request, field, &value);
 	}
-	refusal->conditions[count] = (struct mlx5_condition){ 0 };
 	g_snprintf(refusal->recorded, sizeof(refusal->recorded), "%s, for %s%s", text,
 		   count ? "a request with" : "every such command", request->str);
 }
@@ -227,7 +268,7 @@ static int take_device(struct vm_options *options, const struct reading *reading
 		options->netdev_mtu = mtu + ROCE_HEADERS;
 	else if (!options->device->ethernet && mtu >= 256 && mtu <= 4096 && !(mtu & (mtu - 1)))
 		options->ib_mtu = mtu;
-	if (device->limits && options->device->backing == DEVICE_MLX5_MODEL)
+	if (device->limits && options->device->backing != DEVICE_SOFTWARE)
 		options->limits = *device->limits;
 	notice("--like: %s becomes --device %s%s, with %s limits", name, kind,
 	       device->driver_id == RDMA_DRIVER_SIW ? " --siw" : "",

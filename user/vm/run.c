@@ -61,6 +61,7 @@ static void add_setting(GString *text, const char *name, const char *value)
 static int write_settings(const char *directory, const struct vm_options *options, const char *self,
 			  const char *share)
 {
+	const struct ibv_device_attr *limits = &options->limits;
 	g_autofree char *scripts = paths__data("user/vm/guest");
 	g_autofree char *loss = g_strdup_printf("%g", options->loss_percent);
 	g_autoptr(GString) text = g_string_new(NULL);
@@ -74,6 +75,12 @@ static int write_settings(const char *directory, const struct vm_options *option
 	add_setting(text, "bond", options->bond ? "yes" : "");
 	add_setting(text, "siw", options->siw ? "yes" : "");
 	add_setting(text, "pair", options->pair ? "yes" : "");
+	if (limits->phys_port_cnt && options->device->backing == DEVICE_GUEST_MODEL)
+		g_string_append_printf(
+			text,
+			"limits='max_qp=%d max_qp_wr=%d max_sge=%d max_cq=%d max_cqe=%d max_srq=%d max_srq_wr=%d'\n",
+			limits->max_qp, limits->max_qp_wr, limits->max_sge, limits->max_cq,
+			limits->max_cqe, limits->max_srq, limits->max_srq_wr);
 	if (options->netdev_mtu)
 		g_string_append_printf(text, "mtu=%u\n", options->netdev_mtu);
 	add_setting(text, "loss", options->loss_percent > 0 ? loss : "");

@@ -3,29 +3,30 @@
 
 #include "recording/decode/remarks.h"
 
-void cause__blame_firmware(struct cause *cause, const struct event *call)
+void cause__blame_firmware(struct cause *cause, const struct event *call, bool played_back)
 {
-	const struct device *device = host__device(call->host, call->device);
 	cause_auto blame = { .certainty = CERTAINTY_OBSERVED };
 	struct firmware_answer answer;
 	g_autofree char *text = NULL;
 
-	if (!event__refused_by_firmware(call) || !event__firmware(call, &answer))
+	if (!event__firmware(call, &answer))
 		return;
 	text = firmware_answer__text(&answer);
 	cause__set(&blame, "firmware_refusal",
 		   "the driver accepted the request and the firmware refused it (%s)", text);
-	if (cause->fix.verified) {
+	if (cause->fix.verified && played_back) {
+		cause__advise(
+			&blame,
+			"%s; but this model plays back recorded refusals and accepts the rest, so the card may refuse that too",
+			cause->fix.text);
+	} else if (cause->fix.verified) {
 		cause__append(&blame, "; %s", cause->text);
-		blame.fix = (struct fix){ g_steal_pointer(&cause->fix.text), true };
+		cause__advise(&blame, "%s", cause->fix.text);
 	} else if (answer.refusal.syndrome) {
 		cause__advise(
 			&blame,
 			"give the command, the syndrome and the firmware's version to the card's vendor, who does not publish what syndromes mean");
 	}
-	if (device && !g_strcmp0(device->board_id, FIRMWARE_PLAYBACK_BOARD))
-		cause__append(
-			&blame,
-			". This model plays a recording's refusals back, so a change that it accepts may still fail on the card");
+	blame.fix.verified = cause->fix.verified;
 	cause__copy(cause, &blame);
 }

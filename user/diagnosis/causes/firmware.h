@@ -3,5 +3,8 @@
 
 #include "recording/decode/event.h"
 
-/* If the firmware refused @call, says so in @cause, and keeps of that only what a replay proved. */
-void cause__blame_firmware(struct cause *cause, const struct event *call);
+/*
+ * Says in @cause that the firmware refused @call, and keeps of it only what a replay proved. With
+ * @played_back, replays ran on a model that knows only the recorded requests to be refused.
+ */
+void cause__blame_firmware(struct cause *cause, const struct event *call, bool played_back);

@@ -161,6 +161,16 @@ static int find_check(struct investigation *investigation, const struct failure_
 	return probe(investigation, call, here, investigation->program, &target);
 }
 
+static bool plays_back(void)
+{
+	network_autoptr *local = host__read_devices();
+
+	for_each_item(device, local->devices)
+		if (!g_strcmp0(device->board_id, FIRMWARE_PLAYBACK_BOARD))
+			return true;
+	return false;
+}
+
 void investigation__explain(struct investigation *investigation, const struct failure_group *group)
 {
 	struct event *call = group->first;
@@ -183,5 +193,6 @@ void investigation__explain(struct investigation *investigation, const struct fa
 	experiment__find_fix(
 		&(struct evidence){ call, diagnosis->origin, diagnosis->check, group->related },
 		scenario, &diagnosis->cause);
-	cause__blame_firmware(&diagnosis->cause, call);
+	if (event__refused_by_firmware(call))
+		cause__blame_firmware(&diagnosis->cause, call, plays_back());
 }

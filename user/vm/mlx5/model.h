@@ -17,8 +17,8 @@ struct mlx5_refusal {
 	uint16_t opcode;
 	uint8_t status;
 	uint32_t syndrome;
-	struct mlx5_condition conditions[6]; /* all must hold; they end with a field of 0 */
-	char recorded[200]; /* in words, if it is played back from a recording */
+	struct mlx5_condition conditions[8]; /* all must hold; they end with a field of 0 */
+	char recorded[256]; /* in words, if it is played back from a recording */
 };
 
 struct mlx5_config {
