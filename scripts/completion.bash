@@ -37,7 +37,7 @@ _verbtrace() {
 
 	[ "$previous" != = ] || previous=${COMP_WORDS[COMP_CWORD - 2]}
 	case $previous,$word in
-	--kernel,*) _verbtrace_words '6.1 6.12' ;;
+	--kernel,*) _verbtrace_words '5.10 6.1 6.12 newest' ;;
 	--origin,*) _verbtrace_words 'live replay off' ;;
 	--device,*) _verbtrace_words "$(ls /sys/class/infiniband 2>/dev/null)" ;;
 	*,-*)

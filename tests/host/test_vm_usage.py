@@ -47,7 +47,7 @@ class Usage(unittest.TestCase):
             "--device", "mlx5", "--firmware-error", "CRAETE_QP:1:1", "--", "true"))
 
     def test_unknown_kernel(self):
-        self.assertIn("takes 6.1, 6.12 or", self.refused("--kernel", "5.4", "--", "true"))
+        self.assertIn("newest, an installed kernel", self.refused("--kernel", "6.x", "--", "true"))
 
     def test_tree_that_is_not_built(self):
         self.assertIn("bzImage", self.refused("--kernel", support.temp_dir(), "--", "true"))

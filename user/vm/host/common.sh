@@ -56,9 +56,20 @@ cached() {
 	) 9>"$directory.lock"
 }
 
-# is_series KERNEL: whether KERNEL names one of Debian's kernels rather than a tree.
 is_series() {
-	[[ $1 != 6.1 && $1 != 6.12 ]] || return 0
-	[ -d "$1" ] || die "--kernel takes 6.1, 6.12 or the directory of a built kernel, not '$1'"
+	[[ $1 =~ ^(newest|[0-9]+\.[0-9]+)$ ]]
+}
+
+is_installed() {
+	[[ $1 != */* && -f /lib/modules/$1/modules.dep ]]
+}
+
+# is_packaged KERNEL: whether fetch has its parts. Otherwise it is a tree.
+is_packaged() {
+	if is_series "$1" || is_installed "$1"; then
+		return 0
+	fi
+	[ -d "$1" ] || die "--kernel takes 5.10, 6.1, 6.12, newest, an installed kernel's release" \
+		"or the directory of a built kernel, not '$1'"
 	return 1
 }
