@@ -28,9 +28,10 @@ modules.
 
 # OPTIONS
 
-*--kernel* *6.1*|*6.12*|_TREE_
-	Debian's kernel of that series, downloaded on first use, or the directory
-	of a built one. The default is 6.12. A tree needs the options in
+*--kernel* *5.10*|*6.1*|*6.12*|*newest*|_RELEASE_|_TREE_
+	Debian's kernel of that series or its newest, downloaded on first use; a
+	kernel that is installed on the host; or the directory of a built one.
+	The default is 6.12. A tree needs the options in
 	_share/verbtrace/user/vm/kernel.config_.
 
 *--device* _KIND_

@@ -87,7 +87,8 @@ static int add_firmware_error(const char *text)
 }
 
 static const struct cli_option option_table[] = {
-	{ 0, "kernel", "KERNEL", "Debian's 6.1 or 6.12 (the default), or a built TREE",
+	{ 0, "kernel", "KERNEL",
+	  "5.10, 6.1, 6.12 (the default), newest, an installed RELEASE or a built TREE",
 	  .text = &asked.kernel },
 	{ 0, "device", "KIND",
 	  "rxe (the default), mlx5, mlx5-ib, mlx4, mlx4-sriov, qedr, qedr-iwarp or hfi1",

@@ -8,7 +8,7 @@
 #include "vm/device.h"
 
 struct vm_options {
-	const char *kernel; /* a Debian series, or a built tree */
+	const char *kernel; /* a Debian series, an installed release or a built tree */
 	const struct vm_device *device;
 	GPtrArray *modules; /* paths of .ko files */
 	GArray *firmware_errors; /* of struct mlx5_refusal */
