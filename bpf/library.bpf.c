@@ -21,19 +21,15 @@ struct frame_key {
 	__u32 probe;
 };
 
-struct frame {
-	__u64 start;
-	__u64 function;
-	__u64 arguments[PROBE_ARGUMENTS];
-};
-
 /* LRU, since a thread that dies inside a function never returns from it. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 4096);
 	__type(key, struct frame_key);
-	__type(value, struct frame);
+	__type(value, struct ring_library_call);
 } frames SEC(".maps");
+
+const struct ring_library_call blank_frame;
 
 struct posted_key {
 	__u64 cq;
@@ -72,29 +68,75 @@ static __always_inline struct frame_key frame_key(struct pt_regs *ctx)
 	return (struct frame_key){ bpf_get_current_pid_tgid(), bpf_get_attach_cookie(ctx) };
 }
 
-static __always_inline bool enter(struct pt_regs *ctx)
+static __always_inline const struct library_probe *this_probe(struct pt_regs *ctx)
 {
-	struct frame_key key = frame_key(ctx);
-	struct frame frame = {
-		.start = bpf_ktime_get_ns(),
-		.function = PT_REGS_IP(ctx),
-		.arguments = { PT_REGS_PARM1(ctx), PT_REGS_PARM2(ctx), PT_REGS_PARM3(ctx),
-			       PT_REGS_PARM4(ctx), PT_REGS_PARM5(ctx) },
-	};
+	__u32 index = bpf_get_attach_cookie(ctx);
 
-	return enabled && is_followed() && !bpf_map_update_elem(&frames, &key, &frame, BPF_ANY);
+	return bpf_map_lookup_elem(&probes, &index);
 }
 
-static __always_inline bool leave(struct pt_regs *ctx, struct frame *frame)
+static __always_inline struct ring_library_call *enter(struct pt_regs *ctx)
 {
 	struct frame_key key = frame_key(ctx);
-	struct frame *found = bpf_map_lookup_elem(&frames, &key);
+	struct ring_library_call *call;
 
-	if (!found)
-		return false;
-	*frame = *found;
+	if (!enabled || !is_followed() || bpf_map_update_elem(&frames, &key, &blank_frame, BPF_ANY))
+		return NULL;
+	call = bpf_map_lookup_elem(&frames, &key);
+	if (!call)
+		return NULL;
+	call->start = bpf_ktime_get_ns();
+	call->function = PT_REGS_IP(ctx);
+	call->probe = key.probe;
+	call->arguments[0] = PT_REGS_PARM1(ctx);
+	call->arguments[1] = PT_REGS_PARM2(ctx);
+	call->arguments[2] = PT_REGS_PARM3(ctx);
+	call->arguments[3] = PT_REGS_PARM4(ctx);
+	call->arguments[4] = PT_REGS_PARM5(ctx);
+	return call;
+}
+
+/* The call that is returning, or NULL. It stays until leave(). */
+static __always_inline struct ring_library_call *returning(struct pt_regs *ctx)
+{
+	struct frame_key key = frame_key(ctx);
+
+	return enabled ? bpf_map_lookup_elem(&frames, &key) : NULL;
+}
+
+static __always_inline int leave(struct pt_regs *ctx)
+{
+	struct frame_key key = frame_key(ctx);
+
 	bpf_map_delete_elem(&frames, &key);
-	return enabled;
+	return 0;
+}
+
+struct fdtable___fds {
+	unsigned int max_fds;
+	struct file___vt **fd;
+} __attribute__((preserve_access_index));
+
+struct files_struct___fds {
+	struct fdtable___fds *fdt;
+} __attribute__((preserve_access_index));
+
+struct task_struct___fds {
+	struct files_struct___fds *files;
+} __attribute__((preserve_access_index));
+
+/* The recording's number for the file of a struct ibv_context, or 0. */
+static __always_inline __u32 context_file(__u64 context)
+{
+	struct task_struct___fds *task = (void *)current_task();
+	struct fdtable___fds *table = BPF_CORE_READ(task, files, fdt);
+	__u32 fd = READ(__u32, context + abi.context_fd);
+	struct file___vt *file = NULL;
+
+	if (fd >= BPF_CORE_READ(table, max_fds))
+		return 0;
+	bpf_probe_read_kernel(&file, sizeof(__u64), BPF_CORE_READ(table, fd) + fd);
+	return file_number(BPF_CORE_READ(file, private_data));
 }
 
 static __always_inline void read_device_name(char *name, __u64 context)
@@ -116,7 +158,7 @@ struct task_struct___tls {
  * errno lies at an offset from the thread pointer that differs between programs. glibc's
  * __errno_location() is "[endbr64;] mov offset(%rip), %rax; add %fs:0, %rax; ret", which tells it.
  */
-static __always_inline __u32 read_errno(__u64 slot)
+static __always_inline int read_errno(__u64 slot)
 {
 	const __u32 endbr64 = 0xfa1e0ff3, load = 0x058b48, add = 0x04034864, load_bytes = 7;
 	struct task_struct___tls *task = (void *)current_task();
@@ -126,14 +168,14 @@ static __always_inline __u32 read_errno(__u64 slot)
 	if (READ(__u32, code) == endbr64)
 		code += sizeof(endbr64);
 	if ((READ(__u32, code) & 0xffffff) != load || READ(__u32, code + load_bytes) != add)
-		return 0;
+		return -1;
 	offset = READ(__u64, code + load_bytes + READ(__s32, code + 3));
 	return READ(__u32, BPF_CORE_READ(task, thread.fsbase) + offset);
 }
 #else
-static __always_inline __u32 read_errno(__u64 slot)
+static __always_inline int read_errno(__u64 slot)
 {
-	return 0;
+	return -1;
 }
 #endif
 
@@ -143,58 +185,68 @@ static __always_inline __u32 read_errno(__u64 slot)
 SEC("uprobe")
 int function_entry(struct pt_regs *ctx)
 {
-	if (enter(ctx))
-		announce_thread(followed_thread());
+	const struct library_probe *probe = this_probe(ctx);
+	struct ring_library_call *call = enter(ctx);
+
+	if (!probe || !call)
+		return 0;
+	announce_thread(followed_thread());
+	/* Providers write their own numbers into the attributes, even in a call that fails. */
+	if (probe->attr)
+		call->has_attr =
+			!bpf_probe_read_user(call->attr, probe->attr_size & (PROBE_ATTR_BYTES - 1),
+					     (void *)call->arguments[(probe->attr - 1) & 3]);
+	if (probe->has_sizes && !ring_is_crowded())
+		ring_send(call, RING_LIBRARY_REQUEST, sizeof(*call), false);
 	return 0;
+}
+
+static __always_inline void name_objects(struct ring_library_call *call,
+					 const struct library_probe *probe)
+{
+	__u64 subject = call->arguments[0];
+	__u64 context = probe->subject == PROBE_ON_CONTEXT ? subject : READ(__u64, subject);
+
+	read_device_name(call->device, context);
+	call->file = context_file(context);
+	if (probe->subject == PROBE_ON_QP)
+		call->qp_num = READ(struct user_qp, subject).qp_num;
+#pragma unroll
+	for (int i = 0; i < PROBE_OBJECTS; i++) {
+		__u64 object = 0;
+
+		bpf_probe_read_kernel(&object, sizeof(object),
+				      (void *)call + probe->objects[i].pointer);
+		if (!probe->objects[i].pointer ||
+		    bpf_probe_read_user(&call->handles[i], sizeof(__u32),
+					(void *)object + probe->objects[i].handle))
+			call->handles[i] = NO_HANDLE;
+	}
 }
 
 SEC("uretprobe")
 int function_return(struct pt_regs *ctx)
 {
-	__u32 index = bpf_get_attach_cookie(ctx);
-	const struct library_probe *probe = bpf_map_lookup_elem(&probes, &index);
-	__u64 pointer = PT_REGS_RC(ctx), attr = 0, context;
-	struct ring_refusal *record;
+	const struct library_probe *probe = this_probe(ctx);
+	struct ring_library_call *call = returning(ctx);
+	__u64 pointer = PT_REGS_RC(ctx);
 	int number = pointer;
-	struct frame frame;
 
-	if (!probe || !leave(ctx, &frame))
+	if (!probe || !call)
 		return 0;
-	if (probe->result == RESULT_POINTER ? pointer != 0 :
-	    probe->result == RESULT_COUNT   ? number >= 0 :
-					      number == 0)
-		return 0;
+	if (probe->result == RESULT_POINTER ? pointer != 0 : number == 0)
+		return leave(ctx);
 	announce_thread(followed_thread());
-	record = ring_reserve(RING_REFUSAL, sizeof(*record));
-	if (!record)
-		return 0;
-	record->probe = index;
-	record->start = frame.start;
-	if (probe->result != RESULT_POINTER && probe->result != RESULT_CODE && number != -1)
-		record->err = number < 0 ? -number : number;
+	if (probe->result == RESULT_ERRNO && number != -1)
+		call->err = number < 0 ? -number : number;
 	else
-		record->err =
-			probe->errno_slot ? read_errno(frame.function + probe->errno_slot) : 0;
-	if (record->err > MAX_ERRNO)
-		record->err = 0;
-#pragma unroll
-	for (__u32 i = 0; i < PROBE_ARGUMENTS; i++) {
-		record->arguments[i] = frame.arguments[i];
-		if (probe->attr == i + 1)
-			attr = frame.arguments[i];
-	}
-	record->has_attr = attr && !bpf_probe_read_user(record->attr,
-							probe->attr_size & (PROBE_ATTR_BYTES - 1),
-							(void *)attr);
-	record->device[0] = '\0';
-	context = frame.arguments[0];
+		call->err = probe->errno_slot ? read_errno(call->function + probe->errno_slot) : -1;
+	if (call->err > MAX_ERRNO)
+		call->err = -1;
 	if (probe->subject != PROBE_ON_OTHER)
-		read_device_name(record->device, probe->subject == PROBE_ON_CONTEXT ?
-							 context :
-							 READ(__u64, context));
-	record->qp_num = probe->subject == PROBE_ON_QP ? READ(struct user_qp, context).qp_num : 0;
-	ring_submit(record, false);
-	return 0;
+		name_objects(call, probe);
+	ring_send(call, RING_REFUSAL, sizeof(*call), false);
+	return leave(ctx);
 }
 
 __noinline int send_status(__u32 status)
@@ -291,8 +343,7 @@ int post_recv(struct pt_regs *ctx)
 SEC("uprobe")
 int BPF_KPROBE(build_request, __u64 qp_ex, __u32 rkey, __u64 remote_addr)
 {
-	__u32 index = bpf_get_attach_cookie(ctx);
-	const struct library_probe *probe = bpf_map_lookup_elem(&probes, &index);
+	const struct library_probe *probe = this_probe(ctx);
 	struct posted post = { .request = { .known = true } };
 	struct user_qp qp;
 
@@ -359,32 +410,34 @@ SEC("uretprobe")
 int poll_return(struct pt_regs *ctx)
 {
 	int count = PT_REGS_RC(ctx);
-	struct frame frame;
+	const struct ring_library_call *call = returning(ctx);
 
-	if (!leave(ctx, &frame))
+	if (!call)
 		return 0;
 	for (int i = 0; i < count && i < MAX_POLLED; i++) {
 		struct user_wc wc =
-			READ(struct user_wc, frame.arguments[2] + (__u64)i * abi.wc_size);
+			READ(struct user_wc, call->arguments[2] + (__u64)i * abi.wc_size);
 
-		polled(frame.arguments[0], &wc);
+		polled(call->arguments[0], &wc);
 	}
-	return 0;
+	return leave(ctx);
 }
 
 /* ibv_start_poll() and ibv_next_poll() leave the current completion in the CQ's struct. */
 SEC("uretprobe")
 int poll_ex_return(struct pt_regs *ctx)
 {
+	const struct ring_library_call *call = returning(ctx);
 	struct user_wc wc = {};
 	struct user_cq_ex current;
-	struct frame frame;
 
-	if (!leave(ctx, &frame) || (int)PT_REGS_RC(ctx))
-		return 0;
-	current = READ(struct user_cq_ex, frame.arguments[0] + abi.cq_ex_current);
+	if (!call || (int)PT_REGS_RC(ctx))
+		return leave(ctx);
+	current = READ(struct user_cq_ex, call->arguments[0] + abi.cq_ex_current);
 	wc.wr_id = current.wr_id;
 	wc.status = current.status;
-	polled(frame.arguments[0], &wc);
-	return 0;
+	polled(call->arguments[0], &wc);
+	return leave(ctx);
 }
+
+#include "provider_mlx5.h"

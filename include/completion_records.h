@@ -8,6 +8,7 @@ enum completion_ring_type {
 	RING_COMPLETION,
 	RING_QP_ERROR,
 	RING_ASYNC_EVENT,
+	RING_LIBRARY_REQUEST,
 	RING_REFUSAL,
 };
 
@@ -59,6 +60,7 @@ enum completion_source {
 	SOURCE_DRIVER = 1,
 	SOURCE_POLL,
 	SOURCE_STATUS_STR,
+	SOURCE_ERROR_ENTRY, /* read from the CQ when the provider came to it */
 };
 
 /* Flushes of one QP are counted under this key. Only the first makes a record. */
@@ -149,13 +151,13 @@ struct kernel_layout {
 };
 
 #define PROBE_ARGUMENTS 5
+#define PROBE_OBJECTS 6
 #define PROBE_ATTR_BYTES 256
 #define MAX_LIBRARY_PROBES 1024
 
 enum probe_result {
 	RESULT_POINTER, /* NULL, with errno */
 	RESULT_ERRNO, /* 0, or an errno of either sign, or -1 with errno */
-	RESULT_COUNT, /* negative for an error */
 	RESULT_CODE, /* 0, or a code of its own with errno */
 };
 
@@ -175,19 +177,33 @@ struct library_probe {
 	__u32 attr; /* the parameter that points to the attributes, from 1, or 0 */
 	__u32 attr_size;
 	__u32 opcode; /* of a function that builds a work request */
-	__u32 reserved;
+	__u32 has_sizes; /* the provider may send the kernel other sizes than it is given */
+	__u32 entry_register; /* the word of struct pt_regs that points to an error entry */
+
+	/* For each object among the verb's arguments. */
+	struct {
+		__u16 pointer; /* its place in struct ring_library_call, or 0 */
+		__u16 handle; /* in the struct that it points to */
+	} objects[PROBE_OBJECTS];
 };
 
-/* The header has the time of the return. */
-struct ring_refusal {
+#define NO_HANDLE 0xffffffff
+
+/* A call of a library's function, with its arguments as they were on entry. */
+struct ring_library_call {
 	struct ring_header header;
 	__u64 start;
+	__u64 function;
 	__u64 arguments[PROBE_ARGUMENTS];
 	__u32 probe;
-	__u32 err; /* 0 if it could not be read */
 	__u32 has_attr;
-	__u32 qp_num;
 	__u8 attr[PROBE_ATTR_BYTES];
+
+	/* Only in a RING_REFUSAL, whose header has the time of the return. */
+	__s32 err; /* -1 if it could not be read */
+	__u32 qp_num;
+	__u32 file;
+	__u32 handles[PROBE_OBJECTS];
 	char device[DEVICE_NAME_BYTES];
 };
 
@@ -229,6 +245,7 @@ struct user_wc {
 /* What depends on the size of a mutex, or lies deep in a struct. */
 struct library_layout {
 	__u32 device_name;
+	__u32 context_fd;
 	__u32 wc_size;
 	__u32 cq_ex_current;
 	__u32 qp_ex_wr_id;

@@ -57,6 +57,7 @@ start if another verbtrace is writing _FILE_.
 
 *--library*
 	Also record what libibverbs, its providers and librdmacm refuse themselves.
+	On hardware, the control verbs that a provider refuses are always recorded.
 
 *--data-path*
 	Also probe the provider's post and poll functions, which slows them.

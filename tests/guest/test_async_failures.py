@@ -177,7 +177,7 @@ class Libraries(Cases):
     def test_members_that_a_mask_excludes_are_not_stored(self):
         call = self.refusal("lib-masked")
         self.assertEqual((call["route"], sorted(call["args"])),
-                         ("library", ["cap", "qp_type", "sq_sig_all"]))
+                         ("library", ["cap", "pd", "qp_type", "recv_cq", "send_cq", "sq_sig_all"]))
 
     def test_the_kernels_refusal_is_not_repeated(self):
         self.assertNotEqual(self.refusal("lib-kernel")["route"], "library")

@@ -3,6 +3,7 @@
 import unittest
 
 import devices
+import support
 
 GUEST_OPTIONS = ["--device", "mlx4"]
 
@@ -31,6 +32,14 @@ class Mlx4(unittest.TestCase):
             attach_mcast qp=qp1 gid=ff12::1 lid=0xc001
             detach_mcast qp=qp1 gid=ff12::1 lid=0xc001
             """)
+
+    def test_inject_claims_no_effect_that_the_provider_overwrote(self):
+        recording = support.record(support.program("provider"), "search-inline", subcommand="inject",
+                                   flags=["--origin=off", "-e", "create_qp:set=cap.max_inline_data=0"])
+        self.assertIn("has no effect on cap.max_inline_data", recording.result.stderr)
+        self.assertNotIn("fired", recording.result.stderr)
+        self.assertEqual([event for event in recording.events
+                          if event.get("injected") or event["kind"] == "finding"], [])
 
     def test_windows_are_allocated(self):
         self.assertEqual(devices.rdmatest("mlx4-sriov-alloc-mw", status=1).count("it gave: ok"), 2)

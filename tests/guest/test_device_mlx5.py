@@ -5,9 +5,29 @@ from pathlib import Path
 
 import devices
 import mlx5_checks
+import provider_checks
 import support
 
 GUEST_OPTIONS = ["--device", "mlx5", "--bond"]
+
+
+class Provider(provider_checks.Cases):
+    cases = "inline search-inline silent-exit silent-exit-ex"
+
+    def test_a_refusal_has_its_library_its_limit_and_a_fix(self):
+        self.assertEqual([call["comm"] for call in self.recording.failures], ["inline"])
+        self.assertEqual(self.answer("inline")["origin"]["module"], "libmlx5")
+        self.assert_fixed("inline", "cap.max_inline_data=828", "is 2000")
+
+    def test_sizes_are_the_programs(self):
+        call = support.select(self.recording.events, verb="create_cq")[0]
+        self.assertEqual((call["args"]["cqe"], call["sent"]["cqe"]), (32, 63))
+
+    def test_an_error_completion_is_seen_in_a_program_that_exits_at_once(self):
+        for case in ("silent-exit", "silent-exit-ex"):
+            event, = support.select(self.recording.events, "completion", comm=case, failed=True)
+            self.assertEqual((event["status"], event["vendor_err"], event["peer"]["qp_num"]),
+                             ("IBV_WC_RETRY_EXC_ERR", 0x81, 0x4242))
 
 
 class Roce(mlx5_checks.EitherLink, unittest.TestCase):

@@ -97,6 +97,13 @@ static void forge_call(struct forged *forged, char **words)
 	}
 }
 
+/* Its verb and arguments are in its notes. */
+static void forge_refusal(struct forged *forged, const char *error)
+{
+	forged->call = (struct raw_call){ .route = ROUTE_LIBRARY, .pid = 1, .tid = 1, .file = 1 };
+	must(errno__parse(error, &forged->call.err));
+}
+
 static void write_line(struct trace_writer *writer, const char *line, uint64_t *seq)
 {
 	g_autofree struct forged *forged = g_new0(struct forged, 1);
@@ -113,6 +120,8 @@ static void write_line(struct trace_writer *writer, const char *line, uint64_t *
 		record.type = RECORD_PROCESS;
 	else if (g_str_equal(words[0], "event"))
 		record.type = RECORD_EVENT;
+	else if (g_str_equal(words[0], "library"))
+		forge_refusal(forged, words[1]);
 	else
 		forge_call(forged, words);
 	record.call = forged->call;

@@ -72,6 +72,30 @@ static void a_failure_has_its_history_and_only_masked_fields(UNUSED_STATE)
 	assert_int_equal(json_array_size(json__at(json, "history")), 2);
 }
 
+#define LACKING "library EOPNOTSUPP {\"verb\":\"create_counters\"}"
+
+static void a_providers_refusal_may_be_a_probe(UNUSED_STATE)
+{
+	assert_harmless(FORGE("reg_dmabuf_mr fd=-1 => EBADF", "reg_dmabuf_mr fd=9 => EBADF"), "HR");
+	assert_harmless(FORGE(LACKING, "alloc_pd => pd=0", LACKING, "dealloc_pd pd=0"), "VR");
+	assert_harmless(
+		FORGE("library EINVAL {\"verb\":\"create_srq\",\"args\":{\"pd\":0,\"attr\":{\"max_wr\":20}}}",
+		      "create_srq attr.max_wr=31 => srq=1 {\"args\":{\"attr\":{\"max_wr\":16}}}"),
+		"V");
+}
+
+static void the_programs_numbers_come_before_the_providers(UNUSED_STATE)
+{
+	g_autoptr(GPtrArray) events =
+		FORGE("create_cq cqe=63 => cq=1 cqe=63 {\"args\":{\"cqe\":32}}",
+		      "create_cq cqe=63 => EINVAL {\"args\":{\"cqe\":[{}]}}");
+	json_auto_t *json = event__json(event_at(events, 0));
+
+	assert_int_equal(json__number(json, "args.cqe", 0), 32);
+	assert_int_equal(json__number(json, "sent.cqe", 0), 63);
+	assert_int_equal(event__arg_number(event_at(events, 1), "cqe", 0), 63);
+}
+
 static void probes_and_fallbacks_are_harmless(UNUSED_STATE)
 {
 	assert_harmless(FORGE("query_gid index=3 => ENODATA", "query_gid index=9999 => EINVAL"),
@@ -190,6 +214,8 @@ int main(void)
 		cmocka_unit_test(closing_a_file_ends_its_objects),
 		cmocka_unit_test(a_failure_has_its_history_and_only_masked_fields),
 		cmocka_unit_test(probes_and_fallbacks_are_harmless),
+		cmocka_unit_test(a_providers_refusal_may_be_a_probe),
+		cmocka_unit_test(the_programs_numbers_come_before_the_providers),
 		cmocka_unit_test(a_retry_with_less_recovers),
 		cmocka_unit_test(a_search_may_end_on_a_failure),
 		cmocka_unit_test(a_driver_may_raise_other_sizes_during_a_search),

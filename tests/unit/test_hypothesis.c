@@ -67,7 +67,10 @@ static void a_mapping_is_blamed_for_the_access_that_it_denies(UNUSED_STATE)
 	" => EFAULT {\"memory\":{\"start\":\"0x1000\",\"end\":\"0x2000\",\"backing\":\"anonymous\",\"prot\":\"" prot \
 	"\"}}"
 	CAUSE("the range has an inaccessible mapping: 0x1000-0x2000 --- anonymous",
-	      "reg_mr length=8" MAPPING("---"));
+	      "reg_mr length=8K" MAPPING("---"));
+	FIX("if it is a GPU's memory, load a peer-memory module such as nvidia-peermem, or register "
+	    "it as a dma-buf, with ibv_reg_dmabuf_mr(); otherwise it is only reserved, so check the address",
+	    "reg_mr addr=0x1000 length=4K" MAPPING("---"));
 	CAUSE("", "reg_mr length=8" MAPPING("r--"));
 }
 
@@ -75,6 +78,12 @@ static void memlock_counts_only_without_the_capability(UNUSED_STATE)
 {
 	CAUSE("pinning 1 MiB exceeds RLIMIT_MEMLOCK of 64 KiB, and the process lacks CAP_IPC_LOCK",
 	      NOBODY, "reg_mr length=1M => ENOMEM");
+	CAUSE("pinning 1 MiB exceeds RLIMIT_MEMLOCK of 64 KiB, and the process lacks CAP_IPC_LOCK. "
+	      "The driver reports that as EFAULT",
+	      NOBODY, "reg_mr length=1M => EFAULT");
+	CAUSE("", NOBODY, "create_cq cqe=9999 => ENOMEM");
+	FIX("raise RLIMIT_MEMLOCK (ulimit -l unlimited, or LimitMEMLOCK=infinity for a service)",
+	    NOBODY, "create_cq cqe=9999 => ENOMEM {\"origin\":{\"function\":\"ib_umem_get\"}}");
 	CAUSE("", ROOT, "reg_mr length=1M => ENOMEM");
 	CAUSE("", NOBODY, "reg_mr length=4K => ENOMEM");
 	CAUSE("", NOBODY, "reg_mr length=1M => ENOMEM {\"injected\":true}");
@@ -170,6 +179,45 @@ static void of_two_faults_the_one_in_the_check_is_blamed(UNUSED_STATE)
 	      ROOT, "rdma_create_id => id=0", NOBODY, LOW_PORT);
 }
 
+#define REFUSAL(err, library, function, verb, args)                                           \
+	"library " #err " {\"origin\":{\"module\":\"" #library "\",\"function\":\"" #function \
+	"\"},\"verb\":\"" #verb "\",\"args\":{" args "}}"
+#define CARD "host {\"devices\":[{\"name\":\"dev0\"}]}"
+
+static void a_librarys_refusal_has_its_own_causes(UNUSED_STATE)
+{
+#define DEPTHS                                             \
+	REFUSAL(EINVAL, libmlx5, ibv_create_qp, create_qp, \
+		"\"cap\":{\"max_send_wr\":99,\"max_recv_wr\":70}")
+	CAUSE("", CARD, DEPTHS);
+	FIX("cap.max_send_wr=64 cap.max_recv_wr=64", CARD,
+	    "query_device => phys_port_cnt=1 max_qp_wr=64", DEPTHS);
+	CAUSE("libmlx5 refused it before the kernel saw it: cap.max_send_wr is 99, over the limit of 80 (max_qp_wr) on dev0",
+	      CARD, "query_device => phys_port_cnt=1 max_qp_wr=80", DEPTHS);
+	CAUSE("the provider of dev0 does not implement ibv_alloc_td(), so libibverbs refused it",
+	      REFUSAL(EOPNOTSUPP, libibverbs, ibv_alloc_td, alloc_td, ""));
+	FIX("fall back to ibv_create_cq()",
+	    REFUSAL(EOPNOTSUPP, libibverbs, ibv_create_cq_ex, create_cq, ""));
+	FIX("set RDMAV_HUGEPAGES_SAFE=1; or do without ibv_fork_init() and RDMAV_FORK_SAFE, which are needless since Linux 5.12",
+	    REFUSAL(EINVAL, libibverbs, ibv_reg_mr_iova2, reg_mr, ""));
+	CAUSE("", NOBODY, REFUSAL(ENOMEM, libmlx5, ibv_reg_mr, reg_mr, "\"length\":999999"));
+	CAUSE("the send queue of qp1 is full, so librxe refused the request: more would be outstanding than cap.max_send_wr allows (8 asked, 15 granted)",
+	      "host {\"devices\":[{\"name\":\"dev0\",\"driver\":\"rdma_rxe\"}]}",
+	      "create_qp cap.max_send_wr=8 => qp=5 cap.max_send_wr=15",
+	      REFUSAL(ENOMEM, librxe, ibv_post_send, post_send, "\"qp\":5"));
+}
+
+static void a_cause_speaks_in_the_programs_numbers(UNUSED_STATE)
+{
+	CAUSE("cqe is 32, which the provider sends as 63, over the limit of 32 (dev->limit) on dev0",
+	      "create_cq cqe=63 => EINVAL {\"args\":{\"cqe\":32},\"check\":{\"relation\":\">\",\"values\":[" OPERAND(
+		      "cqe", 63) ",{\"name\":\"dev->limit\",\"value\":32}]}}");
+	CAUSE("index is -1, and the GID table of dev0 port 1 has 1 entry. Programs use -1 for a GID "
+	      "that they did not find, and this port has no IPv4 GID",
+	      "host {\"devices\":[{\"name\":\"dev0\",\"ports\":[{\"port\":1,\"link_layer\":\"Ethernet\",\"gid_table_len\":1}]}]}",
+	      "query_gid port_num=1 index=0xffffffff => EINVAL");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -182,6 +230,8 @@ int main(void)
 		cmocka_unit_test(no_guess_makes_up_a_lid),
 		cmocka_unit_test(of_two_faults_the_one_in_the_check_is_blamed),
 		cmocka_unit_test(a_busy_object_names_its_users),
+		cmocka_unit_test(a_librarys_refusal_has_its_own_causes),
+		cmocka_unit_test(a_cause_speaks_in_the_programs_numbers),
 		cmocka_unit_test(a_capability_is_blamed_only_if_it_is_missing),
 	};
 

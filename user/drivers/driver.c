@@ -43,6 +43,14 @@ const struct verb *call__identify(const struct raw_call *call, enum form *form)
 							 driver__called(call)->identify(call);
 }
 
+bool driver__overwrites(const struct driver *driver, const struct verb *verb,
+			const struct field *reply)
+{
+	g_autofree char *key = g_strjoin(" ", verb->name, reply->name, NULL);
+
+	return driver->overwritten && g_strv_contains(driver->overwritten, key);
+}
+
 enum ibv_wc_status driver__counted_status(const struct driver *driver, const char *counter)
 {
 	for (const struct status_counter *known = driver->counters; known && known->name; known++)

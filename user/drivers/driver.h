@@ -89,8 +89,11 @@ struct driver {
 	/* Fills the zeroed @digest from @call, whose parts still have all their bytes. */
 	void (*sum_up)(const struct raw_call *call, struct digest *digest);
 
+	const char *const *overwritten; /* replies that its provider replaces: "VERB FIELD" */
+
 	/* Turns the status and the opcode that its hooks report into the library's. */
 	void (*translate_completion)(struct ring_completion *record);
+	size_t error_syndrome; /* where an error entry of a CQ has the byte that tells why, or 0 */
 	bool read_loses_remote_address; /* its hooks see a failed read without address and key */
 
 	/*
@@ -119,6 +122,10 @@ const struct driver *driver__called(const struct raw_call *call);
 
 /* wire__identify(), for the methods of vendors too. */
 const struct verb *call__identify(const struct raw_call *call, enum form *form);
+
+/* Whether its provider gives the program a value of its own for this field of a reply. */
+bool driver__overwrites(const struct driver *driver, const struct verb *verb,
+			const struct field *reply);
 
 /* The status whose completions @driver counts under @counter, or IBV_WC_SUCCESS if there is none.
  */

@@ -62,10 +62,21 @@ static bool read_log_line(const char *line, struct firmware_refusal *refusal)
 static const struct firmware firmware = { &(const struct constant_set){ "", commands }, statuses,
 					  EIO, read_log_line };
 
+static const char *const overwritten[] = {
+	"create_qp cap.max_send_wr",
+	"create_qp cap.max_send_sge",
+	"create_qp cap.max_inline_data",
+	"query_qp cap.max_send_wr",
+	"query_qp cap.max_send_sge",
+	"query_qp cap.max_inline_data",
+	NULL,
+};
+
 const struct driver mlx4_driver = {
 	.name = "mlx4",
 	.ids = { RDMA_DRIVER_MLX4 },
 	.modules = { "mlx4_ib", "mlx4_core" },
 	.firmware = &firmware,
 	.without_sriov = "load mlx4_core without num_vfs",
+	.overwritten = overwritten,
 };

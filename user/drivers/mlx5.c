@@ -1,5 +1,6 @@
 /* mlx5, the driver of Connect-IB, and of ConnectX-4 and later. */
 #include <errno.h>
+#include <infiniband/mlx5dv.h>
 
 #include "drivers/mlx5_interface.h"
 #include "drivers/mlx5_methods.h"
@@ -87,6 +88,41 @@ static const struct capability_page capability_pages[] = {
 	{ 0 },
 };
 
+#define STATUS(syndrome, status) [MLX5_CQE_SYNDROME_##syndrome##_ERR] = IBV_WC_##status##_ERR
+
+static void translate_completion(struct ring_completion *record)
+{
+	static const uint8_t meanings[UINT8_MAX + 1] = {
+		STATUS(LOCAL_LENGTH, LOC_LEN),
+		STATUS(LOCAL_QP_OP, LOC_QP_OP),
+		STATUS(LOCAL_PROT, LOC_PROT),
+		STATUS(WR_FLUSH, WR_FLUSH),
+		STATUS(MW_BIND, MW_BIND),
+		STATUS(BAD_RESP, BAD_RESP),
+		STATUS(LOCAL_ACCESS, LOC_ACCESS),
+		STATUS(REMOTE_INVAL_REQ, REM_INV_REQ),
+		STATUS(REMOTE_ACCESS, REM_ACCESS),
+		STATUS(REMOTE_OP, REM_OP),
+		STATUS(TRANSPORT_RETRY_EXC, RETRY_EXC),
+		STATUS(RNR_RETRY_EXC, RNR_RETRY_EXC),
+		STATUS(REMOTE_ABORTED, REM_ABORT),
+	};
+
+	record->status = meanings[record->status & UINT8_MAX] ?: IBV_WC_GENERAL_ERR;
+}
+
+static const char *const overwritten[] = {
+	"create_qp cap.max_send_wr",
+	"create_qp cap.max_recv_wr",
+	"create_qp cap.max_recv_sge",
+	"query_qp cap.max_send_wr",
+	"query_qp cap.max_send_sge",
+	"query_qp cap.max_inline_data",
+	"create_srq attr.max_wr",
+	"resize_cq cqe",
+	NULL,
+};
+
 const struct driver mlx5_driver = {
 	.name = "mlx5",
 	.ids = { RDMA_DRIVER_MLX5 },
@@ -97,5 +133,8 @@ const struct driver mlx5_driver = {
 	.sum_up = mlx5__sum_up,
 	.counters = counters,
 	.capability_pages = capability_pages,
+	.overwritten = overwritten,
+	.translate_completion = translate_completion,
+	.error_syndrome = offsetof(struct mlx5_err_cqe, syndrome),
 	.is_probe = is_probe,
 };

@@ -135,14 +135,13 @@ const struct gid *port__gid(const struct port *port, int64_t index)
 	return NULL;
 }
 
-/* Many limits are equal by chance, so only the one that governs the argument is compared. */
-const char *device__limit_on(const struct device *device, const char *argument, uint64_t value)
+const char *device__limit_on(const struct device *device, const char *argument, uint64_t *value)
 {
 	const struct ibv_device_attr *limits = device ? device->limits : NULL;
 
-#define GOVERNS(limit, ...)                                                   \
-	if (limits && value && (uint64_t)limits->limit == value &&            \
-	    g_strv_contains((const char *[]){ __VA_ARGS__, NULL }, argument)) \
+#define GOVERNS(limit, ...)                                                               \
+	if (limits && g_strv_contains((const char *[]){ __VA_ARGS__, NULL }, argument) && \
+	    (*value = (uint64_t)limits->limit))                                           \
 	return #limit
 	GOVERNS(max_qp_wr, "cap.max_send_wr", "cap.max_recv_wr");
 	GOVERNS(max_sge, "cap.max_send_sge", "cap.max_recv_sge");

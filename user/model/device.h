@@ -95,10 +95,10 @@ const struct gid *port__gid(const struct port *port, int64_t index);
 char *guid__text(uint64_t guid);
 
 /*
- * The name of the limit of @device, which may be NULL, on the argument called @argument, if that
- * limit was recorded and is @value. Else NULL.
+ * The name of the limit of @device, which may be NULL, on the argument called @argument, with
+ * its value in *@value. NULL if there is none, or it was not recorded.
  */
-const char *device__limit_on(const struct device *device, const char *argument, uint64_t value);
+const char *device__limit_on(const struct device *device, const char *argument, uint64_t *value);
 
 /* "RoCE v2". */
 const char *gid_type__name(enum gid_type type);

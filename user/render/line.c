@@ -25,7 +25,7 @@ static void add_fields(struct text_writer *writer, const struct event *call,
 {
 	json_auto_t *noted = NULL;
 
-	if (!call->verb || call->call.route == ROUTE_LIBRARY) {
+	if (!call->verb) {
 		noted = event__fields_json(call, direction);
 		text_writer__add_members(writer, noted);
 		return;

@@ -53,8 +53,7 @@ static void add_recoveries(struct text_writer *writer, const GPtrArray *recoveri
 
 		if (first->kind == EVENT_CALL)
 			text_writer__add(writer, TONE_FAINT,
-					 "recovered: the program tried again and got past %" PRIu64
-					 " %s from %s",
+					 "recovered: the program got past %" PRIu64 " %s from %s",
 					 group->count, errno__name(first->call.err),
 					 event__verb(first));
 		else

@@ -96,6 +96,8 @@ static const struct field create_args[] = {
 	{ NUMBER("source_qpn"),
 	  AT(NOWHERE, REQUEST(ib_uverbs_ex_create_qp, source_qpn), ATTR(CREATE_QP_SOURCE_QPN, 4)),
 	  INIT(source_qpn) },
+	/* It stays in the provider, so only a call that the provider refused has it. */
+	{ MASK("send_ops_flags", qp_send_operations), INIT(send_ops_flags) },
 	{ 0 },
 };
 

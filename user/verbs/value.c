@@ -224,6 +224,21 @@ int value__parse(const struct field *field, const char *text, struct value *valu
 	return err ? err : check_width(field, text, value);
 }
 
+bool value__from_json(const struct field *field, const json_t *json, struct value *value)
+{
+	struct value bit;
+
+	*value = (struct value){ .number = (uint64_t)json_integer_value(json) };
+	if (json_is_string(json))
+		return !value__parse(field, json_string_value(json), value);
+	for (size_t i = 0; i < json_array_size(json); i++) {
+		if (value__parse(field, json_string_value(json_array_get(json, i)) ?: "", &bit))
+			return false;
+		value->number |= bit.number;
+	}
+	return json_is_integer(json) || json_is_array(json);
+}
+
 /* Where the low @size bytes of a number lie. */
 static void *low_bytes(uint64_t *number, size_t size)
 {

@@ -24,6 +24,9 @@ int value__parse(const struct field *field, const char *text, struct value *valu
 /* A new reference. */
 json_t *value__json(const struct field *field, const struct value *value);
 
+/* The reverse. False if @json, which may be NULL or a stranger's, is no such value. */
+bool value__from_json(const struct field *field, const json_t *json, struct value *value);
+
 /*
  * Sets a GID or a socket address from at most @size bytes. What its family does not use is zeroed.
  */

@@ -104,9 +104,12 @@ static void on_missing_header(const struct path *path)
 
 	if (evidence->call->call.err != EINVAL || !is_roce)
 		return;
-	/* The core refuses such an address before any driver sees it. */
+	/* The provider or the core refuses such an address before any driver sees it. */
 	hypothesis__add(evidence,
-			origin__is_in_module(evidence->origin, "ib_core") ? BY_FACTS : BY_GUESS,
+			evidence->call->call.route == ROUTE_LIBRARY ||
+					origin__is_in_module(evidence->origin, "ib_core") ?
+				BY_FACTS :
+				BY_GUESS,
 			"no_grh",
 			"%sis_global is 0, but port %" PRIu64
 			" of %s is RoCE, where every address needs a GRH",
@@ -254,11 +257,13 @@ static void on_path(const struct evidence *evidence, const char *prefix)
 {
 	static const struct port unknown;
 	struct path path = { evidence, prefix, .network = network__at(evidence->call) };
-	struct value is_global, port, index, dgid;
+	struct value is_global, port, index = { 0 }, dgid = { 0 };
 
-	if (!read_field(&path, "is_global", &is_global) || !read_field(&path, "port_num", &port) ||
-	    !read_field(&path, "grh.sgid_index", &index) || !read_field(&path, "grh.dgid", &dgid))
+	if (!read_field(&path, "is_global", &is_global) || !read_field(&path, "port_num", &port))
 		return;
+	/* A library's refusal has these only with is_global. */
+	read_field(&path, "grh.sgid_index", &index);
+	read_field(&path, "grh.dgid", &dgid);
 	path.port = port.number;
 	path.index = index.number;
 	path.table =
@@ -283,15 +288,27 @@ static void on_gid_query(const struct evidence *evidence)
 	const struct port *table =
 		device__port(host__device(call->host, call->device), (int64_t)port);
 	int64_t length = table ? table->gid_table_length : 0;
+	bool has_ipv4 = false;
 
 	if (call->call.err != EINVAL || length <= 0 || index < (uint64_t)length)
 		return;
-	hypothesis__add(evidence, BY_FACTS, "gid_index",
-			"index is %" PRIu64 ", and the GID table of %s port %" PRIu64
-			" has %" PRId64 " entries",
-			index, call->device, port, length);
+	hypothesis__add(
+		evidence, BY_FACTS, "gid_index",
+		"index is %" PRId64 ", and the GID table of %s port %" PRIu64 " has %" PRId64 " %s",
+		(int64_t)index, call->device, port, length, length == 1 ? "entry" : "entries");
 	hypothesis__propose(evidence__latest(evidence), evidence,
 			    fields__named(call->verb->args, "index"), 0);
+	if ((int64_t)index != -1)
+		return;
+	evidence__append(evidence, ". Programs use -1 for a GID that they did not find");
+	for_each_item(gid, table->gids)
+		has_ipv4 |= g_str_has_prefix(gid->address, "::ffff:");
+	if (host__is_iwarp(call->host, call->device))
+		evidence__append(evidence,
+				 ", and this port is iWARP: its only GID is its MAC "
+				 "address, so a search for an IPv4 or RoCE GID finds none");
+	else if (!has_ipv4 && !strcmp(table->link_layer, "Ethernet"))
+		evidence__append(evidence, ", and this port has no IPv4 GID");
 }
 
 static void on_group(const struct evidence *evidence)

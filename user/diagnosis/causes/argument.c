@@ -127,28 +127,38 @@ static char *bound_text(const struct field *field, uint64_t given, int64_t bound
 static const char *recorded_limit(const struct event *call, const struct field *field,
 				  uint64_t most)
 {
-	return device__limit_on(host__device(call->host, limiting_device(call)), field->name, most);
+	uint64_t limit = 0;
+	const char *name = device__limit_on(host__device(call->host, limiting_device(call)),
+					    field->name, &limit);
+
+	return limit == most ? name : NULL;
 }
 
 static void on_limit(const struct evidence *evidence, enum basis basis, const struct field *field,
 		     uint64_t given, const struct objection *objection,
 		     const struct check_value *limit)
 {
-	g_autofree char *text = number_text(field, given);
+	uint64_t asked = event__arg_number(evidence->call, field->name, given);
+	g_autofree char *text = number_text(field, asked);
 	g_autofree char *bound = bound_text(field, given, limit->value);
 	uint64_t accepted = (uint64_t)limit->value + objection->step;
 	const char *recorded =
 		given > accepted ? recorded_limit(evidence->call, field, accepted) : NULL;
 
-	hypothesis__add(evidence, basis, "argument_limit", "%s is %s, %s %s", field->name, text,
-			objection->phrase, bound);
+	hypothesis__add(evidence, basis, "argument_limit", "%s is %s, ", field->name, text);
+	if (asked != given)
+		evidence__append(evidence, "which the provider sends as %" PRIu64 ", ", given);
+	evidence__append(evidence, "%s %s", objection->phrase, bound);
 	if (!limit->constant && (limit->field || !recorded))
 		evidence__append(evidence, " (%s)", limit->name);
 	if (limiting_device(evidence->call))
 		evidence__append(evidence, " on %s", evidence->call->device);
 	if (recorded && g_strcmp0(recorded, limit->field) != 0)
 		evidence__append(evidence, ", whose %s is %" PRIu64, recorded, accepted);
-	hypothesis__propose(evidence__latest(evidence), evidence, field, accepted);
+	evidence__latest(evidence)->lowers =
+		hypothesis__propose(evidence__latest(evidence), evidence, field, accepted) &&
+		field->type != FIELD_ENUM && accepted > 1 && (int64_t)given > (int64_t)accepted &&
+		objection->relation != RELATION_NOT_EQUAL;
 }
 
 static void on_comparison(const struct evidence *evidence, const struct field *field,
@@ -254,8 +264,8 @@ void hypotheses__on_arguments(const struct evidence *evidence)
 		if (field->type != FIELD_UINT && field->type != FIELD_INT &&
 		    field->type != FIELD_ENUM)
 			continue;
-		on_comparison(evidence, field, value.number, 0);
-		on_comparison(evidence, field, value.number, 1);
+		on_comparison(evidence, field, event__sent(call, field), 0);
+		on_comparison(evidence, field, event__sent(call, field), 1);
 	}
 	if (call__creation(call))
 		on_object_type(evidence, call__creation(call));
@@ -265,7 +275,7 @@ void hypothesis__settle(struct hypothesis *hypothesis, const struct evidence *ev
 			uint64_t accepted)
 {
 	const struct field *field = hypothesis->field;
-	const char *refuser = limiting_device(evidence->call) ?: "the kernel";
+	const char *refuser = evidence__refuser(evidence);
 	const char *recorded = recorded_limit(evidence->call, field, accepted);
 	g_autofree char *nearest = number_text(field, accepted);
 	g_autofree char *refused =

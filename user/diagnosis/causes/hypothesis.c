@@ -72,6 +72,16 @@ void evidence__edit(const struct evidence *evidence, enum edit_kind kind, const 
 	g_array_append_val(evidence__latest(evidence)->edits, edit);
 }
 
+void hypothesis__advise_edits(struct hypothesis *hypothesis)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	for_each_element(const struct edit, edit, hypothesis->edits)
+		g_string_append_printf(text, "%s%s=%s", text->len ? " " : "", edit->field,
+				       edit->text);
+	cause__advise(&hypothesis->cause, "%s", text->str);
+}
+
 bool evidence__tested(const struct evidence *evidence, const char *capability)
 {
 	if (evidence->check)
@@ -136,16 +146,22 @@ void hypotheses__form(struct evidence evidence, GPtrArray **established, GPtrArr
 
 	*established = hypotheses__new();
 	*guesses = hypotheses__new();
-	if (!evidence.call->verb || event__is_injected(evidence.call))
+	if (event__is_injected(evidence.call))
 		return;
 	/* The more a hypothesis knows of its subject, the earlier it comes. */
-	hypotheses__on_memory(&evidence);
-	hypotheses__on_resources(&evidence);
-	hypotheses__on_objects(&evidence);
-	hypotheses__on_states(&evidence);
-	hypotheses__on_addresses(&evidence);
-	hypotheses__on_arguments(&evidence);
-	hypotheses__by_trial(&evidence);
+	if (evidence.call->call.route == ROUTE_LIBRARY) {
+		hypotheses__on_library(&evidence);
+	} else if (evidence.call->verb) {
+		hypotheses__on_memory(&evidence);
+		hypotheses__on_resources(&evidence);
+		hypotheses__on_objects(&evidence);
+		hypotheses__on_states(&evidence);
+	}
+	if (evidence.call->verb) {
+		hypotheses__on_addresses(&evidence);
+		hypotheses__on_arguments(&evidence);
+		hypotheses__by_trial(&evidence);
+	}
 	for_each_pointer(struct hypothesis, hypothesis, all) {
 		if (concluded || disagrees_with_check(all, hypothesis))
 			hypothesis->cause.certainty = CERTAINTY_TESTED;
@@ -168,7 +184,7 @@ void evidence__describe(const struct evidence *evidence, struct cause *cause)
 	else if (call->call.route == ROUTE_LIBRARY)
 		cause__set(&seen, "library_refusal",
 			   "%s refused it by itself, before the kernel saw it",
-			   evidence->origin ? evidence->origin->frame.module : "the library");
+			   evidence__refuser(evidence));
 	else if (evidence->check)
 		cause__set(&seen, "check", "%s refused it because %s",
 			   evidence->check->frame.function ?: "?", evidence->check->text);

@@ -56,6 +56,7 @@ struct hypothesis {
 	/* If set, the fix is the accepted value of @field that is nearest to the refused one. */
 	bool narrows;
 	uint64_t accepted;
+	bool lowers; /* its edits are upper limits, and less is to be tried if they fail */
 };
 
 /*
@@ -98,6 +99,9 @@ struct hypothesis *evidence__latest(const struct evidence *evidence);
 bool hypothesis__propose(struct hypothesis *hypothesis, const struct evidence *evidence,
 			 const struct field *field, uint64_t accepted);
 
+/* Makes its edits of arguments its fix. */
+void hypothesis__advise_edits(struct hypothesis *hypothesis);
+
 /* Gives the fields that the mask bits @added switch on the values that a replay needs. */
 void hypothesis__fill(struct hypothesis *hypothesis, const struct evidence *evidence,
 		      uint64_t added);
@@ -117,11 +121,15 @@ bool evidence__from_core(const struct evidence *evidence);
 /* The failed call's device, or "the device". */
 const char *evidence__device(const struct evidence *evidence);
 
+/* Who refused the call: a library, its device or "the kernel". */
+const char *evidence__refuser(const struct evidence *evidence);
+
 /* "INIT -> RTR on this RC QP", or NULL if @call is no known transition. The caller frees it. */
 char *call__transition(const struct event *call);
 
 void hypotheses__on_addresses(const struct evidence *evidence);
 void hypotheses__on_arguments(const struct evidence *evidence);
+void hypotheses__on_library(const struct evidence *evidence);
 void hypotheses__on_memory(const struct evidence *evidence);
 void hypotheses__on_objects(const struct evidence *evidence);
 void hypotheses__on_resources(const struct evidence *evidence);

@@ -1,10 +1,12 @@
-/* Hypotheses on registering memory: the locked-memory limit, and the mapping behind the range. */
+/* Hypotheses on pinning memory: the locked-memory limit, and the mapping behind the range. */
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/capability.h>
 #include <string.h>
 
 #include "diagnosis/causes/hypothesis.h"
+#include "drivers/driver.h"
+#include "model/kernel_function.h"
 #include "model/mapping.h"
 #include "verbs/abi.h"
 
@@ -33,10 +35,13 @@ static uint64_t pages_touched(const struct event *call)
 	return length / PAGE_BYTES + !!(length % PAGE_BYTES);
 }
 
+/* The limit is tested before any page is pinned, and some drivers call every such failure EFAULT.
+ */
 static void on_memlock(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
 	int64_t limit = call->process->memlock;
+	int err = call->call.err;
 	uint64_t pinned = mapping__read(call->notes).pinned_bytes;
 	uint64_t needed = pinned + pages_touched(call) * PAGE_BYTES;
 	g_autofree char *asked = size_text(event__arg_number(call, "length", 0));
@@ -47,23 +52,64 @@ static void on_memlock(const struct evidence *evidence)
 
 	if (limit < 0 || !process__lacks(call->process, CAP_IPC_LOCK))
 		return;
-	if (call->call.err == EPERM && !limit)
+	if ((err == EPERM || err == EFAULT) && !limit)
 		hypothesis__add(
 			evidence, basis, "memlock",
 			"RLIMIT_MEMLOCK is 0 and the process lacks CAP_IPC_LOCK, so it may pin no memory at all%s",
 			call__capability_note(call));
-	else if (call->call.err == ENOMEM && needed > (uint64_t)limit)
+	else if ((err == ENOMEM || err == EFAULT) && needed > (uint64_t)limit)
 		hypothesis__add(
 			evidence, basis, "memlock",
 			"pinning %s%s exceeds RLIMIT_MEMLOCK of %s, and the process lacks CAP_IPC_LOCK%s",
 			asked, besides, most, call__capability_note(call));
 	else
 		return;
+	if (err == EFAULT)
+		evidence__append(evidence, ". The driver reports that as EFAULT");
 	evidence__advise(evidence,
 			 "raise RLIMIT_MEMLOCK to at least %" PRIu64
 			 " KiB (ulimit -l, or LimitMEMLOCK= for a service)",
 			 needed / 1024);
 	evidence__edit(evidence, EDIT_MEMLOCK, NULL, "%" PRIu64, needed);
+}
+
+/* How much a queue pins is the provider's own business, so only a check or a replay can tell. */
+static void on_queue_memlock(const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+	g_autofree char *most = size_text((uint64_t)call->process->memlock);
+	bool in_pinning = evidence->origin &&
+			  kernel_function__is(KERNEL_PIN_MEMORY, evidence->origin->frame.function);
+	enum basis basis = evidence__tested(evidence, "CAP_IPC_LOCK") ? BY_CHECK :
+			   in_pinning && !evidence->check && call->call.err != EFAULT &&
+					   call->call.err != EINVAL ?
+									BY_FACTS :
+									BY_GUESS;
+
+	if (call->process->memlock < 0 || !process__lacks(call->process, CAP_IPC_LOCK) ||
+	    driver__of(host__device(call->host, call->device))->software)
+		return;
+	hypothesis__add(
+		evidence, basis, "memlock",
+		"the queues of %s lie in the program's own memory, and pinning this one, on top of what is pinned already, exceeds RLIMIT_MEMLOCK of %s. The process lacks CAP_IPC_LOCK%s",
+		evidence__device(evidence), most, call__capability_note(call));
+	if (call->call.err != ENOMEM && call->call.err != EPERM)
+		evidence__append(evidence, ". The driver reports that as %s",
+				 errno__name(call->call.err));
+	evidence__advise(
+		evidence,
+		"raise RLIMIT_MEMLOCK (ulimit -l unlimited, or LimitMEMLOCK=infinity for a service)");
+	evidence__edit(evidence, EDIT_MEMLOCK, NULL, "unlimited");
+}
+
+/* A guard page is only a part of the range. To the CPU, all of a GPU's buffer is inaccessible. */
+static bool looks_like_gpu(const struct event *call, const struct mapping *memory)
+{
+	uint64_t address = event__arg_number(call, "addr", 0);
+
+	return memory->kind == MAPPING_ANONYMOUS && !memory->readable && !memory->writable &&
+	       memory->start <= address &&
+	       event__arg_number(call, "length", 0) <= memory->end - address;
 }
 
 static void on_protection(const struct evidence *evidence, const struct mapping *memory,
@@ -130,14 +176,27 @@ static void on_mapping(const struct evidence *evidence)
 			"check the address and the length, and that the buffer has not been freed");
 		return;
 	}
-	on_protection(evidence, &memory, mapping);
+	if (looks_like_gpu(call, &memory)) {
+		hypothesis__add(
+			evidence, BY_FACTS, "inaccessible_mapping",
+			"the whole range lies in an inaccessible mapping: %s. A GPU's memory looks like this, and the kernel can pin that only as peer memory or as a dma-buf",
+			mapping);
+		evidence__advise(
+			evidence,
+			"if it is a GPU's memory, load a peer-memory module such as nvidia-peermem, or register it as a dma-buf, with ibv_reg_dmabuf_mr(); otherwise it is only reserved, so check the address");
+		return;
+	}
+	if (memory.kind != MAPPING_DEVICE)
+		on_protection(evidence, &memory, mapping);
 	if (memory.kind == MAPPING_FILE && evidence__from_core(evidence))
 		on_file(evidence, &memory, mapping);
 	if (memory.kind == MAPPING_DEVICE) {
 		hypothesis__add(evidence, BY_FACTS, "device_mapping",
 				"the range is a device's memory, whose pages cannot be pinned: %s",
 				mapping);
-		evidence__advise(evidence, "register it as a dma-buf, with ibv_reg_dmabuf_mr()");
+		evidence__advise(
+			evidence,
+			"register it as a dma-buf, with ibv_reg_dmabuf_mr(); for a GPU, a peer-memory module such as nvidia-peermem does too");
 	}
 }
 
@@ -176,7 +235,11 @@ static void on_wrap(const struct evidence *evidence)
 void hypotheses__on_memory(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
+	enum object_kind made = verb__creates(call->verb);
 
+	if (made == OBJECT_CQ || made == OBJECT_QP || made == OBJECT_SRQ || made == OBJECT_WQ ||
+	    event__is(call, "resize_cq"))
+		on_queue_memlock(evidence);
 	if (!event__is(call, "reg_mr") && !event__is(call, "rereg_mr"))
 		return;
 	on_memlock(evidence);

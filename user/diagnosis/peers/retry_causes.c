@@ -2,6 +2,7 @@
 #include <infiniband/verbs.h>
 
 #include "diagnosis/peers/incident.h"
+#include "drivers/driver.h"
 
 /* The timeout attribute is the exponent in 4.096 us * 2^timeout. */
 #define TIMEOUT_UNIT_NS 4096ULL
@@ -230,6 +231,15 @@ static bool blame_network(struct incident *incident)
 		cause__append(cause, ". Its recording lost records, so it may have ended unseen");
 	cause__advise(cause, "look for drops on the links and switches between the two, and for a "
 			     "firewall; a larger timeout or retry_cnt rides out short losses");
+	if (peer->adapter == incident->qp->adapter && peer->lifetime.device &&
+	    !driver__of(host__device(incident->event->host, peer->lifetime.device))->software) {
+		cause__append(cause,
+			      ". Both QPs are on %s, so it is the card that did not deliver them",
+			      peer->lifetime.device);
+		cause__advise(
+			cause,
+			"look at the card's counters, its loopback settings and the kernel's log");
+	}
 	add_hints(incident);
 	return true;
 }

@@ -147,6 +147,7 @@ static struct event *allocate(const struct raw_call *call)
 
 static void describe_call(struct event *event)
 {
+	event->asked = json_object_get(event->notes, "args");
 	if (event->call.route == ROUTE_LIBRARY)
 		event->verb = verb__named(json__text(event->notes, "verb", ""));
 	else
@@ -343,7 +344,18 @@ const char *event__verb(const struct event *event)
 bool event__arg(const struct event *event, const struct field *field, struct value *value)
 {
 	return field && (!field->needs || event->mask & field->needs) &&
-	       wire__read(&event->call, event->form, DIRECTION_IN, field, value);
+	       ((event->asked &&
+		 value__from_json(field, json__at(event->asked, field->name), value)) ||
+		wire__read(&event->call, event->form, DIRECTION_IN, field, value));
+}
+
+uint64_t event__sent(const struct event *event, const struct field *field)
+{
+	struct value value = { 0 };
+
+	if (!wire__read(&event->call, event->form, DIRECTION_IN, field, &value))
+		event__arg(event, field, &value);
+	return value.number;
 }
 
 bool event__reply(const struct event *event, const struct field *field, struct value *value)

@@ -93,6 +93,7 @@ struct event {
 	enum form form;
 	uint32_t mask; /* the value of the verb's mask_field */
 	struct raw_call call;
+	const json_t *asked; /* in @notes: the arguments that the kernel did not get as they were */
 	size_t use_count;
 	struct use {
 		const struct field *field;
@@ -187,6 +188,9 @@ bool event__arg_named(const struct event *event, const char *name, struct value 
 bool event__reply_named(const struct event *event, const char *name, struct value *value);
 uint64_t event__arg_number(const struct event *event, const char *name, uint64_t absent);
 uint64_t event__reply_number(const struct event *event, const char *name, uint64_t absent);
+
+/* The number that the kernel got for an argument: a provider rounds sizes up. */
+uint64_t event__sent(const struct event *event, const struct field *field);
 
 /* The last value of the argument @name in the history of a failure's own object. */
 uint64_t event__recall(const struct event *event, const char *name, uint64_t absent);

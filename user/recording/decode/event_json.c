@@ -48,10 +48,8 @@ static json_t *unknown_json(const struct raw_call *call, enum direction directio
 
 json_t *event__fields_json(const struct event *event, enum direction direction)
 {
-	json_t *noted = json__at(event->notes, direction == DIRECTION_IN ? "args" : "reply");
-
-	if (event->call.route == ROUTE_LIBRARY)
-		return json_is_object(noted) ? json_incref(noted) : json_object();
+	if (!event->verb && event->call.route == ROUTE_LIBRARY)
+		return json_object();
 	return event->verb ? fields_json(event, direction) : unknown_json(&event->call, direction);
 }
 
@@ -76,6 +74,19 @@ static void put_verb(json_t *json, const struct event *event)
 	json__put(json, "reply", event__fields_json(event, DIRECTION_OUT));
 }
 
+static void put_sent(json_t *json, const struct event *event)
+{
+	struct value asked;
+
+	for_each_field(field, event->asked && event->verb ? event->verb->args : NULL) {
+		struct value sent = { event__sent(event, field) };
+		g_autofree char *key = g_strconcat("sent.", field->name, NULL);
+
+		if (event__arg(event, field, &asked) && asked.number != sent.number)
+			json__put(json, key, value__json(field, &sent));
+	}
+}
+
 static void put_call(json_t *json, const struct event *event)
 {
 	json_t *origin = json__at(event->notes, "origin"), *stack = json__at(event->notes, "stack");
@@ -83,6 +94,7 @@ static void put_call(json_t *json, const struct event *event)
 	json__put(json, "duration_ns", json_integer((json_int_t)event->call.duration_ns));
 	json__put(json, "route", json_string(route_name(&event->call)));
 	put_verb(json, event);
+	put_sent(json, event);
 	json__put(json, "errno",
 		  event->call.err ? json_string(errno__name(event->call.err)) : json_null());
 	json__put(json, "harmless", json_boolean(event->harmless));

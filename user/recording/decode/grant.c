@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 #include <string.h>
 
+#include "drivers/driver.h"
 #include "util/json.h"
 
 enum queue {
@@ -90,7 +91,9 @@ static GArray *compare(struct quick_table *known, const struct event *request,
 		    !asked.number || asked.number > INT32_MAX ||
 		    !event__reply(answer, last->granted[i], &granted) ||
 		    granted.number >= asked.number ||
-		    !describes(request, answer, capacities[i].queue))
+		    !describes(request, answer, capacities[i].queue) ||
+		    driver__overwrites(driver__of(host__device(answer->host, answer->device)),
+				       answer->verb, last->granted[i]))
 			continue;
 		if (request != answer &&
 		    event__reply(request, first->granted[i], &granted_before) &&

@@ -92,6 +92,9 @@ static bool is_expected(const struct event *call)
 		return err == ENODATA || means_unsupported(err);
 	if (event__is(call, "query_gid_table"))
 		return means_unsupported(err);
+	/* UCX and NCCL learn whether dma-bufs work from the errno for one that is none. */
+	if (event__is(call, "reg_dmabuf_mr"))
+		return (int64_t)event__arg_number(call, "fd", 0) == -1;
 	if (event__is(call, "rdma_get_cm_event"))
 		return err == EAGAIN || err == EINTR;
 	return event__is(call, "rdma_bind_addr") && is_af_ib_probe(call);
@@ -196,6 +199,20 @@ static bool surveys_addresses(const struct event *call, const struct trials *tri
 	return trials->found_address;
 }
 
+/* UCX asks for device memory and for functions that a provider may lack, and does without them. */
+static bool does_without(const struct event *call, const struct lookahead *later)
+{
+	const struct event *next;
+
+	if (!event__is(call, "alloc_dm") &&
+	    (call->call.route != ROUTE_LIBRARY || call->call.err != EOPNOTSUPP))
+		return false;
+	for (unsigned i = 0; i < MOST_RETRIES && (next = later->peek(later->context, call, i)); i++)
+		if (!next->failed && next->verb && verb__creates(next->verb))
+			return true;
+	return false;
+}
+
 static void note_trial(struct trials *trials, struct event *call)
 {
 	const struct verb *verb = call->verb;
@@ -232,10 +249,11 @@ static struct trials *trials_of(struct harmless_filter *filter, uint32_t tid)
 	return trials;
 }
 
+/* Only the refused posts of a provider are seen, never those that succeed. */
 static bool may_recover(const struct event *call)
 {
-	return call->call.route != ROUTE_LIBRARY &&
-	       !(call->verb->flags & (VERB_QUERY | VERB_INTERNAL));
+	return !(call->verb->flags & (VERB_QUERY | VERB_INTERNAL)) &&
+	       !(call->call.route == ROUTE_LIBRARY && call->verb->flags & VERB_DATA_PATH);
 }
 
 void harmless_filter__call(struct harmless_filter *filter, struct event *call,
@@ -247,9 +265,10 @@ void harmless_filter__call(struct harmless_filter *filter, struct event *call,
 		call->harmless = is_expected(call) ||
 				 falls_back(call, later->peek(later->context, call, 0)) ||
 				 is_provider_probe(call, later->peek(later->context, call, 0));
-		call->recovered = !call->harmless && may_recover(call) &&
-				  (is_retried(call, later) || ends_search(call, trials) ||
-				   surveys_addresses(call, trials, later));
+		call->recovered =
+			!call->harmless && may_recover(call) &&
+			(is_retried(call, later) || ends_search(call, trials) ||
+			 surveys_addresses(call, trials, later) || does_without(call, later));
 		call->harmless |= call->recovered;
 	}
 	note_trial(trials, call);

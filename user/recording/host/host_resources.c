@@ -1,5 +1,6 @@
 /* Asks RDMA netlink for a device's driver, and for who holds CM ports, QPs and other objects. */
 #include <arpa/inet.h>
+#include <errno.h>
 #include <rdma/rdma_netlink.h>
 #include <string.h>
 
@@ -51,21 +52,70 @@ static int on_table(const struct nlmsghdr *message, void *context)
 	return json_array_size(search->found) < MAX_RESOURCES ? MNL_CB_OK : MNL_CB_STOP;
 }
 
+static int on_queue_pair(const struct nlmsghdr *message, void *context)
+{
+	struct search *search = context;
+	struct attributes entry;
+
+	attributes__of_message(&entry, message, 0);
+	search->offer(search, &entry);
+	return MNL_CB_STOP;
+}
+
+/* Asks for the resources of a device, or of its @port if that is not 0, or for one QP there. */
+static bool ask(struct search *search, const struct attributes *device, uint32_t port,
+		uint32_t qp_num)
+{
+	uint32_t buffer[16] = { 0 };
+	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+
+	mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_DEV_INDEX,
+			 (uint32_t)attributes__number(device, RDMA_NLDEV_ATTR_DEV_INDEX, -1));
+	if (port)
+		mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_PORT_INDEX, port);
+	if (qp_num)
+		mnl_attr_put_u32(request, RDMA_NLDEV_ATTR_RES_LQPN, qp_num);
+	return netlink__request(NETLINK_RDMA, search->request, qp_num ? NLM_F_ACK : NLM_F_DUMP,
+				mnl_nlmsg_get_payload(request), mnl_nlmsg_get_payload_len(request),
+				qp_num ? on_queue_pair : on_table, search);
+}
+
+/*
+ * A dump of QPs ends at the first that its driver cannot query, such as an RSS QP. A QP can also be
+ * asked for by its number or its port, but only once it has a port, which mlx5's RSS QPs never do.
+ */
+static bool ask_for_queue_pairs(struct search *search, const struct attributes *device)
+{
+	int64_t ports = attributes__number(device, RDMA_NLDEV_ATTR_PORT_INDEX, 0);
+	size_t before = json_array_size(search->found);
+
+	for (uint32_t port = 1; search->number && port <= ports; port++)
+		if (ask(search, device, port, search->number) || errno == ENOENT)
+			return true;
+	if (search->number)
+		return !search->only_device && ask(search, device, 0, 0);
+	if (ask(search, device, 0, 0))
+		return true;
+	while (!json_array_remove(search->found, before))
+		continue;
+	for (uint32_t port = 1; port <= ports; port++)
+		if (!ask(search, device, port, 0))
+			return false;
+	return true;
+}
+
 static int on_device(const struct nlmsghdr *message, void *context)
 {
 	struct search *search = context;
 	struct attributes device;
-	const struct nlattr *index;
 
 	attributes__of_message(&device, message, 0);
-	index = device.of[RDMA_NLDEV_ATTR_DEV_INDEX];
 	search->device = attributes__text(&device, RDMA_NLDEV_ATTR_DEV_NAME);
-	if (!index || (search->only_device && g_strcmp0(search->only_device, search->device)))
+	if (search->only_device && g_strcmp0(search->only_device, search->device))
 		return MNL_CB_OK;
-	return netlink__request(NETLINK_RDMA, search->request, NLM_F_DUMP, index,
-				mnl_attr_get_len(index), on_table, search) ?
-		       MNL_CB_OK :
-		       MNL_CB_ERROR;
+	if (search->table == RDMA_NLDEV_ATTR_RES_QP)
+		return ask_for_queue_pairs(search, &device) ? MNL_CB_OK : MNL_CB_ERROR;
+	return ask(search, &device, 0, 0) ? MNL_CB_OK : MNL_CB_ERROR;
 }
 
 /* Where ib_core is not loaded, opening the socket would have the kernel load it. */

@@ -94,6 +94,8 @@ static json_t *in_words(const json_t *event, const struct ring_completion *recor
 	g_string_append_printf(text, " completed with %s (%s)",
 			       json__text(event, "status", "an unknown status"),
 			       ibv_wc_status_str(record->status));
+	if (record->vendor_err)
+		g_string_append_printf(text, ", vendor error %#x", record->vendor_err);
 	return json__string(text->str);
 }
 
@@ -103,21 +105,24 @@ json_t *completion__event(const struct ring_completion *record, struct owned_qp 
 		[SOURCE_DRIVER] = "driver",
 		[SOURCE_POLL] = "provider",
 		[SOURCE_STATUS_STR] = "ibv_wc_status_str",
+		[SOURCE_ERROR_ENTRY] = "provider",
 	};
 	json_t *event =
 		qp ? owned_qp__event(qp, "completion") : json_pack("{s:s}", "kind", "completion");
 	const struct raw_request *request = &record->request;
 
+	if (record->source == SOURCE_ERROR_ENTRY)
+		json__put(event, "qp_num", json_integer(record->key.qp_num));
 	json__put(event, "status", named(FIELD_ENUM, &wc_statuses, record->status));
 	json__put(event, "source", json_string(sources[record->source]));
 	json__put(event, "failed", json_boolean(!record->flush));
 	if (record->flush)
 		json__put(event, "count", json_integer(count));
-	if (record->source != SOURCE_STATUS_STR)
+	if (record->source == SOURCE_DRIVER || record->source == SOURCE_POLL)
 		json__put(event, "wr_id", hex(record->wr_id));
 	if (record->vendor_err)
 		json__put(event, "vendor_err", json_integer(record->vendor_err));
-	if (request->known || request->receive)
+	if (request->known || request->receive || record->source == SOURCE_ERROR_ENTRY)
 		json__put(event, "queue", json_string(request->receive ? "receive" : "send"));
 	if (request->known && count == 1)
 		json__put(event, "work_request", work_request__json(request, qp));

@@ -1,31 +1,24 @@
-/* Attaches the probes in the libraries, and stores the refusals and completions that they see. */
+/* Attaches the probes in the libraries, and stores the completions that they see. */
 #include "recording/probes/library.h"
 
 #include <errno.h>
 #include <infiniband/verbs.h>
-#include <string.h>
 
 #include "recording/capture/probe_set.h"
 #include "recording/probes/completion.h"
+#include "recording/probes/library_calls.h"
 #include "util/error.h"
 #include "util/json.h"
 #include "verbs/value.h"
 
 #include "library.skel.h"
 
-/* A thread's latest failed call. */
-struct last_failure {
-	uint64_t time_ns; /* in the recording's time */
-	int err;
-	bool is_last_call;
-};
-
 struct library_probes {
 	struct library_context context;
 	struct library_bpf *bpf;
 	GArray *sites;
 	struct probe_set *attached;
-	GHashTable *failures; /* kernel tid -> struct last_failure */
+	struct library_calls *calls;
 	GHashTable *polled; /* pid -> the statuses that it was seen to poll, a bit each */
 };
 
@@ -39,6 +32,7 @@ static struct program_pair programs_for(const struct library_bpf *bpf, enum site
 	const struct program_pair pairs[] = {
 		[SITE_CONTROL] = { bpf->progs.function_entry, bpf->progs.function_return },
 		[SITE_STATUS_STR] = { bpf->progs.status_in_words, NULL },
+		[SITE_ERROR_ENTRY] = { bpf->progs.mlx5_error_entry, NULL },
 		[SITE_POST_SEND] = { bpf->progs.post_send, bpf->progs.function_return },
 		[SITE_POST_RECV] = { bpf->progs.post_recv, bpf->progs.function_return },
 		[SITE_BUILD] = { bpf->progs.build_request, NULL },
@@ -74,6 +68,7 @@ static int load(struct library_probes *probes)
 	}
 	bpf->rodata->abi = (struct library_layout){
 		.device_name = offsetof(struct ibv_device, name),
+		.context_fd = offsetof(struct ibv_context, cmd_fd),
 		.wc_size = sizeof(struct ibv_wc),
 		.cq_ex_current = offsetof(struct ibv_cq_ex, comp_mask),
 		.qp_ex_wr_id = offsetof(struct ibv_qp_ex, wr_id),
@@ -105,12 +100,10 @@ static int attach_site(struct library_probes *probes, guint index)
 {
 	const struct library_site *site = site_at(probes, index);
 	struct program_pair pair = programs_for(probes->bpf, site->function->role);
-	struct library_probe probe = site->function->probe;
-	int err;
+	struct library_probe probe = library_site__probe(site);
+	int err = bpf_map__update_elem(probes->bpf->maps.probes, &index, sizeof(index), &probe,
+				       sizeof(probe), BPF_ANY);
 
-	probe.errno_slot = site->errno_slot;
-	err = bpf_map__update_elem(probes->bpf->maps.probes, &index, sizeof(index), &probe,
-				   sizeof(probe), BPF_ANY);
 	if (err)
 		return fail_errno(err, "cannot describe %s to its probe", site->function->name);
 	err = attach_program(probes, index, pair.entry, false);
@@ -148,7 +141,7 @@ int library_probes__arm(struct library_probes **result, const struct site_choice
 	probes->context = *context;
 	probes->sites = library_sites__find(choice, context->tracker);
 	probes->attached = probe_set__new();
-	probes->failures = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	probes->calls = library_calls__new(context->capture, probes->sites);
 	probes->polled = g_hash_table_new(NULL, NULL);
 	err = load(probes);
 	if (!err)
@@ -162,161 +155,10 @@ int library_probes__arm(struct library_probes **result, const struct site_choice
 	return 0;
 }
 
-void library_probes__on_call(struct library_probes *probes, const struct record *call,
+void library_probes__on_call(struct library_probes *probes, struct record *call,
 			     uint32_t kernel_tid)
 {
-	void *thread = GUINT_TO_POINTER(kernel_tid);
-	struct last_failure failure = { call->time_ns, call->call.err, true }, *last;
-
-	if (call->call.err) {
-		g_hash_table_insert(probes->failures, thread, g_memdup2(&failure, sizeof(failure)));
-		return;
-	}
-	last = g_hash_table_lookup(probes->failures, thread);
-	if (last)
-		last->is_last_call = false;
-}
-
-/*
- * Whether the function only handed on a failure that is recorded already: the kernel's, or that of
- * a library function that it called. It may have cleaned up since, or changed the errno.
- */
-static bool is_handed_on(const struct library_probes *probes, const struct ring_refusal *record)
-{
-	const struct last_failure *last =
-		g_hash_table_lookup(probes->failures, GUINT_TO_POINTER(record->header.tid));
-
-	return last && last->time_ns >= capture__time(probes->context.capture, record->start) &&
-	       (last->is_last_call || last->err == (int)record->err);
-}
-
-static void put_number(json_t *args, const struct field *field, uint64_t number)
-{
-	if (field->type == FIELD_INT)
-		number = (int32_t)number;
-	else if (field->role != ROLE_ADDRESS && strcmp(field->name, "length") != 0)
-		number = (uint32_t)number;
-	json__put(args, field->name, value__json(field, &(struct value){ .number = number }));
-}
-
-/* Members that count only with a bit in another member. Programs leave the rest uninitialized. */
-static const struct member_mask {
-	const char *attr_type;
-	const char *fields; /* what their names start with */
-	size_t offset, size;
-	uint32_t bits;
-} member_masks[] = {
-#define MASKED(type, fields, mask, bits)                              \
-	{                                                             \
-		"struct " #type, fields, offsetof(struct type, mask), \
-			sizeof(((struct type *)0)->mask), bits        \
-	}
-	MASKED(ibv_qp_init_attr_ex, "create_flags", comp_mask, IBV_QP_INIT_ATTR_CREATE_FLAGS),
-	MASKED(ibv_qp_init_attr_ex, "source_qpn", comp_mask, IBV_QP_INIT_ATTR_CREATE_FLAGS),
-	MASKED(ibv_qp_init_attr_ex, "source_qpn", create_flags, IBV_QP_CREATE_SOURCE_QPN),
-	MASKED(ibv_qp_open_attr, "qp_num", comp_mask, IBV_QP_OPEN_ATTR_NUM),
-	MASKED(ibv_qp_open_attr, "qp_type", comp_mask, IBV_QP_OPEN_ATTR_TYPE),
-	MASKED(ibv_qp_attr, "ah_attr.grh.", ah_attr.is_global, UINT8_MAX),
-	MASKED(ibv_qp_attr, "alt_ah_attr.grh.", alt_ah_attr.is_global, UINT8_MAX),
-	MASKED(ibv_ah_attr, "grh.", is_global, UINT8_MAX),
-	MASKED(ibv_srq_init_attr_ex, "srq_type", comp_mask, IBV_SRQ_INIT_ATTR_TYPE),
-	MASKED(ibv_srq_init_attr_ex, "tm_cap.", comp_mask, IBV_SRQ_INIT_ATTR_TM),
-	MASKED(ibv_xrcd_init_attr, "fd", comp_mask, IBV_XRCD_INIT_ATTR_FD),
-	MASKED(ibv_xrcd_init_attr, "oflags", comp_mask, IBV_XRCD_INIT_ATTR_OFLAGS),
-	MASKED(ibv_wq_init_attr, "create_flags", comp_mask, IBV_WQ_INIT_ATTR_FLAGS),
-	MASKED(ibv_modify_cq_attr, "moderate.", attr_mask, IBV_CQ_ATTR_MODERATE),
-};
-
-static bool is_masked_out(const struct verb *verb, const struct field *field, const uint8_t *attr)
-{
-	for (const struct member_mask *mask = member_masks;
-	     mask < member_masks + G_N_ELEMENTS(member_masks); mask++) {
-		uint32_t value = 0;
-
-		memcpy(&value, attr + mask->offset, mask->size);
-		if (!strcmp(verb->attr_type, mask->attr_type) &&
-		    g_str_has_prefix(field->name, mask->fields) && !(value & mask->bits))
-			return true;
-	}
-	return false;
-}
-
-static void put_members(json_t *args, const struct verb *verb, const struct ring_refusal *record,
-			size_t size, uint64_t mask)
-{
-	for_each_field(field, verb->args) {
-		struct value value = { 0 };
-		void *to = field->type == FIELD_GID ? (void *)value.bytes : &value.number;
-
-		if (!field->member.size || field->member.offset + field->member.size > size ||
-		    field->member.size > (field->type == FIELD_GID ? VALUE_BYTES : 8) ||
-		    field->type == FIELD_OBJECT || (field->needs && !(field->needs & mask)) ||
-		    is_masked_out(verb, field, record->attr))
-			continue;
-		memcpy(to, record->attr + field->member.offset, field->member.size);
-		json__put(args, field->name, value__json(field, &value));
-	}
-}
-
-static json_t *describe_args(const struct library_function *function,
-			     const struct ring_refusal *record)
-{
-	const struct verb *verb = verb__named(function->verb);
-	json_t *args = json_object();
-	uint64_t mask = 0;
-
-	for (size_t i = 0; verb && i < PROBE_ARGUMENTS; i++) {
-		const char *name = function->parameters[i];
-		const struct field *field = name ? fields__named(verb->args, name) : NULL;
-
-		/* A mask comes before the parameters that it governs. */
-		if (field && (!field->needs || field->needs & mask))
-			put_number(args, field, record->arguments[i]);
-		if (field && !g_strcmp0(name, verb->mask_field))
-			mask = record->arguments[i];
-	}
-	/* An extended struct starts with the members of the plain one. */
-	if (verb && record->has_attr && verb->attr_type &&
-	    g_str_has_prefix(verb->attr_type, function->attr_type))
-		put_members(args, verb, record, function->probe.attr_size, mask);
-	return args;
-}
-
-/* "librxe" for /usr/lib/libibverbs/librxe-rdmav34.so. */
-static json_t *library_name(const char *path)
-{
-	g_autofree char *name = g_path_get_basename(path);
-
-	name[strcspn(name, "-.")] = '\0';
-	return json__string(name);
-}
-
-static void on_refusal(struct library_probes *probes, const struct ring_refusal *record)
-{
-	const struct library_site *site = site_at(probes, record->probe);
-	struct raw_call call = {
-		.route = ROUTE_LIBRARY,
-		.err = (int)record->err,
-		.duration_ns = record->header.time - record->start,
-	};
-	struct last_failure failure = { capture__time(probes->context.capture, record->start),
-					call.err, true };
-	json_t *notes;
-
-	if (!call.err || is_handed_on(probes, record) ||
-	    !capture__find_thread(probes->context.capture, record->header.tid, &call.pid,
-				  &call.tid))
-		return;
-	notes = json_pack("{s:s, s:o, s:{s:s, s:o, s:s}}", "verb", site->function->verb, "args",
-			  describe_args(site->function, record), "origin", "function",
-			  site->function->name, "module", library_name(site->path), "how", "live");
-	if (*record->device)
-		json__put(notes, "device", json__string(record->device));
-	if (record->qp_num)
-		json__put(notes, "qp_num", json_integer(record->qp_num));
-	capture__add_call(probes->context.capture, record->start, &call, notes);
-	g_hash_table_insert(probes->failures, GUINT_TO_POINTER(record->header.tid),
-			    g_memdup2(&failure, sizeof(failure)));
+	library_calls__on_call(probes->calls, call, kernel_tid);
 }
 
 /* Whether the program's call of ibv_wc_status_str() is the only sign of that completion. */
@@ -335,9 +177,10 @@ static bool is_news(const struct library_probes *probes, uint32_t pid, uint32_t 
 	return false;
 }
 
-static void on_completion(struct library_probes *probes, const struct ring_completion *record)
+static void on_completion(struct library_probes *probes, struct ring_completion *record)
 {
 	const struct library_context *context = &probes->context;
+	const struct driver *driver = driver__with_id(record->driver_id);
 	uint64_t count = completion__take_count(record, probes->bpf->maps.flushes);
 	struct owned_qp *qp;
 	uint32_t pid, tid;
@@ -345,17 +188,21 @@ static void on_completion(struct library_probes *probes, const struct ring_compl
 
 	if (!capture__find_thread(context->capture, record->header.tid, &pid, &tid))
 		return;
-	if (record->source == SOURCE_POLL) {
+	if (driver->translate_completion)
+		driver->translate_completion(record);
+	if (record->source != SOURCE_STATUS_STR) {
 		void *process = GUINT_TO_POINTER(pid);
 		guint polled = GPOINTER_TO_UINT(g_hash_table_lookup(probes->polled, process));
 
-		if (completion_hooks__cover(context->hooks, record->device))
+		if (*record->device && completion_hooks__cover(context->hooks, record->device))
 			return;
 		g_hash_table_insert(probes->polled, process,
 				    GUINT_TO_POINTER(polled | 1U << (record->status & 31)));
-		qp = qp_tracker__qp(context->tracker, record->device, record->key.qp_num);
+		qp = *record->device ?
+			     qp_tracker__qp(context->tracker, record->device, record->key.qp_num) :
+			     qp_poller__failed_qp(context->poller, pid, record->key.qp_num);
 	} else if (is_news(probes, pid, record->status)) {
-		qp = record->flush ? NULL : qp_poller__failed_qp(context->poller, pid);
+		qp = record->flush ? NULL : qp_poller__failed_qp(context->poller, pid, 0);
 	} else {
 		return;
 	}
@@ -370,13 +217,11 @@ static void on_completion(struct library_probes *probes, const struct ring_compl
 void library_probes__on_record(struct library_probes *probes, const struct ring_header *record)
 {
 	const struct ring_completion *completion = (const void *)record;
-	const struct ring_refusal *refusal = (const void *)record;
 
-	if (record->type == RING_REFUSAL && refusal->probe < probes->sites->len)
-		on_refusal(probes, refusal);
-	else if (record->type == RING_COMPLETION &&
-		 (completion->source == SOURCE_POLL || completion->source == SOURCE_STATUS_STR))
-		on_completion(probes, completion);
+	if (record->type == RING_LIBRARY_REQUEST || record->type == RING_REFUSAL)
+		library_calls__on_record(probes->calls, (const void *)record);
+	else if (record->type == RING_COMPLETION && completion->source != SOURCE_DRIVER)
+		on_completion(probes, (struct ring_completion[]){ *completion });
 }
 
 void library_probes__disarm(struct library_probes *probes)
@@ -388,7 +233,7 @@ void library_probes__disarm(struct library_probes *probes)
 	probe_set__remove(probes->attached);
 	library_bpf__destroy(probes->bpf);
 	g_array_unref(probes->sites);
-	g_hash_table_unref(probes->failures);
+	library_calls__free(probes->calls);
 	g_hash_table_unref(probes->polled);
 	g_free(probes);
 }

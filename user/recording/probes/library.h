@@ -19,8 +19,8 @@ int library_probes__arm(struct library_probes **result, const struct site_choice
 
 void library_probes__on_record(struct library_probes *probes, const struct ring_header *record);
 
-/* Takes every call, so that a failure which the kernel gave is not recorded twice. */
-void library_probes__on_call(struct library_probes *probes, const struct record *call,
+/* Takes every call, and may add to its notes. */
+void library_probes__on_call(struct library_probes *probes, struct record *call,
 			     uint32_t kernel_tid);
 
 /* Takes NULL too. */

@@ -13,6 +13,7 @@
 enum site_role {
 	SITE_CONTROL, /* report its refusals */
 	SITE_STATUS_STR,
+	SITE_ERROR_ENTRY, /* inside a poll, where only an error completion leads */
 	SITE_POST_SEND,
 	SITE_POST_RECV,
 	SITE_BUILD,
@@ -35,11 +36,12 @@ struct library_site {
 	const char *path; /* interned */
 	uint64_t offset; /* in the file */
 	int64_t errno_slot;
+	uint32_t entry_register;
 };
 
 struct site_choice {
 	bool status_str;
-	bool refusals; /* of posts too, on software devices */
+	bool refusals; /* of every library and of posts; a hardware provider's are always seen */
 	bool data_path;
 };
 

@@ -13,7 +13,7 @@
 
 #define STATE_PERIOD_US (G_USEC_PER_SEC / 2)
 #define COUNTER_PERIOD_US (10 * G_USEC_PER_SEC)
-/* Each QP that is listed costs a firmware command, so many QPs are listed less often. */
+/* Each QP costs a firmware command, so many QPs are asked about less often. */
 #define REST_PER_WORK 50
 
 struct qp_poller {
@@ -109,61 +109,39 @@ struct qp_poller *qp_poller__new(struct capture *capture, struct qp_tracker *tra
 	return poller;
 }
 
-static void add_failed_qps(const struct qp_poller *poller, const char *device, GPtrArray *failed)
+/* Whether @qp is in an error state of which nothing has been recorded. */
+static bool has_failed(const struct qp_poller *poller, const struct owned_qp *qp)
 {
-	json_t *listed = host__queue_pairs(device, 0), *entry;
-	size_t i;
+	json_auto_t *listed = NULL;
 
-	json_array_foreach(listed, i, entry) {
-		struct owned_qp *qp =
-			qp_tracker__qp(poller->tracker, device, json__number(entry, "qp_num", 0));
-
-		if (qp && !qp->stopped && !qp->reported &&
-		    json__number(entry, "state", 0) == IBV_QPS_ERR)
-			g_ptr_array_add(failed, qp);
-	}
-	json_decref(listed);
+	/* An RSS QP has no number, and no state. */
+	if (!qp->qp_num || qp->stopped || qp->reported ||
+	    completion_hooks__cover(poller->hooks, qp->device))
+		return false;
+	listed = host__queue_pairs(qp->device, qp->qp_num);
+	return json__number(json_array_get(listed, 0), "state", 0) == IBV_QPS_ERR;
 }
 
-/* The followed QPs that are in an error state of which nothing has been recorded. */
-static GPtrArray *list_failed_qps(const struct qp_poller *poller)
+struct owned_qp *qp_poller__failed_qp(struct qp_poller *poller, uint32_t pid, uint32_t qp_num)
 {
-	GPtrArray *failed = g_ptr_array_new();
-	GHashTableIter iter;
-	void *device;
+	g_autoptr(GPtrArray) qps = qp_tracker__qps(poller->tracker, pid, qp_num);
 
-	g_hash_table_iter_init(&iter, qp_tracker__used_devices(poller->tracker));
-	while (g_hash_table_iter_next(&iter, &device, NULL))
-		if (!completion_hooks__cover(poller->hooks, device))
-			add_failed_qps(poller, device, failed);
-	return failed;
-}
-
-struct owned_qp *qp_poller__failed_qp(struct qp_poller *poller, uint32_t pid)
-{
-	g_autoptr(GPtrArray) failed = list_failed_qps(poller);
-	struct owned_qp *found = NULL;
-
-	for (guint i = 0; i < failed->len; i++) {
-		struct owned_qp *qp = failed->pdata[i];
-
-		if (qp->pid != pid)
-			continue;
-		if (found)
-			return NULL;
-		found = qp;
-	}
-	return found;
+	/* Each device numbers its own QPs, so a process with several may use one number twice. */
+	if (!qp_num || qps->len > 1)
+		for (guint i = qps->len; i--;)
+			if (!has_failed(poller, qps->pdata[i]))
+				g_ptr_array_remove_index_fast(qps, i);
+	return qps->len == 1 ? qps->pdata[0] : NULL;
 }
 
 static void look_at_states(struct qp_poller *poller)
 {
-	g_autoptr(GPtrArray) failed = NULL;
+	g_autoptr(GPtrArray) qps = qp_tracker__qps(poller->tracker, 0, 0);
 
 	qp_tracker__settle(poller->tracker);
-	failed = list_failed_qps(poller);
-	for (guint i = 0; i < failed->len; i++)
-		qp_tracker__found_failed(poller->tracker, failed->pdata[i]);
+	for (guint i = 0; i < qps->len; i++)
+		if (has_failed(poller, qps->pdata[i]))
+			qp_tracker__found_failed(poller->tracker, qps->pdata[i]);
 }
 
 void qp_poller__poll(struct qp_poller *poller)

@@ -13,9 +13,10 @@ struct qp_poller *qp_poller__new(struct capture *capture, struct qp_tracker *tra
 void qp_poller__poll(struct qp_poller *poller);
 
 /*
- * The QP of @pid that has newly entered the error state, borrowed, or NULL unless it is just one.
+ * The QP of @pid that an error belongs to, borrowed: its only one with @qp_num, or else the only
+ * one of them that has newly entered the error state, or NULL. A @qp_num of 0 is not known.
  */
-struct owned_qp *qp_poller__failed_qp(struct qp_poller *poller, uint32_t pid);
+struct owned_qp *qp_poller__failed_qp(struct qp_poller *poller, uint32_t pid, uint32_t qp_num);
 
 /* Stores what is left to tell since the last look, and frees @poller. */
 void qp_poller__finish(struct qp_poller *poller);

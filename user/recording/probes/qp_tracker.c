@@ -106,6 +106,22 @@ struct owned_qp *qp_tracker__qp(const struct qp_tracker *tracker, const char *de
 	return find_qp(tracker, intern(device), qp_num);
 }
 
+GPtrArray *qp_tracker__qps(const struct qp_tracker *tracker, uint32_t pid, uint32_t qp_num)
+{
+	GPtrArray *found = g_ptr_array_new();
+	GHashTableIter iter;
+	void *key;
+
+	g_hash_table_iter_init(&iter, qp_num ? tracker->used : tracker->qps);
+	while (g_hash_table_iter_next(&iter, &key, NULL)) {
+		struct owned_qp *qp = qp_num ? find_qp(tracker, key, qp_num) : key;
+
+		if (qp && (!pid || qp->pid == pid))
+			g_ptr_array_add(found, qp);
+	}
+	return found;
+}
+
 void qp_tracker__found_failed(struct qp_tracker *tracker, struct owned_qp *qp)
 {
 	qp->found_failed = clock__now();

@@ -45,6 +45,9 @@ void qp_tracker__settle(struct qp_tracker *tracker);
 struct owned_qp *qp_tracker__qp(const struct qp_tracker *tracker, const char *device,
 				uint32_t qp_num);
 
+/* A new array of the followed QPs of @pid with this number, borrowed. A 0 matches any. */
+GPtrArray *qp_tracker__qps(const struct qp_tracker *tracker, uint32_t pid, uint32_t qp_num);
+
 /* The process that last used the file @number, or 0. */
 uint32_t qp_tracker__file_pid(struct qp_tracker *tracker, uint32_t number);
 

@@ -73,6 +73,11 @@ static int reproduce(const struct failure_group *group, const json_t *here,
 	if (err)
 		return fail_context(err, "it cannot be replayed");
 	outcome = scenario__try(scenario, NULL);
+	/* Some providers refuse without setting errno: the program then sees an earlier call's. */
+	if (outcome == REPLAY_NEITHER && group->first->call.route == ROUTE_LIBRARY) {
+		scenario__last(scenario)->err = EIO;
+		outcome = scenario__try(scenario, NULL);
+	}
 	if (outcome == REPLAY_SUCCEEDS)
 		return fail(-ENOENT, "the failure did not recur: in a replay, the call succeeds");
 	if (outcome == REPLAY_NEITHER)

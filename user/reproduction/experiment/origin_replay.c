@@ -103,7 +103,7 @@ static int find_failures(const char *path, int64_t deadline, GPtrArray *failures
 /* False if the failure cannot be replayed. */
 static bool prepare(struct failure *failure, struct origin_query *query)
 {
-	static const struct run_options options = { .patience_ms = 3000 };
+	static const struct run_options options = { .quiet = true, .patience_ms = 3000 };
 
 	if (scenario__from_slice(&failure->scenario, failure->slice, false))
 		return false;

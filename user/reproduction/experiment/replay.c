@@ -2,6 +2,7 @@
 #include "reproduction/experiment/replay.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -38,6 +39,8 @@ static int run_in_child(void *context)
 {
 	const struct replay *replay = context;
 
+	if (replay->options.quiet)
+		dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
 	memset(replay->outcomes, 0, replay->size);
 	scenario__run(replay->scenario, &replay->options, replay->outcomes);
 	return 0;
@@ -50,8 +53,7 @@ struct replay *replay__new(const struct scenario *scenario, const struct run_opt
 	replay->scenario = scenario;
 	replay->workload = (struct workload){ .function = run_in_child, .context = replay };
 	replay->oopses = count_oopses();
-	if (options)
-		replay->options = *options;
+	replay->options = options ? *options : (struct run_options){ .quiet = true };
 	replay->size = (scenario->steps->len + 1) * sizeof(struct outcome);
 	replay->outcomes =
 		mmap(NULL, replay->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -2,7 +2,9 @@
 #include "reproduction/extract/slice.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 
+#include "drivers/driver.h"
 #include "reproduction/extract/symbolic_address.h"
 #include "util/each.h"
 #include "verbs/abi.h"
@@ -283,6 +285,21 @@ static bool is_crowded_out(const struct slicer *slicer, const struct event *call
 	return err == ENOMEM || err == EAGAIN || err == ENOSPC || (most && count >= most / 2);
 }
 
+static bool pins_memory(enum object_kind kind)
+{
+	return kind == OBJECT_MR || kind == OBJECT_CQ || kind == OBJECT_QP || kind == OBJECT_SRQ;
+}
+
+/* A card's queues count against RLIMIT_MEMLOCK too, and qedr calls its refusal EFAULT. */
+static bool shares_memlock(const struct node *node, const struct event *call)
+{
+	return (call->call.err == ENOMEM || call->call.err == EFAULT) && call->verb &&
+	       pins_memory(verb__creates(call->verb)) && pins_memory(node->object->kind) &&
+	       node->pid == call->pid && call->process->memlock >= 0 &&
+	       process__lacks(call->process, CAP_IPC_LOCK) &&
+	       !driver__of(host__device(call->host, call->device))->software;
+}
+
 static bool has_key(const struct node *node, const struct work_request *request)
 {
 	bool named = request->has_remote && request->remote.key == node->rkey;
@@ -336,8 +353,9 @@ static void mark_bystanders(const struct slicer *slicer, const struct event *fai
 		    obstructs(slicer, node, failure))
 			mark(node, DEPTH_HISTORY, false);
 		/* Locked memory is counted for each process. */
-		else if (crowded && is_same_kind(node, failure) &&
-			 (node->object->kind != OBJECT_MR || node->pid == failure->pid))
+		else if (shares_memlock(node, failure) ||
+			 (crowded && is_same_kind(node, failure) &&
+			  (node->object->kind != OBJECT_MR || node->pid == failure->pid)))
 			mark(node, DEPTH_CREATION, false);
 	}
 }

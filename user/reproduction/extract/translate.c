@@ -250,8 +250,6 @@ static int choose_verb(struct scenario_builder *builder, const struct event *cal
 	bool establishes = event__is(call, "rdma_accept") && call->object &&
 			   scenario_builder__object(builder, call->object->name)->connects;
 
-	if (call->call.route == ROUTE_LIBRARY)
-		return fail(-EOPNOTSUPP, "the library refused it before the kernel saw it");
 	if (!call->verb)
 		return fail(-EOPNOTSUPP,
 			    "it is private to a vendor, or newer than this verbtrace (command %#x)",

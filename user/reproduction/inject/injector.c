@@ -7,7 +7,9 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "drivers/driver.h"
 #include "recording/host/features.h"
+#include "recording/host/host.h"
 #include "reproduction/inject/compile.h"
 #include "reproduction/inject/programs.h"
 #include "util/error.h"
@@ -25,6 +27,11 @@ struct injector {
 	bool isolated;
 	bool has_run;
 	struct inject_counts counts[INJECT_MAX_RULES];
+	struct undone {
+		const char *device, *field; /* of the latest change that a provider overwrote */
+		uint64_t calls; /* in which the rule did nothing else */
+	} undone[INJECT_MAX_RULES];
+	struct network *local; /* this host's devices */
 
 	struct programs *programs;
 	struct capture *capture;
@@ -43,6 +50,8 @@ static int arm(struct instrument *self, struct capture *capture)
 	for (size_t i = 0; i < injector->total; i++)
 		groups |= programs__needed(&injector->compiled[i]);
 	injector->capture = capture;
+	injector->local = injector->local ?: host__read_devices();
+	memset(injector->undone, 0, sizeof(injector->undone));
 	g_hash_table_remove_all(injector->faults);
 	if (!injector->programs)
 		err = programs__open(&injector->programs, capture, groups);
@@ -168,18 +177,49 @@ static json_t *rule_texts(const struct injector *injector, uint32_t rules)
 	return texts;
 }
 
+/* Whether all that rule @index did to a call on @device was to set what the provider then replaced.
+ */
+static bool is_undone(struct injector *injector, size_t index, const char *device)
+{
+	const struct driver *driver = driver__of(network__device(injector->local, device));
+	const struct rule *rule = injector->rules[injector->first + index];
+	bool acted = rule->err || rule->delay_ns || rule->event_kind || rule->breaks_qp;
+	struct undone *undone = &injector->undone[index];
+
+	for (size_t i = 0; i < rule->change_count; i++) {
+		if (driver__overwrites(driver, rule->verb, rule->changes[i].field))
+			*undone = (struct undone){ device, rule->changes[i].field->name,
+						   undone->calls };
+		else
+			acted = true;
+	}
+	undone->calls += !acted;
+	return !acted;
+}
+
 static void on_call(struct instrument *self, struct record *call, uint32_t kernel_tid)
 {
 	static const char *const natural_notes[] = { "origin", "stack",	  "frames",
 						     "memory", "network", "port_holder" };
 	struct injector *injector = (struct injector *)self;
 	g_autofree struct ring_fault *fault = NULL;
+	uint32_t undone = 0;
 	json_t *notes;
 
 	if (!g_hash_table_steal_extended(injector->faults, GUINT_TO_POINTER(kernel_tid), NULL,
 					 (gpointer *)&fault))
 		return;
 	notes = call__notes(call);
+	for (size_t i = 0; i < injector->count; i++)
+		if (fault->rules >> i & 1 &&
+		    is_undone(injector, i,
+			      capture__file_device(injector->capture, call->call.file)))
+			undone |= 1u << i;
+	if (undone)
+		json__put(notes, "overwritten", rule_texts(injector, undone));
+	fault->rules &= ~undone;
+	if (!fault->rules)
+		return;
 	/* A call that was only delayed, and then failed by itself, keeps its natural cause. */
 	if (call->call.err && !fault->refusers) {
 		json__put(notes, "delayed_by", rule_texts(injector, fault->rules));
@@ -316,9 +356,15 @@ void injector__report(const struct injector *injector)
 	for (size_t i = 0; i < injector->count; i++) {
 		const struct rule *rule = injector->rules[injector->first + i];
 		enum backend backend = injector->backends[injector->first + i];
-		uint64_t fired = injector->counts[i].fired;
+		const struct undone *undone = &injector->undone[i];
+		uint64_t fired = injector->counts[i].fired - undone->calls;
 		g_autofree char *reason = NULL;
 
+		if (undone->field)
+			notice("rule '%s' has no effect on %s: the provider of %s overwrites it before the program sees it",
+			       rule->text, undone->field, undone->device);
+		if (!fired && undone->calls)
+			continue;
 		if (fired) {
 			notice("rule '%s' fired %" PRIu64 " time%s (back end: %s)", rule->text,
 			       fired, fired == 1 ? "" : "s", backend__name(backend));
@@ -340,6 +386,7 @@ void injector__clear(struct injector **owner)
 		g_free(injector->rules[i]);
 	g_free(injector->rules);
 	g_free(injector->backends);
+	network__free(injector->local);
 	g_free(injector->compiled);
 	g_hash_table_unref(injector->faults);
 	g_array_unref(injector->effects);

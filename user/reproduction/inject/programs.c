@@ -13,7 +13,7 @@
 /* By what their sections end with. */
 static const struct {
 	const char *place;
-	enum hook group;
+	enum hook_group group;
 } known[] = {
 	{ "/ib_uverbs_ioctl", HOOK_UVERBS }, { "/ib_uverbs_write", HOOK_UVERBS },
 	{ "/ucma_write", HOOK_CM },	     { "/ib_uverbs_mmap", HOOK_MMAP },
@@ -42,7 +42,7 @@ unsigned programs__needed(const struct inject_rule *rule)
 	return groups | (route == RING_ROUTE_CM ? HOOK_CM : HOOK_UVERBS);
 }
 
-static enum hook group_of(const struct bpf_program *program)
+static enum hook_group group_of(const struct bpf_program *program)
 {
 	size_t i = 0;
 

@@ -5,7 +5,7 @@
 #include "recording/capture/instrument.h"
 
 /* Groups of programs. */
-enum hook {
+enum hook_group {
 	HOOK_UVERBS = 1 << 0,
 	HOOK_CM = 1 << 1,
 	HOOK_MMAP = 1 << 2,

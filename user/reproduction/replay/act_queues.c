@@ -144,6 +144,7 @@ static const struct implied_bit qp_bits[] = {
 	{ "pd", CONSTANT(IBV_QP_INIT_ATTR_PD) },
 	{ "xrcd", CONSTANT(IBV_QP_INIT_ATTR_XRCD) },
 	{ "create_flags", CONSTANT(IBV_QP_INIT_ATTR_CREATE_FLAGS) },
+	{ "send_ops_flags", CONSTANT(IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) },
 	{ 0 },
 };
 

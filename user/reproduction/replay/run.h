@@ -7,6 +7,7 @@ struct run_options {
 	const char *device; /* in place of the scenario's own, or NULL */
 	bool allow_remote; /* it may connect and send to other hosts */
 	bool stop_early; /* the run ends at the first outcome that is not the written one */
+	bool quiet; /* what providers print is dropped, since the user has seen it once */
 	unsigned patience_ms; /* how long to wait for a completion or an event; 0 for 30 s */
 };
 

@@ -1,0 +1,43 @@
+"""What libmlx5 refuses or rounds, and what its queues pin. tests/guest has the quickest cases."""
+
+import provider_checks
+import support
+
+GUEST_OPTIONS = ["--device", "mlx5"]
+
+
+class Mlx5(provider_checks.Cases):
+    cases = "depths cq-depth srq-sge no-grh memlock-qp memlock-used new-post-api gpu beside-rss"
+
+    def test_each_size_over_a_limit_is_named(self):
+        self.assert_fixed("depths", "cap.max_send_wr=8192 cap.max_recv_wr=8192", "libmlx5", "max_qp_wr")
+        self.assert_fixed("srq-sge", "attr.max_sge=31", "max_srq_sge")
+
+    def test_the_programs_numbers(self):
+        answer = self.answer("cq-depth")
+        self.assertEqual((answer["args"]["cqe"], answer["sent"]["cqe"]), (4194304, 8388607))
+        self.assert_fixed("cq-depth", "cqe=4194303", "cqe is 4194304")
+        scenario = support.verbtrace("extract", "--call", answer["seq"], self.recording.path).stdout
+        self.assertIn("create_cq cqe=4194304 => EINVAL", scenario)
+
+    def test_an_address_without_a_header(self):
+        self.assert_fixed("no-grh", "is_global=1", "RoCE")
+
+    def test_queues_count_against_the_limit_of_locked_memory(self):
+        for case in ("memlock-qp", "memlock-used"):
+            self.assert_fixed(case, "ulimit -l", "RLIMIT_MEMLOCK of 256 KiB")
+
+    def test_an_operation_that_the_provider_lacks(self):
+        self.assert_fixed("new-post-api", "drop IBV_QP_EX_WITH_TSO")
+
+    def test_a_gpus_range(self):
+        self.assertRegex(self.answer("gpu")["fix"]["text"], "peer-memory.*dma-buf")
+
+    def test_an_rss_qp_hides_no_other(self):
+        event = self.answer("beside-rss")
+        self.assertEqual((event["kind"], event["peer"]["qp_num"]), ("qp_error", 0x4242))
+        self.assertEqual(len(support.select(self.recording.events, "qp_error")), 1)
+
+    def test_ucx_and_libfabric_raise_no_alarm(self):
+        recording = support.record("sh", "-c", "ucx_info -d && fi_info -p verbs", flags=["--origin=off"])
+        self.assertEqual(recording.failures, [])

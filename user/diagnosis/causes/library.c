@@ -1,0 +1,165 @@
+/* Hypotheses on a call that libibverbs or a provider refused before the kernel saw it. */
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "diagnosis/causes/hypothesis.h"
+#include "drivers/driver.h"
+
+const char *evidence__refuser(const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+
+	if (call->call.route == ROUTE_LIBRARY)
+		return evidence->origin ? evidence->origin->frame.module : "the library";
+	return call->device && !(call->verb->flags & VERB_CM) ? call->device : "the kernel";
+}
+
+static bool is_from_libibverbs(const struct evidence *evidence)
+{
+	return origin__is_in_module(evidence->origin, "libibverbs");
+}
+
+/* libibverbs puts a function that gives EOPNOTSUPP in the place of each that a provider lacks. */
+static void on_missing_operation(const struct evidence *evidence)
+{
+	const char *function = evidence->origin->frame.function;
+
+	hypothesis__add(evidence, BY_FACTS, "provider_lacks",
+			"the provider of %s does not implement %s(), so libibverbs refused it",
+			evidence__device(evidence), function)
+		->conclusive = true;
+	if (g_str_has_suffix(function, "_ex"))
+		evidence__advise(evidence, "fall back to %.*s()",
+				 (int)(strlen(function) - strlen("_ex")), function);
+	else
+		evidence__advise(evidence,
+				 "do without it on this device, unless a newer rdma-core has it");
+}
+
+/* ibv_reg_mr() does only one thing before it calls the provider: madvise(MADV_DONTFORK). */
+static void on_fork_protection(const struct evidence *evidence)
+{
+	static const struct {
+		int err;
+		const char *why, *remedy;
+	} reasons[] = {
+		{ EAGAIN,
+		  "each region splits a mapping, and the process has as many as vm.max_map_count allows",
+		  "raise vm.max_map_count, or register fewer and larger regions" },
+		{ EINVAL,
+		  "the range lies in huge pages, and libibverbs rounded it only to ordinary ones",
+		  "set RDMAV_HUGEPAGES_SAFE=1" },
+		{ ENOMEM, "the range is not all mapped", "check the address and the length" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(reasons); i++) {
+		if (reasons[i].err != evidence->call->call.err)
+			continue;
+		hypothesis__add(
+			evidence, BY_FACTS, "fork_protection",
+			"fork protection is on, and libibverbs' madvise(MADV_DONTFORK) failed: %s",
+			reasons[i].why)
+			->conclusive = true;
+		evidence__advise(
+			evidence, "%s%s", reasons[i].remedy,
+			reasons[i].err == ENOMEM ?
+				"" :
+				"; or do without ibv_fork_init() and RDMAV_FORK_SAFE, which are needless since Linux 5.12");
+	}
+}
+
+static void on_full_queue(const struct evidence *evidence, const char *queue, const char *depth)
+{
+	const struct event *call = evidence->call, *creation = call__creation(call);
+	bool software = driver__of(host__device(call->host, call->device))->software;
+
+	hypothesis__add(
+		evidence, BY_FACTS, "queue_full",
+		"the %s queue%s%s is full, so %s refused the request: more would be outstanding than %s",
+		queue, call->object ? " of " : "", call->object ? call->object->name : "",
+		evidence__refuser(evidence), depth);
+	if (creation)
+		evidence__append(evidence, " allows (%" PRIu64 " asked, %" PRIu64 " granted)",
+				 event__arg_number(creation, depth, 0),
+				 event__reply_number(creation, depth, 0));
+	else
+		evidence__append(evidence, " allows");
+	if (!software)
+		evidence__append(evidence, ". A request with too many entries or too much inline "
+					   "data may give the same errno");
+	evidence__advise(evidence, "poll for completions before posting more%s, or raise %s",
+			 event__is(call, "post_send") ? " (and signal some sends)" : "", depth);
+}
+
+/* Every size that is over the device's limit, since lowering one alone would prove nothing. */
+static void on_capacities(const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+	const struct device *device = host__device(call->host, call->device);
+	struct hypothesis *hypothesis = NULL;
+
+	for_each_field(field, call->verb->args) {
+		uint64_t asked = event__arg_number(call, field->name, 0), limit;
+		const char *name = device__limit_on(device, field->name, &limit);
+
+		if (!name || asked <= limit || (int64_t)asked < 0 ||
+		    (strstr(field->name, "recv") && event__arg_object(call, "srq")))
+			continue;
+		if (hypothesis)
+			evidence__append(evidence, "; ");
+		else
+			hypothesis = hypothesis__add(evidence, BY_FACTS, "argument_limit",
+						     "%s refused it before the kernel saw it: ",
+						     evidence__refuser(evidence));
+		evidence__append(evidence,
+				 "%s is %" PRIu64 ", over the limit of %" PRIu64 " (%s) on %s",
+				 field->name, asked, limit, name, call->device);
+		evidence__edit(evidence, EDIT_ARGUMENT, field->name, "%" PRIu64, limit);
+		hypothesis->lowers = true;
+	}
+	if (hypothesis)
+		hypothesis__advise_edits(hypothesis);
+}
+
+/* The operations of ibv_wr_send() and its like: is one of them missing, or all? */
+static void on_send_operations(const struct evidence *evidence, uint64_t asked)
+{
+	for (const struct constant *bit = qp_send_operations.constants; bit->name; bit++) {
+		if (!(asked & (uint64_t)bit->value) || asked == (uint64_t)bit->value)
+			continue;
+		hypothesis__add(evidence, BY_GUESS, "provider_lacks",
+				"send_ops_flags has %s, which %s does not offer for this QP",
+				bit->name, evidence__refuser(evidence));
+		evidence__advise(evidence, "drop %s from send_ops_flags", bit->name);
+		evidence__edit(evidence, EDIT_ARGUMENT, "send_ops_flags", "%#" PRIx64,
+			       asked & ~(uint64_t)bit->value);
+	}
+	hypothesis__add(evidence, BY_GUESS, "provider_lacks",
+			"%s does not offer the operations in send_ops_flags for this QP",
+			evidence__refuser(evidence));
+	evidence__advise(evidence, "drop send_ops_flags, and post with ibv_post_send()");
+	evidence__edit(evidence, EDIT_ARGUMENT, "send_ops_flags", "0");
+}
+
+void hypotheses__on_library(const struct evidence *evidence)
+{
+	const struct event *call = evidence->call;
+	uint64_t operations = event__arg_number(call, "send_ops_flags", 0);
+	int err = call->call.err;
+
+	if (is_from_libibverbs(evidence) && err == EOPNOTSUPP)
+		on_missing_operation(evidence);
+	else if (is_from_libibverbs(evidence) && event__is(call, "reg_mr"))
+		on_fork_protection(evidence);
+	else if (err == ENOMEM && event__is(call, "post_send"))
+		on_full_queue(evidence, "send", "cap.max_send_wr");
+	else if (err == ENOMEM && event__is(call, "post_recv"))
+		on_full_queue(evidence, "receive", "cap.max_recv_wr");
+	else if (err == ENOMEM && event__is(call, "post_srq_recv"))
+		on_full_queue(evidence, "shared receive", "attr.max_wr");
+	else if (call->verb && err != EOPNOTSUPP)
+		on_capacities(evidence);
+	if (operations)
+		on_send_operations(evidence, operations);
+}
