@@ -1,6 +1,6 @@
 /* Hooks the file operations of uverbs and rdma_cm devices, which see every verb, and follows tasks.
  */
-#include "call.h"
+#include "capture_waits.h"
 #include "hooks.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -142,7 +142,9 @@ int on_task_exit(void *ctx)
 	if (!is_followed())
 		return 0;
 	if (thread && thread->in_call)
-		count_lost();
+		abandon_call(thread);
+	if (record.last)
+		send_end(&(struct ring_end){ .status = task->exit_code, .stage = END_DONE });
 	if (thread || record.last)
 		ring_send(&record, RING_THREAD_EXIT, sizeof(record), false);
 	return 0;

@@ -44,3 +44,60 @@ ON_EVENT(ib_uverbs_qp_event_handler, ASYNC_QP, layout.qp_uobject)
 ON_EVENT(ib_uverbs_cq_event_handler, ASYNC_CQ, layout.cq_uobject)
 ON_EVENT(ib_uverbs_srq_event_handler, ASYNC_SRQ, layout.srq_uobject)
 ON_EVENT(ib_uverbs_wq_event_handler, ASYNC_WQ, layout.wq_uobject)
+
+/*
+ * To list a QP over netlink, the kernel asks its driver for all of its attributes and passes on a
+ * few. These two keep the rest, while the recorder itself is asking.
+ */
+struct {
+	__u32 pid; /* the recorder's, or 0 */
+	__u32 driver_id; /* of the device, if its queues are to be read too */
+	__u64 qp, attr;
+} query;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 4096);
+	__type(key, __u32);
+	__type(value, struct queried_qp);
+} queried SEC(".maps");
+
+static __always_inline bool is_own_query(void)
+{
+	const struct capture_control *ctl = get_control();
+
+	return query.pid && ctl && current_pid(ctl) == query.pid;
+}
+
+SEC("kprobe/ib_query_qp")
+int BPF_KPROBE(before_query, __u64 qp, __u64 attr)
+{
+	if (is_own_query()) {
+		query.qp = qp;
+		query.attr = attr;
+	}
+	return 0;
+}
+
+SEC("kretprobe/ib_query_qp")
+int after_query(void *ctx)
+{
+	struct queried_qp qp = {};
+	__u32 number;
+
+	if (!is_own_query())
+		return 0;
+	bpf_probe_read_kernel(qp.dgid, sizeof(qp.dgid), (void *)query.attr + layout.attr_dgid);
+	qp.ah_flags = READ(__u8, query.attr, layout.attr_ah_flags);
+	qp.gid_index = READ(__u8, query.attr, layout.attr_gid_index);
+	qp.port = READ(__u32, query.attr, layout.attr_port);
+	qp.timeout = READ(__u8, query.attr, layout.attr_timeout);
+	qp.retry_cnt = READ(__u8, query.attr, layout.attr_retry_cnt);
+	qp.rnr_retry = READ(__u8, query.attr, layout.attr_rnr_retry);
+	qp.max_rd_atomic = READ(__u8, query.attr, layout.attr_max_rd_atomic);
+	if (query.driver_id == RDMA_DRIVER_RXE && layout.drivers & 1 << RDMA_DRIVER_RXE)
+		read_rxe_sends(&qp, (void *)query.qp - layout.rxe_base);
+	number = READ(__u32, query.qp, layout.qp_num);
+	bpf_map_update_elem(&queried, &number, &qp, BPF_ANY);
+	return 0;
+}

@@ -5,6 +5,7 @@
 #include <rdma/rdma_user_rxe.h>
 
 #include "driver.h"
+#include "wait_records.h"
 
 #define MAX_QP_NUM 0xffffff
 #define PSN_MASK 0xffffff
@@ -96,6 +97,22 @@ static __always_inline void read_earlier_requests(struct raw_request *out, void 
 		if (length > out->earlier_longest)
 			out->earlier_longest = length;
 	}
+}
+
+static __always_inline void read_rxe_sends(struct queried_qp *out, void *qp)
+{
+	void *queue = READ(void *, qp, layout.rxe_send_queue);
+	const struct rxe_queue_buf *buffer = READ(void *, queue, layout.rxe_queue_buffer);
+	struct rxe_ring ring = read_rxe_ring(queue);
+	__u32 head = READ(__u32, queue, layout.rxe_queue_index);
+	const struct rxe_send_wqe *oldest = rxe_ring__entry(&ring, head);
+
+	out->has_queue = true;
+	out->outstanding = (READ_ABI(buffer, producer_index) - head) & ring.mask;
+	out->progress = (__u64)head << 32 | READ(__u32, qp, layout.rxe_awaited_psn);
+	out->rnr_timer = READ(__u64, qp, layout.rxe_rnr_timer);
+	out->oldest_was_sent = READ_ABI(oldest, state);
+	read_rxe_request(&out->oldest, oldest);
 }
 
 /* User space believes this record only if the next completion has the same wr_id and status. */

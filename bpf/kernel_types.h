@@ -57,6 +57,7 @@ struct signal_struct___vt {
 	struct {
 		int counter;
 	} live;
+	int group_exit_code;
 	struct {
 		unsigned long rlim_cur;
 		unsigned long rlim_max;
@@ -84,6 +85,9 @@ struct task_struct___vt {
 	int tgid;
 	int exit_code;
 	__u64 self_exec_id;
+	struct {
+		__u64 sum_exec_runtime;
+	} se;
 	struct task_struct___vt *group_leader;
 	struct task_struct___vt *real_parent;
 	struct pid___vt *thread_pid;

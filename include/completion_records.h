@@ -132,6 +132,8 @@ struct kernel_layout {
 	__u32 wq_uobject;
 	__u32 uobject_file;
 	__u32 uobject_id;
+	__u32 attr_dgid, attr_ah_flags, attr_gid_index, attr_port;
+	__u32 attr_timeout, attr_retry_cnt, attr_rnr_retry, attr_max_rd_atomic;
 
 	__u32 drivers; /* a bit for each enum rdma_driver_id whose group below was found */
 	__u32 rxe_base;
@@ -140,6 +142,7 @@ struct kernel_layout {
 	__u32 rxe_srq_receive;
 	__u32 rxe_next_request;
 	__u32 rxe_awaited_psn;
+	__u32 rxe_rnr_timer;
 	__u32 rxe_syndrome;
 	__u32 rxe_responder_addr;
 	__u32 rxe_responder_rkey;

@@ -109,6 +109,9 @@ enum ring_route {
 /* The command of a request that is too short to have one, or could not be read. */
 #define RING_NO_COMMAND 0xffffffff
 
+/* In place of an errno: the thread ended inside the call, as it does after an oops. */
+#define RING_UNFINISHED 0xffff
+
 /* The id of the part that holds what rdma_set_option's optval points to. */
 #define RING_PART_OPTION_VALUE 3
 /* That of the first part of a vendor's method: the driver's id, from the ioctl's header. */

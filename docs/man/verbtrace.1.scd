@@ -8,7 +8,7 @@ verbtrace - record RDMA verbs, and name the kernel check that refused one
 
 *verbtrace record* [_OPTION_]... (*--* _CMD_... | *-p* _PID_ | *-a*)++
 *verbtrace report* [_OPTION_]... [_FILE_]...++
-*verbtrace explain* [_OPTION_]... [_SCENARIO_ | _FILE_... | *--* _CMD_...]++
+*verbtrace explain* [_OPTION_]... [_SCENARIO_ | _FILE_... | *-p* _PID_ | *--* _CMD_...]++
 *verbtrace extract* [_OPTION_]... [_FILE_]++
 *verbtrace replay* [_OPTION_]... [_NAME_ | _SCENARIO_ | _FILE_]++
 *verbtrace diff* [*--json*] _GOOD_ _BAD_++
@@ -98,6 +98,11 @@ recording alone shows. _CMD_ is run again if a replay does not fail as it did.
 
 *--call* _SEQ_, *--all*
 	Explain that call, or each distinct failure.
+
+*-p*, *--pid* _PID_
+	Watch a running process for four seconds without disturbing it, and say
+	what it is waiting for. Recordings are searched for hangs too, and for
+	kernel warnings.
 
 *--debug-dir* _DIR_
 	Look here first for debug info and source.

@@ -5,13 +5,18 @@
 #include "cli/recording.h"
 #include "diagnosis/summary/selection.h"
 #include "recording/trace/reader.h"
+#include "render/finding.h"
 #include "render/report.h"
 #include "reproduction/experiment/investigate.h"
 #include "reproduction/experiment/origin.h"
 #include "reproduction/experiment/replay.h"
+#include "util/clock.h"
 #include "util/error.h"
 #include "util/output.h"
 #include "util/scratch.h"
+
+/* Long enough for a wait of unknown cause to count as a hang. */
+#define WATCH_TIME (4 * NS_PER_S)
 
 static uint64_t seq;
 static bool all, json, allow_faults;
@@ -25,6 +30,8 @@ static const struct cli_option options[] = {
 	{ 0, "json", NULL, "JSON Lines", .flag = &json },
 	{ 0, "debug-dir", "DIR", "look here first for debug info and source",
 	  .text = &investigation.debug_dir },
+	{ 'p', "pid", "PID", "say what this running process is waiting for",
+	  .parse = recording__parse_pid },
 	{ 'o', "output", "OUT", "save the recording with the answers added", .text = &output },
 	{ 'u', "user", "USER", "run CMD as USER, with that user's groups and limits",
 	  .text = &program.user },
@@ -53,12 +60,14 @@ static int check_usage(char **files)
 	if (program.argv && (!*program.argv || *files))
 		return cli__usage_error(&explain_command,
 					"give either files or a command after --");
+	if (program.pid && (program.argv || *files))
+		return cli__usage_error(&explain_command, "-p takes no files and no command");
 	if (program.user && !program.argv)
 		return cli__usage_error(&explain_command, "--user needs a command after --");
 	if (seq && all)
 		return cli__usage_error(&explain_command, "give either --call or --all");
-	for (const char *const *path = cli__recordings(files); output && !program.argv && *path;
-	     path++)
+	for (const char *const *path = cli__recordings(files);
+	     output && !program.argv && !program.pid && *path; path++)
 		if (output__same_file(*path, output))
 			return cli__usage_error(&explain_command,
 						"-o %s would alter the input; name another file",
@@ -70,13 +79,19 @@ static int explain_recordings(const char *const *paths)
 {
 	summary_autoptr *summary = NULL;
 	g_autoptr(GPtrArray) chosen = NULL;
+	text_writer_auto writer = text_writer__for(json ? stderr : stdout);
 
 	if (investigation__read(&summary, paths, seq) ||
 	    selection__choose(&chosen, summary, seq, all))
 		return cli__fail();
-	if (!chosen->len)
+	finding__add_remark(&writer, summary->remark);
+	text_writer__flush(&writer, json ? stderr : stdout);
+	if (!chosen->len && !summary->remark)
 		cli__say(
-			"nothing failed in %" PRIu64 " calls%s", summary->calls,
+			"%s in %" PRIu64 " calls%s",
+			summary->groups->len ? "the recording is incomplete, and holds no failure" :
+					       "nothing failed",
+			summary->calls,
 			summary->recovered ?
 				", but for what the program recovered from (see 'verbtrace report --failed')" :
 				"");
@@ -109,6 +124,16 @@ static int record_program(struct recording *recording)
 	program.quiet = true;
 	investigation.program = &program;
 	return status == 126 || status == 127 ? EXIT_TROUBLE : 0;
+}
+
+static int record_running(struct recording *recording)
+{
+	int status;
+
+	recording->workload = (struct workload){ .pid = program.pid, .timeout_ns = WATCH_TIME };
+	recording->origin = ORIGIN_OFF;
+	recording->probes.hands_off = true;
+	return recording__make(recording, &status) ? cli__fail() : 0;
 }
 
 static int record_scenario(struct recording *recording, const struct scenario *scenario)
@@ -148,7 +173,9 @@ static int explain_run(const struct scenario *scenario)
 	recording.recorder = investigation.recorder;
 	/* Where live origins are slow to arm, the search for the check finds the origin too. */
 	recording.origin = origin__live_is_quick() ? ORIGIN_LIVE : ORIGIN_OFF;
-	status = scenario ? record_scenario(&recording, scenario) : record_program(&recording);
+	status = scenario    ? record_scenario(&recording, scenario) :
+		 program.pid ? record_running(&recording) :
+			       record_program(&recording);
 	return status ?: explain_recordings((const char *[]){ path, NULL });
 }
 
@@ -159,7 +186,7 @@ static int explain(char **files)
 
 	if (output && output__claim(&claim, output))
 		return cli__fail();
-	if (program.argv)
+	if (program.argv || program.pid)
 		return explain_run(NULL);
 	if (!files[0] || files[1] || trace__is_recording(files[0]))
 		return explain_recordings(cli__recordings(files));
@@ -173,6 +200,7 @@ static int run(int argc, char **argv)
 
 	program.argv = split_command(&argc, argv);
 	files = cli__parse(&explain_command, argc, argv);
+	program.pid = asked_recording.workload.pid;
 	status = check_usage(files) ?: explain(files);
 	recorder__close(investigation.recorder);
 	return status;
@@ -181,7 +209,7 @@ static int run(int argc, char **argv)
 const struct command explain_command = {
 	.name = "explain",
 	.summary = "Name the exact check, its values, the cause and a fix",
-	.usage = "[OPTION]... [SCENARIO | FILE... | -- CMD...]",
+	.usage = "[OPTION]... [SCENARIO | FILE... | -p PID | -- CMD...]",
 	.options = options,
 	.example = "sudo verbtrace explain -o answered.data verbtrace.data",
 	.run = run,

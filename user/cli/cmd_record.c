@@ -1,26 +1,10 @@
 /* verbtrace record: records a command, a running process or the whole host. */
-
-#include <errno.h>
-
 #include "cli/commands.h"
 #include "cli/recording.h"
-#include "util/error.h"
-#include "util/text.h"
-
-static int parse_pid(const char *text)
-{
-	uint64_t pid;
-
-	if (asked_recording.workload.pid)
-		return fail(-EINVAL, "-p takes one process; -a records all");
-	if (!text__parse_number(text, &pid) || !pid || pid > INT32_MAX)
-		return fail(-EINVAL, "'%s' is not a process id", text);
-	asked_recording.workload.pid = (pid_t)pid;
-	return 0;
-}
 
 static const struct cli_option options[] = {
-	{ 'p', "pid", "PID", "record a running process and what it starts", .parse = parse_pid },
+	{ 'p', "pid", "PID", "record a running process and what it starts",
+	  .parse = recording__parse_pid },
 	{ 'a', "all", NULL, "record every process", .flag = &asked_recording.workload.all },
 	{ 0 },
 };

@@ -61,6 +61,18 @@ static int parse_flight(const char *text)
 	return 0;
 }
 
+int recording__parse_pid(const char *text)
+{
+	uint64_t pid;
+
+	if (asked_recording.workload.pid)
+		return fail(-EINVAL, "-p takes one process; 'record -a' records all");
+	if (!text__parse_number(text, &pid) || !pid || pid > INT32_MAX)
+		return fail(-EINVAL, "'%s' is not a process id", text);
+	asked_recording.workload.pid = (pid_t)pid;
+	return 0;
+}
+
 const struct cli_option recording_options[] = {
 	{ 'o', "output", "FILE", "write FILE (%h: host name, %p: pid), not " DEFAULT_RECORDING,
 	  .text = &asked_recording.output },
@@ -113,7 +125,9 @@ static int record(const struct recording *recording, struct instrument *origins,
 		  struct run_result *result)
 {
 	const struct workload *workload = &recording->workload;
-	struct instrument announcer = { .on_start = is_running(workload) ? announce : NULL };
+	struct instrument announcer = { .on_start = is_running(workload) && !workload->timeout_ns ?
+							    announce :
+							    NULL };
 	g_autofree struct instrument *watcher = watcher__new(origins);
 	g_autofree struct instrument *failures = async_failures__new(&recording->probes);
 	struct instrument *wanted[] = { watcher, origins, failures, recording->faults, &announcer };
@@ -179,9 +193,7 @@ int recording__make(const struct recording *recording, int *status)
 	settled.probes.all = recording->workload.all;
 	err = record_with_origins(&settled, &result);
 	if (!err && !recording->no_summary && !output__is_stream(path))
-		err = overview__print_recording(stderr, path,
-						result.status && !result.signal &&
-							!recording->probes.library);
+		err = overview__print_recording(stderr, path);
 	if (!recording->recorder)
 		recorder__close(settled.recorder);
 	*status = result.status;

@@ -28,6 +28,9 @@ struct recording {
 extern const struct cli_option recording_options[];
 extern struct recording asked_recording;
 
+/* Takes the argument of -p into it. */
+int recording__parse_pid(const char *text);
+
 /* Records the workload, finds the origins, and prints the summary on stderr. Sets its *@status. */
 int recording__make(const struct recording *recording, int *status);
 

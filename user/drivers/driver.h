@@ -91,6 +91,10 @@ struct driver {
 
 	const char *const *overwritten; /* replies that its provider replaces: "VERB FIELD" */
 
+	/* A port's counters of retries after a timeout, and after "receiver not ready". Or NULL. */
+	const char *timeout_counter, *rnr_counter;
+	bool retries_for_ever; /* with retry_cnt=7, which the standard allows only of rnr_retry */
+
 	/* Turns the status and the opcode that its hooks report into the library's. */
 	void (*translate_completion)(struct ring_completion *record);
 	size_t error_syndrome; /* where an error entry of a CQ has the byte that tells why, or 0 */

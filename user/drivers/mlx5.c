@@ -136,5 +136,7 @@ const struct driver mlx5_driver = {
 	.overwritten = overwritten,
 	.translate_completion = translate_completion,
 	.error_syndrome = offsetof(struct mlx5_err_cqe, syndrome),
+	.timeout_counter = "local_ack_timeout_err",
+	.rnr_counter = "rnr_nak_retry_err",
 	.is_probe = is_probe,
 };

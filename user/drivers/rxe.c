@@ -19,6 +19,7 @@ static const struct layout_member layout[] = {
 	LAYOUT_MEMBER(rxe_srq_receive, rxe_qp, resp.srq_wqe),
 	LAYOUT_MEMBER(rxe_next_request, rxe_qp, req.wqe_index),
 	LAYOUT_MEMBER(rxe_awaited_psn, rxe_qp, comp.psn),
+	LAYOUT_MEMBER(rxe_rnr_timer, rxe_qp, rnr_nak_timer.expires),
 	LAYOUT_MEMBER(rxe_syndrome, rxe_qp, resp.aeth_syndrome),
 	LAYOUT_MEMBER(rxe_responder_addr, rxe_qp, resp.va),
 	LAYOUT_MEMBER(rxe_responder_rkey, rxe_qp, resp.rkey),
@@ -44,4 +45,7 @@ const struct driver rxe_driver = {
 	.hooks = hooks,
 	.layout = layout,
 	.counters = counters,
+	.timeout_counter = "completer_retry_err",
+	.retries_for_ever = true,
+	.rnr_counter = "rcvd_rnr_err",
 };

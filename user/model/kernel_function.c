@@ -28,9 +28,11 @@ const struct kernel_function kernel_functions[KERNEL_FUNCTION_COUNT] = {
 	[KERNEL_WQ_EVENT] = { "ib_uverbs",
 			      { "ib_uverbs_wq_event_handler" },
 			      "async events of WQs" },
+	[KERNEL_QUERY_QP] = { "ib_core", { "ib_query_qp" }, "the queues and peers of stuck QPs" },
 
 	[KERNEL_TASK_FORK] = { "vmlinux", { "sched_process_fork" }, "child processes" },
 	[KERNEL_TASK_EXIT] = { "vmlinux", { "sched_process_exit" }, "exits of processes" },
+	[KERNEL_SIGNAL] = { "vmlinux", { "signal_deliver" }, "signals" },
 	[KERNEL_MODULE_LOAD] = { "vmlinux", { "module_load" }, "modules that are loaded later" },
 	[KERNEL_LOG_LINE] = { "vmlinux", { "console" }, "the log lines of failures" },
 	[KERNEL_CM_ATTACH] = { "rdma_cm", { "cm_id_attach" }, "the devices of failed CM binds" },

@@ -6,7 +6,7 @@
 static const char *const kinds[] = {
 	[NOTIFICATION_COMPLETION] = "completion", [NOTIFICATION_QP_ERROR] = "qp_error",
 	[NOTIFICATION_ASYNC] = "async_event",	  [NOTIFICATION_CM] = "cm_event",
-	[NOTIFICATION_COUNTERS] = "counters",
+	[NOTIFICATION_COUNTERS] = "counters",	  [NOTIFICATION_QP_STATE] = "qp_state",
 };
 
 static const char *const sources[] = {
@@ -29,6 +29,7 @@ static void read_queue(struct notification *self, const json_t *json, constant_l
 	self->names_qp = json__at(json, "qp_num");
 	self->receive = json__is_text(json, "queue", "receive");
 	self->wr_id = json__text(json, "wr_id", NULL);
+	self->still_ns = (uint64_t)json__number(json, "still_ns", 0);
 	self->count = CLAMP(count, 1, UINT32_MAX);
 	work_request__read(&self->request, json__at(json, "work_request"), lookup);
 	work_request__read(&self->refused, json__at(json, "refused"), lookup);

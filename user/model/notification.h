@@ -10,6 +10,7 @@ enum notification_kind {
 	NOTIFICATION_ASYNC,
 	NOTIFICATION_CM,
 	NOTIFICATION_COUNTERS, /* error counters of a device rose */
+	NOTIFICATION_QP_STATE, /* see model/wait.h */
 };
 
 /* Where the recorder saw a completion or a QP's error. */
@@ -51,6 +52,7 @@ struct notification {
 	struct work_request request;
 	struct work_request refused; /* the peer's, if this QP answered that with @status */
 	struct listed_qp destination;
+	uint64_t still_ns; /* for how long a request that has not failed was unanswered */
 
 	/* CM events. */
 	const char *reason; /* the status in words, or NULL */

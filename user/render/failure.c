@@ -3,7 +3,9 @@
 
 #include <inttypes.h>
 
+#include "recording/decode/finding.h"
 #include "recording/decode/remarks.h"
+#include "render/finding.h"
 #include "render/line.h"
 #include "util/json.h"
 
@@ -12,6 +14,7 @@
 /* "create_qp on rxe0 failed with EINVAL". */
 static void add_title(struct text_writer *writer, const struct event *event)
 {
+	const char *outcome = finding__type(event) ?: line__outcome(event);
 	bool is_call = event->kind == EVENT_CALL;
 
 	text_writer__add(writer, TONE_STRONG, "%s",
@@ -23,9 +26,9 @@ static void add_title(struct text_writer *writer, const struct event *event)
 	if (is_call && event->call.err) {
 		text_writer__add(writer, TONE_PLAIN, " failed with ");
 		text_writer__add(writer, TONE_BAD, "%s", errno__name(event->call.err));
-	} else if (line__outcome(event)) {
+	} else if (outcome) {
 		text_writer__add(writer, TONE_PLAIN, ": ");
-		text_writer__add(writer, TONE_BAD, "%s", line__outcome(event));
+		text_writer__add(writer, TONE_BAD, "%s", outcome);
 	}
 }
 
@@ -66,7 +69,7 @@ static void add_request(struct text_writer *writer, const struct event *event)
 		line__add_arguments(writer, event);
 		text_writer__end_line(writer);
 	}
-	if (g_strcmp0(json__text(event->notes, "text", NULL), event__diagnosis(event)->cause.text))
+	if (!g_str_has_prefix(event__diagnosis(event)->cause.text ?: "", event__text(event) ?: ""))
 		text_writer__row(writer, "what", json__text(event->notes, "text", NULL));
 	text_writer__members_row(writer, "request", json__at(event->notes, "work_request"));
 	text_writer__members_row(writer, "local", json__at(event->notes, "local"));
@@ -218,6 +221,8 @@ void failure__add(struct text_writer *writer, const struct failure_group *group,
 
 	add_heading(writer, group, name_host);
 	add_request(writer, event);
+	if (event->kind == EVENT_FINDING)
+		finding__add_rows(writer, event);
 	text_writer__row(writer, "fault", injection);
 	add_remarks(writer, event);
 	add_diagnosis(writer, event__diagnosis(event));

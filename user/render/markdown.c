@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "recording/decode/finding.h"
 #include "recording/decode/remarks.h"
 #include "render/failure.h"
 #include "render/mask.h"
@@ -140,7 +141,9 @@ void markdown__print(FILE *out, const struct summary *summary, bool masked)
 		g_string_append(
 			text,
 			"\nThe exact check is not in this recording: `verbtrace explain -o OUT` adds it.\n");
-	if (lead)
+	/* No scenario waits or dies as the program did. */
+	if (lead && g_strcmp0(finding__type(lead), "hang") &&
+	    g_strcmp0(finding__type(lead), "program_failed"))
 		add_scenario(text, &writer, lead);
 	add_hosts(text, &writer, summary, lead);
 	result = masked ? mask_hosts(text->str, summary->hosts) : g_strdup(text->str);

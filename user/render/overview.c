@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "render/failure.h"
+#include "render/finding.h"
 #include "render/line.h"
 #include "util/text.h"
 
@@ -92,6 +93,7 @@ void overview__add_failures(struct text_writer *writer, const struct summary *su
 {
 	add_groups(writer, summary, most);
 	add_recoveries(writer, summary->recoveries);
+	finding__add_remark(writer, summary->remark);
 }
 
 void overview__add_verbs(struct text_writer *writer, const struct summary *summary)
@@ -118,7 +120,7 @@ static bool can_be_explained(const struct summary *summary)
 	       !event__diagnosis(lead)->cause.text;
 }
 
-int overview__print_recording(FILE *out, const char *path, bool suspect_library)
+int overview__print_recording(FILE *out, const char *path)
 {
 	summary_autoptr *summary = NULL;
 	text_writer_auto writer = text_writer__for(out);
@@ -137,11 +139,8 @@ int overview__print_recording(FILE *out, const char *path, bool suspect_library)
 		text_writer__line(&writer, TONE_PLAIN,
 				  "For the exact check and a fix: verbtrace explain %s%s",
 				  *path == '-' ? "./" : "", word);
-	} else if (suspect_library && summary->calls && !summary__lead(summary)) {
-		text_writer__line(
-			&writer, TONE_PLAIN,
-			"If a verb failed all the same, the library refused it: --library records that too");
 	}
+	finding__add_remark(&writer, summary->remark);
 	text_writer__flush(&writer, out);
 	return 0;
 }

@@ -15,7 +15,6 @@ void overview__add_failures(struct text_writer *writer, const struct summary *su
 void overview__add_verbs(struct text_writer *writer, const struct summary *summary);
 
 /*
- * What `record` and `inject` end with: the counts and the first failures of @path. If there are
- * none, @suspect_library adds where else to look.
+ * What `record` and `inject` end with: the counts and the first failures of @path.
  */
-int overview__print_recording(FILE *out, const char *path, bool suspect_library);
+int overview__print_recording(FILE *out, const char *path);

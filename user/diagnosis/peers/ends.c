@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "diagnosis/peers/ends_private.h"
+#include "model/wait.h"
 #include "util/each.h"
 
 /* Destroyed objects that are remembered in one recording, besides those that failures name. */
@@ -235,8 +236,11 @@ static void keep(struct ends *ends, struct lifetime *lifetime)
 	switch (lifetime->object->kind) {
 	case OBJECT_QP:
 		g_ptr_array_add(ends->qps, lifetime);
-		add(ends, QPS_BY_NUMBER, ((struct qp_end *)lifetime)->adapter, lifetime->number,
-		    lifetime);
+		/* The end of a QP that is older than the recording is not seen, so it is nobody's
+		 * peer. */
+		if (lifetime->seen_created)
+			add(ends, QPS_BY_NUMBER, ((struct qp_end *)lifetime)->adapter,
+			    lifetime->number, lifetime);
 		add(ends, QPS_BY_PROCESS, recording, lifetime->pid, lifetime);
 		break;
 	case OBJECT_MR:
@@ -375,6 +379,32 @@ static void hold(struct ends *ends, enum index index, uintptr_t key, struct even
 	add(ends, index, ends->current, key, event);
 }
 
+/* What the recorder found of a QP that was there before it stands for the calls that it missed. */
+static void adopt(struct ends *ends, const struct event *event)
+{
+	struct qp_end *qp = ends__pin(ends, event, OBJECT_QP);
+	const struct gid *gid;
+	struct wait wait;
+
+	if (!qp || qp->lifetime.seen_created || !wait__read(&wait, event->notes) ||
+	    !qp_wait__is_connected(&wait.qp))
+		return;
+	qp->iwarp = qp->adapter->iwarp;
+	qp->settings[QP_DEST] = wait.qp.dest_qp_num;
+	qp->settings[QP_PORT] = wait.qp.port;
+	qp->settings[QP_GID_INDEX] = wait.qp.gid_index;
+	qp->settings[QP_TIMEOUT] = wait.qp.timeout;
+	qp->settings[QP_RETRY_CNT] = wait.qp.retry_cnt;
+	qp->settings[QP_RNR_RETRY] = wait.qp.rnr_retry;
+	qp->path.destination = ends__string(ends, wait.qp.dgid);
+	gid = port__gid(device__port(host__device(event->host, event->device), wait.qp.port),
+			wait.qp.gid_index);
+	if (gid)
+		qp->path = (struct qp_path){ ends__string(ends, gid->address), gid->type,
+					     ends__string(ends, gid->netdev), 0,
+					     qp->path.destination };
+}
+
 struct recording *ends__feed(struct ends *ends, struct event *event)
 {
 	const struct notification *seen = event__notification(event);
@@ -385,6 +415,8 @@ struct recording *ends__feed(struct ends *ends, struct event *event)
 		start_recording(ends, event);
 	if (seen && seen->kind == NOTIFICATION_COUNTERS)
 		hold(ends, COUNTER_EVENTS, (uintptr_t)event->device, event);
+	else if (seen && seen->kind == NOTIFICATION_QP_STATE)
+		adopt(ends, event);
 	else if (event->kind != EVENT_CALL)
 		ends->current->has_gaps |= event->kind == EVENT_LOST;
 	else if (event->call.route == ROUTE_CLOSE)

@@ -183,6 +183,13 @@ enum order {
 enum order qp_end__order(const struct qp_end *qp, uint64_t own_ns, const struct qp_end *peer,
 			 uint64_t peer_ns);
 
+/*
+ * About how long before @own_ns that moment was, or 0. Where the clocks differ, the two ends are
+ * taken to have reached RTR together.
+ */
+uint64_t qp_end__time_since(const struct qp_end *qp, uint64_t own_ns, const struct qp_end *peer,
+			    uint64_t peer_ns);
+
 /* "qp2 (QP 18) of pid 812 on node3". Borrowed. */
 const char *lifetime__describe(const struct lifetime *lifetime);
 

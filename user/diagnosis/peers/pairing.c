@@ -121,6 +121,18 @@ enum order qp_end__order(const struct qp_end *qp, uint64_t own_ns, const struct 
 	return peer_ns + offsets.most <= own_ns ? ORDER_BEFORE : ORDER_UNSURE;
 }
 
+uint64_t qp_end__time_since(const struct qp_end *qp, uint64_t own_ns, const struct qp_end *peer,
+			    uint64_t peer_ns)
+{
+	struct offsets offsets = bound_offset(qp, peer);
+	__int128 offset = offsets.most;
+
+	if (qp->ready_ns != NEVER && peer->ready_ns != NEVER)
+		offset =
+			CLAMP((__int128)qp->ready_ns - peer->ready_ns, offsets.least, offsets.most);
+	return (uint64_t)CLAMP(own_ns - (peer_ns + offset), 0, INT64_MAX);
+}
+
 const char *lifetime__describe(const struct lifetime *lifetime)
 {
 	g_autoptr(GString) text = g_string_new(lifetime->object->name);

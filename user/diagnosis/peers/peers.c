@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "diagnosis/peers/incident.h"
+#include "recording/decode/finding.h"
 #include "util/json.h"
 
 /* In one recording. Those beyond are reported as they were recorded, without a cause. */
@@ -29,8 +30,8 @@ struct peers {
 	GPtrArray *entries;
 	GHashTable *by_key; /* see key_of() */
 	GPtrArray *findings;
-	const struct recording *counted;
-	unsigned count;
+	struct recording *recording;
+	unsigned count; /* of its entries */
 };
 
 static void entry__free(void *data)
@@ -74,7 +75,7 @@ static bool needs_cause(const struct event *event)
 {
 	const struct notification *seen = event__notification(event);
 
-	return seen && seen->kind != NOTIFICATION_COUNTERS &&
+	return seen && seen->kind != NOTIFICATION_COUNTERS && seen->kind != NOTIFICATION_QP_STATE &&
 	       (event->failed || (event->kind != EVENT_CM && event->kind != EVENT_ASYNC));
 }
 
@@ -98,11 +99,11 @@ void peers__feed(struct peers *peers, struct event *event)
 	const struct notification *seen = event__notification(event);
 	struct entry *entry;
 
+	if (peers->recording != recording)
+		peers->count = 0;
+	peers->recording = recording;
 	if (!needs_cause(event))
 		return;
-	if (peers->counted != recording)
-		peers->count = 0;
-	peers->counted = recording;
 	/* The flushes of many orderly shutdowns must leave room for a real error. */
 	if (peers->count >= (event->failed ? MAX_ENTRIES : MAX_ENTRIES / 2))
 		return;
@@ -127,6 +128,11 @@ void peers__feed(struct peers *peers, struct event *event)
 		ends__want(peers->ends, seen->request.buffers[i].key);
 	if (entry->qp && entry->qp->settings[QP_DEST] != UNSET)
 		ends__want(peers->ends, entry->qp->settings[QP_DEST]);
+}
+
+struct recording *peers__recording(const struct peers *peers)
+{
+	return peers->recording;
 }
 
 /* Notes the event at its QP, unless it follows the program's own shutdown. */
@@ -229,14 +235,11 @@ static struct event *compare(struct peers *peers, const struct qp_end *qp,
 {
 	cause_auto cause = { 0 };
 	struct event *finding;
-	json_t *notes;
 
 	if (!check(&(struct incident){ .qp = qp, .peer = peer, .cause = &cause }))
 		return NULL;
-	notes = json_pack("{ss ss so}", "kind", "finding", "finding", cause.id, "text",
-			  json__string(cause.text));
-	qp_end__write(qp, notes);
-	finding = event__derive(qp->lifetime.recording->first, EVENT_FINDING, notes);
+	finding = finding__new(qp->lifetime.recording->first, cause.id, cause.text);
+	qp_end__write(qp, finding->notes);
 	cause__copy(&event__diagnosis(finding)->cause, &cause);
 	finding->seq = qp->ready_seq;
 	finding->time_ns = qp->ready_ns;
@@ -244,6 +247,7 @@ static struct event *compare(struct peers *peers, const struct qp_end *qp,
 	finding->device = qp->lifetime.device;
 	process__unref(finding->process);
 	finding->process = &unknown_process;
+	object__unref(finding->object);
 	finding->object = object__ref(qp->lifetime.object);
 	g_ptr_array_add(peers->findings, finding);
 	return finding;

@@ -7,12 +7,16 @@
 #include "recording/decode/event.h"
 
 struct peers;
+struct recording;
 
 struct peers *peers__new(void);
 void peers__free(struct peers *peers);
 
 /* Takes every event of every recording: all of one recording, then all of the next. */
 void peers__feed(struct peers *peers, struct event *event);
+
+/* The recording of the event that was fed last. */
+struct recording *peers__recording(const struct peers *peers);
 
 /*
  * Pairs the ends and adds notes ("cause", "fix", "local", "peer", "settings", "flushed",

@@ -23,7 +23,8 @@ static unsigned tries(const struct qp_end *qp)
 
 uint64_t incident__first_try_ns(const struct incident *incident)
 {
-	uint64_t waited = timeout_ns(incident->qp) * tries(incident->qp);
+	uint64_t waited = event__notification(incident->event)->still_ns ?:
+				  timeout_ns(incident->qp) * tries(incident->qp);
 
 	if (event__notification(incident->event)->source == SEEN_IN_QP_STATE)
 		waited += POLL_LAG_NS;
@@ -44,10 +45,12 @@ static const char *peer_name(const struct incident *incident)
 	return lifetime__describe(&incident->peer->lifetime);
 }
 
-static void add_tries(const struct qp_end *qp, struct cause *cause)
+static void add_tries(const struct incident *incident)
 {
-	if (timeout_ns(qp))
-		cause__append(cause, " in %u %s of %.1f ms", tries(qp),
+	const struct qp_end *qp = incident->qp;
+
+	if (timeout_ns(qp) && !event__notification(incident->event)->still_ns)
+		cause__append(incident->cause, " in %u %s of %.1f ms", tries(qp),
 			      tries(qp) == 1 ? "try" : "tries", (double)timeout_ns(qp) / 1e6);
 }
 
@@ -107,7 +110,7 @@ static bool explain_unknown_peer(struct incident *incident)
 	cause__set(cause, "no_answer", "No acknowledgement came from QP %d (%#x) at %s",
 		   qp->settings[QP_DEST], qp->settings[QP_DEST],
 		   address__plain(qp->path.destination));
-	add_tries(qp, cause);
+	add_tries(incident);
 	cause__append(cause, ". The cause is unknown: %s",
 		      qp_end__destination(qp) && !listed->found ?
 			      "the recordings do not show which QP had that number" :
@@ -220,7 +223,7 @@ static bool blame_network(struct incident *incident)
 		   "Packets were lost or dropped on the way to or from %s (inferred): the two ends "
 		   "agree on their settings, yet no acknowledgement came from %s",
 		   address__plain(incident->qp->path.destination), peer_name(incident));
-	add_tries(incident->qp, cause);
+	add_tries(incident);
 	if (order_of(incident, false, peer->lifetime.ended_ns) == ORDER_BEFORE)
 		cause__append(cause, ". It %s during those tries", peer->lifetime.ending);
 	if (order_of(incident, false, peer->ready_ns) == ORDER_UNSURE)

@@ -10,7 +10,8 @@
 char *failure__key(const struct event *event, bool detailed)
 {
 	static const char *const notes[] = {
-		"origin.function", "check.text", "rule", "status", "event", "work_request.opcode"
+		"origin.function", "function", "headline",	     "check.text", "rule",
+		"status",	   "event",    "work_request.opcode"
 	};
 	/* Only the first of a group is shown, so the diagnoses of the others are never read. */
 	const char *cause = event->diagnosis ? event->diagnosis->cause.id :

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "diagnosis/peers/peers.h"
 #include "recording/trace/writer.h"
 #include "util/error.h"
 
@@ -31,8 +30,7 @@ static bool belongs_with(const struct summary *summary, const struct event *even
 {
 	if (event->kind == EVENT_CM && event->host == lead->host && event->seq == lead->seq)
 		return true;
-	return event == lead ||
-	       g_ptr_array_find((GPtrArray *)peers__findings(summary->peers), event, NULL);
+	return event == lead || g_ptr_array_find((GPtrArray *)summary->findings, event, NULL);
 }
 
 int selection__choose(GPtrArray **chosen, const struct summary *summary, uint64_t seq, bool all)

@@ -1,10 +1,11 @@
 /* Reads recordings into counts, latencies and groups of failures. */
 #include "diagnosis/summary/summary.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "diagnosis/causes/hypothesis.h"
-#include "diagnosis/peers/peers.h"
+#include "diagnosis/findings/findings.h"
 #include "diagnosis/summary/fold.h"
 #include "recording/decode/decoder.h"
 #include "util/quick_table.h"
@@ -129,6 +130,7 @@ static void take(struct reading *reading, struct event *event)
 	if (reading->to_explain)
 		reading->to_explain->event(reading->to_explain->context, event);
 	peers__feed(summary->peers, event);
+	findings__feed(summary->finder, event);
 	if (event->kind == EVENT_CALL)
 		count_call(reading, event);
 	summary->lost += event->lost;
@@ -169,9 +171,12 @@ static int read_one(struct reading *reading, const char *path)
 	return status;
 }
 
+/* A call that a signal cut short is not why the signal was sent. */
 static int rank(const struct event *event)
 {
-	return event->kind == EVENT_LOST ? 2 : event->consequence;
+	return event->kind == EVENT_LOST ? 2 :
+					   event->consequence || (event->call.err == EINTR &&
+								  !event__is_injected(event));
 }
 
 /* Wall clocks only order failures that no evidence links. */
@@ -219,8 +224,11 @@ static void finish(struct reading *reading)
 	if (reading->held_all)
 		summary->failures = events__new();
 	keep_failures(reading, reading->held);
-	keep_failures(reading, peers__findings(summary->peers));
-	for_each_pointer(struct event, finding, peers__findings(summary->peers))
+	g_ptr_array_sort(summary->groups, by_precedence);
+	summary->findings = findings__finish(summary->finder, summary__lead(summary));
+	summary->remark = findings__remark(summary->finder);
+	keep_failures(reading, summary->findings);
+	for_each_pointer(struct event, finding, summary->findings)
 		keep_if_wanted(reading, finding);
 	g_ptr_array_sort(summary->groups, by_precedence);
 	g_ptr_array_sort(summary->verbs, by_calls);
@@ -254,6 +262,7 @@ static int read_all(struct summary **result, const char *const *paths,
 	summary->recoveries = g_ptr_array_new_with_free_func(free_group);
 	summary->wanted = g_ptr_array_new_with_free_func(free_group);
 	summary->peers = peers__new();
+	summary->finder = findings__new(summary->peers);
 	for (; *paths && !err; paths++)
 		err = read_one(&reading, *paths);
 	if (!err) {
@@ -287,6 +296,7 @@ void summary__clear(struct summary **variable)
 	g_ptr_array_unref(summary->recoveries);
 	g_ptr_array_unref(summary->groups);
 	g_ptr_array_unref(summary->verbs);
+	findings__free(summary->finder);
 	peers__free(summary->peers);
 	g_ptr_array_unref(summary->hosts);
 	g_free(summary);
@@ -326,7 +336,7 @@ int summary__visit(const struct summary *summary, const struct visitor *visitor)
 		if (err)
 			return err;
 	}
-	for_each_pointer(const struct event, finding, peers__findings(summary->peers))
+	for_each_pointer(const struct event, finding, summary->findings)
 		visitor->event(visitor->context, finding);
 	return 0;
 }

@@ -41,7 +41,10 @@ struct summary {
 	uint64_t injected;
 	uint64_t lost;
 	uint64_t ungrouped; /* failures beyond the limit on groups */
+	const GPtrArray *findings; /* of struct event: those that needed the whole reading */
+	const struct event *remark; /* see findings__remark() */
 	struct peers *peers;
+	struct findings *finder;
 };
 
 /* The host hook may be NULL. Hosts and events are borrowed. */

@@ -1,6 +1,7 @@
 /* Loads the capture's BPF object and attaches it to the RDMA modules, whenever they are there. */
 #include "recording/capture/hooks.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -120,7 +121,8 @@ static int attach_part(struct hooks *hooks, enum part part)
 			const struct kernel_function *function = program__function(program);
 			int err;
 
-			if (!bpf_program__autoload(program) || part_of(function->module) != part ||
+			if (!function || !bpf_program__autoload(program) ||
+			    part_of(function->module) != part ||
 			    program__runs_on_return(program) != exits ||
 			    (part == PART_KERNEL &&
 			     json_object_get(hooks->missing, *function->names)))
@@ -281,6 +283,14 @@ json_t *hooks__facts(const struct hooks *hooks)
 struct bpf_map *hooks__map(const struct hooks *hooks, const char *name)
 {
 	return bpf_object__find_map_by_name(hooks->skeleton->obj, name);
+}
+
+FILE *hooks__list_threads(struct hooks *hooks)
+{
+	struct bpf_link **link = &hooks->skeleton->links.list_threads;
+
+	*link = *link ?: bpf_program__attach_iter(hooks->skeleton->progs.list_threads, NULL);
+	return *link ? fdopen(bpf_iter_create(bpf_link__fd(*link)), "r") : NULL;
 }
 
 uint64_t hooks__doorbells(const struct hooks *hooks)

@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 
 struct bpf_map;
 struct bpf_object;
@@ -39,6 +40,9 @@ json_t *hooks__facts(const struct hooks *hooks);
 
 /* The map of that name, borrowed, or NULL. */
 struct bpf_map *hooks__map(const struct hooks *hooks, const char *name);
+
+/* A stream of one struct thread_sample for each followed thread, to be closed. Or NULL. */
+FILE *hooks__list_threads(struct hooks *hooks);
 
 /* The send doorbells since the hooks were opened. */
 uint64_t hooks__doorbells(const struct hooks *hooks);

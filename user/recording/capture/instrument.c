@@ -104,6 +104,19 @@ bool capture__find_thread(const struct capture *capture, uint32_t kernel_tid, ui
 	return true;
 }
 
+json_t *capture__take_call_site(struct capture *capture, uint32_t kernel_tid)
+{
+	struct thread *thread = processes__find(capture->processes, kernel_tid);
+
+	return thread ? g_steal_pointer(&thread->call_site) : NULL;
+}
+
+json_t *capture__unwind(struct capture *capture, uint32_t pid, const struct ring_stack *stack,
+			json_t *library)
+{
+	return unwinder__call_site(capture->unwinder, pid, stack, library);
+}
+
 const char *capture__file_device(struct capture *capture, uint32_t number)
 {
 	const struct device_file *file = quick_table__get(&capture->files, number);

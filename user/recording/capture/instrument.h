@@ -11,6 +11,7 @@
 #include "recording/trace/record.h"
 
 struct capture;
+struct ring_stack;
 
 /* Embed it in the instrument's own struct. Any hook may be NULL. */
 struct instrument {
@@ -67,6 +68,13 @@ void capture__add_call(struct capture *capture, uint64_t when, const struct raw_
  */
 bool capture__find_thread(const struct capture *capture, uint32_t kernel_tid, uint32_t *pid,
 			  uint32_t *tid);
+
+/* Takes the call site of the stack that this thread has just sent, or gives NULL. */
+json_t *capture__take_call_site(struct capture *capture, uint32_t kernel_tid);
+
+/* See unwinder__call_site(). */
+json_t *capture__unwind(struct capture *capture, uint32_t pid, const struct ring_stack *stack,
+			json_t *library);
 
 /* The device ("rxe0", interned) of a uverbs file numbered by bpf/shared.h, or NULL. */
 const char *capture__file_device(struct capture *capture, uint32_t number);

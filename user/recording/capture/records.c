@@ -1,8 +1,8 @@
 /* Reads the capture's own ring records, and makes the recording's records of them. */
 #include <errno.h>
-#include <signal.h>
 #include <sys/stat.h>
 
+#include "model/ending.h"
 #include "recording/capture/capture_private.h"
 #include "recording/capture/failure_context.h"
 #include "recording/capture/parts.h"
@@ -35,17 +35,11 @@ static void take_thread(struct capture *capture, const struct ring_thread *recor
 	store_facts(capture, thread, record->header.time);
 }
 
-static bool is_crash(int signal)
-{
-	return signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT || signal == SIGILL ||
-	       signal == SIGFPE;
-}
-
 static void take_exit(struct capture *capture, const struct ring_thread_exit *record)
 {
 	uint32_t pid = processes__remove(capture->processes, record);
 
-	if (!capture->totals.crash_signal && is_crash(record->signal))
+	if (!capture->totals.crash_signal && signal__is_crash(record->signal))
 		capture->totals.crash_signal = record->signal;
 	if (!pid)
 		return;
@@ -156,6 +150,26 @@ static void report_blind_spot(struct capture *capture, uint64_t when)
 			"a device was opened before its new module was hooked, so its first calls may be missing"));
 }
 
+/* It has no outcome, so it is no call to report or to replay. It matters only to an oops in it. */
+static void take_unfinished(struct capture *capture, struct record *record,
+			    const struct ring_call *ring, const struct verb *verb)
+{
+	json_t *event;
+
+	remarks__note_call(capture->remarks, record, &ring->header);
+	event = record->json;
+	if (!json__at(event, "kernel_log")) {
+		json_decref(event);
+		return;
+	}
+	json_object_update_new(event, json_pack("{ss ss sI sI sI}", "kind", "unfinished_call",
+						"verb", verb ? verb->name : "unknown", "pid",
+						(json_int_t)record->call.pid, "tid",
+						(json_int_t)record->call.tid, "file",
+						(json_int_t)ring->file));
+	capture__add_event(capture, ring->header.time, event);
+}
+
 static void take_call(struct capture *capture, const struct ring_call *ring, size_t size)
 {
 	struct device_file *file = quick_table__get(&capture->files, ring->file);
@@ -172,6 +186,10 @@ static void take_call(struct capture *capture, const struct ring_call *ring, siz
 		add_thread(capture, &record, thread, ring->header.time);
 	if (file)
 		file->pid = record.call.pid;
+	if (ring->err == RING_UNFINISHED) {
+		take_unfinished(capture, &record, ring, call.verb);
+		return;
+	}
 
 	if (record.call.route == ROUTE_CM && call.verb && thread) {
 		cm_ids__take_call(capture->cm_ids, &record, &call, thread);
@@ -206,8 +224,8 @@ static void take_prelude(struct capture *capture, const struct ring_header *head
 		thread->memory = failure_context__memory((const void *)header, thread);
 	} else if (thread->visible && (capture->run->store || capture->run->all_call_sites)) {
 		json_decref(thread->call_site);
-		thread->call_site =
-			unwinder__call_site(capture->unwinder, thread->pid, (const void *)header);
+		thread->call_site = unwinder__call_site(capture->unwinder, thread->pid,
+							(const void *)header, NULL);
 	}
 }
 

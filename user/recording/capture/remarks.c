@@ -21,6 +21,7 @@ struct remark {
 	char *text;
 	bool of_program;
 	bool of_rdma;
+	bool is_warning;
 	bool of_call; /* a recorded call of its thread was going on */
 };
 
@@ -86,14 +87,16 @@ void remarks__add(struct remarks *remarks, const struct ring_header *record)
 	if (kernel_line__parse(&line, entry) && *line.text && !is_dump(remarks, record, &line))
 		keep(remarks, (struct remark){ *record, .text = g_strdup(line.text),
 					       .of_program = logged->of_program,
-					       .of_rdma = line.kind == KERNEL_LINE_RDMA });
+					       .of_rdma = line.kind == KERNEL_LINE_RDMA,
+					       .is_warning = line.kind == KERNEL_LINE_TROUBLE });
 }
 
 static void add_line(json_t *notes, const struct remark *remark)
 {
 	if (!json_object_get(notes, "kernel_log"))
 		json__put(notes, "kernel_log", json_array());
-	if (json_array_size(json_object_get(notes, "kernel_log")) < REMARKS_PER_FAILURE)
+	if (json_array_size(json_object_get(notes, "kernel_log")) < (size_t)REMARKS_PER_FAILURE
+									    << remark->is_warning)
 		json_array_append_new(json_object_get(notes, "kernel_log"),
 				      json__string(remark->text));
 }
@@ -121,6 +124,8 @@ void remarks__note_call(struct remarks *remarks, struct record *call,
 		remark->of_call |= own;
 		if (own && !remark->text)
 			add_refusal(call__notes(call), &remark->refusal);
+		else if (own && remark->is_warning)
+			add_line(call__notes(call), remark);
 		/* A worker or an interrupt may do the part of a call that fails. */
 		else if (call->call.err && (own || (remark->of_rdma && !remark->of_program)))
 			add_line(call__notes(call), remark);

@@ -16,7 +16,8 @@ void remarks__free(struct remarks *remarks);
 /* Takes in a RING_LOG_LINE or a RING_FIRMWARE. */
 void remarks__add(struct remarks *remarks, const struct ring_header *record);
 
-/* Notes "firmware" on @call, and "kernel_log" if it failed. @header is that of its ring record. */
+/* Notes "firmware" on @call, and "kernel_log" if it failed or raised a warning. @header is that of
+ * its ring record. */
 void remarks__note_call(struct remarks *remarks, struct record *call,
 			const struct ring_header *header);
 

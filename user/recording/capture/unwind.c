@@ -37,7 +37,7 @@ struct space {
 
 	/* While a stack is unwound. */
 	const struct ring_stack *stack;
-	json_t *call_site;
+	json_t *call_site, *library;
 	unsigned depth;
 	bool stale;
 };
@@ -167,7 +167,7 @@ static int take_frame(Dwfl_Frame *state, void *context)
 	const struct mapped_file *mapping;
 	Dwfl_Module *module;
 	Dwarf_Addr address;
-	json_t *frame;
+	json_t *frame, *list;
 
 	if (!dwfl_frame_pc(state, &address, NULL))
 		return DWARF_CB_ABORT;
@@ -176,13 +176,15 @@ static int take_frame(Dwfl_Frame *state, void *context)
 	module = module_at(space, address, &mapping);
 	if (!mapping || space->stale)
 		return DWARF_CB_ABORT;
-	if (json_array_size(space->call_site) || !is_plumbing(mapping->path)) {
+	list = json_array_size(space->call_site) || !is_plumbing(mapping->path) ? space->call_site :
+										  space->library;
+	if (list) {
 		frame = g_hash_table_lookup(space->frames, GSIZE_TO_POINTER(address));
 		if (!frame) {
 			frame = describe_frame(module, mapping, address);
 			g_hash_table_insert(space->frames, GSIZE_TO_POINTER(address), frame);
 		}
-		json_array_append(space->call_site, frame);
+		json_array_append(list, frame);
 	}
 	if (!module || ++space->depth == MAX_FRAMES ||
 	    json_array_size(space->call_site) == MAX_KEPT_FRAMES)
@@ -258,7 +260,8 @@ static struct space *space_of(struct unwinder *unwinder, uint32_t pid)
 	return space;
 }
 
-json_t *unwinder__call_site(struct unwinder *unwinder, uint32_t pid, const struct ring_stack *stack)
+json_t *unwinder__call_site(struct unwinder *unwinder, uint32_t pid, const struct ring_stack *stack,
+			    json_t *library)
 {
 	static const Dwfl_Thread_Callbacks callbacks = {
 		.next_thread = next_thread,
@@ -271,6 +274,7 @@ json_t *unwinder__call_site(struct unwinder *unwinder, uint32_t pid, const struc
 
 	space->stack = stack;
 	space->call_site = call_site;
+	space->library = library;
 	space->depth = 0;
 	/* libdw learns the architecture from the first file. */
 	if (!space->attached && module_at(space, stack->registers[PC_WORD], &mapping))

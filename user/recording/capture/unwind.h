@@ -13,10 +13,10 @@ void unwinder__free(struct unwinder *unwinder);
 
 /*
  * [{function, file, offset}], innermost first and without the C and RDMA libraries' frames at the
- * top. A new reference, or NULL.
+ * top, which are added to the array @library unless that is NULL. A new reference, or NULL.
  */
-json_t *unwinder__call_site(struct unwinder *unwinder, uint32_t pid,
-			    const struct ring_stack *stack);
+json_t *unwinder__call_site(struct unwinder *unwinder, uint32_t pid, const struct ring_stack *stack,
+			    json_t *library);
 
 /* Closes the files of a process that has exited or executed another program. */
 void unwinder__forget(struct unwinder *unwinder, uint32_t pid);

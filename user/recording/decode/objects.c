@@ -403,8 +403,14 @@ static void tie_by_notes(struct objects *objects, struct event *event)
 		if (json__is_text(notes, "object_kind", object_kind__prefix(kind)))
 			object = find(file, kind, (uint64_t)json__number(notes, "handle", -1));
 	key.device = event->device;
-	event->object =
-		object__ref(object ? object : g_hash_table_lookup(objects->queue_pairs, &key));
+	object = object ?: g_hash_table_lookup(objects->queue_pairs, &key);
+	/* The kernel lists a QP that is older than the recording without its file and handle. */
+	if (!object && event->kind == EVENT_OTHER && json__flag(notes, "older")) {
+		object = add(objects, event, OBJECT_QP, event->seq);
+		object->number = key.number;
+		g_hash_table_add(objects->queue_pairs, object);
+	}
+	event->object = object__ref(object);
 }
 
 /* Newer rxe stops the QP over a faulty request, and then reports that request only as flushed. */

@@ -36,8 +36,9 @@ json_t *host__network_of(pid_t pid);
 json_t *host__port_holder(uint16_t port, uint32_t port_space);
 
 /*
- * [{device, qp_num, state, type, dest_qp_num, pid, comm}] with the kernel's numbers for state and
- * type, or NULL if the kernel would not say. A NULL @device and a @qp_num of 0 match any.
+ * [{device, qp_num, state, type, dest_qp_num, sq_psn, rq_psn, pid, comm}] with the kernel's numbers
+ * for state and type, or NULL if the kernel would not say. A NULL @device and a @qp_num of 0 match
+ * any.
  */
 json_t *host__queue_pairs(const char *device, uint32_t qp_num);
 

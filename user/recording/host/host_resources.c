@@ -239,6 +239,10 @@ static void offer_queue_pair(struct search *search, const struct attributes *qp)
 	if (qp->of[RDMA_NLDEV_ATTR_RES_RQPN])
 		json__put(json, "dest_qp_num",
 			  json_integer(attributes__number(qp, RDMA_NLDEV_ATTR_RES_RQPN, 0)));
+	json__put(json, "sq_psn",
+		  json_integer(attributes__number(qp, RDMA_NLDEV_ATTR_RES_SQ_PSN, 0)));
+	json__put(json, "rq_psn",
+		  json_integer(attributes__number(qp, RDMA_NLDEV_ATTR_RES_RQ_PSN, 0)));
 	json_array_append_new(search->found, with_owner(json, search, qp));
 }
 

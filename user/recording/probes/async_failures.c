@@ -2,6 +2,7 @@
 #include "recording/probes/async_failures.h"
 
 #include "recording/probes/library.h"
+#include "recording/probes/process_watch.h"
 #include "util/error.h"
 #include "util/json.h"
 
@@ -12,6 +13,7 @@ struct async_failures {
 	struct completion_hooks *hooks;
 	struct qp_poller *poller;
 	struct library_probes *library;
+	struct process_watch *watch;
 };
 
 static int arm_library(struct async_failures *failures, struct capture *capture)
@@ -42,6 +44,7 @@ static void disarm(struct instrument *instrument)
 {
 	struct async_failures *failures = (struct async_failures *)instrument;
 
+	g_clear_pointer(&failures->watch, process_watch__finish);
 	g_clear_pointer(&failures->library, library_probes__disarm);
 	g_clear_pointer(&failures->poller, qp_poller__finish);
 	g_clear_pointer(&failures->hooks, completion_hooks__disarm);
@@ -57,18 +60,31 @@ static int arm(struct instrument *instrument, struct capture *capture)
 	failures->hooks = completion_hooks__arm(capture, failures->tracker,
 						!failures->options.no_driver_hooks);
 	failures->poller = qp_poller__new(capture, failures->tracker, failures->hooks);
+	failures->watch = process_watch__new(capture, failures->tracker, failures->hooks);
+	capture__add_host_facts(
+		capture, json_pack("{s{sb sb sb}}", "watched", "library", failures->options.library,
+				   "data_path", failures->options.data_path, "driver_hooks",
+				   failures->hooks && !failures->options.no_driver_hooks));
 	if (failures->options.pid || failures->options.all)
 		qp_tracker__adopt(failures->tracker, failures->options.pid);
-	err = arm_library(failures, capture);
+	err = failures->options.hands_off ? 0 : arm_library(failures, capture);
 	if (err)
 		disarm(instrument);
 	return err;
+}
+
+static void on_start(struct instrument *instrument, pid_t pid)
+{
+	struct async_failures *failures = (struct async_failures *)instrument;
+
+	process_watch__start(failures->watch, pid, failures->options.pid || failures->options.all);
 }
 
 static void on_record(struct instrument *instrument, const void *record, size_t size G_GNUC_UNUSED)
 {
 	struct async_failures *failures = (struct async_failures *)instrument;
 
+	process_watch__on_record(failures->watch, record);
 	if (failures->hooks)
 		completion_hooks__on_record(failures->hooks, record);
 	if (failures->library)
@@ -80,6 +96,7 @@ static void on_call(struct instrument *instrument, struct record *call, uint32_t
 	struct async_failures *failures = (struct async_failures *)instrument;
 
 	qp_tracker__on_call(failures->tracker, call);
+	process_watch__on_call(failures->watch, &call->call);
 	if (failures->library)
 		library_probes__on_call(failures->library, call, kernel_tid);
 }
@@ -100,6 +117,7 @@ static void on_event(struct instrument *instrument, const json_t *event)
 static void on_idle(struct instrument *instrument)
 {
 	qp_poller__poll(((struct async_failures *)instrument)->poller);
+	process_watch__on_idle(((struct async_failures *)instrument)->watch);
 }
 
 static void on_module(struct instrument *instrument, const char *name)
@@ -114,6 +132,7 @@ struct instrument *async_failures__new(const struct async_failure_options *optio
 {
 	struct async_failures failures = {
 		.instrument = { .arm = arm,
+				.on_start = on_start,
 				.on_record = on_record,
 				.on_call = on_call,
 				.on_event = on_event,

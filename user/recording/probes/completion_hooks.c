@@ -5,8 +5,10 @@
 #include <infiniband/verbs.h>
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "recording/capture/probe_set.h"
+#include "recording/host/host.h"
 #include "recording/probes/completion.h"
 #include "recording/probes/completion_layout.h"
 #include "util/error.h"
@@ -26,6 +28,7 @@ struct completion_hooks {
 	struct completion_bpf *bpf;
 	bool drivers;
 	bool layout_is_fresh;
+	bool hooked_queries;
 	struct probe_set *probes;
 	GHashTable *attached; /* a set of struct hook */
 	struct ring_work_request recent[RECENT_REQUESTS];
@@ -99,6 +102,7 @@ void completion_hooks__on_module(struct completion_hooks *hooks, const char *loa
 	}
 	bpf_object__for_each_program(program, hooks->bpf->obj)
 		if (program__function(program) &&
+		    program__function(program) != &kernel_functions[KERNEL_QUERY_QP] &&
 		    is_due(program__function(program)->module, loaded))
 			attach_in_core(hooks, program);
 }
@@ -143,6 +147,38 @@ static bool sees(const struct completion_hooks *hooks, const struct driver *driv
 bool completion_hooks__cover(const struct completion_hooks *hooks, const char *device)
 {
 	return hooks && sees(hooks, qp_tracker__driver(hooks->tracker, device), SEES_COMPLETIONS);
+}
+
+json_t *completion_hooks__list_qps(struct completion_hooks *hooks, const struct device *device)
+{
+	bool connected = false;
+	json_t *listed;
+
+	if (!hooks)
+		return host__queue_pairs(device->name, 0);
+	hooks->bpf->bss->query.driver_id = hooks->drivers ? driver__of(device)->ids[0] : 0;
+	hooks->bpf->bss->query.pid = getpid();
+	listed = host__queue_pairs(device->name, 0);
+	/* A run that keeps no connection for long need not pay for these probes. */
+	for_each_json(qp, hooks->hooked_queries ? NULL : listed)
+		connected |= json__number(qp, "dest_qp_num", 0) != 0;
+	if (connected) {
+		hooks->hooked_queries = true;
+		attach_in_core(hooks, hooks->bpf->progs.before_query);
+		attach_in_core(hooks, hooks->bpf->progs.after_query);
+		json_decref(listed);
+		listed = host__queue_pairs(device->name, 0);
+	}
+	hooks->bpf->bss->query.pid = 0;
+	return listed;
+}
+
+bool completion_hooks__queried(struct completion_hooks *hooks, uint32_t qp_num,
+			       struct queried_qp *queried)
+{
+	return hooks &&
+	       !bpf_map__lookup_and_delete_elem(hooks->bpf->maps.queried, &qp_num, sizeof(qp_num),
+						queried, sizeof(*queried), 0);
 }
 
 /* Gives a completion the send that the same thread announced just before it. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "recording/probes/qp_tracker.h"
-#include "records.h"
+#include "wait_records.h"
 
 struct completion_hooks;
 
@@ -20,5 +20,13 @@ void completion_hooks__on_record(struct completion_hooks *hooks, const struct ri
 
 /* Whether the hooks see every completion of @device. @hooks may be NULL. */
 bool completion_hooks__cover(const struct completion_hooks *hooks, const char *device);
+
+/*
+ * host__queue_pairs() for @device, after which completion_hooks__queried() may know more of each.
+ * @hooks may be NULL.
+ */
+json_t *completion_hooks__list_qps(struct completion_hooks *hooks, const struct device *device);
+bool completion_hooks__queried(struct completion_hooks *hooks, uint32_t qp_num,
+			       struct queried_qp *queried);
 
 void completion_hooks__disarm(struct completion_hooks *hooks);

@@ -27,6 +27,14 @@ static const struct layout_member core[] = {
 	LAYOUT_MEMBER(wq_uobject, ib_wq, uobject),
 	LAYOUT_MEMBER(uobject_file, ib_uqp_object, uevent.uobject.ufile),
 	LAYOUT_MEMBER(uobject_id, ib_uqp_object, uevent.uobject.id),
+	LAYOUT_MEMBER(attr_dgid, ib_qp_attr, ah_attr.grh.dgid),
+	LAYOUT_MEMBER(attr_ah_flags, ib_qp_attr, ah_attr.ah_flags),
+	LAYOUT_MEMBER(attr_gid_index, ib_qp_attr, ah_attr.grh.sgid_index),
+	LAYOUT_MEMBER(attr_port, ib_qp_attr, port_num),
+	LAYOUT_MEMBER(attr_timeout, ib_qp_attr, timeout),
+	LAYOUT_MEMBER(attr_retry_cnt, ib_qp_attr, retry_cnt),
+	LAYOUT_MEMBER(attr_rnr_retry, ib_qp_attr, rnr_retry),
+	LAYOUT_MEMBER(attr_max_rd_atomic, ib_qp_attr, max_rd_atomic),
 	{ 0 },
 };
 

@@ -292,6 +292,11 @@ GHashTable *qp_tracker__used_devices(const struct qp_tracker *tracker)
 	return tracker->used;
 }
 
+const struct network *qp_tracker__devices(const struct qp_tracker *tracker)
+{
+	return tracker->local;
+}
+
 const struct driver *qp_tracker__driver(const struct qp_tracker *tracker, const char *device)
 {
 	return driver__of(network__device(tracker->local, device));

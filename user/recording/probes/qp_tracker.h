@@ -4,6 +4,7 @@
 #include <glib.h>
 
 #include "drivers/driver.h"
+#include "model/network.h"
 #include "recording/capture/instrument.h"
 
 struct owned_qp {
@@ -53,6 +54,9 @@ uint32_t qp_tracker__file_pid(struct qp_tracker *tracker, uint32_t number);
 
 /* The interned names of the devices that followed processes have used, as a set. Borrowed. */
 GHashTable *qp_tracker__used_devices(const struct qp_tracker *tracker);
+
+/* The devices of this host, as they were when it last met a new one. Borrowed. */
+const struct network *qp_tracker__devices(const struct qp_tracker *tracker);
 
 /* The generic driver for a device that is not known. */
 const struct driver *qp_tracker__driver(const struct qp_tracker *tracker, const char *device);

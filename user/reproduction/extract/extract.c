@@ -363,7 +363,9 @@ static int read_slice(GPtrArray **slice, const char *recording, uint64_t seq)
 		return fail(-ENOENT,
 			    "%s has no call %" G_GUINT64_FORMAT " (see 'verbtrace report')",
 			    recording, seq);
-	return fail(-ENOENT, "%s holds no failure (name a call with --call)", recording);
+	return fail(-ENOENT,
+		    "%s holds no failure that a scenario can repeat (name a call with --call)",
+		    recording);
 }
 
 int scenario__extract(struct scenario **scenario, const char *recording,

@@ -1,0 +1,207 @@
+/* Says how a program ended when nothing explains it: what was watched, and what to try next. */
+#include <inttypes.h>
+
+#include "diagnosis/findings/run.h"
+#include "drivers/driver.h"
+#include "recording/decode/finding.h"
+#include "util/json.h"
+#include "util/text.h"
+
+#define MOST_WAITS 6
+
+/* Which of the optional probes the recording had. */
+struct coverage {
+	bool library, data_path;
+	bool completions; /* those of every device that was used */
+};
+
+static struct coverage read_coverage(const struct run *run)
+{
+	const struct host *host = run->recording->host;
+	struct coverage coverage = { json__flag(host->facts, "watched.library"),
+				     json__flag(host->facts, "watched.data_path"),
+				     json__flag(host->facts, "watched.driver_hooks") };
+
+	for_each_value(const char, device, run->devices)
+		coverage.completions &= driver__of(host__device(host, device))->software;
+	coverage.completions |= coverage.data_path;
+	return coverage;
+}
+
+static void add_coverage(const struct run *run, struct coverage coverage, json_t *notes)
+{
+	const char *name;
+	json_t *missing;
+
+	json__append(notes, "watched", json_string("system calls on RDMA devices"));
+	json__append(notes, "watched", json_string("CM and async events"));
+	json__append(notes, coverage.completions ? "watched" : "not_watched",
+		     json_string("error completions"));
+	json__append(notes, coverage.library ? "watched" : "not_watched",
+		     json_string("refusals inside the RDMA libraries"));
+	json_object_foreach(json__at(run->recording->host->facts, "unhooked"), name, missing)
+		json__append(notes, "not_watched", json__string(json_string_value(missing)));
+	if (run->recording->has_gaps)
+		json__append(notes, "not_watched", json_string("the events that were lost"));
+	json__append(notes, "not_watched", json_string("the data"));
+	json__append(notes, "not_watched", json_string("the program's other system calls"));
+}
+
+/* Threads in the RDMA libraries and QPs come first. Of the other threads, the main one will do. */
+static void add_waits(const struct run *run, json_t *notes)
+{
+	size_t count = 0;
+
+	for (int telling = 1; telling >= 0; telling--)
+		for_each_pointer(const struct seen_wait, seen, run->waits) {
+			bool tells = seen->wait.is_qp || seen->wait.thread.called;
+
+			if (tells == telling && seen->wait.moment == WAIT_AT_END &&
+			    (tells || seen->event->tid == seen->event->pid) && count++ < MOST_WAITS)
+				json__append(notes, "waits",
+					     json__format("pid %u: %s", seen->event->pid,
+							  event__text(seen->event) ?: "?"));
+		}
+	if (count > MOST_WAITS)
+		json__append(
+			notes, "waits",
+			json__format("and %zu more: see 'verbtrace report'", count - MOST_WAITS));
+}
+
+static char *command_line(const struct host *host)
+{
+	GString *line = g_string_new(NULL);
+
+	for_each_json(word, json__at(host->facts, "command")) {
+		g_autofree char *quoted = text__shell_word(json_string_value(word) ?: "");
+
+		g_string_append_printf(line, "%s%s", word_index ? " " : "", quoted);
+	}
+	/* A whole script would bury the advice. */
+	if (!line->len || line->len > 120 || strchr(line->str, '\n'))
+		g_string_assign(line, "CMD");
+	return g_string_free(line, FALSE);
+}
+
+static void advise(const struct run *run, struct coverage coverage, const struct ending *ending,
+		   bool waited, struct cause *cause)
+{
+	g_autofree char *command = command_line(run->recording->host);
+
+	if (signal__is_crash(ending->signal) && (coverage.library || !run->calls))
+		cause__advise(cause, "run 'gdb --args %s' to see the crash", command);
+	else if (ending->signal == SIGKILL && !waited)
+		cause__advise(cause,
+			      "see who sent it: 'dmesg' names the victims of the OOM killer");
+	else if (waited)
+		cause__advise(
+			cause,
+			"if it should have gone on, record its peers too, and give all the files to 'verbtrace explain'");
+	else if (!run->calls)
+		cause__advise(cause, "run 'verbtrace doctor' to see whether RDMA works here");
+	else if (!coverage.completions)
+		cause__advise(cause, "run 'verbtrace record --library --data-path -- %s'", command);
+	else if (!coverage.library)
+		cause__advise(cause, "run 'verbtrace record --library -- %s'", command);
+	else
+		cause__advise(cause, "run 'strace -f %s' to see its other system calls", command);
+}
+
+static void describe(const struct run *run, struct event *finding, const struct ending *ending,
+		     const char *id)
+{
+	struct cause *cause = &event__diagnosis(finding)->cause;
+	struct coverage coverage = read_coverage(run);
+
+	cause->certainty = CERTAINTY_UNKNOWN;
+	cause__set(cause, id, "%s. %s", event__text(finding),
+		   finding->failed ? "The cause is unknown: there is no error or hang in" :
+				     "No error or hang was seen in");
+	if (run->calls)
+		cause__append(cause, " its %" PRIu64 " recorded call%s", run->calls,
+			      run->calls == 1 ? "" : "s");
+	else
+		cause__append(cause, " the recording, which has no RDMA call");
+	add_waits(run, finding->notes);
+	add_coverage(run, coverage, finding->notes);
+	advise(run, coverage, ending, !finding->failed, cause);
+}
+
+static bool was_interrupted(const struct run *run, const struct seen_ending *seen)
+{
+	return run__process(run, seen->ending.pid)->interrupt ||
+	       ending__was_requested(&seen->ending);
+}
+
+static struct event *remark_on_running(const struct run *run)
+{
+	int64_t pid = json__number(run->recording->host->facts, "attached.pid", 0);
+	g_autofree char *text = g_strdup_printf("pid %" PRId64 " was still running", pid);
+	struct event *remark;
+
+	if (!pid)
+		return NULL;
+	remark = finding__new(run->recording->first, "program_running", text);
+	remark->failed = false;
+	describe(run, remark, &(struct ending){ 0 }, "program_running");
+	return remark;
+}
+
+/*
+ * The process to tell of, given the end of the @first. A wrapper such as sh, timeout or mpirun only
+ * passes on what became of the program, and stops the other processes once one has failed.
+ */
+static const struct seen_ending *choose(const struct run *run, const struct seen_ending *first)
+{
+	const struct seen_ending *latest = NULL;
+
+	for_each_pointer(const struct seen_ending, seen, run->endings) {
+		if (seen == first && !ending__was_requested(&first->ending))
+			break;
+		if (seen == first)
+			return first;
+		if (first ? !was_interrupted(run, seen) : signal__is_crash(seen->ending.signal))
+			return seen;
+		latest = seen->ending.signal ? seen : latest;
+	}
+	return latest ?: first;
+}
+
+struct event *run__find_ending(struct run *run)
+{
+	const json_t *facts = run->recording->host->facts;
+	bool is_program =
+		json_array_size(json__at(facts, "command")) || json__at(facts, "attached");
+	const struct seen_ending *first = NULL, *told;
+	g_autofree char *text = NULL, *wrapper = NULL, *whole = NULL;
+	struct event *finding;
+
+	for_each_pointer(const struct seen_ending, seen, run->endings)
+		first = first ?: seen->ending.first ? seen : NULL;
+	if (!first && json__at(facts, "attached"))
+		return remark_on_running(run);
+	if (first && !first->ending.status && !first->ending.signal)
+		first = NULL;
+	told = choose(run, first);
+	/* A scenario's own outcomes say how it went, and a host's processes come and go. */
+	if (!told || (!is_program && !signal__is_crash(told->ending.signal)))
+		return NULL;
+	text = ending__describe(&told->ending);
+	wrapper = first && first != told ? ending__describe(&first->ending) : NULL;
+	whole = g_strconcat(wrapper ?: "", wrapper ? ", after " : "", text, NULL);
+	finding = finding__new(told->event, "program_failed", whole);
+	/* A script that succeeds may well kill its own helpers. */
+	finding->failed =
+		first ? !was_interrupted(run, told) : signal__is_crash(told->ending.signal);
+	first = first ?: told;
+	json__put(finding->notes, first->ending.signal ? "signal" : "exit_status",
+		  json_integer(first->ending.signal ?: first->ending.status));
+	json__put(finding->notes, "call_site",
+		  json_incref(json__at(told->event->notes, "call_site")));
+	describe(run, finding, &told->ending,
+		 told->ending.signal ? "program_died" : "program_failed");
+	if (!finding->failed)
+		return finding;
+	g_ptr_array_add(run->findings, finding);
+	return NULL;
+}
