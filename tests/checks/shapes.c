@@ -46,6 +46,9 @@ struct request {
 	unsigned char type, port;
 	unsigned long start, length;
 	struct request *next;
+	struct bundle *bundle;
+	struct card *card;
+	struct ib_port_data *port_data;
 };
 
 struct port ports[] = { { 1024, 16 }, { 4096, 32 } };
@@ -409,6 +412,41 @@ CHECK(local_copy)
 	return 0;
 }
 CASE(local_copy, .depth = 70)
+
+struct bundle { long present; struct port attrs[]; } bundle = { 1, { { 1, 2 }, { 3, 4 }, { 5, 66 } } };
+
+CHECK(flexible_array)
+{
+	if (req->bundle->attrs[2].table_length > 64) /* flexible_array: req->bundle->attrs[2].table_length (66) > 64 */
+		return -EINVAL;
+	work(dev->users);
+	return 0;
+}
+CASE(flexible_array, .bundle = &bundle)
+
+/* As mlx5 keeps what its firmware reported. */
+struct page { unsigned cur[8]; } page = { .cur[5] = 0x0400 };
+struct card { struct { struct page *hca[2]; } caps; } card = { { { &page } } };
+
+CHECK(capability_word)
+{
+	if (!(__builtin_bswap32(req->card->caps.hca[0]->cur[5]) & 0x100)) /* capability_word: a capability of unknown name is not set */
+		return -EOPNOTSUPP;
+	work(dev->users);
+	return 0;
+}
+CASE(capability_word, .card = &card)
+
+struct ib_port_data { long lock; unsigned core_cap_flags; } port_data[] = { {}, { 0, 0x400008 } };
+
+CHECK(kind_of_port)
+{
+	if (req->port_data[1].core_cap_flags & 0x400000) /* kind_of_port: the port is iWARP */
+		return -EINVAL;
+	work(dev->users);
+	return 0;
+}
+CASE(kind_of_port, .port_data = port_data)
 
 /* An error that comes out of memory, untested, was decided by nothing that can be seen. */
 CHECK(stored_error)

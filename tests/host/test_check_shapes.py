@@ -77,7 +77,7 @@ class Shapes(unittest.TestCase):
                 plain, full = notes["check"], self.found["gcc"][case]["check"]
                 self.assertNotIn("line", plain)
                 self.assertEqual((plain["symbol"], plain["offset"]), (full["symbol"], full["offset"]))
-                self.assertNotIn("req", plain["text"])
+                self.assertNotRegex(plain["text"], "req|<[a-z]")
         self.assertEqual(numbers(self.found["gcc"]["merged_exits"]["check"]), [512, 513])
 
     def test_no_check_when_the_evidence_does_not_settle_it(self):

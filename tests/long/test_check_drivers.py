@@ -129,6 +129,10 @@ class HardwareDrivers(unittest.TestCase):
                 self.assertTrue(in_helper or CONDITION.search(statement(check)) or HIDDEN_CONDITION.search(statement(check)),
                                 statement(check))
 
+    def test_no_check_shows_a_placeholder_or_a_word_of_capabilities(self):
+        self.assertEqual([check["text"] for check in self.checks()
+                          if re.search(r"<[a-z.]|\(struct |cur\[\d|cap_flags \(0x", check["text"])], [])
+
     def test_every_comparison_is_true_of_its_values(self):
         comparisons = [term for check in self.checks() for term in (check, *check.get("conditions", []))
                        if term.get("relation") in RELATIONS and "other_names" not in term]

@@ -44,6 +44,19 @@ static void each_form_of_the_facts_gives_the_driver(UNUSED_STATE)
 	}
 }
 
+static void only_the_limit_that_governs_an_argument_is_named(UNUSED_STATE)
+{
+	struct ibv_device_attr limits = { .max_qp_wr = 16, .max_sge = 4, .max_qp_rd_atom = 16 };
+	struct device device = { .limits = &limits };
+
+	assert_string_equal(device__limit_on(&device, "max_dest_rd_atomic", 16), "max_qp_rd_atom");
+	assert_string_equal(device__limit_on(&device, "cap.max_recv_wr", 16), "max_qp_wr");
+	assert_null(device__limit_on(&device, "cap.max_send_sge", 16));
+	assert_null(device__limit_on(&device, "cap.max_inline_data", 16));
+	assert_null(device__limit_on(&device, "cqe", 0));
+	assert_null(device__limit_on(NULL, "cqe", 16));
+}
+
 static void a_note_gives_each_port_its_gids(UNUSED_STATE)
 {
 	network_autoptr *network =
@@ -146,6 +159,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(each_form_of_the_facts_gives_the_driver),
+		cmocka_unit_test(only_the_limit_that_governs_an_argument_is_named),
 		cmocka_unit_test(a_note_gives_each_port_its_gids),
 		cmocka_unit_test(limits_outlast_new_facts_and_ignore_faults),
 		cmocka_unit_test(only_libmlx5_tries_for_a_context_again),
