@@ -3,6 +3,7 @@
 #include <linux/capability.h>
 
 #include "locate/check/names_private.h"
+#include "model/list.h"
 
 #define MAX_DEPTH 10
 #define MAX_TEXT 120
@@ -284,7 +285,8 @@ static struct name of_load(struct names *names, struct expr *load)
 	base = expr__split(load->a, &offset);
 	if (base != names->path->frame) {
 		name = names__of(names, base);
-		if (name.unknown || name.compound || offset < 0 || offset > UINT16_MAX)
+		if (name.unknown || name.compound || expr__is_constant(base) || offset < 0 ||
+		    offset > UINT16_MAX)
 			return nameless;
 		return (struct name){ .text = names__format(
 					      names,
@@ -431,12 +433,9 @@ static struct name of_operation(struct names *names, struct expr *expr)
 
 static struct name of_variable(const struct names *names, const struct expr *expr)
 {
-	for (guint i = 0; i < names->bindings->len; i++) {
-		const struct binding *binding = &g_array_index(names->bindings, struct binding, i);
-
+	for_each_element(const struct binding, binding, names->bindings)
 		if (binding->value == expr)
 			return typed(binding->name, binding->type);
-	}
 	return nameless;
 }
 

@@ -1,5 +1,6 @@
 /* Names a place in memory by following its address back to something whose type is known. */
 #include "locate/check/names_private.h"
+#include "model/list.h"
 
 #define MAX_SUMMANDS 6
 
@@ -66,16 +67,11 @@ static bool within_type(const struct place *place, struct type object, int64_t s
 
 static bool by_variable(const struct place *place)
 {
-	GArray *bindings = place->names->bindings;
-
-	for (guint i = 0; i < bindings->len; i++) {
-		const struct binding *binding = &g_array_index(bindings, struct binding, i);
-
+	for_each_element(const struct binding, binding, place->names->bindings)
 		if (binding->base == place->base &&
 		    within(place, binding->in_memory ? binding->type : type__target(binding->type),
 			   binding->offset, binding->name, !binding->in_memory))
 			return true;
-	}
 	return false;
 }
 

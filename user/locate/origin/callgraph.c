@@ -10,6 +10,7 @@
 #include "drivers/driver.h"
 #include "locate/binary/types.h"
 #include "locate/origin/origin_flow.h"
+#include "model/list.h"
 
 /*
  * Drivers name their functions after the operations of the RDMA core and of rdmavt. These are the
@@ -329,9 +330,7 @@ static bool settle(struct node *node)
 {
 	bool could_fail = node->can_fail, made_errors = node->makes_errors;
 
-	for (guint i = 0; i < node->handed_on->len; i++) {
-		const struct node *callee = node->handed_on->pdata[i];
-
+	for_each_pointer(const struct node, callee, node->handed_on) {
 		node->can_fail |= callee->can_fail;
 		node->makes_errors |= callee->makes_errors && !callee->traceable;
 	}
@@ -345,10 +344,9 @@ static GPtrArray *select_sources(const struct graph *graph)
 	g_autoptr(GPtrArray) pending = g_ptr_array_new();
 	GPtrArray *sources = g_ptr_array_new();
 
-	for (guint i = 0; i < graph->order->len; i++) {
-		if (((struct node *)graph->order->pdata[i])->root)
-			g_ptr_array_add(pending, graph->order->pdata[i]);
-	}
+	for_each_pointer(struct node, node, graph->order)
+		if (node->root)
+			g_ptr_array_add(pending, node);
 	while (pending->len) {
 		struct node *node = g_ptr_array_steal_index_fast(pending, pending->len - 1);
 

@@ -2,6 +2,7 @@
 #include "locate/origin/origin_flow.h"
 
 #include "locate/code/ways.h"
+#include "model/list.h"
 
 struct search {
 	struct ways ways;
@@ -116,9 +117,8 @@ static bool may_be_status(const struct ways *ways, struct expr *value)
 
 static bool has_place(const GArray *places, const struct insn_operand *memory)
 {
-	for (guint i = 0; i < places->len; i++)
-		if (g_array_index(places, struct cell, i).offset == memory->value &&
-		    g_array_index(places, struct cell, i).size == memory->size)
+	for_each_element(struct cell, place, places)
+		if (place->offset == memory->value && place->size == memory->size)
 			return true;
 	return false;
 }

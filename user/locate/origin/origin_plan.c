@@ -12,6 +12,8 @@
 #include "locate/binary/image_modules.h"
 #include "locate/binary/types.h"
 #include "locate/origin/callgraph.h"
+#include "model/kernel_function.h"
+#include "model/list.h"
 #include "recording/host/ftrace_fs.h"
 #include "util/error.h"
 #include "util/intern.h"
@@ -28,15 +30,9 @@
 
 bool origin_plan__is_entry(const char *function)
 {
-	static const char *const entries[] = { "ib_uverbs_ioctl",
-					       "ib_uverbs_write",
-					       "ib_uverbs_open",
-					       "ib_uverbs_mmap",
-					       "ucma_write",
-					       "ucma_open",
-					       NULL };
+	const struct kernel_function *known = kernel_function__named(function);
 
-	return g_strv_contains(entries, function);
+	return known && known < kernel_functions + KERNEL_ENTRY_COUNT;
 }
 
 static bool is_front_end(const struct module *module)
@@ -86,8 +82,7 @@ static char *key_of(const GPtrArray *modules, bool in_place)
 	g_autofree char *all = NULL;
 
 	add_lower_modules(modules, relevant);
-	for (guint i = 0; i < relevant->len; i++) {
-		const struct module *module = relevant->pdata[i];
+	for_each_pointer(const struct module, module, relevant) {
 		g_autofree char *id = module__build_id(module->name);
 
 		if (!id)
@@ -110,9 +105,7 @@ static int open_images(const GPtrArray *modules, GPtrArray *images, size_t *top_
 	struct image *image;
 	int err;
 
-	for (guint i = 0; i < users->len; i++) {
-		struct module *user = users->pdata[i];
-
+	for_each_pointer(struct module, user, users) {
 		err = kernel__image(user->name, &image);
 		if (err)
 			return err;
@@ -121,8 +114,8 @@ static int open_images(const GPtrArray *modules, GPtrArray *images, size_t *top_
 	}
 	*top_count = chosen->len;
 	add_lower_modules(modules, chosen);
-	for (guint i = 0; i < chosen->len; i++) {
-		err = kernel__image(((struct module *)chosen->pdata[i])->name, &image);
+	for_each_pointer(struct module, module, chosen) {
+		err = kernel__image(module->name, &image);
 		if (err)
 			return err;
 		g_ptr_array_add(images, image);
