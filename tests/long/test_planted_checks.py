@@ -58,8 +58,8 @@ class PlantedGrants(unittest.TestCase):
     kernel = "6.1"
     EDITS = {
         "rxe_cq.c": ("\tcq->ibcq.cqe = cqe;\n\treturn 0;", "\tcq->ibcq.cqe = cqe / 4;\n\treturn 0;"),
-        "rxe_srq.c": ("\tsrq->limit = init->attr.srq_limit;",
-                      "\tif (init->attr.max_sge > 3)\n\t\tinit->attr.max_sge = 3;\n\tsrq->limit = init->attr.srq_limit;"),
+        "rxe_srq.c": ("\tsrq->ibsrq.event_handler",
+                      "\tif (init->attr.max_sge > 3)\n\t\tinit->attr.max_sge = 3;\n\tsrq->ibsrq.event_handler"),
         "rxe_qp.c": ("\tinit->cap.max_inline_data\t= qp->sq.max_inline;", "\tinit->cap.max_inline_data\t= 7;"),
     }
     SCENARIO = """
