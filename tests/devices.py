@@ -51,9 +51,10 @@ def run_scenario(text: str) -> str:
 
 
 def explain(scenario: str, more: str = "") -> list[support.Json]:
-    """Each distinct failure, explained, of a built-in scenario with more steps after it."""
+    """Each distinct failure, explained, of a built-in scenario with more steps before its last."""
     path = support.temp_dir() / "explained.scn"
-    path.write_text((support.ROOT / f"scenarios/{scenario}.scn").read_text() + more)
+    *start, last = (support.ROOT / f"scenarios/{scenario}.scn").read_text().splitlines()
+    path.write_text("\n".join([*start, more, last, ""]))
     return [answer for answer in support.json_lines(support.verbtrace("explain", "--all", "--json", path).stdout)
             if answer["kind"] != "host"]
 

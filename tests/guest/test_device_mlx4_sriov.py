@@ -28,7 +28,7 @@ class Sriov(unittest.TestCase):
         refused = Path("/sys/module/mlx4_model/parameters/refused_opcode")
         self.addCleanup(refused.write_text, "0")
         refused.write_text("0x16")
-        window, _, cq = devices.explain("mlx4-sriov-alloc-mw", "cq1 = create_cq cqe=32 => EPERM\n")
+        window, cq, _ = devices.explain("mlx4-sriov-alloc-mw", "cq1 = create_cq cqe=32 => EPERM")
         self.assertEqual((window["origin"]["function"], window["origin"]["inferred_through"]),
                          ("mlx4_SW2HW_MPT_wrapper", "mlx4_master_process_vhcr"))
         self.assertEqual((window["check"]["function"], window["cause_id"], window["certainty"]),

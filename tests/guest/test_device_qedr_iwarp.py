@@ -19,7 +19,7 @@ class Iwarp(unittest.TestCase):
         devices.run_control_path(None)
 
     def test_inline_data_and_an_address_vector_are_refused_by_qedrs_own_checks(self):
-        inline, address = devices.explain("qedr-iwarp-inline", f"""
+        address, inline = devices.explain("qedr-iwarp-inline", f"""
             qp2 = create_qp pd=pd1 send_cq=cq1 recv_cq=cq1 qp_type=RC {devices.QUEUES}
             modify_qp qp=qp2 qp_state=INIT port_num=1 attr_mask=STATE|PKEY_INDEX|PORT|ACCESS_FLAGS
             modify_qp qp=qp2 qp_state=RTR path_mtu=1024 ah_attr.port_num=1 attr_mask=STATE|AV|PATH_MTU => EINVAL

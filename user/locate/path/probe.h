@@ -51,7 +51,7 @@ int plan__decode(struct plan *plan, const struct symbol *function, const struct 
 
 /* Also asks for the probes that show the path through it, or fails if they would exceed the limit.
  */
-int plan__watch(struct plan *plan, const struct symbol *function, const struct code **code);
+int plan__watch(struct plan *plan, const struct symbol *function, const struct code **result);
 
 /* Asks for a probe at @insn, with its memory operand if @read. False if it has been tried. */
 bool plan__add(struct plan *plan, const struct code *code, const struct insn *insn, bool read);
