@@ -68,6 +68,8 @@ class PlantedGrants(unittest.TestCase):
         srq1 = create_srq pd=pd1 attr.max_wr=16 attr.max_sge=9
         qp1 = create_qp pd=pd1 send_cq=cq1 recv_cq=cq1 qp_type=RC cap.max_send_wr=8 cap.max_inline_data=64
         query_qp qp=qp1 attr_mask=CAP
+        destroy_qp qp=qp1
+        destroy_cq cq=cq1
         """
 
     def test_the_store_that_lowered_each_size(self):

@@ -110,6 +110,12 @@ static bool may_be_failure(const struct event *event)
 	       (other && other->kind == NOTIFICATION_QP_ERROR);
 }
 
+/* Such a failure is grouped as it is read, while the calls that led to it are at hand. */
+static bool is_outcome_of_call(const struct event *event)
+{
+	return event->kind == EVENT_CALL || event->shortfalls;
+}
+
 static void count_error(struct reading *reading, const struct event *call)
 {
 	unsigned count = GPOINTER_TO_UINT(quick_table__get(&reading->errors, error_key(call)));
@@ -135,7 +141,7 @@ static void take(struct reading *reading, struct event *event)
 		count_call(reading, event);
 	summary->lost += event->lost;
 	summary->injected += event->kind != EVENT_CM && event__is_injected(event);
-	if (event->recovered || (event->kind == EVENT_CALL && event__is_failure(event)))
+	if (event->recovered || (is_outcome_of_call(event) && event__is_failure(event)))
 		add_to_group(reading, event);
 	keep_if_wanted(reading, event);
 	if (reading->to_explain && event->call.err && event->call.route != ROUTE_LIBRARY)
@@ -147,7 +153,7 @@ static void take(struct reading *reading, struct event *event)
 		return;
 	}
 	reading->held_all = false;
-	if (event->kind != EVENT_CALL && event__is_failure(event))
+	if (!is_outcome_of_call(event) && event__is_failure(event))
 		add_to_group(reading, event);
 }
 
@@ -209,7 +215,7 @@ static void keep_failures(struct reading *reading, const GPtrArray *events)
 {
 	for_each_pointer(struct event, event, events) {
 		reading->summary->recovered += event->recovered;
-		if (event->kind != EVENT_CALL && (event__is_failure(event) || event->recovered))
+		if (!is_outcome_of_call(event) && (event__is_failure(event) || event->recovered))
 			add_to_group(reading, event);
 		if (event__is_failure(event) && reading->summary->failures)
 			g_ptr_array_add(reading->summary->failures, event__ref(event));

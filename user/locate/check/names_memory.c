@@ -11,6 +11,7 @@ struct place {
 	int64_t offset;
 	struct access access; /* from @offset on */
 	struct name *name;
+	struct type known; /* what the base is declared to point to, once that was asked */
 };
 
 /* The place as a part of the @object that starts at the base + @start, and is written as @text. */
@@ -89,11 +90,12 @@ static bool by_container(const struct place *place, struct type inner)
 	return within_type(place, outer, -start);
 }
 
-static bool by_pointer(const struct place *place)
+static bool by_pointer(struct place *place)
 {
 	struct names *names = place->names;
 	struct name pointer = names__of(names, place->base);
 
+	place->known = pointer.target;
 	if (pointer.unknown || pointer.compound) {
 		if (within_type(place, pointer.target, 0))
 			return true;
@@ -169,7 +171,11 @@ static void follow_copies(void *context, const struct insn *insn, bool leaves, u
 			continue;
 		type = type__parameter(names__prototype(place->names, code__callee(code, insn)), n,
 				       &unused);
-		if (!within_type(place, type__target(type), 0))
+		type = type__target(type);
+		/* A register may hold the base on one way and something else on another. */
+		if ((type__tag(place->known) &&
+		     !type__embeds(type, place->known, place->offset, &(int64_t){ 0 })) ||
+		    !within_type(place, type, 0))
 			continue;
 		use->disputed |= use->name && !g_str_equal(use->name, place->name->text);
 		use->name = place->name->text;
