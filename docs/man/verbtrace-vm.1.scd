@@ -42,9 +42,10 @@ modules.
 	192.0.2.1/24. See _share/doc/verbtrace/docs/vm.md_.
 
 *--like* _FILE_
-	Take the kind of device from a recording, in place of *--device*. For mlx5,
-	also take its limits, and play back each refusal of its firmware when the
-	same request comes again. See _share/doc/verbtrace/docs/firmware.md_.
+	Take the kind of device from a recording, in place of *--device*, and its
+	limits where the model allows. For mlx5, also play back each refusal of its
+	firmware when the same request comes again. See
+	_share/doc/verbtrace/docs/firmware.md_.
 
 *--firmware-error* _COMMAND_:_STATUS_:_SYNDROME_
 	With *mlx5* or *mlx5-ib*, the firmware refuses that command, given by name
