@@ -1,4 +1,5 @@
 /* Sees refusals, posts and polls inside libibverbs, its providers and librdmacm. */
+#include "capture_failure.h"
 #include "completion.h"
 #include "identity.h"
 
@@ -245,6 +246,8 @@ int function_return(struct pt_regs *ctx)
 		call->err = -1;
 	if (probe->subject != PROBE_ON_OTHER)
 		name_objects(call, probe);
+	if (probe->has_stack)
+		send_stack();
 	ring_send(call, RING_REFUSAL, sizeof(*call), false);
 	return leave(ctx);
 }

@@ -181,6 +181,7 @@ struct library_probe {
 	__u32 attr_size;
 	__u32 opcode; /* of a function that builds a work request */
 	__u32 has_sizes; /* the provider may send the kernel other sizes than it is given */
+	__u32 has_stack; /* a refusal comes with the program's stack */
 	__u32 entry_register; /* the word of struct pt_regs that points to an error entry */
 
 	/* For each object among the verb's arguments. */

@@ -153,7 +153,7 @@ class Libraries(Cases):
     @classmethod
     def setUpClass(cls):
         cls.recording = record(
-            "lib-no-support lib-rereg lib-full-queue lib-cm lib-kernel lib-masked extended "
+            "lib-no-support lib-rereg lib-full-queue lib-cm lib-cm-depth lib-kernel lib-masked extended "
             "wrong-rkey flushes",
             "--library", "--data-path", "--no-driver-hooks")
 
@@ -173,6 +173,14 @@ class Libraries(Cases):
                              (verb, errno, module))
         self.assertEqual(self.refusal("lib-no-support")["args"]["length"], 64)
         self.assertRegex(self.refusal("lib-full-queue")["object"], r"^qp\d+$")
+
+    def test_refusals_get_a_reason(self):
+        for case, reason in (("lib-no-support", "does not implement ibv_alloc_dm()"),
+                             ("lib-full-queue", "the receive queue of qp"),
+                             ("lib-cm", "rdma_create_qp() refuses a PD"),
+                             ("lib-cm-depth", "it: initiator_depth is 200, over the limit of 128")):
+            answer = support.verbtrace("explain", "--call", self.refusal(case)["seq"], self.recording.path)
+            self.assertIn(reason, answer.stdout)
 
     def test_members_that_a_mask_excludes_are_not_stored(self):
         call = self.refusal("lib-masked")

@@ -17,6 +17,7 @@ class Provider(provider_checks.Cases):
     def test_a_refusal_has_its_library_its_limit_and_a_fix(self):
         self.assertEqual([call["comm"] for call in self.recording.failures], ["inline"])
         self.assertEqual(self.answer("inline")["origin"]["module"], "libmlx5")
+        self.assertIn("main", [frame.get("function") for frame in self.answer("inline")["call_site"]])
         self.assert_fixed("inline", "cap.max_inline_data=828", "is 2000")
 
     def test_sizes_are_the_programs(self):

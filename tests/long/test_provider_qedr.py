@@ -12,8 +12,8 @@ class Qedr(provider_checks.Cases):
         for case in self.cases.split():
             with self.subTest(case):
                 self.assert_fixed(case, "ulimit -l", "RLIMIT_MEMLOCK of 256 KiB")
-        self.assertEqual(self.answer("memlock-qp")["errno"], "EFAULT")
+        self.assertEqual(self.answer("memlock-srq")["errno"], "EFAULT")
 
     def test_the_providers_complaints_are_not_repeated_by_replays(self):
-        self.assertIn("qelr_create_qp", self.recording.result.stderr + self.recording.result.stdout)
-        self.assertNotIn("qelr", self.explained.stderr + self.explained.stdout)
+        self.assertIn("create qp: failed", self.recording.result.stderr + self.recording.result.stdout)
+        self.assertNotIn("create qp: failed", self.explained.stderr + self.explained.stdout)

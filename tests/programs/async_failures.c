@@ -353,6 +353,19 @@ static int lib_cm(void)
 	return called("rdma_create_qp", rdma_create_qp(cm_id(), pd, &init) ? errno : 0);
 }
 
+static int lib_cm_depth(void)
+{
+	struct rdma_cm_id *id = cm_id();
+
+	NEED(!rdma_bind_addr(id, ipv4("192.0.2.1", 0)));
+	return called("rdma_connect",
+		      rdma_connect(id, &(struct rdma_conn_param){ .responder_resources =
+									  RDMA_MAX_RESP_RES,
+								  .initiator_depth = 200 }) ?
+			      errno :
+			      0);
+}
+
 /* The library knows no such bit of comp_mask, and the mask excludes what was left in the rest. */
 static int lib_masked(void)
 {
@@ -501,6 +514,7 @@ static const struct named_case cases[] = {
 	{ "lib-rereg", lib_rereg },
 	{ "lib-full-queue", lib_full_queue },
 	{ "lib-cm", lib_cm },
+	{ "lib-cm-depth", lib_cm_depth },
 	{ "lib-masked", lib_masked },
 	{ "lib-kernel", lib_kernel },
 	{ 0 },

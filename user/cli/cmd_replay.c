@@ -74,14 +74,22 @@ static int show_origin(const struct replay *whole, unsigned index)
 	replay_autoptr *replay = NULL;
 	origin_auto *origin = NULL;
 	struct target target;
+	int err;
 
 	g_ptr_array_set_size(prefix->steps, index + 1);
 	for (unsigned i = 0; i <= index; i++)
 		scenario__step(prefix, i)->err = whole->outcomes[i].err;
 	replay = replay__new(prefix, &run_options);
-	if (recorder__open(&recorder, HOOKS_AUTO) || replay__target(replay, &target) ||
-	    experiment__find_origin(recorder, &replay->workload, &target, &origin))
+	if (recorder__open(&recorder, HOOKS_AUTO) || replay__target(replay, &target))
 		return -ENOENT;
+	err = experiment__find_origin(recorder, &replay->workload, &target, &origin);
+	if (err == -ENOENT && replay->outcomes[index].err == target.err)
+		return fail(
+			err,
+			"no system call gave %s, so it came from a library ('verbtrace explain' names it)",
+			errno__name(target.err));
+	if (err)
+		return err;
 	text_writer__add(&writer, TONE_BAD, "%s failed with %s", target.verb->name,
 			 errno__name(target.err));
 	text_writer__end_line(&writer);

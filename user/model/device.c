@@ -148,8 +148,8 @@ const char *device__limit_on(const struct device *device, const char *argument, 
 	GOVERNS(max_cqe, "cqe");
 	GOVERNS(max_srq_wr, "attr.max_wr");
 	GOVERNS(max_srq_sge, "attr.max_sge");
-	GOVERNS(max_qp_init_rd_atom, "max_rd_atomic");
-	GOVERNS(max_qp_rd_atom, "max_dest_rd_atomic");
+	GOVERNS(max_qp_init_rd_atom, "max_rd_atomic", "initiator_depth");
+	GOVERNS(max_qp_rd_atom, "max_dest_rd_atomic", "responder_resources");
 	GOVERNS(max_mr_size, "length");
 	GOVERNS(phys_port_cnt, "port_num", "ah_attr.port_num");
 #undef GOVERNS

@@ -1,6 +1,7 @@
-/* Hypotheses on a call that libibverbs or a provider refused before the kernel saw it. */
+/* Hypotheses on a call that a library refused before the kernel saw it. */
 #include <errno.h>
 #include <inttypes.h>
+#include <rdma/rdma_cma.h>
 #include <string.h>
 
 #include "diagnosis/causes/hypothesis.h"
@@ -92,6 +93,16 @@ static void on_full_queue(const struct evidence *evidence, const char *queue, co
 			 event__is(call, "post_send") ? " (and signal some sends)" : "", depth);
 }
 
+static void on_cm_queue_pair(const struct evidence *evidence)
+{
+	hypothesis__add(
+		evidence, BY_FACTS, "cm_qp_mismatch",
+		"rdma_create_qp() refuses a PD or a CQ that is not the id's, and an id that has a QP already. An id has no device, and so no PD fits it, until it is bound or its address is resolved");
+	evidence__advise(
+		evidence,
+		"create one QP for each id, after RDMA_CM_EVENT_ADDR_RESOLVED, with a PD that was allocated on id->verbs");
+}
+
 /* Every size that is over the device's limit, since lowering one alone would prove nothing. */
 static void on_capacities(const struct evidence *evidence)
 {
@@ -104,6 +115,7 @@ static void on_capacities(const struct evidence *evidence)
 		const char *name = device__limit_on(device, field->name, &limit);
 
 		if (!name || asked <= limit || (int64_t)asked < 0 ||
+		    (call->verb->flags & VERB_CM && asked == RDMA_MAX_RESP_RES) ||
 		    (strstr(field->name, "recv") && event__arg_object(call, "srq")))
 			continue;
 		if (hypothesis)
@@ -158,6 +170,9 @@ void hypotheses__on_library(const struct evidence *evidence)
 		on_full_queue(evidence, "receive", "cap.max_recv_wr");
 	else if (err == ENOMEM && event__is(call, "post_srq_recv"))
 		on_full_queue(evidence, "shared receive", "attr.max_wr");
+	else if (err == EINVAL && event__is(call, "create_qp") &&
+		 origin__is_in_module(evidence->origin, "librdmacm"))
+		on_cm_queue_pair(evidence);
 	else if (call->verb && err != EOPNOTSUPP)
 		on_capacities(evidence);
 	if (operations)

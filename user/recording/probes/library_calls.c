@@ -75,6 +75,8 @@ struct library_probe library_site__probe(const struct library_site *site)
 	struct library_probe probe = site->function->probe;
 	size_t count = 0;
 
+	/* A program may try a full queue again and again. */
+	probe.has_stack = !verb || !(verb->flags & VERB_DATA_PATH);
 	probe.errno_slot = site->errno_slot;
 	probe.entry_register = site->entry_register;
 	for_each_field(field, verb ? verb->args : NULL) {
@@ -258,6 +260,7 @@ static void on_refusal(struct library_calls *calls, const struct ring_library_ca
 				 .file = record->file,
 				 .err = record->err ?: EIO,
 				 .duration_ns = record->header.time - record->start };
+	json_auto_t *call_site = capture__take_call_site(calls->capture, record->header.tid);
 	json_t *notes;
 
 	/*
@@ -271,6 +274,7 @@ static void on_refusal(struct library_calls *calls, const struct ring_library_ca
 	notes = json_pack("{s:s, s:o, s:{s:s, s:o, s:s}}", "verb", site->function->verb, "args",
 			  describe_args(site->function, record), "origin", "function",
 			  site->function->name, "module", library_name(site->path), "how", "live");
+	json__put(notes, "call_site", json_incref(call_site));
 	if (*record->device)
 		json__put(notes, "device", json__string(record->device));
 	if (record->qp_num)

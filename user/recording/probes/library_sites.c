@@ -28,6 +28,7 @@ G_STATIC_ASSERT(sizeof(struct ibv_qp_attr) < PROBE_ATTR_BYTES);
 #define VERB(text) .name = "ibv_" #text, .verb = #text
 #define VARIANT(text, of) .name = "ibv_" #text, .verb = #of
 #define CM(text) .name = "rdma_" #text, .verb = "rdma_" #text, DOES(OTHER)
+#define CM_ON_DEVICE(text) .name = "rdma_" #text, .verb = "rdma_" #text, DOES(OBJECT)
 
 #define REG_MR .parameters = { NULL, "addr", "length", "iova", "access" }
 #define REREG_MR .parameters = { NULL, "flags", "pd", "addr", "length" }
@@ -48,8 +49,8 @@ static const struct library_function exported[] = {
 	  DOES(OTHER),
 	  ATTR(2, ibv_qp_init_attr) },
 	{ CM(listen), .parameters[1] = "backlog" },
-	{ CM(connect), ATTR(2, rdma_conn_param) },
-	{ CM(accept), ATTR(2, rdma_conn_param) },
+	{ CM_ON_DEVICE(connect), ATTR(2, rdma_conn_param) },
+	{ CM_ON_DEVICE(accept), ATTR(2, rdma_conn_param) },
 	{ CM(disconnect) },
 	{ CM(join_multicast) },
 	{ .name = "rdma_join_multicast_ex", .verb = "rdma_join_multicast", DOES(OTHER) },

@@ -5,6 +5,7 @@
 #include <linux/capability.h>
 
 #include "drivers/driver.h"
+#include "model/kernel_function.h"
 #include "reproduction/extract/symbolic_address.h"
 #include "util/each.h"
 #include "verbs/abi.h"
@@ -290,13 +291,16 @@ static bool pins_memory(enum object_kind kind)
 	return kind == OBJECT_MR || kind == OBJECT_CQ || kind == OBJECT_QP || kind == OBJECT_SRQ;
 }
 
-/* A card's queues count against RLIMIT_MEMLOCK too, and qedr calls its refusal EFAULT. */
+/* A card's queues count against RLIMIT_MEMLOCK too, and qedr gives other errnos for that. */
 static bool shares_memlock(const struct node *node, const struct event *call)
 {
-	return (call->call.err == ENOMEM || call->call.err == EFAULT) && call->verb &&
-	       pins_memory(verb__creates(call->verb)) && pins_memory(node->object->kind) &&
-	       node->pid == call->pid && call->process->memlock >= 0 &&
-	       process__lacks(call->process, CAP_IPC_LOCK) &&
+	const struct origin *origin = event__diagnosis(call)->origin;
+
+	return (call->call.err == ENOMEM || call->call.err == EFAULT ||
+		(origin && kernel_function__is(KERNEL_PIN_MEMORY, origin->frame.function))) &&
+	       call->verb && pins_memory(verb__creates(call->verb)) &&
+	       pins_memory(node->object->kind) && node->pid == call->pid &&
+	       call->process->memlock >= 0 && process__lacks(call->process, CAP_IPC_LOCK) &&
 	       !driver__of(host__device(call->host, call->device))->software;
 }
 
