@@ -13,6 +13,7 @@
 
 #include "util/error.h"
 #include "util/json.h"
+#include "util/sysfs.h"
 #include "util/text.h"
 #include "vm/card_process.h"
 #include "vm/channel.h"
@@ -77,8 +78,10 @@ static void add_port(GStrvBuilder *line, const char *name, int number, int fd)
 }
 
 /* All that a snapshot depends on. */
-static void add_hardware(GStrvBuilder *line, const struct vm_options *options)
+static void add_hardware(GStrvBuilder *line, const struct machine *machine)
 {
+	g_autofree char *makeshift = sysfs__read("%s/without-cmpxchg16b", machine->run_directory);
+	const struct vm_options *options = machine->options;
 	bool kvm = uses_kvm(options);
 
 	g_strv_builder_add_many(line, QEMU, "-nodefaults", "-no-user-config", "-no-reboot", NULL);
@@ -97,12 +100,12 @@ static void add_hardware(GStrvBuilder *line, const struct vm_options *options)
 	add(line, "-display", "none");
 	add(line, "-serial", "chardev:console");
 	/*
-	 * QEMU 7.2 can leave garbage in the flags after cmpxchg16b (feature 141), and a kernel that
+	 * QEMU 7.2 can leave garbage in the flags after cmpxchg16b, and a kernel that
 	 * is interrupted there dies of a double fault. Open MPI needs the instruction, so only the
 	 * kernel is kept from it.
 	 */
-	add(line, "-append", KERNEL_ARGUMENTS "%s",
-	    kvm || options->icount ? "" : " clearcpuid=141");
+	add(line, "-append", kvm || options->icount ? KERNEL_ARGUMENTS : KERNEL_ARGUMENTS " %s",
+	    makeshift);
 	add(line, "-chardev", "socket,id=monitor,fd=%d", FD_MONITOR);
 	add(line, "-mon", "monitor,mode=control");
 	add(line, "-device", "virtio-serial-pci,max_ports=3");
@@ -131,7 +134,7 @@ static char **command_line(const struct machine *machine, enum qemu_memory memor
 	g_autofree char *path = escape_commas(file);
 	unsigned int size = machine->options->memory_mib;
 
-	add_hardware(line, machine->options);
+	add_hardware(line, machine);
 	if (machine->options->console)
 		add(line, "-chardev", "stdio,id=console,logappend=on,logfile=/proc/%d/fd/%d",
 		    getpid(), machine->console);
@@ -172,7 +175,7 @@ char *machine__identity(const struct machine *machine)
 	g_auto(GStrv) words = NULL;
 	struct stat status = { 0 };
 
-	add_hardware(line, machine->options);
+	add_hardware(line, machine);
 	if (program)
 		stat(program, &status);
 	add(line, "qemu", "%jd %jd", (intmax_t)status.st_size, (intmax_t)status.st_mtime);
