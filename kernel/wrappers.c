@@ -10,6 +10,13 @@
 
 static atomic_t running;
 
+/* A registration's access flags, and what follows them. Kbuild defines each HAS_. */
+#ifdef HAS_DMA_HANDLES
+#define MR_ACCESS int, struct ib_dmah *
+#else
+#define MR_ACCESS int
+#endif
+
 /* Some operations' last parameter was a struct ib_udata before it became the whole bundle. */
 #define USER_DATA_TYPE(member, type, ...)                                                  \
 	typeof(__builtin_choose_expr(__same_type(((struct ib_device_ops *)NULL)->member,   \
@@ -19,9 +26,23 @@ static atomic_t running;
 typedef USER_DATA_TYPE(create_cq, int, struct ib_cq *,
 		       const struct ib_cq_init_attr *) cq_user_data_t;
 typedef USER_DATA_TYPE(reg_user_mr_dmabuf, struct ib_mr *, struct ib_pd *, u64, u64, u64, int,
-		       int) dmabuf_user_data_t;
+		       MR_ACCESS) dmabuf_user_data_t;
 
 /* clang-format off */
+
+#ifdef HAS_CREATE_USER_CQ
+#define CREATE_USER_CQ(X) \
+	X(create_user_cq, create_cq, int, struct ib_cq *, const struct ib_cq_init_attr *, \
+	  struct uverbs_attr_bundle *)
+#else
+#define CREATE_USER_CQ(X)
+#endif
+
+#ifdef HAS_RESIZE_USER_CQ
+#define RESIZE_CQ(X) X(resize_user_cq, resize_cq, int, struct ib_cq *, unsigned int, struct ib_udata *)
+#else
+#define RESIZE_CQ(X) X(resize_cq, resize_cq, int, struct ib_cq *, int, struct ib_udata *)
+#endif
 
 /* X(member of ib_device_ops, verb, return type, types of the parameters...) */
 #define CONTROL_OPERATIONS(X) \
@@ -33,10 +54,10 @@ typedef USER_DATA_TYPE(reg_user_mr_dmabuf, struct ib_mr *, struct ib_pd *, u64, 
 	X(query_port, query_port, int, struct ib_device *, u32, struct ib_port_attr *) \
 	X(alloc_pd, alloc_pd, int, struct ib_pd *, struct ib_udata *) \
 	X(dealloc_pd, dealloc_pd, int, struct ib_pd *, struct ib_udata *) \
-	X(reg_user_mr, reg_mr, struct ib_mr *, struct ib_pd *, u64, u64, u64, int, \
+	X(reg_user_mr, reg_mr, struct ib_mr *, struct ib_pd *, u64, u64, u64, MR_ACCESS, \
 	  struct ib_udata *) \
 	X(reg_user_mr_dmabuf, reg_dmabuf_mr, struct ib_mr *, struct ib_pd *, u64, u64, u64, int, \
-	  int, dmabuf_user_data_t) \
+	  MR_ACCESS, dmabuf_user_data_t) \
 	X(reg_dm_mr, reg_dm_mr, struct ib_mr *, struct ib_pd *, struct ib_dm *, \
 	  struct ib_dm_mr_attr *, struct uverbs_attr_bundle *) \
 	X(rereg_user_mr, rereg_mr, struct ib_mr *, struct ib_mr *, int, u64, u64, u64, int, \
@@ -48,8 +69,9 @@ typedef USER_DATA_TYPE(reg_user_mr_dmabuf, struct ib_mr *, struct ib_pd *, u64, 
 	X(dealloc_mw, dealloc_mw, int, struct ib_mw *) \
 	X(create_cq, create_cq, int, struct ib_cq *, const struct ib_cq_init_attr *, \
 	  cq_user_data_t) \
+	CREATE_USER_CQ(X) \
 	X(modify_cq, modify_cq, int, struct ib_cq *, u16, u16) \
-	X(resize_cq, resize_cq, int, struct ib_cq *, int, struct ib_udata *) \
+	RESIZE_CQ(X) \
 	X(destroy_cq, destroy_cq, int, struct ib_cq *, struct ib_udata *) \
 	X(create_qp, create_qp, int, struct ib_qp *, struct ib_qp_init_attr *, struct ib_udata *) \
 	X(modify_qp, modify_qp, int, struct ib_qp *, struct ib_qp_attr *, int, struct ib_udata *) \

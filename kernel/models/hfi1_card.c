@@ -271,7 +271,8 @@ static int model_probe(struct pci_dev *card, const struct pci_device_id *id)
 	rdi->ibdev.phys_port_cnt = 1;
 	rdi->ibdev.dev.parent = &card->dev;
 	ib_set_device_ops(&rdi->ibdev, &device_ops);
-	rvt_set_ibdev_name(rdi, "%s_%d", "hfi1", 0);
+	dev_set_name(&rdi->ibdev.dev, "hfi1_0");
+	strscpy(rdi->ibdev.name, dev_name(&rdi->ibdev.dev), sizeof(rdi->ibdev.name));
 	rvt_init_port(rdi, &model->port, 0, model->pkeys);
 	pci_set_drvdata(card, rdi);
 
