@@ -15,6 +15,10 @@ TRACEFS = Path("/sys/kernel/tracing")
 # error is its caller's, which changed between the two.
 AH_CHECK = "rdma_fill_sgid_attr"
 MASK_CHECK = "rxe_qp_chk_attr" if support.KERNEL == "6.1" else "rxe_qp_from_attr"
+# Linux 7 has no rxe_cq_chk_attr, and pins memory in ib_core.
+IS_7 = int(support.KERNEL.split(".")[0]) >= 7
+CQ_CHECK = "rxe_create_cq" if IS_7 else "rxe_cq_chk_attr"
+PINNING = ("__ib_umem_get_va", "ib_core") if IS_7 else ("ib_umem_get", "ib_uverbs")
 
 # Case, verb, errno, and the origin with its module.
 CASES = [
@@ -22,15 +26,15 @@ CASES = [
     ("qp-inline", "create_qp", "EINVAL", "rxe_qp_chk_cap", "rdma_rxe"),
     ("qp-raw-unprivileged", "create_qp", "EPERM", "ib_uverbs_handler_UVERBS_METHOD_QP_CREATE",
      "ib_uverbs"),
-    ("cq-depth", "create_cq", "EINVAL", "rxe_cq_chk_attr", "rdma_rxe"),
+    ("cq-depth", "create_cq", "EINVAL", CQ_CHECK, "rdma_rxe"),
     ("mw-type", "alloc_mw", "EINVAL", "ib_uverbs_alloc_mw", "ib_uverbs"),
     ("rtr-no-grh", "modify_qp", "EINVAL", AH_CHECK, "ib_core"),
     ("rtr-mask", "modify_qp", "EINVAL", MASK_CHECK, "rdma_rxe"),
     ("rtr-gid0", "modify_qp", "ENETUNREACH", "addr6_resolve", "ib_core"),
     ("rtr-silent-peer", "modify_qp", "ETIMEDOUT", "rdma_addr_find_l2_eth_by_grh", "ib_core"),
-    ("mr-memlock-small", "reg_mr", "ENOMEM", "ib_umem_get", "ib_uverbs"),
-    ("mr-memlock-zero", "reg_mr", "EPERM", "ib_umem_get", "ib_uverbs"),
-    ("mr-read-only", "reg_mr", "EFAULT", "ib_umem_get", "ib_uverbs"),
+    ("mr-memlock-small", "reg_mr", "ENOMEM", *PINNING),
+    ("mr-memlock-zero", "reg_mr", "EPERM", *PINNING),
+    ("mr-read-only", "reg_mr", "EFAULT", *PINNING),
     ("cm-port-taken", "rdma_bind_addr", "EADDRINUSE", "cma_check_port", "rdma_cm"),
 ]
 

@@ -59,10 +59,26 @@ static const struct insn *call_of(const struct caller *frame)
 	return code ? code__call_before(code, frame->symbol->address + frame->offset) : NULL;
 }
 
+/*
+ * Where the graph tracer serves return probes, a tail-called function returns into the tracer, and
+ * that one frame is all of its stack. Its caller returns next, with the same result and callers.
+ */
+static const __u64 *callers_of(const struct failed_call *call, const struct ring_error_return *seen)
+{
+	if (seen->frames[1] || !seen->frames[0] ||
+	    strcmp(kernel__module_at(seen->frames[0]), "vmlinux"))
+		return seen->frames;
+	for (const struct ring_error_return *next = seen; next < call->returns + call->count;
+	     next++)
+		if (next->result == seen->result && next->frames[1])
+			return next->frames;
+	return seen->frames;
+}
+
 /* An interrupt's stack leads through vmlinux, whose symbols are slow to read and not needed. */
 static void resolve(const struct failed_call *call, struct error *error)
 {
-	const __u64 *addresses = error->seen->frames;
+	const __u64 *addresses = callers_of(call, error->seen);
 	uint64_t offset;
 	size_t depth = 0;
 

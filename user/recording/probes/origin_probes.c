@@ -55,7 +55,7 @@ static int attach_bisecting(struct origin_probes *self, const uint64_t *addresse
 	if (link)
 		probe_set__add(self->attached, link);
 	memset(armed, !err, count * sizeof(*armed));
-	if (err != -EINVAL || !half)
+	if ((err != -EINVAL && err != -ENOENT) || !half)
 		return err ? fail_errno(err, "cannot attach multi-kprobes") : 0;
 	err = attach_bisecting(self, addresses, half, armed);
 	other = attach_bisecting(self, addresses + half, count - half, armed + half);
