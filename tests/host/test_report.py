@@ -189,7 +189,7 @@ class Explain(unittest.TestCase):
                 call("reg_mr", {"pd": 7}, errno="ENOENT")],
             "the range maps a file": [
                 call("reg_mr", {"pd": 0, "addr": 4096, "length": 4096}, errno="EFAULT", notes={
-                    "origin": {"function": "ib_umem_get"}, "memory": {"backing": "file", "start": "0x1000", "end": "0x2000", "prot": "rw-"}})],
+                    "origin": {"function": "ib_umem_get", "module": "ib_uverbs"}, "memory": {"backing": "file", "start": "0x1000", "end": "0x2000", "prot": "rw-"}})],
             "RLIMIT_NOFILE": [call("create_comp_channel", errno="EMFILE")],
             "length is -4096 as a signed number": [
                 call("reg_mr", {"pd": 0, "addr": 8192, "length": 2**64 - 4096}, errno="EINVAL")],

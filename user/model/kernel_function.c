@@ -59,3 +59,10 @@ const struct kernel_function *kernel_function__named(const char *name)
 			return &kernel_functions[id];
 	return NULL;
 }
+
+bool kernel_module__is_core(const char *name)
+{
+	static const char *const core[] = { "ib_core", "ib_uverbs", "ib_uverbs_support", NULL };
+
+	return name && g_strv_contains(core, name);
+}

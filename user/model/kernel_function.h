@@ -57,3 +57,6 @@ bool kernel_function__is(enum kernel_function_id id, const char *name);
 
 /* The entry that has @name among its names, or NULL. */
 const struct kernel_function *kernel_function__named(const char *name);
+
+/* Whether the module @name, which may be NULL, is the verbs core. Code moves among its modules. */
+bool kernel_module__is_core(const char *name);

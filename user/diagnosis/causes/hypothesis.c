@@ -104,13 +104,9 @@ const char *call__local_address_field(const struct event *call)
 	return event__is(call, "rdma_bind_addr") ? "addr" : "src_addr";
 }
 
-/* Kernels differ in the module that pins memory. */
 bool evidence__from_core(const struct evidence *evidence)
 {
-	return origin__is_in_module(evidence->origin, "ib_core") ||
-	       origin__is_in_module(evidence->origin, "ib_uverbs") ||
-	       (evidence->origin &&
-		kernel_function__is(KERNEL_PIN_MEMORY, evidence->origin->frame.function));
+	return evidence->origin && kernel_module__is_core(evidence->origin->frame.module);
 }
 
 const char *evidence__device(const struct evidence *evidence)

@@ -152,26 +152,44 @@ static const char *cm_state_of(const struct check_value *value)
 		       NULL;
 }
 
+/* The state that @check wanted the id to be in, or NULL. */
+static const char *cm_state_wanted(const struct check *check)
+{
+	const struct check_value *state = check__value(check, 0);
+
+	return cm_state_of(state) && check->relation == RELATION_NOT_EQUAL &&
+			       !g_strcmp0(state->field, "state") ?
+		       cm_state_of(check__value(check, 1)) :
+		       NULL;
+}
+
+/* A call that takes several states tests them one after another. */
 static void on_cm_state(const struct evidence *evidence)
 {
-	const struct event *call = evidence->call;
 	static const char *const ways[][2] = {
 		{ "IDLE", "use a new id" },
 		{ "ADDR_RESOLVED", "call it once, after rdma_resolve_addr has given its event" },
 		{ "ROUTE_RESOLVED", "call it once, after rdma_resolve_route has given its event" },
 	};
-	const struct check_value *state = check__value(evidence->check, 0);
-	const char *actual = cm_state_of(state),
-		   *needed = cm_state_of(check__value(evidence->check, 1));
+	const struct check *check = evidence->check;
+	const char *first = cm_state_wanted(check);
+	g_autoptr(GString) needed = NULL;
 
-	if (!actual || !needed || evidence->check->relation != RELATION_NOT_EQUAL ||
-	    g_strcmp0(state->field, "state") != 0)
+	if (!first)
 		return;
+	needed = g_string_new(first);
+	for (guint i = check->conditions->len; i--;) {
+		const char *other = cm_state_wanted(check->conditions->pdata[i]);
+
+		if (other)
+			g_string_prepend(g_string_prepend(needed, " or "), first = other);
+	}
 	hypothesis__add(evidence, BY_CHECK, "cm_state",
-			"%s is in the state %s, and %s needs it in %s", call->object->name, actual,
-			event__verb(call), needed);
+			"%s is in the state %s, and %s needs it in %s",
+			evidence->call->object->name, cm_state_of(check__value(check, 0)),
+			event__verb(evidence->call), needed->str);
 	for (size_t i = 0; i < G_N_ELEMENTS(ways); i++)
-		if (!strcmp(needed, ways[i][0]))
+		if (!strcmp(first, ways[i][0]))
 			evidence__advise(evidence, "%s", ways[i][1]);
 }
 

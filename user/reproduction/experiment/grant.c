@@ -2,17 +2,18 @@
 #include "reproduction/experiment/grant.h"
 
 #include "locate/path/lowering.h"
+#include "model/kernel_function.h"
 #include "recording/probes/ftrace.h"
 #include "reproduction/experiment/check.h"
 #include "reproduction/experiment/origin.h"
 
 static bool is_in_driver(uint64_t address)
 {
-	/* The last is the fault injector, which stands between the core and the driver. */
-	static const char *const others[] = { "vmlinux", "ib_core", "ib_uverbs", "verbtrace",
-					      NULL };
+	const char *module = kernel__module_at(address);
 
-	return !g_strv_contains(others, kernel__module_at(address));
+	/* The fault injector stands between the core and the driver. */
+	return !kernel_module__is_core(module) && strcmp(module, "vmlinux") &&
+	       strcmp(module, "verbtrace");
 }
 
 static void add_once(GPtrArray *functions, uint64_t address)
