@@ -23,14 +23,14 @@ struct {
  * The same throughout one system call, and hardly ever for two different verbs: the program's stack
  * pointer, mixed with the place and size of its request.
  */
+static __always_inline __u64 system_call_of(const struct pt_regs *user)
+{
+	return PT_REGS_SP(user) + PT_REGS_PARM2(user) * 3 + (PT_REGS_PARM3(user) << 24);
+}
+
 static __always_inline __u64 this_system_call(void)
 {
-	const struct pt_regs *user;
-
-	if (!HAS_FIND_VMA)
-		return 0;
-	user = (void *)bpf_task_pt_regs((void *)current_task());
-	return PT_REGS_SP(user) + PT_REGS_PARM2(user) * 3 + (PT_REGS_PARM3(user) << 24);
+	return HAS_FIND_VMA ? system_call_of((void *)bpf_task_pt_regs((void *)current_task())) : 0;
 }
 
 /* The state for a call that the current thread begins, or NULL if it is not followed. */

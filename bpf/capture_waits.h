@@ -89,16 +89,19 @@ int list_threads(__u64 *ctx)
 	if (!ctl->follow_all && sample.pid != ctl->follow_pid &&
 	    !bpf_task_storage_get(&followed, (void *)task, 0, 0))
 		return 0;
-	thread = bpf_task_storage_get(&threads, (void *)task, 0, 0);
-	if (thread) {
-		sample.call_start = thread->call.record.header.time;
-		sample.in_call = thread->in_call;
-	}
 	sample.tid = visible_pid((__u64)BPF_CORE_READ(task, thread_pid));
 	sample.runtime = BPF_CORE_READ(task, se.sum_exec_runtime);
 	bpf_probe_read_kernel(sample.registers, sizeof(bpf_user_pt_regs_t),
 			      (void *)bpf_task_pt_regs((void *)task));
 	sample.stack_pointer = PT_REGS_SP((struct pt_regs *)sample.registers);
+	thread = bpf_task_storage_get(&threads, (void *)task, 0, 0);
+	if (thread) {
+		sample.call_start = thread->call.record.header.time;
+		/* The exit of its last call may have been missed. */
+		sample.in_call =
+			thread->in_call &&
+			thread->call.system_call == system_call_of((void *)sample.registers);
+	}
 	bpf_seq_write(((struct iterator_meta *)ctx[0])->output, &sample, sizeof(sample));
 	return 0;
 }

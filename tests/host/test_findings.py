@@ -159,6 +159,8 @@ class QueuePairs(unittest.TestCase):
     def test_a_counter_is_believed_only_if_nobody_else_uses_the_device(self):
         (hang,) = findings(self.client(qp(None, not_ready=True)))
         self.assertEqual((hang["cause_id"], hang["certainty"]), ("no_receive", "inferred"))
+        (hang,) = findings(self.client(qp(None, not_ready=True), qp(None, not_ready=True, qp_num=30)))
+        self.assertEqual((hang["cause_id"], hang["object"]), ("no_receive", None))
         self.assertEqual(causes(self.client(qp(None, not_ready=True, shared=True))), [])
 
     def test_a_qp_that_is_older_than_the_recording(self):

@@ -143,7 +143,7 @@ static int no_receive(void)
 	return post_and_poll(pair_with(attr, &peer), IBV_WR_SEND);
 }
 
-static int no_timeout(void)
+static void *send_to_nobody(void *unused)
 {
 	struct ibv_qp_attr attr = rts();
 	struct ibv_qp *qp, *peer;
@@ -151,7 +151,16 @@ static int no_timeout(void)
 	attr.timeout = 0;
 	qp = pair_with(attr, &peer);
 	NEED(!ibv_destroy_qp(peer));
-	return post_and_poll(qp, IBV_WR_RDMA_WRITE);
+	post_and_poll(qp, IBV_WR_RDMA_WRITE);
+	return unused;
+}
+
+/* The kernel lists a QP under the thread that made it. */
+static int no_timeout(void)
+{
+	pthread_t thread;
+
+	return pthread_create(&thread, NULL, send_to_nobody, NULL) || pthread_join(thread, NULL);
 }
 
 static int peer_in_init(void)

@@ -11,20 +11,26 @@
 
 /* Which of the optional probes the recording had. */
 struct coverage {
-	bool library, data_path;
-	bool completions; /* those of every device that was used */
+	bool library;
+	bool providers, completions; /* those of every device that was used */
 };
 
 static struct coverage read_coverage(const struct run *run)
 {
 	const struct host *host = run->recording->host;
+	bool probed = json__flag(host->facts, "watched.providers");
 	struct coverage coverage = { json__flag(host->facts, "watched.library"),
-				     json__flag(host->facts, "watched.data_path"),
-				     json__flag(host->facts, "watched.driver_hooks") };
+				     probed && g_hash_table_size(run->devices), true };
 
-	for_each_value(const char, device, run->devices)
-		coverage.completions &= driver__of(host__device(host, device))->software;
-	coverage.completions |= coverage.data_path;
+	for_each_value(const char, device, run->devices) {
+		const struct driver *driver = driver__of(host__device(host, device));
+
+		coverage.providers &= !driver->software;
+		coverage.completions &= driver->software ?
+						json__flag(host->facts, "watched.driver_hooks") :
+						probed && driver->error_syndrome;
+	}
+	coverage.completions |= json__flag(host->facts, "watched.data_path");
 	return coverage;
 }
 
@@ -37,8 +43,15 @@ static void add_coverage(const struct run *run, struct coverage coverage, json_t
 	json__append(notes, "watched", json_string("CM and async events"));
 	json__append(notes, coverage.completions ? "watched" : "not_watched",
 		     json_string("error completions"));
-	json__append(notes, coverage.library ? "watched" : "not_watched",
-		     json_string("refusals inside the RDMA libraries"));
+	if (coverage.providers && !coverage.library) {
+		json__append(notes, "watched",
+			     json_string("refusals of control verbs inside libibverbs"));
+		json__append(notes, "not_watched",
+			     json_string("refusals inside librdmacm, and of posts"));
+	} else {
+		json__append(notes, coverage.library ? "watched" : "not_watched",
+			     json_string("refusals inside the RDMA libraries"));
+	}
 	json_object_foreach(json__at(run->recording->host->facts, "unhooked"), name, missing)
 		json__append(notes, "not_watched", json__string(json_string_value(missing)));
 	if (run->recording->has_gaps)
@@ -97,7 +110,7 @@ static void advise(const struct run *run, struct coverage coverage, const struct
 		cause__advise(
 			cause,
 			"if it should have gone on, record its peers too, and give all the files to 'verbtrace explain'");
-	else if (!run->calls)
+	else if (!run->calls && !json__at(run->recording->host->facts, "attached"))
 		cause__advise(cause, "run 'verbtrace doctor' to see whether RDMA works here");
 	else if (!coverage.completions)
 		cause__advise(cause, "run 'verbtrace record --library --data-path -- %s'", command);
@@ -121,7 +134,9 @@ static void describe(const struct run *run, struct event *finding, const struct 
 		cause__append(cause, " its %" PRIu64 " recorded call%s", run->calls,
 			      run->calls == 1 ? "" : "s");
 	else
-		cause__append(cause, " the recording, which has no RDMA call");
+		cause__append(
+			cause,
+			" the recording, during which it made no system call on an RDMA device");
 	add_waits(run, finding->notes);
 	add_coverage(run, coverage, finding->notes);
 	advise(run, coverage, ending, !finding->failed, cause);

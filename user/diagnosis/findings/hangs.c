@@ -192,6 +192,10 @@ static void name_peer(const struct stall *stall)
 {
 	const struct qp_wait *wait = stall->wait;
 
+	if (!wait) {
+		cause__append(stall->cause, "the peer of one of the process's QPs");
+		return;
+	}
 	if (stall->peer) {
 		cause__append(stall->cause, "%s", lifetime__describe(&stall->peer->lifetime));
 		return;
@@ -369,33 +373,53 @@ static bool explain_receiver(const struct stall *stall, const struct company *co
 	       blame_departure(stall);
 }
 
+static void add_qp_hang(const struct stall *stall)
+{
+	struct event *finding = add_hang(stall->run, stall->seen, stall->cause);
+
+	if (!stall->qp)
+		return;
+	qp_end__write(stall->qp, finding->notes);
+	finding->object = finding->object ?: object__ref(stall->qp->lifetime.object);
+}
+
 /* A card's queues cannot be seen, and its counters are for all of its users together. */
-static bool explain_by_counter(const struct stall *stall, const struct company *company)
+static bool judge_by_counter(const struct stall *stall, const struct company *company)
 {
 	const struct qp_wait *wait = stall->wait;
+	const struct wait *seen = &stall->seen->wait;
+	struct event *finding;
 
-	if (stall->seen->wait.moment != WAIT_AT_END || !wait->not_ready || wait->shared ||
-	    company->traffic || wait->rnr_retry != ENDLESS_RETRIES ||
-	    stall->seen->wait.still_ns < LONG_WAIT)
+	if (seen->moment != WAIT_AT_END || seen->still_ns < LONG_WAIT || !wait->not_ready ||
+	    wait->outstanding != UNSET || wait->shared || company->traffic ||
+	    wait->rnr_retry != ENDLESS_RETRIES)
 		return false;
-	blame_receiver(stall);
+	blame_receiver(company->patient == 1 ? stall : &(struct stall){ .cause = stall->cause });
 	add_patience(stall);
 	stall->cause->certainty = CERTAINTY_INFERRED;
 	cause__append(stall->cause,
 		      ". This is inferred from the device's counter, as no other process uses it");
-	if (company->patient > 1)
-		cause__append(stall->cause, "; any of this one's %u such QPs may be the sender",
-			      company->patient);
+	if (company->patient == 1) {
+		add_qp_hang(stall);
+		return true;
+	}
+	finding = run__add_finding(
+		stall->run, stall->seen->event, "hang",
+		"its QPs had made no progress for %.1f s, while the device counted %" PRId64
+		" retries",
+		seconds(seen->still_ns), wait->retries);
+	g_clear_pointer(&finding->object, object__unref);
+	cause__copy(&event__diagnosis(finding)->cause, stall->cause);
 	return true;
 }
 
 static void judge_process(struct run *run, const struct seen_process *process)
 {
 	struct company company = survey(run, process);
+	bool counted = false;
 
 	for_each_pointer(const struct seen_wait, seen, process->waits) {
 		cause_auto cause = { .certainty = CERTAINTY_OBSERVED };
-		struct event *finding;
 		struct stall stall;
 
 		if (seen->wait.moment != WAIT_AT_END && seen->wait.moment != WAIT_STALLED)
@@ -409,15 +433,11 @@ static void judge_process(struct run *run, const struct seen_process *process)
 		/* It gave up after the last look, and that error is the failure. */
 		if (stall.qp && (stall.qp->error || stall.qp->stop))
 			continue;
-		if (stall.wait->outstanding > 0 ? !explain_sender(&stall) :
-						  !explain_receiver(&stall, &company) &&
-							  !explain_by_counter(&stall, &company))
-			continue;
-		finding = add_hang(run, seen, &cause);
-		if (!stall.qp)
-			continue;
-		qp_end__write(stall.qp, finding->notes);
-		finding->object = finding->object ?: object__ref(stall.qp->lifetime.object);
+		if (stall.wait->outstanding > 0 ? explain_sender(&stall) :
+						  explain_receiver(&stall, &company))
+			add_qp_hang(&stall);
+		else
+			counted = counted || judge_by_counter(&stall, &company);
 	}
 }
 

@@ -29,6 +29,8 @@ struct search {
 
 	const char *device;
 	json_t *found;
+	int thread, pid; /* the latest owner */
+	char comm[16];
 };
 
 static int on_entry(const struct nlattr *nest, void *context)
@@ -162,15 +164,29 @@ json_t *host__driver_ids(void)
 	return ids;
 }
 
-static json_t *with_owner(json_t *json, const struct search *search, const struct attributes *entry)
+/* The kernel names the thread that made an object, and none once that has exited. */
+static void find_owner(struct search *search, int thread)
 {
-	int64_t pid = attributes__number(entry, RDMA_NLDEV_ATTR_RES_PID, 0);
+	g_autofree char *status = sysfs__read("/proc/%d/status", thread), *comm = NULL;
+	const char *line = status ? strstr(status, "\nTgid:") : NULL;
 
+	search->thread = thread;
+	search->pid = line ? (int)strtol(line + strlen("\nTgid:"), NULL, 10) : thread;
+	comm = sysfs__read("/proc/%d/comm", search->pid);
+	g_strlcpy(search->comm, comm ?: "", sizeof(search->comm));
+}
+
+static json_t *with_owner(json_t *json, struct search *search, const struct attributes *entry)
+{
+	int thread = (int)attributes__number(entry, RDMA_NLDEV_ATTR_RES_PID, 0);
+
+	if (thread && thread != search->thread)
+		find_owner(search, thread);
 	json__put(json, "device", json__string(search->device));
-	if (pid)
-		json__put(json, "pid", json_integer(pid));
-	if (pid && !search->kind)
-		host__put_text(json, "comm", sysfs__read("/proc/%d/comm", (int)pid));
+	if (thread)
+		json__put(json, "pid", json_integer(search->pid));
+	if (thread && !search->kind && *search->comm)
+		json__put(json, "comm", json__string(search->comm));
 	json__put(json, "kernel_module",
 		  json__string(attributes__text(entry, RDMA_NLDEV_ATTR_RES_KERN_NAME)));
 	return json;

@@ -61,10 +61,12 @@ static int arm(struct instrument *instrument, struct capture *capture)
 						!failures->options.no_driver_hooks);
 	failures->poller = qp_poller__new(capture, failures->tracker, failures->hooks);
 	failures->watch = process_watch__new(capture, failures->tracker, failures->hooks);
-	capture__add_host_facts(
-		capture, json_pack("{s{sb sb sb}}", "watched", "library", failures->options.library,
-				   "data_path", failures->options.data_path, "driver_hooks",
-				   failures->hooks && !failures->options.no_driver_hooks));
+	capture__add_host_facts(capture,
+				json_pack("{s{sb sb sb sb}}", "watched", "library",
+					  failures->options.library, "providers",
+					  !failures->options.hands_off, "data_path",
+					  failures->options.data_path, "driver_hooks",
+					  failures->hooks && !failures->options.no_driver_hooks));
 	if (failures->options.pid || failures->options.all)
 		qp_tracker__adopt(failures->tracker, failures->options.pid);
 	err = failures->options.hands_off ? 0 : arm_library(failures, capture);

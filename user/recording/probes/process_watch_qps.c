@@ -153,6 +153,15 @@ static void look_at_qp(const struct survey *survey, struct watched *it, const js
 		json__put(it->details, "work_request", work_request__json(&queried.oldest, NULL));
 }
 
+static uint32_t owner_of(const struct process_watch *watch, const char *device,
+			 const json_t *listed)
+{
+	const struct owned_qp *qp =
+		qp_tracker__qp(watch->tracker, device, json__number(listed, "qp_num", 0));
+
+	return json__number(listed, "pid", qp ? qp->pid : 0);
+}
+
 void process_watch__look_at_qps(struct process_watch *watch, const char *name)
 {
 	const struct device *device = network__device(qp_tracker__devices(watch->tracker), name);
@@ -165,14 +174,14 @@ void process_watch__look_at_qps(struct process_watch *watch, const char *name)
 	survey.timeouts = read_counter(device, driver__of(device)->timeout_counter);
 	survey.rnr_naks = read_counter(device, driver__of(device)->rnr_counter);
 	for_each_json(qp, listed) {
-		uint32_t pid = (uint32_t)json__number(qp, "pid", 0) ?: UINT32_MAX;
+		uint32_t pid = owner_of(watch, name, qp) ?: UINT32_MAX;
 
 		g_hash_table_insert(by_number, GUINT_TO_POINTER(json__number(qp, "qp_num", 0)), qp);
 		if (json__number(qp, "dest_qp_num", 0))
 			survey.owner = survey.owner && survey.owner != pid ? UINT32_MAX : pid;
 	}
 	for_each_json(qp, listed) {
-		struct watched *it = process_watch__find(watch, json__number(qp, "pid", 0), name,
+		struct watched *it = process_watch__find(watch, owner_of(watch, name, qp), name,
 							 json__number(qp, "qp_num", 0));
 
 		if (it)

@@ -20,25 +20,39 @@ static char *read_proc(const struct watched *it, const char *name)
 	return path ? sysfs__read("%s", path) : NULL;
 }
 
-/*
- * The functions on the thread's kernel stack, down to the entry of an RDMA module, which goes to
- * @entry. NULL if it is not in one. The kernel leaves out those of the scheduler.
- */
-static json_t *read_kernel_stack(const struct watched *it, const struct kernel_function **entry)
+/* The kernel leaves the scheduler's own functions out of it. */
+struct kernel_stack {
+	json_t *names; /* the innermost first, down to @entry */
+	const struct kernel_function *entry; /* by which a call entered an RDMA module, or NULL */
+	const char *waiter; /* the innermost function of a module, or else of all */
+};
+
+static void kernel_stack__clear(struct kernel_stack *stack)
+{
+	json_decref(stack->names);
+}
+#define kernel_stack_auto __attribute__((cleanup(kernel_stack__clear))) struct kernel_stack
+
+static struct kernel_stack read_kernel_stack(const struct watched *it)
 {
 	g_autofree char *text = read_proc(it, "stack");
 	g_auto(GStrv) lines = g_strsplit(text ?: "", "\n", -1);
-	json_auto_t *names = json_array();
+	struct kernel_stack stack = { json_array() };
 	char name[128];
 
-	for (char **line = lines; *line && sscanf(*line, "%*s %127[^+.]", name) == 1; line++) {
-		if (json_array_size(names) < MOST_KERNEL_FRAMES)
-			json_array_append_new(names, json__string(name));
-		*entry = kernel_function__named(name);
-		if (*entry && strcmp((*entry)->module, "vmlinux") != 0)
-			return json_incref(names);
+	for (char **line = lines;
+	     *line && !stack.entry && sscanf(*line, "%*s %127[^+.]", name) == 1; line++) {
+		const struct kernel_function *known = kernel_function__named(name);
+
+		if (json_array_size(stack.names) < MOST_KERNEL_FRAMES)
+			json_array_append_new(stack.names, json__string(name));
+		if (!stack.waiter && g_str_has_suffix(*line, "]"))
+			stack.waiter = intern(name);
+		if (known && known - kernel_functions <= KERNEL_CM_CLOSE)
+			stack.entry = known;
 	}
-	return NULL;
+	stack.waiter = stack.waiter ?: intern(json_string_value(json_array_get(stack.names, 0)));
+	return stack;
 }
 
 /* A provider's function has no name, and libibverbs may have jumped to it without a frame. */
@@ -82,8 +96,7 @@ static void examine(struct process_watch *watch, struct watched *it,
 	g_autofree char *status = read_proc(it, "stat");
 	const char *after_name = status ? strrchr(status, ')') : NULL;
 	struct thread_wait *thread = &it->wait.thread;
-	const struct kernel_function *entry;
-	json_auto_t *kernel = read_kernel_stack(it, &entry);
+	kernel_stack_auto kernel = read_kernel_stack(it);
 	char state;
 
 	/* One that is ready to run has only been kept waiting for a CPU. */
@@ -95,15 +108,15 @@ static void examine(struct process_watch *watch, struct watched *it,
 	read_user_stack(watch, it, sample);
 	if (state == 'T' || state == 't') {
 		thread->state = THREAD_STOPPED;
-	} else if (state == 'S' && (kernel ? entry == &kernel_functions[KERNEL_CM_WRITE] :
-					     !g_strcmp0(thread->function, "rdma_get_cm_event"))) {
+	} else if (!g_strcmp0(thread->function, "rdma_get_cm_event") ||
+		   (state == 'S' && kernel.entry == &kernel_functions[KERNEL_CM_WRITE])) {
 		/* No other command of the CM sleeps in a way that a signal can end. */
 		thread->function = "rdma_get_cm_event";
 		thread->called = thread->called ?: thread->function;
-	} else if (kernel || sample->in_call) {
+	} else if (kernel.entry || sample->in_call) {
 		thread->state = THREAD_IN_VERB;
-		thread->kernel_function = intern(json_string_value(json_array_get(kernel, 0)));
-		json__put(it->details, "stack", json_incref(kernel));
+		thread->kernel_function = kernel.waiter;
+		json__put(it->details, "stack", json_incref(kernel.names));
 	}
 	it->suspect = thread_wait__is_suspect(thread);
 }
@@ -111,16 +124,16 @@ static void examine(struct process_watch *watch, struct watched *it,
 /* A driver may poll, so a thread that runs can still be in the call that it was in. */
 static bool has_moved(const struct watched *it, const struct thread_sample *sample)
 {
-	const struct kernel_function *entry;
-	json_auto_t *kernel = NULL;
+	kernel_stack_auto kernel = { 0 };
 
 	if (sample->call_start != it->thread.call_start)
 		return true;
 	if (sample->runtime == it->thread.runtime || sample->in_call)
 		return false;
 	/* A call that began before the recording shows only on the kernel's stack. */
-	kernel = it->older && !sample->call_start ? read_kernel_stack(it, &entry) : NULL;
-	return !kernel;
+	if (it->older && !sample->call_start)
+		kernel = read_kernel_stack(it);
+	return !kernel.entry;
 }
 
 static void take_sample(struct process_watch *watch, const struct thread_sample *sample)
