@@ -1,6 +1,7 @@
 """Hangs, kernel warnings and unexplained ends, judged from made-up recordings."""
 
 import json
+import random
 import unittest
 
 import support
@@ -80,6 +81,10 @@ class Endings(unittest.TestCase):
                                      end(pid=7, first=False, signal=15), end(pid=5, exit_status=1)))
         self.assertEqual(finding["text"], "sh (pid 5) exited with status 1, after app (pid 100) "
                                           "was killed by SIGSEGV at address 0x10")
+
+    def test_an_old_failure_is_not_what_ended_the_wrapper(self):
+        (finding,) = findings(record(end(first=False, exit_status=1), wait(9), end(pid=5, exit_status=2)))
+        self.assertEqual(finding["text"], "sh (pid 5) exited with status 2")
 
     def test_a_command_that_succeeds_hides_no_death(self):
         self.assertEqual(causes(record(end(first=False, signal=11))), ["program_died"])
@@ -202,3 +207,22 @@ class Warnings(unittest.TestCase):
                 log("Oops: 0002 [#1] PREEMPT SMP NOPTI", True), log("RIP: 0010:rxe_bad+0x1/0x9")]
         self.assertEqual([finding["function"] for finding in findings(record(*oops, *self.DUMP))],
                          ["rxe_bad", "rxe_qp_check"])
+
+
+class Strangers(unittest.TestCase):
+    def test_any_values_in_any_order(self):
+        draw = random.Random(16)
+        models = [end(signal=11, address="0x1", call_site=[{}]), end("signal", signal=2),
+                  thread("on_condition", 5, "ibv_destroy_cq"), thread("in_verb", stack=["f"]),
+                  qp(1, older=True, unsent=True), qp(0, peer={"presence": "gone", "pid": 7}),
+                  qp(None, not_ready=True), qp(2, peer={"presence": "here"}), *Warnings.DUMP,
+                  {"event": {"kind": "unfinished_call", "pid": PID, "kernel_log": [Warnings.HEADLINE]}}]
+        values = [None, -1, 0, 19, 2**63 - 1, True, "", "end", "\x1b[2J", [], [1], {}]
+
+        def spoil(line):
+            return {"event": {key: draw.choice(values) if key != "kind" and draw.random() < 0.2 else value
+                              for key, value in line["event"].items()}}
+
+        for _ in range(30):
+            path = record(*connect(2, B, 19), *map(spoil, draw.choices(models, k=6)))
+            self.assertNotIn("\x1b", support.verbtrace("report", path, path).stdout)

@@ -4,10 +4,13 @@
 #include "diagnosis/findings/run.h"
 #include "drivers/driver.h"
 #include "recording/decode/finding.h"
+#include "util/clock.h"
 #include "util/json.h"
 #include "util/text.h"
 
 #define MOST_WAITS 6
+/* A wrapper that goes on for longer than this after a process has ended did not end over it. */
+#define WRAPPER_LAG (5 * NS_PER_S)
 
 /* Which of the optional probes the recording had. */
 struct coverage {
@@ -175,7 +178,11 @@ static const struct seen_ending *choose(const struct run *run, const struct seen
 			break;
 		if (seen == first)
 			return first;
-		if (first ? !was_interrupted(run, seen) : signal__is_crash(seen->ending.signal))
+		if (signal__is_crash(seen->ending.signal) && !was_interrupted(run, seen))
+			return seen;
+		if (first && seen->event->time_ns + WRAPPER_LAG < first->event->time_ns)
+			continue;
+		if (first && !was_interrupted(run, seen))
 			return seen;
 		latest = seen->ending.signal ? seen : latest;
 	}

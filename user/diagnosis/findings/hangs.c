@@ -11,6 +11,7 @@
 #define SHORT_WAIT NS_PER_S
 #define LONG_WAIT (3 * NS_PER_S)
 #define ENDLESS_RETRIES 7
+#define MOST_NAMESAKES 64
 
 static double seconds(uint64_t ns)
 {
@@ -146,17 +147,16 @@ static const struct qp_end *find_qp(const struct run *run, const struct seen_wai
 	const struct ends *ends = run->recording->ends;
 	const void *adapter = ends__only(ends, ADAPTERS_BY_DEVICE, run->recording,
 					 (uintptr_t)seen->event->device);
-	const struct qp_end *found = NULL;
+	const GPtrArray *qps = ends__all(ends, QPS_BY_NUMBER, adapter, seen->wait.qp.qp_num);
 
-	if (seen->qp)
-		return seen->qp;
-	for_each_pointer(const struct qp_end, qp,
-			 ends__all(ends, QPS_BY_NUMBER, adapter, seen->wait.qp.qp_num))
-		if (qp->lifetime.recording == run->recording &&
-		    qp->lifetime.pid == seen->event->pid &&
-		    qp->lifetime.created_ns <= seen->event->time_ns)
-			found = qp;
-	return found;
+	for (guint i = qps->len; !seen->qp && i-- && qps->len - i <= MOST_NAMESAKES;) {
+		const struct lifetime *qp = qps->pdata[i];
+
+		if (qp->recording == run->recording && qp->pid == seen->event->pid &&
+		    qp->created_ns <= seen->event->time_ns)
+			return qps->pdata[i];
+	}
+	return seen->qp;
 }
 
 static struct stall stall_of(struct run *run, const struct seen_wait *seen, struct cause *cause)
@@ -193,7 +193,7 @@ static void name_peer(const struct stall *stall)
 	const struct qp_wait *wait = stall->wait;
 
 	if (!wait) {
-		cause__append(stall->cause, "the peer of one of the process's QPs");
+		cause__append(stall->cause, "the other end of one of its QPs");
 		return;
 	}
 	if (stall->peer) {
