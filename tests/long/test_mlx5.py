@@ -87,6 +87,23 @@ class Like(unittest.TestCase):
         self.assertIn("played back from the recording: RTR2RTS_QP: bad parameter (0x3), "
                       "syndrome 0x4bb88f", result.stderr)
 
+    def test_a_queue_is_matched_by_the_size_that_the_provider_made_of_it(self):
+        directory = support.temp_dir()
+        for name, depth, outcome in (("same", 100, "ENOMEM"), ("other", 10, "ok")):
+            (directory / f"{name}.scn").write_text(f"""
+                pd1 = alloc_pd
+                cq1 = create_cq cqe=32
+                create_srq pd=pd1 attr.max_wr={depth} attr.max_sge=1 => {outcome}
+                create_qp pd=pd1 send_cq=cq1 recv_cq=cq1 qp_type=RC cap.max_send_wr={depth} \
+                    cap.max_recv_wr=50 cap.max_recv_sge=3 cap.max_inline_data=100 => {outcome}
+                """)
+        vm("verbtrace", "record", "--origin=off", "--", "rdmatest", "same.scn", cwd=directory,
+           flags=["--device", "mlx5-ib", "--firmware-error", "CREATE_QP:0x8:0x1",
+                  "--firmware-error", "CREATE_RMP:0x8:0x2"])
+        said = vm("sh", "-c", "rdmatest same.scn other.scn && verbtrace extract -o again.scn && "
+                  "rdmatest again.scn", flags=["--like", "verbtrace.data"], cwd=directory).stderr
+        self.assertEqual(said.count("played back from the recording"), 2)
+
     def test_the_limits_are_the_recorded_ones(self):
         port = {"port": 1, "state": "ACTIVE", "link_layer": "InfiniBand", "active_mtu": 2048}
         for driver, limits in {
@@ -117,9 +134,25 @@ class Methods(unittest.TestCase):
                           call["errno"] and not call["harmless"]], [])
         self.assertIn("INIT2RTR_QP", {call["args"].get("command") for call in calls})
 
+    def test_without_devx_libmlx5_and_ucx_try_other_ways_and_nothing_fails(self):
+        directory = support.temp_dir()
+        vm("verbtrace", "record", "--origin=off", "--", "sh", "-c", "ibv_devinfo -v; ucx_info -d",
+           flags=["--device", "mlx5", "--firmware-error", "CREATE_UCTX:0x2:0x1"], cwd=directory)
+        calls = support.select(support.report(directory / "verbtrace.data"))
+        self.assertEqual([call for call in calls if call["errno"] and not call["harmless"]], [])
+        self.assertLessEqual({"get_context", "create_qp"},
+                             {call["verb"] for call in calls if call["recovered"]})
+
     def test_explain_runs_the_program_again_for_the_check_that_refused_a_method(self):
         said = vm("verbtrace", "explain", "--json", "--all", "--", support.program("mlx5_card"),
                   "devx-pair", flags=["--device", "mlx5"]).stdout
         by_driver, by_firmware = support.select(support.json_lines(said))
         self.assertIn("devx", by_driver["check"]["function"].lower())
         self.assertEqual(by_firmware["cause_id"], "firmware_refusal")
+
+    def test_memory_for_devx_queues_counts_against_the_limit(self):
+        failure, = support.json_lines(vm("verbtrace", "explain", "--json", "--",
+                                         support.program("mlx5_card"), "devx-pin",
+                                         flags=["--device", "mlx5"]).stdout)
+        self.assertEqual((failure["verb"], failure["args"]["length"], failure["cause_id"]),
+                         ("mlx5dv_devx_umem_reg", 1 << 20, "memlock"))

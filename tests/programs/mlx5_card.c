@@ -3,6 +3,7 @@
 
 #include <endian.h>
 #include <infiniband/mlx5dv.h>
+#include <sys/resource.h>
 
 static struct ibv_comp_channel *channel;
 static struct ibv_sge piece;
@@ -259,6 +260,16 @@ static int devx_pair(void)
 	return 0;
 }
 
+static int devx_pin(void)
+{
+	static char memory[1 << 20];
+
+	open_with_devx();
+	NEED(!setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 65536, 65536 }) && !setuid(65534));
+	NEED(!mlx5dv_devx_umem_reg(ctx, memory, sizeof(memory), IBV_ACCESS_LOCAL_WRITE));
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	static const struct named_case cases[] = {
@@ -267,6 +278,7 @@ int main(int argc, char **argv)
 		{ "overrun", overrun },
 		{ "shared-receives", shared_receives },
 		{ "devx", devx },
+		{ "devx-pin", devx_pin },
 		{ "devx-pair", devx_pair },
 	};
 

@@ -4,9 +4,11 @@
 #include <stddef.h>
 
 #include <cmocka.h>
+#include <errno.h>
 #include <glib.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 
+#include "drivers/driver.h"
 #include "recording/capture/parts.h"
 #include "verbs/abi.h"
 
@@ -195,6 +197,34 @@ static void the_same_method_of_another_vendor_is_unknown(void **state G_GNUC_UNU
 		assert_true(sample.parts[i].id == PART_DRIVER_ID || !sample.parts[i].kept);
 }
 
+static void a_question_for_capabilities_is_a_probe(void **state G_GNUC_UNUSED)
+{
+	static const struct {
+		uint16_t opcode, modifier;
+		int err;
+		bool is_probe;
+	} cases[] = { { 0x100, 1, EINVAL, true },
+		      { 0x100, 0x41, EREMOTEIO, true },
+		      { 0x100, 1, EREMOTEIO, false },
+		      { 0x754, 0, EINVAL, false } };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		struct sample sample = { .record = { .route = ROUTE_IOCTL,
+						     .command = METHOD(0x1000, 0x1000),
+						     .err = cases[i].err } };
+		uint16_t mailbox[8] = { GUINT16_TO_BE(cases[i].opcode), 0, 0,
+					GUINT16_TO_BE(cases[i].modifier) };
+
+		add_attribute(&sample, 0x1000, sizeof(mailbox), 0);
+		add(&sample, PART_DRIVER_ID, 0, sizeof(uint32_t));
+		sample.bytes[sample.used - 8] = RDMA_DRIVER_MLX5;
+		add(&sample, 0x1000, 0, sizeof(mailbox));
+		memcpy(sample.bytes + sample.used - sizeof(mailbox), mailbox, sizeof(mailbox));
+		assert_string_equal(unpack(&sample)->name, "mlx5dv_devx_general_cmd");
+		assert_int_equal(mlx5_driver.is_probe(&sample.call, NULL), cases[i].is_probe);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -202,6 +232,7 @@ int main(void)
 		cmocka_unit_test(a_method_keeps_only_what_its_fields_name),
 		cmocka_unit_test(unknown_commands_keep_only_sizes),
 		cmocka_unit_test(parts_never_reach_past_the_record),
+		cmocka_unit_test(a_question_for_capabilities_is_a_probe),
 		cmocka_unit_test(no_mailbox_is_stored),
 		cmocka_unit_test(the_same_method_of_another_vendor_is_unknown),
 	};

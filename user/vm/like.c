@@ -72,12 +72,17 @@ static unsigned int log_above(uint64_t value)
 	return value > 1 ? g_bit_storage(value - 1) : 0;
 }
 
+static uint64_t sent(const struct event *call, const char *name)
+{
+	return event__sent(call, fields__named(call->verb->args, name));
+}
+
 /* The queue is counted in blocks of 64 bytes, and libmlx5 gives a send from 16 to 192 of headers.
  */
 static unsigned int log_of_sends(const struct event *call, uint64_t count, unsigned int headers)
 {
-	uint64_t size = MAX(event__arg_number(call, "cap.max_inline_data", 0) + 4,
-			    event__arg_number(call, "cap.max_send_sge", 0) * 16);
+	uint64_t size =
+		MAX(sent(call, "cap.max_inline_data") + 4, sent(call, "cap.max_send_sge") * 16);
 
 	return log_above(count * ((size + headers + 63) / 64));
 }
@@ -117,7 +122,7 @@ static bool encode(const struct trait *trait, const struct event *call, uint32_t
 		low = high = log_above(value);
 		/* libmlx5 enlarges a queue of less than 64 bytes. */
 		known = is_plain && !event__arg_object(call, "srq") &&
-			event__arg_number(call, "cap.max_recv_wr", 0) >= 4;
+			sent(call, "cap.max_recv_wr") >= 4;
 		break;
 	}
 	*condition = (struct mlx5_condition){ trait->field, low, high };
@@ -146,7 +151,7 @@ static void describe(struct mlx5_refusal *refusal, const struct event *call,
 
 		if ((trait->opcode && trait->opcode != refusal->opcode && !recalled) ||
 		    !event__arg(source, field, &value) ||
-		    !encode(trait, source, value.number, &condition))
+		    !encode(trait, source, event__sent(source, field), &condition))
 			continue;
 		refusal->conditions[count++] = condition;
 		g_string_append_printf(request, " %s=", field->name);

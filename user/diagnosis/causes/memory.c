@@ -237,8 +237,10 @@ void hypotheses__on_memory(const struct evidence *evidence)
 	const struct event *call = evidence->call;
 	enum object_kind made = verb__creates(call->verb);
 
+	/* A vendor's method that takes a range, as DEVX's umem does, pins it for queues. */
 	if (made == OBJECT_CQ || made == OBJECT_QP || made == OBJECT_SRQ || made == OBJECT_WQ ||
-	    event__is(call, "resize_cq"))
+	    event__is(call, "resize_cq") ||
+	    (made == OBJECT_VENDOR && fields__named(call->verb->args, "length")))
 		on_queue_memlock(evidence);
 	if (!event__is(call, "reg_mr") && !event__is(call, "rereg_mr"))
 		return;

@@ -203,9 +203,10 @@ static bool surveys_addresses(const struct event *call, const struct trials *tri
 static bool does_without(const struct event *call, const struct lookahead *later)
 {
 	const struct event *next;
+	bool is_optional = call->call.route == ROUTE_LIBRARY ||
+			   event__arg_number(call, "qp_type", 0) == IBV_QPT_DRIVER;
 
-	if (!event__is(call, "alloc_dm") &&
-	    (call->call.route != ROUTE_LIBRARY || call->call.err != EOPNOTSUPP))
+	if (!event__is(call, "alloc_dm") && (!is_optional || call->call.err != EOPNOTSUPP))
 		return false;
 	for (unsigned i = 0; i < MOST_RETRIES && (next = later->peek(later->context, call, i)); i++)
 		if (!next->failed && next->verb && verb__creates(next->verb))
@@ -250,6 +251,30 @@ static struct trials *trials_of(struct harmless_filter *filter, uint32_t tid)
 }
 
 /* Only the refused posts of a provider are seen, never those that succeed. */
+/* UCX opens an mlx5 device with DEVX, and failing that, once more without. */
+static bool opens_again(const struct event *call, const struct lookahead *later)
+{
+	const struct device *device = host__device(call->host, call->device);
+	g_autofree char *path = NULL;
+	const struct event *next;
+
+	if (!event__is(call, "get_context") || !device || !device->uverbs)
+		return false;
+	path = g_build_filename("/dev/infiniband", device->uverbs, NULL);
+	for (unsigned i = 0; i < MOST_RETRIES && (next = later->peek(later->context, call, i));
+	     i++) {
+		const struct raw_part *opened = wire__part(&next->call, PART_REQUEST, DIRECTION_IN);
+
+		if (next->call.route == ROUTE_OPEN &&
+		    (!opened || opened->kept != strlen(path) ||
+		     memcmp(opened->data, path, opened->kept) != 0))
+			return false;
+		if (!next->failed && next->verb == call->verb)
+			return true;
+	}
+	return false;
+}
+
 static bool may_recover(const struct event *call)
 {
 	return !(call->verb->flags & (VERB_QUERY | VERB_INTERNAL)) &&
@@ -269,6 +294,7 @@ void harmless_filter__call(struct harmless_filter *filter, struct event *call,
 			!call->harmless && may_recover(call) &&
 			(is_retried(call, later) || ends_search(call, trials) ||
 			 surveys_addresses(call, trials, later) || does_without(call, later));
+		call->recovered |= !call->harmless && opens_again(call, later);
 		call->harmless |= call->recovered;
 	}
 	note_trial(trials, call);
