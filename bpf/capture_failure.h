@@ -8,10 +8,12 @@
 #include <bpf/bpf_tracing.h>
 
 #include "capture_requests.h"
+#include "newer_abi.h"
 
 #define ERESTARTSYS 512
 #define ERESTART_RESTARTBLOCK 516
 #define QUERY_GID_ENTRY (UVERBS_OBJECT_DEVICE << 16 | UVERBS_METHOD_QUERY_GID_ENTRY)
+#define NATIVE_REG_MR (UVERBS_OBJECT_MR << 16 | UVERBS_METHOD_REG_MR)
 #define STACK_STEP 4096
 #define MAX_MAPPINGS 16
 #define MAX_RETURN_PROBES 3
@@ -158,7 +160,24 @@ __noinline int send_mapping(__u64 start, __u64 length, __u32 access)
 	return ring_send(&record, RING_MAPPING, sizeof(record), false);
 }
 
-static __always_inline void describe_registration(const struct call_state *call)
+/* The place of the attribute @id among the call's, or RING_CALL_ATTRIBUTES. */
+__noinline int attribute_place(struct call_state *call, __u32 id)
+{
+#pragma nounroll
+	for (__u32 i = 0; call && i < RING_CALL_ATTRIBUTES && i < call->record.attribute_count; i++)
+		if (attributes_of(call)[i].attr_id == id)
+			return i;
+	return RING_CALL_ATTRIBUTES;
+}
+
+static __always_inline __u64 attribute_word(struct call_state *call, __u32 id)
+{
+	__u64 place = at_most(attribute_place(call, id), RING_CALL_ATTRIBUTES);
+
+	return place < RING_CALL_ATTRIBUTES ? attributes_of(call)[place].data : 0;
+}
+
+static __always_inline void describe_registration(struct call_state *call)
 {
 	union {
 		struct ib_uverbs_reg_mr reg;
@@ -166,6 +185,12 @@ static __always_inline void describe_registration(const struct call_state *call)
 	} request;
 	const void *address = (void *)call->request;
 
+	/* A dma-buf has no address. */
+	if (call->record.route == RING_ROUTE_IOCTL && call->record.command == NATIVE_REG_MR &&
+	    attribute_place(call, UVERBS_ATTR_REG_MR_ADDR) < RING_CALL_ATTRIBUTES)
+		send_mapping(attribute_word(call, UVERBS_ATTR_REG_MR_ADDR),
+			     attribute_word(call, UVERBS_ATTR_REG_MR_LENGTH),
+			     attribute_word(call, UVERBS_ATTR_REG_MR_ACCESS_FLAGS));
 	if (call->write_command == IB_USER_VERBS_CMD_REG_MR &&
 	    !bpf_probe_read_user(&request, sizeof(request.reg), address))
 		send_mapping(request.reg.start, request.reg.length, request.reg.access_flags);

@@ -49,6 +49,27 @@ static void an_argument_is_blamed_by_name_and_value(UNUSED_STATE)
 	CAUSE("", "create_qp cap.max_inline_data=99999 => EINVAL");
 }
 
+#define NOT_IN(state)                                                                                    \
+	"\"relation\":\"!=\",\"values\":[{\"field\":\"state\",\"symbol\":\"RDMA_CM_IDLE\",\"value\":0}," \
+	"{\"symbol\":\"RDMA_CM_" state "\",\"value\":2}]"
+#define EARLY_ROUTE                                                      \
+	"rdma_create_id => id=1",                                        \
+		"rdma_resolve_route id=1 => EINVAL {\"check\":{" NOT_IN( \
+			"ADDRINFO_RESOLVED") ",\"conditions\":[{" NOT_IN("ADDR_RESOLVED") "}]}}"
+
+static void a_call_may_take_two_states(UNUSED_STATE)
+{
+	CAUSE("id1 is in the state IDLE, and rdma_resolve_route needs it in ADDR_RESOLVED or "
+	      "ADDRINFO_RESOLVED",
+	      EARLY_ROUTE);
+	FIX("call it once, after rdma_resolve_addr has given its event", EARLY_ROUTE);
+}
+
+static void a_dma_buf_is_not_the_programs_memory(UNUSED_STATE)
+{
+	CAUSE("", NOBODY, "reg_mr @form=2 fd=5 length=1048576 => ENOMEM");
+}
+
 #define BITS(bits, values) " => EOPNOTSUPP {\"check\":{\"bits\":" #bits ",\"values\":[" values "]}}"
 #define OPERAND(field, value) "{\"field\":\"" field "\",\"value\":" #value "}"
 
@@ -222,6 +243,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_argument_is_blamed_by_name_and_value),
+		cmocka_unit_test(a_call_may_take_two_states),
+		cmocka_unit_test(a_dma_buf_is_not_the_programs_memory),
 		cmocka_unit_test(bits_are_blamed_only_on_the_operand_that_lacked_them),
 		cmocka_unit_test(a_mapping_is_blamed_for_the_access_that_it_denies),
 		cmocka_unit_test(memlock_counts_only_without_the_capability),

@@ -60,11 +60,35 @@ static void every_command_is_known(UNUSED_STATE)
 			assert_non_null(wire__identify(
 				&(struct raw_call){ .route = ROUTE_WRITE, .command = command },
 				&form));
-	for (uint32_t command = 0; command <= RDMA_USER_CM_CMD_JOIN_MCAST; command++)
+	for (uint32_t command = 0; command <= RDMA_USER_CM_CMD_WRITE_CM_EVENT; command++)
 		if (command != RDMA_USER_CM_CMD_GET_OPTION)
 			assert_non_null(wire__identify(
 				&(struct raw_call){ .route = ROUTE_CM, .command = command },
 				&form));
+}
+
+static void the_methods_of_linux_7_are_named(UNUSED_STATE)
+{
+	static const struct {
+		uint16_t object, method;
+		const char *verb;
+	} methods[] = {
+		{ 0, 7, "query_port_speed" },	  { 0, 8, "query_comp_cntr_caps" },
+		{ 4, 2, "qp_attach_comp_cntr" },  { 7, 5, "reg_mr" },
+		{ 17, 0, "alloc_dmah" },	  { 17, 1, "dealloc_dmah" },
+		{ 18, 0, "dm_export_dmabuf_fd" }, { 19, 0, "create_comp_cntr" },
+		{ 19, 1, "destroy_comp_cntr" },	  { 19, 2, "modify_comp_cntr" },
+		{ 19, 3, "read_comp_cntr" },
+	};
+	enum form form;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(methods); i++) {
+		struct raw_call call = { .route = ROUTE_IOCTL,
+					 .command = METHOD(methods[i].object, methods[i].method) };
+
+		assert_non_null(wire__identify(&call, &form));
+		assert_string_equal(wire__identify(&call, &form)->name, methods[i].verb);
+	}
 }
 
 static struct value random_value(GRand *random, const struct field *field)
@@ -184,6 +208,7 @@ int main(void)
 		cmocka_unit_test(every_encoding_names_one_verb),
 		cmocka_unit_test(every_field_is_well_formed),
 		cmocka_unit_test(every_command_is_known),
+		cmocka_unit_test(the_methods_of_linux_7_are_named),
 		cmocka_unit_test(values_read_back),
 		cmocka_unit_test(other_spellings_are_read),
 		cmocka_unit_test(mistakes_are_named),

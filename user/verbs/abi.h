@@ -36,3 +36,5 @@
 #undef RDMA_OPTION_ID_AFONLY
 #undef RDMA_OPTION_ID_ACK_TIMEOUT
 #undef RDMA_OPTION_IB_PATH
+
+#include "newer_abi.h"

@@ -42,6 +42,19 @@
 	}
 #define INIT_ATTR(path) AT(REPLY(ib_uverbs_qp_attr, path))
 
+/* The requests of two commands that are newer than the oldest headers that we build with. */
+struct service_request {
+	uint32_t id, reserved;
+	uint64_t service_id;
+	char service_name[64];
+	uint32_t flags;
+};
+
+struct event_request {
+	uint32_t id, reserved, event, status;
+	uint64_t arg;
+};
+
 /* The later command also answers with paths or GIDs, in other layouts. */
 static bool asks_for_addresses(const struct raw_call *call, enum form form)
 {
@@ -245,6 +258,23 @@ const struct verb cm_verbs[] = {
 		.flags = VERB_CM,
 		.forms = { CM(MIGRATE_ID) },
 		.args = FIELDS(ID(rdma_ucm_migrate_id)),
+	},
+	{
+		.name = "rdma_resolve_addrinfo",
+		.flags = VERB_CM,
+		.forms = { CM(RESOLVE_IB_SERVICE) },
+		.args = FIELDS(ID(service_request),
+			       { HEX("service_id"), AT(REQUEST(service_request, service_id)) },
+			       { HEX("flags"), AT(REQUEST(service_request, flags)) }),
+	},
+	{
+		.name = "rdma_write_cm_event",
+		.flags = VERB_CM,
+		.forms = { CM(WRITE_CM_EVENT) },
+		.args = FIELDS(ID(event_request),
+			       { ENUM("event", cm_event_types), AT(REQUEST(event_request, event)) },
+			       { SIGNED("status"), AT(REQUEST(event_request, status)) },
+			       { HEX("arg"), AT(REQUEST(event_request, arg)) }),
 	},
 	{ 0 },
 };

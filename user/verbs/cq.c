@@ -1,4 +1,4 @@
-/* The verbs of completion queues and completion channels. */
+/* The verbs of completion queues, channels and counters. */
 #include "verbs/table.h"
 
 #define ASKED(path, id)                                                               \
@@ -82,6 +82,58 @@ const struct verb cq_verbs[] = {
 			  AT(REPLY(ib_uverbs_destroy_cq_resp, async_events_reported), NOWHERE,
 			     WITHIN(UVERBS_ATTR_DESTROY_CQ_RESP, ib_uverbs_destroy_cq_resp,
 				    async_events_reported)) }),
+	},
+	{
+		.name = "query_comp_cntr_caps",
+		.flags = VERB_QUERY,
+		.forms = { NATIVE(DEVICE, QUERY_COMP_CNTR_CAPS) },
+		.reply = FIELDS(
+			{ NUMBER("max_counters"),
+			  AT_METHOD(ATTR(QUERY_COMP_CNTR_CAPS_MAX_COUNTERS, 4)) },
+			{ HEX("max_value"), AT_METHOD(ATTR(QUERY_COMP_CNTR_CAPS_MAX_VALUE, 8)) },
+			{ MASK("supported_qp_attach_ops", counted_operations),
+			  AT_METHOD(ATTR(QUERY_COMP_CNTR_CAPS_SUPPORTED_QP_ATTACH_OPS, 4)) }),
+	},
+	{
+		.name = "create_comp_cntr",
+		.forms = { NATIVE(COMP_CNTR, COMP_CNTR_CREATE) },
+		.reply = FIELDS({ OBJECT("comp_cntr", COMP_CNTR),
+				  AT_METHOD(ATTR(CREATE_COMP_CNTR_HANDLE, 4)) }),
+	},
+	{
+		.name = "qp_attach_comp_cntr",
+		.forms = { NATIVE(QP, QP_ATTACH_COMP_CNTR) },
+		.args = FIELDS({ OBJECT("qp", QP), AT_METHOD(ATTR(QP_ATTACH_COMP_CNTR_HANDLE, 4)) },
+			       { OBJECT("comp_cntr", COMP_CNTR),
+				 AT_METHOD(ATTR(QP_ATTACH_COMP_CNTR_CNTR_HANDLE, 4)) },
+			       { MASK("op_mask", counted_operations),
+				 AT_METHOD(ATTR(QP_ATTACH_COMP_CNTR_OP_MASK, 4)) }),
+	},
+	{
+		/* The library sets or increments the count of completions, or that of errors. */
+		.name = "modify_comp_cntr",
+		.forms = { NATIVE(COMP_CNTR, COMP_CNTR_MODIFY) },
+		.args = FIELDS({ OBJECT("comp_cntr", COMP_CNTR),
+				 AT_METHOD(ATTR(MODIFY_COMP_CNTR_HANDLE, 4)) },
+			       { NUMBER("errors"), AT_METHOD(ATTR(MODIFY_COMP_CNTR_ENTRY, 8)) },
+			       { NUMBER("increment"), AT_METHOD(ATTR(MODIFY_COMP_CNTR_OP, 8)) },
+			       { NUMBER("value"), AT_METHOD(ATTR(MODIFY_COMP_CNTR_VALUE, 8)) }),
+	},
+	{
+		.name = "read_comp_cntr",
+		.flags = VERB_QUERY,
+		.forms = { NATIVE(COMP_CNTR, COMP_CNTR_READ) },
+		.args = FIELDS({ OBJECT("comp_cntr", COMP_CNTR),
+				 AT_METHOD(ATTR(READ_COMP_CNTR_HANDLE, 4)) },
+			       { NUMBER("errors"), AT_METHOD(ATTR(READ_COMP_CNTR_ENTRY, 8)) }),
+		.reply = FIELDS({ NUMBER("value"), AT_METHOD(ATTR(READ_COMP_CNTR_RESP_VALUE, 8)) }),
+	},
+	{
+		.name = "destroy_comp_cntr",
+		.flags = VERB_DESTROYS,
+		.forms = { NATIVE(COMP_CNTR, COMP_CNTR_DESTROY) },
+		.args = FIELDS({ OBJECT("comp_cntr", COMP_CNTR),
+				 AT_METHOD(ATTR(DESTROY_COMP_CNTR_HANDLE, 4)) }),
 	},
 	{ 0 },
 };

@@ -173,5 +173,14 @@ const struct verb device_verbs[] = {
 		.reply = FIELDS({ NUMBER("num_entries"),
 				  AT_METHOD(ATTR(QUERY_GID_TABLE_RESP_NUM_ENTRIES, 8)) }),
 	},
+	{
+		.name = "query_port_speed",
+		.flags = VERB_QUERY,
+		.forms = { NATIVE(DEVICE, QUERY_PORT_SPEED) },
+		.args = FIELDS(
+			{ NUMBER("port_num"), AT_METHOD(ATTR(QUERY_PORT_SPEED_PORT_NUM, 8)) }),
+		.reply =
+			FIELDS({ NUMBER("port_speed"), AT_METHOD(ATTR(QUERY_PORT_SPEED_RESP, 8)) }),
+	},
 	{ 0 },
 };

@@ -1,26 +1,8 @@
 /* The verbs of protection domains, memory regions, memory windows and device memory. */
 #include "verbs/table.h"
 
-/* The native REG_MR method is newer than the oldest headers that we build with. */
-#define METHOD_REG_MR METHOD(UVERBS_OBJECT_MR, 5)
-#define REG_MR_ATTR(id, bytes)                       \
-	{                                            \
-		.part = REG_MR_##id, .size = (bytes) \
-	}
-
-enum {
-	REG_MR_HANDLE = 0,
-	REG_MR_PD = 1,
-	REG_MR_IOVA = 3,
-	REG_MR_ADDR = 4,
-	REG_MR_LENGTH = 5,
-	REG_MR_ACCESS = 6,
-	REG_MR_LKEY = 9,
-	REG_MR_RKEY = 10,
-};
-
-#define REG(path, id, bytes) AT(REQUEST(ib_uverbs_reg_mr, path), NOWHERE, REG_MR_ATTR(id, bytes))
-#define REGISTERED(path, id) AT(REPLY(ib_uverbs_reg_mr_resp, path), NOWHERE, REG_MR_ATTR(id, 4))
+#define REG(path, id, bytes) AT(REQUEST(ib_uverbs_reg_mr, path), NOWHERE, ATTR(REG_MR_##id, bytes))
+#define REGISTERED(path, id) AT(REPLY(ib_uverbs_reg_mr_resp, path), NOWHERE, ATTR(REG_MR_##id, 4))
 #define REREG(path, bit) AT(REQUEST(ib_uverbs_rereg_mr, path)), .needs = IBV_REREG_MR_CHANGE_##bit
 
 const struct verb memory_verbs[] = {
@@ -39,15 +21,18 @@ const struct verb memory_verbs[] = {
 	},
 	{
 		.name = "reg_mr",
-		.forms = { PLAIN(REG_MR), [FORM_METHOD] = { ROUTE_IOCTL, METHOD_REG_MR } },
-		.args = FIELDS({ OBJECT("pd", PD), REG(pd_handle, PD, 4) },
+		.forms = { PLAIN(REG_MR), NATIVE(MR, REG_MR) },
+		.args = FIELDS({ OBJECT("pd", PD), REG(pd_handle, PD_HANDLE, 4) },
 			       { ADDRESS("addr"), REG(start, ADDR, 8) },
 			       { NUMBER("length"), REG(length, LENGTH, 8) },
-			       { MASK("access", access_flags), REG(access_flags, ACCESS, 4) },
-			       { ADDRESS("iova"), REG(hca_va, IOVA, 8) }),
+			       { MASK("access", access_flags), REG(access_flags, ACCESS_FLAGS, 4) },
+			       { ADDRESS("iova"), REG(hca_va, IOVA, 8) },
+			       { FD("fd"), AT_METHOD(ATTR(REG_MR_FD, 4)) },
+			       { NUMBER("fd_offset"), AT_METHOD(ATTR(REG_MR_FD_OFFSET, 8)) },
+			       { OBJECT("dmah", DMAH), AT_METHOD(ATTR(REG_MR_DMA_HANDLE, 4)) }),
 		.reply = FIELDS({ OBJECT("mr", MR), REGISTERED(mr_handle, HANDLE) },
-				{ KEY("lkey"), REGISTERED(lkey, LKEY) },
-				{ KEY("rkey"), REGISTERED(rkey, RKEY) }),
+				{ KEY("lkey"), REGISTERED(lkey, RESP_LKEY) },
+				{ KEY("rkey"), REGISTERED(rkey, RESP_RKEY) }),
 	},
 	{
 		.name = "rereg_mr",
@@ -145,6 +130,25 @@ const struct verb memory_verbs[] = {
 		.flags = VERB_DESTROYS,
 		.forms = { NATIVE(DM, DM_FREE) },
 		.args = FIELDS({ OBJECT("dm", DM), AT_METHOD(ATTR(FREE_DM_HANDLE, 4)) }),
+	},
+	{
+		.name = "dm_export_dmabuf_fd",
+		.forms = { NATIVE(DMABUF, DMABUF_ALLOC) },
+		.args = FIELDS({ HEX("pgoff"), AT_METHOD(ATTR(ALLOC_DMABUF_PGOFF, 8)) }),
+		.reply = FIELDS({ FD("fd"), AT_METHOD(ATTR(ALLOC_DMABUF_HANDLE, 4)) }),
+	},
+	{
+		.name = "alloc_dmah",
+		.forms = { NATIVE(DMAH, DMAH_ALLOC) },
+		.args = FIELDS({ NUMBER("cpu_id"), AT_METHOD(ATTR(ALLOC_DMAH_CPU_ID, 4)) },
+			       { NUMBER("ph"), AT_METHOD(ATTR(ALLOC_DMAH_PH, 1)) }),
+		.reply = FIELDS({ OBJECT("dmah", DMAH), AT_METHOD(ATTR(ALLOC_DMAH_HANDLE, 4)) }),
+	},
+	{
+		.name = "dealloc_dmah",
+		.flags = VERB_DESTROYS,
+		.forms = { NATIVE(DMAH, DMAH_FREE) },
+		.args = FIELDS({ OBJECT("dmah", DMAH), AT_METHOD(ATTR(FREE_DMA_HANDLE, 4)) }),
 	},
 	{ 0 },
 };

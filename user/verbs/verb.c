@@ -16,15 +16,16 @@ static const struct verb *const families[] = {
 const char *object_kind__prefix(enum object_kind kind)
 {
 	static const char *const prefixes[OBJECT_KIND_COUNT] = {
-		[OBJECT_NONE] = "object", [OBJECT_PD] = "pd",
-		[OBJECT_MR] = "mr",	  [OBJECT_MW] = "mw",
-		[OBJECT_CQ] = "cq",	  [OBJECT_COMP_CHANNEL] = "channel",
-		[OBJECT_QP] = "qp",	  [OBJECT_SRQ] = "srq",
-		[OBJECT_XRCD] = "xrcd",	  [OBJECT_AH] = "ah",
-		[OBJECT_WQ] = "wq",	  [OBJECT_IND_TABLE] = "table",
-		[OBJECT_FLOW] = "flow",	  [OBJECT_FLOW_ACTION] = "action",
-		[OBJECT_DM] = "dm",	  [OBJECT_COUNTERS] = "counters",
-		[OBJECT_CM_ID] = "id",	  [OBJECT_CM_GROUP] = "group",
+		[OBJECT_NONE] = "object",    [OBJECT_PD] = "pd",
+		[OBJECT_MR] = "mr",	     [OBJECT_MW] = "mw",
+		[OBJECT_CQ] = "cq",	     [OBJECT_COMP_CHANNEL] = "channel",
+		[OBJECT_QP] = "qp",	     [OBJECT_SRQ] = "srq",
+		[OBJECT_XRCD] = "xrcd",	     [OBJECT_AH] = "ah",
+		[OBJECT_WQ] = "wq",	     [OBJECT_IND_TABLE] = "table",
+		[OBJECT_FLOW] = "flow",	     [OBJECT_FLOW_ACTION] = "action",
+		[OBJECT_DM] = "dm",	     [OBJECT_COUNTERS] = "counters",
+		[OBJECT_CM_ID] = "id",	     [OBJECT_CM_GROUP] = "group",
+		[OBJECT_COMP_CNTR] = "cntr", [OBJECT_DMAH] = "dmah",
 		[OBJECT_VENDOR] = "obj",
 	};
 

@@ -27,6 +27,8 @@ enum object_kind {
 	OBJECT_FLOW_ACTION,
 	OBJECT_DM,
 	OBJECT_COUNTERS,
+	OBJECT_COMP_CNTR,
+	OBJECT_DMAH,
 	OBJECT_CM_ID,
 	OBJECT_CM_GROUP, /* a multicast join through the CM */
 	OBJECT_VENDOR, /* made by a vendor's method; as an argument, a handle of any kind */

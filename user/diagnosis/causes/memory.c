@@ -242,7 +242,9 @@ void hypotheses__on_memory(const struct evidence *evidence)
 	    event__is(call, "resize_cq") ||
 	    (made == OBJECT_VENDOR && fields__named(call->verb->args, "length")))
 		on_queue_memlock(evidence);
-	if (!event__is(call, "reg_mr") && !event__is(call, "rereg_mr"))
+	/* With an fd it is a dma-buf, and none of the program's own memory. */
+	if ((!event__is(call, "reg_mr") && !event__is(call, "rereg_mr")) ||
+	    event__arg_named(call, "fd", &(struct value){ 0 }))
 		return;
 	on_memlock(evidence);
 	if (call->call.err == EFAULT)

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "drivers/driver.h"
+#include "newer_abi.h"
 
 #define VENDOR_PARTS (RAW_MAX_PARTS - DIGEST_PARTS)
 #define INVOKE_WRITE METHOD(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE)
@@ -216,7 +217,10 @@ static size_t split_driver_data(uint32_t command, struct raw_part *parts, size_t
 	return total;
 }
 
-/* The reply to a query for paths has room for more of them than the kernel writes. */
+/*
+ * The reply to a query for paths has room for more of them than the kernel writes. That for
+ * services starts with as long a count, and its records hold their keys.
+ */
 static void trim_paths(struct raw_part *parts, size_t count)
 {
 	struct rdma_ucm_query_path_resp reply;
@@ -229,6 +233,8 @@ static void trim_paths(struct raw_part *parts, size_t count)
 	if (query.option == RDMA_USER_CM_QUERY_PATH)
 		parts[1].kept = MIN(parts[1].kept,
 				    sizeof(reply) + reply.num_paths * sizeof(reply.path_data[0]));
+	if (query.option == RDMA_USER_CM_QUERY_IB_SERVICE)
+		parts[1].kept = sizeof(reply);
 }
 
 static void withhold_all_but_command(const struct raw_call *call, struct raw_part *parts)

@@ -1,11 +1,10 @@
 /* Derives the events that a program got from rdma_get_cm_event(). */
 #include "recording/decode/cm_event.h"
 
-#include <infiniband/verbs.h>
-#include <rdma/rdma_cma.h>
 #include <string.h>
 
 #include "util/json.h"
+#include "verbs/abi.h"
 
 #define MAX_ERRNO 4095
 
@@ -78,7 +77,7 @@ GHashTable *cm_events__new(void)
 	return g_hash_table_new_full(NULL, NULL, NULL, awaited__free);
 }
 
-static bool is_error(enum rdma_cm_event_type type)
+static bool is_error(unsigned type)
 {
 	switch (type) {
 	case RDMA_CM_EVENT_ADDR_ERROR:
@@ -88,6 +87,7 @@ static bool is_error(enum rdma_cm_event_type type)
 	case RDMA_CM_EVENT_REJECTED:
 	case RDMA_CM_EVENT_DEVICE_REMOVAL:
 	case RDMA_CM_EVENT_MULTICAST_ERROR:
+	case RDMA_CM_EVENT_ADDRINFO_ERROR:
 		return true;
 	default:
 		return false;

@@ -259,6 +259,9 @@ static int choose_verb(struct scenario_builder *builder, const struct event *cal
 			    "it is private to a vendor, and its request is not recorded whole");
 	if (call->verb->flags & VERB_DATA_PATH && !event__is(call, "req_notify_cq"))
 		return fail(-EOPNOTSUPP, "work requests and completions are not recorded with it");
+	if (event__is(call, "reg_mr") && (event__arg_named(call, "fd", &(struct value){ 0 }) ||
+					  event__arg_named(call, "dmah", &(struct value){ 0 })))
+		return fail(-EOPNOTSUPP, "scenarios have no dma-bufs and no DMA handles");
 	*verb = scenario_call__named(establishes ? "rdma_establish" : call->verb->name);
 	return *verb ? 0 : fail(-EOPNOTSUPP, "scenarios do not cover this verb");
 }

@@ -107,6 +107,8 @@ static int check_step(struct checker *checker, struct step *step)
 {
 	if (check_references(checker, step->args) || check_references(checker, step->reply))
 		return -EINVAL;
+	if (step__is(step, "reg_mr") && (step__arg(step, "fd") || step__arg(step, "fd_offset")))
+		return fail(-EINVAL, "a scenario cannot register a dma-buf");
 	if (step__is(step, "memory")) {
 		uint64_t size = step__number(step, "size");
 
