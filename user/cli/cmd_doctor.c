@@ -1,10 +1,15 @@
 /* `verbtrace doctor`: what works on this host, and how to get the rest. */
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "cli/commands.h"
 #include "recording/host/features.h"
 #include "recording/host/host.h"
+#include "recording/probes/async_failures.h"
 #include "render/report.h"
+#include "reproduction/experiment/recorder.h"
+#include "util/error.h"
+#include "util/intern.h"
 #include "util/json.h"
 #include "util/text.h"
 
@@ -44,9 +49,75 @@ static void print_text(const struct feature_status *status)
 		printf("%-24s for %s: %s\n", "", status->purpose, status->remedy);
 }
 
+/* A trial recording, and the hooks that it had to do without. */
+struct trial {
+	struct instrument instrument;
+	struct capture *capture;
+	json_t *facts;
+};
+
+static int begin_trial(struct instrument *trial, struct capture *capture)
+{
+	((struct trial *)trial)->capture = capture;
+	return 0;
+}
+
+static void end_trial(struct instrument *instrument)
+{
+	struct trial *trial = (struct trial *)instrument;
+
+	trial->facts = hooks__facts(capture__hooks(trial->capture));
+}
+
+/* The recorder sees this as a call, and no device does. */
+static int open_no_device(void *context G_GNUC_UNUSED)
+{
+	return open("/dev/infiniband/uverbs-none", O_RDONLY | O_CLOEXEC) >= 0;
+}
+
+static void try_recording(struct feature_status *recording, struct feature_status *hooks)
+{
+	g_autofree struct instrument *failures =
+		async_failures__new(&(struct async_failure_options){ .hands_off = true });
+	struct trial trial = { { .arm = begin_trial, .disarm = end_trial } };
+	g_autoptr(GString) missing = g_string_new(NULL);
+	struct recorder *recorder = NULL;
+	struct run_result result = { 0 };
+	const char *name;
+	json_t *shows;
+	int err =
+		recorder__open(&recorder, HOOKS_AUTO) ?:
+			recorder__run(recorder, &(struct workload){ .function = open_no_device },
+				      (struct instrument *[]){ &trial.instrument, failures, NULL },
+				      NULL, &result);
+
+	recording->state = err ? FEATURE_ABSENT : FEATURE_PRESENT;
+	recording->detail = intern(err ? error__text() : "a trial process was recorded");
+	recorder__close(recorder);
+	json_object_foreach(json__at(trial.facts, "unhooked"), name, shows)
+		g_string_append_printf(missing, "%s%s (%s)", missing->len ? ", " : "not recorded: ",
+				       json_string_value(shows), name);
+	json_decref(trial.facts);
+	if (err)
+		return;
+	if (!missing->len && !result.calls)
+		g_string_assign(missing, "the trial's call was not seen");
+	hooks->state = missing->len ? FEATURE_ABSENT : FEATURE_PRESENT;
+	hooks->detail = intern(missing->len ? missing->str :
+					      "each attached, and the trial's call was seen");
+}
+
 static int run(int argc, char **argv)
 {
 	char **operands = cli__parse(&doctor_command, argc, argv);
+	struct feature_status tried[] = {
+		{ "recording", "recording", true, FEATURE_UNTESTED,
+		  "not tried, as a required feature is missing",
+		  "use Linux 6.1 or later; VERBTRACE_DEBUG=1 shows the kernel's reasons" },
+		{ "hooks", "a whole recording", false, FEATURE_UNTESTED,
+		  "not tried without recording",
+		  "use a kernel that has these functions and their BTF, or a newer verbtrace" },
+	};
 	bool can_record = true;
 
 	if (*operands)
@@ -60,8 +131,16 @@ static int run(int argc, char **argv)
 		(json ? print_json : print_text)(status);
 		can_record &= !status->required || status->state == FEATURE_PRESENT;
 	}
-	can_record &= feature__present(FEATURE_KPROBES) ||
-		      (feature__present(FEATURE_FENTRY) && feature__present(FEATURE_MODULE_BTF));
+	fflush(stdout);
+	if (can_record)
+		try_recording(&tried[0], &tried[1]);
+	for (struct feature_status *status = tried; status < tried + G_N_ELEMENTS(tried);
+	     status++) {
+		if (status->state == FEATURE_PRESENT)
+			status->remedy = NULL;
+		(json ? print_json : print_text)(status);
+	}
+	can_record = tried[0].state == FEATURE_PRESENT;
 	if (!json)
 		puts(can_record ?
 			     "\nverbtrace can record here." :

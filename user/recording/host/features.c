@@ -2,13 +2,14 @@
 #include "recording/host/features.h"
 
 #include <bpf/bpf.h>
-#include <bpf/libbpf.h>
+#include <bpf/btf.h>
 #include <errno.h>
 #include <linux/capability.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "locate/binary/types.h"
 #include "recording/host/host.h"
 #include "util/error.h"
 #include "util/json.h"
@@ -17,6 +18,7 @@
 
 /* Every kernel with BPF has this function for its self-tests, and nothing else calls it. */
 #define IDLE_FUNCTION "bpf_fentry_test1"
+#define IDLE_LSM_HOOK "bpf_lsm_sb_pivotroot"
 #define AMPLE_MEMLOCK (64u << 20)
 
 /* run() returns NULL if the feature is there, or else the remedy. It sets what it saw. */
@@ -117,7 +119,7 @@ static const char *probe_module_btf(GString *seen)
 		       "use a kernel with CONFIG_DEBUG_INFO_BTF_MODULES=y";
 }
 
-/* Loads a program that does nothing, attaches it to IDLE_FUNCTION and removes it again. */
+/* Loads a program that does nothing, attaches it to an idle function and removes it again. */
 static bool attaches(GString *seen, enum bpf_prog_type type, enum bpf_attach_type how, int btf_id)
 {
 	static const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
@@ -145,13 +147,16 @@ static bool attaches(GString *seen, enum bpf_prog_type type, enum bpf_attach_typ
 	return true;
 }
 
+static int function_id(const char *name)
+{
+	const struct btf *btf = kernel__btf("vmlinux");
+
+	return btf ? btf__find_by_name_kind(btf, name, BTF_KIND_FUNC) : -ENOENT;
+}
+
 static const char *probe_fentry(GString *seen)
 {
-	libbpf_print_fn_t print = libbpf_set_print(NULL);
-	int btf_id = libbpf_find_vmlinux_btf_id(IDLE_FUNCTION, BPF_TRACE_FENTRY);
-
-	libbpf_set_print(print);
-	return attaches(seen, BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY, btf_id) ?
+	return attaches(seen, BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY, function_id(IDLE_FUNCTION)) ?
 		       NULL :
 		       "use a kernel with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS=y; until then kprobes serve, at a higher cost";
 }
@@ -275,9 +280,11 @@ static const char *probe_bpf_lsm(GString *seen)
 	if (!exists(seen, "/sys/kernel/security/lsm"))
 		return "run 'mount -t securityfs securityfs /sys/kernel/security'";
 	g_string_printf(seen, "the active security modules are %s", active ? active : "unknown");
-	return g_strv_contains((const char *const *)names, "bpf") ?
+	if (!g_strv_contains((const char *const *)names, "bpf"))
+		return "add bpf to lsm= on the command line of a kernel with CONFIG_BPF_LSM=y";
+	return attaches(seen, BPF_PROG_TYPE_LSM, BPF_LSM_MAC, function_id(IDLE_LSM_HOOK)) ?
 		       NULL :
-		       "add bpf to lsm= on the command line of a kernel with CONFIG_BPF_LSM=y";
+		       "use a kernel with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS=y";
 }
 
 #define NOTHING FEATURE_COUNT
@@ -314,7 +321,7 @@ static const struct probe probes[FEATURE_COUNT] = {
 	[FEATURE_MODULES] = { "inject_module", "injecting faults at the driver", probe_modules,
 			      FEATURE_PRIVILEGES },
 	[FEATURE_BPF_LSM] = { "inject_lsm", "injecting faults without the module, and into the CM",
-			      probe_bpf_lsm, NOTHING },
+			      probe_bpf_lsm, FEATURE_BPF },
 };
 
 const struct feature_status *feature__status(enum feature feature)
