@@ -22,6 +22,7 @@ VERBTRACE = str(_PROGRAMS / "verbtrace")
 RDMATEST = str(_PROGRAMS / "rdmatest")
 VERBTRACE_VM = str(_PROGRAMS / "verbtrace-vm")
 
+# Those that a guest test runs on, unless it names others. "newest" is whatever Debian has by then.
 KERNELS = ("6.1", "6.12")
 # In a guest, the series of its kernel.
 KERNEL = ".".join(os.uname().release.split(".")[:2])
@@ -144,7 +145,7 @@ def rdma_core_suite() -> Path:
 class KernelLog:
     """The guest kernel's messages from now on."""
 
-    TROUBLE = re.compile(r"WARNING: CPU|BUG:|Oops|Call Trace:")
+    TROUBLE = re.compile(r"WARNING: .*CPU|BUG:|Oops|Call Trace:")
 
     def __init__(self) -> None:
         self.fd = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
