@@ -101,8 +101,52 @@ class Extract(unittest.TestCase):
         self.assertNotIn("192.0.2.2", "".join(lines))
         self.assertRegex("\n".join(lines), "modify_qp qp=qp1_peer .*dest_qp_num=qp1.qp_num rq_psn=7")
         self.assertEqual(lines[-2:], [
-            "post_send qp=qp1 opcode=SEND send_flags=INLINE sg_list.addr=mem1 sg_list.length=8",
+            "post_send qp=qp1 opcode=SEND send_flags=SIGNALED|INLINE sg_list.addr=mem1 sg_list.length=8",
             "poll_cq cq=cq1 qp=qp1 => RNR_RETRY_EXC_ERR"])
+
+    def connected(self, *events: dict) -> str:
+        """The scenario for events on a QP whose peer is on another host, without its transitions."""
+        lines = extract(recording(
+            host(), *start(), create_qp(2), modify_qp(2, "INIT", "STATE|PORT", {"port_num": 1}),
+            to_rtr(2, "192.0.2.2", 99), modify_qp(2, "RTS", "STATE|SQ_PSN"),
+            *({"event": {"kind": "completion", "device": "rxe0", "qp_num": 18, **event}} for event in events)))
+        return "\n".join(line for line in lines if not line.startswith("modify_qp"))
+
+    def test_a_request_gets_what_it_needs_to_succeed(self) -> None:
+        def scenario(opcode, status="LOC_QP_OP_ERR"):
+            return self.connected({"failed": True, "status": f"IBV_WC_{status}", "work_request": {
+                "opcode": f"IBV_WR_{opcode}", "length": 8, "remote_addr": "0x7010", "rkey": 77}})
+
+        for opcode, right, words in (
+                ("ATOMIC_WRITE", "WRITE", r"atomic_wr=0x1 wr.rdma.remote_addr=mem1\+16 wr.rdma"),
+                ("RDMA_WRITE_WITH_IMM", "WRITE", r"post_recv qp=qp1_peer\n.* wr.rdma"),
+                ("RDMA_READ", "READ", "wr.rdma"), ("ATOMIC_CMP_AND_SWP", "ATOMIC", "wr.atomic")):
+            with self.subTest(opcode):
+                self.assertRegex(scenario(opcode), f"(?s)peer_mr1 = reg_mr pd=pd1 addr=mem1 length=24 "
+                                 rf"access=LOCAL_WRITE\|REMOTE_{right}\n.*{words}.rkey=peer_mr1.rkey\n")
+        self.assertIn("send_ops_flags=ATOMIC_WRITE", scenario("ATOMIC_WRITE"))
+        self.assertIn("post_recv qp=qp1_peer sg_list.addr=mem1 sg_list.length=8 sg_list.lkey=peer_mr1.lkey", scenario("SEND"))
+        self.assertIn("wr.rdma.rkey=77\n", scenario("RDMA_READ", "REM_ACCESS_ERR"))
+        self.assertNotIn("post_recv", scenario("SEND", "RNR_RETRY_EXC_ERR"))
+
+    def test_a_receive_is_taken_from_the_event_after_its_completion(self) -> None:
+        receive = {"length": 64, "sg_list": [{"addr": "0x10", "length": 64, "lkey": 77}]}
+        self.assertRegex(
+            self.connected({"failed": True, "status": "IBV_WC_LOC_QP_OP_ERR", "queue": "receive"},
+                           {"kind": "qp_error", "work_request": receive}),
+            "(?s)post_recv qp=qp1 sg_list.addr=0x10 sg_list.length=64 sg_list.lkey=77\n.*"
+            "post_send qp=qp1_peer opcode=SEND .*length=64 .*poll_cq cq=cq1 qp=qp1 => LOC_QP_OP_ERR$")
+
+    def test_a_region_that_cannot_be_deregistered_gets_a_window_bound_to_it(self) -> None:
+        def scenario(access, kind):
+            region = {"pd": 0, "addr": 0x7010, "iova": 0x7010, "length": 64, "access": access}
+            return "\n".join(extract(recording(
+                host(), *start(), call("reg_mr", region, {"mr": 2}),
+                call("alloc_mw", {"pd": 0, "type": kind}, {"mw": 3}), call("dereg_mr", {"mr": 2}, errno="EINVAL"))))
+
+        self.assertIn("bind_mw qp=binder1 mw=mw1 bind_info.mr=mr1 bind_info.addr=mem1+16", scenario("MW_BIND", "TYPE_1"))
+        self.assertIn("opcode=BIND_MW bind_mw.mw=mw1 bind_mw.rkey=mw1.rkey+1", scenario("MW_BIND", "TYPE_2"))
+        self.assertNotIn("mw1", scenario("LOCAL_WRITE", "TYPE_1"))
 
     def test_a_faulty_request_that_is_only_flushed(self) -> None:
         qp = {"device": "rxe0", "qp_num": 18}

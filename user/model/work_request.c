@@ -59,6 +59,7 @@ uint32_t work_request__remote_right(const struct work_request *request)
 	switch (request->opcode) {
 	case IBV_WR_RDMA_WRITE:
 	case IBV_WR_RDMA_WRITE_WITH_IMM:
+	case IBV_WR_ATOMIC_WRITE:
 		return IBV_ACCESS_REMOTE_WRITE;
 	case IBV_WR_RDMA_READ:
 		return IBV_ACCESS_REMOTE_READ;

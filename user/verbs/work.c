@@ -42,6 +42,7 @@ static const struct field send_args[] = {
 	{ MASK("send_flags", send_flags), MEMBER(ibv_send_wr, send_flags) },
 	SG_LIST,
 	SEND(HEX, imm_data),
+	{ HEX("atomic_wr") }, /* the parameter of ibv_wr_atomic_write() */
 	SEND(KEY, invalidate_rkey),
 	SEND(ADDRESS, wr.rdma.remote_addr),
 	SEND(KEY, wr.rdma.rkey),

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "diagnosis/causes/hypothesis.h"
+#include "util/each.h"
+#include "verbs/abi.h"
 
 #define MOST_USERS_NAMED 8
 
@@ -27,8 +29,9 @@ static bool is_related(const struct object *object, const struct event *call)
 {
 	struct value handle;
 
-	if (call->call.err == EBUSY && call->verb->flags & VERB_DESTROYS)
-		return !object || uses(object->history->pdata[0], call->object);
+	if (call->object && call->verb->flags & VERB_DESTROYS && !(call->verb->flags & VERB_CM))
+		return !object || uses(object->history->pdata[0], call->object) ||
+		       call__may_have_window(call, object->history->pdata[0]);
 	if (call->call.err == EADDRINUSE || call->call.err == EADDRNOTAVAIL)
 		return !object || object->kind == OBJECT_CM_ID;
 	for_each_field(field, call->verb->args)
@@ -65,14 +68,27 @@ static void destroy_first(const struct evidence *evidence, const struct object *
 	}
 }
 
+/* A bind is a work request and is not recorded, so any window of the region's PD may be the one. */
+static void blame_windows(const struct evidence *evidence, const char *windows)
+{
+	bool one = evidence->related->len == 1;
+
+	hypothesis__add(
+		evidence, BY_FACTS, "window_bound",
+		"%s cannot be deregistered while a memory window is bound to it. Binds are not recorded, but %s of its PD: %s",
+		evidence->call->object->name,
+		one ? "this is the only window" : "these are the windows", windows);
+	evidence__advise(evidence, "first call dealloc_mw on %s%s, or unbind it",
+			 one ? "" : "whichever is bound of ", windows);
+}
+
 static void on_busy(const struct evidence *evidence)
 {
 	const struct object *busy = evidence->call->object;
 	const GPtrArray *users = evidence->related;
 	g_autoptr(GString) names = g_string_new(NULL);
 
-	if (evidence->call->call.err != EBUSY || !busy || !users->len ||
-	    !(evidence->call->verb->flags & VERB_DESTROYS))
+	if (!busy || !users->len || !(evidence->call->verb->flags & VERB_DESTROYS))
 		return;
 
 	for (guint i = 0; i < MIN(users->len, MOST_USERS_NAMED); i++)
@@ -81,9 +97,14 @@ static void on_busy(const struct evidence *evidence)
 	if (users->len > MOST_USERS_NAMED)
 		g_string_append_printf(names, " and %u more", users->len - MOST_USERS_NAMED);
 
-	hypothesis__add(evidence, BY_FACTS, "object_in_use", "%s is still used by %s", busy->name,
-			names->str);
-	evidence__advise(evidence, "destroy %s first", names->str);
+	if (busy->kind == OBJECT_MR) {
+		blame_windows(evidence, names->str);
+	} else {
+		/* The core refuses with EBUSY. A driver's other errno may have another reason. */
+		hypothesis__add(evidence, evidence->call->call.err == EBUSY ? BY_FACTS : BY_GUESS,
+				"object_in_use", "%s is still used by %s", busy->name, names->str);
+		evidence__advise(evidence, "destroy %s first", names->str);
+	}
 	for (guint i = users->len; i > 0; i--)
 		destroy_first(evidence, ((struct event *)users->pdata[i - 1])->object);
 }
@@ -134,32 +155,66 @@ static void on_attached(const struct evidence *evidence)
 			       (char *)group);
 }
 
+/* The attach of the same QP that @call most likely meant: with its gid, or else the latest. */
+static const struct event *find_meant(GHashTable *groups, const struct event *call, bool *same_gid)
+{
+	const struct event *meant = NULL;
+	struct value asked = { 0 }, gid = { 0 };
+
+	event__arg_named(call, "gid", &asked);
+	for_each_value(const struct event, attach, groups) {
+		*same_gid = event__arg_named(attach, "gid", &gid) &&
+			    !memcmp(gid.bytes, asked.bytes, sizeof(union ibv_gid));
+		if (*same_gid)
+			return attach;
+		if (!meant || attach->seq > meant->seq)
+			meant = attach;
+	}
+	return meant;
+}
+
 /* ib_uverbs looks for the pair of GID and LID in its own list, before the driver is asked. */
 static void on_not_attached(const struct evidence *evidence)
 {
-	const struct event *call = evidence->call;
+	const struct event *call = evidence->call, *left = NULL;
 	g_autoptr(GHashTable) groups = find_groups(call);
-	g_autofree char *asked = group_of(call);
-	void *group, *attach;
-	GHashTableIter iter;
+	g_autofree char *asked = group_of(call), *other = NULL;
+	bool same_gid = false;
+	const struct event *meant = find_meant(groups, call, &same_gid);
 
 	if (g_hash_table_contains(groups, asked) ||
 	    !origin__is_in_module(evidence->origin, "ib_uverbs"))
 		return;
+	for_each_pointer(const struct event, earlier, call->history) {
+		g_autofree char *group =
+			event__is(earlier, "detach_mcast") ? group_of(earlier) : NULL;
+
+		left = g_strcmp0(group, asked) ? left : earlier;
+	}
 	hypothesis__add(evidence, BY_FACTS, "not_attached",
 			"%s is not attached to the group with %s", call->object->name, asked);
-	evidence__advise(evidence,
-			 "detach once, with the gid and the lid that attach_mcast was given");
-	g_hash_table_iter_init(&iter, groups);
-	while (g_hash_table_iter_next(&iter, &group, &attach)) {
-		unsigned lid = event__arg_number(attach, "lid", 0);
+	if (left) {
+		evidence__append(evidence, ": call %" PRIu64 " has already detached it", left->seq);
+		evidence__advise(evidence,
+				 "detach only once, however often attach_mcast was called");
+	} else if (same_gid) {
+		unsigned lid = event__arg_number(meant, "lid", 0);
 
-		if (strncmp(group, asked, strcspn(asked, " ") + 1) != 0)
-			continue;
 		evidence__append(evidence, ": it was attached with lid=%u", lid);
-		evidence__advise(evidence, "lid=%u", lid);
+		evidence__advise(
+			evidence,
+			"lid=%u, since a detach must repeat the gid and the lid of its attach",
+			lid);
 		evidence__edit(evidence, EDIT_ARGUMENT, "lid", "%u", lid);
-		return;
+	} else {
+		other = meant ? group_of(meant) : NULL;
+		evidence__append(evidence, ": %s%s",
+				 meant ? "its latest attach_mcast had " :
+					 "its history has no attach_mcast that still holds",
+				 other ?: "");
+		evidence__advise(
+			evidence,
+			"detach with the QP, the gid and the lid that attach_mcast was given");
 	}
 }
 

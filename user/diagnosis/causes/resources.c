@@ -48,8 +48,12 @@ static void on_capabilities(const struct evidence *evidence)
 		blame_capability(evidence, "a raw packet QP", "CAP_NET_RAW");
 	if (lacks_raw && event__arg_number(call, "qkey", 0) & CONTROLLED_QKEY) {
 		blame_capability(evidence, "a qkey with the bit 0x80000000", "CAP_NET_RAW");
-		evidence__advise(evidence, "%s, or use a qkey without that bit at both ends",
-				 evidence__latest(evidence)->cause.fix.text);
+		evidence__append(evidence, ". Such Q_Keys are reserved for privileged users");
+		evidence__advise(evidence,
+				 "%s, or use a qkey without that bit, such as %#" PRIx64
+				 ", at both ends",
+				 evidence__latest(evidence)->cause.fix.text,
+				 event__arg_number(call, "qkey", 0) & (CONTROLLED_QKEY - 1));
 	}
 	if (call->call.err == EACCES && port__is_privileged(bound_port(call)) &&
 	    process__lacks(call->process, CAP_NET_BIND_SERVICE))

@@ -72,7 +72,8 @@ static bool check_alignment(struct incident *incident)
 {
 	uint64_t address = incident->request->remote.addr;
 
-	if (work_request__remote_right(incident->request) != IBV_ACCESS_REMOTE_ATOMIC ||
+	if ((work_request__remote_right(incident->request) != IBV_ACCESS_REMOTE_ATOMIC &&
+	     incident->request->opcode != IBV_WR_ATOMIC_WRITE) ||
 	    !(address % ATOMIC_BYTES))
 		return false;
 	cause__set(incident->cause, "misaligned_atomic",

@@ -1,6 +1,7 @@
 /* Makes and frees hosts, objects and events, and reads a call's fields. */
 #include "recording/decode/event.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "drivers/driver.h"
@@ -404,6 +405,16 @@ const struct event *call__creation(const struct event *call)
 		if (object && earlier->seq == object->created_seq && earlier->object == object)
 			return earlier;
 	return NULL;
+}
+
+bool call__may_have_window(const struct event *call, const struct event *alloc)
+{
+	const struct event *region = call__creation(call);
+
+	return region && (call->call.err == EINVAL || call->call.err == EBUSY) &&
+	       event__is(alloc, "alloc_mw") &&
+	       event__arg_number(region, "access", 0) & IBV_ACCESS_MW_BIND &&
+	       event__arg_object(region, "pd") == event__arg_object(alloc, "pd");
 }
 
 struct object *event__object_in(const struct event *event, const struct field *field)

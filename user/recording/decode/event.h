@@ -198,6 +198,9 @@ uint64_t event__recall(const struct event *event, const char *name, uint64_t abs
 /* The call that made the object that @call acts on or makes another from, or NULL. */
 const struct event *call__creation(const struct event *call);
 
+/* Whether the window that @alloc made may be why @call could not destroy a region. */
+bool call__may_have_window(const struct event *call, const struct event *alloc);
+
 /* The object in an argument or reply field, borrowed, or NULL. */
 struct object *event__object_in(const struct event *event, const struct field *field);
 struct object *event__arg_object(const struct event *event, const char *name);

@@ -156,6 +156,14 @@ static int expect_broken_qp(struct scenario_builder *builder, const struct event
 
 static int add_event(struct extraction *extraction, const struct event *event)
 {
+	const struct notification *work = event__notification(event);
+
+	if (event->kind == EVENT_OTHER && event != extraction->failure && event->object && work &&
+	    work->request.receive) {
+		scenario_builder__object(&extraction->builder, event->object->name)
+			->failed_receive = &work->request;
+		return 0;
+	}
 	switch (event->kind) {
 	case EVENT_CALL:
 		return add_call(extraction, event);
@@ -356,6 +364,13 @@ static int read_slice(GPtrArray **slice, const char *recording, uint64_t seq)
 		*slice = slicer__cut(slicer, event);
 		if (event->failed)
 			break;
+	}
+	while (status > 0 && slicer__is_unfinished(slicer)) {
+		event_autoptr *event = NULL;
+
+		status = decoder__next(decoder, &event);
+		if (status > 0)
+			slicer__feed(slicer, event);
 	}
 	if (status < 0 || *slice)
 		return MIN(status, 0);

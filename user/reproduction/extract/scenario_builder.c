@@ -41,6 +41,11 @@ struct built_object *scenario_builder__object(struct scenario_builder *builder, 
 	return g_hash_table_lookup(builder->objects, name);
 }
 
+struct step *scenario_builder__maker(struct scenario_builder *builder, const struct object *object)
+{
+	return object ? scenario_builder__object(builder, object->name)->maker : NULL;
+}
+
 struct step *scenario_builder__add(struct scenario_builder *builder, struct step *step,
 				   const struct step *before)
 {
@@ -88,7 +93,7 @@ struct step *scenario_builder__imply(struct scenario_builder *builder,
 					   { .number = value->number } };
 
 		if (value->name)
-			operand__refer(&operand, value->name, 0);
+			operand__refer(&operand, value->name, value->number);
 		operands__put(argument ? step->args : step->reply, &operand);
 	}
 	if (implied->prefix)

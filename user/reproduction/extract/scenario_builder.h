@@ -7,9 +7,16 @@
 /* What the scenario holds of a recorded object. */
 struct built_object {
 	struct step *maker; /* NULL until its line is added */
+	bool destroyed;
+	bool stand_in; /* it is not in the recording */
 
 	/* Of a QP: the latest modify_qp that gave it a port, a destination, and a send PSN. */
 	struct step *init, *connect, *ready;
+	uint64_t state; /* enum ibv_qp_state */
+	struct built_object *partner; /* that the CM connected it to, or NULL */
+	const struct work_request *failed_receive; /* that its completion lacks, or NULL */
+
+	bool bound; /* a window, by an inferred bind */
 
 	/* Of a CM id. */
 	bool connects;
@@ -43,6 +50,7 @@ struct scenario_builder {
 	uint64_t last_call; /* the seq of the latest call that became a step */
 	unsigned memory_count;
 	unsigned inferred_count; /* numbers the objects that were not recorded */
+	struct built_object *connecting; /* the QP of the latest rdma_connect, until an accept */
 	const char *filler; /* a QP that still keeps a CQ busy, or NULL */
 
 	struct credentials credentials;
@@ -56,14 +64,14 @@ struct scenario_builder {
 struct field_value {
 	const char *field;
 	uint64_t number;
-	const char *name; /* of an object, instead of @number */
+	const char *name; /* of an object, to which @number is then an offset */
 	enum operand_kind kind; /* for gid(any), and for local with @number as its port */
 };
 
 /* A step that the recording implies and does not hold. */
 struct implied_step {
 	const char *verb; /* or a directive */
-	struct field_value values[8];
+	struct field_value values[12];
 	const char *prefix; /* of the name of what it makes, or NULL */
 	unsigned number; /* that follows @prefix unless it is 0 */
 	const char *comment;
@@ -90,6 +98,12 @@ struct step *scenario_builder__add_memory(struct scenario_builder *builder, uint
 /* Never NULL: an object that is not known yet has no maker. */
 struct built_object *scenario_builder__object(struct scenario_builder *builder, const char *name);
 
+/* The step that made @object, which may be NULL. Or NULL. */
+struct step *scenario_builder__maker(struct scenario_builder *builder, const struct object *object);
+
+/* Adds an address handle that leads to this host, and gives its name. */
+const char *scenario_builder__add_local_ah(struct scenario_builder *builder, const char *pd);
+
 /* Adds the lines that give the next step the credentials and the device that @event had. */
 void scenario_builder__set_scene(struct scenario_builder *builder, const struct event *event);
 
@@ -102,6 +116,9 @@ int scenario_builder__add_completion(struct scenario_builder *builder, const str
 
 /* If @resize failed as a CQ does that is too full, fills it, and sets @builder->filler. */
 void scenario_builder__fill_cq(struct scenario_builder *builder, const struct event *resize);
+
+/* If @dereg failed as a region does that has a window bound to it, binds one. */
+void scenario_builder__bind_window(struct scenario_builder *builder, const struct event *dereg);
 
 /* Gives each connection whose other end was not recorded a local one. */
 void scenario_builder__add_stand_ins(struct scenario_builder *builder);

@@ -45,6 +45,8 @@ struct slicer {
 	struct event *last_loss;
 	struct event *last_injected;
 	struct event *limits; /* the latest query_device */
+	GPtrArray *unfinished; /* the slice of a receive's completion that lacks the request, or
+				  NULL */
 };
 
 static void free_node(void *data)
@@ -240,12 +242,36 @@ static void follow(struct slicer *slicer, struct event *call)
 	node->attached |= event__is(call, "attach_mcast");
 }
 
+/* On rxe, the receive that failed is told only just after its completion, when the QP stops. */
+static void finish_slice(struct slicer *slicer, struct event *stop)
+{
+	const struct notification *error = event__notification(stop);
+	GPtrArray *slice = slicer->unfinished;
+	struct event *completion = slice->pdata[slice->len - 1];
+
+	if (!error || error->kind != NOTIFICATION_QP_ERROR || !error->request.receive ||
+	    stop->object != completion->object)
+		return;
+	event__ref(completion);
+	g_ptr_array_set_size(slice, 0);
+	g_ptr_array_extend_and_steal(slice, slicer__cut(slicer, stop));
+	g_ptr_array_add(slice, completion);
+	g_clear_pointer(&slicer->unfinished, g_ptr_array_unref);
+}
+
+bool slicer__is_unfinished(const struct slicer *slicer)
+{
+	return slicer->unfinished;
+}
+
 void slicer__feed(struct slicer *slicer, struct event *event)
 {
 	struct node *last = slicer->last_call ? node_of(slicer, slicer->last_call->object) : NULL;
 
 	if (event->kind == EVENT_LOST)
 		replace(&slicer->last_loss, event);
+	if (slicer->unfinished)
+		finish_slice(slicer, event);
 	if (event->kind != EVENT_CALL)
 		return;
 	/* Until now, the destruction itself could have been asked about. */
@@ -319,6 +345,8 @@ static bool obstructs(const struct slicer *slicer, const struct node *node,
 {
 	if (!call->verb || !call->call.err)
 		return false;
+	if (event__is(call, "dereg_mr") && node->object->kind == OBJECT_MW)
+		return node->calls->len && call__may_have_window(call, node->calls->pdata[0]);
 	if (call->verb->flags & VERB_DESTROYS)
 		return g_ptr_array_find(node->needs, node_of(slicer, call->object), NULL);
 	if (call->call.err == EADDRINUSE || call->call.err == EADDRNOTAVAIL) {
@@ -393,9 +421,11 @@ GPtrArray *slicer__cut(struct slicer *slicer, struct event *failure)
 	struct event *fault = failure->kind == EVENT_ASYNC || failure->kind == EVENT_OTHER ?
 				      slicer->last_injected :
 				      NULL;
+	const struct notification *work = event__notification(failure);
 	GPtrArray *events = events__new();
 
-	mark_objects(slicer, failure, failure->kind == EVENT_COMPLETION);
+	mark_objects(slicer, failure,
+		     failure->kind == EVENT_COMPLETION || (work && work->request.known));
 	if (own_call)
 		mark_objects(slicer, own_call, false);
 	if (fault)
@@ -412,6 +442,10 @@ GPtrArray *slicer__cut(struct slicer *slicer, struct event *failure)
 	add_once(events, own_call);
 	g_ptr_array_sort(events, by_seq);
 	add_once(events, failure);
+	if (failure->kind == EVENT_COMPLETION && work && work->receive && !work->request.known) {
+		g_clear_pointer(&slicer->unfinished, g_ptr_array_unref);
+		slicer->unfinished = g_ptr_array_ref(events);
+	}
 	return events;
 }
 
@@ -441,4 +475,5 @@ void slicer__clear(struct slicer **owner)
 	event__unref(slicer->last_loss);
 	event__unref(slicer->last_injected);
 	event__unref(slicer->limits);
+	g_clear_pointer(&slicer->unfinished, g_ptr_array_unref);
 }

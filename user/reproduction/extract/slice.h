@@ -22,3 +22,6 @@ void slicer__feed(struct slicer *slicer, struct event *event);
  * itself. A loss among them says that some may be missing. The caller unrefs the array.
  */
 GPtrArray *slicer__cut(struct slicer *slicer, struct event *failure);
+
+/* Whether events that are yet to be fed may add to a slice that has been cut. */
+bool slicer__is_unfinished(const struct slicer *slicer);

@@ -1,4 +1,4 @@
-/* Writes the traffic that a failure implies: work is not recorded unless it ends in an error. */
+/* Writes the traffic that a refused call implies, since work that succeeds is not recorded. */
 #include <errno.h>
 
 #include "reproduction/extract/scenario_builder.h"
@@ -7,197 +7,37 @@
 
 #define MOST_INFERRED_COMPLETIONS 1024
 #define TO_INIT (IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | IBV_QP_PORT)
+#define TO_RTR (IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
 
-/* A key that names no region is the mistake, and stays a number. */
-static void set_buffer(const struct scenario_builder *builder, struct step *post,
-		       const char *address_field, const char *key_field,
-		       const struct keyed_range *range)
+const char *scenario_builder__add_local_ah(struct scenario_builder *builder, const char *pd)
 {
-	bool remote = g_str_has_suffix(key_field, "rkey");
-	const struct built_object *region =
-		g_hash_table_lookup(builder->regions[remote], GUINT_TO_POINTER(range->key));
-
-	step__set_number(post, address_field, range->addr);
-	step__set_number(post, key_field, range->key);
-	if (!region || !region->maker || !region->memory || region->keys[remote] != range->key)
-		return;
-	step__set_reference(post, key_field, region->maker->name, 0);
-	if (region->iova == region->address)
-		step__set_reference(post, address_field, region->memory,
-				    range->addr - region->address + region->offset);
-}
-
-static void set_local_buffer(struct scenario_builder *builder, struct step *post,
-			     const struct work_request *request)
-{
-	const struct keyed_range *first = request->buffers;
-	uint32_t length = request->buffer_count ? first->length : (uint64_t)MAX(request->length, 0);
-
-	if (request->buffer_count > 1)
-		post->comment = g_strdup_printf("Only the first of its %u buffers is kept.",
-						request->buffer_count);
-	if (!request->buffer_count && !length)
-		return;
-	step__set_number(post, "sg_list.length", length);
-	if (request->send_flags & IBV_SEND_INLINE)
-		step__set_reference(post, "sg_list.addr",
-				    scenario_builder__add_memory(builder, length)->name, 0);
-	else
-		set_buffer(builder, post, "sg_list.addr", "sg_list.lkey", first);
-}
-
-static void set_remote_buffer(const struct scenario_builder *builder, struct step *post,
-			      const struct work_request *request)
-{
-	uint32_t right = work_request__remote_right(request);
-
-	if (right == IBV_ACCESS_REMOTE_ATOMIC)
-		set_buffer(builder, post, "wr.atomic.remote_addr", "wr.atomic.rkey",
-			   &request->remote);
-	else if (right || request->opcode == IBV_WR_ATOMIC_WRITE)
-		set_buffer(builder, post, "wr.rdma.remote_addr", "wr.rdma.rkey", &request->remote);
-}
-
-static struct step *copy_for_peer(const struct step *model, const char *peer)
-{
-	struct step *copy = step__copy(model);
-
-	g_clear_pointer(&copy->comment, g_free);
-	if (!*copy->name) {
-		step__set_reference(copy, "qp", peer, 0);
-		return copy;
-	}
-	g_strlcpy(copy->name, peer, sizeof(copy->name));
-	copy->comment = g_strdup("A stand-in for the peer, which is not in the recording.");
-	return copy;
-}
-
-/* A mirror image of @qp. It stays in RESET, and so silent, where nobody answered. */
-static void add_peer(struct scenario_builder *builder, const struct built_object *qp, bool silent)
-{
-	g_autofree char *peer = g_strdup_printf("%.20s_peer", qp->maker->name);
-	struct step *step;
-
-	if (!qp->init || !qp->ready || scenario_builder__object(builder, peer)->maker)
-		return;
-	scenario_builder__add(builder, copy_for_peer(qp->maker, peer), qp->connect);
-	step__set_reference(qp->connect, "dest_qp_num", peer, 0);
-	if (silent)
-		return;
-	step = scenario_builder__add(builder, copy_for_peer(qp->init, peer), qp->connect);
-	step__set_number(step, "qp_access_flags",
-			 IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
-				 IBV_ACCESS_REMOTE_ATOMIC);
-	step = scenario_builder__add(builder, copy_for_peer(qp->connect, peer), qp->connect);
-	step__set_reference(step, "dest_qp_num", qp->maker->name, 0);
-	step__set_number(step, "rq_psn", step__number(qp->ready, "sq_psn"));
-}
-
-/* The QP that @qp sends to, or NULL if its number is to stay as it was recorded. */
-static const char *find_peer(struct scenario_builder *builder, const char *name, int status)
-{
-	const struct built_object *qp = scenario_builder__object(builder, name);
-	bool silent = status == IBV_WC_RETRY_EXC_ERR;
-
-	if (!qp->connect)
-		return NULL;
-	/* Only a path to another host has a comment. On this one, the number may be the mistake. */
-	if (!step__reference(qp->connect, "dest_qp_num") && !builder->real_peer &&
-	    (!silent || qp->connect->comment))
-		add_peer(builder, qp, silent);
-	return step__reference(qp->connect, "dest_qp_num");
-}
-
-/* Receives are never recorded, but these statuses of a send say what the peer had posted. */
-static void infer_receive(struct scenario_builder *builder, const char *peer,
-			  const struct step *post, int status)
-{
-	const struct step *maker = peer ? scenario_builder__object(builder, peer)->maker : NULL;
-	uint64_t opcode = step__number(post, "opcode");
-	bool short_buffer = status == IBV_WC_REM_INV_REQ_ERR;
-	const char *srq = maker ? step__reference(maker, "srq") : NULL;
-
-	if (!maker || (opcode != IBV_WR_SEND && opcode != IBV_WR_SEND_WITH_IMM) ||
-	    (!short_buffer && status != IBV_WC_REM_OP_ERR))
-		return;
-	ADD_STEP(builder, srq ? "post_srq_recv" : "post_recv",
-		 { { srq ? "srq" : "qp", .name = srq ?: peer },
-		   { "sg_list.length", short_buffer ? 0 : step__number(post, "sg_list.length") } })
-		->comment =
-		g_strdup_printf("Receives are not recorded. The status implies one with %s.",
-				short_buffer ? "too little room" : "a wrong key");
-}
-
-static int check_completion(const struct notification *completion, const struct step *qp)
-{
-	if (!qp || !step__is(qp, "create_qp") || !step__reference(qp, "send_cq"))
-		return fail(-EOPNOTSUPP, "the creation of its QP is not in the recording");
-	if (completion && completion->receive)
-		return fail(
-			-EOPNOTSUPP,
-			"it ends a receive, and the send that drew it is not part of it (name the sender's completion with --call)");
-	if (!completion || completion->status == UNSET || completion->request.opcode == UNSET)
-		return fail(-EOPNOTSUPP, "its work request was not recorded");
-	if (step__number(qp, "qp_type") != IBV_QPT_RC && step__number(qp, "qp_type") != IBV_QPT_UC)
-		return fail(-EOPNOTSUPP, "the destination of its work request was not recorded");
-	if (completion->request.opcode > IBV_WR_ATOMIC_FETCH_AND_ADD &&
-	    completion->request.opcode != IBV_WR_ATOMIC_WRITE)
-		return fail(-EOPNOTSUPP, "the operands of its work request were not recorded");
-	return 0;
-}
-
-static struct step *maker_of(struct scenario_builder *builder, const struct object *object)
-{
-	return object ? scenario_builder__object(builder, object->name)->maker : NULL;
-}
-
-int scenario_builder__add_completion(struct scenario_builder *builder, const struct event *event)
-{
-	const struct notification *completion = event__notification(event);
-	const struct step *qp = maker_of(builder, event->object);
-	int err = check_completion(completion, qp);
-	struct step *post, *poll;
-
-	if (err)
-		return err;
-	post = step__new(verb__named("post_send"));
-	step__set_reference(post, "qp", qp->name, 0);
-	step__set_number(post, "opcode", completion->request.opcode);
-	if (completion->request.send_flags)
-		step__set_number(post, "send_flags", completion->request.send_flags);
-	set_local_buffer(builder, post, &completion->request);
-	set_remote_buffer(builder, post, &completion->request);
-	infer_receive(builder, find_peer(builder, qp->name, completion->status), post,
-		      completion->status);
-	scenario_builder__add(builder, post, NULL);
-	poll = ADD_STEP(builder, "poll_cq", { { "status", completion->status } });
-	step__set_reference(poll, "cq", step__reference(qp, "send_cq"), 0);
-	step__set_reference(poll, "qp", qp->name, 0);
-	return 0;
+	return ADD_STEP(builder, "create_ah",
+			{ { "pd", .name = pd },
+			  { "is_global", 1 },
+			  { "port_num", 1 },
+			  { "grh.dgid", .kind = OPERAND_GID },
+			  { "grh.sgid_index", .kind = OPERAND_GID },
+			  { "grh.hop_limit", 1 },
+			  { "dlid", .kind = OPERAND_LOCAL } },
+			"local_ah", ++builder->inferred_count)
+		->name;
 }
 
 int scenario_builder__add_doorbell(struct scenario_builder *builder, const struct event *call)
 {
-	const struct step *qp = maker_of(builder, call->object);
+	const struct step *qp = scenario_builder__maker(builder, call->object);
 	const char *pd = qp ? step__reference(qp, "pd") : NULL;
-	struct step *ah = NULL, *post;
+	const char *ah = NULL;
+	struct step *post;
 
 	if (!pd || step__number(qp, "qp_type") == IBV_QPT_RAW_PACKET)
 		return fail(-EOPNOTSUPP, "its work request was not recorded");
 	if (step__number(qp, "qp_type") == IBV_QPT_UD)
-		ah = ADD_STEP(builder, "create_ah",
-			      { { "pd", .name = pd },
-				{ "is_global", 1 },
-				{ "port_num", 1 },
-				{ "grh.dgid", .kind = OPERAND_GID },
-				{ "grh.sgid_index", .kind = OPERAND_GID },
-				{ "grh.hop_limit", 1 },
-				{ "dlid", .kind = OPERAND_LOCAL } },
-			      "local_ah", ++builder->inferred_count);
+		ah = scenario_builder__add_local_ah(builder, pd);
 	post = ADD_STEP(builder, "post_send",
 			{ { "qp", .name = qp->name }, { "opcode", IBV_WR_SEND } });
 	if (ah)
-		step__set_reference(post, "wr.ud.ah", ah->name, 0);
+		step__set_reference(post, "wr.ud.ah", ah, 0);
 	post->comment = g_strdup(
 		"The kernel refused the doorbell. The work request is not recorded, so this one is empty.");
 	post->err = call->call.err;
@@ -214,7 +54,8 @@ void scenario_builder__fill_cq(struct scenario_builder *builder, const struct ev
 	for_each_pointer(const struct event, earlier, resize->history)
 		size = event__reply_number(earlier, "cqe", size);
 	if (resize->call.err != EINVAL || event__is_injected(resize) || !asked ||
-	    asked > MOST_INFERRED_COMPLETIONS || asked + 2 > size || !maker_of(builder, cq))
+	    asked > MOST_INFERRED_COMPLETIONS || asked + 2 > size ||
+	    !scenario_builder__maker(builder, cq))
 		return;
 	pd = ADD_STEP(
 		     builder, "alloc_pd", .prefix = "filler_pd", ++builder->inferred_count,
@@ -248,4 +89,100 @@ void scenario_builder__fill_cq(struct scenario_builder *builder, const struct ev
 		   { "qp", .name = qp },
 		   { "status", IBV_WC_WR_FLUSH_ERR } });
 	builder->filler = qp;
+}
+
+/*
+ * A UC QP that is connected to itself and ready to send. It is older than @window, since a process
+ * that exits loses its objects from the newest on, and a window of type 2 holds on to its QP.
+ */
+static const struct step *add_binder(struct scenario_builder *builder, const struct step *window)
+{
+	const char *cq =
+		ADD_STEP(
+			builder, "create_cq", { { "cqe", 1 } }, "binder_cq",
+			++builder->inferred_count,
+			"Inferred: a region stays while a window is bound to it. Binds are not recorded, so this\n"
+			"CQ and QP serve to make one.",
+			window)
+			->name;
+	const struct step *qp = ADD_STEP(builder, "create_qp",
+					 { { "pd", .name = step__reference(window, "pd") },
+					   { "send_cq", .name = cq },
+					   { "recv_cq", .name = cq },
+					   { "qp_type", IBV_QPT_UC },
+					   { "cap.max_send_wr", 1 },
+					   { "cap.max_send_sge", 1 },
+					   { "sq_sig_all", 1 } },
+					 "binder", builder->inferred_count, .before = window);
+
+	ADD_STEP(builder, "modify_qp",
+		 { { "qp", .name = qp->name },
+		   { "attr_mask", TO_INIT },
+		   { "qp_state", IBV_QPS_INIT },
+		   { "port_num", 1 } });
+	ADD_STEP(builder, "modify_qp",
+		 { { "qp", .name = qp->name },
+		   { "attr_mask", TO_RTR },
+		   { "qp_state", IBV_QPS_RTR },
+		   { "path_mtu", IBV_MTU_256 },
+		   { "dest_qp_num", .name = qp->name },
+		   { "ah_attr.is_global", 1 },
+		   { "ah_attr.port_num", 1 },
+		   { "ah_attr.grh.dgid", .kind = OPERAND_GID },
+		   { "ah_attr.grh.sgid_index", .kind = OPERAND_GID },
+		   { "ah_attr.grh.hop_limit", 1 },
+		   { "ah_attr.dlid", .kind = OPERAND_LOCAL } });
+	ADD_STEP(builder, "modify_qp",
+		 { { "qp", .name = qp->name },
+		   { "attr_mask", IBV_QP_STATE | IBV_QP_SQ_PSN },
+		   { "qp_state", IBV_QPS_RTS } });
+	return qp;
+}
+
+/* The newest window that lives in @pd, or NULL. */
+static const struct step *find_window(struct scenario_builder *builder, const char *pd)
+{
+	for (guint i = builder->scenario->steps->len; pd && i--;) {
+		const struct step *step = scenario__step(builder->scenario, i);
+
+		if (step__is(step, "alloc_mw") && *step->name &&
+		    !g_strcmp0(step__reference(step, "pd"), pd) &&
+		    !scenario_builder__object(builder, step->name)->destroyed)
+			return step;
+	}
+	return NULL;
+}
+
+void scenario_builder__bind_window(struct scenario_builder *builder, const struct event *dereg)
+{
+	const struct step *mr = scenario_builder__maker(builder, dereg->object), *window, *qp;
+	const struct built_object *region = mr ? scenario_builder__object(builder, mr->name) : NULL;
+
+	if ((dereg->call.err != EINVAL && dereg->call.err != EBUSY) || event__is_injected(dereg) ||
+	    !mr || !region->memory || !(step__number(mr, "access") & IBV_ACCESS_MW_BIND))
+		return;
+	window = find_window(builder, step__reference(mr, "pd"));
+	if (!window || scenario_builder__object(builder, window->name)->bound)
+		return;
+	scenario_builder__object(builder, window->name)->bound = true;
+	qp = add_binder(builder, window);
+	if (step__number(window, "type") == IBV_MW_TYPE_1)
+		ADD_STEP(builder, "bind_mw",
+			 { { "qp", .name = qp->name },
+			   { "mw", .name = window->name },
+			   { "bind_info.mr", .name = mr->name },
+			   { "bind_info.addr", region->offset, region->memory },
+			   { "bind_info.length", 1 } });
+	else
+		ADD_STEP(builder, "post_send",
+			 { { "qp", .name = qp->name },
+			   { "opcode", IBV_WR_BIND_MW },
+			   { "bind_mw.mw", .name = window->name },
+			   { "bind_mw.rkey", 1, window->name },
+			   { "bind_mw.bind_info.mr", .name = mr->name },
+			   { "bind_mw.bind_info.addr", region->offset, region->memory },
+			   { "bind_mw.bind_info.length", 1 } });
+	ADD_STEP(
+		builder, "poll_cq",
+		{ { "cq", .name = step__reference(qp, "send_cq") }, { "status", IBV_WC_SUCCESS } });
 }

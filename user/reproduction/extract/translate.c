@@ -290,6 +290,24 @@ static int adapt(struct scenario_builder *builder, const struct event *call, str
 	return 0;
 }
 
+/* On iWARP the kernel itself connects the QPs, so no modify_qp names a peer. */
+static void pair_qps(struct scenario_builder *builder, const struct step *step)
+{
+	const char *name = step__is(step, "rdma_connect") || step__is(step, "rdma_accept") ?
+				   step__reference(step, "qp_num") :
+				   NULL;
+	struct built_object *qp = name ? scenario_builder__object(builder, name) : NULL;
+
+	if (qp && step__is(step, "rdma_connect")) {
+		builder->connecting = qp;
+	} else if (qp && builder->connecting) {
+		qp->partner = g_steal_pointer(&builder->connecting);
+		qp->partner->partner = qp;
+		if (!qp->connect)
+			qp->state = qp->partner->state = IBV_QPS_RTS;
+	}
+}
+
 static void remember(struct scenario_builder *builder, const struct event *call, struct step *step)
 {
 	const struct object *object = call->object;
@@ -304,6 +322,9 @@ static void remember(struct scenario_builder *builder, const struct event *call,
 	built->init = mask & IBV_QP_PORT ? step : built->init;
 	built->connect = mask & IBV_QP_DEST_QPN ? step : built->connect;
 	built->ready = mask & IBV_QP_SQ_PSN ? step : built->ready;
+	built->state = mask & IBV_QP_STATE ? step__number(step, "qp_state") : built->state;
+	built->destroyed |= step->verb->flags & VERB_DESTROYS;
+	pair_qps(builder, step);
 	built->connects |= step__is(step, "rdma_connect");
 	if (step__is(step, "dereg_mr"))
 		built->memory = NULL;
@@ -341,6 +362,8 @@ int scenario_builder__add_call(struct scenario_builder *builder, const struct ev
 	scenario_builder__set_scene(builder, call);
 	if (event__is(call, "resize_cq"))
 		scenario_builder__fill_cq(builder, call);
+	if (event__is(call, "dereg_mr"))
+		scenario_builder__bind_window(builder, call);
 	step = step__new(verb);
 	step->err = call->call.err;
 	err = translate_arguments(builder, call, step) ?: adapt(builder, call, step);

@@ -26,10 +26,30 @@ static int conclude(const char *verb, int err, int recorded, const char *name)
 }
 
 //: conclude_reply
-static int conclude_reply(const char *verb, bool recurs, bool healthy, const char *recorded)
+static int conclude_reply(const char *verb, bool recurs, const char *recorded, const char *error)
 {
-	printf("%s: %s\n", verb, recurs ? recorded : healthy ? "ok" : "another error");
-	return recurs ? 1 : healthy ? 0 : 125;
+	printf("%s: %s\n", verb, recurs ? recorded : error ? error : "ok");
+	return recurs ? 1 : error ? 125 : 0;
+}
+
+//: completion_error
+/* NULL for a success. */
+static const char *completion_error(const struct ibv_wc *wc)
+{
+	static char text[128];
+
+	snprintf(text, sizeof(text), "status %d (%s), vendor_err %#x", wc->status,
+		 ibv_wc_status_str(wc->status), wc->vendor_err);
+	return wc->status ? text : NULL;
+}
+
+//: event_error
+static const char *event_error(const struct rdma_cm_event *event)
+{
+	static char text[128];
+
+	snprintf(text, sizeof(text), "%s status=%d", rdma_event_str(event->event), event->status);
+	return event->status ? text : NULL;
 }
 
 //: find_device
@@ -233,6 +253,18 @@ static struct ibv_sge *repeat_sge(size_t count, struct ibv_sge sge)
 	for (size_t i = 0; i < count; i++)
 		list[i] = sge;
 	return list;
+}
+
+//: write_atomically
+static int write_atomically(struct ibv_qp *qp, const struct ibv_send_wr *wr, uint64_t value)
+{
+	struct ibv_qp_ex *extended = ibv_qp_to_qp_ex(qp);
+
+	ibv_wr_start(extended);
+	extended->wr_id = wr->wr_id;
+	extended->wr_flags = wr->send_flags;
+	ibv_wr_atomic_write(extended, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr, &value);
+	return ibv_wr_complete(extended);
 }
 
 //: next_completion

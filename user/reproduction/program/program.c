@@ -221,16 +221,18 @@ static void check_reply(struct writer *writer, const struct step *step, unsigned
 		g_string_append(out, " ? 0 : EPROTO);\n");
 		return;
 	}
-	if (outcome && outcome->constants != &async_event_types)
-		g_string_append_printf(out, ", !attr%u.status, ", index);
-	else
-		g_string_append(out, ", true, ");
+	g_string_append(out, ", ");
 	/* In full, as the library's constant. */
 	if (outcome && operands__find(step->reply, outcome->name))
 		g_string_append(written, outcome->constants->prefix);
 	step__print_outcome(written, step);
 	program__add_string(out, written->str);
-	g_string_append(out, ");\n");
+	if (outcome && outcome->constants != &async_event_types)
+		g_string_append_printf(out, ", %s_error(&attr%u));\n",
+				       outcome->constants == &wc_statuses ? "completion" : "event",
+				       index);
+	else
+		g_string_append(out, ", NULL);\n");
 }
 
 static void conclude_errno(GString *out, const struct step *step)

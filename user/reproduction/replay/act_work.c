@@ -80,6 +80,20 @@ static int post_to_missing_queue(struct call *call, int (*post)(struct call *cal
 	return err;
 }
 
+/* Providers take this request only through ibv_qp_ex. */
+static int write_atomically(struct ibv_qp *qp, const struct ibv_send_wr *wr, uint64_t value)
+{
+	struct ibv_qp_ex *extended = ibv_qp_to_qp_ex(qp);
+
+	if (!extended || !extended->wr_atomic_write || qp->qp_type != IBV_QPT_RC)
+		return fail(-EINVAL, "atomic_wr needs an RC QP with send_ops_flags=ATOMIC_WRITE");
+	ibv_wr_start(extended);
+	extended->wr_id = wr->wr_id;
+	extended->wr_flags = wr->send_flags;
+	ibv_wr_atomic_write(extended, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr, &value);
+	return call__status(ibv_wr_complete(extended));
+}
+
 static int send_work(struct call *call)
 {
 	struct binding *qp = call__binding(call, "qp");
@@ -93,6 +107,8 @@ static int send_work(struct call *call)
 	if (wr->num_sge < 0)
 		return wr->num_sge;
 	err = check_pointers(call, qp->object, wr) ?: check_destination(call, qp);
+	if (!err && step__arg(call->step, "atomic_wr"))
+		return write_atomically(qp->object, wr, call__number(call, "atomic_wr"));
 	if (!err)
 		err = call__status(ibv_post_send(qp->object, wr, &bad));
 	if (!err && window && wr->opcode == IBV_WR_BIND_MW)
@@ -198,7 +214,8 @@ static int get_async_event(struct call *call)
 }
 
 const struct action work_actions[] = {
-	{ ACTION(post_send), .c = "ibv_post_send($qp, &$attr, &(struct ibv_send_wr *){ NULL })" },
+	{ ACTION(post_send), .c = "ibv_post_send($qp, &$attr, &(struct ibv_send_wr *){ NULL })",
+	  .variant = { "atomic_wr", "write_atomically($qp, &$attr, $atomic_wr)" } },
 	{ ACTION(post_recv), .c = "ibv_post_recv($qp, &$attr, &(struct ibv_recv_wr *){ NULL })" },
 	{ ACTION(post_srq_recv),
 	  .c = "ibv_post_srq_recv($srq, &$attr, &(struct ibv_recv_wr *){ NULL })" },
