@@ -7,6 +7,9 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 /* Where struct pt_regs has the instruction pointer, and how much of it to send, in words. */
 const volatile __u32 ip_at, saved_words;
 
+/* A driver works its queues outside of any call, in whatever thread happens to run. */
+bool in_any_thread;
+
 /* Hits that found no room. A path with holes in it must not be trusted. */
 __u64 dropped;
 
@@ -49,7 +52,7 @@ int on_instruction(void *registers)
 	struct ring_branch *record;
 	__u64 address;
 
-	if (!in_recorded_call())
+	if (!in_any_thread && !in_recorded_call())
 		return 0;
 	record =
 		ring_is_crowded() ? NULL : ring_reserve(RING_BRANCH, RING_BRANCH_SIZE(saved_words));

@@ -4,7 +4,8 @@
  * usage: step_shapes OBJECT BINARY MAP [DEBUG_DIR]
  *
  * BINARY is OBJECT linked flat at LOAD_ADDRESS, and MAP has a line "ADDRESS NAME" for each of its
- * symbols. Every function case_*() is called, and must return an errno. Prints a line of JSON each.
+ * symbols. Every function case_*() is called, and must return an errno. Every status_*() must
+ * return the status that it has set in a request. Prints a line of JSON each.
  */
 #include <inttypes.h>
 #include <signal.h>
@@ -97,9 +98,11 @@ static void arm(GPtrArray *pending)
 	g_ptr_array_set_size(pending, 0);
 }
 
-static void examine(const struct symbol *function, const char *debug_dir)
+static void examine(const struct symbol *function, struct setter *setter, const char *debug_dir)
 {
-	struct check_evidence evidence = { .hits = hits, .frames = &function, .frame_count = 1 };
+	struct check_evidence evidence = {
+		.hits = hits, .frames = &function, .frame_count = 1, .setter = setter
+	};
 	json_t *notes = json_pack("{s:s}", "case", function->name);
 	struct plan *plan = plan__new(1000);
 	g_autofree char *why_unknown = NULL;
@@ -119,10 +122,25 @@ static void examine(const struct symbol *function, const char *debug_dir)
 	check__write(check, notes);
 	json_object_set_new(notes, "check_unknown", json_string(why_unknown));
 	json_object_set_new(notes, "runs", json_integer(runs));
+	if (setter && setter->function)
+		json_object_set_new(notes, "setter",
+				    json_pack("{s:s, s:b}", "function", setter->function->name,
+					      "shared", setter->shared));
 	json_dumpf(notes, stdout, 0);
 	putchar('\n');
 	json_decref(notes);
 	plan__free(plan);
+}
+
+static void examine_status(const struct symbol *function, const char *debug_dir)
+{
+	static const struct status_holder places[] = { { 64 },
+						       { .function = "complete", .argument = 1 } };
+	g_autoptr(GArray) holders = g_array_new(false, false, sizeof(*places));
+	int status = ((int (*)(void))loaded_at(function->address))();
+
+	g_array_append_vals(holders, places, G_N_ELEMENTS(places));
+	examine(function, &(struct setter){ image, holders, 1U << status }, debug_dir);
 }
 
 static bool load(const char *binary, const char *map)
@@ -163,6 +181,8 @@ int main(int argc, char **argv)
 	symbols = image__symbols(image, &count);
 	for (size_t i = 0; i < count; i++)
 		if (g_str_has_prefix(symbols[i].name, "case_") && !symbols[i].hot)
-			examine(&symbols[i], argv[4]);
+			examine(&symbols[i], NULL, argv[4]);
+		else if (g_str_has_prefix(symbols[i].name, "status_") && !symbols[i].hot)
+			examine_status(&symbols[i], argv[4]);
 	return 0;
 }

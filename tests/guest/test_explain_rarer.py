@@ -40,6 +40,8 @@ ANSWERS = [
 MISTAKES = [
     ("mcast-detach-lid", "not_attached", r"it was attached with lid=49153$", "lid=49153", True),
     ("qkey-controlled", "capability", r"^a qkey with the bit 0x80000000 needs CAP_NET_RAW", "CAP_NET_RAW", True),
+    ("mw-mr-bound", "window_bound", r"^mr\d+ cannot be deregistered while .* only window of its PD: mw\d+$",
+     "dealloc_mw on mw", True),
     ("cm-join-tcp", "qp_type", r"^id\d+ was created with the QP type RC", "RDMA_PS_UDP", False),
     ("cm-join-zero", "not_multicast", r"^addr is the zero address", "the multicast group's address", True),
     ("cm-after-setuid", "credentials_changed", r"euid has since changed from 0 to 65534$", "after any change", False),
@@ -74,6 +76,14 @@ class Rarer(unittest.TestCase):
                 self.assertRegex(answer["cause"], cause)
                 self.assertIn(fix, answer["fix"]["text"])
                 self.assertEqual(answer["fix"]["verified"], verified)
+
+    def test_error_completions_get_the_function_that_set_their_status(self):
+        recording = support.record("sh", "-c", f"{support.program('cases')} wc-past-region; "
+                                   f"{support.program('async_failures')} receive-lkey", flags=["--origin=off"])
+        answers = support.json_lines(verbtrace("explain", "--json", "--all", recording.path).stdout)
+        self.assertEqual({answer["status"]: answer["origin"]["function"] for answer in answers},
+                         {"IBV_WC_REM_ACCESS_ERR": "rxe_completer", "IBV_WC_LOC_QP_OP_ERR": "rxe_receiver"})
+        self.assertEqual([answer["cause_id"] for answer in answers], ["out_of_bounds", "wrong_key"])
 
     def test_a_zero_is_shown_and_the_next_command_is_quoted(self):
         path = support.temp_dir() / "my run.data"

@@ -10,6 +10,7 @@ from pathlib import Path
 import support
 
 SOURCE = support.ROOT / "tests/checks/shapes.c"
+STATUSES = support.ROOT / "tests/checks/statuses.c"
 STEP_SHAPES = Path(support.VERBTRACE).parent / "tests/step_shapes"
 LIKE_A_KERNEL = ["-fno-pic", "-mno-red-zone", "-mno-sse", "-fno-stack-protector", "-fcf-protection=none",
                  "-fno-asynchronous-unwind-tables"]
@@ -20,17 +21,17 @@ COMPILERS = {
 }
 
 
-def expected_checks():
+def expected_checks(source=SOURCE):
     """By case, the line and the words of its check."""
-    lines = SOURCE.read_text().splitlines()
+    lines = source.read_text().splitlines()
     marks = ((number, re.search(r"/\* (\w+): (.*) \*/$", line)) for number, line in enumerate(lines, 1))
     return {mark[1]: (number, mark[2]) for number, mark in marks if mark}
 
 
-def build(compiler):
+def build(compiler, source=SOURCE):
     """A directory with the shapes as a module, and linked so that they can run."""
     work = support.temp_dir()
-    support.run(*compiler, *LIKE_A_KERNEL, "-c", SOURCE, "-o", work / "plain.o")
+    support.run(*compiler, *LIKE_A_KERNEL, "-c", source, "-o", work / "plain.o")
     support.run("ld", "-r", "--build-id", work / "plain.o", "-o", work / "shapes.ko")
     support.run("ld", "-N", "-e", "0", "-Ttext=0x53100000", work / "plain.o", "-o", work / "linked")
     support.run("objcopy", "-O", "binary", work / "linked", work / "binary")
@@ -100,6 +101,34 @@ class Shapes(unittest.TestCase):
         self.assertEqual((check["function"], check["bits"]), ("is_complete", 0x400))
         self.assertEqual([caller["text"] for caller in check["callers"]],
                          ["is_complete(req->access, dev->required) returned false"])
+
+
+@unittest.skipUnless(platform.machine() == "x86_64", "only x86-64 code is understood")
+class Statuses(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.found = {name: examine(build(command, STATUSES)) for name, command in COMPILERS.items()}
+
+    def test_line_and_words(self):
+        for compiler, found in self.found.items():
+            for case, (line, text) in expected_checks(STATUSES).items():
+                with self.subTest(compiler=compiler, case=case):
+                    notes = found[f"status_{case}"]
+                    self.assertIn("check", notes, notes)
+                    self.assertEqual((notes["check"]["text"], notes["check"]["line"]), (text, line))
+
+    def test_the_setter_is_the_function_that_stores_and_may_serve_several_lines(self):
+        found = self.found["gcc"]
+        self.assertEqual(found["status_result"]["setter"]["function"], "from_result")
+        self.assertEqual(found["status_neighbour"]["setter"], {"function": "with_neighbour", "shared": False})
+        for case in ("merged_first", "merged_second"):
+            self.assertEqual(found[f"status_{case}"]["setter"], {"function": "request", "shared": True})
+
+    def test_no_answer_is_made_up(self):
+        for found in self.found.values():
+            self.assertNotIn("setter", found["status_copy"])
+            self.assertIn("set elsewhere", found["status_copy"]["check_unknown"])
+            self.assertIn("several", found["status_twice"]["check_unknown"])
 
 
 @unittest.skipUnless(platform.machine() == "x86_64", "only x86-64 code is understood")

@@ -305,6 +305,21 @@ static int cm_wrong_rkey(void)
 	return transfer(IBV_WR_RDMA_READ, 64, region(ALL_RIGHTS)->lkey, 0xbad00);
 }
 
+static int cm_wrong_lkey(void)
+{
+	connect_by_cm(4435);
+	return transfer(IBV_WR_RDMA_WRITE, 64, 0xbad00, region(ALL_RIGHTS)->rkey);
+}
+
+static int cm_tiny_receive(void)
+{
+	connect_by_cm(4436);
+	post_receives(far, 1, 16);
+	transfer_in(IBV_WR_SEND, 64, 0);
+	await_completions(1);
+	return 1;
+}
+
 static int receive_lkey(void)
 {
 	struct ibv_sge sge = { (uintptr_t)page, 64, 0xbad00 };
@@ -510,6 +525,8 @@ static const struct named_case cases[] = {
 	{ "cm-rejected", cm_rejected },
 	{ "cm-orderly", cm_orderly },
 	{ "cm-wrong-rkey", cm_wrong_rkey },
+	{ "cm-wrong-lkey", cm_wrong_lkey },
+	{ "cm-tiny-receive", cm_tiny_receive },
 	{ "lib-no-support", lib_no_support },
 	{ "lib-rereg", lib_rereg },
 	{ "lib-full-queue", lib_full_queue },

@@ -45,6 +45,21 @@ struct layout_member {
 		offsetof(struct kernel_layout, slot), #type, #path \
 	}
 
+enum queues {
+	OF_SENDS = 1,
+	OF_RECEIVES = 2,
+	OF_BOTH = OF_SENDS | OF_RECEIVES,
+};
+
+/* What holds the status of a request before it completes. It has one of the three groups below. */
+struct status_place {
+	enum queues queues;
+	const char *type, *path; /* a member, found by BTF */
+	size_t offset; /* a member of a struct of the user ABI */
+	const char *function; /* an argument of a hook's function, from 0 */
+	int argument;
+};
+
 /* A counter of a port, in sysfs, that rises with each request that fails with @status. */
 struct status_counter {
 	const char *name;
@@ -81,6 +96,7 @@ struct driver {
 	const struct hook *hooks;
 	const struct layout_member *layout; /* in its first module */
 	const struct status_counter *counters;
+	const struct status_place *statuses;
 	const struct capability_page *capability_pages;
 	const struct firmware *firmware;
 

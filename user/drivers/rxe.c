@@ -1,4 +1,7 @@
 /* rxe, the software RoCE driver. */
+#include <netinet/in.h>
+#include <rdma/rdma_user_rxe.h>
+
 #include "drivers/driver.h"
 
 static const struct hook hooks[] = {
@@ -37,6 +40,12 @@ static const struct status_counter counters[] = {
 	{ 0 },
 };
 
+static const struct status_place statuses[] = {
+	{ OF_SENDS, .offset = offsetof(struct rxe_send_wqe, status) },
+	{ OF_RECEIVES, "rxe_qp", "resp.status" },
+	{ 0 },
+};
+
 const struct driver rxe_driver = {
 	.name = "rxe",
 	.ids = { RDMA_DRIVER_RXE },
@@ -45,6 +54,7 @@ const struct driver rxe_driver = {
 	.hooks = hooks,
 	.layout = layout,
 	.counters = counters,
+	.statuses = statuses,
 	.timeout_counter = "completer_retry_err",
 	.retries_for_ever = true,
 	.rnr_counter = "rcvd_rnr_err",

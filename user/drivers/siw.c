@@ -11,6 +11,17 @@ static const struct hook hooks[] = {
 	{ 0 },
 };
 
+/* A read is a send, and ends in the code that receives. */
+static const struct status_place places[] = {
+	{ OF_BOTH, "siw_wqe", "wc_status" },
+	{ OF_RECEIVES, "siw_qp", "rx_untagged.wqe_active.wc_status" },
+	{ OF_SENDS, "siw_qp", "rx_tagged.wqe_active.wc_status" },
+	{ OF_SENDS, "siw_qp", "tx_ctx.wqe_active.wc_status" },
+	{ OF_SENDS, .function = "siw_sqe_complete", .argument = 3 },
+	{ OF_RECEIVES, .function = "siw_rqe_complete", .argument = 4 },
+	{ 0 },
+};
+
 static void translate_completion(struct ring_completion *record)
 {
 	static const enum ibv_wc_status statuses[] = {
@@ -46,6 +57,7 @@ const struct driver siw_driver = {
 	.modules = { "siw" },
 	.software = true,
 	.hooks = hooks,
+	.statuses = places,
 	.translate_completion = translate_completion,
 	/* It completes a read from a copy of the request that has neither. */
 	.read_loses_remote_address = true,

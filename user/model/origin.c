@@ -63,6 +63,9 @@ void origin__write(const struct origin *origin, json_t *notes)
 	frame__write(&origin->frame, json);
 	json__put(json, "how", json_string(origin->how == ORIGIN_SEEN_LIVE ? "live" : "replay"));
 	json__put(json, "inferred_through", json__string(origin->inferred_through));
+	json__put(json, "file", json__string(origin->file));
+	json__put(json, "line", origin->file ? json_integer(origin->line) : NULL);
+	json__put(json, "line_of_test", origin->line_of_test ? json_true() : NULL);
 	json_object_del(notes, "stack");
 	json_object_del(notes, "frames");
 	if (!origin->stack->len && !origin->frames->len)
@@ -87,6 +90,9 @@ struct origin *origin__read(const json_t *notes)
 		return NULL;
 	origin = origin__new(replayed ? ORIGIN_SEEN_IN_REPLAY : ORIGIN_SEEN_LIVE, &frame);
 	origin->inferred_through = intern(json__text(notes, "origin.inferred_through", NULL));
+	origin->file = intern(json__text(notes, "origin.file", NULL));
+	origin->line_of_test = json__flag(notes, "origin.line_of_test");
+	origin->line = (int)json__number(notes, "origin.line", 0);
 	for_each_json(item, json__at(notes, "stack"))
 		g_ptr_array_add(origin->stack, (gpointer)intern(json_string_value(item) ?: "?"));
 	for_each_json(item, json__at(notes, "frames")) {

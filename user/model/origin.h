@@ -24,6 +24,10 @@ struct origin {
 	GArray *frames;
 	GPtrArray
 		*stack; /* their interned names; a function that the compiler split is there once */
+	/* Of a completion, from debug info: where its status was set. Interned, or NULL and 0. */
+	const char *file;
+	int line;
+	bool line_of_test; /* the assignment's own is not known, so it is that of the test before */
 };
 
 /* An origin in @frame, whose frames are yet to be added, @frame first. */

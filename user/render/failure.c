@@ -106,6 +106,10 @@ void failure__add_origin(struct text_writer *writer, const struct origin *origin
 	text_writer__add(writer, TONE_PLAIN, " [%s]", origin->frame.module);
 	for (guint i = 1; i < origin->stack->len; i++)
 		text_writer__add(writer, TONE_PLAIN, " < %s", (char *)origin->stack->pdata[i]);
+	if (origin->file)
+		text_writer__add(writer, TONE_PLAIN, " set the status %s %s:%d",
+				 origin->line_of_test ? "after the test at" : "at", origin->file,
+				 origin->line);
 	if (origin->inferred_through)
 		text_writer__add(writer, TONE_FAINT,
 				 " (inferred: %s passed the error on as a status)",

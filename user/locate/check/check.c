@@ -42,14 +42,21 @@ static struct debuginfo *debuginfo_of(const struct inquiry *inquiry, const struc
 	return debuginfo__of_image(function->image, inquiry->debug_dir);
 }
 
+static struct frame place_of(const struct code *code, const struct insn *insn)
+{
+	const struct symbol *part = code__part(code, insn);
+	struct frame frame = symbol__frame(part, insn->address - part->address);
+
+	frame.build_id = intern(image__build_id(part->image));
+	frame.symbol_size = part->size;
+	return frame;
+}
+
 static void put_place(struct check *check, const struct path *path, size_t index)
 {
 	const struct step *step = path__step(path, index);
-	const struct symbol *part = code__part(path->code, step->insn);
 
-	check->frame = symbol__frame(part, step->insn->address - part->address);
-	check->frame.build_id = intern(image__build_id(part->image));
-	check->frame.symbol_size = part->size;
+	check->frame = place_of(path->code, step->insn);
 	check->branchless = step->insn->writes_flags && !step->result && !step->test;
 }
 
@@ -416,6 +423,70 @@ static struct check *examine_lowering(struct inquiry *inquiry)
 				 "the probes do not show the path to its store");
 }
 
+/* The test that led @path to set a status at the step @index. */
+static struct check *examine_status(struct inquiry *inquiry, struct path *path, size_t index)
+{
+	struct setter *setter = inquiry->evidence->setter;
+	const struct hit *hit = path__step(path, index)->hit;
+	struct insn_operand source = setter__source(setter, hit);
+	struct level level = { path, goal__of_status(path, index, &source),
+			       setter__status(setter, hit) };
+	struct decision decision = path__decide_status(path, &level.goal);
+
+	setter->function = decision.kind == DECISION_COPY ? NULL : path->code->function;
+	setter->status = level.result;
+	setter->place = place_of(path->code, hit->probe->insn);
+	setter->shared = decision__has_rivals(&decision, path, &level.goal);
+	return conclude(inquiry, &level, &decision);
+}
+
+/* One run shows which instruction it was, and the next the paths that led there. */
+static struct check *examine_setter(struct inquiry *inquiry)
+{
+	const struct check_evidence *evidence = inquiry->evidence;
+	struct setter *setter = evidence->setter;
+	check_auto *check = NULL;
+	const struct hit *first;
+	const struct code *code;
+	bool differs = false;
+	unsigned requests;
+	struct path *path;
+	size_t cursor = 0;
+
+	if (setter__find(setter, inquiry->plan, evidence->hits, evidence->hit_count, &first)) {
+		inquiry->doubt = g_strdup(error__text());
+		return NULL;
+	}
+	/* What comes from a register may have been set elsewhere, which only the path tells. */
+	if (setter__source(setter, first).kind == OPERAND_IMMEDIATE)
+		setter->function = first->probe->code->function;
+	requests = plan__requests(inquiry->plan);
+	if (plan__watch(inquiry->plan, first->probe->code->function, &code))
+		return unsettled(inquiry, first->probe->code->function, error__text());
+	unsettled(inquiry, code->function, "the probes do not show the path to its status");
+	if (requests != plan__requests(inquiry->plan))
+		return NULL;
+	while (!differs && (path = path__follow(inquiry->plan, code, evidence->hits, &cursor,
+						evidence->hit_count))) {
+		for (size_t i = 0; i < path->steps->len; i++) {
+			const struct hit *hit = path__step(path, i)->hit;
+			check_auto *next =
+				hit && hit->probe == first->probe && setter__status(setter, hit) ?
+					examine_status(inquiry, path, i) :
+					NULL;
+
+			differs |= check && next &&
+				   (check->frame.symbol != next->frame.symbol ||
+				    check->frame.offset != next->frame.offset);
+			check = check ?: g_steal_pointer(&next);
+		}
+		path__free(path);
+	}
+	return differs ? unsettled(inquiry, code->function,
+				   "several tests led to that status during the run") :
+			 g_steal_pointer(&check);
+}
+
 static struct check *examine_origin(struct inquiry *inquiry)
 {
 	const struct symbol *origin = inquiry->evidence->frames[0];
@@ -435,8 +506,9 @@ struct check *check__find(struct plan *plan, const struct check_evidence *eviden
 			  const char *debug_dir, char **why_unknown)
 {
 	struct inquiry inquiry = { plan, evidence, debug_dir, NULL };
-	struct check *check =
-		evidence->lowering ? examine_lowering(&inquiry) : examine_origin(&inquiry);
+	struct check *check = evidence->lowering ? examine_lowering(&inquiry) :
+			      evidence->setter	 ? examine_setter(&inquiry) :
+						   examine_origin(&inquiry);
 
 	g_free(*why_unknown);
 	*why_unknown = check ? NULL : g_steal_pointer(&inquiry.doubt);

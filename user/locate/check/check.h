@@ -3,6 +3,7 @@
 #pragma once
 
 #include "locate/path/lowering.h"
+#include "locate/path/setter.h"
 #include "model/check.h"
 
 struct check_evidence {
@@ -13,6 +14,7 @@ struct check_evidence {
 	int err; /* positive */
 	const struct lowering
 		*lowering; /* for a short grant, in place of the frames and the errno */
+	struct setter *setter; /* likewise for a completion; the hits are then of a whole run */
 };
 
 /*

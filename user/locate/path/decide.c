@@ -109,6 +109,74 @@ static const struct insn *other_side(const struct path *path, size_t index)
 	return taken_side(path, index) == next ? code__at(path->code, insn->target) : next;
 }
 
+/* A search for any way to an instruction. No value is looked at. */
+struct route {
+	const struct insn *barrier; /* where a way ends */
+	const struct insn *to; /* or NULL for any exit, and any write to one of @registers */
+	uint32_t registers;
+	uint64_t callee; /* if not 0, only a call of this function counts, in place of those */
+	bool found;
+};
+
+static void follow_route(void *context, const struct insn *insn, bool leaves, uint64_t *open)
+{
+	struct route *route = context;
+
+	*open &= insn != route->barrier;
+	if (route->callee)
+		route->found |= *open && insn->target == route->callee;
+	else if (route->to)
+		route->found |= *open && insn == route->to;
+	else
+		route->found |= *open && (leaves || insn->kind == INSN_RETURN ||
+					  insn->writes & route->registers);
+}
+
+static bool has_route(const struct code *code, const struct insn *start, struct route route)
+{
+	code__propagate(code, start, &(uint64_t){ 1 }, 1, follow_route, &route);
+	return route.found;
+}
+
+static bool other_side_has_route(const struct path *path, size_t index, struct route route)
+{
+	const struct insn *fork = path__step(path, index)->insn;
+	g_autoptr(GPtrArray) table = code__targets(path->code, fork);
+
+	if (fork->kind == INSN_BRANCH)
+		return other_side(path, index) ?
+			       has_route(path->code, other_side(path, index), route) :
+			       !route.to;
+	for_each_pointer(const struct insn, target, table)
+		if (target != taken_side(path, index) && has_route(path->code, target, route))
+			return true;
+	return false;
+}
+
+/* The function that @call passes a status to, if other calls of it can pass another. Else 0. */
+static uint64_t completer_of(const struct code *code, const struct insn *call)
+{
+	for (const struct insn *other = code->insns; other < code->insns + code->count; other++)
+		if (other != call && other->target == call->target)
+			return call->target;
+	return 0;
+}
+
+/* Whether another side of the fork @index can leave the status unset, or set another. */
+static bool can_spare(const struct path *path, const struct goal *goal, size_t index)
+{
+	struct route route = { goal->makes->insn };
+
+	if (path__step(path, index) > goal->makes) {
+		route = (struct route){ goal->sets->insn, .registers = goal->makes->insn->writes };
+	} else {
+		/* Error handling may complete only some kinds of request, and that test is not why
+		 * one failed. */
+		route.callee = completer_of(path->code, goal->sets->insn);
+	}
+	return other_side_has_route(path, index, route);
+}
+
 /* WAYS_STOPPED if another side of the fork @index may succeed, as a tail call may. */
 static enum ways_end try_other_sides(struct path *path, const struct goal *goal, size_t index)
 {
@@ -119,6 +187,8 @@ static enum ways_end try_other_sides(struct path *path, const struct goal *goal,
 	g_autoptr(GPtrArray) table = code__targets(path->code, fork->insn);
 	enum ways_end end = WAYS_ALL_TRIED;
 
+	if (goal->sets)
+		return can_spare(path, goal, index) ? WAYS_STOPPED : WAYS_ALL_TRIED;
 	path->pool.step = index;
 	if (fork->insn->kind == INSN_BRANCH)
 		return other_side(path, index) ?
@@ -320,4 +390,62 @@ struct expr *path__last_test_of(struct path *path, size_t end, uint32_t value)
 			return test;
 	}
 	return NULL;
+}
+
+struct goal goal__of_status(const struct path *path, size_t index,
+			    const struct insn_operand *source)
+{
+	const struct step *sets = path__step(path, index);
+	struct goal goal = { .condition = COND_NOT_EQUAL, .width = 4, .sets = sets, .makes = sets };
+
+	if (source->kind != OPERAND_REGISTER)
+		return goal;
+	goal.status = expr__peel(sets->registers[source->base]);
+	while (index-- && goal.makes == sets)
+		if (path__step(path, index)->insn->writes & operand__bit(source))
+			goal.makes = path__step(path, index);
+	return goal;
+}
+
+/* Not so a load from a fixed address: compilers keep a pair of constants in the module's data. */
+static bool is_copy(struct expr *status)
+{
+	const struct expr *base =
+		status->kind == EXPR_LOAD ? expr__split(status->a, &(int64_t){ 0 }) : NULL;
+
+	return status->kind == EXPR_ENTRY ||
+	       (base && base->kind != EXPR_GLOBAL && !expr__is_constant(base));
+}
+
+struct decision path__decide_status(struct path *path, const struct goal *goal)
+{
+	struct expr *selection = NULL,
+		    *status = goal->status ? goal__source(goal, goal->status, &selection) : NULL;
+	struct decision decision = { .kind = DECISION_TESTS, .test_count = 1 };
+
+	if (status && is_copy(status))
+		return (struct decision){ DECISION_COPY,
+					  "it only passes on a status that was set elsewhere" };
+	if (status && status->kind == EXPR_CALL)
+		return (struct decision){ .kind = DECISION_CALL, .step = status->step };
+	if (status && status->kind == EXPR_SELECT && !goal__must_fail(goal, status))
+		return unknown("it chose the status without a branch, unseen", status);
+	if (selection)
+		decision.tests[0] = selection->test;
+	else
+		decision = by_branch(path, goal, 0, goal->sets - path__step(path, 0));
+	return decision.kind == DECISION_ALWAYS ?
+		       unknown("it sets the status whenever it runs", NULL) :
+		       decision;
+}
+
+bool decision__has_rivals(const struct decision *decision, const struct path *path,
+			  const struct goal *goal)
+{
+	size_t index = decision->test_count ? decision->tests[0]->step : decision->step;
+	const struct step *step = path__step(path, index);
+	struct route route = { step->insn, goal->sets->insn };
+
+	return has_route(path->code, code__entry(path->code), route) ||
+	       (step->fork && other_side_has_route(path, index, route));
 }

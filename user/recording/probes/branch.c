@@ -7,6 +7,7 @@
 #include "recording/capture/kprobes.h"
 #include "recording/capture/probe_set.h"
 #include "recording/host/features.h"
+#include "util/each.h"
 #include "util/error.h"
 
 #include "branch.skel.h"
@@ -119,7 +120,7 @@ static uint64_t count_dropped(const struct branches *branches)
 	return branches->bpf->bss->dropped + program__skips(branches->bpf->progs.on_instruction);
 }
 
-int branches__arm(struct branches *branches, struct plan *plan)
+int branches__arm(struct branches *branches, struct plan *plan, bool in_any_thread)
 {
 	g_autoptr(GArray) addresses = g_array_new(false, false, sizeof(uint64_t));
 	g_autoptr(GPtrArray) fresh = g_ptr_array_new();
@@ -142,6 +143,7 @@ int branches__arm(struct branches *branches, struct plan *plan)
 	}
 	g_ptr_array_set_size(pending, 0);
 	g_hash_table_remove_all(branches->threads);
+	branches->bpf->bss->in_any_thread = in_any_thread;
 	branches->dropped = count_dropped(branches);
 	if (err || !fresh->len)
 		return err;
@@ -187,4 +189,17 @@ GArray *branches__take_hits(struct branches *branches, uint32_t kernel_tid)
 	if (hits->len > MAX_HITS || count_dropped(branches) != branches->dropped)
 		g_clear_pointer(&hits, g_array_unref);
 	return hits;
+}
+
+GArray *branches__take_all_hits(struct branches *branches)
+{
+	GArray *all = g_array_new(false, false, sizeof(struct hit));
+
+	branches->bpf->bss->in_any_thread = false;
+	for_each_value(const GArray, hits, branches->threads)
+		if (all->len <= MAX_HITS)
+			g_array_append_vals(all, hits->data, hits->len);
+	if (all->len > MAX_HITS || count_dropped(branches) != branches->dropped)
+		g_clear_pointer(&all, g_array_unref);
+	return all;
 }

@@ -13,7 +13,7 @@ int branches__open(struct branches **out, struct capture *capture);
 void branches__close(struct branches *branches);
 
 /* Arms what is pending in @plan, which must outlive @branches. Earlier probes stay armed. */
-int branches__arm(struct branches *branches, struct plan *plan);
+int branches__arm(struct branches *branches, struct plan *plan, bool in_any_thread);
 
 /* Takes any ring record, and keeps it if it is a hit. */
 void branches__add_record(struct branches *branches, const void *data, size_t size);
@@ -23,3 +23,6 @@ void branches__add_record(struct branches *branches, const void *data, size_t si
  * NULL if some were lost.
  */
 GArray *branches__take_hits(struct branches *branches, uint32_t kernel_tid);
+
+/* The same for a whole run that was armed for any thread: those of one thread, then the next's. */
+GArray *branches__take_all_hits(struct branches *branches);

@@ -66,8 +66,7 @@ static const struct btf_type *step_into(const struct btf *btf, const struct btf_
 	return NULL;
 }
 
-static bool read_group(struct kernel_layout *layout, const struct btf *btf,
-		       const struct layout_member *wanted)
+static bool read_group(void *layout, const struct btf *btf, const struct layout_member *wanted)
 {
 	const struct btf_type *outer = NULL;
 
@@ -89,8 +88,7 @@ static bool read_group(struct kernel_layout *layout, const struct btf *btf,
 }
 
 /* A driver that is built in has its types in the kernel's own BTF. */
-static bool read_module(struct kernel_layout *layout, const char *module,
-			const struct layout_member *wanted)
+static bool read_module(void *layout, const char *module, const struct layout_member *wanted)
 {
 	const struct btf *btf;
 
@@ -108,4 +106,9 @@ void kernel_layout__read(struct kernel_layout *layout)
 		if (layout->has_core && driver->layout &&
 		    read_module(layout, driver->modules[0], driver->layout))
 			layout->drivers |= 1U << driver->ids[0];
+}
+
+bool kernel_layout__offset(const char *module, const char *type, const char *path, uint32_t *offset)
+{
+	return read_module(offset, module, (struct layout_member[]){ { 0, type, path }, { 0 } });
 }

@@ -65,10 +65,11 @@ static bool examine(struct search *search, struct watched *watched)
 					   watched->frames,
 					   watched->frame_count,
 					   query->target.err,
-					   query->lowering };
+					   query->lowering,
+					   query->setter };
 	unsigned requests = plan__requests(search->plan);
 
-	if (watched->frame_count || query->lowering) {
+	if (watched->frame_count || query->lowering || query->setter) {
 		check__free(query->check);
 		query->check = check__find(search->plan, &evidence, search->debug_dir,
 					   &query->why_unknown);
@@ -84,7 +85,7 @@ static int arm(struct instrument *instrument, struct capture *capture)
 
 	for (struct watched *watched = search->first; watched < search->end; watched++)
 		watched->seen = 0;
-	return err ?: branches__arm(search->branches, search->plan);
+	return err ?: branches__arm(search->branches, search->plan, search->first->query->setter);
 }
 
 static void on_record(struct instrument *instrument, const void *record, size_t size)
@@ -92,21 +93,32 @@ static void on_record(struct instrument *instrument, const void *record, size_t 
 	branches__add_record(((struct search *)instrument)->branches, record, size);
 }
 
+static void keep_hits(struct watched *watched, GArray *hits)
+{
+	watched->query->recurred = true;
+	if (hits)
+		watched->hits = g_array_ref(hits);
+	else
+		give_up(watched->query, "the check is not known: the probes fired too often");
+}
+
 static void on_call(struct instrument *instrument, struct record *call, uint32_t kernel_tid)
 {
 	struct search *search = (struct search *)instrument;
 	g_autoptr(GArray) hits = branches__take_hits(search->branches, kernel_tid);
 
-	for (struct watched *watched = search->first; watched < search->end; watched++) {
-		if (!target__matches(&watched->query->target, &call->call, &watched->seen))
-			continue;
-		watched->query->recurred = true;
-		if (hits)
-			watched->hits = g_array_ref(hits);
-		else
-			give_up(watched->query,
-				"the check is not known: the probes fired too often");
-	}
+	for (struct watched *watched = search->first; watched < search->end; watched++)
+		if (target__matches(&watched->query->target, &call->call, &watched->seen))
+			keep_hits(watched, hits);
+}
+
+/* A completion belongs to no call. */
+static void after_run(struct instrument *instrument)
+{
+	struct search *search = (struct search *)instrument;
+	g_autoptr(GArray) hits = branches__take_all_hits(search->branches);
+
+	keep_hits(search->first, hits);
 }
 
 /* Plans the first probes. False if there can be none. */
@@ -122,7 +134,8 @@ static bool start(struct search *search, struct watched *watched)
 			"only the function is known: this architecture's instructions are not understood");
 	examine(search, watched);
 	/* Where there is nothing to probe, nothing can fail to recur. */
-	watched->query->recurred = !watched->frame_count && !watched->query->lowering;
+	watched->query->recurred = !watched->frame_count && !watched->query->lowering &&
+				   !(watched->query->setter && plan__requests(search->plan));
 	return !watched->query->recurred;
 }
 
@@ -157,7 +170,10 @@ int experiment__find_checks(struct recorder *recorder, struct check_query *queri
 {
 	g_autofree struct watched *watched = g_new0(struct watched, count);
 	struct search search = {
-		.instrument = { .arm = arm, .on_record = on_record, .on_call = on_call },
+		.instrument = { .arm = arm,
+				.on_record = on_record,
+				.on_call = queries->setter ? NULL : on_call,
+				.disarm = queries->setter ? after_run : NULL },
 		.recorder = recorder,
 		.plan = plan__new(PROBES_PER_QUERY * count),
 		.debug_dir = debug_dir,

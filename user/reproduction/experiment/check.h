@@ -7,6 +7,7 @@
 #include "reproduction/experiment/target.h"
 
 struct lowering;
+struct setter;
 
 /* It owns its origin and its answer. */
 struct check_query {
@@ -14,6 +15,7 @@ struct check_query {
 	struct target target;
 	struct origin *origin; /* as seen on this same kernel, or NULL */
 	const struct lowering *lowering; /* if the target is a short grant, which has no origin */
+	struct setter *setter; /* for a completion, in place of both. It must be the only query */
 
 	struct check *check; /* NULL if the evidence does not settle it */
 	char *why_unknown; /* then, a sentence that says so */

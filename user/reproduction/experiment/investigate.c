@@ -12,36 +12,68 @@
 #include "reproduction/experiment/fix.h"
 #include "reproduction/experiment/grant.h"
 #include "reproduction/experiment/replay.h"
+#include "reproduction/experiment/status.h"
 #include "reproduction/extract/extract.h"
 #include "reproduction/extract/slice.h"
 #include "util/error.h"
 #include "util/json.h"
 
-static void start_slicer(void *slicer, const struct host *host G_GNUC_UNUSED)
+/* Each costs a look at every live object. */
+#define MOST_COMPLETIONS_CUT 64
+
+struct cutter {
+	struct slicer *slicer;
+	const struct event *latest;
+	GHashTable *completions; /* event -> its slice, which holds it */
+};
+
+static void start_slicer(void *context, const struct host *host G_GNUC_UNUSED)
 {
-	slicer__clear(slicer);
-	*(struct slicer **)slicer = slicer__new();
+	struct cutter *cutter = context;
+
+	slicer__clear(&cutter->slicer);
+	cutter->slicer = slicer__new();
 }
 
-static void feed_slicer(void *slicer, const struct event *event)
+/* A completion gets its group only at the end of the reading, when its objects are gone. */
+static void feed_slicer(void *context, const struct event *event)
 {
-	slicer__feed(*(struct slicer **)slicer, (struct event *)event);
+	struct cutter *cutter = context;
+
+	cutter->latest = event;
+	slicer__feed(cutter->slicer, (struct event *)event);
+	if (completion__has_setter(event) &&
+	    g_hash_table_size(cutter->completions) < MOST_COMPLETIONS_CUT)
+		g_hash_table_insert(cutter->completions, (void *)event,
+				    slicer__cut(cutter->slicer, (struct event *)event));
 }
 
-static void cut_slice(void *slicer, struct failure_group *group)
+static void cut_slice(void *context, struct failure_group *group)
 {
-	if ((group->first->call.err || group->first->shortfalls) &&
-	    !event__is_injected(group->first))
-		group->slice = slicer__cut(*(struct slicer **)slicer, group->first);
+	struct cutter *cutter = context;
+	struct event *event = group->first;
+	GPtrArray *slice = g_hash_table_lookup(cutter->completions, event);
+
+	if (event__is_injected(event))
+		return;
+	if (slice)
+		group->slice = g_ptr_array_ref(slice);
+	else if (event->call.err || event->shortfalls ||
+		 (event == cutter->latest && completion__has_setter(event)))
+		group->slice = slicer__cut(cutter->slicer, event);
 }
 
 int investigation__read(struct summary **summary, const char *const *paths, uint64_t seq)
 {
-	slicer_autoptr *slicer = NULL;
-
-	return summary__read_to_explain(
+	g_autoptr(GHashTable) completions =
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+	struct cutter cutter = { .completions = completions };
+	int err = summary__read_to_explain(
 		summary, paths, seq,
-		&(struct visitor){ start_slicer, feed_slicer, &slicer, cut_slice });
+		&(struct visitor){ start_slicer, feed_slicer, &cutter, cut_slice });
+
+	slicer__clear(&cutter.slicer);
+	return err;
 }
 
 /* The same errno from another driver says nothing about the recorded failure. */
@@ -108,6 +140,9 @@ static int probe(struct investigation *investigation, struct event *call, const 
 
 	if (recorder__open(&investigation->recorder, HOOKS_AUTO))
 		return -EPERM;
+	if (call->kind == EVENT_COMPLETION)
+		return experiment__explain_status(investigation->recorder, workload, call,
+						  investigation->debug_dir);
 	if (call->shortfalls)
 		return experiment__explain_grant(investigation->recorder, workload, target, call,
 						 investigation->debug_dir);
@@ -130,10 +165,10 @@ static int probe_replay(struct investigation *investigation, struct event *call,
 			const struct scenario *scenario)
 {
 	replay_autoptr *replay = replay__new(scenario, NULL);
-	struct target target;
+	struct target target = { 0 };
+	int err = call->kind == EVENT_COMPLETION ? 0 : replay__target(replay, &target);
 
-	return replay__target(replay, &target) ?:
-		       probe(investigation, call, here, &replay->workload, &target);
+	return err ?: probe(investigation, call, here, &replay->workload, &target);
 }
 
 /*
@@ -154,7 +189,7 @@ static int find_check(struct investigation *investigation, const struct failure_
 		err = probe_replay(investigation, call, here, *scenario);
 	if (err == -ENOENT)
 		scenario__clear(scenario);
-	if (*scenario || !call->verb)
+	if (*scenario || (!call->verb && call->kind != EVENT_COMPLETION))
 		return err;
 	if (!investigation->program && err == -ENODEV)
 		return err;
@@ -193,6 +228,8 @@ void investigation__explain(struct investigation *investigation, const struct fa
 	g_clear_pointer(&diagnosis->why_unknown, g_free);
 	if (group->slice && find_check(investigation, group, &scenario))
 		diagnosis->why_unknown = g_strdup(error__text());
+	if (call->kind == EVENT_COMPLETION && group->slice)
+		return;
 	if ((!scenario || call->shortfalls) && diagnosis->cause.text)
 		return;
 	experiment__find_fix(
