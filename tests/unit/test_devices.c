@@ -48,13 +48,16 @@ static void only_the_limit_that_governs_an_argument_is_named(UNUSED_STATE)
 {
 	struct ibv_device_attr limits = { .max_qp_wr = 16, .max_sge = 4, .max_qp_rd_atom = 16 };
 	struct device device = { .limits = &limits };
+	uint64_t limit;
 
-	assert_string_equal(device__limit_on(&device, "max_dest_rd_atomic", 16), "max_qp_rd_atom");
-	assert_string_equal(device__limit_on(&device, "cap.max_recv_wr", 16), "max_qp_wr");
-	assert_null(device__limit_on(&device, "cap.max_send_sge", 16));
-	assert_null(device__limit_on(&device, "cap.max_inline_data", 16));
-	assert_null(device__limit_on(&device, "cqe", 0));
-	assert_null(device__limit_on(NULL, "cqe", 16));
+	assert_string_equal(device__limit_on(&device, "max_dest_rd_atomic", &limit),
+			    "max_qp_rd_atom");
+	assert_string_equal(device__limit_on(&device, "cap.max_recv_wr", &limit), "max_qp_wr");
+	assert_string_equal(device__limit_on(&device, "cap.max_send_sge", &limit), "max_sge");
+	assert_int_equal(limit, 4);
+	assert_null(device__limit_on(&device, "cap.max_inline_data", &limit));
+	assert_null(device__limit_on(&device, "cqe", &limit));
+	assert_null(device__limit_on(NULL, "cqe", &limit));
 }
 
 static void a_note_gives_each_port_its_gids(UNUSED_STATE)
