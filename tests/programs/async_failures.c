@@ -384,9 +384,9 @@ static int lib_cm_depth(void)
 /* The library knows no such bit of comp_mask, and the mask excludes what was left in the rest. */
 static int lib_masked(void)
 {
-	struct ibv_cq *cq = ibv_create_cq(ctx, 1, NULL, NULL, 0);
-	struct ibv_qp_init_attr_ex init = { .send_cq = cq,
-					    .recv_cq = cq,
+	struct ibv_cq *own = ibv_create_cq(ctx, 1, NULL, NULL, 0);
+	struct ibv_qp_init_attr_ex init = { .send_cq = own,
+					    .recv_cq = own,
 					    .qp_type = IBV_QPT_RC,
 					    .pd = pd,
 					    .comp_mask = IBV_QP_INIT_ATTR_PD | 1 << 30,

@@ -2,11 +2,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/mount.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "recording/host/ftrace_fs.h"
@@ -17,15 +18,18 @@
 
 static int root = -1;
 
-/* A mount that is attached nowhere changes nothing on the host, and ends with its descriptor. */
+/*
+ * A mount that is attached nowhere changes nothing on the host, and ends with its descriptor.
+ * glibc wraps these calls only from 2.36.
+ */
 static int mount_privately(void)
 {
-	int context = fsopen("tracefs", FSOPEN_CLOEXEC), fd = -1;
+	int context = syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC), fd = -1;
 
 	if (context < 0)
 		return -1;
-	if (!fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
-		fd = fsmount(context, FSMOUNT_CLOEXEC, 0);
+	if (!syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0))
+		fd = syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, 0);
 	close(context);
 	return fd;
 }

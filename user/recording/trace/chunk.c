@@ -17,7 +17,7 @@ G_STATIC_ASSERT(sizeof(struct file_header) == 16 && sizeof(struct chunk_header) 
 
 /* As in PNG, the high bit and the line ending show a file that was mangled as text. */
 const struct file_header current_file_header = {
-	.magic = "\x89VERBS\r\n",
+	.magic = { '\x89', 'V', 'E', 'R', 'B', 'S', '\r', '\n' },
 	.version = GUINT32_TO_LE(FORMAT_VERSION),
 	.byte_order = 0x01020304,
 };

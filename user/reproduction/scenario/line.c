@@ -180,7 +180,7 @@ static int parse_call(struct step **step, char *line)
 		return fail(
 			-EINVAL,
 			"no call comes before '=>' (if the line was wrapped, join it to the line above)");
-	equals = strchr(word, '=');
+	equals = strchr(words[0], '=');
 	if (equals) {
 		*equals = '\0';
 		name = word;
