@@ -6,9 +6,9 @@ CFLAGS ?= -O2 -g
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell PATH="$$PATH:/usr/sbin:/sbin" command -v bpftool) bpftool)
 PKG_CONFIG ?= pkg-config
-WERROR ?= -Werror
 
 LIBRARIES := $(shell scripts/packages libraries)
+# `make test` and CI pass WERROR=-Werror.
 WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
 	    -Wno-format-nonliteral -Wno-missing-field-initializers
 LIBRARY_CFLAGS = $(eval LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,\

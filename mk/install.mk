@@ -1,4 +1,4 @@
-# `make install`, `make uninstall` and `make deb`.
+# `make install`, `make uninstall`, `make deb` and `make rpm`.
 
 PREFIX ?= /usr/local
 SCDOC ?= scdoc
@@ -12,7 +12,7 @@ MAN_PAGES := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd)
 MANUAL = README.md $(wildcard docs/*.md docs/internals/*.md)
 COMPLETIONS = $(ROOT)/share/bash-completion/completions
 
-.PHONY: man install install-dkms uninstall deb
+.PHONY: man install install-dkms uninstall deb rpm
 
 man: $(MAN_PAGES)
 
@@ -46,10 +46,26 @@ uninstall:
 	rm -f $(foreach name,$(notdir $(PROGRAMS)),'$(ROOT)/bin/$(name)' '$(COMPLETIONS)/$(name)') \
 		$(foreach page,$(notdir $(MAN_PAGES)),'$(ROOT)/share/man/man$(subst .,,$(suffix $(page)))/$(page)')
 
-# dpkg-buildpackage cleans the tree and writes beside it, so it gets a copy.
+SOURCE_TREE = $(filter-out build $(BUILD) %.data %.data.old,$(wildcard *))
+OWN_MAKE = env -u MAKEFLAGS -u MAKELEVEL -u BUILD
+
+# dpkg-buildpackage cleans the tree and writes beside it, so it gets a copy. A packager who sets
+# DEBFULLNAME and DEBEMAIL is the package's maintainer.
 deb: packages-deb
 	rm -rf $(BUILD)/deb $(BUILD)/verbtrace_*.deb
 	mkdir -p $(BUILD)/deb/verbtrace
-	cp -a $(filter-out build $(BUILD) %.data %.data.old,$(wildcard *)) $(BUILD)/deb/verbtrace
-	cd $(BUILD)/deb/verbtrace && env -u MAKEFLAGS -u MAKELEVEL -u BUILD dpkg-buildpackage -b -us -uc -J$(JOBS)
+	cp -a $(SOURCE_TREE) $(BUILD)/deb/verbtrace
+	$(if $(and $(DEBFULLNAME),$(DEBEMAIL)),perl -pi -e 's/^Maintainer: \K.*/$$ENV{DEBFULLNAME} <$$ENV{DEBEMAIL}>/' \
+		$(BUILD)/deb/verbtrace/debian/control)
+	cd $(BUILD)/deb/verbtrace && $(OWN_MAKE) dpkg-buildpackage -b -us -uc -J$(JOBS)
 	mv $(BUILD)/deb/*.deb $(BUILD)
+
+# Debian's rpm knows of no installed package, so there it cannot check the build's requirements.
+rpm: packages-rpm
+	rm -rf $(BUILD)/rpm $(BUILD)/verbtrace-*.rpm
+	mkdir -p $(BUILD)/rpm/SOURCES
+	tar -czf $(BUILD)/rpm/SOURCES/verbtrace-$(VERSION).tar.gz --exclude __pycache__ \
+		--transform 's,^,verbtrace-$(VERSION)/,S' $(SOURCE_TREE)
+	$(OWN_MAKE) rpmbuild -ba $(if $(wildcard /etc/debian_version),--nodeps) \
+		--define '_topdir $(abspath $(BUILD))/rpm' --define '_smp_mflags -j$(JOBS)' rpm/verbtrace.spec
+	mv $(BUILD)/rpm/RPMS/*/verbtrace-$(VERSION)-*.rpm $(BUILD)

@@ -2,6 +2,7 @@
 
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 FUZZ_SECONDS ?= 60
+STRICT_MAKE = $(PARALLEL_MAKE) $(if $(filter undefined,$(origin WERROR)),WERROR=-Werror)
 
 CASES := $(patsubst tests/cases/%.c,$(BUILD)/tests/%,$(wildcard tests/cases/*.c))
 TEST_PROGRAMS := $(patsubst tests/programs/%.c,$(BUILD)/tests/%,$(wildcard tests/programs/*.c))
@@ -13,11 +14,11 @@ TEST_LDLIBS := -Wl,--as-needed -libverbs -lrdmacm -lmlx5 -pthread
 .PHONY: test test-long test-build test-programs unit-tests fuzz fuzzers fuzz-objects lint
 
 test: packages-test
-	+@$(PARALLEL_MAKE) test-build
+	+@$(STRICT_MAKE) test-build
 	@tests/run --build $(BUILD) --sanitized $(BUILD)/sanitize $(TESTS)
 
 test-long: packages-test packages-long
-	+@$(PARALLEL_MAKE) all test-programs
+	+@$(STRICT_MAKE) all test-programs
 	@tests/run --build $(BUILD) $(or $(TESTS),tests/long)
 
 test-build: all test-programs
@@ -35,6 +36,8 @@ $(TEST_PROGRAMS): $(BUILD)/tests/%: tests/programs/%.c $(wildcard tests/programs
 	$(call say,CC) $(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -g -Iinclude \
 		-isystem tests/cases -o $@ $< $(TEST_LDLIBS)
 
+# cmocka 2 deprecates assertions whose successors cmocka 1 lacks.
+$(BUILD)/tests/unit/%.o: ALL_CPPFLAGS += -DCMOCKA_DISABLE_DEPRECATION_WARNINGS
 $(BUILD)/tests/unit/test_mlx5: $(call objects,$(wildcard user/vm/mlx5/*.c))
 $(UNIT_TESTS): %: %.o $(call objects,$(UNIT_HELPERS)) $(ARCHIVE)
 	$(call say,LINK) $(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) $(ARCHIVE) $(ALL_LDLIBS) -lcmocka

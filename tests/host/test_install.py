@@ -44,7 +44,7 @@ class Install(unittest.TestCase):
         self.assertEqual(self.complete("verbtrace", "do"), ["doctor"])
         self.assertEqual(self.complete("verbtrace", "doctor", "--j"), ["--json"])
         self.assertEqual(self.complete("rdmatest", "qedr-c"), ["qedr-create-qp-einval"])
-        self.assertEqual(self.complete("verbtrace-vm", "--kernel", ""), ["6.1", "6.12"])
+        self.assertEqual(self.complete("verbtrace-vm", "--kernel", ""), ["5.10", "6.1", "6.12", "newest"])
 
     def test_uninstall_leaves_no_file(self):
         self.addCleanup(make, "install", *self.variables)
@@ -58,3 +58,13 @@ class Dependencies(unittest.TestCase):
                       f"PKG_CONFIG_LIBDIR={support.temp_dir()}", status=2)
         self.assertIn("missing: no-such-clang (Debian package clang)", result.stderr)
         self.assertIn("missing: capstone (Debian package libcapstone-dev)", result.stderr)
+
+    def test_make_names_what_is_too_old(self):
+        directory = support.temp_dir()
+        (directory / "libbpf.pc").write_text("Name: libbpf\nDescription: Old.\nVersion: 0.5.0\n")
+        result = make(f"BUILD={directory}", f"PKG_CONFIG_PATH={directory}", status=2)
+        self.assertIn("too old: libbpf is 0.5.0, and verbtrace needs 1.0", result.stderr)
+
+    def test_warnings_are_errors_only_in_tests(self):
+        self.assertNotIn("-Werror", make("-n", f"BUILD={support.temp_dir()}").stdout)
+        self.assertIn("-Werror", make("-n", f"BUILD={support.temp_dir()}", "test").stdout)

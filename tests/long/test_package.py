@@ -16,6 +16,7 @@ class Package(unittest.TestCase):
         support.run("git", "clone", f"file://{support.ROOT}", clone)
         make = {"cwd": clone, "timeout": None, "env": {"MAKEFLAGS": ""}}
         support.run("make", "install", f"PREFIX={cls.work}/prefix", **make)
+        make["env"].update(DEBFULLNAME="The test's packager", DEBEMAIL="root@localhost")
         support.run("make", "deb", **make)
         package, = (clone / "build").glob("verbtrace_*.deb")
         cls.package = shutil.move(package, cls.work)
@@ -28,6 +29,10 @@ class Package(unittest.TestCase):
     def test_installed_from_a_clone(self):
         self.assertIn("rxe_qp_chk_cap", self.check(self.work / "prefix", *RECORD))
         self.check(self.work / "prefix", "modprobe", "verbtrace")
+
+    def test_the_packager_is_the_maintainer(self):
+        self.assertEqual(support.run("dpkg-deb", "-f", self.package, "Maintainer").stdout,
+                         "The test's packager <root@localhost>\n")
 
     def test_unpacked_package(self):
         support.run("dpkg-deb", "-x", self.package, self.work / "root")

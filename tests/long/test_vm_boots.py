@@ -13,6 +13,22 @@ class Boots(unittest.TestCase):
         result = vm("sh", "-c", "sleep 900; nproc", flags=["--icount"], timeout=600)
         self.assertEqual(result.stdout, "1\n")
 
+    def test_an_ordinary_user_starts_from_an_empty_cache(self):
+        home = support.temp_dir()
+        support.run("make", "-s", "-C", support.ROOT, "install", f"BUILD={os.path.relpath(support.BUILD, support.ROOT)}",
+                    f"PREFIX={home}/prefix", env={"MAKEFLAGS": ""})
+        uid = os.getuid() or 65534
+        os.chown(home, uid, -1)
+        as_user = () if os.getuid() else ("setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups")
+        script = """verbtrace record -- rdmatest qedr-create-qp-einval; modprobe verbtrace && id -u"""
+        result = support.run(*as_user, "env", "-u", "VERBTRACE_CACHE", "-u", "XDG_CACHE_HOME", f"HOME={home}",
+                             home / "prefix/bin/verbtrace-vm", "--timeout", 600, "--", "sh", "-c", script,
+                             cwd=home, timeout=None)
+        self.assertIn("rxe_qp_chk_cap", result.stderr)
+        self.assertEqual(result.stdout.split()[-1], "0")
+        self.assertEqual((home / "verbtrace.data").stat().st_uid, uid)
+        self.assertTrue((home / ".cache/verbtrace").is_dir())
+
     def test_damaged_snapshot_falls_back_to_a_boot(self):
         image = support.kernel_part("6.1", "image")
         cache = support.temp_dir()
