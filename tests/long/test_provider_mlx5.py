@@ -38,6 +38,15 @@ class Mlx5(provider_checks.Cases):
         self.assertEqual((event["kind"], event["peer"]["qp_num"]), ("qp_error", 0x4242))
         self.assertEqual(len(support.select(self.recording.events, "qp_error")), 1)
 
+    def test_a_program_with_its_own_rdma_core_is_pointed_out(self):
+        self.assertNotIn("another libibverbs", self.recording.result.stderr)
+        directory = support.temp_dir()
+        support.run("sh", "-c", f"cp /usr/lib/*/libibverbs.so.1 {directory}")
+        recording = support.record("env", f"LD_LIBRARY_PATH={directory}", support.program("provider"),
+                                   "beside-rss", flags=["--origin=off"])
+        self.assertIn("another libibverbs", recording.result.stderr)
+        self.assertIn("libibverbs", recording.events[0]["unhooked"])
+
     def test_ucx_and_libfabric_raise_no_alarm(self):
         recording = support.record("sh", "-c", "ucx_info -d && fi_info -p verbs", flags=["--origin=off"])
         self.assertEqual(recording.failures, [])

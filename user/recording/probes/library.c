@@ -3,12 +3,14 @@
 
 #include <errno.h>
 #include <infiniband/verbs.h>
+#include <unistd.h>
 
 #include "recording/capture/probe_set.h"
 #include "recording/probes/completion.h"
 #include "recording/probes/library_calls.h"
 #include "util/error.h"
 #include "util/json.h"
+#include "util/process.h"
 #include "verbs/value.h"
 
 #include "library.skel.h"
@@ -19,6 +21,7 @@ struct library_probes {
 	GArray *sites;
 	struct probe_set *attached;
 	struct library_calls *calls;
+	char *own_library; /* from mapped_library() */
 	GHashTable *polled; /* pid -> the statuses that it was seen to poll, a bit each */
 };
 
@@ -132,6 +135,19 @@ static int attach_sites(struct library_probes *probes)
 	return 0;
 }
 
+/* The device and the inode of the libibverbs that @pid has mapped, or NULL. The caller frees it. */
+static char *mapped_library(pid_t pid)
+{
+	g_autofree char *path = process__path(pid, "maps"), *maps = NULL;
+	g_auto(GStrv) parts = NULL;
+
+	if (!path || !g_file_get_contents(path, &maps, NULL, NULL))
+		return NULL;
+	parts = g_regex_split_simple(" (\\w+:\\w+ \\d+) +/.*/libibverbs\\.so", maps, G_REGEX_RAW,
+				     0);
+	return g_strv_length(parts) > 1 ? g_strdup(parts[1]) : NULL;
+}
+
 int library_probes__arm(struct library_probes **result, const struct site_choice *choice,
 			const struct library_context *context)
 {
@@ -142,6 +158,7 @@ int library_probes__arm(struct library_probes **result, const struct site_choice
 	probes->sites = library_sites__find(choice, context->tracker);
 	probes->attached = probe_set__new();
 	probes->calls = library_calls__new(context->capture, probes->sites);
+	probes->own_library = mapped_library(getpid());
 	probes->polled = g_hash_table_new(NULL, NULL);
 	err = load(probes);
 	if (!err)
@@ -155,9 +172,28 @@ int library_probes__arm(struct library_probes **result, const struct site_choice
 	return 0;
 }
 
+/* A probe is in a file, so it misses a process that has a copy of its own, as in a container. */
+static void check_library(const struct library_probes *probes, uint32_t pid)
+{
+	static const struct kernel_function library = {
+		.names = { "libibverbs" },
+		.shows = "refusals and error completions inside a program's own rdma-core",
+	};
+	g_autofree char *theirs = mapped_library((pid_t)pid);
+
+	if (!theirs || !probes->own_library || g_str_equal(theirs, probes->own_library))
+		return;
+	fail(-ENOENT,
+	     "pid %u uses another libibverbs than verbtrace (run verbtrace with the same libraries)",
+	     pid);
+	hooks__report_missing(capture__hooks(probes->context.capture), &library);
+}
+
 void library_probes__on_call(struct library_probes *probes, struct record *call,
 			     uint32_t kernel_tid)
 {
+	if (call->call.route == ROUTE_OPEN && call->call.command == NODE_UVERBS)
+		check_library(probes, call->call.pid);
 	library_calls__on_call(probes->calls, call, kernel_tid);
 }
 
@@ -234,6 +270,7 @@ void library_probes__disarm(struct library_probes *probes)
 	library_bpf__destroy(probes->bpf);
 	g_array_unref(probes->sites);
 	library_calls__free(probes->calls);
+	g_free(probes->own_library);
 	g_hash_table_unref(probes->polled);
 	g_free(probes);
 }
