@@ -160,7 +160,7 @@ static const struct verb *unpack_devx(struct sample *sample, enum rdma_driver_id
 		for (size_t at = 0; at < size; at++)
 			mailbox[at] = g_rand_int(random);
 		memcpy(mailbox, &(uint16_t){ GUINT16_TO_BE(opcode) }, 2);
-		memcpy(mailbox + secret, "secret", 6);
+		memcpy(mailbox + secret, "secret", sizeof("secret"));
 	}
 	return unpack(sample);
 }
@@ -174,7 +174,7 @@ static void no_mailbox_is_stored(void **state G_GNUC_UNUSED)
 
 	for (int round = 0; round < 3000; round++) {
 		uint16_t opcode = opcodes[round % G_N_ELEMENTS(opcodes)];
-		size_t secret = g_rand_int_range(random, 8, 282);
+		size_t secret = g_rand_int_range(random, 8, 281);
 
 		assert_non_null(unpack_devx(&sample, RDMA_DRIVER_MLX5,
 					    0x1000 + g_rand_int_range(random, 0, 5), opcode, random,
