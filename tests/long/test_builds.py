@@ -37,10 +37,9 @@ class Compilers(unittest.TestCase):
                              env={"MAKEFLAGS": "", "LC_ALL": "C"})
                 self.assertEqual(result.stderr, "")
 
-    def test_compiles_and_links_with_the_glibc_and_glib_of_rhel_9(self):
-        glib = "-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_68 -DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_68"
+    def test_compiles_and_links_with_the_glibc_of_rhel_9(self):
         old, build = sysroot("2.34"), support.temp_dir()
-        make(f"BUILD={build}", "WERROR=-Werror", "CFLAGS=-O0", f"CPPFLAGS={glib} -isystem {old}/usr/include",
+        make(f"BUILD={build}", "WERROR=-Werror", "CFLAGS=-O0", f"CPPFLAGS=-isystem {old}/usr/include",
              f"LDFLAGS=--sysroot={old} -B{old}/usr/lib64 -L{old}/usr/lib64 -Wl,--allow-shlib-undefined",
              "LDLIBS=-L/usr/lib/x86_64-linux-gnu")
         versions = re.findall(r"GLIBC_2\.(\d+)", run("objdump", "-T", build / "verbtrace").stdout)

@@ -41,6 +41,12 @@ char *text__shell_word(const char *word)
 	return *word && !word[strspn(word, plain)] ? g_strdup(word) : g_shell_quote(word);
 }
 
+void text__add_words(GStrvBuilder *builder, char *const *words)
+{
+	while (*words)
+		g_strv_builder_add(builder, *words++);
+}
+
 bool text__parse_number(const char *text, uint64_t *number)
 {
 	bool hex = !g_ascii_strncasecmp(text, "0x", 2);

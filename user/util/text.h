@@ -24,6 +24,9 @@ char *text__printable(const char *text);
 /* @word for a command that we suggest: quoted if a shell would change it. The caller frees it. */
 char *text__shell_word(const char *word);
 
+/* g_strv_builder_addv(), which GLib 2.68 lacks. */
+void text__add_words(GStrvBuilder *builder, char *const *words);
+
 /* Reads all of @text as an unsigned decimal or 0x number. */
 bool text__parse_number(const char *text, uint64_t *number);
 

@@ -43,7 +43,8 @@ static G_GNUC_PRINTF(3, 4) void add(GStrvBuilder *line, const char *option, cons
 {
 	g_autofree char *value = FORMAT_ARGUMENTS(format);
 
-	g_strv_builder_add_many(line, option, value, NULL);
+	g_strv_builder_add(line, option);
+	g_strv_builder_add(line, value);
 }
 
 static char *escape_commas(const char *path)
@@ -84,7 +85,8 @@ static void add_hardware(GStrvBuilder *line, const struct machine *machine)
 	const struct vm_options *options = machine->options;
 	bool kvm = uses_kvm(options);
 
-	g_strv_builder_add_many(line, QEMU, "-nodefaults", "-no-user-config", "-no-reboot", NULL);
+	text__add_words(line,
+			(char *[]){ QEMU, "-nodefaults", "-no-user-config", "-no-reboot", NULL });
 	add(line, "-machine", "pc,memory-backend=ram,i8042=off");
 	/*
 	 * With a thread for each CPU, QEMU 7.2 can go on running kernel text that another CPU has
@@ -153,7 +155,7 @@ static char **command_line(const struct machine *machine, enum qemu_memory memor
 	if (has_card(machine, memory)) {
 		g_auto(GStrv) words = mlx5__qemu_arguments(machine->card_protocol, FD_CARD);
 
-		g_strv_builder_addv(line, (const char **)words);
+		text__add_words(line, words);
 	}
 	return g_strv_builder_end(line);
 }

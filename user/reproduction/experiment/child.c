@@ -59,8 +59,8 @@ static char **through_runuser(const char *name, char **argv)
 	const char *runuser = access("/sbin/runuser", X_OK) ? "runuser" : "/sbin/runuser";
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
 
-	g_strv_builder_add_many(builder, runuser, "-u", name, "--", NULL);
-	g_strv_builder_addv(builder, (const char **)argv);
+	text__add_words(builder, (char *[]){ (char *)runuser, "-u", (char *)name, "--", NULL });
+	text__add_words(builder, argv);
 	return g_strv_builder_end(builder);
 }
 
