@@ -124,6 +124,13 @@ class Threads(unittest.TestCase):
                       thread("asleep", 60, "ibv_get_cq_event"), thread("on_condition", 60)):
             self.assertEqual(causes(record(state, end(signal=2))), [])
 
+    def test_an_injected_delay_is_not_blamed_on_the_kernel(self):
+        # The call is stored when it returns, after the look that found the thread inside it.
+        delayed = create_qp(2, notes={"injected": True, "rule": "create_qp:delay=9s"},
+                            duration_ns=9 * SECOND)
+        path = record(delayed, wait(-1), thread("in_verb", 5, "ibv_create_qp"), end(signal=2))
+        self.assertEqual(causes(path), ["injected"])
+
     def test_a_stall_counts_until_it_is_over(self):
         stalled = thread("in_verb", 3, "ibv_reg_mr", "stalled")
         self.assertEqual(causes(record(stalled)), ["stuck_in_kernel"])

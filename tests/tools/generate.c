@@ -5,7 +5,7 @@
  *   {"output": PATH}                   starts a recording
  *   {"host" | "process" | "file" | "event": {...}}
  *   {"verb": NAME, "args": {FIELD: TEXT}, "reply": {...}, "errno": NAME, "pid", "tid", "fd",
- * "notes"}
+ * "notes", "duration_ns"}
  *   {"repeat": N, "lines": [...]}
  *   {"wait": NANOSECONDS}
  *   {"flight": BYTES}                  bounds the recording from here on
@@ -24,6 +24,7 @@
 #define PART_SIZE 512
 
 struct line {
+	uint64_t duration_ns; /* 0 for a random one */
 	struct record record;
 	struct raw_part parts[MOST_PARTS];
 	uint8_t bytes[MOST_PARTS][PART_SIZE];
@@ -108,6 +109,7 @@ static void read_call(struct line *line, const json_t *json)
 		form++;
 	line->record.type = RECORD_CALL;
 	line->record.json = json__at(json, "notes");
+	line->duration_ns = (uint64_t)json__number(json, "duration_ns", 0);
 	call->route = verb->forms[form].route;
 	call->command = verb->forms[form].command;
 	call->pid = (uint32_t)json__number(json, "pid", 0);
@@ -144,7 +146,9 @@ static void write_line(struct output *output, struct line *line)
 
 	if (record->type == RECORD_CALL || record->type == RECORD_EVENT) {
 		record->seq = ++output->seq;
-		record->call.duration_ns = (uint64_t)g_rand_int_range(output->random, 5000, 90000);
+		record->call.duration_ns =
+			line->duration_ns ?:
+					    (uint64_t)g_rand_int_range(output->random, 5000, 90000);
 	}
 	record->time_ns = output->time_ns;
 	output->time_ns +=

@@ -179,7 +179,9 @@ static void describe_qp(GString *text, const struct wait *wait)
 				       qp->outstanding == 1 ? "" : "s");
 	if (wait->still_ns)
 		g_string_append_printf(text, ", and had %s for %.1f s",
-				       qp->outstanding ? "made no progress" : "been idle",
+				       qp->outstanding > 0 ? "made no progress" :
+				       qp->outstanding	   ? "moved no data" :
+							     "been idle",
 				       (double)wait->still_ns / 1e9);
 	if (qp->outstanding && qp->retries && !qp->unsent)
 		g_string_append_printf(text, " (the device counted %" PRId64 " retries meanwhile)",

@@ -104,6 +104,8 @@ static void judge_thread(struct run *run, const struct seen_wait *seen)
 		call = NULL;
 	if (kind) {
 		blame_acknowledgement(&cause, kind, call);
+	} else if (call && event__is_injected(call)) {
+		incident__blame_fault(&(struct incident){ .cause = &cause }, call);
 	} else if (thread->state == THREAD_IN_VERB) {
 		cause__set(&cause, "stuck_in_kernel",
 			   "The kernel had not returned from %s after %.1f s%s%s",
@@ -127,6 +129,8 @@ static void judge_thread(struct run *run, const struct seen_wait *seen)
 	json__put(finding->notes, "verb", json__string(verb_of(thread->called)));
 	if (call)
 		finding__tie(finding, call);
+	if (cause__is(&cause, "injected"))
+		event__copy_labels(finding, call);
 }
 
 /* One QP, and what is known of the other end. */
