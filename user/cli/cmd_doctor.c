@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "recording/host/features.h"
 #include "recording/host/host.h"
-#include "recording/probes/async_failures.h"
+#include "recording/watch/async_failures.h"
 #include "render/report.h"
 #include "reproduction/experiment/recorder.h"
 #include "util/error.h"

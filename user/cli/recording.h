@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
-#include "recording/probes/async_failures.h"
+#include "recording/watch/async_failures.h"
 #include "reproduction/experiment/recorder.h"
 
 enum origin_mode {

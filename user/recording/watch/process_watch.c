@@ -3,7 +3,7 @@
 
 #include "model/ending.h"
 #include "recording/host/host.h"
-#include "recording/probes/process_watch_private.h"
+#include "recording/watch/process_watch_private.h"
 #include "util/json.h"
 
 #define LOOK_PERIOD (300 * NS_PER_MS)

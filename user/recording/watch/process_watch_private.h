@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/wait.h"
-#include "recording/probes/process_watch.h"
+#include "recording/watch/process_watch.h"
 #include "util/clock.h"
 #include "wait_records.h"
 

@@ -3,7 +3,7 @@
 #include <sys/uio.h>
 
 #include "model/kernel_function.h"
-#include "recording/probes/process_watch_private.h"
+#include "recording/watch/process_watch_private.h"
 #include "util/intern.h"
 #include "util/json.h"
 #include "util/process.h"

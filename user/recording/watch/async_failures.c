@@ -1,8 +1,8 @@
 /* The instrument that puts together the watchers of failures with no failing system call. */
-#include "recording/probes/async_failures.h"
+#include "recording/watch/async_failures.h"
 
 #include "recording/probes/library.h"
-#include "recording/probes/process_watch.h"
+#include "recording/watch/process_watch.h"
 #include "util/error.h"
 #include "util/json.h"
 

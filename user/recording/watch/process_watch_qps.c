@@ -4,7 +4,7 @@
 
 #include "recording/host/host.h"
 #include "recording/probes/completion.h"
-#include "recording/probes/process_watch_private.h"
+#include "recording/watch/process_watch_private.h"
 #include "util/intern.h"
 #include "util/json.h"
 #include "util/sysfs.h"
