@@ -69,27 +69,26 @@ static const struct effect *store_in(const struct search *search, const struct c
 	return NULL;
 }
 
-/* Of several stores of the granted size, the later ones only copy it. */
-static void note_store(const struct search *search, const struct hit *entry, const struct hit *hit,
-		       struct store *found)
+/* The store that left the granted size at @address. Later stores of it only repeat it. */
+static struct store store_at(const struct search *search, uint64_t address, const struct hit *hit,
+			     const struct hit *end)
 {
-	const struct code *code = hit->probe->code;
-	const struct effect *effect = store_in(search, code, hit->probe->insn);
+	struct store found = {};
 
-	for (const struct place *place = search->places;
-	     effect && place < search->places + search->count; place++) {
-		uint64_t skipped = entry->registers[code->arch->arguments[place->argument]] +
-				   place->offset - hit__operand(hit, &effect->to);
-		bool moves = effect->operation == OP_MOVE;
+	for (; hit < end; hit++) {
+		const struct effect *effect = store_in(search, hit->probe->code, hit->probe->insn);
+		uint64_t skipped = effect ? address - hit__operand(hit, &effect->to) : 0;
 
-		if (skipped >= effect->to.size)
+		if (!effect || skipped >= effect->to.size)
 			continue;
-		if (moves && (uint32_t)(hit__operand(hit, &effect->a) >> 8 * skipped) !=
-				     search->lowering->granted)
-			found->hit = NULL;
-		else if (!moves || !found->hit)
-			*found = (struct store){ hit, skipped };
+		if (effect->operation == OP_MOVE &&
+		    (uint32_t)(hit__operand(hit, &effect->a) >> 8 * skipped) !=
+			    search->lowering->granted)
+			found.hit = NULL;
+		else if (effect->operation != OP_MOVE || !found.hit)
+			found = (struct store){ hit, skipped };
 	}
+	return found;
 }
 
 struct store lowering__find_store(const struct lowering *lowering, struct plan *plan,
@@ -110,10 +109,19 @@ struct store lowering__find_store(const struct lowering *lowering, struct plan *
 	/* The core may call other operations as well, so each entry is tried as the one. */
 	for (const struct hit *entry = hits; entry < hits + count && !found.hit; entry++) {
 		code = entry->probe->code;
-		if (entry->probe->insn == code__entry(code) &&
-		    g_ptr_array_find(lowering->entries, code->function, NULL))
-			for (const struct hit *hit = entry; hit < hits + count; hit++)
-				note_store(&search, entry, hit, &found);
+		if (entry->probe->insn != code__entry(code) ||
+		    !g_ptr_array_find(lowering->entries, code->function, NULL))
+			continue;
+		/* query_qp answers in two structs, and one is often a copy of the other. */
+		for (const struct place *place = search.places;
+		     place < search.places + search.count; place++) {
+			uint64_t object = entry->registers[code->arch->arguments[place->argument]];
+			struct store store =
+				store_at(&search, object + place->offset, entry, hits + count);
+
+			if (store.hit && (!found.hit || store.hit < found.hit))
+				found = store;
+		}
 	}
 	return found;
 }
