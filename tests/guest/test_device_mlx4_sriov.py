@@ -5,7 +5,7 @@ from pathlib import Path
 
 import devices
 
-GUEST_OPTIONS = ["--device", "mlx4-sriov"]
+GUEST_OPTIONS = ["--device", "mlx4-sriov", "--debuginfo"]
 
 
 class Sriov(unittest.TestCase):
@@ -33,6 +33,7 @@ class Sriov(unittest.TestCase):
                          ("mlx4_SW2HW_MPT_wrapper", "mlx4_master_process_vhcr"))
         self.assertEqual((window["check"]["function"], window["cause_id"], window["certainty"]),
                          ("mlx4_SW2HW_MPT_wrapper", "sriov", "inferred"))
+        self.assertRegex(window["check"]["file"], "mlx4/resource_tracker.c$")
         self.assertNotIn("firmware", window)
         self.assertEqual((cq["firmware"]["command"], cq["firmware"]["status"]), ("SW2HW_CQ", 2))
         self.assertNotIn("SR-IOV", cq["cause"])

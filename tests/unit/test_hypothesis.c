@@ -49,6 +49,16 @@ static void an_argument_is_blamed_by_name_and_value(UNUSED_STATE)
 	CAUSE("", "create_qp cap.max_inline_data=99999 => EINVAL");
 }
 
+#define TYPE_OUTSIDE(operand)                                                                                                                               \
+	"create_qp qp_type=UC => EINVAL {\"check\": {\"relation\": \"outside\", \"range\": {\"low\": 1, \"high\": 2}, \"values\": [{\"value\": 3, " operand \
+	"}]}}"
+
+static void a_range_on_a_masked_value_is_not_the_arguments(UNUSED_STATE)
+{
+	CAUSE("qp_type is UC, and must be RC here", TYPE_OUTSIDE("\"name\": \"qp_type\""));
+	CAUSE("", TYPE_OUTSIDE("\"name\": \"8 | qp_type\", \"derived\": true"));
+}
+
 #define NOT_IN(state)                                                                                    \
 	"\"relation\":\"!=\",\"values\":[{\"field\":\"state\",\"symbol\":\"RDMA_CM_IDLE\",\"value\":0}," \
 	"{\"symbol\":\"RDMA_CM_" state "\",\"value\":2}]"
@@ -243,6 +253,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_argument_is_blamed_by_name_and_value),
+		cmocka_unit_test(a_range_on_a_masked_value_is_not_the_arguments),
 		cmocka_unit_test(a_call_may_take_two_states),
 		cmocka_unit_test(a_dma_buf_is_not_the_programs_memory),
 		cmocka_unit_test(bits_are_blamed_only_on_the_operand_that_lacked_them),

@@ -33,6 +33,7 @@ struct check_value {
 	const char *symbol; /* the value's own name: "IB_QPS_RTS" */
 	int64_t value;
 	bool constant;
+	bool derived; /* its name is an expression: "flags & 3" */
 };
 
 struct source_position {

@@ -103,7 +103,8 @@ static void on_range(const struct evidence *evidence, enum basis basis, const st
 	hypothesis__add(evidence, basis, "argument_range", "%s is %s, and must ", field->name,
 			text);
 	if (names)
-		evidence__append(evidence, "be one of %s here", names);
+		evidence__append(evidence, "be %s%s here", strchr(names, ',') ? "one of " : "",
+				 names);
 	else
 		evidence__append(evidence, "lie %s %" PRId64 " to %" PRId64,
 				 outside ? "within" : "outside", check->low, check->high);
@@ -149,16 +150,24 @@ static void on_limit(const struct evidence *evidence, enum basis basis, const st
 	if (asked != given)
 		evidence__append(evidence, "which the provider sends as %" PRIu64 ", ", given);
 	evidence__append(evidence, "%s %s", objection->phrase, bound);
-	if (!limit->constant && (limit->field || !recorded))
-		evidence__append(evidence, " (%s)", limit->name);
+	if (recorded ? !objection->step : !limit->constant && !limit->derived)
+		evidence__append(evidence, " (%s)", recorded ?: limit->name);
 	if (limiting_device(evidence->call))
 		evidence__append(evidence, " on %s", evidence->call->device);
-	if (recorded && g_strcmp0(recorded, limit->field) != 0)
+	if (recorded && objection->step)
 		evidence__append(evidence, ", whose %s is %" PRIu64, recorded, accepted);
 	evidence__latest(evidence)->lowers =
 		hypothesis__propose(evidence__latest(evidence), evidence, field, accepted) &&
 		field->type != FIELD_ENUM && accepted > 1 && (int64_t)given > (int64_t)accepted &&
 		objection->relation != RELATION_NOT_EQUAL;
+}
+
+/* A mask on the operand, or an earlier case of a switch, lets values outside the range pass too. */
+static bool range_is_whole(const struct check *check, const struct field *field,
+			   enum operand_match found)
+{
+	return !check__value(check, 0)->derived &&
+	       (field->type != FIELD_ENUM || (found == OPERAND_CERTAIN && !check->conditions->len));
 }
 
 static void on_comparison(const struct evidence *evidence, const struct field *field,
@@ -168,7 +177,7 @@ static void on_comparison(const struct evidence *evidence, const struct field *f
 	enum operand_match found = match(check__value(check, side), field, given);
 	const struct check_value *limit = check__value(check, !side);
 
-	if (found && check->has_range && !side)
+	if (found && check->has_range && !side && range_is_whole(check, field, found))
 		on_range(evidence, basis_of(found), field, (int64_t)given);
 	for (size_t i = 0; found && limit && i < G_N_ELEMENTS(objections); i++)
 		if (check->relation == (side ? objections[i].flipped : objections[i].relation))

@@ -358,7 +358,9 @@ static struct check *write_bits(struct statement *statement, const struct term *
 	say(statement, &subject);
 	g_string_append_printf(statement->text, " %s", relation__name(relation));
 	if (subject.known && mask.known)
-		write_bit_list(statement, bits, subject.name.type, mask.name.type);
+		write_bit_list(statement, bits,
+			       names__type_of_bits(statement->formatter->names, &subject.name),
+			       mask.name.type);
 	else
 		g_string_append(statement->text, " bits");
 	if (subject.known && mask.constant && bits == mask.value) {

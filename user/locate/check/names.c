@@ -190,6 +190,15 @@ const char *names__argument_symbol(struct names *names, size_t index, unsigned n
 	return type__enumerator(type, value);
 }
 
+/* The drivers' operations on a QP take the core's enum as an int. */
+struct type names__type_of_bits(const struct names *names, const struct name *name)
+{
+	if (g_regex_match_simple("^(qp_)?attr_mask$", name->text, 0, 0) &&
+	    strstr(names->path->code->function->name, "_qp"))
+		return type__of_enum("ib_core", "ib_qp_attr_mask");
+	return name->type;
+}
+
 static struct name typed(const char *text, struct type type)
 {
 	return (struct name){ .text = text, .type = type, .target = type__target(type) };

@@ -36,6 +36,9 @@ bool names__of_bits(struct names *names, struct expr *load, uint64_t mask, struc
 /* The same, if the bits @mask of @expr come from a firmware's page of capabilities. */
 bool names__of_capability(struct names *names, struct expr *expr, uint64_t mask, struct name *name);
 
+/* The type that names the bits of @name, which need not be its own. */
+struct type names__type_of_bits(const struct names *names, const struct name *name);
+
 /* Whether @name is a word of flags that say what a device or a port can do. */
 bool name__holds_capabilities(const struct name *name);
 

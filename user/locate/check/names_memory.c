@@ -41,6 +41,8 @@ static bool within(const struct place *place, struct type object, int64_t start,
 	access.first += 8 * offset;
 	if (!type__find_member(object, access, path, &member))
 		return false;
+	/* The index is a macro, and this is the one limit that RDMA tests. */
+	g_string_replace(path, ".rlim[8]", ".rlim[RLIMIT_MEMLOCK]", 1);
 	if (pointer && path->str[0] == '.')
 		text = names__format(names, "%s->%s", text, path->str + 1);
 	else

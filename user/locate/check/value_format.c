@@ -112,6 +112,7 @@ void shown__append(const struct shown *shown, GString *text, GArray *values)
 		g_array_append_vals(values,
 				    &(struct check_value){ intern(name), intern(shown->name.field),
 							   intern(shown->symbol),
-							   shown__number(shown), shown->constant },
+							   shown__number(shown), shown->constant,
+							   shown->name.compound },
 				    1);
 }

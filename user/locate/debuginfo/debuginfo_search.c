@@ -77,16 +77,18 @@ static bool is_candidate(const struct search *search, const char *file)
 	       g_str_has_prefix(name + strlen(search->module), ".debug");
 }
 
-/* Whether a directory is on the way to where packages and kernel trees keep RDMA drivers. */
+/* Whether a directory is on the way to where packages and kernel trees keep RDMA drivers and the
+ * modules below them. */
 static bool is_likely(const char *parent, const char *name)
 {
 	static const char *const likely[] = { "usr",	    "lib",     "debug",	       "boot",
 					      "modules",    "kernel",  "drivers",      "extra",
-					      "infiniband", "updates", "weak-updates", NULL };
+					      "infiniband", "updates", "weak-updates", "net",
+					      "ethernet",   NULL };
 
 	return g_strv_contains(likely, name) || g_str_has_suffix(parent, "/modules") ||
-	       strstr(parent, "/infiniband") || strstr(parent, "/extra") ||
-	       strstr(parent, "/updates");
+	       strstr(parent, "/infiniband") || strstr(parent, "/ethernet") ||
+	       strstr(parent, "/extra") || strstr(parent, "/updates");
 }
 
 static struct debuginfo *walk(struct search *search, const char *directory, bool everywhere,
