@@ -1,5 +1,6 @@
 /* Hooks the file operations of uverbs and rdma_cm devices, which see every verb, and follows tasks.
  */
+#include "capture_context.h"
 #include "capture_waits.h"
 #include "hooks.h"
 
@@ -7,7 +8,6 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 #define NODE_UVERBS 0
 #define NODE_RDMA_CM 1
-#define DEVICE_DIRECTORY "/dev/infiniband/"
 
 static __always_inline int enter_mmap(void *file, struct vm_area_struct___vt *vma)
 {
@@ -45,8 +45,7 @@ static __always_inline int enter_open(struct filename___vt *filename)
 	if (!is_followed())
 		return 0;
 	length = bpf_probe_read_kernel_str(path, sizeof(path), BPF_CORE_READ(filename, name)) - 1;
-	if (((__u64 *)path)[0] != ((__u64 *)DEVICE_DIRECTORY)[0] ||
-	    ((__u64 *)path)[1] != ((__u64 *)DEVICE_DIRECTORY)[1])
+	if (!is_device_node(path))
 		return 0;
 	/* Of the nodes there, only uverbsN has a 'v' in second place, and only rdma_cm a 'd'. */
 	if (path[prefix + 1] != 'v' && path[prefix + 1] != 'd')
@@ -55,6 +54,7 @@ static __always_inline int enter_open(struct filename___vt *filename)
 			  NULL);
 	if (!call)
 		return 0;
+	end_search();
 	part = (void *)call->parts;
 	*part = (struct ring_part){ .size = length, .kept = length };
 	__builtin_memcpy(part + 1, path, sizeof(path));
@@ -111,6 +111,10 @@ ON_ENTRY(ucma_close, 2, enter_close((void *)b, NODE_RDMA_CM))
 
 ON_ENTRY(do_filp_open, 2, enter_open((void *)b))
 ON_EXIT(do_filp_open, 3, leave_open(result))
+
+ON_EXIT(get_unused_fd_flags, 1, leave_new_descriptor(result))
+ON_EXIT(filename_lookup, 5, leave_lookup(result))
+ON_ENTRY(unmap_page_range, 3, enter_drop_pages((void *)b, c, FOURTH_ARGUMENT))
 
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, void *parent, void *child)

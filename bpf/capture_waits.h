@@ -3,9 +3,10 @@
 
 #include <asm/signal.h>
 
-#include "call.h"
+#include "capture_context.h"
 #include "wait_records.h"
 
+#define SEGV_NO_MAPPING 1
 #define BIT(signal) (1U << (signal))
 #define STOP_REQUESTS (BIT(SIGINT) | BIT(SIGQUIT) | BIT(SIGTERM))
 #define CRASHES (BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGABRT) | BIT(SIGILL) | BIT(SIGFPE))
@@ -37,13 +38,15 @@ int BPF_PROG(on_signal, unsigned signal, const void *info, const void *action)
 	if (signal > SIGTERM || !is_followed())
 		return 0;
 	bpf_probe_read_kernel(&handler, sizeof(handler), action);
+	bpf_probe_read_kernel(&fault, sizeof(fault), info);
+	if (signal == SIGSEGV && fault.code == SEGV_NO_MAPPING)
+		send_child_fault(fault.address);
 	if (signal == SIGKILL) {
 		/* Most fatal signals, and exit() in another thread, arrive as this one. */
 		record.status = BPF_CORE_READ(current_task(), signal, group_exit_code);
 	} else if (BIT(signal) & STOP_REQUESTS) {
 		record.stage = END_ASKED;
 	} else if (BIT(signal) & CRASHES && !handler && (thread = followed_thread())) {
-		bpf_probe_read_kernel(&fault, sizeof(fault), info);
 		record.address = fault.code > 0 ? fault.address : 0;
 		record.crashed = true;
 		announce_thread(thread);

@@ -82,6 +82,7 @@ struct uprobe_task___vt {
 };
 
 struct task_struct___vt {
+	unsigned int flags;
 	int tgid;
 	int exit_code;
 	__u64 self_exec_id;
@@ -102,6 +103,7 @@ struct task_struct___vt {
 struct inode___vt {
 	unsigned short i_mode;
 	unsigned int i_nlink;
+	unsigned long i_ino;
 	__u32 i_rdev;
 };
 
@@ -128,6 +130,7 @@ struct vm_area_struct___vt {
 	unsigned long vm_end;
 	unsigned long vm_flags;
 	unsigned long vm_pgoff;
+	struct mm_struct___vt *vm_mm;
 	struct file___vt *vm_file;
 };
 

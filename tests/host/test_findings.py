@@ -223,6 +223,7 @@ class Strangers(unittest.TestCase):
                   thread("on_condition", 5, "ibv_destroy_cq"), thread("in_verb", stack=["f"]),
                   qp(1, older=True, unsent=True), qp(0, peer={"presence": "gone", "pid": 7}),
                   qp(None, not_ready=True), qp(2, peer={"presence": "here"}), *Warnings.DUMP,
+                  Surroundings.OBSTACLE, Surroundings().lost(), Surroundings().lost("in_child"),
                   {"event": {"kind": "unfinished_call", "pid": PID, "kernel_log": [Warnings.HEADLINE]}}]
         values = [None, -1, 0, 19, 2**63 - 1, True, "", "end", "\x1b[2J", [], [1], {}]
 
@@ -233,3 +234,39 @@ class Strangers(unittest.TestCase):
         for _ in range(30):
             path = record(*connect(2, B, 19), *map(spoil, draw.choices(models, k=6)))
             self.assertNotIn("\x1b", support.verbtrace("report", path, path).stdout)
+
+
+class Surroundings(unittest.TestCase):
+    REGISTER = call("reg_mr", {"pd": 0, "addr": 0x5010, "length": 64}, {"mr": 2})
+    DEREGISTER = call("dereg_mr", {"mr": 2})
+    OBSTACLE = {"event": {"kind": "obstacle", "pid": PID, "obstacle": "no_node", "device": "mlx5_1",
+                          "node": "uverbs1", "usable": 1, "process_failed": True}}
+
+    def lost(self, loss="unmapped", start="0x5010", **keys):
+        return {"event": {"kind": "lost_pages", "pid": PID, "object_kind": "mr", "file": 1, "handle": 2,
+                          "loss": loss, "addr": "0x5010", "length": 64, "start": start, **keys}}
+
+    def test_a_container_misses_only_the_device_that_it_names(self):
+        for word, cause in ("UCX_NET_DEVICES=mlx5_1:1", "no_node"), ("mlx5_10", "program_failed"):
+            self.assertEqual(causes(record(self.OBSTACLE, end(exit_status=1), command=["env", word])), [cause])
+
+    def test_when_a_region_counts_as_stale(self):
+        closed, gap = call("close_device"), {"event": {"kind": "lost", "count": 1}}
+        for lines, expected in (
+                ([self.lost(), closed], ["stale_region"]),
+                ([self.lost(), self.DEREGISTER, end(exit_status=1)], ["stale_region"]),
+                ([self.lost("discarded"), end(signal=6)], ["stale_region"]),
+                ([self.lost()], []),
+                ([self.lost(has_cache=True), closed], []),
+                ([self.lost("discarded"), closed], []),
+                ([self.lost(), self.DEREGISTER, closed], []),
+                ([self.lost(), gap, closed], []),
+                ([self.lost(), end(signal=2), closed], []),
+                ([self.lost(), create_qp(3, 513, errno="EINVAL"), end(exit_status=1), closed], [])):
+            with self.subTest(lines):
+                self.assertEqual(causes(record(self.REGISTER, *lines)), expected)
+
+    def test_what_a_child_touched(self):
+        for address, words in ("0x5008", "shares a page"), ("0x504f", "the region itself"):
+            (finding,) = findings(record(self.REGISTER, self.lost("in_child", address), end(signal=11)))
+            self.assertIn(words, finding["cause"])

@@ -141,10 +141,13 @@ static int run(int argc, char **argv)
 		(json ? print_json : print_text)(status);
 	}
 	can_record = tried[0].state == FEATURE_PRESENT;
-	if (!json)
-		puts(can_record ?
-			     "\nverbtrace can record here." :
-			     "\nverbtrace cannot record here. report, diff, extract and verbtrace-vm need none of this.");
+	if (json)
+		return !can_record;
+	printf("\nRDMA programs %s open a device here.\n",
+	       feature__present(FEATURE_LIBIBVERBS) ? "can" : "cannot");
+	puts(can_record ?
+		     "verbtrace can record here." :
+		     "verbtrace cannot record here. report, diff, extract and verbtrace-vm need none of this.");
 	return !can_record;
 }
 

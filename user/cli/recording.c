@@ -6,6 +6,7 @@
 
 #include "recording/probes/origin_probes.h"
 #include "recording/probes/watcher.h"
+#include "recording/watch/context.h"
 #include "render/overview.h"
 #include "reproduction/experiment/origin.h"
 #include "util/error.h"
@@ -130,7 +131,10 @@ static int record(const struct recording *recording, struct instrument *origins,
 							    NULL };
 	g_autofree struct instrument *watcher = watcher__new(origins);
 	g_autofree struct instrument *failures = async_failures__new(&recording->probes);
-	struct instrument *wanted[] = { watcher, origins, failures, recording->faults, &announcer };
+	g_autofree struct instrument *search = device_search__new();
+	g_autofree struct instrument *regions = region_watch__new();
+	struct instrument *wanted[] = { watcher,  origins,	     search,	regions,
+					failures, recording->faults, &announcer };
 	struct instrument *instruments[G_N_ELEMENTS(wanted) + 1] = { 0 };
 
 	for (size_t i = 0, count = 0; i < G_N_ELEMENTS(wanted); i++)

@@ -33,6 +33,24 @@ enum rdma_driver_id driver_id__named(const char *name)
 	return RDMA_DRIVER_UNKNOWN;
 }
 
+const char *device__provider(const struct device *device)
+{
+	static const char *const providers[G_N_ELEMENTS(drivers)] = {
+		[RDMA_DRIVER_MLX5] = "mlx5",	   [RDMA_DRIVER_MLX4] = "mlx4",
+		[RDMA_DRIVER_CXGB4] = "cxgb4",	   [RDMA_DRIVER_MTHCA] = "mthca",
+		[RDMA_DRIVER_BNXT_RE] = "bnxt_re", [RDMA_DRIVER_OCRDMA] = "ocrdma",
+		[RDMA_DRIVER_IRDMA] = "irdma",	   [RDMA_DRIVER_VMW_PVRDMA] = "vmw_pvrdma",
+		[RDMA_DRIVER_QEDR] = "qedr",	   [RDMA_DRIVER_HNS] = "hns",
+		[RDMA_DRIVER_RXE] = "rxe",	   [RDMA_DRIVER_HFI1] = "hfi1verbs",
+		[RDMA_DRIVER_QIB] = "ipathverbs",  [RDMA_DRIVER_EFA] = "efa",
+		[RDMA_DRIVER_SIW] = "siw",	   [RDMA_DRIVER_ERDMA] = "erdma",
+		[RDMA_DRIVER_ERDMA + 1] = "mana",
+	};
+
+	return (size_t)device->driver_id < G_N_ELEMENTS(providers) ? providers[device->driver_id] :
+								     NULL;
+}
+
 char *guid__text(uint64_t guid)
 {
 	return g_strdup_printf("%04x:%04x:%04x:%04x", (uint16_t)(guid >> 48),

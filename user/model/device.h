@@ -91,6 +91,9 @@ void device__clear(struct device *device);
 const struct port *device__port(const struct device *device, int64_t number);
 const struct gid *port__gid(const struct port *port, int64_t index);
 
+/* The name of the provider that libibverbs needs for it, such as "rxe", or NULL if unknown. */
+const char *device__provider(const struct device *device);
+
 /* "0200:00ff:fe00:0001", as sysfs and @node_guid have it. The caller frees it. */
 char *guid__text(uint64_t guid);
 

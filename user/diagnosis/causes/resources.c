@@ -5,6 +5,7 @@
 
 #include "diagnosis/causes/hypothesis.h"
 #include "drivers/driver.h"
+#include "model/obstacle.h"
 #include "util/json.h"
 #include "verbs/abi.h"
 #include "verbs/sockaddr.h"
@@ -142,21 +143,8 @@ static void on_cgroup(const struct evidence *evidence)
 static void on_open(const struct evidence *evidence)
 {
 	const struct event *call = evidence->call;
+	cause_auto cause = { 0 };
 
-	if (call->call.err == EACCES) {
-		hypothesis__add(evidence, BY_FACTS, "node_mode",
-				"uid %" PRId64
-				" may not open the device's node for reading and writing",
-				call->process->euid);
-		evidence__advise(evidence, "check the modes of the files in /dev/infiniband");
-	}
-	if (call->call.err == ENOENT) {
-		hypothesis__add(evidence, BY_FACTS, "no_node",
-				"the device has no node in this process's /dev/infiniband");
-		evidence__advise(
-			evidence,
-			"load ib_uverbs and rdma_ucm; pass /dev/infiniband to a container");
-	}
 	/* The device's own open() has one EPERM. A device cgroup refuses before that is reached. */
 	if (call->call.err == EPERM && evidence__from_core(evidence)) {
 		hypothesis__add(evidence, BY_FACTS, "device_namespace",
@@ -164,6 +152,10 @@ static void on_open(const struct evidence *evidence)
 		evidence__advise(
 			evidence,
 			"move it there with 'rdma dev set', or share it with 'rdma system set netns shared'");
+	} else if (!evidence->origin &&
+		   node__explain_refusal(call->call.err, call->process->euid, &cause)) {
+		cause__copy(&hypotheses__append(evidence->hypotheses)->cause, &cause);
+		evidence__latest(evidence)->conclusive = true;
 	}
 }
 

@@ -41,6 +41,7 @@ static void free_ending(void *data)
 static void free_process(void *data)
 {
 	g_ptr_array_unref(((struct seen_process *)data)->waits);
+	event__unref(((struct seen_process *)data)->failure);
 	g_free(data);
 }
 
@@ -54,6 +55,8 @@ static void free_run(void *data)
 	g_ptr_array_unref(run->endings);
 	g_ptr_array_unref(run->log);
 	g_ptr_array_unref(run->logged_calls);
+	g_ptr_array_unref(run->context);
+	g_hash_table_unref(run->deregistered);
 	g_free(run);
 }
 
@@ -94,6 +97,8 @@ static void start_run(struct findings *findings, struct recording *recording)
 		.endings = g_ptr_array_new_with_free_func(free_ending),
 		.log = events__new(),
 		.logged_calls = events__new(),
+		.context = events__new(),
+		.deregistered = g_hash_table_new(NULL, NULL),
 	};
 
 	findings->run = g_memdup2(&run, sizeof(run));
@@ -166,9 +171,19 @@ static void keep(GPtrArray *events, struct event *event)
 		g_ptr_array_add(events, event__ref(event));
 }
 
+static void take_context(struct run *run, struct event *event)
+{
+	if (run->context->len < MOST_KEPT && event->object)
+		g_hash_table_insert(run->deregistered, event->object, NULL);
+	keep(run->context, event);
+}
+
 static void take_call(struct findings *findings, struct event *call)
 {
 	findings->run->calls++;
+	if (call->object && call->object->kind == OBJECT_MR && call->object->destroyed_seq &&
+	    g_hash_table_contains(findings->run->deregistered, call->object))
+		g_hash_table_insert(findings->run->deregistered, call->object, call->object);
 	if (call->call.duration_ns < NS_PER_S &&
 	    (!call->verb || !(call->verb->flags & VERB_DESTROYS) || !call->verb->reply))
 		return;
@@ -190,10 +205,16 @@ void findings__feed(struct findings *findings, struct event *event)
 	if (event->notes && event->pid && json__at(event->notes, "kernel_log") &&
 	    (event->kind == EVENT_CALL || json__is_text(event->notes, "kind", "unfinished_call")))
 		keep(findings->run->logged_calls, event);
+	if (event__is_failure(event) && g_hash_table_size(findings->run->processes) < MOST_KEPT &&
+	    !run__process(findings->run, event->pid)->failure)
+		meet_process(findings->run, event->pid)->failure = event__ref(event);
 	if (event->kind == EVENT_CALL)
 		take_call(findings, event);
 	else if (json__is_text(event->notes, "kind", "kernel_log"))
 		keep(findings->run->log, event);
+	else if (json__is_text(event->notes, "kind", "obstacle") ||
+		 json__is_text(event->notes, "kind", "lost_pages"))
+		take_context(findings->run, event);
 	else if (wait__read(&wait, event->notes))
 		take_wait(findings, event, &wait);
 	else if (ending__read(&ending, event->notes) &&
@@ -220,6 +241,7 @@ const GPtrArray *findings__finish(struct findings *findings, bool explained)
 	for_each_pointer(struct run, run, findings->order) {
 		explained |= run__find_warnings(run);
 		explained |= run__find_hangs(run);
+		explained |= run__find_in_context(run);
 	}
 	for_each_pointer(struct run, run, explained ? NULL : findings->order) {
 		event_autoptr *remark = run__find_ending(run);

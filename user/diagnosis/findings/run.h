@@ -18,10 +18,11 @@ struct seen_ending {
 	struct ending ending;
 };
 
-/* A process that was waiting for something, ended badly or was asked to end. */
+/* A process that was waiting for something, failed, ended badly or was asked to end. */
 struct seen_process {
 	GPtrArray *waits; /* of struct seen_wait */
 	const struct seen_ending *interrupt, *exit; /* the first of each, or NULL */
+	struct event *failure; /* its first failed call, completion or event, or NULL */
 };
 
 /* Its lists are bounded. */
@@ -37,6 +38,9 @@ struct run {
 	GPtrArray *endings; /* of struct seen_ending, in order */
 	GPtrArray *log; /* the events that are lines of the kernel's log */
 	GPtrArray *logged_calls; /* those in which the kernel logged something */
+	GPtrArray *context; /* the events of the kinds "obstacle" and "lost_pages" */
+	GHashTable
+		*deregistered; /* the object of each of those -> whether the program destroyed it */
 };
 
 /* Never NULL. */
@@ -51,6 +55,7 @@ struct event *run__add_finding(struct run *run, const struct event *near, const 
 
 /* Each returns whether what it found accounts for a failure of the program. */
 bool run__find_hangs(struct run *run);
+bool run__find_in_context(struct run *run);
 bool run__find_warnings(struct run *run);
 
 /* The last resort. It returns a remark in place of a finding if it is no failure, or else NULL. */

@@ -76,6 +76,14 @@ static enum part part_of(const char *module)
 	return part;
 }
 
+/* An fentry program without a target fails the whole load, and a kprobe only its own attachment. */
+static bool uses_fentry(const struct hooks *hooks, const struct kernel_function *function)
+{
+	enum part part = part_of(function->module);
+
+	return hooks->fentry[part] && (part != PART_KERNEL || fentry__can_find(function));
+}
+
 void hooks__choose_programs(const struct hooks *hooks, struct bpf_object *object)
 {
 	struct bpf_program *program;
@@ -85,7 +93,7 @@ void hooks__choose_programs(const struct hooks *hooks, struct bpf_object *object
 		bool fentry = strstr(section, "fentry/") || strstr(section, "fexit/");
 
 		if ((fentry || bpf_program__type(program) == BPF_PROG_TYPE_KPROBE) &&
-		    fentry != hooks->fentry[part_of(program__function(program)->module)])
+		    fentry != uses_fentry(hooks, program__function(program)))
 			bpf_program__set_autoload(program, false);
 	}
 }

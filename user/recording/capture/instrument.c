@@ -104,6 +104,18 @@ bool capture__find_thread(const struct capture *capture, uint32_t kernel_tid, ui
 	return true;
 }
 
+const struct process *capture__process(const struct capture *capture, uint32_t kernel_tid)
+{
+	const struct thread *thread = processes__find(capture->processes, kernel_tid);
+
+	return thread ? thread->facts : &unknown_process;
+}
+
+struct mappings *capture__mappings(const struct capture *capture)
+{
+	return capture->mappings;
+}
+
 json_t *capture__take_call_site(struct capture *capture, uint32_t kernel_tid)
 {
 	struct thread *thread = processes__find(capture->processes, kernel_tid);

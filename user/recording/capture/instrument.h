@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "model/process.h"
 #include "recording/capture/hooks.h"
 #include "recording/trace/record.h"
 
@@ -68,6 +69,11 @@ void capture__add_call(struct capture *capture, uint64_t when, const struct raw_
  */
 bool capture__find_thread(const struct capture *capture, uint32_t kernel_tid, uint32_t *pid,
 			  uint32_t *tid);
+
+/* The facts about that thread's process. Borrowed, and never NULL. */
+const struct process *capture__process(const struct capture *capture, uint32_t kernel_tid);
+
+struct mappings *capture__mappings(const struct capture *capture);
 
 /* Takes the call site of the stack that this thread has just sent, or gives NULL. */
 json_t *capture__take_call_site(struct capture *capture, uint32_t kernel_tid);

@@ -23,6 +23,7 @@
 
 /* Reference counted, since a child has its parent's mappings until it executes a program. */
 struct address_space {
+	uint32_t pid;
 	GPtrArray *mappings;
 	struct address_space *parent;
 	uint64_t forked;
@@ -34,6 +35,7 @@ struct mappings {
 	int map; /* libbpf keeps its events in one, though no program uses it */
 	struct perf_buffer *events; /* or NULL */
 	GHashTable *spaces; /* by pid */
+	uint64_t last_loss; /* when the kernel last said that it had dropped events */
 };
 
 /* As perf_event_open(2) gives them. */
@@ -79,6 +81,7 @@ static struct address_space *space_at(struct mappings *mappings, uint32_t pid, u
 	if (space && (!space->exited || space->exited >= time))
 		return space;
 	space = g_rc_box_new0(struct address_space);
+	space->pid = pid;
 	space->mappings = g_ptr_array_new_with_free_func(g_free);
 	g_hash_table_replace(mappings->spaces, GUINT_TO_POINTER(pid), space);
 	return space;
@@ -119,6 +122,8 @@ static enum bpf_perf_event_ret take_event(void *mappings, int cpu G_GNUC_UNUSED,
 		space->forked = event->task.time;
 	} else if (event->header.type == PERF_RECORD_EXIT && event->task.pid == event->task.tid) {
 		space_at(mappings, event->task.pid, 0)->exited = event->task.time;
+	} else if (event->header.type == PERF_RECORD_LOST) {
+		((struct mappings *)mappings)->last_loss = clock__now();
 	}
 	return LIBBPF_PERF_EVENT_CONT;
 }
@@ -280,4 +285,41 @@ const struct mapped_file *mappings__find(struct mappings *mappings, uint32_t pid
 	if (!space->mappings->len && !space->exited)
 		space->exited = time;
 	return search(space, address, time);
+}
+
+static const struct address_space *latest_space(struct mappings *mappings, uint32_t pid)
+{
+	mappings__update(mappings);
+	return g_hash_table_lookup(mappings->spaces, GUINT_TO_POINTER(pid));
+}
+
+enum presence mappings__has_file(struct mappings *mappings, uint32_t pid, bool inherited,
+				 const char *prefix)
+{
+	const struct address_space *space = latest_space(mappings, pid);
+	bool complete = space;
+
+	for (int depth = 0; space && depth < (inherited ? MAX_ANCESTORS : 1);
+	     depth++, space = space->parent) {
+		for_each_pointer(const struct mapped_file, mapping, space->mappings)
+			if (g_str_has_prefix(strrchr(mapping->path, '/') + 1, prefix))
+				return MAPPED;
+		complete &=
+			space->mappings->len < MAX_MAPPINGS && mappings->last_loss <= space->forked;
+	}
+	return complete ? NOT_MAPPED : MAYBE_MAPPED;
+}
+
+bool mappings__ancestor(struct mappings *mappings, uint32_t pid, int depth, uint32_t *ancestor,
+			uint64_t *forked)
+{
+	const struct address_space *space = latest_space(mappings, pid);
+
+	for (int i = 0; space && i < depth; i++)
+		space = space->parent;
+	if (!space || !space->parent || depth >= MAX_ANCESTORS)
+		return false;
+	*ancestor = space->parent->pid;
+	*forked = space->forked;
+	return true;
 }

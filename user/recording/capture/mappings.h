@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct mapped_file {
@@ -33,6 +34,22 @@ void mappings__forget(struct mappings *mappings, uint64_t time);
 /* What @pid had at @address at @time, valid until the next mappings__forget(), or NULL. */
 const struct mapped_file *mappings__find(struct mappings *mappings, uint32_t pid, uint64_t address,
 					 uint64_t time);
+
+enum presence {
+	NOT_MAPPED,
+	MAPPED,
+	MAYBE_MAPPED, /* events were lost */
+};
+
+/* Whether @pid ever mapped a file whose name starts with @prefix, or @inherited one from a parent.
+ */
+enum presence mappings__has_file(struct mappings *mappings, uint32_t pid, bool inherited,
+				 const char *prefix);
+
+/* The parent of @pid for a @depth of 0 and so on, with the time when it forked. False if unknown.
+ */
+bool mappings__ancestor(struct mappings *mappings, uint32_t pid, int depth, uint32_t *ancestor,
+			uint64_t *forked);
 
 /*
  * The path of any file that a running process has mapped at @address, or NULL. The caller frees it.

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "locate/binary/types.h"
-#include "recording/host/host.h"
+#include "recording/host/host_parts.h"
 #include "util/error.h"
 #include "util/json.h"
 #include "util/kernel_log.h"
@@ -54,17 +54,22 @@ static bool has_capability(unsigned capability)
 	return line && g_ascii_strtoull(line + strlen("\nCapEff:"), NULL, 16) >> capability & 1;
 }
 
-static const char *probe_privileges(GString *seen)
+static bool in_user_namespace(void)
 {
 	g_autofree char *map = sysfs__read("/proc/self/uid_map");
 
+	return map && !g_str_has_suffix(map, " 4294967295");
+}
+
+static const char *probe_privileges(GString *seen)
+{
 	if (!has_capability(CAP_SYS_ADMIN) &&
 	    !(has_capability(CAP_BPF) && has_capability(CAP_PERFMON))) {
 		g_string_printf(seen, "user %u lacks CAP_SYS_ADMIN, or CAP_BPF with CAP_PERFMON",
 				geteuid());
 		return "run as root, with sudo; a container needs --privileged";
 	}
-	if (map && !g_str_has_suffix(map, " 4294967295")) {
+	if (in_user_namespace()) {
 		g_string_assign(seen, "capabilities inside a user namespace do not count for BPF");
 		return "run as root outside the container, with 'record -p PID' or 'record -a'";
 	}
@@ -203,38 +208,9 @@ static const char *probe_kernel_log(GString *seen)
 	return err ? "run as root, or run 'sysctl kernel.dmesg_restrict=0'" : NULL;
 }
 
-static const char *probe_devices(GString *seen)
-{
-	network_autoptr *local = host__read_devices();
-	bool reachable = false, active = false;
-
-	for_each_item(device, local->devices) {
-		g_autofree char *node =
-			g_strconcat("/dev/infiniband/", device->uverbs ?: "uverbs", NULL);
-		bool open = !access(node, R_OK | W_OK);
-
-		g_string_append_printf(seen, "%s%s (%s", device == local->devices.items ? "" : ", ",
-				       device->name, device->module ?: "unknown driver");
-		for_each_item(port, device->ports) {
-			g_string_append_printf(seen, ", port %d %s", (int)port->number,
-					       port->state);
-			active |= open && !strcmp(port->state, "ACTIVE");
-		}
-		g_string_append(seen, open ? ")" : ", no access to its uverbs node)");
-		reachable |= open;
-	}
-	if (!local->devices.count) {
-		g_string_assign(seen, "there is no RDMA device");
-		return "load its driver, run 'rdma link add rxe0 type rxe netdev NETDEV', or use verbtrace-vm";
-	}
-	if (!reachable)
-		return "load ib_uverbs, and give this user or container access to /dev/infiniband";
-	return active ? NULL : "bring the link up; InfiniBand also needs a subnet manager";
-}
-
 static const char *probe_memlock(GString *seen)
 {
-	bool exempt = has_capability(CAP_IPC_LOCK);
+	bool exempt = has_capability(CAP_IPC_LOCK) && !in_user_namespace();
 	struct rlimit limit = { 0 };
 
 	getrlimit(RLIMIT_MEMLOCK, &limit);
@@ -246,7 +222,7 @@ static const char *probe_memlock(GString *seen)
 				exempt ? ", which binds only users without CAP_IPC_LOCK" : "");
 	return exempt || limit.rlim_cur >= AMPLE_MEMLOCK ?
 		       NULL :
-		       "raise memlock in /etc/security/limits.conf, or LimitMEMLOCK= in the service";
+		       "raise memlock in /etc/security/limits.conf, LimitMEMLOCK= in the service, or --ulimit memlock= of the container";
 }
 
 static const char *probe_modules(GString *seen)
@@ -314,9 +290,12 @@ static const struct probe probes[FEATURE_COUNT] = {
 	[FEATURE_KERNEL_LOG] = { "kernel_log",
 				 "kernel warnings in recordings, sweeps and bisections",
 				 probe_kernel_log, NOTHING },
-	[FEATURE_DEVICES] = { "devices", "running and replaying verbs", probe_devices, NOTHING },
-	[FEATURE_RDMA_CM] = { "rdma_cm", "programs that use librdmacm", NULL, NOTHING, false,
-			      "/dev/infiniband/rdma_cm", "run 'modprobe rdma_ucm'" },
+	[FEATURE_DEVICES] = { "devices", "running and replaying verbs", feature__probe_devices,
+			      NOTHING },
+	[FEATURE_LIBIBVERBS] = { "libibverbs", "programs that use libibverbs",
+				 feature__probe_libibverbs, NOTHING },
+	[FEATURE_RDMA_CM] = { "rdma_cm", "programs that use librdmacm", feature__probe_rdma_cm,
+			      NOTHING },
 	[FEATURE_MEMLOCK] = { "memlock", "registering memory", probe_memlock, NOTHING },
 	[FEATURE_MODULES] = { "inject_module", "injecting faults at the driver", probe_modules,
 			      FEATURE_PRIVILEGES },

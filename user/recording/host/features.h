@@ -19,6 +19,7 @@ enum feature {
 	FEATURE_KERNEL_SYMBOLS,
 	FEATURE_KERNEL_LOG,
 	FEATURE_DEVICES,
+	FEATURE_LIBIBVERBS, /* it lists a device and opens it */
 	FEATURE_RDMA_CM,
 	FEATURE_MEMLOCK,
 	FEATURE_MODULES, /* the kernel would load verbtrace.ko */

@@ -69,6 +69,21 @@ struct network *host__read_devices(void)
 	return network__new(facts);
 }
 
+struct obstacle host__lack_of_devices(const struct network *local, bool own_network)
+{
+	g_autofree char *shared = sysfs__read("/sys/module/ib_core/parameters/netns_mode");
+
+	if (!sysfs__exists("/sys/class"))
+		return (struct obstacle){ OBSTACLE_NONE };
+	if (!g_strcmp0(shared, "N") && (!own_network || !local->devices.count))
+		return (struct obstacle){ OBSTACLE_NAMESPACE };
+	for_each_item(device, local->devices)
+		if (device->uverbs)
+			return (struct obstacle){ OBSTACLE_NONE };
+	return local->devices.count ? obstacle__before(local->devices.items, 0) :
+				      (struct obstacle){ OBSTACLE_NO_DEVICE };
+}
+
 json_t *host__network(void)
 {
 	network_autoptr *local = host__read_devices();

@@ -7,6 +7,7 @@
 #include <sys/types.h>
 
 #include "model/network.h"
+#include "model/obstacle.h"
 
 /*
  * Each function returns a new reference, and leaves out what it cannot read.
@@ -21,6 +22,12 @@ json_t *host__devices(void);
 
 /* The same as a network that has only devices. */
 struct network *host__read_devices(void);
+
+/*
+ * Why the kernel offers programs no device, if @local, which lends the strings, shows that. Unless
+ * @own_network, they are in another network namespace and were seen to find none.
+ */
+struct obstacle host__lack_of_devices(const struct network *local, bool own_network);
 
 /* {netdevs, routes, neighbours, gids}. Each of the gids also has its "device" and "port". */
 json_t *host__network(void);

@@ -45,3 +45,8 @@ json_t *host__driver_ids(void);
 
 /* json__put() of a string, which is freed. NULL and "" are skipped. */
 void host__put_text(json_t *object, const char *key, char *text);
+
+/* Probes for features.c: each says what it has @seen, and returns NULL or a remedy. */
+const char *feature__probe_devices(GString *seen);
+const char *feature__probe_libibverbs(GString *seen);
+const char *feature__probe_rdma_cm(GString *seen);

@@ -1,0 +1,156 @@
+/*
+ * Sees what happens to a program outside its verbs: how libibverbs looks for devices, and what
+ * becomes of registered memory. The hooks run for every process, so each starts with a cheap test.
+ */
+#pragma once
+
+#include <linux/netlink.h>
+
+#include "call.h"
+#include "context_records.h"
+
+#define DEVICE_DIRECTORY "/dev/infiniband/"
+#define AF_NETLINK 16
+#define RLIMIT_NOFILE_INDEX 7
+#define PF_EXITING 0x4
+#define PF_FORKNOEXEC 0x40
+
+/* @path is aligned to 8 bytes. */
+static __always_inline bool is_device_node(const char *path)
+{
+	return ((__u64 *)path)[0] == ((__u64 *)DEVICE_DIRECTORY)[0] &&
+	       ((__u64 *)path)[1] == ((__u64 *)DEVICE_DIRECTORY)[1];
+}
+
+static __always_inline const struct pt_regs *user_registers(void)
+{
+	return (void *)bpf_task_pt_regs((void *)current_task());
+}
+
+static __always_inline bool was_only_forked(void)
+{
+	return BPF_CORE_READ(current_task(), group_leader, flags) & PF_FORKNOEXEC;
+}
+
+static __always_inline bool names_node(struct ring_search *record, __u64 address)
+{
+	bpf_probe_read_user_str(record->path, sizeof(record->path), (void *)address);
+	if (is_device_node(record->path))
+		return true;
+	record->path[0] = 0;
+	return false;
+}
+
+static __always_inline void send_search(struct ring_search *record)
+{
+	const struct capture_control *ctl = get_control();
+
+	record->pid = ctl ? current_pid(ctl) : 0;
+	record->forked = was_only_forked();
+	record->open_files =
+		BPF_CORE_READ(current_task(), signal, rlim[RLIMIT_NOFILE_INDEX].rlim_cur);
+	ring_send(record, RING_SEARCH, sizeof(*record), false);
+}
+
+static __always_inline void end_search(void)
+{
+	struct thread_state *thread = bpf_task_storage_get(&threads, (void *)current_task(), 0, 0);
+
+	if (thread)
+		thread->searching = false;
+}
+
+/* An open that finds no descriptor ends here, before its path is looked up. So does socket(). */
+static __always_inline int leave_new_descriptor(int result)
+{
+	struct ring_search record = {};
+	const struct pt_regs *user;
+	struct thread_state *thread;
+	bool lists;
+
+	if (!HAS_FIND_VMA)
+		return 0;
+	user = user_registers();
+	lists = PT_REGS_PARM1(user) == AF_NETLINK && PT_REGS_PARM3(user) == NETLINK_RDMA;
+	if ((!lists && result != -EMFILE) || !(thread = followed_thread()) || thread->in_call)
+		return 0;
+	if (!lists && !names_node(&record, PT_REGS_PARM2(user)) && !thread->searching)
+		return 0;
+	thread->searching = lists;
+	announce_thread(thread);
+	if (result == -EMFILE) {
+		record.step = SEARCH_NO_DESCRIPTOR;
+		send_stack();
+	}
+	send_search(&record);
+	return 0;
+}
+
+/* libibverbs lists only a device whose node it can stat(), or fstatat() with a newer C library. */
+static __always_inline int leave_lookup(int result)
+{
+	struct thread_state *thread = bpf_task_storage_get(&threads, (void *)current_task(), 0, 0);
+
+	if (HAS_FIND_VMA && thread && thread->searching && is_followed()) {
+		struct ring_search record = { .step = SEARCH_NODE, .err = -result };
+		const struct pt_regs *user = user_registers();
+
+		if (names_node(&record, PT_REGS_PARM2(user)) ||
+		    names_node(&record, PT_REGS_PARM1(user)))
+			send_search(&record);
+	}
+	return 0;
+}
+
+static __always_inline __u16 system_call_number(void)
+{
+#if defined(__TARGET_ARCH_x86)
+	return user_registers()->orig_rax;
+#elif defined(__TARGET_ARCH_arm64)
+	return ((const struct user_pt_regs *)user_registers())->regs[8];
+#else
+	return 0;
+#endif
+}
+
+/* munmap(), brk(), mremap(), madvise(), an mmap() on top and the exit all pass through here. */
+static __always_inline int enter_drop_pages(struct vm_area_struct___vt *vma, __u64 start, __u64 end)
+{
+	struct mm_struct___vt *mm = BPF_CORE_READ(vma, vm_mm);
+	struct ring_dropped_pages record = { .start = start, .end = end };
+	struct capture_control *ctl;
+	__u64 flags;
+
+	if (!HAS_FIND_VMA || !BPF_CORE_READ(mm, pinned_vm.counter) || !is_followed())
+		return 0;
+	ctl = get_control();
+	record.exiting = BPF_CORE_READ(current_task(), flags) & PF_EXITING;
+	if (!ctl || (!record.exiting && mm != BPF_CORE_READ(current_task(), mm)))
+		return 0;
+	flags = BPF_CORE_READ(vma, vm_flags);
+	if (flags & RING_VM_MAYSHARE)
+		record.shared = (BPF_CORE_READ(vma, vm_file, f_inode, i_ino) << 32) +
+				BPF_CORE_READ(vma, vm_start) / ctl->page_size -
+				BPF_CORE_READ(vma, vm_pgoff);
+	record.accessible = flags & (RING_VM_READ | RING_VM_WRITE);
+	record.system_call = system_call_number();
+	record.pid = current_pid(ctl);
+	if (ring_is_crowded())
+		__sync_fetch_and_add(&ctl->shed, 1);
+	else
+		ring_send(&record, RING_DROPPED_PAGES, sizeof(record), false);
+	return 0;
+}
+
+/* For a SIGSEGV that says "no mapping", whether or not the program handles it. */
+static __always_inline void send_child_fault(__u64 address)
+{
+	struct ring_child_fault record = { .address = address };
+	const struct capture_control *ctl = get_control();
+
+	if (!ctl || !was_only_forked() || ring_is_crowded())
+		return;
+	record.pid = current_pid(ctl);
+	announce_thread(followed_thread());
+	ring_send(&record, RING_CHILD_FAULT, sizeof(record), false);
+}

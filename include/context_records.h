@@ -1,0 +1,42 @@
+/* What the BPF programs tell of a process's search for devices, and of its registered memory. */
+#pragma once
+
+#include "records.h"
+
+#define RING_SEARCH 84
+#define RING_DROPPED_PAGES 85
+#define RING_CHILD_FAULT 86
+
+enum search_step {
+	SEARCH_BEGAN, /* it made a socket of the family over which devices are listed */
+	SEARCH_NODE, /* it looked whether @path is there */
+	SEARCH_NO_DESCRIPTOR, /* it follows the thread's struct ring_stack */
+};
+
+struct ring_search {
+	struct ring_header header;
+	__u64 open_files; /* RLIMIT_NOFILE */
+	__u32 pid; /* as the recorder sees it */
+	__u16 err;
+	__u8 step;
+	__u8 forked; /* it runs its parent's program */
+	char path[32]; /* in /dev/infiniband, or empty */
+};
+
+/* A process with pinned memory lost the pages of a part of one mapping. */
+struct ring_dropped_pages {
+	struct ring_header header;
+	__u64 start, end;
+	__u64 shared; /* equal for mappings that show the same pages at an address; 0 if private */
+	__u32 pid;
+	__u16 system_call;
+	__u8 accessible;
+	__u8 exiting;
+};
+
+/* A child of fork() touched an address at which it has no mapping. */
+struct ring_child_fault {
+	struct ring_header header;
+	__u64 address;
+	__u32 pid;
+};
