@@ -23,7 +23,7 @@
 static void register_memory(const void *address)
 {
 	uint32_t lkey, rkey;
-	struct {
+	__extension__ struct {
 		struct ib_uverbs_ioctl_hdr header;
 		struct ib_uverbs_attr attrs[8];
 	} call = { { .length = sizeof(call),
