@@ -48,7 +48,7 @@ class Extract(unittest.TestCase):
         path = recording(host(), *start(), create_qp(2), create_qp(3), to_rtr(2, "192.0.2.1", 19),
                          call("destroy_qp", {"qp": 3}), {"repeat": 30000, "lines": pair},
                          modify_qp(2, "RTS", errno="EINVAL"))
-        text = support.verbtrace("extract", path, preexec_fn=cap).stdout
+        text = support.run(support.BUILD / "verbtrace", "extract", path, preexec_fn=cap).stdout
         self.assertEqual(text.count("= create_qp"), 2)
         self.assertIn("dest_qp_num=qp2.qp_num", text)
 
