@@ -77,13 +77,11 @@ class Rarer(unittest.TestCase):
                 self.assertIn(fix, answer["fix"]["text"])
                 self.assertEqual(answer["fix"]["verified"], verified)
 
-    def test_error_completions_get_the_function_that_set_their_status(self):
-        recording = support.record("sh", "-c", f"{support.program('cases')} wc-past-region; "
-                                   f"{support.program('async_failures')} receive-lkey", flags=["--origin=off"])
-        answers = support.json_lines(verbtrace("explain", "--json", "--all", recording.path).stdout)
-        self.assertEqual({answer["status"]: answer["origin"]["function"] for answer in answers},
-                         {"IBV_WC_REM_ACCESS_ERR": "rxe_completer", "IBV_WC_LOC_QP_OP_ERR": "rxe_receiver"})
-        self.assertEqual([answer["cause_id"] for answer in answers], ["out_of_bounds", "wrong_key"])
+    def test_an_error_completion_gets_the_function_that_set_its_status(self):
+        (answer,) = support.json_lines(verbtrace("explain", "--json", "--", support.program("cases"), "wc-past-region").stdout)
+        self.assertEqual((answer["origin"]["function"], answer["cause_id"]), ("rxe_completer", "out_of_bounds"))
+        # The syndrome of the NAK for a remote access error.
+        self.assertIn(0x62, [value["value"] for value in answer["check"]["values"]])
 
     def test_a_zero_is_shown_and_the_next_command_is_quoted(self):
         path = support.temp_dir() / "my run.data"

@@ -81,6 +81,13 @@ class Completions(unittest.TestCase):
         self.assertEqual(answers[-1]["origin"]["line"], first + 9)
         self.shell("for n in 0 1 2; do verbtrace extract $n.data | verbtrace replay --bisect - || exit; done")
 
+    def test_a_receive_in_an_srq_is_followed_to_the_check_on_its_region(self):
+        (answer,) = support.json_lines(self.shell(
+            f"verbtrace record --origin=off -- {support.program('field')} ud-srq-past-region >&2; "
+            "verbtrace explain --json", flags=["--debuginfo"]))
+        self.assertEqual((answer["origin"]["function"], answer["check"]["function"], answer["cause_id"]),
+                         ("rxe_receiver", "mr_check_range", "out_of_bounds"))
+
     def test_siw(self):
         answers = support.json_lines(self.shell(
             f"rdma link delete rxe0; verbtrace explain --all --json -- {FAILURES} cm-wrong-lkey cm-tiny-receive",

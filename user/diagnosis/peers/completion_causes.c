@@ -31,8 +31,11 @@ static bool explain_no_receive(struct incident *incident)
 		cause__append(cause, " until the retries ran out (rnr_retry=%d)",
 			      qp->settings[QP_RNR_RETRY]);
 	cause->certainty = CERTAINTY_OBSERVED;
-	return cause__advise(cause, "post receives at the peer before it is sent to, or set "
-				    "rnr_retry=7 to wait for them without end");
+	return cause__advise(
+		cause,
+		"post receives at the peer before it is sent to, or set %s=7%s to wait for them without end",
+		qp && qp->id ? "rnr_retry_count" : "rnr_retry",
+		qp && qp->id ? " in the peer's rdma_connect or rdma_accept" : "");
 }
 
 /* Only the peer's last qp_access_flags are kept, and it may have set them after the failure. */
