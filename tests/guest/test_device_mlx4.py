@@ -3,9 +3,18 @@
 import unittest
 
 import devices
+import provider_checks
 import support
 
 GUEST_OPTIONS = ["--device", "mlx4"]
+
+
+class Provider(provider_checks.Cases):
+    cases = "no-port"
+
+    def test_the_programs_call_fails_and_not_the_providers_own_query(self):
+        self.assertEqual([call["verb"] for call in self.recording.failures], ["modify_qp"])
+        self.assert_fixed("no-port", "port_num=1", "port_num is 2")
 
 
 class Mlx4(unittest.TestCase):

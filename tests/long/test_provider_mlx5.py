@@ -7,11 +7,17 @@ GUEST_OPTIONS = ["--device", "mlx5"]
 
 
 class Mlx5(provider_checks.Cases):
-    cases = "depths cq-depth srq-sge no-grh memlock-qp memlock-used new-post-api gpu beside-rss"
+    cases = ("depths deep-inline deep-sge cq-depth srq-sge no-grh memlock-qp memlock-used new-post-api "
+             "gpu beside-rss")
 
     def test_each_size_over_a_limit_is_named(self):
         self.assert_fixed("depths", "cap.max_send_wr=8192 cap.max_recv_wr=8192", "libmlx5", "max_qp_wr")
         self.assert_fixed("srq-sge", "attr.max_sge=31", "max_srq_sge")
+
+    def test_a_depth_that_the_provider_takes_is_not_blamed_for_being_over_the_limit(self):
+        for case, fix in (("deep-inline", "cap.max_inline_data=828"), ("deep-sge", "cap.max_send_sge=30")):
+            self.assert_fixed(case, fix)
+            self.assertNotIn("max_recv_wr", self.answer(case)["cause"])
 
     def test_the_programs_numbers(self):
         answer = self.answer("cq-depth")

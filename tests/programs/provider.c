@@ -71,6 +71,19 @@ static int memlock_used(void)
 	return cq_with(2000);
 }
 
+/* libmlx4 learns that there is no such port from a query of its own. */
+static int no_port(void)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 2 };
+	struct ibv_qp_init_attr init = rc_init();
+	struct ibv_qp *qp = ibv_create_qp(pd, &init);
+
+	NEED(qp);
+	return called("modify_qp", ibv_modify_qp(qp, &attr,
+						 IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+							 IBV_QP_ACCESS_FLAGS));
+}
+
 static int new_post_api(void)
 {
 	struct ibv_qp_init_attr_ex init = {
@@ -156,6 +169,9 @@ static int run(void)
 {
 	CASE("inline", qp_with((struct ibv_qp_cap){ 8, 8, 1, 1, 2000 }));
 	CASE("depths", qp_with((struct ibv_qp_cap){ 100000, 100000, 1, 1 }));
+	CASE("deep-inline", qp_with((struct ibv_qp_cap){ 8, 10000, 1, 1, 2000 }));
+	CASE("deep-sge", qp_with((struct ibv_qp_cap){ 8, 10000, 100, 1 }));
+	CASE("no-port", no_port());
 	CASE("send-sge", qp_with((struct ibv_qp_cap){ 8, 8, 100, 1 }));
 	CASE("cq-depth", cq_with(4194304));
 	CASE("srq-depth", srq_with(100000, 1));

@@ -217,14 +217,12 @@ static void of_two_faults_the_one_in_the_check_is_blamed(UNUSED_STATE)
 
 static void a_librarys_refusal_has_its_own_causes(UNUSED_STATE)
 {
-#define DEPTHS                                             \
-	REFUSAL(EINVAL, libmlx5, ibv_create_qp, create_qp, \
-		"\"cap\":{\"max_send_wr\":99,\"max_recv_wr\":70}")
-	CAUSE("", CARD, DEPTHS);
-	FIX("cap.max_send_wr=64 cap.max_recv_wr=64", CARD,
-	    "query_device => phys_port_cnt=1 max_qp_wr=64", DEPTHS);
-	CAUSE("libmlx5 refused it before the kernel saw it: cap.max_send_wr is 99, over the limit of 80 (max_qp_wr) on dev0",
-	      CARD, "query_device => phys_port_cnt=1 max_qp_wr=80", DEPTHS);
+#define DEPTHS "\"cap\":{\"max_recv_wr\":99},\"initiator_depth\":20,\"responder_resources\":255"
+#define LIMITS \
+	"query_device => phys_port_cnt=1 max_qp_wr=64 max_qp_init_rd_atom=16 max_qp_rd_atom=16"
+	CAUSE("", CARD, LIMITS, REFUSAL(EINVAL, libmlx5, ibv_create_qp, create_qp, DEPTHS));
+	CAUSE("librdmacm refused it before the kernel saw it: initiator_depth is 20, over the limit of 16 (max_qp_init_rd_atom) on dev0",
+	      CARD, LIMITS, REFUSAL(EINVAL, librdmacm, rdma_connect, rdma_connect, DEPTHS));
 	CAUSE("the provider of dev0 does not implement ibv_alloc_td(), so libibverbs refused it",
 	      REFUSAL(EOPNOTSUPP, libibverbs, ibv_alloc_td, alloc_td, ""));
 	FIX("fall back to ibv_create_cq()",

@@ -178,9 +178,7 @@ void evidence__describe(const struct evidence *evidence, struct cause *cause)
 			   "injected by the rule %s; the kernel did not refuse it",
 			   event__rule(call) ?: "?");
 	else if (call->call.route == ROUTE_LIBRARY)
-		cause__set(&seen, "library_refusal",
-			   "%s refused it by itself, before the kernel saw it",
-			   evidence__refuser(evidence));
+		evidence__describe_refusal(evidence, &seen);
 	else if (evidence->check)
 		cause__set(&seen, "check", "%s refused it because %s",
 			   evidence->check->frame.function ?: "?", evidence->check->text);

@@ -121,6 +121,9 @@ bool evidence__from_core(const struct evidence *evidence);
 /* The failed call's device, or "the device". */
 const char *evidence__device(const struct evidence *evidence);
 
+/* evidence__describe() for a call that a library refused. */
+void evidence__describe_refusal(const struct evidence *evidence, struct cause *cause);
+
 /* Who refused the call: a library, its device or "the kernel". */
 const char *evidence__refuser(const struct evidence *evidence);
 

@@ -103,35 +103,76 @@ static void on_cm_queue_pair(const struct evidence *evidence)
 		"create one QP for each id, after RDMA_CM_EVENT_ADDR_RESOLVED, with a PD that was allocated on id->verbs");
 }
 
-/* Every size that is over the device's limit, since lowering one alone would prove nothing. */
-static void on_capacities(const struct evidence *evidence)
+/* Appends what @call asks of @field, and returns the limit, if it asks for more. Else gives 0. */
+static uint64_t describe_excess(const struct event *call, const struct field *field, GString *text)
+{
+	uint64_t asked = event__arg_number(call, field->name, 0), limit;
+	const char *name =
+		device__limit_on(host__device(call->host, call->device), field->name, &limit);
+
+	if (!name || asked <= limit || (int64_t)asked < 0 ||
+	    (call->verb->flags & VERB_CM && asked == RDMA_MAX_RESP_RES) ||
+	    (strstr(field->name, "recv") && event__arg_object(call, "srq")))
+		return 0;
+	g_string_append_printf(
+		text, "%s%s is %" PRIu64 ", over the limit of %" PRIu64 " (%s) on %s",
+		text->len ? "; " : "", field->name, asked, limit, name, call->device);
+	return limit;
+}
+
+/*
+ * Blames the size @only, or for NULL every size, if it is over the device's limit. librdmacm tests
+ * just those limits. A provider may take more than they say, so there only a replay can tell.
+ */
+static void on_capacities(const struct evidence *evidence, const struct field *only)
 {
 	const struct event *call = evidence->call;
-	const struct device *device = host__device(call->host, call->device);
+	g_autoptr(GString) text = g_string_new(NULL);
 	struct hypothesis *hypothesis = NULL;
 
 	for_each_field(field, call->verb->args) {
-		uint64_t asked = event__arg_number(call, field->name, 0), limit;
-		const char *name = device__limit_on(device, field->name, &limit);
+		uint64_t limit = !only || field == only ? describe_excess(call, field, text) : 0;
 
-		if (!name || asked <= limit || (int64_t)asked < 0 ||
-		    (call->verb->flags & VERB_CM && asked == RDMA_MAX_RESP_RES) ||
-		    (strstr(field->name, "recv") && event__arg_object(call, "srq")))
+		if (!limit)
 			continue;
-		if (hypothesis)
-			evidence__append(evidence, "; ");
-		else
-			hypothesis = hypothesis__add(evidence, BY_FACTS, "argument_limit",
-						     "%s refused it before the kernel saw it: ",
-						     evidence__refuser(evidence));
-		evidence__append(evidence,
-				 "%s is %" PRIu64 ", over the limit of %" PRIu64 " (%s) on %s",
-				 field->name, asked, limit, name, call->device);
+		if (!hypothesis)
+			hypothesis = hypothesis__add(
+				evidence, call->verb->flags & VERB_CM ? BY_FACTS : BY_GUESS,
+				"argument_limit", "%s refused it before the kernel saw it: ",
+				evidence__refuser(evidence));
 		evidence__edit(evidence, EDIT_ARGUMENT, field->name, "%" PRIu64, limit);
-		hypothesis->lowers = true;
 	}
-	if (hypothesis)
-		hypothesis__advise_edits(hypothesis);
+	if (!hypothesis)
+		return;
+	evidence__append(evidence, "%s", text->str);
+	hypothesis->lowers = true;
+	hypothesis__advise_edits(hypothesis);
+}
+
+/* Each size alone, since the others may be innocent, and then all of them. */
+static void on_sizes(const struct evidence *evidence)
+{
+	const struct verb *verb = evidence->call->verb;
+
+	for_each_field(field, verb->flags & VERB_CM ? NULL : verb->args)
+		on_capacities(evidence, field);
+	on_capacities(evidence, NULL);
+}
+
+void evidence__describe_refusal(const struct evidence *evidence, struct cause *cause)
+{
+	const struct event *call = evidence->call;
+	g_autoptr(GString) excess = g_string_new(NULL);
+
+	cause__set(cause, "library_refusal", "%s refused it by itself, before the kernel saw it",
+		   evidence__refuser(evidence));
+	for_each_field(field, call->verb ? call->verb->args : NULL)
+		describe_excess(call, field, excess);
+	if (excess->len)
+		cause__append(
+			cause,
+			". %s. That need not be the reason, since a provider may take more than its device advertises",
+			excess->str);
 }
 
 /* The operations of ibv_wr_send() and its like: is one of them missing, or all? */
@@ -174,7 +215,7 @@ void hypotheses__on_library(const struct evidence *evidence)
 		 origin__is_in_module(evidence->origin, "librdmacm"))
 		on_cm_queue_pair(evidence);
 	else if (call->verb && err != EOPNOTSUPP)
-		on_capacities(evidence);
+		on_sizes(evidence);
 	if (operations)
 		on_send_operations(evidence, operations);
 }

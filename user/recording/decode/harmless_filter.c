@@ -107,6 +107,13 @@ static bool is_provider_probe(const struct event *call, const struct event *next
 	return driver->is_probe && driver->is_probe(&call->call, next ? &next->call : NULL);
 }
 
+/* A provider asked this to test an argument. The failure is that of the program's own call. */
+static bool is_inside_refusal(const struct event *call, const struct event *next)
+{
+	return call->verb->flags & VERB_QUERY && next && next->call.route == ROUTE_LIBRARY &&
+	       next->time_ns < call->time_ns;
+}
+
 static bool falls_back(const struct event *call, const struct event *next)
 {
 	return means_unsupported(call->call.err) && next && next->verb == call->verb &&
@@ -287,9 +294,11 @@ void harmless_filter__call(struct harmless_filter *filter, struct event *call,
 	struct trials *trials = trials_of(filter, call->tid);
 
 	if (call->failed && call->verb && !event__is_injected(call)) {
-		call->harmless = is_expected(call) ||
-				 falls_back(call, later->peek(later->context, call, 0)) ||
-				 is_provider_probe(call, later->peek(later->context, call, 0));
+		bool expected = is_expected(call);
+		const struct event *next = expected ? NULL : later->peek(later->context, call, 0);
+
+		call->harmless = expected || falls_back(call, next) ||
+				 is_provider_probe(call, next) || is_inside_refusal(call, next);
 		call->recovered =
 			!call->harmless && may_recover(call) &&
 			(is_retried(call, later) || ends_search(call, trials) ||

@@ -13,6 +13,7 @@ struct last_failure {
 	uint64_t time_ns; /* in the recording's time */
 	int err;
 	bool is_last_call;
+	const struct verb *query; /* its verb, if that only asks something */
 };
 
 struct library_calls {
@@ -217,11 +218,31 @@ static bool note_sizes(const struct library_function *function,
 	return true;
 }
 
-static void note_failure(struct library_calls *calls, void *thread, uint64_t time_ns, int err)
+static void note_failure(struct library_calls *calls, void *thread, uint64_t time_ns,
+			 const struct raw_call *call)
 {
-	struct last_failure failure = { time_ns, err, true };
+	enum form form;
+	const struct verb *verb = wire__identify(call, &form);
+	struct last_failure failure = { time_ns, call->err, true,
+					verb && verb->flags & VERB_QUERY ? verb : NULL };
 
 	g_hash_table_insert(calls->failures, thread, g_memdup2(&failure, sizeof(failure)));
+}
+
+/*
+ * Whether @function only handed on the failure @last, which is recorded already: the kernel's, or
+ * that of a function that it called. It may have cleaned up since, or changed the errno. A provider
+ * also tests an argument by a query of its own, which the program knows nothing of.
+ */
+static bool hands_on(const struct library_function *function, const struct last_failure *last,
+		     int err)
+{
+	const struct verb *verb = verb__named(function->verb);
+
+	if (last->query && verb && last->query != verb && !(verb->flags & VERB_CM) &&
+	    function->probe.subject != PROBE_ON_OTHER)
+		return false;
+	return last->is_last_call || last->err == err;
 }
 
 void library_calls__on_call(struct library_calls *calls, struct record *call, uint32_t kernel_tid)
@@ -235,7 +256,7 @@ void library_calls__on_call(struct library_calls *calls, struct record *call, ui
 	    !call->call.err)
 		g_hash_table_remove(calls->requests, thread);
 	if (call->call.err)
-		note_failure(calls, thread, call->time_ns, call->call.err);
+		note_failure(calls, thread, call->time_ns, &call->call);
 	else if (last)
 		last->is_last_call = false;
 }
@@ -263,12 +284,8 @@ static void on_refusal(struct library_calls *calls, const struct ring_library_ca
 	json_auto_t *call_site = capture__take_call_site(calls->capture, record->header.tid);
 	json_t *notes;
 
-	/*
-	 * It may only hand on a failure that is recorded already: the kernel's, or that of a
-	 * function that it called. It may have cleaned up since, or changed the errno.
-	 */
 	if (call.err < 0 ||
-	    (last && last->time_ns >= start && (last->is_last_call || last->err == call.err)) ||
+	    (last && last->time_ns >= start && hands_on(site->function, last, call.err)) ||
 	    !capture__find_thread(calls->capture, record->header.tid, &call.pid, &call.tid))
 		return;
 	notes = json_pack("{s:s, s:o, s:{s:s, s:o, s:s}}", "verb", site->function->verb, "args",
@@ -280,7 +297,7 @@ static void on_refusal(struct library_calls *calls, const struct ring_library_ca
 	if (record->qp_num)
 		json__put(notes, "qp_num", json_integer(record->qp_num));
 	capture__add_call(calls->capture, record->start, &call, notes);
-	note_failure(calls, thread, start, call.err);
+	note_failure(calls, thread, start, &call);
 }
 
 void library_calls__on_record(struct library_calls *calls, const struct ring_library_call *record)

@@ -80,25 +80,31 @@ static bool is_refuted(const struct hypothesis *hypothesis, const struct evidenc
 	       hypothesis->result == evidence->call->call.err;
 }
 
+/* The first of @hypotheses whose fix works, if need be with less than the limits that it names. */
+static struct hypothesis *find(const GPtrArray *hypotheses, const struct scenario *scenario,
+			       int64_t deadline)
+{
+	for_each_pointer(struct hypothesis, each, hypotheses) {
+		if (!scenario || g_get_monotonic_time() >= deadline)
+			break;
+		if (correction__works(each, scenario, NULL) ||
+		    (each->lowers && each->result > 0 && lower(each, scenario)))
+			return each;
+	}
+	return NULL;
+}
+
 static struct hypothesis *choose(const struct evidence *evidence, const struct scenario *scenario,
 				 const GPtrArray *established, const GPtrArray *guesses)
 {
 	int64_t deadline = g_get_monotonic_time() + GUESSING_TIME;
-	struct hypothesis *found =
-		scenario ? correction__find(established, scenario, NULL, deadline) : NULL;
+	struct hypothesis *found = find(established, scenario, deadline);
 
-	for (guint i = 0; !found && i < established->len; i++) {
-		struct hypothesis *each = established->pdata[i];
-
-		if (each->lowers && each->result > 0 && lower(each, scenario))
-			found = each;
-	}
 	/* A guess that happens to work must not displace what the evidence shows. */
 	for (guint i = 0; !found && i < established->len; i++)
 		if (!is_refuted(established->pdata[i], evidence))
 			found = established->pdata[i];
-	if (!found && scenario)
-		found = correction__find(guesses, scenario, NULL, deadline);
+	found = found ?: find(guesses, scenario, deadline);
 	if (found && found->narrows)
 		narrow(found, evidence, scenario);
 	return found;
