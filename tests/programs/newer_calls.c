@@ -23,18 +23,20 @@
 static void register_memory(const void *address)
 {
 	uint32_t lkey, rkey;
-	__extension__ struct {
+	const struct ib_uverbs_attr attrs[] = { HANDLE(0, 0),	  HANDLE(1, pd->handle),
+						WORD(3, address), WORD(4, address),
+						WORD(5, 4096),	  WORD(6, IBV_ACCESS_LOCAL_WRITE),
+						OUTPUT(9, lkey),  OUTPUT(10, rkey) };
+	union {
 		struct ib_uverbs_ioctl_hdr header;
-		struct ib_uverbs_attr attrs[8];
+		char room[sizeof(struct ib_uverbs_ioctl_hdr) + sizeof(attrs)];
 	} call = { { .length = sizeof(call),
 		     .object_id = 7,
 		     .method_id = 5,
-		     .num_attrs = COUNT(call.attrs),
-		     .driver_id = RDMA_DRIVER_RXE },
-		   { HANDLE(0, 0), HANDLE(1, pd->handle), WORD(3, address), WORD(4, address),
-		     WORD(5, 4096), WORD(6, IBV_ACCESS_LOCAL_WRITE), OUTPUT(9, lkey),
-		     OUTPUT(10, rkey) } };
+		     .num_attrs = COUNT(attrs),
+		     .driver_id = RDMA_DRIVER_RXE } };
 
+	memcpy(call.room + sizeof(call.header), attrs, sizeof(attrs));
 	printf("%d\n", ioctl(ctx->cmd_fd, RDMA_VERBS_IOCTL, &call) ? errno : 0);
 }
 
