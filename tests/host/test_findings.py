@@ -168,6 +168,10 @@ class QueuePairs(unittest.TestCase):
                                 ([thread("active"), qp(0, qp_num=30)], [])):
             self.assertEqual(causes(self.client(qp(0), *lines), self.server(5)), expected)
 
+    def test_a_peer_that_exits_with_0_left_in_order(self):
+        self.assertEqual(causes(self.client(qp(0), thread("asleep")),
+                                self.server(5, end(exit_status=0))), [])
+
     def test_a_counter_is_believed_only_if_nobody_else_uses_the_device(self):
         (hang,) = findings(self.client(qp(None, not_ready=True)))
         self.assertEqual((hang["cause_id"], hang["certainty"]), ("no_receive", "inferred"))
@@ -257,6 +261,7 @@ class Surroundings(unittest.TestCase):
                 ([self.lost(), self.DEREGISTER, end(exit_status=1)], ["stale_region"]),
                 ([self.lost("discarded"), end(signal=6)], ["stale_region"]),
                 ([self.lost()], []),
+                ([self.lost(), self.DEREGISTER, end(exit_status=0)], []),
                 ([self.lost(has_cache=True), closed], []),
                 ([self.lost("discarded"), closed], []),
                 ([self.lost(), self.DEREGISTER, closed], []),

@@ -158,11 +158,15 @@ static void take_ending(struct run *run, struct event *event, const struct endin
 {
 	struct seen_process *process = meet_process(run, event->pid);
 	const struct seen_ending **first = ending->exited ? &process->exit : &process->interrupt;
+	struct seen_ending *seen;
 
 	if (*first)
 		return;
-	*first = g_memdup2(&(struct seen_ending){ event__ref(event), *ending }, sizeof(**first));
-	g_ptr_array_add(run->endings, (void *)*first);
+	seen = g_memdup2(&(struct seen_ending){ event__ref(event), *ending }, sizeof(*seen));
+	g_ptr_array_add(run->endings, seen);
+	/* A good end is stored only under -p, to say that the process is no longer running. */
+	if (ending->status || ending->signal)
+		*first = seen;
 }
 
 static void keep(GPtrArray *events, struct event *event)

@@ -21,7 +21,7 @@ struct seen_ending {
 /* A process that was waiting for something, failed, ended badly or was asked to end. */
 struct seen_process {
 	GPtrArray *waits; /* of struct seen_wait */
-	const struct seen_ending *interrupt, *exit; /* the first of each, or NULL */
+	const struct seen_ending *interrupt, *exit; /* the first of each that was bad, or NULL */
 	struct event *failure; /* its first failed call, completion or event, or NULL */
 };
 
@@ -39,8 +39,7 @@ struct run {
 	GPtrArray *log; /* the events that are lines of the kernel's log */
 	GPtrArray *logged_calls; /* those in which the kernel logged something */
 	GPtrArray *context; /* the events of the kinds "obstacle" and "lost_pages" */
-	GHashTable
-		*deregistered; /* the object of each of those -> whether the program destroyed it */
+	GHashTable *deregistered; /* the object of each -> whether the program destroyed it */
 };
 
 /* Never NULL. */
