@@ -107,6 +107,12 @@ class Endings(unittest.TestCase):
                 self.assertRegex(result.stdout, "(?s)interrupted by SIG.*the thread waited")
                 self.assertNotIn("nothing failed", result.stderr)
 
+    def test_a_signal_that_was_handled_hides_no_crash(self):
+        self.assertEqual(causes(record(end("signal", signal=3), wait(60), end(signal=11))), ["program_died"])
+        path = record(end("signal", signal=2), end(signal=11))
+        self.assertEqual(causes(path), [])
+        self.assertRegex(support.verbtrace("explain", path).stdout, "killed by SIGSEGV, after .* SIGINT")
+
 
 class Threads(unittest.TestCase):
     def test_which_event_was_not_acknowledged(self):

@@ -147,8 +147,12 @@ static void describe(const struct run *run, struct event *finding, const struct 
 
 static bool was_interrupted(const struct run *run, const struct seen_ending *seen)
 {
-	return run__process(run, seen->ending.pid)->interrupt ||
-	       ending__was_requested(&seen->ending);
+	const struct seen_ending *interrupt = run__process(run, seen->ending.pid)->interrupt;
+
+	/* Some programs handle a signal and go on, as a JVM does with SIGQUIT. */
+	if (interrupt && signal__is_crash(seen->ending.signal))
+		return seen->event->time_ns <= interrupt->event->time_ns + WRAPPER_LAG;
+	return interrupt || ending__was_requested(&seen->ending);
 }
 
 static struct event *remark_on_running(const struct run *run)
@@ -199,7 +203,8 @@ struct event *run__find_ending(struct run *run)
 	struct event *finding;
 
 	for_each_pointer(const struct seen_ending, seen, run->endings)
-		first = first ?: seen->ending.first ? seen : NULL;
+		if (seen->ending.first && (!first || signal__is_crash(seen->ending.signal)))
+			first = seen;
 	if (!first && json__at(facts, "attached"))
 		return remark_on_running(run);
 	if (first && !first->ending.status && !first->ending.signal)
