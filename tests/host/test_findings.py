@@ -213,6 +213,11 @@ class Warnings(unittest.TestCase):
         path = record(*self.DUMP, create_qp(2, 513, errno="EINVAL"))
         self.assertIn("create_qp fails with EINVAL", support.verbtrace("report", "--markdown", path).stdout)
 
+    def test_neither_chatter_nor_failures_crowd_it_out(self):
+        path = record(*(create_qp(2, 513 + n, errno="EINVAL") for n in range(12)),
+                      {"repeat": 20000, "lines": [log("rdma_rxe: chatter")]}, *self.DUMP)
+        self.assertIn(self.HEADLINE, support.verbtrace("report", "--markdown", path).stdout)
+
     def test_only_the_same_fault_is_folded(self):
         again, other = self.HEADLINE.replace("CPU: 0", "CPU: 1"), self.HEADLINE.replace(":7", ":8")
         path = record(*self.DUMP, log(again, True), *self.DUMP[1:], log(other, True))

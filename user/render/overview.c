@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "recording/decode/finding.h"
 #include "render/failure.h"
 #include "render/finding.h"
 #include "render/line.h"
@@ -69,11 +70,13 @@ static void add_recoveries(struct text_writer *writer, const GPtrArray *recoveri
 static void add_groups(struct text_writer *writer, const struct summary *summary, unsigned most)
 {
 	uint64_t unshown = summary->ungrouped;
+	unsigned failures = 0, warnings = 0;
 
-	for (guint i = 0; i < summary->groups->len; i++) {
-		const struct failure_group *group = summary->groups->pdata[i];
+	for_each_pointer(const struct failure_group, group, summary->groups) {
+		/* The kernel's warnings come last, and no number of failures may crowd them out. */
+		bool is_warning = !g_strcmp0(finding__type(group->first), "kernel_warning");
 
-		if (i >= most) {
+		if ((is_warning ? warnings++ : failures++) >= most) {
 			unshown += group->count;
 			continue;
 		}

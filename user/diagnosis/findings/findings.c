@@ -21,6 +21,7 @@ struct findings {
 	/* Of the recording being fed. */
 	struct run *run;
 	const char *last_device;
+	unsigned lines_wanted;
 	GHashTable *waits; /* "pid device number" -> struct seen_wait */
 	struct quick_table calls; /* tid -> see struct seen_wait */
 };
@@ -175,6 +176,15 @@ static void keep(GPtrArray *events, struct event *event)
 		g_ptr_array_add(events, event__ref(event));
 }
 
+/* Only the lines of warnings are kept, so that a driver's chatter leaves room for them. */
+static void take_log_line(struct findings *findings, struct event *line)
+{
+	if (json__flag(line->notes, "warning"))
+		findings->lines_wanted = MOST_WARNING_LINES;
+	if (findings->lines_wanted && findings->lines_wanted--)
+		keep(findings->run->log, line);
+}
+
 static void take_context(struct run *run, struct event *event)
 {
 	if (run->context->len < MOST_KEPT && event->object)
@@ -215,7 +225,7 @@ void findings__feed(struct findings *findings, struct event *event)
 	if (event->kind == EVENT_CALL)
 		take_call(findings, event);
 	else if (json__is_text(event->notes, "kind", "kernel_log"))
-		keep(findings->run->log, event);
+		take_log_line(findings, event);
 	else if (json__is_text(event->notes, "kind", "obstacle") ||
 		 json__is_text(event->notes, "kind", "lost_pages"))
 		take_context(findings->run, event);

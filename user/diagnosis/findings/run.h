@@ -5,6 +5,8 @@
 #include "model/ending.h"
 #include "model/wait.h"
 
+#define MOST_WARNING_LINES 32
+
 /* The last word on a thread or a QP. */
 struct seen_wait {
 	struct event *event;
@@ -36,7 +38,7 @@ struct run {
 	GHashTable *processes; /* pid -> struct seen_process */
 	GPtrArray *waits; /* of struct seen_wait, in the order in which they were first seen */
 	GPtrArray *endings; /* of struct seen_ending, in order */
-	GPtrArray *log; /* the events that are lines of the kernel's log */
+	GPtrArray *log; /* the lines of the kernel's log that start or follow a warning */
 	GPtrArray *logged_calls; /* those in which the kernel logged something */
 	GPtrArray *context; /* the events of the kinds "obstacle" and "lost_pages" */
 	GHashTable *deregistered; /* the object of each -> whether the program destroyed it */

@@ -6,8 +6,6 @@
 #include "util/clock.h"
 #include "util/json.h"
 
-#define MOST_LINES 32
-
 static bool is_headline(const struct event *line)
 {
 	return json__flag(line->notes, "warning");
@@ -27,7 +25,7 @@ static char *function_in(const char *text)
 static char *without_task(const char *headline)
 {
 	g_auto(GStrv) parts = g_regex_split_simple(
-		"(?:CPU[:#]|PID:) ?\\S+ |stuck for.*|blocked for.*", headline, 0, 0);
+		"(?:CPU[:#]|PID:) ?\\d+ |stuck for.*|blocked for.*", headline, 0, 0);
 
 	return g_strjoinv("", parts);
 }
@@ -57,8 +55,9 @@ static void explain(struct event *finding, const struct event *call, const char 
 	cause__set(cause, "kernel_warning", "The kernel reported a fault of its own%s%s",
 		   function ? " in " : "", function ?: "");
 	if (!call)
-		cause__append(cause, ". No recorded call raised it: it may come from a worker, an "
-				     "interrupt or another program");
+		cause__append(cause,
+			      ", which could not be tied to a recorded call. It may come from a "
+			      "worker, an interrupt or another program");
 	else if (call->kind != EVENT_CALL)
 		cause__append(cause, " during %s, which never returned", event__verb(call));
 	else
@@ -80,7 +79,7 @@ static bool add_warning(struct run *run, GHashTable *calls, guint *at)
 	struct event *finding;
 	bool has_frames = false;
 
-	for (; *at < run->log->len && json_array_size(lines) < MOST_LINES; ++*at) {
+	for (; *at < run->log->len && json_array_size(lines) < MOST_WARNING_LINES; ++*at) {
 		const struct event *line = run->log->pdata[*at];
 		const char *text = event__text(line) ?: "";
 		GQueue *queue = is_headline(line) ? g_hash_table_lookup(calls, text) : NULL;
