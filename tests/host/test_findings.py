@@ -204,6 +204,7 @@ class Warnings(unittest.TestCase):
         self.assertEqual([finding[key] for key in ("finding", "seq", "verb", "object", "function")],
                          ["kernel_warning", 5, "create_qp", "qp2", "rxe_qp_check"])
         self.assertEqual(len(finding["kernel_log"]), 3)
+        self.assertIn("qp2 = create_qp", support.verbtrace("report", "--markdown", path).stdout)
         for flags in (["--failed"], ["--markdown"], ["--failed", "--perfetto"]):
             self.assertIn(self.HEADLINE, support.verbtrace("report", *flags, path).stdout)
 
@@ -281,6 +282,10 @@ class Surroundings(unittest.TestCase):
                 ([self.lost(), create_qp(3, 513, errno="EINVAL"), end(exit_status=1), closed], [])):
             with self.subTest(lines):
                 self.assertEqual(causes(record(self.REGISTER, *lines)), expected)
+
+    def test_a_bug_report_tries_no_scenario(self):
+        path = record(self.REGISTER, self.lost(), end(exit_status=1))
+        self.assertNotIn("To reproduce", support.verbtrace("report", "--markdown", path).stdout)
 
     def test_what_a_child_touched(self):
         for address, words in ("0x5008", "shares a page"), ("0x504f", "the region itself"):

@@ -89,10 +89,14 @@ static void add_hosts(GString *out, struct text_writer *writer, const struct sum
 static void add_scenario(GString *out, struct text_writer *writer, const struct event *lead)
 {
 	scenario_autofree struct scenario *scenario = NULL;
+	int err = scenario__extract(&scenario, lead->host->path,
+				    &(struct extract_options){ .seq = lead->seq });
 
+	/* Most findings are about no call. */
+	if (err && lead->kind == EVENT_FINDING && !lead->shortfalls)
+		return;
 	g_string_append(out, "\n## To reproduce\n\n");
-	if (scenario__extract(&scenario, lead->host->path,
-			      &(struct extract_options){ .seq = lead->seq })) {
+	if (err) {
 		g_string_append(out, "No scenario could be made:\n\n");
 		text_writer__line(writer, TONE_PLAIN, "%s", error__text());
 	} else {
@@ -141,9 +145,8 @@ void markdown__print(FILE *out, const struct summary *summary, bool masked)
 		g_string_append(
 			text,
 			"\nThe exact check is not in this recording: `verbtrace explain -o OUT` adds it.\n");
-	/* No scenario waits or dies as the program did. */
-	if (lead && g_strcmp0(finding__type(lead), "hang") &&
-	    g_strcmp0(finding__type(lead), "program_failed"))
+	/* No scenario waits as the program did. */
+	if (lead && g_strcmp0(finding__type(lead), "hang"))
 		add_scenario(text, &writer, lead);
 	add_hosts(text, &writer, summary, lead);
 	result = masked ? mask_hosts(text->str, summary->hosts) : g_strdup(text->str);
