@@ -38,9 +38,9 @@ def qp(outstanding, seconds=5, moment="end", **keys):
                       "text": "the QP stood still", **keys}}
 
 
-def connect(handle, dgid, dest):
-    path = {"ah_attr.is_global": 1, "ah_attr.grh.dgid": dgid, "dest_qp_num": dest}
-    return [create_qp(handle), modify_qp(handle, "INIT", "STATE|PORT", {"port_num": 1}),
+def connect(handle, dgid, dest, port=1):
+    path = {"ah_attr.is_global": 1, "ah_attr.grh.dgid": dgid, "ah_attr.port_num": port, "dest_qp_num": dest}
+    return [create_qp(handle), modify_qp(handle, "INIT", "STATE|PORT", {"port_num": port}),
             modify_qp(handle, "RTR", "STATE|AV|DEST_QPN", path), modify_qp(handle, "RTS")]
 
 
@@ -161,6 +161,15 @@ class QueuePairs(unittest.TestCase):
 
     def test_a_peer_that_outlived_the_stall_is_not_blamed(self):
         self.assertEqual(causes(self.client(qp(3)), self.server(11, end(signal=2))), ["packet_loss"])
+
+    def test_a_card_is_blamed_only_for_what_stays_within_one_port(self):
+        for port, blamed in (1, True), (2, False):
+            gids = {1: A, port: B if port == 2 else A}
+            ports = [{"port": number, "state": "ACTIVE", "link_layer": "Ethernet",
+                      "gids": [{"index": 0, "gid": gid, "type": "RoCE v2"}]} for number, gid in gids.items()]
+            (hang,) = findings(record(*connect(2, gids[port], 19), *connect(3, A, 18, port), wait(10), qp(3),
+                                      devices=[{"name": "rxe0", "driver": "mlx4_ib", "ports": ports}]))
+            self.assertEqual((hang["cause_id"], "it is the card" in hang["cause"]), ("packet_loss", blamed))
 
     def test_a_peer_out_of_sight_is_not_guessed_at(self):
         (hang,) = findings(self.client(qp(3)))

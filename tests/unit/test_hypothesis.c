@@ -117,6 +117,7 @@ static void memlock_counts_only_without_the_capability(UNUSED_STATE)
 	    NOBODY, "create_cq cqe=9999 => ENOMEM {\"origin\":{\"function\":\"ib_umem_get\"}}");
 	CAUSE("", ROOT, "reg_mr length=1M => ENOMEM");
 	CAUSE("", NOBODY, "reg_mr length=4K => ENOMEM");
+	CAUSE("", NOBODY, "reg_mr length=1M access=ON_DEMAND => ENOMEM");
 	CAUSE("", NOBODY, "reg_mr length=1M => ENOMEM {\"injected\":true}");
 }
 

@@ -50,7 +50,9 @@ static void on_memlock(const struct evidence *evidence)
 		pinned ? g_strdup_printf(", on top of %s already pinned,", held) : g_strdup("");
 	enum basis basis = evidence__tested(evidence, "CAP_IPC_LOCK") ? BY_CHECK : BY_FACTS;
 
-	if (limit < 0 || !process__lacks(call->process, CAP_IPC_LOCK))
+	/* On-demand paging pins nothing. */
+	if (limit < 0 || !process__lacks(call->process, CAP_IPC_LOCK) ||
+	    event__arg_number(call, "access", 0) & IBV_ACCESS_ON_DEMAND)
 		return;
 	if ((err == EPERM || err == EFAULT) && !limit)
 		hypothesis__add(

@@ -235,6 +235,7 @@ static bool blame_network(struct incident *incident)
 	cause__advise(cause, "look for drops on the links and switches between the two, and for a "
 			     "firewall; a larger timeout or retry_cnt rides out short losses");
 	if (peer->adapter == incident->qp->adapter && peer->lifetime.device &&
+	    peer->settings[QP_PORT] == incident->qp->settings[QP_PORT] &&
 	    !driver__of(host__device(incident->event->host, peer->lifetime.device))->software) {
 		cause__append(cause,
 			      ". Both QPs are on %s, so it is the card that did not deliver them",
