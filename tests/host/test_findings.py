@@ -234,6 +234,10 @@ class Warnings(unittest.TestCase):
         groups = support.json_lines(support.verbtrace("explain", "--json", path).stdout)
         self.assertEqual([group["occurrences"] for group in groups], [2, 1])
 
+    def test_a_headline_of_linux_7_loses_its_task_too(self):
+        place = "WARNING: rxe_qp.c:7 at rxe_qp_check+0x1c/0x90 [rdma_rxe]"
+        self.assertEqual(findings(record(log(place + ", CPU#1: app/100", True)))[0]["headline"], place)
+
     def test_the_headlines_of_one_oops_are_one_finding(self):
         oops = [log("BUG: kernel NULL pointer dereference, address: <address>", True),
                 log("Oops: 0002 [#1] PREEMPT SMP NOPTI", True), log("RIP: 0010:rxe_bad+0x1/0x9")]

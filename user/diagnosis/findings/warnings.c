@@ -25,7 +25,7 @@ static char *function_in(const char *text)
 static char *without_task(const char *headline)
 {
 	g_auto(GStrv) parts = g_regex_split_simple(
-		"(?:CPU[:#]|PID:) ?\\d+ |stuck for.*|blocked for.*", headline, 0, 0);
+		"(?:CPU[:#]|PID:) ?\\d+ |, CPU#.*|stuck for.*|blocked for.*", headline, 0, 0);
 
 	return g_strjoinv("", parts);
 }
