@@ -39,6 +39,10 @@ class Refusals(unittest.TestCase):
                              ("16.35.2000", "firmware_refusal"))
             self.assertFalse(failure["fix"]["verified"])
 
+    def test_a_status_whose_name_has_brackets(self):
+        line = LOGGED.replace("bad parameter(0x3)", "bad packet (discarded)(0x30)")
+        self.assertEqual(explanation(recording(rts(kernel_log=[line])))["firmware"]["status"], 0x30)
+
     def test_a_refusal_that_gives_another_errno_is_not_the_cause(self):
         failure = explanation(recording(rts("EPERM", firmware=REFUSAL)))
         self.assertIn("firmware", failure)

@@ -34,7 +34,7 @@ static const struct firmware_status statuses[] = {
 static bool read_log_line(const char *line, struct firmware_refusal *refusal)
 {
 	g_auto(GStrv) parts = g_regex_split_simple(
-		"\\((0x\\w+)\\) op_mod\\S+ failed, status .*\\((0x\\w+)\\), syndrome \\((0x\\w+)\\)",
+		"\\((0x\\w+)\\) op_mod\\S+ failed, status .{0,64}\\((0x\\w+)\\), syndrome \\((0x\\w+)\\)",
 		line, G_REGEX_RAW, 0);
 
 	if (g_strv_length(parts) < 4)
