@@ -257,7 +257,6 @@ static struct trials *trials_of(struct harmless_filter *filter, uint32_t tid)
 	return trials;
 }
 
-/* Only the refused posts of a provider are seen, never those that succeed. */
 /* UCX opens an mlx5 device with DEVX, and failing that, once more without. */
 static bool opens_again(const struct event *call, const struct lookahead *later)
 {
@@ -282,6 +281,7 @@ static bool opens_again(const struct event *call, const struct lookahead *later)
 	return false;
 }
 
+/* Only the refused posts of a provider are seen, never those that succeed. */
 static bool may_recover(const struct event *call)
 {
 	return !(call->verb->flags & (VERB_QUERY | VERB_INTERNAL)) &&
