@@ -27,6 +27,7 @@ BuildRequires:  pkgconfig(libbpf) >= 1.0
 BuildRequires:  pkgconfig(libdw) >= 0.177
 BuildRequires:  pkgconfig(libelf)
 BuildRequires:  pkgconfig(libibverbs) >= 1.14.44
+BuildRequires:  pkgconfig(libkmod)
 BuildRequires:  pkgconfig(libmnl)
 BuildRequires:  pkgconfig(librdmacm)
 BuildRequires:  pkgconfig(libzstd)

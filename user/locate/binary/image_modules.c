@@ -1,8 +1,8 @@
 /* Reads what /proc, /sys and /lib/modules say about loaded modules. */
 #include "locate/binary/image_modules.h"
 
+#include <libkmod.h>
 #include <string.h>
-#include <sys/utsname.h>
 
 #include "model/list.h"
 #include "util/build_id.h"
@@ -17,6 +17,7 @@ static void module_free(gpointer data)
 	g_free(module);
 }
 
+/* libkmod does not tell where a module is. */
 GPtrArray *modules__list(void)
 {
 	enum {
@@ -77,48 +78,27 @@ uint64_t module__section_address(const char *name, const char *section)
 	return text ? g_ascii_strtoull(text, NULL, 16) : 0;
 }
 
-/* A file's name may have '-' where its module's has '_'. */
-static bool is_file_of(const char *path, const char *name)
+char **module__files(const char *name)
 {
-	const char *slash = strrchr(path, '/'), *file = slash ? slash + 1 : path;
-
-	for (; *name; name++, file++)
-		if (*file != *name && (*file != '-' || *name != '_'))
-			return false;
-	return g_str_has_prefix(file, ".ko");
-}
-
-char **module__files_under(const char *directory, const char *name)
-{
-	g_autofree char *index = g_build_filename(directory, "modules.dep", NULL);
+	static const char *const no_configuration[] = { NULL };
+	static struct kmod_ctx *kmod;
 	g_autoptr(GStrvBuilder) files = g_strv_builder_new();
-	g_autofree char *text = NULL;
+	struct kmod_module *module;
 
+	kmod = kmod ?: kmod_new(NULL, no_configuration);
+	if (!kmod)
+		return g_strv_builder_end(files);
 	/* One that was copied there is loaded with insmod, and depmod may not have run. */
 	for (int i = 0; i < 2; i++) {
-		g_autofree char *path =
-			g_strdup_printf("%s/%s/%s.ko", directory, i ? "extra" : "updates", name);
+		g_autofree char *path = g_strdup_printf("%s/%s/%s.ko", kmod_get_dirname(kmod),
+							i ? "extra" : "updates", name);
 
 		g_strv_builder_add(files, path);
 	}
-	g_file_get_contents(index, &text, NULL, NULL);
-	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-		const char *file = strsep(&line, ":");
-		g_autofree char *path =
-			is_file_of(file, name) ? g_canonicalize_filename(file, directory) : NULL;
-
-		if (path)
-			g_strv_builder_add(files, path);
+	if (!kmod_module_new_from_name(kmod, name, &module)) {
+		if (kmod_module_get_path(module))
+			g_strv_builder_add(files, kmod_module_get_path(module));
+		kmod_module_unref(module);
 	}
 	return g_strv_builder_end(files);
-}
-
-char **module__files(const char *name)
-{
-	g_autofree char *directory = NULL;
-	struct utsname kernel;
-
-	uname(&kernel);
-	directory = g_build_filename("/lib/modules", kernel.release, NULL);
-	return module__files_under(directory, name);
 }

@@ -27,5 +27,3 @@ uint64_t module__section_address(const char *name, const char *section);
 
 /* The files that may hold the module, likeliest first. The caller g_strfreev()s them. */
 char **module__files(const char *name);
-/* The same, for the kernel whose modules.dep is in @directory. */
-char **module__files_under(const char *directory, const char *name);
