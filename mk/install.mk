@@ -67,5 +67,5 @@ rpm: packages-rpm
 	tar -czf $(BUILD)/rpm/SOURCES/verbtrace-$(VERSION).tar.gz --exclude __pycache__ \
 		--transform 's,^,verbtrace-$(VERSION)/,S' $(SOURCE_TREE)
 	$(OWN_MAKE) rpmbuild -ba $(if $(wildcard /etc/debian_version),--nodeps) \
-		--define '_topdir $(abspath $(BUILD))/rpm' --define '_smp_mflags -j$(JOBS)' rpm/verbtrace.spec
+		--define '_topdir $(abspath $(BUILD))/rpm' --define '_smp_mflags -j$(JOBS)' packaging/verbtrace.spec
 	mv $(BUILD)/rpm/RPMS/*/verbtrace-$(VERSION)-*.rpm $(BUILD)

@@ -1,5 +1,5 @@
 # `make portable` links the ordinary objects and Debian 12's static libraries against glibc 2.28.
-# portable/ supplies what that lacks, and the link fails if something else is needed.
+# packaging/portable/ supplies what that lacks, and the link fails if something else is needed.
 
 PORTABLE := $(BUILD)/portable
 SYSROOT ?= $(BUILD)/glibc-2.28/x86_64-conda-linux-gnu/sysroot
@@ -7,7 +7,7 @@ LINKED_IN := glib-2.0 pcre2-8 jansson bpf dw elf capstone zstd z lzma bz2
 # The packages whose licences go with them. Debian has no static libmnl, so it is carried.
 LINKED_PACKAGES := libglib2.0-dev libpcre2-dev libjansson-dev libbpf-dev libdw-dev libelf-dev \
 	libcapstone-dev libzstd-dev zlib1g-dev liblzma-dev libbz2-dev libmnl-dev
-PORTABLE_OBJECTS := $(patsubst portable/%.c,$(BUILD)/compat/%.o,$(wildcard portable/*.c))
+PORTABLE_OBJECTS := $(patsubst packaging/portable/%.c,$(BUILD)/compat/%.o,$(wildcard packaging/portable/*.c))
 PORTABLE_PROGRAMS := $(PORTABLE)/bin/verbtrace $(PORTABLE)/bin/rdmatest
 host_library = $(shell $(CC) -print-file-name=lib$(1))
 
@@ -33,7 +33,7 @@ $(BUILD)/compat/errno_names.inc:
 		sed -n 's/^#define \(E[A-Z0-9]*\) [0-9]*$$/[\1] = "\1",/p' >$@
 
 # Hidden, so that the host's libraries keep calling the host's functions.
-$(PORTABLE_OBJECTS): $(BUILD)/compat/%.o: portable/%.c $(BUILD)/compat/errno_names.inc
+$(PORTABLE_OBJECTS): $(BUILD)/compat/%.o: packaging/portable/%.c $(BUILD)/compat/errno_names.inc
 	$(call say,CC) $(CC) $(ALL_CPPFLAGS) -I$(@D) $(ALL_CFLAGS) -fvisibility=hidden -c -o $@ $<
 
 $(PORTABLE)/bin/verbtrace: $(call objects,user/cli/main.c $(wildcard user/cli/cmd_*.c))

@@ -120,7 +120,7 @@ class Rpm(unittest.TestCase):
         build = support.temp_dir()
         make(f"BUILD={build}", "rpm")
         package, = build.glob("verbtrace-*.rpm")
-        remarks = run("rpmlint", "-r", ROOT / "rpm/verbtrace.rpmlintrc", package, ROOT / "rpm/verbtrace.spec", status=None).stdout
+        remarks = run("rpmlint", "-r", ROOT / "packaging/verbtrace.rpmlintrc", package, ROOT / "packaging/verbtrace.spec", status=None).stdout
         self.assertIn("1 packages and 1 specfiles checked", remarks)
         self.assertEqual(set(re.findall(r": [EW]: (\S+)", remarks)) - self.EXCUSED, set())
         self.assertNotIn("busybox", run("rpm", "-qpR", package).stdout)
