@@ -8,23 +8,23 @@
 
 /* A context is its directory's path, and a module its file's. */
 
-struct kmod_ctx *kmod_new(const char *directory, const char *const *configuration G_GNUC_UNUSED)
+struct kmod_ctx *kmod_new(const char *dirname, const char *const *config_paths G_GNUC_UNUSED)
 {
 	struct utsname kernel;
 
 	uname(&kernel);
-	return (void *)(directory ? g_strdup(directory) :
-				    g_build_filename("/lib/modules", kernel.release, NULL));
+	return (void *)(dirname ? g_strdup(dirname) :
+				  g_build_filename("/lib/modules", kernel.release, NULL));
 }
 
-const char *kmod_get_dirname(struct kmod_ctx *kmod)
+const char *kmod_get_dirname(const struct kmod_ctx *ctx)
 {
-	return (char *)kmod;
+	return (const char *)ctx;
 }
 
-int kmod_module_new_from_name(struct kmod_ctx *kmod, const char *name, struct kmod_module **module)
+int kmod_module_new_from_name(struct kmod_ctx *ctx, const char *name, struct kmod_module **mod)
 {
-	g_autofree char *index = g_build_filename((char *)kmod, "modules.dep", NULL);
+	g_autofree char *index = g_build_filename((const char *)ctx, "modules.dep", NULL);
 	g_autofree char *wanted = g_strconcat(name, ".ko", NULL);
 	g_autofree char *text = NULL;
 
@@ -34,20 +34,20 @@ int kmod_module_new_from_name(struct kmod_ctx *kmod, const char *name, struct km
 		g_autofree char *file = g_path_get_basename(path);
 
 		if (g_str_has_prefix(g_strdelimit(file, "-", '_'), wanted)) {
-			*module = (void *)g_canonicalize_filename(path, (char *)kmod);
+			*mod = (void *)g_canonicalize_filename(path, (const char *)ctx);
 			return 0;
 		}
 	}
 	return -ENOENT;
 }
 
-const char *kmod_module_get_path(const struct kmod_module *module)
+const char *kmod_module_get_path(const struct kmod_module *mod)
 {
-	return (const char *)module;
+	return (const char *)mod;
 }
 
-struct kmod_module *kmod_module_unref(struct kmod_module *module)
+struct kmod_module *kmod_module_unref(struct kmod_module *mod)
 {
-	g_free(module);
+	g_free(mod);
 	return NULL;
 }

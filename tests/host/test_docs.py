@@ -6,7 +6,7 @@ import unittest
 import support
 
 PAGES = [support.ROOT / "README.md", *sorted((support.ROOT / "docs").rglob("*.md"))]
-SOURCE_FOLDERS = ("bpf", "debian", "docs", "include", "kernel", "mk", "portable", "rpm", "scenarios", "scripts", "tests", "user")
+SOURCE_FOLDERS = ("bpf", "debian", "docs", "include", "kernel", "mk", "packaging", "scenarios", "scripts", "tests", "user")
 # The keys below these are names of fields, counters, devices or functions.
 OPEN_KEYS = ("args", "reply", "rises", "max", "current", "unhooked")
 
