@@ -467,12 +467,17 @@ static int passed_before(void)
 	return transfer_in(IBV_WR_RDMA_WRITE, 100, ALL_RIGHTS);
 }
 
+static void run_shell(const char *command)
+{
+	NEED(!system(command)); /* NOLINT(cert-env33-c): the commands are constants. */
+}
+
 /* The address of GID 2 is taken from the netdev d0 while two QPs use it. */
 static int gid_gone(void)
 {
 	struct ibv_qp_attr attr;
 
-	NEED(!system("ip address add 198.51.100.9/24 dev d0; sleep 1"));
+	run_shell("ip address add 198.51.100.9/24 dev d0; sleep 1");
 	make_pair(ALL_RIGHTS);
 	for (int i = 0; i < 2; i++) {
 		attr = rtr_to_self(2, (i ? near : far)->qp_num);
@@ -480,7 +485,7 @@ static int gid_gone(void)
 	}
 	attr = rts();
 	NEED(!ibv_modify_qp(near, &attr, RC_RTS_MASK));
-	NEED(!system("ip address del 198.51.100.9/24 dev d0; sleep 0.2"));
+	run_shell("ip address del 198.51.100.9/24 dev d0; sleep 0.2");
 	return transfer_in(IBV_WR_RDMA_WRITE, 64, ALL_RIGHTS);
 }
 

@@ -68,7 +68,7 @@ int summary__read_to_explain(struct summary **result, const char *const *paths, 
 
 /* For a variable that is freed when it goes out of scope. */
 #define summary_autoptr __attribute__((cleanup(summary__clear))) struct summary
-void summary__clear(struct summary **summary);
+void summary__clear(struct summary **variable);
 
 /* The failure that comes first in its groups, borrowed, or NULL. A loss is none. */
 struct event *summary__lead(const struct summary *summary);
