@@ -6,6 +6,7 @@
 
 #include "capture_failure.h"
 #include "capture_requests.h"
+#include "context_records.h"
 #include "identity.h"
 
 #define WAKE_BYTES (RING_BYTES / 16)
@@ -138,8 +139,19 @@ static __always_inline void finish_verb(struct thread_state *thread)
 	finish_call(thread);
 }
 
+/* It may be the one that uses a stale region. */
+static __always_inline void tell_of_send(struct thread_state *thread)
+{
+	struct ring_pages record = { .change = PAGES_THEN_SENT };
+	const struct capture_control *ctl = get_control();
+
+	thread->changed_pages = false;
+	record.pid = ctl ? current_pid(ctl) : 0;
+	ring_send(&record, RING_PAGES, sizeof(record), false);
+}
+
 /* A send that succeeds is only counted. True if this call was one. */
-static __always_inline bool count_doorbell(const struct thread_state *thread)
+static __always_inline bool count_doorbell(struct thread_state *thread)
 {
 	__u32 zero = 0;
 	__u64 *count;
@@ -149,6 +161,8 @@ static __always_inline bool count_doorbell(const struct thread_state *thread)
 	count = bpf_map_lookup_elem(&doorbells, &zero);
 	if (count)
 		++*count;
+	if (thread->changed_pages)
+		tell_of_send(thread);
 	return true;
 }
 

@@ -114,7 +114,8 @@ ON_EXIT(do_filp_open, 3, leave_open(result))
 
 ON_EXIT(get_unused_fd_flags, 1, leave_new_descriptor(result))
 ON_EXIT(filename_lookup, 5, leave_lookup(result))
-ON_ENTRY(unmap_page_range, 3, enter_drop_pages((void *)b, c, FOURTH_ARGUMENT))
+ON_ENTRY(unmap_page_range, 3, enter_drop_pages((void *)b, c, ARGUMENT(4)))
+ON_ENTRY(mmap_region, 3, enter_map(a, b, c, ARGUMENT(4), ARGUMENT(5)))
 
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, void *parent, void *child)

@@ -12,6 +12,8 @@
 #define DEVICE_DIRECTORY "/dev/infiniband/"
 #define AF_NETLINK 16
 #define RLIMIT_NOFILE_INDEX 7
+#define FILE_TYPE 0170000
+#define REGULAR_FILE 0100000
 #define PF_EXITING 0x4
 #define PF_FORKNOEXEC 0x40
 
@@ -113,32 +115,62 @@ static __always_inline __u16 system_call_number(void)
 #endif
 }
 
-/* munmap(), brk(), mremap(), madvise(), an mmap() on top and the exit all pass through here. */
-static __always_inline int enter_drop_pages(struct vm_area_struct___vt *vma, __u64 start, __u64 end)
+static __always_inline bool has_pinned(const struct mm_struct___vt *mm)
 {
-	struct mm_struct___vt *mm = BPF_CORE_READ(vma, vm_mm);
-	struct ring_dropped_pages record = { .start = start, .end = end };
-	struct capture_control *ctl;
-	__u64 flags;
+	return HAS_FIND_VMA && BPF_CORE_READ(mm, pinned_vm.counter) && is_followed();
+}
 
-	if (!HAS_FIND_VMA || !BPF_CORE_READ(mm, pinned_vm.counter) || !is_followed())
-		return 0;
-	ctl = get_control();
-	record.exiting = BPF_CORE_READ(current_task(), flags) & PF_EXITING;
-	if (!ctl || (!record.exiting && mm != BPF_CORE_READ(current_task(), mm)))
-		return 0;
-	flags = BPF_CORE_READ(vma, vm_flags);
-	if (flags & RING_VM_MAYSHARE)
-		record.shared = (BPF_CORE_READ(vma, vm_file, f_inode, i_ino) << 32) +
-				BPF_CORE_READ(vma, vm_start) / ctl->page_size -
-				BPF_CORE_READ(vma, vm_pgoff);
-	record.accessible = flags & (RING_VM_READ | RING_VM_WRITE);
-	record.system_call = system_call_number();
-	record.pid = current_pid(ctl);
+/* The mapping has @flags, and shows the page @offset of @file, which may be NULL, at @address. */
+static __always_inline void send_pages(struct ring_pages *record, __u64 flags,
+				       const struct file___vt *file, __u64 offset, __u64 address)
+{
+	struct thread_state *thread = bpf_task_storage_get(&threads, (void *)current_task(), 0, 0);
+	struct capture_control *ctl = get_control();
+
+	if (!ctl)
+		return;
+	if (thread)
+		thread->changed_pages = true;
+	if (flags & RING_VM_MAYSHARE && file)
+		record->shared = (BPF_CORE_READ(file, f_inode, i_ino) << 32) +
+				 address / ctl->page_size - offset;
+	record->is_memory =
+		flags & (RING_VM_READ | RING_VM_WRITE) &&
+		(!file || (BPF_CORE_READ(file, f_inode, i_mode) & FILE_TYPE) == REGULAR_FILE);
+	record->system_call = system_call_number();
+	record->pid = current_pid(ctl);
 	if (ring_is_crowded())
 		__sync_fetch_and_add(&ctl->shed, 1);
 	else
-		ring_send(&record, RING_DROPPED_PAGES, sizeof(record), false);
+		ring_send(record, RING_PAGES, sizeof(*record), false);
+}
+
+/* munmap(), brk(), mremap(), madvise() and the exit all pass through here. */
+static __always_inline int enter_drop_pages(struct vm_area_struct___vt *vma, __u64 start, __u64 end)
+{
+	struct mm_struct___vt *mm = BPF_CORE_READ(vma, vm_mm);
+
+	if (has_pinned(mm)) {
+		struct ring_pages record = { .start = start, .end = end };
+
+		if (BPF_CORE_READ(current_task(), flags) & PF_EXITING)
+			record.change = PAGES_EXITED;
+		else if (mm != BPF_CORE_READ(current_task(), mm))
+			return 0;
+		send_pages(&record, BPF_CORE_READ(vma, vm_flags), BPF_CORE_READ(vma, vm_file),
+			   BPF_CORE_READ(vma, vm_pgoff), BPF_CORE_READ(vma, vm_start));
+	}
+	return 0;
+}
+
+static __always_inline int enter_map(__u64 file, __u64 start, __u64 length, __u64 flags,
+				     __u64 offset)
+{
+	if (has_pinned(BPF_CORE_READ((struct task_struct___vt *)bpf_get_current_task(), mm)))
+		send_pages(&(struct ring_pages){ .start = start,
+						 .end = start + length,
+						 .change = PAGES_MAPPED },
+			   flags, (void *)file, offset, start);
 	return 0;
 }
 

@@ -23,7 +23,8 @@
 		return (void)is_fentry, action;                                           \
 	}
 
-#define FOURTH_ARGUMENT (is_fentry ? ((__u64 *)ctx)[3] : PT_REGS_PARM4((struct pt_regs *)ctx))
+/* For an @action that needs the fourth or the fifth. */
+#define ARGUMENT(n) (is_fentry ? ((__u64 *)ctx)[n - 1] : PT_REGS_PARM##n((struct pt_regs *)ctx))
 
 /* @action takes what the function returned from `result`. */
 #define ON_EXIT(function, count, action)                                   \

@@ -48,6 +48,7 @@ struct thread_state {
 	__u32 run;
 	__u8 in_call;
 	__u8 announced;
+	__u8 changed_pages; /* since its last send doorbell */
 	__u8 searching; /* it has begun to list the devices, and has opened none since */
 	__u8 exit_deferred; /* an injector may yet change the reply, and then finishes the call */
 	__u8 unsheddable; /* how many more calls are kept even when the ring is crowded */

@@ -4,7 +4,7 @@
 #include "records.h"
 
 #define RING_SEARCH 84
-#define RING_DROPPED_PAGES 85
+#define RING_PAGES 85
 #define RING_CHILD_FAULT 86
 
 enum search_step {
@@ -23,15 +23,22 @@ struct ring_search {
 	char path[32]; /* in /dev/infiniband, or empty */
 };
 
-/* A process with pinned memory lost the pages of a part of one mapping. */
-struct ring_dropped_pages {
+enum page_change {
+	PAGES_DROPPED, /* those of a part of one mapping */
+	PAGES_EXITED, /* the same, because the process is ending */
+	PAGES_MAPPED,
+	PAGES_THEN_SENT, /* the thread's first send doorbell since any of those; it has no range */
+};
+
+/* A process with pinned memory changed its address space. */
+struct ring_pages {
 	struct ring_header header;
 	__u64 start, end;
 	__u64 shared; /* equal for mappings that show the same pages at an address; 0 if private */
 	__u32 pid;
 	__u16 system_call;
-	__u8 accessible;
-	__u8 exiting;
+	__u8 change;
+	__u8 is_memory; /* it is accessible, and no device's */
 };
 
 /* A child of fork() touched an address at which it has no mapping. */

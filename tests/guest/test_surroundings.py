@@ -12,6 +12,7 @@ FINDINGS = {
     "no-fd-open": "open_files", "child-page": "fork_protected_page",
     "grandchild": "fork_protected_page", "freed": "stale_region", "heap": "stale_region",
     "moved": "stale_region", "replaced": "stale_region", "discarded": "stale_region",
+    "tidy-failure": "stale_region", "tidy-sender": "stale_region",
 }
 CALLS = {"closed-node": "node_mode", "no-cm-node": "no_node", "cm-child": "credentials_changed",
          "cm-setuid": "credentials_changed"}

@@ -267,7 +267,6 @@ class Strangers(unittest.TestCase):
 
 class Surroundings(unittest.TestCase):
     REGISTER = call("reg_mr", {"pd": 0, "addr": 0x5010, "length": 64}, {"mr": 2})
-    DEREGISTER = call("dereg_mr", {"mr": 2})
     OBSTACLE = {"event": {"kind": "obstacle", "pid": PID, "obstacle": "no_node", "device": "mlx5_1",
                           "node": "uverbs1", "usable": 1, "process_failed": True}}
 
@@ -280,19 +279,20 @@ class Surroundings(unittest.TestCase):
             self.assertEqual(causes(record(self.OBSTACLE, end(exit_status=1), command=["env", word])), [cause])
 
     def test_when_a_region_counts_as_stale(self):
-        closed, gap = call("close_device"), {"event": {"kind": "lost", "count": 1}}
+        kept, gap = self.lost(abandoned=True), {"event": {"kind": "lost", "count": 1}}
         for lines, expected in (
-                ([self.lost(), closed], ["stale_region"]),
-                ([self.lost(), self.DEREGISTER, end(exit_status=1)], ["stale_region"]),
+                ([kept], ["stale_region"]),
+                ([self.lost(then_sent=True), end(signal=2)], ["stale_region"]),
+                ([self.lost(), end(exit_status=1)], ["stale_region"]),
                 ([self.lost("discarded"), end(signal=6)], ["stale_region"]),
                 ([self.lost()], []),
-                ([self.lost(), self.DEREGISTER, end(exit_status=0)], []),
-                ([self.lost(has_cache=True), closed], []),
-                ([self.lost("discarded"), closed], []),
-                ([self.lost(), self.DEREGISTER, closed], []),
-                ([self.lost(), gap, closed], []),
-                ([self.lost(), end(signal=2), closed], []),
-                ([self.lost(), create_qp(3, 513, errno="EINVAL"), end(exit_status=1), closed], [])):
+                ([self.lost(), end(exit_status=0)], []),
+                ([kept, end(exit_status=0)], ["stale_region"]),
+                ([self.lost(then_sent=True, has_cache=True)], []),
+                ([self.lost("discarded", abandoned=True)], []),
+                ([kept, gap], []),
+                ([kept, end(signal=2)], []),
+                ([kept, create_qp(3, 513, errno="EINVAL"), end(exit_status=1)], [])):
             with self.subTest(lines):
                 self.assertEqual(causes(record(self.REGISTER, *lines)), expected)
 

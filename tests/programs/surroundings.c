@@ -272,6 +272,39 @@ static int deregisters_late(void)
 	return munmap(fresh(mr->addr, LARGE), LARGE) || ibv_dereg_mr(mr);
 }
 
+/* It cleans up in the right order, whether or not it has @noticed the wrong data. */
+static int tidy(bool noticed)
+{
+	struct ibv_mr *mr = pin(fresh(NULL, LARGE), LARGE);
+	struct ibv_send_wr nothing = { .opcode = IBV_WR_RDMA_WRITE };
+	char *buffer = mr->addr;
+	struct ibv_qp *qp;
+
+	NEED((cq = ibv_create_cq(ctx, 32, NULL, NULL, 0)));
+	qp = connected_pair(IBV_ACCESS_REMOTE_WRITE);
+	NEED(!munmap(buffer, LARGE) && fresh(buffer, LARGE));
+	NEED(noticed || !completed(qp, &nothing));
+	return ibv_dereg_mr(mr) || munmap(buffer, LARGE) || noticed;
+}
+
+static int tidy_failure(void)
+{
+	return tidy(true);
+}
+
+static int tidy_sender(void)
+{
+	return tidy(false);
+}
+
+/* The queues may be mapped where the region was. */
+static int sends_after_unmapping(void)
+{
+	NEED(!unmaps() && (cq = ibv_create_cq(ctx, 32, NULL, NULL, 0)));
+	return completed(connected_pair(IBV_ACCESS_REMOTE_WRITE),
+			 &(struct ibv_send_wr){ .opcode = IBV_WR_RDMA_WRITE });
+}
+
 static int registers_again(void)
 {
 	return !pin(fresh(pin(fresh(NULL, LARGE), LARGE)->addr, LARGE), LARGE);
@@ -304,6 +337,9 @@ static const struct named_case cases[] = {
 	{ "moved", moved },
 	{ "replaced", replaced_by_thread },
 	{ "discarded", discarded },
+	{ "tidy-failure", tidy_failure },
+	{ "tidy-sender", tidy_sender },
+	{ "ok-sends", sends_after_unmapping },
 	{ "ok-lists", only_lists },
 	{ "ok-fork", unprotected_fork },
 	{ "ok-crash", child_crashes_elsewhere },

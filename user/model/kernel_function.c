@@ -20,6 +20,7 @@ const struct kernel_function kernel_functions[KERNEL_FUNCTION_COUNT] = {
 	[KERNEL_DROP_PAGES] = { "vmlinux",
 				{ "unmap_page_range", "__zap_vma_range" },
 				"unmappings of regions" },
+	[KERNEL_MAP] = { "vmlinux", { "mmap_region" }, "mappings over regions" },
 	[KERNEL_DEVICE_EVENT] = { "ib_core", { "ib_dispatch_event" }, "async events of devices" },
 	[KERNEL_QP_EVENT] = { "ib_uverbs",
 			      { "ib_uverbs_qp_event_handler" },

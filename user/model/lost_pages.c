@@ -25,12 +25,13 @@ static json_t *describe(const struct lost_pages *lost)
 
 json_t *lost_pages__write(const struct lost_pages *lost)
 {
-	return json_pack(
-		"{ss ss so sI so so ss* sI sb so}", "kind", "lost_pages", "loss",
-		losses[lost->loss], "addr", json__format("0x%" PRIx64, lost->address), "length",
-		(json_int_t)lost->length, "start", json__format("0x%" PRIx64, lost->start), "end",
-		json__format("0x%" PRIx64, lost->end), "by", lost->by, "owner",
-		(json_int_t)lost->owner, "has_cache", lost->has_cache, "text", describe(lost));
+	return json_pack("{ss ss so sI so so ss* sI sb sb sb so}", "kind", "lost_pages", "loss",
+			 losses[lost->loss], "addr", json__format("0x%" PRIx64, lost->address),
+			 "length", (json_int_t)lost->length, "start",
+			 json__format("0x%" PRIx64, lost->start), "end",
+			 json__format("0x%" PRIx64, lost->end), "by", lost->by, "owner",
+			 (json_int_t)lost->owner, "has_cache", lost->has_cache, "then_sent",
+			 lost->then_sent, "abandoned", lost->abandoned, "text", describe(lost));
 }
 
 static uint64_t read_address(const json_t *json, const char *key)
@@ -55,6 +56,8 @@ bool lost_pages__read(struct lost_pages *lost, const json_t *json)
 		.by = json__text(json, "by", NULL),
 		.owner = (uint32_t)json__number(json, "owner", 0),
 		.has_cache = json__flag(json, "has_cache"),
+		.then_sent = json__flag(json, "then_sent"),
+		.abandoned = json__flag(json, "abandoned"),
 	};
 	return true;
 }

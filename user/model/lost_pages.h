@@ -19,6 +19,8 @@ struct lost_pages {
 	const char *by; /* the system call that dropped them, borrowed, or NULL */
 	uint32_t owner; /* the process that registered it */
 	bool has_cache; /* it has a library that watches unmappings, and deregisters later */
+	bool then_sent; /* it was seen to post a send while the region was stale */
+	bool abandoned; /* it ended, or closed the device, with the region still registered */
 };
 
 json_t *lost_pages__write(const struct lost_pages *lost);

@@ -74,21 +74,20 @@ static bool blame_fork_protection(struct run *run, const struct event *event,
 }
 
 /*
- * Requests are not recorded, so only a failure with no other cause, or a region that the program
- * never gave up, tells that its keys may have been used.
+ * The keys of requests are not recorded. What tells that these may have been used is a failure with
+ * no other cause, a later send, or a region that the program never gave up.
  */
 static bool judge_stale_region(struct run *run, const struct event *event,
 			       const struct lost_pages *lost)
 {
 	const struct seen_process *process = run__process(run, event->pid);
 	const struct ending *end = process->exit ? &process->exit->ending : NULL;
-	bool failed = end && (!end->signal || signal__is_crash(end->signal)) && !process->failure;
-	bool kept = !end && lost->loss == LOSS_UNMAPPED && event->object &&
-		    event->object->destroyed_seq &&
-		    !g_hash_table_lookup(run->deregistered, event->object);
+	bool failed = end && (!end->signal || signal__is_crash(end->signal)) && !process->failure &&
+		      !process->interrupt;
+	bool kept = lost->abandoned && lost->loss == LOSS_UNMAPPED && !end && !process->interrupt;
 	struct cause *cause;
 
-	if ((!failed && !kept) || !event->object || lost->has_cache || process->interrupt ||
+	if (!(failed || kept || lost->then_sent) || !event->object || lost->has_cache ||
 	    run->recording->has_gaps)
 		return false;
 	cause = add_loss(run, event, "stale_region", NULL);
@@ -99,6 +98,8 @@ static bool judge_stale_region(struct run *run, const struct event *event,
 		"data, or delivers where the program no longer looks",
 		event->object->name,
 		lost->loss == LOSS_DISCARDED ? "discarded with madvise()" : "unmapped");
+	if (lost->then_sent)
+		cause__append(cause, ". The program went on to post sends");
 	cause__advise(cause, "deregister memory before it is freed or unmapped, and register it "
 			     "again afterwards; a cache of registrations must drop such a region");
 	return failed;

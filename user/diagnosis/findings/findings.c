@@ -57,7 +57,6 @@ static void free_run(void *data)
 	g_ptr_array_unref(run->log);
 	g_ptr_array_unref(run->logged_calls);
 	g_ptr_array_unref(run->context);
-	g_hash_table_unref(run->deregistered);
 	g_free(run);
 }
 
@@ -99,7 +98,6 @@ static void start_run(struct findings *findings, struct recording *recording)
 		.log = events__new(),
 		.logged_calls = events__new(),
 		.context = events__new(),
-		.deregistered = g_hash_table_new(NULL, NULL),
 	};
 
 	findings->run = g_memdup2(&run, sizeof(run));
@@ -185,19 +183,9 @@ static void take_log_line(struct findings *findings, struct event *line)
 		keep(findings->run->log, line);
 }
 
-static void take_context(struct run *run, struct event *event)
-{
-	if (run->context->len < MOST_KEPT && event->object)
-		g_hash_table_insert(run->deregistered, event->object, NULL);
-	keep(run->context, event);
-}
-
 static void take_call(struct findings *findings, struct event *call)
 {
 	findings->run->calls++;
-	if (call->object && call->object->kind == OBJECT_MR && call->object->destroyed_seq &&
-	    g_hash_table_contains(findings->run->deregistered, call->object))
-		g_hash_table_insert(findings->run->deregistered, call->object, call->object);
 	if (call->call.duration_ns < NS_PER_S &&
 	    (!call->verb || !(call->verb->flags & VERB_DESTROYS) || !call->verb->reply))
 		return;
@@ -228,7 +216,7 @@ void findings__feed(struct findings *findings, struct event *event)
 		take_log_line(findings, event);
 	else if (json__is_text(event->notes, "kind", "obstacle") ||
 		 json__is_text(event->notes, "kind", "lost_pages"))
-		take_context(findings->run, event);
+		keep(findings->run->context, event);
 	else if (wait__read(&wait, event->notes))
 		take_wait(findings, event, &wait);
 	else if (ending__read(&ending, event->notes) &&

@@ -41,7 +41,6 @@ struct run {
 	GPtrArray *log; /* the lines of the kernel's log that start or follow a warning */
 	GPtrArray *logged_calls; /* those in which the kernel logged something */
 	GPtrArray *context; /* the events of the kinds "obstacle" and "lost_pages" */
-	GHashTable *deregistered; /* the object of each -> whether the program destroyed it */
 };
 
 /* Never NULL. */

@@ -1,6 +1,6 @@
 /*
- * Compares the registered ranges with the pages that processes drop. Every mapping is dropped in
- * the end, so a range that loses its pages a second time had been mapped again.
+ * Compares the registered ranges with the pages that processes drop and map. Every mapping is
+ * dropped in the end, so a range that loses its pages a second time had come back too, as by brk().
  */
 #include <infiniband/verbs.h>
 #include <sys/syscall.h>
@@ -11,8 +11,10 @@
 #include "model/lost_pages.h"
 #include "recording/capture/mappings.h"
 #include "recording/watch/context.h"
+#include "util/clock.h"
 #include "util/json.h"
 #include "verbs/wire.h"
+#include "wait_records.h"
 
 /* Ranges of about one length are kept together, so a search need look back only that far. */
 struct range {
@@ -39,7 +41,8 @@ struct region_watch {
 	struct instrument instrument;
 	struct capture *capture;
 	GHashTable *files; /* number -> handle -> struct region */
-	struct ranges whole, dropped;
+	struct ranges whole, dropped, stale; /* the stages through which a region may pass */
+	struct ring_pages mapping; /* the latest that was made */
 	uint32_t last_child;
 };
 
@@ -103,6 +106,47 @@ static void store(struct region_watch *watch, const struct region *region,
 	capture__add_event(watch->capture, when, event);
 }
 
+/* UCX, libfabric and Open MPI. */
+static bool has_cache(struct region_watch *watch, uint32_t pid)
+{
+	static const char *const libraries[] = { "libucm", "libfabric", "libopen-pal" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(libraries); i++)
+		if (mappings__has_file(capture__mappings(watch->capture), pid, false,
+				       libraries[i]) == MAPPED)
+			return true;
+	return false;
+}
+
+/* Stores @region, which may be NULL, if it is stale and nothing more can change that. */
+static void settle(struct region_watch *watch, struct region *region, uint64_t when)
+{
+	if (!region || region->in != &watch->stale)
+		return;
+	region->lost.has_cache = has_cache(watch, region->lost.owner);
+	store(watch, region, &region->lost, region->lost.owner, when);
+	place(region, NULL, 0, 0);
+}
+
+static void settle_process(struct region_watch *watch, uint32_t pid, uint64_t when, bool then_sent)
+{
+	g_autoptr(GPtrArray) stale = find(&watch->stale, pid, 0, UINT64_MAX);
+
+	for_each_pointer(struct region, region, stale) {
+		region->lost.then_sent = then_sent;
+		region->lost.abandoned = !then_sent;
+		settle(watch, region, when);
+	}
+}
+
+static void forget(const struct ranges *ranges, uint32_t pid, uint64_t start, uint64_t end)
+{
+	g_autoptr(GPtrArray) found = find(ranges, pid, start, end);
+
+	for_each_pointer(struct region, region, found)
+		place(region, NULL, 0, 0);
+}
+
 static void add_region(struct region_watch *watch, const struct wire_call *call, uint32_t handle,
 		       uint64_t time_ns)
 {
@@ -111,16 +155,14 @@ static void add_region(struct region_watch *watch, const struct wire_call *call,
 	uint64_t length = wire_call__number(call, DIRECTION_IN, "length");
 	uint64_t start = address & -page, end = (address + length + page - 1) & -page;
 	GHashTable *regions = g_hash_table_lookup(watch->files, GUINT_TO_POINTER(raw->file));
-	g_autoptr(GPtrArray) replaced = NULL;
 	struct region *region;
 
 	/* With on-demand paging the device follows the mapping. */
 	if (!length || wire_call__number(call, DIRECTION_IN, "access") & IBV_ACCESS_ON_DEMAND)
 		return;
 	/* A program that registers the range again knows that it has changed. */
-	replaced = find(&watch->dropped, raw->pid, start, end);
-	for_each_pointer(struct region, old, replaced)
-		place(old, NULL, 0, 0);
+	forget(&watch->dropped, raw->pid, start, end);
+	forget(&watch->stale, raw->pid, start, end);
 	if (!regions) {
 		regions = g_hash_table_new_full(NULL, NULL, NULL, free_region);
 		g_hash_table_insert(watch->files, GUINT_TO_POINTER(raw->file), regions);
@@ -140,29 +182,36 @@ static void on_call(struct instrument *instrument, struct record *record,
 		    uint32_t kernel_tid G_GNUC_UNUSED)
 {
 	struct region_watch *watch = (struct region_watch *)instrument;
+	uint64_t when = capture__start_time(watch->capture) + record->time_ns;
 	struct wire_call call = { &record->call };
-	void *file = GUINT_TO_POINTER(record->call.file);
-	GHashTable *regions;
-	uint32_t handle;
+	void *file = GUINT_TO_POINTER(record->call.file), *handle;
+	GHashTable *regions = g_hash_table_lookup(watch->files, file);
+	bool moves;
 
-	if (record->call.route == ROUTE_CLOSE)
+	if (record->call.route == ROUTE_CLOSE && regions) {
+		for_each_value(struct region, region, regions) {
+			region->lost.abandoned = true;
+			settle(watch, region, when);
+		}
 		g_hash_table_remove(watch->files, file);
+		return;
+	}
 	call.verb = record->call.err ? NULL : wire__identify(call.raw, &call.form);
 	if (!call.verb || !call.verb->args)
 		return;
 	if (verb__creates(call.verb) == OBJECT_MR && g_str_equal(call.verb->name, "reg_mr"))
 		add_region(watch, &call, wire_call__number(&call, DIRECTION_OUT, "mr"),
 			   record->time_ns);
-	if (call.verb->args->object != OBJECT_MR ||
-	    !(regions = g_hash_table_lookup(watch->files, file)))
+	if (call.verb->args->object != OBJECT_MR || !regions)
 		return;
-	handle = wire_call__number(&call, DIRECTION_IN, "mr");
-	if (call.verb->flags & VERB_DESTROYS)
-		g_hash_table_remove(regions, GUINT_TO_POINTER(handle));
-	else if (wire_call__number(&call, DIRECTION_IN, "flags") &
-			 IBV_REREG_MR_CHANGE_TRANSLATION &&
-		 g_hash_table_remove(regions, GUINT_TO_POINTER(handle)))
-		add_region(watch, &call, handle, record->time_ns);
+	handle = GUINT_TO_POINTER(wire_call__number(&call, DIRECTION_IN, "mr"));
+	moves = wire_call__number(&call, DIRECTION_IN, "flags") & IBV_REREG_MR_CHANGE_TRANSLATION;
+	if (call.verb->flags & VERB_DESTROYS) {
+		settle(watch, g_hash_table_lookup(regions, handle), when);
+		g_hash_table_remove(regions, handle);
+	} else if (moves && g_hash_table_remove(regions, handle)) {
+		add_region(watch, &call, GPOINTER_TO_UINT(handle), record->time_ns);
+	}
 }
 
 static const char *system_call_name(unsigned number)
@@ -185,39 +234,51 @@ static const char *system_call_name(unsigned number)
 	}
 }
 
-/* UCX, libfabric and Open MPI. */
-static bool has_cache(struct region_watch *watch, uint32_t pid)
+static void note_dropped(struct region_watch *watch, const struct ring_pages *pages)
 {
-	static const char *const libraries[] = { "libucm", "libfabric", "libopen-pal" };
+	g_autoptr(GPtrArray) found = find(&watch->whole, pages->pid, pages->start, pages->end);
+	bool discards = pages->system_call == SYS_madvise;
 
-	for (size_t i = 0; i < G_N_ELEMENTS(libraries); i++)
-		if (mappings__has_file(capture__mappings(watch->capture), pid, false,
-				       libraries[i]) == MAPPED)
-			return true;
-	return false;
-}
-
-static void take_drop(struct region_watch *watch, const struct ring_dropped_pages *drop)
-{
-	g_autoptr(GPtrArray) again = find(&watch->dropped, drop->pid, drop->start, drop->end);
-	g_autoptr(GPtrArray) first =
-		drop->exiting ? NULL : find(&watch->whole, drop->pid, drop->start, drop->end);
-
-	for_each_pointer(struct region, region, again)
-		if (drop->accessible && (!drop->shared || drop->shared != region->shared)) {
-			region->lost.has_cache = has_cache(watch, drop->pid);
-			store(watch, region, &region->lost, drop->pid, drop->header.time);
-			place(region, NULL, 0, 0);
-		}
-	for_each_pointer(struct region, region, first) {
+	/* Shared memory keeps its pages. */
+	for_each_pointer(struct region, region, discards && pages->shared ? NULL : found) {
 		struct lost_pages *lost = &region->lost;
 
-		lost->loss = drop->system_call == SYS_madvise ? LOSS_DISCARDED : LOSS_UNMAPPED;
-		lost->by = system_call_name(drop->system_call);
-		lost->start = MAX(drop->start, lost->address);
-		lost->end = MIN(drop->end, lost->address + lost->length);
-		region->shared = drop->shared;
-		place(region, &watch->dropped, lost->start, lost->end);
+		lost->loss = discards ? LOSS_DISCARDED : LOSS_UNMAPPED;
+		lost->by = system_call_name(pages->system_call);
+		lost->start = MAX(pages->start, lost->address);
+		lost->end = MIN(pages->end, lost->address + lost->length);
+		region->shared = pages->shared;
+		place(region, discards ? &watch->stale : &watch->dropped, lost->start, lost->end);
+	}
+}
+
+static void note_mapped(struct region_watch *watch, const struct ring_pages *pages)
+{
+	g_autoptr(GPtrArray) found = find(&watch->dropped, pages->pid, pages->start, pages->end);
+
+	for_each_pointer(struct region, region, pages->is_memory ? found : NULL)
+		if (!pages->shared || pages->shared != region->shared)
+			place(region, &watch->stale, region->lost.start, region->lost.end);
+}
+
+static void take_pages(struct region_watch *watch, const struct ring_pages *pages)
+{
+	const struct ring_pages *mapping = &watch->mapping;
+
+	if (pages->change == PAGES_THEN_SENT) {
+		settle_process(watch, pages->pid, pages->header.time, true);
+	} else if (pages->change == PAGES_MAPPED) {
+		watch->mapping = *pages;
+		note_mapped(watch, pages);
+	} else if (pages->system_call != SYS_mmap || pages->change == PAGES_EXITED) {
+		note_mapped(watch, pages);
+		if (pages->change == PAGES_DROPPED)
+			note_dropped(watch, pages);
+	} else {
+		/* An mmap() on top is seen to begin before it drops what was there. */
+		note_dropped(watch, pages);
+		if (mapping->header.tid == pages->header.tid)
+			note_mapped(watch, mapping);
 	}
 }
 
@@ -250,12 +311,16 @@ static void take_fault(struct region_watch *watch, const struct ring_child_fault
 
 static void on_record(struct instrument *instrument, const void *record, size_t size G_GNUC_UNUSED)
 {
+	struct region_watch *watch = (struct region_watch *)instrument;
 	const struct ring_header *header = record;
+	const struct ring_end *end = record;
 
-	if (header->type == RING_DROPPED_PAGES)
-		take_drop((struct region_watch *)instrument, record);
+	if (header->type == RING_PAGES)
+		take_pages(watch, record);
 	else if (header->type == RING_CHILD_FAULT)
-		take_fault((struct region_watch *)instrument, record);
+		take_fault(watch, record);
+	else if (header->type == RING_END && end->stage == END_DONE)
+		settle_process(watch, end->pid, header->time, false);
 }
 
 static int arm(struct instrument *instrument, struct capture *capture)
@@ -266,6 +331,7 @@ static int arm(struct instrument *instrument, struct capture *capture)
 	watch->files = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_hash_table_unref);
 	watch->whole.tree = g_tree_new(compare);
 	watch->dropped.tree = g_tree_new(compare);
+	watch->stale.tree = g_tree_new(compare);
 	return 0;
 }
 
@@ -273,7 +339,11 @@ static void disarm(struct instrument *instrument)
 {
 	struct region_watch *watch = (struct region_watch *)instrument;
 
+	while (g_tree_nnodes(watch->stale.tree))
+		settle(watch, g_tree_node_value(g_tree_node_first(watch->stale.tree)),
+		       clock__now());
 	g_hash_table_unref(watch->files);
+	g_tree_unref(watch->stale.tree);
 	g_tree_unref(watch->whole.tree);
 	g_tree_unref(watch->dropped.tree);
 }
