@@ -53,14 +53,14 @@ struct {
 	__u32 pid; /* the recorder's, or 0 */
 	__u32 driver_id; /* of the device, if its queues are to be read too */
 	__u64 qp, attr;
+	__u64 count; /* of @queried */
 } query;
 
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 4096);
-	__type(key, __u32);
-	__type(value, struct queried_qp);
-} queried SEC(".maps");
+/*
+ * The recorder reads these from memory. If it were preempted in a system call on a map, the kernel
+ * would skip every kprobe on that CPU until it ran again.
+ */
+struct queried_qp queried[MOST_QUERIED_QPS];
 
 static __always_inline bool is_own_query(void)
 {
@@ -83,7 +83,7 @@ SEC("kretprobe/ib_query_qp")
 int after_query(void *ctx)
 {
 	struct queried_qp qp = {};
-	__u32 number;
+	__u64 place;
 
 	if (!is_own_query())
 		return 0;
@@ -97,7 +97,11 @@ int after_query(void *ctx)
 	qp.max_rd_atomic = READ(__u8, query.attr, layout.attr_max_rd_atomic);
 	if (query.driver_id == RDMA_DRIVER_RXE && layout.drivers & 1 << RDMA_DRIVER_RXE)
 		read_rxe_sends(&qp, (void *)query.qp - layout.rxe_base);
-	number = READ(__u32, query.qp, layout.qp_num);
-	bpf_map_update_elem(&queried, &number, &qp, BPF_ANY);
+	qp.qp_num = READ(__u32, query.qp, layout.qp_num);
+	place = query.count;
+	if (place < MOST_QUERIED_QPS) {
+		queried[place] = qp;
+		query.count = place + 1;
+	}
 	return 0;
 }

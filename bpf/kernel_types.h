@@ -86,6 +86,7 @@ struct task_struct___vt {
 	int tgid;
 	int exit_code;
 	__u64 self_exec_id;
+	void *bpf_storage;
 	struct {
 		__u64 sum_exec_runtime;
 	} se;

@@ -4,6 +4,7 @@
 #include "completion_records.h"
 
 #define RING_END 80
+#define MOST_QUERIED_QPS 4096
 
 enum end_stage {
 	END_ASKED, /* it is handling SIGINT, SIGQUIT or SIGTERM, and may live on */
@@ -24,6 +25,7 @@ struct ring_end {
 
 /* What the kernel's answer to our own listing of QPs knew, and did not pass on. */
 struct queried_qp {
+	__u32 qp_num;
 	__u8 dgid[16];
 	__u8 ah_flags, gid_index, port, timeout, retry_cnt, rnr_retry, max_rd_atomic;
 

@@ -31,6 +31,7 @@ struct completion_hooks {
 	bool hooked_queries;
 	struct probe_set *probes;
 	GHashTable *attached; /* a set of struct hook */
+	GHashTable *queried; /* QP number -> its entry in the BPF object, from the latest listing */
 	struct ring_work_request recent[RECENT_REQUESTS];
 	unsigned next_recent;
 };
@@ -130,6 +131,7 @@ struct completion_hooks *completion_hooks__arm(struct capture *capture, struct q
 	hooks->drivers = drivers;
 	hooks->probes = probe_set__new();
 	hooks->attached = g_hash_table_new(NULL, NULL);
+	hooks->queried = g_hash_table_new(NULL, NULL);
 	completion_hooks__on_module(hooks, NULL);
 	bpf->bss->enabled = true;
 	return hooks;
@@ -157,6 +159,7 @@ json_t *completion_hooks__list_qps(struct completion_hooks *hooks, const struct 
 	if (!hooks)
 		return host__queue_pairs(device->name, 0);
 	hooks->bpf->bss->query.driver_id = hooks->drivers ? driver__of(device)->ids[0] : 0;
+	hooks->bpf->bss->query.count = 0;
 	hooks->bpf->bss->query.pid = getpid();
 	listed = host__queue_pairs(device->name, 0);
 	/* A run that keeps no connection for long need not pay for these probes. */
@@ -170,15 +173,24 @@ json_t *completion_hooks__list_qps(struct completion_hooks *hooks, const struct 
 		listed = host__queue_pairs(device->name, 0);
 	}
 	hooks->bpf->bss->query.pid = 0;
+	g_hash_table_remove_all(hooks->queried);
+	for (size_t i = 0; i < hooks->bpf->bss->query.count; i++) {
+		struct queried_qp *qp = &hooks->bpf->bss->queried[i];
+
+		g_hash_table_insert(hooks->queried, GUINT_TO_POINTER(qp->qp_num), qp);
+	}
 	return listed;
 }
 
 bool completion_hooks__queried(struct completion_hooks *hooks, uint32_t qp_num,
 			       struct queried_qp *queried)
 {
-	return hooks &&
-	       !bpf_map__lookup_and_delete_elem(hooks->bpf->maps.queried, &qp_num, sizeof(qp_num),
-						queried, sizeof(*queried), 0);
+	const struct queried_qp *found =
+		hooks ? g_hash_table_lookup(hooks->queried, GUINT_TO_POINTER(qp_num)) : NULL;
+
+	if (found)
+		*queried = *found;
+	return found;
 }
 
 /* Gives a completion the send that the same thread announced just before it. */
@@ -356,6 +368,7 @@ void completion_hooks__disarm(struct completion_hooks *hooks)
 	capture__count_skips(hooks->capture, probe_set__take_skips(hooks->probes));
 	probe_set__remove(hooks->probes);
 	g_hash_table_unref(hooks->attached);
+	g_hash_table_unref(hooks->queried);
 	completion_bpf__destroy(hooks->bpf);
 	g_free(hooks);
 }
