@@ -6,9 +6,6 @@
 #include "recording/watch/process_watch_private.h"
 #include "util/json.h"
 
-#define LOOK_PERIOD (300 * NS_PER_MS)
-/* Many threads and QPs are looked at less often. */
-#define REST_PER_WORK 25
 /* From then on it is stored at once, since the recorder may be killed along with the job. */
 #define STALL_TIME (3 * NS_PER_S)
 /* A program that gives up on a QP destroys it before it exits. */
@@ -52,7 +49,7 @@ struct process_watch *process_watch__new(struct capture *capture, struct qp_trac
 struct watched *process_watch__find(struct process_watch *watch, uint32_t pid, const char *device,
 				    uint32_t number)
 {
-	struct watched key = { device, number, pid, watch->attached && !watch->last_work,
+	struct watched key = { device, number, pid, watch->attached && !watch->pace.last_work,
 			       .wait.is_qp = device },
 		       *it;
 
@@ -127,13 +124,17 @@ static gboolean has_vanished(void *data, void *value G_GNUC_UNUSED, void *contex
 
 static void look(struct process_watch *watch)
 {
+	g_autoptr(GPtrArray) qps = qp_tracker__qps(watch->tracker, 0, 0);
+	g_autoptr(GHashTable) devices = g_hash_table_new(NULL, NULL);
 	unsigned count = 0;
-	uint64_t work;
 
 	watch->now = clock__now();
 	watch->last_caller = 0;
 	process_watch__look_at_threads(watch);
-	for_each_value(char, device, qp_tracker__used_devices(watch->tracker))
+	/* A listing costs a firmware command for every QP of the device, whoever owns it. */
+	for_each_pointer(const struct owned_qp, qp, qps)
+		g_hash_table_add(devices, (void *)qp->device);
+	for_each_value(char, device, devices)
 		process_watch__look_at_qps(watch, device);
 	g_hash_table_foreach_remove(watch->watched, has_vanished, watch);
 	for_each_value(struct watched, it, watch->watched)
@@ -142,16 +143,13 @@ static void look(struct process_watch *watch)
 			store(watch, it, WAIT_STALLED);
 		else if (it->stored && !it->suspect)
 			store(watch, it, WAIT_RESUMED);
-	/* One slow look, such as the one that first reads a stack, must not hide a short hang. */
-	work = MIN(clock__now() - watch->now, watch->last_work);
-	watch->last_work = clock__now() - watch->now;
-	watch->next_look = watch->now + MAX(LOOK_PERIOD, work * REST_PER_WORK);
+	pace__note_look(&watch->pace, watch->now, clock__now() - watch->now);
 }
 
 void process_watch__on_idle(struct process_watch *watch)
 {
 	/* What dies along with the first process must not seem to have got over its wait. */
-	if (!watch->over && g_hash_table_size(watch->users) && clock__now() >= watch->next_look)
+	if (!watch->over && g_hash_table_size(watch->users) && clock__now() >= watch->pace.next_look)
 		look(watch);
 }
 
@@ -176,7 +174,7 @@ void process_watch__start(struct process_watch *watch, pid_t pid, bool running)
 	json_auto_t *users = running && !pid ? host__users() : NULL;
 
 	watch->first_pid = pid;
-	watch->next_look = clock__now() + LOOK_PERIOD;
+	watch->pace.next_look = clock__now() + LOOK_PERIOD;
 	for_each_json(user, users)
 		if (json__number(user, "pid", 0))
 			g_hash_table_add(watch->users,

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "model/wait.h"
+#include "recording/watch/pace.h"
 #include "recording/watch/process_watch.h"
-#include "util/clock.h"
 #include "wait_records.h"
 
 /* A thread or a QP, from one look to the next. */
@@ -43,8 +43,7 @@ struct process_watch {
 	GHashTable *ended; /* the set of those whose end has been stored, until it is complete */
 	GHashTable *watched; /* a set of struct watched */
 	uint64_t now; /* of the look in progress */
-	uint64_t next_look;
-	uint64_t last_work; /* how long the last look took; 0 before the first has ended */
+	struct pace pace;
 	uint32_t last_caller; /* the thread whose call was noted last */
 };
 
