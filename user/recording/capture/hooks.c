@@ -295,10 +295,18 @@ struct bpf_map *hooks__map(const struct hooks *hooks, const char *name)
 
 FILE *hooks__list_threads(struct hooks *hooks)
 {
+	static const struct kernel_function iterator = { .names = { "bpf_iter_task" },
+							 .shows = "threads that hang" };
 	struct bpf_link **link = &hooks->skeleton->links.list_threads;
+	int fd;
 
 	*link = *link ?: bpf_program__attach_iter(hooks->skeleton->progs.list_threads, NULL);
-	return *link ? fdopen(bpf_iter_create(bpf_link__fd(*link)), "r") : NULL;
+	fd = *link ? bpf_iter_create(bpf_link__fd(*link)) : -errno;
+	if (fd >= 0)
+		return fdopen(fd, "r");
+	fail_errno(fd, "cannot list the kernel's tasks");
+	hooks__report_missing(hooks, &iterator);
+	return NULL;
 }
 
 uint64_t hooks__doorbells(const struct hooks *hooks)
