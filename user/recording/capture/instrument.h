@@ -25,7 +25,8 @@ struct instrument {
 	/* The workload's first process exists, and waits until this returns. */
 	void (*on_start)(struct instrument *self, pid_t pid);
 
-	/* A ring record of a type that the capture does not know. Every instrument sees it. */
+	/* A thread's exit, or a ring record that the capture does not know. Every instrument sees
+	 * it. */
 	void (*on_record)(struct instrument *self, const void *record, size_t size);
 
 	/*

@@ -245,6 +245,13 @@ static void take_cm_event(struct capture *capture, const struct ring_cm *record)
 		capture__add_event(capture, record->header.time, event);
 }
 
+static void hand_to_instruments(struct capture *capture, const struct ring_header *header,
+				size_t size)
+{
+	for_each_instrument(instrument, capture, on_record)
+		instrument->on_record(instrument, header, size);
+}
+
 void capture__take_record(struct capture *capture, const struct ring_header *header, size_t size)
 {
 	switch (header->type) {
@@ -256,6 +263,7 @@ void capture__take_record(struct capture *capture, const struct ring_header *hea
 		break;
 	case RING_THREAD_EXIT:
 		take_exit(capture, (const void *)header);
+		hand_to_instruments(capture, header, size);
 		break;
 	case RING_FILE:
 		take_file(capture, (const void *)header);
@@ -276,7 +284,6 @@ void capture__take_record(struct capture *capture, const struct ring_header *hea
 		take_cm_event(capture, (const void *)header);
 		break;
 	default:
-		for_each_instrument(instrument, capture, on_record)
-			instrument->on_record(instrument, header, size);
+		hand_to_instruments(capture, header, size);
 	}
 }

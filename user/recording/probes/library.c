@@ -253,11 +253,16 @@ static void on_completion(struct library_probes *probes, struct ring_completion 
 void library_probes__on_record(struct library_probes *probes, const struct ring_header *record)
 {
 	const struct ring_completion *completion = (const void *)record;
+	const struct ring_end *end = (const void *)record;
 
 	if (record->type == RING_LIBRARY_REQUEST || record->type == RING_REFUSAL)
 		library_calls__on_record(probes->calls, (const void *)record);
 	else if (record->type == RING_COMPLETION && completion->source != SOURCE_DRIVER)
 		on_completion(probes, (struct ring_completion[]){ *completion });
+	else if (record->type == RING_THREAD_EXIT)
+		library_calls__forget_thread(probes->calls, record->tid);
+	else if (record->type == RING_END && end->stage == END_DONE)
+		g_hash_table_remove(probes->polled, GUINT_TO_POINTER(end->pid));
 }
 
 void library_probes__disarm(struct library_probes *probes)

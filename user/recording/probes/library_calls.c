@@ -313,3 +313,9 @@ void library_calls__on_record(struct library_calls *calls, const struct ring_lib
 	g_hash_table_remove(calls->requests, thread);
 	on_refusal(calls, record);
 }
+
+void library_calls__forget_thread(struct library_calls *calls, uint32_t kernel_tid)
+{
+	g_hash_table_remove(calls->failures, GUINT_TO_POINTER(kernel_tid));
+	g_hash_table_remove(calls->requests, GUINT_TO_POINTER(kernel_tid));
+}

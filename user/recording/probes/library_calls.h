@@ -17,3 +17,5 @@ void library_calls__on_record(struct library_calls *calls, const struct ring_lib
 
 /* Takes every call, and notes the sizes that the program asked if the provider sent others. */
 void library_calls__on_call(struct library_calls *calls, struct record *call, uint32_t kernel_tid);
+
+void library_calls__forget_thread(struct library_calls *calls, uint32_t kernel_tid);
