@@ -91,7 +91,8 @@ int list_threads(__u64 *ctx)
 		return 0;
 	/*
 	 * An iterator can be preempted in a look-up of task storage, and the hooks on that CPU then
-	 * cannot make any. So it looks up only tasks that have some, and the recorder sorts them out.
+	 * cannot make any. So it looks up only tasks that have some, and the recorder sorts them
+	 * out.
 	 */
 	has_storage = BPF_CORE_READ(task, bpf_storage);
 	sample.pid = visible_pid((__u64)BPF_CORE_READ(task, group_leader, thread_pid));

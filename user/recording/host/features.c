@@ -5,8 +5,13 @@
 #include <bpf/btf.h>
 #include <errno.h>
 #include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "locate/binary/types.h"
@@ -263,6 +268,59 @@ static const char *probe_bpf_lsm(GString *seen)
 		       "use a kernel with CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS=y";
 }
 
+#ifdef __x86_64__
+#define URETPROBE_CALL 335
+
+static volatile sig_atomic_t sigills;
+
+static void count_sigill(int signal G_GNUC_UNUSED)
+{
+	sigills++;
+}
+
+/* Since Linux 6.11 a uretprobe makes this system call. From anywhere else it raises SIGILL. */
+static bool filter_stops_uretprobes(void)
+{
+	struct sock_filter code[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, URETPROBE_CALL, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	struct sigaction action = { .sa_handler = count_sigill };
+
+	sigaction(SIGILL, &action, NULL);
+	sigprocmask(SIG_SETMASK, &action.sa_mask, NULL);
+	syscall(URETPROBE_CALL);
+	if (!sigills || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+	    prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+		  &(struct sock_fprog){ G_N_ELEMENTS(code), code }))
+		return false;
+	syscall(URETPROBE_CALL);
+	return sigills == 1;
+}
+#else
+static bool filter_stops_uretprobes(void)
+{
+	return false;
+}
+#endif
+
+static const char *probe_safe_uretprobes(GString *seen)
+{
+	pid_t child = fork();
+	int status = 0;
+
+	if (!child)
+		_exit(filter_stops_uretprobes());
+	if (child > 0)
+		TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+	g_string_assign(seen, status == W_EXITCODE(true, 0) ?
+				      "a uretprobe can kill a process that has a seccomp filter" :
+				      "seccomp filters do not stop uretprobes");
+	return status == W_EXITCODE(true, 0) ? "use Linux 6.12.14, or 6.14 or later" : NULL;
+}
+
 #define NOTHING FEATURE_COUNT
 
 static const struct probe probes[FEATURE_COUNT] = {
@@ -285,6 +343,8 @@ static const struct probe probes[FEATURE_COUNT] = {
 	[FEATURE_UPROBES] = { "uprobes", "--data-path, and refusals inside libraries", NULL,
 			      NOTHING, false, "/sys/bus/event_source/devices/uprobe",
 			      "use a kernel with CONFIG_UPROBE_EVENTS=y" },
+	[FEATURE_SAFE_URETPROBES] = { "safe_uretprobes", "a provider's refusals without --library",
+				      probe_safe_uretprobes, FEATURE_UPROBES },
 	[FEATURE_KERNEL_SYMBOLS] = { "kernel_symbols", "origins and exact checks",
 				     probe_kernel_symbols, FEATURE_PRIVILEGES },
 	[FEATURE_KERNEL_LOG] = { "kernel_log",

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "recording/capture/probe_set.h"
+#include "recording/host/features.h"
 #include "recording/probes/completion.h"
 #include "recording/probes/library_calls.h"
 #include "util/error.h"
@@ -148,6 +149,29 @@ static char *mapped_library(pid_t pid)
 	return g_strv_length(parts) > 1 ? g_strdup(parts[1]) : NULL;
 }
 
+void library_probes__report_missing(struct capture *capture, const char *what)
+{
+	hooks__report_missing(
+		capture__hooks(capture),
+		&(struct kernel_function){ .names = { "libibverbs" }, .shows = what });
+}
+
+/* The probes are in every process that has the library, so only the user may take this risk. */
+static void spare_sandboxes(struct library_probes *probes, bool asked)
+{
+	if (!feature__present(FEATURE_UPROBES) || !feature__require(FEATURE_SAFE_URETPROBES))
+		return;
+	if (asked) {
+		notice("on this kernel %s, which puts other users of RDMA at risk too",
+		       error__text());
+		return;
+	}
+	library_probes__report_missing(probes->context.capture, "refusals inside the providers");
+	for (guint i = probes->sites->len; i--;)
+		if (site_at(probes, i)->function->role == SITE_CONTROL)
+			g_array_remove_index(probes->sites, i);
+}
+
 int library_probes__arm(struct library_probes **result, const struct site_choice *choice,
 			const struct library_context *context)
 {
@@ -156,6 +180,7 @@ int library_probes__arm(struct library_probes **result, const struct site_choice
 
 	probes->context = *context;
 	probes->sites = library_sites__find(choice, context->tracker);
+	spare_sandboxes(probes, choice->refusals || choice->data_path);
 	probes->attached = probe_set__new();
 	probes->calls = library_calls__new(context->capture, probes->sites);
 	probes->own_library = mapped_library(getpid());
@@ -175,10 +200,6 @@ int library_probes__arm(struct library_probes **result, const struct site_choice
 /* A probe is in a file, so it misses a process that has a copy of its own, as in a container. */
 static void check_library(const struct library_probes *probes, uint32_t pid)
 {
-	static const struct kernel_function library = {
-		.names = { "libibverbs" },
-		.shows = "refusals and error completions inside a program's own rdma-core",
-	};
 	g_autofree char *theirs = mapped_library((pid_t)pid);
 
 	if (!theirs || !probes->own_library || g_str_equal(theirs, probes->own_library))
@@ -186,7 +207,9 @@ static void check_library(const struct library_probes *probes, uint32_t pid)
 	fail(-ENOENT,
 	     "pid %u uses another libibverbs than verbtrace (run verbtrace with the same libraries)",
 	     pid);
-	hooks__report_missing(capture__hooks(probes->context.capture), &library);
+	library_probes__report_missing(
+		probes->context.capture,
+		"refusals and error completions inside a program's own rdma-core");
 }
 
 void library_probes__on_call(struct library_probes *probes, struct record *call,

@@ -17,6 +17,9 @@ struct library_context {
 int library_probes__arm(struct library_probes **result, const struct site_choice *choice,
 			const struct library_context *context);
 
+/* Tells the user and the recording that @what goes unseen, for the reason in error__text(). */
+void library_probes__report_missing(struct capture *capture, const char *what);
+
 void library_probes__on_record(struct library_probes *probes, const struct ring_header *record);
 
 /* Takes every call, and may add to its notes. */

@@ -36,7 +36,8 @@ static int arm_library(struct async_failures *failures, struct capture *capture)
 		       "that uses the provider: expect microseconds more for each, and changed timing");
 	err = library_probes__arm(&failures->library, &choice, &context);
 	if (err && !asked)
-		notice("calls of ibv_wc_status_str are not recorded: %s", error__text());
+		library_probes__report_missing(
+			capture, "refusals and error completions inside the libraries");
 	return asked ? err : 0;
 }
 

@@ -149,7 +149,8 @@ static void look(struct process_watch *watch)
 void process_watch__on_idle(struct process_watch *watch)
 {
 	/* What dies along with the first process must not seem to have got over its wait. */
-	if (!watch->over && g_hash_table_size(watch->users) && clock__now() >= watch->pace.next_look)
+	if (!watch->over && g_hash_table_size(watch->users) &&
+	    clock__now() >= watch->pace.next_look)
 		look(watch);
 }
 
