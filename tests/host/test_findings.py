@@ -76,6 +76,12 @@ class Endings(unittest.TestCase):
             self.assertNotIn("nothing failed", result.stdout + result.stderr)
         json.loads(result.stdout)
 
+    def test_probes_that_missed_the_program_do_not_count_as_watching(self):
+        for unhooked, key in ({}, "watched"), ({"libibverbs": "its own rdma-core"}, "not_watched"):
+            (finding,) = findings(record(end(exit_status=3), unhooked=unhooked,
+                                         watched={**WATCHED, "library": True}))
+            self.assertIn("refusals inside the RDMA libraries", finding[key])
+
     def test_the_process_that_failed_first_is_named(self):
         (finding,) = findings(record(end(first=False, signal=11, address="0x10"),
                                      end(pid=7, first=False, signal=15), end(pid=5, exit_status=1)))

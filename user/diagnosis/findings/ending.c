@@ -21,8 +21,10 @@ struct coverage {
 static struct coverage read_coverage(const struct run *run)
 {
 	const struct host *host = run->recording->host;
-	bool probed = json__flag(host->facts, "watched.providers");
-	struct coverage coverage = { json__flag(host->facts, "watched.library"),
+	/* The probes that were wanted in the libraries may not have reached the program. */
+	bool reached = !json__at(host->facts, "unhooked.libibverbs");
+	bool probed = reached && json__flag(host->facts, "watched.providers");
+	struct coverage coverage = { reached && json__flag(host->facts, "watched.library"),
 				     probed && g_hash_table_size(run->devices), true };
 
 	for_each_value(const char, device, run->devices) {
@@ -33,7 +35,7 @@ static struct coverage read_coverage(const struct run *run)
 						json__flag(host->facts, "watched.driver_hooks") :
 						probed && driver->error_syndrome;
 	}
-	coverage.completions |= json__flag(host->facts, "watched.data_path");
+	coverage.completions |= reached && json__flag(host->facts, "watched.data_path");
 	return coverage;
 }
 
