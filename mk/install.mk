@@ -40,6 +40,10 @@ install-dkms: DKMS = $(DESTDIR)/usr/src/verbtrace-$(VERSION)
 install-dkms:
 	@for file in $(MODULE_SOURCES); do install -D -m 644 $$file '$(DKMS)/'$$file || exit; done
 	sed 's/@VERSION@/$(VERSION)/' debian/dkms.conf.in > '$(DKMS)/dkms.conf'
+	for hooks in '$(DESTDIR)'/etc/kernel/postinst.d '$(DESTDIR)'/etc/kernel/header_postinst.d; do \
+		sed 's/@VERSION@/$(VERSION)/' debian/kernel-hook.in | \
+			install -D -m 755 /dev/stdin "$$hooks/verbtrace" || exit; \
+	done
 
 uninstall:
 	rm -rf '$(ROOT)/share/verbtrace' '$(ROOT)/share/doc/verbtrace'

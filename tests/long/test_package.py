@@ -56,9 +56,13 @@ class Package(unittest.TestCase):
                     modprobe --verbose --ignore-install verbtrace
                     /usr/bin/verbtrace inject -e alloc_pd:error=EDQUOT -- rdmatest rc-exchange >/dev/null || :
                     rmmod verbtrace
+                    dkms remove verbtrace/"$(dpkg-query -W -f '${source:Upstream-Version}' verbtrace)" --all
+                    echo '$(error broken)' | tee -a /usr/src/verbtrace-*/Kbuild
+                    for hook in dkms verbtrace; do /etc/kernel/postinst.d/$hook "$(uname -r)"; done
                     dpkg --no-triggers -P verbtrace
                     test -z "$(find "/lib/modules/$(uname -r)/" -name 'verbtrace.ko*')\""""
         result = support.vm("sh", "-c", script, self.package, dkms, support.kernel_part("6.1", "headers") / "build",
                             kernel="6.1", cwd=support.temp_dir(), timeout=1500)
         self.assertIn("/updates/dkms/verbtrace.ko", result.stdout)
+        self.assertIn("verbtrace: no verbtrace.ko for", result.stderr)
         self.assertIn("fired 1 time (back end: module)", result.stderr)
