@@ -55,7 +55,7 @@ CASES = {
     "qedr": [
         ("inline_data 257", "qedr_create_qp", "is 257.* 256", "cap.max_inline_data=256"),
         ("recv_sge 5", "qedr_create_qp", "is 5.* 4", "cap.max_recv_sge=4"),
-        ("qp_type 3", "qedr_create_qp", "qp_type is UC", "qp_type=RC"),
+        ("qp_type 3", "qedr_create_qp", "refuses qp_type=UC", "qp_type=RC"),
         ("pkey_index 1", "qedr_modify_qp", "pkey_index is 1", "pkey_index=0"),
         ("path_mtu 6", "qedr_modify_qp", "path_mtu is 6", "path_mtu=1024"),
         ("locked_mr 1048576", *MEMLOCK),
