@@ -96,7 +96,7 @@ int after_query(void *ctx)
 	qp.rnr_retry = READ(__u8, query.attr, layout.attr_rnr_retry);
 	qp.max_rd_atomic = READ(__u8, query.attr, layout.attr_max_rd_atomic);
 	if (query.driver_id == RDMA_DRIVER_RXE && layout.drivers & 1 << RDMA_DRIVER_RXE)
-		read_rxe_sends(&qp, (void *)query.qp - layout.rxe_base);
+		read_rxe_queues(&qp, (void *)query.qp - layout.rxe_base);
 	qp.qp_num = READ(__u32, query.qp, layout.qp_num);
 	place = query.count;
 	if (place < MOST_QUERIED_QPS) {

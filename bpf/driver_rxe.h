@@ -99,7 +99,20 @@ static __always_inline void read_earlier_requests(struct raw_request *out, void 
 	}
 }
 
-static __always_inline void read_rxe_sends(struct queried_qp *out, void *qp)
+static __always_inline void read_rxe_cq(struct queried_cq *out, void *cq)
+{
+	void *queue = READ(void *, cq, layout.rxe_cq_queue);
+	const struct rxe_queue_buf *buffer = READ(void *, queue, layout.rxe_queue_buffer);
+
+	if (!READ(void *, cq, layout.rxe_cq_channel))
+		return;
+	out->polled = READ_ABI(buffer, consumer_index);
+	out->unpolled =
+		(READ_ABI(buffer, producer_index) - out->polled) & read_rxe_ring(queue).mask;
+	out->notify = READ(__u8, cq, layout.rxe_cq_notify);
+}
+
+static __always_inline void read_rxe_queues(struct queried_qp *out, void *qp)
 {
 	void *queue = READ(void *, qp, layout.rxe_send_queue);
 	const struct rxe_queue_buf *buffer = READ(void *, queue, layout.rxe_queue_buffer);
@@ -113,6 +126,8 @@ static __always_inline void read_rxe_sends(struct queried_qp *out, void *qp)
 	out->rnr_timer = READ(__u64, qp, layout.rxe_rnr_timer);
 	out->oldest_was_sent = READ_ABI(oldest, state);
 	read_rxe_request(&out->oldest, oldest);
+	read_rxe_cq(&out->send_cq, READ(void *, qp, layout.rxe_send_cq));
+	read_rxe_cq(&out->recv_cq, READ(void *, qp, layout.rxe_recv_cq));
 }
 
 /* User space believes this record only if the next completion has the same wr_id and status. */

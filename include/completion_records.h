@@ -147,6 +147,11 @@ struct kernel_layout {
 	__u32 rxe_responder_addr;
 	__u32 rxe_responder_rkey;
 	__u32 rxe_responder_length;
+	__u32 rxe_send_cq;
+	__u32 rxe_recv_cq;
+	__u32 rxe_cq_channel;
+	__u32 rxe_cq_queue;
+	__u32 rxe_cq_notify;
 	__u32 rxe_queue_buffer;
 	__u32 rxe_queue_index;
 	__u32 rxe_queue_shift;

@@ -23,6 +23,15 @@ struct ring_end {
 	char comm[16];
 };
 
+/* All zeroes unless it has a completion channel. */
+struct queried_cq {
+	__u32 polled; /* changes with each completion that is taken */
+	__u32 unpolled;
+	__u32 notify; /* enum ib_cq_notify_flags, or 0 if it is not armed */
+};
+
+#define NOTIFY_SOLICITED 1
+
 /* What the kernel's answer to our own listing of QPs knew, and did not pass on. */
 struct queried_qp {
 	__u32 qp_num;
@@ -36,6 +45,7 @@ struct queried_qp {
 	__u64 progress; /* changes whenever something is acknowledged */
 	__u64 rnr_timer; /* changes with each answer of "receiver not ready" */
 	struct raw_request oldest;
+	struct queried_cq send_cq, recv_cq;
 };
 
 /* One for each followed thread, from the task iterator. */

@@ -5,7 +5,7 @@
  */
 #include "rig.h"
 
-#define HANG_SECONDS 5
+#define HANG_SECONDS 8
 
 static char page[4096] __attribute__((aligned(4096)));
 

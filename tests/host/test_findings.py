@@ -150,6 +150,19 @@ class Threads(unittest.TestCase):
 
 
 class QueuePairs(unittest.TestCase):
+    def test_completions_that_will_wake_nobody(self):
+        def judged(*lines):
+            return findings(record(*connect(2, B, 19), *lines, end(signal="SIGALRM")))
+
+        sleeper = thread("asleep", function="ibv_get_cq_event")
+        for armed, words in ((True, "armed only afterwards"), (False, "is not armed")):
+            (hang,) = judged(sleeper, qp(0, unpolled=2, armed=armed))
+            self.assertEqual(hang["cause_id"], "missed_event")
+            self.assertRegex(hang["cause"], f"holds 2 completions .* {words}")
+        for healthy in ([sleeper, qp(0)], [sleeper, qp(0, 2, unpolled=2)], [thread("asleep"), qp(0, unpolled=2)],
+                        [sleeper, thread("active", tid=PID + 1), qp(0, unpolled=2)]):
+            self.assertNotIn("missed_event", [finding["cause_id"] for finding in judged(*healthy)])
+
     def client(self, *lines):
         return record(*connect(2, B, 19), wait(10), *lines, end(signal=2))
 

@@ -67,6 +67,8 @@ static const struct member qp_members[] = {
 	QP(unsent, AS_FLAG),
 	QP(not_ready, AS_FLAG),
 	QP(retries, AS_LONG),
+	QP(unpolled, AS_INT),
+	QP(armed, AS_FLAG),
 	QP(shared, AS_FLAG),
 	QP(peer.presence, AS_INT, presences),
 	QP(peer.pid, AS_INT),

@@ -45,6 +45,9 @@ struct qp_wait {
 	bool unsent; /* the oldest of them was never seen to leave */
 	bool not_ready; /* the peer keeps answering "receiver not ready" */
 	int64_t retries; /* by all users of the device, since this QP stood still */
+	int unpolled; /* completions in a CQ of it that has a channel, and will raise no event for
+			 them */
+	bool armed; /* that CQ */
 	bool shared; /* other processes have connected QPs on the device */
 
 	struct {

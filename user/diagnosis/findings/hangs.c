@@ -331,6 +331,8 @@ static bool explain_sender(const struct stall *stall)
 struct company {
 	bool traffic; /* some QP was making progress */
 	bool waiting; /* some thread was polling, or waiting for a completion */
+	bool active; /* some thread was running */
+	uint64_t asleep_ns; /* the longest wait of a thread for a completion event */
 	unsigned connected, stranded, patient;
 };
 
@@ -344,8 +346,11 @@ static struct company survey(struct run *run, const struct seen_process *process
 		if (wait->moment != WAIT_AT_END && wait->moment != WAIT_STALLED)
 			continue;
 		if (!wait->is_qp) {
-			company.waiting |= wait->thread.state == THREAD_ACTIVE ||
-					   !g_strcmp0(wait->thread.function, "ibv_get_cq_event");
+			bool sleeps = !g_strcmp0(wait->thread.function, "ibv_get_cq_event");
+
+			company.active |= wait->thread.state == THREAD_ACTIVE;
+			company.waiting |= company.active || sleeps;
+			company.asleep_ns = MAX(company.asleep_ns, sleeps ? wait->still_ns : 0);
 			continue;
 		}
 		company.traffic |= wait->still_ns < SHORT_WAIT;
@@ -417,10 +422,35 @@ static bool judge_by_counter(const struct stall *stall, const struct company *co
 	return true;
 }
 
+/* An event is raised only by a completion that arrives while its CQ is armed. */
+static bool judge_by_cq(struct run *run, const struct seen_wait *seen,
+			const struct company *company)
+{
+	const struct qp_wait *wait = &seen->wait.qp;
+	cause_auto cause = { .certainty = CERTAINTY_INFERRED };
+	struct stall stall = stall_of(run, seen, &cause);
+
+	if (wait->unpolled <= 0 || MIN(seen->wait.still_ns, company->asleep_ns) < LONG_WAIT ||
+	    company->active || company->traffic)
+		return false;
+	cause__set(
+		&cause, "missed_event",
+		"A thread sleeps in ibv_get_cq_event while a CQ of this QP holds %d completion%s that will raise no event: %s",
+		wait->unpolled, wait->unpolled == 1 ? "" : "s",
+		wait->armed ?
+			"the CQ was armed only afterwards" :
+			"the CQ is not armed, and each ibv_req_notify_cq is good for one event only");
+	cause__advise(
+		&cause,
+		"before each wait, call ibv_req_notify_cq and then poll the CQ until it is empty");
+	add_qp_hang(&stall);
+	return true;
+}
+
 static void judge_process(struct run *run, const struct seen_process *process)
 {
 	struct company company = survey(run, process);
-	bool counted = false;
+	bool counted = false, missed = false;
 
 	for_each_pointer(const struct seen_wait, seen, process->waits) {
 		cause_auto cause = { .certainty = CERTAINTY_OBSERVED };
@@ -430,6 +460,8 @@ static void judge_process(struct run *run, const struct seen_process *process)
 			continue;
 		if (!seen->wait.is_qp)
 			judge_thread(run, seen);
+		else if (!missed && seen->wait.qp.unpolled > 0)
+			missed = judge_by_cq(run, seen, &company);
 		if (!seen->wait.is_qp || !qp_wait__is_connected(&seen->wait.qp) ||
 		    seen->wait.still_ns < SHORT_WAIT)
 			continue;

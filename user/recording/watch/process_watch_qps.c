@@ -88,6 +88,11 @@ static void note_settings(struct qp_wait *qp, const struct queried_qp *queried)
 	qp->dgid = intern(inet_ntop(AF_INET6, queried->dgid, dgid, sizeof(dgid)));
 }
 
+static uint64_t mix_cq(uint64_t progress, const struct queried_cq *cq)
+{
+	return (progress * 31 + cq->polled) * 31 + cq->unpolled;
+}
+
 /* Without the driver's own view, only the device's counter tells of "receiver not ready". */
 static void note_progress(const struct survey *survey, struct watched *it, const json_t *listed,
 			  const struct queried_qp *queried)
@@ -101,6 +106,8 @@ static void note_progress(const struct survey *survey, struct watched *it, const
 	/* What it receives does not help a QP whose sends are stuck. */
 	progress =
 		progress * 31 + (queried->outstanding ? 0 : json__number(listed, "rq_psn", 0) + 1);
+	if (!queried->outstanding)
+		progress = mix_cq(mix_cq(progress, &queried->send_cq), &queried->recv_cq);
 	progress = progress * 31 + qp->state;
 	moved = !it->seen || progress != it->qp.progress;
 	process_watch__saw(survey->watch, it, moved);
@@ -118,6 +125,20 @@ static void note_progress(const struct survey *survey, struct watched *it, const
 	qp->unsent = queried->outstanding && !it->qp.sent;
 	qp->not_ready = qp->outstanding && it->seen - it->qp.refused < RNR_MEMORY;
 	qp->retries = (int64_t)(survey->timeouts + survey->rnr_naks - it->qp.retries);
+}
+
+/*
+ * A program may leave completions alone on purpose: those that are not solicited, and those of its
+ * sends while it waits on another CQ for a receive.
+ */
+static void note_unpolled(struct qp_wait *qp, const struct queried_qp *queried)
+{
+	const struct queried_cq *cq = queried->recv_cq.unpolled || queried->recv_cq.notify ?
+					      &queried->recv_cq :
+					      &queried->send_cq;
+
+	qp->unpolled = cq->unpolled && cq->notify != NOTIFY_SOLICITED ? (int)cq->unpolled : UNSET;
+	qp->armed = cq->notify;
 }
 
 static void look_at_qp(const struct survey *survey, struct watched *it, const json_t *listed)
@@ -143,6 +164,7 @@ static void look_at_qp(const struct survey *survey, struct watched *it, const js
 	    qp_wait__is_connected(qp))
 		note_settings(qp, &queried);
 	note_progress(survey, it, listed, &queried);
+	note_unpolled(qp, &queried);
 	qp->peer.presence = PEER_UNKNOWN;
 	if (qp->dgid && qp->dest_qp_num > 0)
 		look_at_peer(survey, it);
