@@ -158,6 +158,8 @@ class Extract(unittest.TestCase):
             {"event": {"kind": "completion", "status": "IBV_WC_WR_FLUSH_ERR", **qp}}))
         self.assertRegex(lines[-2], "^post_send qp=qp1 opcode=SEND .*lkey=77")
         self.assertEqual(lines[-1], "poll_cq cq=cq1 qp=qp1 => WR_FLUSH_ERR")
+        program = support.verbtrace("extract", "--c", "-", input="\n".join(lines) + "\n").stdout
+        self.assertRegex(program, r'(?s)return conclude_reply\("poll_cq", .*"IBV_WC_WR_FLUSH_ERR",\s+completion_error')
 
     def test_an_address_that_is_the_mistake_is_kept(self) -> None:
         def resolved(event):

@@ -51,7 +51,7 @@ static bool expects_flush(const struct step *step)
 
 int scenario__failure(const struct scenario *scenario)
 {
-	int last_with_values = -1;
+	int last_with_values = -1, last_flush = -1;
 
 	for (unsigned i = 0; i < scenario->steps->len; i++) {
 		const struct step *step = scenario__step(scenario, i);
@@ -60,8 +60,10 @@ int scenario__failure(const struct scenario *scenario)
 			return i;
 		if (step->reply->len && !verb__outcome_field(step->verb))
 			last_with_values = i;
+		if (expects_flush(step))
+			last_flush = i;
 	}
-	return last_with_values;
+	return last_with_values < 0 ? last_flush : last_with_values;
 }
 
 const char **scenario__faults(const struct scenario *scenario)

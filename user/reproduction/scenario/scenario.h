@@ -112,7 +112,7 @@ static inline struct step *scenario__last(const struct scenario *scenario)
 
 /*
  * The index of the first step that should give an errno, an error completion or an error event;
- * failing that, of the last call that should give certain values; or -1.
+ * failing that, of the last call that should give certain values, or else a flush; or -1.
  */
 int scenario__failure(const struct scenario *scenario);
 
