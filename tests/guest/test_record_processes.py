@@ -177,6 +177,13 @@ class Command(unittest.TestCase):
             self.assertEqual(len(select(recording.events, "note")), notes)
             self.assertEqual(recording.result.stderr.count("--origin=replay or off"), notes)
 
+    def test_chatter_does_not_crowd_out_a_warning(self):
+        recording = record("sh", "-c", "for i in $(seq 510); do echo '<7>rdma_rxe: chatter' >/dev/kmsg; done; "
+                           "echo 'WARNING: CPU: 0 PID: 1 at rxe_qp.c:1 made_up+0x1/0x2' >/dev/kmsg", flags=QUICK)
+        kernel_log.take()
+        self.assertEqual(len(select(recording.events, "kernel_log", warning=True)), 1)
+        self.assertEqual(len(select(recording.events, "kernel_log", warning=False)), 500)
+
     def test_not_found(self):
         result = record("/no/such/program", flags=QUICK, status=127).result
         self.assertIn("cannot run '/no/such/program'", result.stderr)

@@ -41,7 +41,8 @@ struct watcher {
 	bool garbles_backtraces; /* and has yet to say so */
 	unsigned frames_wanted;
 	uint64_t window_start;
-	unsigned window_lines;
+	unsigned
+		window_lines[2]; /* a driver's chatter must not use up the share of warnings, [1] */
 	unsigned lines_dropped;
 };
 
@@ -149,7 +150,7 @@ static void report_dropped_lines(struct watcher *watcher, uint64_t now)
 					     json__format("%u more lines were left out",
 							  watcher->lines_dropped)));
 	watcher->window_start = now;
-	watcher->window_lines = watcher->lines_dropped = 0;
+	watcher->window_lines[0] = watcher->window_lines[1] = watcher->lines_dropped = 0;
 }
 
 static bool is_wanted(struct watcher *watcher, const struct kernel_line *line)
@@ -182,7 +183,8 @@ static void read_log(struct watcher *watcher)
 
 		if (!is_wanted(watcher, &line))
 			continue;
-		if (watcher->window_lines++ >= LOG_LINES_PER_WINDOW) {
+		if (watcher->window_lines[line.kind != KERNEL_LINE_RDMA]++ >=
+		    LOG_LINES_PER_WINDOW) {
 			watcher->lines_dropped++;
 			continue;
 		}
