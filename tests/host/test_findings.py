@@ -160,7 +160,8 @@ class QueuePairs(unittest.TestCase):
             self.assertEqual(hang["cause_id"], "missed_event")
             self.assertRegex(hang["cause"], f"holds 2 completions .* {words}")
         for healthy in ([sleeper, qp(0)], [sleeper, qp(0, 2, unpolled=2)], [thread("asleep"), qp(0, unpolled=2)],
-                        [sleeper, thread("active", tid=PID + 1), qp(0, unpolled=2)]):
+                        [sleeper, thread("active", tid=PID + 1), qp(0, unpolled=2)],
+                        [thread("stopped", function="ibv_get_cq_event"), qp(0, unpolled=2)]):
             self.assertNotIn("missed_event", [finding["cause_id"] for finding in judged(*healthy)])
 
     def client(self, *lines):

@@ -331,7 +331,7 @@ static bool explain_sender(const struct stall *stall)
 struct company {
 	bool traffic; /* some QP was making progress */
 	bool waiting; /* some thread was polling, or waiting for a completion */
-	bool active; /* some thread was running */
+	bool may_poll; /* some thread was running, or would have been had it not been stopped */
 	uint64_t asleep_ns; /* the longest wait of a thread for a completion event */
 	unsigned connected, stranded, patient;
 };
@@ -348,8 +348,9 @@ static struct company survey(struct run *run, const struct seen_process *process
 		if (!wait->is_qp) {
 			bool sleeps = !g_strcmp0(wait->thread.function, "ibv_get_cq_event");
 
-			company.active |= wait->thread.state == THREAD_ACTIVE;
-			company.waiting |= company.active || sleeps;
+			company.may_poll |= wait->thread.state == THREAD_ACTIVE ||
+					    wait->thread.state == THREAD_STOPPED;
+			company.waiting |= wait->thread.state == THREAD_ACTIVE || sleeps;
 			company.asleep_ns = MAX(company.asleep_ns, sleeps ? wait->still_ns : 0);
 			continue;
 		}
@@ -431,7 +432,7 @@ static bool judge_by_cq(struct run *run, const struct seen_wait *seen,
 	struct stall stall = stall_of(run, seen, &cause);
 
 	if (wait->unpolled <= 0 || MIN(seen->wait.still_ns, company->asleep_ns) < LONG_WAIT ||
-	    company->active || company->traffic)
+	    company->may_poll || company->traffic)
 		return false;
 	cause__set(
 		&cause, "missed_event",
