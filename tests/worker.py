@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import importlib
 import json
+import os
+import stat
 import sys
 import unittest
 from pathlib import Path
@@ -53,7 +55,17 @@ class Result(unittest.TestResult):
         self.note(test, "failed", "it was expected to fail")
 
 
+def let_other_users_reach_the_checkout() -> None:
+    """Tests run programs as nobody, and /root is closed. The guest's changes above its directory are thrown away."""
+    for directory in Path.cwd().parents:
+        mode = directory.stat().st_mode
+        if not mode & stat.S_IXOTH:
+            directory.chmod(mode | stat.S_IXOTH)
+
+
 def main(log_path: str, file: str, *patterns: str) -> None:
+    if "VERBTRACE_VM" in os.environ:
+        let_other_users_reach_the_checkout()
     path = Path(file).resolve()
     sys.path.insert(0, str(path.parent))
     loader = unittest.TestLoader()
