@@ -48,7 +48,7 @@ CASES = {
         ("srq_sge 40", "mlx4_ib_create_srq", "is 40.* 31", "attr.max_sge=31"),
         ("srq_resize 64", "mlx4_ib_modify_srq", "IBV_SRQ_MAX_WR", "drop IBV_SRQ_MAX_WR"),
         ("rd_atomic 200", "mlx4_ib_modify_qp", "is 200.* 128", "max_rd_atomic=128"),
-        ("port_num 2", "ib_query_port", "port_num is 2", "port_num=1"),
+        ("port_num 2", "libmlx4", "port_num is 2", "port_num=1"),
         ("mr_protection 1", "ib_umem_get", "read-only mapping", "map the range writable"),
         ("resize_cq 4194304", "libmlx4", "is 4194304.* 4194303", "cqe=4194303"),
     ],
