@@ -21,9 +21,9 @@ ALL_CFLAGS = -std=gnu11 $(WARNINGS) $(CFLAGS)
 ALL_LDLIBS = -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -pthread -lm $(LDLIBS)
 
 BPF_ARCH := $(shell uname -m | sed 's/x86_64/x86/; s/aarch64/arm64/; s/ppc64le/powerpc/')
-MULTIARCH = $(shell $(CC) -print-multiarch 2>/dev/null || echo "$$(uname -m)-linux-gnu")
+TARGET_INCLUDES = /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null || echo "$$(uname -m)-linux-gnu")
 BPF_CFLAGS = -target bpf -mcpu=v3 -O2 -g -Wall -Wextra $(WERROR) -Wno-unused-parameter \
-	     -D__TARGET_ARCH_$(BPF_ARCH) -Iinclude -idirafter /usr/include/$(MULTIARCH)
+	     -D__TARGET_ARCH_$(BPF_ARCH) -Iinclude -idirafter $(TARGET_INCLUDES)
 
 objects = $(patsubst %.c,$(BUILD)/%.o,$(1))
 MAINS := user/cli/main.c user/cli/rdmatest.c
@@ -48,7 +48,7 @@ all: $(PROGRAMS)
 skeletons: $(SKELETONS)
 
 packages-%: FORCE
-	@scripts/packages install build $* $(if $(filter test,$*),vm)
+	@scripts/packages install build $* $(if $(filter test,$*),vm arm64)
 
 $(BUILD)/dependencies-found:
 	@CC='$(CC)' CLANG='$(CLANG)' BPFTOOL='$(BPFTOOL)' PKG_CONFIG='$(PKG_CONFIG)' \

@@ -6,6 +6,8 @@
 
 #include "capture_failure.h"
 #include "capture_requests.h"
+#include "capture_sieve.h"
+#include "capture_site.h"
 #include "context_records.h"
 #include "identity.h"
 
@@ -24,22 +26,26 @@ struct {
  * The same throughout one system call, and hardly ever for two different verbs: the program's stack
  * pointer, mixed with the place and size of its request.
  */
-static __always_inline __u64 system_call_of(const struct pt_regs *user)
-{
-	return PT_REGS_SP(user) + PT_REGS_PARM2(user) * 3 + (PT_REGS_PARM3(user) << 24);
-}
+#define SYSTEM_CALL_OF(user, read) \
+	(read(PT_REGS_SP(user)) + read(PT_REGS_PARM2(user)) * 3 + (read(PT_REGS_PARM3(user)) << 24))
 
 static __always_inline __u64 this_system_call(void)
 {
-	return HAS_FIND_VMA ? system_call_of((void *)bpf_task_pt_regs((void *)current_task())) : 0;
+	const struct pt_regs *user = user_registers();
+
+	return lacks.task_pt_regs ? SYSTEM_CALL_OF(user, PROBE_READ) : SYSTEM_CALL_OF(user, );
 }
 
 /* The state for a call that the current thread begins, or NULL if it is not followed. */
 static __always_inline struct call_state *begin_call(__u32 route, __u32 command, void *file)
 {
-	struct thread_state *thread = followed_thread();
+	const struct capture_control *ctl = get_control();
+	struct thread_state *thread;
 	struct call_state *call;
 
+	if (!ctl || (has_no_values() && !is_followed_unmarked(ctl)))
+		return NULL;
+	thread = followed_thread();
 	if (!thread)
 		return NULL;
 	/* The last call's end was missed: a function has only so many return probes at once. */
@@ -58,6 +64,7 @@ static __always_inline struct call_state *begin_call(__u32 route, __u32 command,
 	call->write_command = RING_NO_COMMAND;
 	call->record.route = route;
 	call->record.command = command;
+	call->record.site = 0;
 	call->record.file = 0;
 	call->record.attribute_count = 0;
 	ring_fill_header(&call->record.header, RING_CALL, 0);
@@ -67,7 +74,7 @@ static __always_inline struct call_state *begin_call(__u32 route, __u32 command,
 /* The state of a thread that was in a call until now, with the outcome filled in, or NULL. */
 static __always_inline struct thread_state *leave_call(int result)
 {
-	struct thread_state *thread = bpf_task_storage_get(&threads, (void *)current_task(), 0, 0);
+	struct thread_state *thread = has_no_values() ? NULL : own_value(&threads);
 
 	if (!thread || !thread->in_call || thread->exit_deferred)
 		return NULL;
@@ -85,6 +92,14 @@ static __always_inline struct thread_state *leave_call(int result)
 }
 
 /* Wakes the reader once for every WAKE_BYTES that wait, since each wake-up costs half a verb. */
+static __always_inline void ring_output(void *record, __u64 size, __u64 waiting, bool urgent)
+{
+	urgent |= (waiting ^ (waiting + BPF_RINGBUF_HDR_SZ + size)) >= WAKE_BYTES;
+	if (bpf_ringbuf_output(&ring, record, size,
+			       urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
+		count_lost();
+}
+
 static __always_inline int send_call(struct thread_state *thread, struct capture_control *ctl,
 				     bool urgent)
 {
@@ -102,13 +117,11 @@ static __always_inline int send_call(struct thread_state *thread, struct capture
 	}
 	size = sizeof(call->record) + at_most(call->used, sizeof(call->parts));
 	call->record.header.size = size;
-	urgent |= (waiting ^ (waiting + BPF_RINGBUF_HDR_SZ + size)) >= WAKE_BYTES;
-	if (bpf_ringbuf_output(&ring, &call->record, size,
-			       urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
-		count_lost();
+	ring_output(&call->record, size, waiting, urgent);
 	return 0;
 }
 
+/* The thread must have been announced. */
 __noinline int finish_call(struct thread_state *thread)
 {
 	struct capture_control *ctl = get_control();
@@ -120,7 +133,6 @@ __noinline int finish_call(struct thread_state *thread)
 		return 0;
 	call = &thread->call;
 	call->record.duration = bpf_ktime_get_ns() - call->record.header.time;
-	announce_thread(thread);
 	if (call->kernel_file)
 		call->record.file = number_of_file(thread, ctl, call->kernel_file);
 	notable = call->record.err && !is_routine_failure(call);
@@ -129,13 +141,14 @@ __noinline int finish_call(struct thread_state *thread)
 	return send_call(thread, ctl, notable);
 }
 
-/* Kept out of finish_call(), so that only two programs pay the verifier for it. */
+/* For the two programs that see verbs. No other has to pay the verifier for this. */
 static __always_inline void finish_verb(struct thread_state *thread)
 {
-	if (thread->call.record.err) {
-		announce_thread(thread);
+	announce_thread_quickly(thread);
+	if (thread->call.record.err)
 		describe_registration(&thread->call);
-	}
+	else
+		note_site_of_creation(thread);
 	finish_call(thread);
 }
 
@@ -182,7 +195,7 @@ static __always_inline int leave_ioctl(int result)
 {
 	struct thread_state *thread = leave_call(result);
 
-	if (!thread || count_doorbell(thread))
+	if (!thread || count_doorbell(thread) || sift(thread))
 		return 0;
 	/* With EREMOTEIO, a vendor's method still gives the firmware's reply. */
 	if (result < 0 && !(result == -EREMOTEIO && is_vendors(thread->call.record.command)))
@@ -206,7 +219,7 @@ static __always_inline int leave_write(int result)
 {
 	struct thread_state *thread = leave_call(result);
 
-	if (!thread || count_doorbell(thread))
+	if (!thread || count_doorbell(thread) || sift(thread))
 		return 0;
 	if (result >= 0)
 		copy_write_reply(&thread->call);
@@ -216,7 +229,14 @@ static __always_inline int leave_write(int result)
 
 static __always_inline int leave_mmap(int result)
 {
-	finish_call(leave_call(result));
+	struct thread_state *thread = leave_call(result);
+
+	if (!thread || sift(thread))
+		return 0;
+	/* A queue is mapped right after the verb that made it. */
+	if (result < 0 || !thread->announced)
+		announce_thread(thread);
+	finish_call(thread);
 	return 0;
 }
 
@@ -235,8 +255,11 @@ static __always_inline int leave_cm_write(int result)
 
 	if (!thread)
 		return 0;
-	if (result >= 0)
+	announce_thread(thread);
+	if (result >= 0) {
 		copy_cm_reply(&thread->call);
+		note_site_of_creation(thread);
+	}
 	finish_call(thread);
 	return 0;
 }

@@ -3,13 +3,16 @@
 #include "capture_context.h"
 #include "capture_waits.h"
 #include "hooks.h"
+#include "rdma_search.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 #define NODE_UVERBS 0
 #define NODE_RDMA_CM 1
+/* How far into a struct ucma_context its file may lie. */
+#define MAX_CONTEXT_OFFSET 160
 
-static __always_inline int enter_mmap(void *file, struct vm_area_struct___vt *vma)
+static __always_inline int enter_mmap(void *file, struct vm_area_struct___vt *vma, bool is_fentry)
 {
 	struct call_state *call = begin_call(RING_ROUTE_MMAP, 0, file);
 	struct capture_control *ctl = get_control();
@@ -22,10 +25,9 @@ static __always_inline int enter_mmap(void *file, struct vm_area_struct___vt *vm
 		return 0;
 	request = (void *)call->parts;
 	request->part = (struct ring_part){ .size = 3 * sizeof(__u64), .kept = 3 * sizeof(__u64) };
-	request->length = BPF_CORE_READ(vma, vm_end) - BPF_CORE_READ(vma, vm_start);
-	request->offset = BPF_CORE_READ(vma, vm_pgoff) * ctl->page_size;
-	request->prot =
-		BPF_CORE_READ(vma, vm_flags) & (RING_VM_READ | RING_VM_WRITE | RING_VM_EXEC);
+	request->length = MEMBER(vma, vm_end) - MEMBER(vma, vm_start);
+	request->offset = MEMBER(vma, vm_pgoff) * ctl->page_size;
+	request->prot = MEMBER(vma, vm_flags) & (RING_VM_READ | RING_VM_WRITE | RING_VM_EXEC);
 	call->used = sizeof(*request);
 	return 0;
 }
@@ -65,6 +67,7 @@ static __always_inline int enter_open(struct filename___vt *filename)
 static __always_inline int leave_open(__u64 pointer)
 {
 	struct call_state *call = current_call();
+	struct thread_state *thread;
 	long result;
 
 	/* A driver may open a file in the middle of a verb. */
@@ -76,7 +79,9 @@ static __always_inline int leave_open(__u64 pointer)
 		call->kernel_file = result;
 		result = 0;
 	}
-	finish_call(leave_call(result));
+	thread = leave_call(result);
+	announce_thread(thread);
+	finish_call(thread);
 	return 0;
 }
 
@@ -101,7 +106,7 @@ ON_ENTRY(ib_uverbs_ioctl, 3, enter_ioctl((void *)a, b, c))
 ON_EXIT(ib_uverbs_ioctl, 3, leave_ioctl(result))
 ON_ENTRY(ib_uverbs_write, 3, enter_write((void *)a, b, c))
 ON_EXIT(ib_uverbs_write, 4, leave_write(result))
-ON_ENTRY(ib_uverbs_mmap, 2, enter_mmap((void *)a, (void *)b))
+ON_ENTRY(ib_uverbs_mmap, 2, enter_mmap((void *)a, (void *)b, is_fentry))
 ON_EXIT(ib_uverbs_mmap, 2, leave_mmap(result))
 ON_ENTRY(ib_uverbs_close, 2, enter_close((void *)b, NODE_UVERBS))
 
@@ -114,44 +119,75 @@ ON_EXIT(do_filp_open, 3, leave_open(result))
 
 ON_EXIT(get_unused_fd_flags, 1, leave_new_descriptor(result))
 ON_EXIT(filename_lookup, 5, leave_lookup(result))
-ON_ENTRY(unmap_page_range, 3, enter_drop_pages((void *)b, c, ARGUMENT(4)))
+ON_ENTRY(unmap_page_range, 3, enter_drop_pages((void *)b, c, ARGUMENT(4), is_fentry))
 ON_ENTRY(mmap_region, 3, enter_map(a, b, c, ARGUMENT(4), ARGUMENT(5)))
 
-SEC("tp_btf/sched_process_fork")
-int BPF_PROG(on_fork, void *parent, void *child)
+static __always_inline int follow_child(struct task_struct___vt *child)
 {
 	struct capture_control *ctl = get_control();
-	__u32 *run;
+	struct followed_task *mark;
 
-	if (!ctl || ctl->follow_all || !is_followed())
+	if (!ctl || !is_followed())
 		return 0;
-	run = bpf_task_storage_get(&followed, child, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
-	if (run)
-		*run = ctl->run;
-	else
+	send_fork(child);
+	if (ctl->follow_all)
+		return 0;
+	mark = new_task_value(&followed, child);
+	if (!mark) {
 		count_lost();
+		return 0;
+	}
+	mark->run = ctl->run;
+	if (lacks.task_storage)
+		mark->tid = visible_pid((__u64)BPF_CORE_READ(child, thread_pid));
 	return 0;
+}
+
+/*
+ * Linux 7 can preempt a tracepoint's program, and then skips it for other tasks on that CPU. A
+ * child that is missed has none of its calls recorded, so there are spare programs: a preempted
+ * task holds up only one. No kprobe can do this job, as it may not mark another task.
+ */
+#define ON_FORK(name)                                                                  \
+	SEC("tp_btf/sched_process_fork") int BPF_PROG(name, void *parent, void *child) \
+	{                                                                              \
+		return follow_child(child);                                            \
+	}
+
+ON_FORK(on_fork)
+ON_FORK(on_fork_second)
+ON_FORK(on_fork_third)
+
+static __always_inline void report_exit(void)
+{
+	const struct capture_control *ctl = get_control();
+	struct task_struct___vt *task = current_task();
+	struct thread_state *thread = task_value(&threads, task);
+	struct ring_thread_exit record = {
+		.kernel_pid = BPF_CORE_READ(task, tgid),
+		.last = !BPF_CORE_READ(task, signal, live.counter),
+		.signal = BPF_CORE_READ(task, exit_code) & 0x7f,
+	};
+
+	if (thread && thread->in_call)
+		abandon_call(thread);
+	if (record.last)
+		send_end(&(struct ring_end){ .status = BPF_CORE_READ(task, exit_code),
+					     .stage = END_DONE });
+	if (thread || record.last)
+		ring_send(&record, RING_THREAD_EXIT, sizeof(record), false);
+	/* A stranger may get its pid. */
+	if (record.last && ctl && ctl->follow_more)
+		bpf_map_delete_elem(&attached, &(__u32){ current_pid(ctl) });
 }
 
 SEC("raw_tp/sched_process_exit")
 int on_task_exit(void *ctx)
 {
-	struct task_struct___vt *task = current_task();
-	struct thread_state *thread = bpf_task_storage_get(&threads, (void *)task, 0, 0);
-	struct ring_thread_exit record = {
-		.kernel_pid = task->tgid,
-		.last = !BPF_CORE_READ(task, signal, live.counter),
-		.signal = task->exit_code & 0x7f,
-	};
-
-	if (!is_followed())
-		return 0;
-	if (thread && thread->in_call)
-		abandon_call(thread);
-	if (record.last)
-		send_end(&(struct ring_end){ .status = task->exit_code, .stage = END_DONE });
-	if (thread || record.last)
-		ring_send(&record, RING_THREAD_EXIT, sizeof(record), false);
+	if (is_followed())
+		report_exit();
+	drop_own_value(&threads);
+	drop_own_value(&followed);
 	return 0;
 }
 
@@ -186,38 +222,54 @@ int BPF_PROG(on_log_line, const char *text, __u64 length)
 
 /* A bind that fails gives the id a device for just a moment, and no reply tells of it. */
 SEC("raw_tp/cm_id_attach")
-int BPF_PROG(on_cm_attach, void *id, struct ib_device___vt *device)
+int BPF_PROG(on_cm_attach, void *id, void *device)
 {
 	struct ring_cm record = {};
 
-	if (!bpf_core_type_exists(struct ucma_context___vt) || !in_recorded_call())
+	if (!current_call())
 		return 0;
-	bpf_core_read_str(record.device, sizeof(record.device), &device->name);
+	read_ib_device_name(record.device, device);
 	ring_send(&record, RING_CM_ATTACH, sizeof(record), false);
+	return 0;
+}
+
+/* How a struct rdma_cm_id and a struct rdma_cm_event start. */
+struct cm_id_start {
+	void *device;
+	__u64 context;
+};
+
+struct cm_event_start {
+	__u32 event;
+	__s32 status;
+};
+
+/* The number of the file that a struct ucma_context points to, or 0 if @context is none such. */
+__noinline __u32 file_of_context(__u64 context)
+{
+	for (__u32 offset = WORD; offset < MAX_CONTEXT_OFFSET; offset += WORD) {
+		__u32 number = file_number((void *)word_at(context, offset));
+
+		if (number)
+			return number;
+	}
 	return 0;
 }
 
 /* Runs in a worker. The tracepoint's id is an rdma_id_private, which starts with the public one. */
 SEC("raw_tp/cm_event_handler")
-int BPF_PROG(on_cm_event, struct rdma_cm_id___vt *id, struct rdma_cm_event___vt *event)
+int BPF_PROG(on_cm_event, struct cm_id_start *id, struct cm_event_start *event)
 {
-	struct ucma_context___vt *context;
-	struct ring_cm record = {};
+	/* It is the listener's for a connection request, and anything for a kernel user. */
+	__u64 context = PROBE_READ(id->context);
+	struct ring_cm record = { .file = file_of_context(context) };
 
-	if (!bpf_core_type_exists(struct ucma_context___vt))
-		return 0;
-	/*
-	 * The context is the listener's for a connection request, and anything for a kernel user.
-	 */
-	context = BPF_CORE_READ(id, context);
-	record.file = file_number(BPF_CORE_READ(context, file));
 	if (!record.file)
 		return 0;
-	record.id = BPF_CORE_READ(context, id);
-	record.status = BPF_CORE_READ(event, status);
-	/* The event's type is its first member. */
-	bpf_probe_read_kernel(&record.event, sizeof(record.event), event);
-	BPF_CORE_READ_STR_INTO(&record.device, id, device, name);
+	record.id = word_at(context, 0);
+	record.event = PROBE_READ(event->event);
+	record.status = PROBE_READ(event->status);
+	read_ib_device_name(record.device, PROBE_READ(id->device));
 	ring_send(&record, RING_CM_EVENT, sizeof(record), record.status != 0);
 	return 0;
 }

@@ -6,8 +6,10 @@
 
 #include <linux/netlink.h>
 
-#include "call.h"
+#include "arch.h"
+#include "capture_code.h"
 #include "context_records.h"
+#include "hooks.h"
 
 #define DEVICE_DIRECTORY "/dev/infiniband/"
 #define AF_NETLINK 16
@@ -22,11 +24,6 @@ static __always_inline bool is_device_node(const char *path)
 {
 	return ((__u64 *)path)[0] == ((__u64 *)DEVICE_DIRECTORY)[0] &&
 	       ((__u64 *)path)[1] == ((__u64 *)DEVICE_DIRECTORY)[1];
-}
-
-static __always_inline const struct pt_regs *user_registers(void)
-{
-	return (void *)bpf_task_pt_regs((void *)current_task());
 }
 
 static __always_inline bool was_only_forked(void)
@@ -56,7 +53,7 @@ static __always_inline void send_search(struct ring_search *record)
 
 static __always_inline void end_search(void)
 {
-	struct thread_state *thread = bpf_task_storage_get(&threads, (void *)current_task(), 0, 0);
+	struct thread_state *thread = own_value(&threads);
 
 	if (thread)
 		thread->searching = false;
@@ -66,17 +63,16 @@ static __always_inline void end_search(void)
 static __always_inline int leave_new_descriptor(int result)
 {
 	struct ring_search record = {};
-	const struct pt_regs *user;
+	const struct pt_regs *user = user_registers();
 	struct thread_state *thread;
 	bool lists;
 
-	if (!HAS_FIND_VMA)
-		return 0;
-	user = user_registers();
-	lists = PT_REGS_PARM1(user) == AF_NETLINK && PT_REGS_PARM3(user) == NETLINK_RDMA;
+	lists = USER_REGISTER(PT_REGS_PARM1(user)) == AF_NETLINK &&
+		USER_REGISTER(PT_REGS_PARM3(user)) == NETLINK_RDMA;
 	if ((!lists && result != -EMFILE) || !(thread = followed_thread()) || thread->in_call)
 		return 0;
-	if (!lists && !names_node(&record, PT_REGS_PARM2(user)) && !thread->searching)
+	if (!lists && !names_node(&record, USER_REGISTER(PT_REGS_PARM2(user))) &&
+	    !thread->searching)
 		return 0;
 	thread->searching = lists;
 	announce_thread(thread);
@@ -91,40 +87,24 @@ static __always_inline int leave_new_descriptor(int result)
 /* libibverbs lists only a device whose node it can stat(), or fstatat() with a newer C library. */
 static __always_inline int leave_lookup(int result)
 {
-	struct thread_state *thread = bpf_task_storage_get(&threads, (void *)current_task(), 0, 0);
+	struct thread_state *thread = own_value(&threads);
 
-	if (HAS_FIND_VMA && thread && thread->searching && is_followed()) {
+	if (thread && thread->searching && is_followed()) {
 		struct ring_search record = { .step = SEARCH_NODE, .err = -result };
 		const struct pt_regs *user = user_registers();
 
-		if (names_node(&record, PT_REGS_PARM2(user)) ||
-		    names_node(&record, PT_REGS_PARM1(user)))
+		if (names_node(&record, USER_REGISTER(PT_REGS_PARM2(user))) ||
+		    names_node(&record, USER_REGISTER(PT_REGS_PARM1(user))))
 			send_search(&record);
 	}
 	return 0;
-}
-
-static __always_inline __u16 system_call_number(void)
-{
-#if defined(__TARGET_ARCH_x86)
-	return user_registers()->orig_rax;
-#elif defined(__TARGET_ARCH_arm64)
-	return ((const struct user_pt_regs *)user_registers())->regs[8];
-#else
-	return 0;
-#endif
-}
-
-static __always_inline bool has_pinned(const struct mm_struct___vt *mm)
-{
-	return HAS_FIND_VMA && BPF_CORE_READ(mm, pinned_vm.counter) && is_followed();
 }
 
 /* The mapping has @flags, and shows the page @offset of @file, which may be NULL, at @address. */
 static __always_inline void send_pages(struct ring_pages *record, __u64 flags,
 				       const struct file___vt *file, __u64 offset, __u64 address)
 {
-	struct thread_state *thread = bpf_task_storage_get(&threads, (void *)current_task(), 0, 0);
+	struct thread_state *thread = own_value(&threads);
 	struct capture_control *ctl = get_control();
 
 	if (!ctl)
@@ -137,7 +117,7 @@ static __always_inline void send_pages(struct ring_pages *record, __u64 flags,
 	record->is_memory =
 		flags & (RING_VM_READ | RING_VM_WRITE) &&
 		(!file || (BPF_CORE_READ(file, f_inode, i_mode) & FILE_TYPE) == REGULAR_FILE);
-	record->system_call = system_call_number();
+	record->system_call = SYSTEM_CALL(user_registers());
 	record->pid = current_pid(ctl);
 	if (ring_is_crowded())
 		__sync_fetch_and_add(&ctl->shed, 1);
@@ -146,11 +126,12 @@ static __always_inline void send_pages(struct ring_pages *record, __u64 flags,
 }
 
 /* munmap(), brk(), mremap(), madvise() and the exit all pass through here. */
-static __always_inline int enter_drop_pages(struct vm_area_struct___vt *vma, __u64 start, __u64 end)
+static __always_inline int enter_drop_pages(struct vm_area_struct___vt *vma, __u64 start, __u64 end,
+					    bool is_fentry)
 {
-	struct mm_struct___vt *mm = BPF_CORE_READ(vma, vm_mm);
+	struct mm_struct___vt *mm = MEMBER(vma, vm_mm);
 
-	if (has_pinned(mm)) {
+	if (MEMBER(mm, pinned_vm.counter) && is_followed()) {
 		struct ring_pages record = { .start = start, .end = end };
 
 		if (BPF_CORE_READ(current_task(), flags) & PF_EXITING)
@@ -166,7 +147,11 @@ static __always_inline int enter_drop_pages(struct vm_area_struct___vt *vma, __u
 static __always_inline int enter_map(__u64 file, __u64 start, __u64 length, __u64 flags,
 				     __u64 offset)
 {
-	if (has_pinned(BPF_CORE_READ((struct task_struct___vt *)bpf_get_current_task(), mm)))
+	const struct mm_struct___vt *mm = TASK_READ(current_task()->mm);
+
+	if (flags & RING_VM_EXEC && file && is_followed())
+		send_code((void *)file, start, length, offset);
+	if (TASK_READ(mm->pinned_vm.counter) && is_followed())
 		send_pages(&(struct ring_pages){ .start = start,
 						 .end = start + length,
 						 .change = PAGES_MAPPED },

@@ -7,7 +7,9 @@
 
 #include <bpf/bpf_tracing.h>
 
+#include "arch.h"
 #include "capture_requests.h"
+#include "find_mapping.h"
 #include "newer_abi.h"
 
 #define ERESTARTSYS 512
@@ -20,13 +22,6 @@
 #define WRITE_ACCESS                                                    \
 	(IB_UVERBS_ACCESS_LOCAL_WRITE | IB_UVERBS_ACCESS_REMOTE_WRITE | \
 	 IB_UVERBS_ACCESS_REMOTE_ATOMIC | IB_UVERBS_ACCESS_MW_BIND)
-
-enum bpf_func_id___vt {
-	BPF_FUNC_find_vma___vt,
-};
-
-/* A kernel that has bpf_find_vma() has the older bpf_task_pt_regs() as well. */
-#define HAS_FIND_VMA bpf_core_enum_value_exists(enum bpf_func_id___vt, BPF_FUNC_find_vma___vt)
 
 /* Healthy programs fail in these ways all the time, so they do not deserve a stack or a wake-up. */
 static __always_inline bool is_routine_failure(const struct call_state *call)
@@ -45,11 +40,11 @@ static __always_inline bool is_routine_failure(const struct call_state *call)
 	}
 }
 
-/* On x86 a uretprobe replaces a return address on the stack, which would end the unwinding. */
-static __always_inline void undo_return_probes(struct ring_stack *record)
+/* A uretprobe replaces a return address on the stack, which would end the unwinding. */
+static __always_inline void undo_return_probes(const __u64 *registers, __u8 *bytes,
+					       const __u64 size, __u64 address)
 {
-#ifdef __TARGET_ARCH_x86
-	const __u64 last = RING_STACK_BYTES - sizeof(__u64);
+	const __u64 last = size - sizeof(__u64);
 	struct task_struct___vt *task = current_task();
 	struct return_instance___vt *probe;
 
@@ -58,65 +53,46 @@ static __always_inline void undo_return_probes(struct ring_stack *record)
 	probe = BPF_CORE_READ(task, utask, return_instances);
 #pragma unroll
 	for (int i = 0; i < MAX_RETURN_PROBES; i++) {
-		__u64 at = BPF_CORE_READ(probe, stack) - record->address;
+		__u64 at = return_address_at(BPF_CORE_READ(probe, stack), registers) - address;
 
-		if (at > last)
+		if (!probe || at > last)
 			break;
-		bpf_core_read(record->bytes + at_most(at, last), sizeof(__u64),
-			      &probe->orig_ret_vaddr);
+		bpf_core_read(bytes + at_most(at, last), sizeof(__u64), &probe->orig_ret_vaddr);
 		probe = BPF_CORE_READ(probe, next);
 	}
-#endif
 }
+
+/* In steps that divide a page, since a read that meets one absent page yields nothing at all. */
+static __always_inline __u64 copy_stack(__u64 *registers, __u8 *bytes, const __u64 size,
+					const __u64 step)
+{
+	__u64 address;
+
+	bpf_probe_read_kernel(registers, sizeof(bpf_user_pt_regs_t), user_registers());
+	address = PT_REGS_SP((struct pt_regs *)registers) & -step;
+#pragma unroll
+	for (unsigned at = 0; at < size; at += step)
+		bpf_probe_read_user(bytes + at, step, (void *)address + at);
+	undo_return_probes(registers, bytes, size, address);
+	return address;
+}
+
+#define COPY_STACK(record, step) \
+	((record)->address =     \
+		 copy_stack((record)->registers, (record)->bytes, sizeof((record)->bytes), step))
 
 __noinline int send_stack(void)
 {
 	struct ring_stack *record;
 
-	if (!HAS_FIND_VMA || bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > RING_BYTES / 2)
+	if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > RING_BYTES / 2)
 		return 0;
 	record = ring_reserve(RING_STACK, sizeof(*record));
 	if (!record)
 		return 0;
-	bpf_probe_read_kernel(record->registers, sizeof(bpf_user_pt_regs_t),
-			      (void *)bpf_task_pt_regs((void *)current_task()));
-	record->address = PT_REGS_SP((struct pt_regs *)record->registers) & -STACK_STEP;
-	/* A page at a time, since a read that meets one absent page yields nothing at all. */
-#pragma unroll
-	for (unsigned at = 0; at < RING_STACK_BYTES; at += STACK_STEP)
-		bpf_probe_read_user(record->bytes + at, STACK_STEP, (void *)record->address + at);
-	undo_return_probes(record);
+	COPY_STACK(record, STACK_STEP);
 	ring_submit(record, false);
 	return 0;
-}
-
-struct found_mapping {
-	__u64 start;
-	__u64 end;
-	__u64 flags;
-	__u64 file;
-};
-
-static long note_mapping(void *task, struct vm_area_struct___vt *vma, struct found_mapping *found)
-{
-	found->start = vma->vm_start;
-	found->end = vma->vm_end;
-	found->flags = vma->vm_flags;
-	found->file = (__u64)BPF_CORE_READ(vma, vm_file);
-	return 0;
-}
-
-/* Sets @mapping to the one at @address, or to a hole there. Nonzero if that cannot be told. */
-__noinline int find_mapping(struct found_mapping *mapping, __u64 address)
-{
-	struct found_mapping found = { .start = address };
-	long err;
-
-	if (!HAS_FIND_VMA || !mapping)
-		return 1;
-	err = bpf_find_vma((void *)current_task(), address, note_mapping, &found, 0);
-	*mapping = found;
-	return err && err != -ENOENT;
 }
 
 /* The first mapping of the range that cannot be pinned with this access, else its first. */

@@ -13,6 +13,8 @@
 #define WITHHELD 0
 /* Of a vendor's attribute: enough for the recorder to sum a command up. It stores none of it. */
 #define VENDOR_BYTES 288
+#define SHORT_ATTRIBUTES 3
+#define SHORT_READ 32
 #define INVOKE_WRITE (UVERBS_OBJECT_DEVICE << 16 | UVERBS_METHOD_INVOKE_WRITE)
 
 /* @value, at most @limit, in a form whose bound the verifier can see. */
@@ -29,6 +31,23 @@ static __always_inline struct ring_part *next_part(struct call_state *call)
 	return (void *)&call->parts[at_most(call->used, RING_CALL_BYTES)];
 }
 
+/*
+ * Hardened usercopy looks up the slab of any target but the stack, which costs more than a second
+ * copy of a short read. Up to SHORT_READ bytes at @to may change, however small @size is.
+ */
+static __always_inline long read_part(void *to, __u64 size, __u64 address)
+{
+	__u64 words[SHORT_READ / sizeof(__u64)] = {};
+	long err;
+
+	/* An older verifier would go through both ways for each attribute. */
+	if (lacks.task_storage || size > sizeof(words))
+		return bpf_probe_read_user(to, size, (void *)address);
+	err = bpf_probe_read_user(words, at_most(size, sizeof(words)), (void *)address);
+	__builtin_memcpy((__u64 *)to, words, sizeof(words));
+	return err;
+}
+
 /* Adds the @size bytes at the user's @address, or only their size. Returns how many it kept. */
 __noinline int add_part(struct call_state *call, __u32 id, __u32 direction, __u32 size,
 			__u64 address)
@@ -38,7 +57,7 @@ __noinline int add_part(struct call_state *call, __u32 id, __u32 direction, __u3
 
 	if (!part)
 		return 0;
-	if (!address || bpf_probe_read_user(part + 1, kept, (void *)address))
+	if (!address || read_part(part + 1, kept, address))
 		kept = 0;
 	*part = (struct ring_part){ .size = size, .id = id, .kept = kept | direction };
 	call->used += sizeof(*part) + ((kept + 7) & ~7);
@@ -62,13 +81,24 @@ static __always_inline bool is_vendors(__u32 command)
 }
 
 /* Adds what an attribute points to, unless it is a driver's own attribute of a common method. */
-__noinline int add_attribute(struct call_state *call, __u32 id, __u32 direction, __u32 size,
-			     __u64 address)
+__noinline int add_attribute_to(struct call_state *call, __u32 id, __u32 direction, __u32 size,
+				__u64 address)
 {
 	if (call && is_vendors(call->record.command))
 		return add_part(call, id, direction, at_most(size, VENDOR_BYTES), address);
 	return id & UVERBS_ID_NS_MASK ? 0 : add_part(call, id, direction, size, address);
 }
+
+/* It takes no pointer, so Linux 5.10 verifies it once, and not for each turn of a loop. */
+__noinline int add_own_attribute(__u32 id, __u32 direction, __u32 size, __u64 address)
+{
+	struct thread_state *thread = lacks.task_storage ? own_value(&threads) : NULL;
+
+	return thread ? add_attribute_to(&thread->call, id, direction, size, address) : 0;
+}
+
+#define add_attribute(call, ...) \
+	(lacks.task_storage ? add_own_attribute(__VA_ARGS__) : add_attribute_to(call, __VA_ARGS__))
 
 /* Inputs of up to 8 bytes, handles and fds are in the attributes themselves. */
 __noinline int add_inputs(struct call_state *call)
@@ -85,33 +115,45 @@ __noinline int add_inputs(struct call_state *call)
 
 		ids |= attr->attr_id;
 		if (reply_id == UVERBS_ATTR_CORE_OUT && attr->attr_id == UVERBS_ATTR_WRITE_CMD)
-			call->doorbell = attr->data == IB_USER_VERBS_CMD_POST_SEND;
+			call->write_command = attr->data;
 		if (attr->len > sizeof(attr->data) && attr->attr_id != reply_id)
 			add_attribute(call, attr->attr_id, IN, attr->len, attr->data);
 	}
+	call->doorbell = call->write_command == IB_USER_VERBS_CMD_POST_SEND;
 	/* Of INVOKE_WRITE's attributes, the two outputs have the odd ids. */
 	call->has_outputs = call->record.command != INVOKE_WRITE || ids & 1;
 	return 0;
 }
 
+/* Most ioctls are no longer, and so take one read. */
+struct short_ioctl {
+	__u64 header[sizeof(struct ib_uverbs_ioctl_hdr) / sizeof(__u64)];
+	__u64 attributes[SHORT_ATTRIBUTES * sizeof(struct ib_uverbs_attr) / sizeof(__u64)];
+};
+
 static __always_inline void copy_ioctl_request(struct call_state *call, __u64 address)
 {
-	struct ib_uverbs_ioctl_hdr header;
+	struct short_ioctl start;
+	const struct ib_uverbs_ioctl_hdr *header = (void *)start.header;
+	bool has_attributes = !bpf_probe_read_user(&start, sizeof(start), (void *)address);
 	__u64 count;
 
 	/* The rest of the header is reserved, or the driver's id. */
-	if (bpf_probe_read_user(&header, offsetof(struct ib_uverbs_ioctl_hdr, reserved1),
+	if (!has_attributes &&
+	    bpf_probe_read_user(&start, offsetof(struct ib_uverbs_ioctl_hdr, reserved1),
 				(void *)address))
 		return;
-	call->record.command = header.object_id << 16 | header.method_id;
-	call->reply = address + sizeof(header);
-	count = at_most(header.num_attrs, RING_CALL_ATTRIBUTES);
-	if (!read_attributes(call, count))
+	call->record.command = header->object_id << 16 | header->method_id;
+	call->reply = address + sizeof(*header);
+	count = at_most(header->num_attrs, RING_CALL_ATTRIBUTES);
+	if (has_attributes && count <= SHORT_ATTRIBUTES)
+		__builtin_memcpy((__u64 *)call->parts, start.attributes, sizeof(start.attributes));
+	else if (!read_attributes(call, count))
 		return;
 	call->record.attribute_count = count;
 	call->used = count * sizeof(struct ib_uverbs_attr);
 	if (is_vendors(call->record.command))
-		add_part(call, RING_PART_DRIVER_ID, IN, sizeof(header.driver_id),
+		add_part(call, RING_PART_DRIVER_ID, IN, sizeof(header->driver_id),
 			 address + offsetof(struct ib_uverbs_ioctl_hdr, driver_id));
 	add_inputs(call);
 }
@@ -136,7 +178,7 @@ __noinline int copy_ioctl_reply(struct call_state *call)
 	return 0;
 }
 
-/* Sets the write command and its request from an INVOKE_WRITE. Only a failure needs them. */
+/* Finds the request inside an INVOKE_WRITE. Only a failure needs it. */
 __noinline int unwrap_write(struct call_state *call)
 {
 	if (!call || call->record.command != INVOKE_WRITE)
@@ -145,9 +187,7 @@ __noinline int unwrap_write(struct call_state *call)
 	for (__u32 i = 0; i < RING_CALL_ATTRIBUTES && i < call->record.attribute_count; i++) {
 		const struct ib_uverbs_attr *attr = attributes_of(call) + i;
 
-		if (attr->attr_id == UVERBS_ATTR_WRITE_CMD)
-			call->write_command = attr->data;
-		else if (attr->attr_id == UVERBS_ATTR_CORE_IN)
+		if (attr->attr_id == UVERBS_ATTR_CORE_IN)
 			call->request = attr->data;
 	}
 	return 0;

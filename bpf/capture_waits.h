@@ -87,29 +87,31 @@ int list_threads(__u64 *ctx)
 	struct thread_state *thread;
 	bool has_storage;
 
-	if (!HAS_FIND_VMA || !task || !ctl)
+	if (!task || !ctl)
 		return 0;
 	/*
 	 * An iterator can be preempted in a look-up of task storage, and the hooks on that CPU then
 	 * cannot make any. So it looks up only tasks that have some, and the recorder sorts them
 	 * out.
 	 */
-	has_storage = BPF_CORE_READ(task, bpf_storage);
+	has_storage = lacks.task_storage ?
+			      task_value(&followed, task) || task_value(&threads, task) :
+			      BPF_CORE_READ(task, bpf_storage) != NULL;
 	sample.pid = visible_pid((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
-	if (!ctl->follow_all && sample.pid != ctl->follow_pid && !has_storage)
+	if (!ctl->follow_all && !follows_pid(ctl, sample.pid) && !has_storage)
 		return 0;
 	sample.tid = visible_pid((__u64)BPF_CORE_READ(task, thread_pid));
 	sample.runtime = BPF_CORE_READ(task, se.sum_exec_runtime);
 	bpf_probe_read_kernel(sample.registers, sizeof(bpf_user_pt_regs_t),
-			      (void *)bpf_task_pt_regs((void *)task));
+			      user_registers_of(task));
 	sample.stack_pointer = PT_REGS_SP((struct pt_regs *)sample.registers);
-	thread = has_storage ? bpf_task_storage_get(&threads, (void *)task, 0, 0) : NULL;
+	thread = has_storage ? task_value(&threads, task) : NULL;
 	if (thread) {
 		sample.call_start = thread->call.record.header.time;
 		/* The exit of its last call may have been missed. */
-		sample.in_call =
-			thread->in_call &&
-			thread->call.system_call == system_call_of((void *)sample.registers);
+		sample.in_call = thread->in_call &&
+				 thread->call.system_call ==
+					 SYSTEM_CALL_OF((struct pt_regs *)sample.registers, );
 	}
 	bpf_seq_write(((struct iterator_meta *)ctx[0])->output, &sample, sizeof(sample));
 	return 0;

@@ -11,6 +11,7 @@
 #define PSN_MASK 0xffffff
 /* How many finished entries of a send queue are looked at after an error. */
 #define LOOK_BACK 32
+#define MAX_BASE_OFFSET 128
 #define NAK_INVALID_REQUEST 0x61
 #define NAK_OPERATIONAL_ERROR 0x63
 
@@ -165,8 +166,7 @@ int BPF_KPROBE(rxe_completion, void *cq, const struct ib_uverbs_wc *wc)
 	record.status = status;
 	record.flush = status == WC_FLUSHED;
 	record.wr_id = READ_ABI(wc, wr_id);
-	if (layout.has_core)
-		read_device_name(record.device, READ(void *, cq, layout.cq_device));
+	read_ib_device_name(record.device, READ(void *, cq, layout.cq_device));
 	send_completion(&record);
 	return 0;
 }
@@ -202,6 +202,22 @@ static __always_inline void find_bind(struct raw_window *out, const struct rxe_r
 	}
 }
 
+/* Without BTF. The struct ib_qp lies near the start of @qp. */
+static __always_inline int send_bare_qp_error(struct ring_qp_error *record, void *qp)
+{
+#pragma nounroll
+	for (__u32 offset = 0; offset < MAX_BASE_OFFSET; offset += WORD) {
+		void *base = qp + offset;
+
+		if (!know_qps(base) || READ(void *, base, layout.qp_real_qp) != base)
+			continue;
+		record->qp_num = READ(__u32, base, layout.qp_num);
+		read_ib_device_name(record->device, READ(void *, base, layout.qp_device));
+		return ring_send(record, RING_QP_ERROR, sizeof(*record), false);
+	}
+	return 0;
+}
+
 /*
  * Two errors have no completion of their own: a request of the peer that the responder refuses,
  * and on newer kernels a faulty local request, which is flushed along with the rest.
@@ -218,6 +234,8 @@ int BPF_KPROBE(rxe_qp_failed, void *qp)
 
 	if (!enabled)
 		return 0;
+	if (!(layout.drivers & 1 << RDMA_DRIVER_RXE))
+		return send_bare_qp_error(&record, qp);
 	if (syndrome >= NAK_INVALID_REQUEST && syndrome <= NAK_OPERATIONAL_ERROR) {
 		read_last_receive(&record.request, qp);
 		record.syndrome = syndrome;
@@ -231,7 +249,7 @@ int BPF_KPROBE(rxe_qp_failed, void *qp)
 		return 0;
 	}
 	record.qp_num = READ(__u32, base, layout.qp_num);
-	read_device_name(record.device, READ(void *, base, layout.qp_device));
+	read_ib_device_name(record.device, READ(void *, base, layout.qp_device));
 	ring_send(&record, RING_QP_ERROR, sizeof(record), false);
 	return 0;
 }

@@ -8,7 +8,7 @@
 /* False unless @qp starts with its struct ib_qp, which points to itself. */
 static __always_inline bool start_siw_record(struct ring_completion *record, void *qp, __u32 status)
 {
-	if (!status || !enabled || READ(void *, qp, layout.qp_real_qp) != qp)
+	if (!status || !enabled || !know_qps(qp) || READ(void *, qp, layout.qp_real_qp) != qp)
 		return false;
 	__builtin_memset(record, 0, sizeof(*record));
 	record->source = SOURCE_DRIVER;
@@ -18,7 +18,7 @@ static __always_inline bool start_siw_record(struct ring_completion *record, voi
 	record->key.queue = (__u64)qp;
 	record->key.qp_num = READ(__u32, qp, layout.qp_num);
 	record->request.known = true;
-	read_device_name(record->device, READ(void *, qp, layout.qp_device));
+	read_ib_device_name(record->device, READ(void *, qp, layout.qp_device));
 	return true;
 }
 

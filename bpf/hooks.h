@@ -26,6 +26,9 @@
 /* For an @action that needs the fourth or the fifth. */
 #define ARGUMENT(n) (is_fentry ? ((__u64 *)ctx)[n - 1] : PT_REGS_PARM##n((struct pt_regs *)ctx))
 
+/* A member of what an argument points to. Only an fentry program may load it directly. */
+#define MEMBER(pointer, member) (is_fentry ? (pointer)->member : BPF_CORE_READ(pointer, member))
+
 /* @action takes what the function returned from `result`. */
 #define ON_EXIT(function, count, action)                                   \
 	SEC("fexit/" #function) int fo_##function(__u64 *ctx)              \

@@ -4,17 +4,18 @@
  */
 #pragma once
 
-#include "shared.h"
+#include "numbering.h"
 
 #define RLIMIT_MEMLOCK_INDEX 8
 #define MAX_PID_NAMESPACE_DEPTH 8
+#define FILE_SERIES 0xffffffff
 
 /* The state of the current thread, made on first use, or NULL if it is not followed. */
 static __always_inline struct thread_state *followed_thread(void)
 {
 	struct capture_control *ctl = get_control();
 	void *task = current_task();
-	struct thread_state *thread = bpf_task_storage_get(&threads, task, 0, 0);
+	struct thread_state *thread = task_value(&threads, task);
 
 	if (!ctl)
 		return NULL;
@@ -22,7 +23,7 @@ static __always_inline struct thread_state *followed_thread(void)
 		return thread;
 	if (!is_followed())
 		return NULL;
-	thread = bpf_task_storage_get(&threads, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+	thread = new_task_value(&threads, task);
 	if (!thread) {
 		count_lost();
 		return NULL;
@@ -77,7 +78,7 @@ __noinline int send_thread(struct thread_state *thread)
 	record.exec_id = identity->exec_id;
 	record.cgroup_id = identity->cgroup_id;
 	record.code_address = BPF_CORE_READ(task, mm, start_code);
-	record.kernel_pid = task->tgid;
+	record.kernel_pid = BPF_CORE_READ(task, tgid);
 	record.pid = visible_pid((__u64)BPF_CORE_READ(leader, thread_pid));
 	record.tid = visible_pid((__u64)pid);
 	record.ppid =
@@ -95,26 +96,30 @@ __noinline int send_thread(struct thread_state *thread)
 	return 0;
 }
 
-/* One 64-bit word or two 32-bit ones, depending on the kernel. */
-static __always_inline __u64 capabilities_of(const struct cred___vt *cred)
+/* Changes with every exec. RHEL 8 keeps the kernel's own count elsewhere. */
+static __always_inline __u64 exec_id_of(struct task_struct___vt *task)
 {
-	const __u32 *halves = (const void *)&cred->cap_effective;
-
-	return halves[0] | (__u64)halves[1] << 32;
+	if (bpf_core_field_exists(task->self_exec_id))
+		return TASK_READ(task->self_exec_id);
+	return (__u64)BPF_CORE_READ(task, mm) ^ BPF_CORE_READ(task, mm, start_code);
 }
 
-/* Makes the current thread known to capture__find_thread(), with its identity at this moment. */
-__noinline int announce_thread(struct thread_state *thread)
+#define IDENTITY_READ(place) (is_frequent ? TASK_READ(place) : PROBE_READ(place))
+
+static __always_inline int compare_identity(struct thread_state *thread, bool is_frequent)
 {
 	struct task_struct___vt *task = current_task();
-	const struct cred___vt *cred = task->cred;
+	const struct cred___vt *cred = IDENTITY_READ(task->cred);
+	const struct signal_struct___vt *signal = IDENTITY_READ(task->signal);
+	/* One 64-bit word or two 32-bit ones, depending on the kernel. */
+	const __u32 *halves = (const void *)&cred->cap_effective;
 	struct thread_identity now = {
 		.credentials = (__u64)cred,
-		.capabilities = capabilities_of(cred),
-		.memlock = task->signal->rlim[RLIMIT_MEMLOCK_INDEX].rlim_cur,
-		.namespaces = (__u64)task->nsproxy,
+		.capabilities = IDENTITY_READ(halves[0]) | (__u64)IDENTITY_READ(halves[1]) << 32,
+		.memlock = IDENTITY_READ(signal->rlim[RLIMIT_MEMLOCK_INDEX].rlim_cur),
+		.namespaces = (__u64)IDENTITY_READ(task->nsproxy),
 		.cgroup_id = bpf_get_current_cgroup_id(),
-		.exec_id = task->self_exec_id,
+		.exec_id = exec_id_of(task),
 	};
 	const struct thread_identity *known;
 
@@ -131,6 +136,18 @@ __noinline int announce_thread(struct thread_state *thread)
 	return 0;
 }
 
+/* Makes the current thread known to capture__find_thread(), with its identity at this moment. */
+__noinline int announce_thread(struct thread_state *thread)
+{
+	return compare_identity(thread, false);
+}
+
+/* The same in less time, but a program that uses it takes longer to load. */
+__noinline int announce_thread_quickly(struct thread_state *thread)
+{
+	return compare_identity(thread, true);
+}
+
 /* The recording's number for the open device file at @address, which it gets on first use. */
 __noinline __u32 announce_file(__u64 address)
 {
@@ -143,7 +160,7 @@ __noinline __u32 announce_file(__u64 address)
 	/* An open with O_PATH leaves the driver out, and so will its close. */
 	if (record.file || !ctl || !key)
 		return record.file;
-	record.file = __sync_fetch_and_add(&ctl->last_file, 1) + 1;
+	record.file = next_number(&ctl->last_file, FILE_SERIES);
 	record.device = BPF_CORE_READ(file, f_inode, i_rdev);
 	state = (struct file_state){ ctl->run, record.file };
 	if (!ring_send(&record, RING_FILE, sizeof(record), true))

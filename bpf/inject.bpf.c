@@ -6,7 +6,9 @@
 
 #include "call.h"
 #include "hooks.h"
+#include "inject_consumer.h"
 #include "inject_match.h"
+#include "inject_steps.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -59,8 +61,9 @@ __noinline int await_event(struct decision *decision, __u32 index, int wanted)
 	return 0;
 }
 
-__noinline int match_rule(struct decision *decision, __u32 index)
+__noinline int match_rule(__u32 index)
 {
+	struct decision *decision = current_decision();
 	const struct inject_rule *rule = rule_at(index);
 	bool chosen;
 
@@ -82,13 +85,16 @@ __noinline int match_rule(struct decision *decision, __u32 index)
 	return 0;
 }
 
-static __always_inline void match_rules(struct decision *decision)
+static __always_inline void match_rules(void)
 {
-	for_each_rule(index) match_rule(decision, index);
+	for_each_rule(index)
+		match_rule(index);
 }
 
-__noinline int count_firing(struct decision *decision, __u32 index)
+__noinline int count_firing(__u32 index)
 {
+	const struct decision *decision = current_decision();
+
 	/* A CM event's rule labels the call that asked as well, but fires with the event. */
 	if (decision && (decision->acted >> index & 1) &&
 	    !(rule_at(index)->replaces && (decision->hit >> index & 1) &&
@@ -103,7 +109,8 @@ static __always_inline void report(struct decision *decision, bool is_recorded)
 
 	if (!decision->acted)
 		return;
-	for_each_rule(index) count_firing(decision, index);
+	for_each_rule(index)
+		count_firing(index);
 	if (is_recorded)
 		ring_send(&record, RING_FAULT, sizeof(record), false);
 }
@@ -128,7 +135,7 @@ static __always_inline enum ring_route route_of(struct file___vt *file)
 /* The capture is told of a refused call here, because it never reaches the capture's hooks. */
 static __always_inline bool is_refused(struct decision *decision)
 {
-	match_rules(decision);
+	match_rules();
 	report(decision, true);
 	return decision->refusal;
 }
@@ -170,11 +177,11 @@ long BPF_PROG(refuse_write, void *file, int mask)
 	enum ring_route route = mask == MAY_WRITE ? route_of(file) : 0;
 	struct decision *decision = route ? new_decision(file) : NULL;
 	__u64 address = 0, size = 0;
-	struct pt_regs *registers;
+	const struct pt_regs *registers;
 
 	if (!decision)
 		return 0;
-	registers = (void *)bpf_task_pt_regs((void *)current_task());
+	registers = user_registers();
 	bpf_probe_read_kernel(&address, sizeof(address), &PT_REGS_PARM2(registers));
 	bpf_probe_read_kernel(&size, sizeof(size), &PT_REGS_PARM3(registers));
 	identify_write(decision, route, address, size);
@@ -206,15 +213,17 @@ long BPF_PROG(refuse_open, void *file)
 
 /* The module's back end. */
 
-__noinline int answer_before(struct decision *decision, __u32 index,
-			     struct inject_question *question)
+__noinline int answer_before(__u32 index)
 {
+	struct decision *decision = current_decision();
 	const struct inject_rule *rule = rule_at(index);
+	struct inject_question *question;
 	__u32 bit = 1u << index;
 
-	if (!decision || !question || !(decision->before_operation & bit) ||
-	    rule->operation != question->operation)
+	if (!decision || !(decision->before_operation & bit) ||
+	    rule->operation != decision->question.operation)
 		return 0;
+	question = &decision->question;
 	decision->before_operation &= ~bit;
 	question->claimed = true;
 	question->delay_ns += rule->delay_ns;
@@ -239,25 +248,22 @@ static __always_inline void mark_injecting(bool injecting)
 		call->injecting = injecting;
 }
 
-__noinline int answer_after(struct decision *decision, __u32 index,
-			    struct inject_question *question)
+__noinline int answer_after(__u32 index)
 {
+	struct decision *decision = current_decision();
 	const struct inject_rule *rule = rule_at(index);
-	struct ib_uverbs_file___inject *file;
+	struct inject_question *question;
 
-	if (!decision || !question || question->claimed ||
-	    !(decision->after_operation >> index & 1))
+	if (!decision || decision->question.claimed || !(decision->after_operation >> index & 1))
 		return 0;
+	question = &decision->question;
 	decision->after_operation &= ~(1u << index);
 	decision->asked = index + 1;
-	file = (void *)decision->private_data;
 	question->claimed = true;
 	question->effects = rule->effects;
 	question->event = rule->event;
 	question->port = rule->port;
-	question->handler =
-		(__u64)BPF_CORE_READ(file, default_async_file) +
-		bpf_core_field_offset(struct ib_uverbs_async_event_file___inject, event_handler);
+	question->handler = event_handler_of(decision);
 	mark_injecting(true);
 	return 0;
 }
@@ -283,25 +289,56 @@ static __always_inline void note_effects(struct decision *decision,
 	ring_send(&record, RING_EFFECT, sizeof(record), false);
 }
 
+/* A consumer's verb is matched only now, since no system call leads to it. */
+static __always_inline int answer_consumer(struct inject_question *asked, __u64 call)
+{
+	struct decision *decision;
+
+	if (asked->stage == STAGE_WAITING && (decision = current_decision()))
+		asked->claimed |= decision->acted;
+	if (asked->stage != STAGE_BEFORE || !(decision = new_consumer_decision((void *)call)))
+		return 0;
+	decision->question = *asked;
+	for_each_rule(index)
+		if (names_consumer(index, asked->operation))
+			match_rule(index);
+	for_each_rule(index)
+		answer_before(index);
+	report(decision, true);
+	*asked = decision->question;
+	return 0;
+}
+
 SEC("?raw_tp.w/verbtrace_ask")
 int BPF_PROG(answer, struct inject_question *asked)
 {
 	struct decision *decision = current_decision();
-	struct inject_question question;
+	__u64 consumer_call = faults_consumers ? current_consumer_call() : 0;
 
-	if (!decision || !decision->active || !decision->hit)
+	if (consumer_call)
+		return answer_consumer(asked, consumer_call);
+	if (!decision || !decision->active)
 		return 0;
-	question = *asked;
-	if (question.stage == STAGE_BEFORE) {
-		for_each_rule(index) answer_before(decision, index, &question);
-	} else if (question.stage == STAGE_WAITING) {
-		question.claimed |= decision->acted;
-	} else if (question.stage == STAGE_AFTER) {
-		for_each_rule(index) answer_after(decision, index, &question);
-	} else {
-		note_effects(decision, &question);
+	if (asked->stage >= STAGE_ALLOCATOR) {
+		if (watches_steps)
+			answer_step(decision, asked);
+		return 0;
 	}
-	*asked = question;
+	if (!decision->hit)
+		return 0;
+	decision->question = *asked;
+	if (asked->stage == STAGE_BEFORE) {
+		for_each_rule(index)
+			answer_before(index);
+	} else if (asked->stage == STAGE_WAITING) {
+		decision->question.claimed |= decision->acted;
+	} else if (asked->stage == STAGE_AFTER) {
+		for_each_rule(index)
+			answer_after(index);
+	} else {
+		note_effects(decision, asked);
+	}
+	*asked = decision->question;
 	return 0;
 }
 
@@ -323,15 +360,16 @@ __noinline int apply_patch(struct decision *decision, const struct inject_term *
 		return false;
 	place = &patch->at[below(decision->form, INJECT_FORMS)];
 	decision->part = (struct span){ call->reply, call->reply_size };
-	if (decision->attributes && !find_attribute(decision, place->part, true))
+	if (decision->attributes && !find_attribute(place->part, true))
 		return false;
 	value = patch->value;
 	return place->size && write_user(decision->part.address + place->offset, &value,
 					 bytes_present(&decision->part, place));
 }
 
-__noinline int change_reply(struct decision *decision, __u32 index)
+__noinline int change_reply(__u32 index)
 {
+	struct decision *decision = current_decision();
 	const struct inject_rule *rule = rule_at(index);
 	__u32 changed = rule->replaces;
 
@@ -346,8 +384,9 @@ __noinline int change_reply(struct decision *decision, __u32 index)
 	return 0;
 }
 
-__noinline int change_event(struct decision *decision, __u32 index)
+__noinline int change_event(__u32 index)
 {
+	struct decision *decision = current_decision();
 	const struct inject_rule *rule = rule_at(index);
 	const struct call_state *call = current_call();
 	__u32 error[2] = { rule->event, rule->status };
@@ -389,7 +428,7 @@ static __always_inline int activate(struct decision *decision, bool needs_matchi
 	if (!decision)
 		return 0;
 	if (needs_matching)
-		match_rules(decision);
+		match_rules();
 	decision->active = true;
 	if (!is_fentry)
 		defer_exit(true);
@@ -441,10 +480,12 @@ static __always_inline bool end(int result, bool is_fentry)
 	if (!decision || !decision->active)
 		return false;
 	if (result >= 0 && decision->hit)
-		for_each_rule(index) change_reply(decision, index);
+		for_each_rule(index)
+			change_reply(index);
 	if (result >= 0 && decision->route == RING_ROUTE_CM &&
 	    decision->command == RDMA_USER_CM_CMD_GET_EVENT)
-		for_each_rule(index) change_event(decision, index);
+		for_each_rule(index)
+			change_event(index);
 	report(decision, call && (result < 0 || !call->doorbell));
 	*decision = (struct decision){ 0 };
 	if (!is_fentry)

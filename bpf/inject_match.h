@@ -5,7 +5,8 @@
 #include <rdma/ib_user_verbs.h>
 
 #include "inject_rules.h"
-#include "shared.h"
+#include "numbering.h"
+#include "rdma_search.h"
 
 #define INVOKE_WRITE (UVERBS_OBJECT_DEVICE << 16 | UVERBS_METHOD_INVOKE_WRITE)
 #define IOCTL_HEADER_BYTES 24
@@ -14,12 +15,8 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct ib_device___inject {
-	char name[64];
-};
-
 struct ib_uverbs_device___inject {
-	struct ib_device___inject *ib_dev;
+	void *ib_dev;
 };
 
 struct ib_uverbs_async_event_file___inject {
@@ -51,7 +48,10 @@ struct decision {
 	__u32 attribute_count;
 	__u64 attributes; /* 0 unless it is an ioctl */
 	struct span request;
+	__u64 file;
 	__u64 private_data;
+	__u64 consumer_call; /* the address of a kernel consumer's record, which holds @request; or
+				0 */
 
 	__u32 hit;
 	__u32 before_operation; /* hit, and left for the module to do */
@@ -60,18 +60,28 @@ struct decision {
 	__u32 acted;
 	__u32 refusers;
 	__u32 refusal; /* the errno that the LSM is to return */
+	__u32 steps[STEP_KINDS]; /* how many it has taken */
+	__u32 in_allocator;
+	struct inject_question question; /* of the module, while the rules answer it */
 
 	/* What the helpers below found last. */
 	struct span part;
 	__u64 number;
 };
 
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct decision);
-} decisions SEC(".maps");
+TASK_MAP(decisions, struct decision);
+
+/*
+ * A function that is called in a loop gets the decision from here. It then takes no pointer, so
+ * Linux 5.10 verifies it once, and not for each turn.
+ */
+static __always_inline struct decision *current_decision(void)
+{
+	struct decision *decision = own_value(&decisions);
+	struct capture_control *ctl = get_control();
+
+	return decision && ctl && decision->run == ctl->run ? decision : NULL;
+}
 
 /* User space writes these between runs. */
 __u32 rule_count;
@@ -108,8 +118,9 @@ static __always_inline bool read_user(void *to, __u32 size, __u64 address)
 }
 
 /* Sets decision->part to an ioctl's attribute. An input of up to 8 bytes lies in the attribute. */
-__noinline int find_attribute(struct decision *decision, __u32 id, int is_output)
+__noinline int find_attribute(__u32 id, int is_output)
 {
+	struct decision *decision = current_decision();
 	struct {
 		__u16 id, length;
 		__u32 flags;
@@ -144,17 +155,21 @@ static __always_inline __u32 bytes_present(const struct span *part,
 /* Sets decision->number to an argument of the call. */
 __noinline int read_argument(struct decision *decision, const struct inject_place *place)
 {
+	const void *from;
 	__u64 size;
 
 	if (!decision || !place || !place->size)
 		return false;
 	decision->part = decision->request;
-	if (decision->attributes ? !find_attribute(decision, place->part, false) : place->part)
+	if (decision->attributes ? !find_attribute(place->part, false) : place->part)
 		return false;
 	size = bytes_present(&decision->part, place);
 	decision->number = 0;
-	if (!size || bpf_probe_read_user(&decision->number, below(size, sizeof(__u64) + 1),
-					 (void *)decision->part.address + place->offset))
+	from = (void *)decision->part.address + place->offset;
+	size = below(size, sizeof(__u64) + 1);
+	if (!size ||
+	    (decision->consumer_call ? bpf_probe_read_kernel(&decision->number, size, from) :
+				       bpf_probe_read_user(&decision->number, size, from)))
 		return false;
 	if (place->bits)
 		decision->number = place->bits & (place->bits - 1) ?
@@ -203,16 +218,63 @@ __noinline int passes(struct decision *decision, const struct inject_term *test)
 	}
 }
 
+#define HAS_UVERBS_TYPES bpf_core_type_exists(struct ib_uverbs_async_event_file___inject)
+
+/* A struct ib_uverbs_device has its struct ib_device and a number just before the node's cdev. */
+static __always_inline __u64 device_of(const struct decision *decision)
+{
+	struct ib_uverbs_file___inject *uverbs = (void *)decision->private_data;
+	struct file___vt *file = (void *)decision->file;
+
+	if (HAS_UVERBS_TYPES)
+		return (__u64)BPF_CORE_READ(uverbs, device, ib_dev);
+	return word_at((__u64)BPF_CORE_READ(file, f_inode, i_cdev) - 2 * WORD, 0);
+}
+
+/* The same file's user objects and its context point back to it, but only the context to @device.
+ */
+__noinline __u64 find_event_handler(__u64 uverbs, __u64 device)
+{
+	__u64 events = 0;
+
+	for_each_word(offset, WORD) {
+		events = word_at(uverbs, offset);
+		if (word_at(events, offsetof(struct uobject_start, file)) == uverbs &&
+		    word_at(events, 0) != device)
+			break;
+		events = 0;
+	}
+	for_each_word(offset, WORD)
+		if (events && word_at(events, offset) == device)
+			return events + offset;
+	return 0;
+}
+
+/* The struct ib_event_handler by which the call's file gets the device's async events. */
+static __always_inline __u64 event_handler_of(const struct decision *decision)
+{
+	struct ib_uverbs_file___inject *uverbs = (void *)decision->private_data;
+
+	if (!HAS_UVERBS_TYPES)
+		return find_event_handler(decision->private_data, device_of(decision));
+	return (__u64)BPF_CORE_READ(uverbs, default_async_file) +
+	       bpf_core_field_offset(struct ib_uverbs_async_event_file___inject, event_handler);
+}
+
 static __always_inline bool is_on_device(const struct decision *decision,
 					 const struct inject_rule *rule)
 {
-	struct ib_uverbs_file___inject *file = (void *)decision->private_data;
 	__u64 name[INJECT_DEVICE_WORDS] = {};
 	__u64 difference = 0;
 
 	if (!rule->device[0])
 		return true;
-	BPF_CORE_READ_STR_INTO(&name, file, device, ib_dev, name);
+	if (decision->consumer_call)
+		bpf_probe_read_kernel_str(
+			name, sizeof(name),
+			((struct ring_consumer_call *)decision->consumer_call)->device);
+	else
+		read_ib_device_name(name, (void *)device_of(decision));
 #pragma unroll
 	for (int i = 0; i < INJECT_DEVICE_WORDS; i++) {
 		difference |= name[i] ^ rule->device[i];
@@ -268,7 +330,7 @@ __noinline int is_chosen(struct decision *decision, __u32 index)
 	__sync_fetch_and_add(&count->calls, 1);
 	if (!passes_tests(decision, index))
 		return false;
-	nth = __sync_fetch_and_add(&count->matched, 1) + 1;
+	nth = next_number(&count->matched, index);
 	if (nth < rule->first || (nth > rule->last && rule->last != ~0u) ||
 	    (nth - rule->first) % rule->step || throw_dice(rule->seed, nth) >= rule->threshold)
 		return false;
@@ -284,22 +346,14 @@ static __always_inline struct decision *new_decision(struct file___vt *file)
 
 	if (!ctl || !is_followed())
 		return NULL;
-	decision = bpf_task_storage_get(&decisions, (void *)current_task(), 0,
-					BPF_LOCAL_STORAGE_GET_F_CREATE);
+	decision = new_task_value(&decisions, current_task());
 	if (decision)
 		*decision = (struct decision){
 			.run = ctl->run,
+			.file = (__u64)file,
 			.private_data = (__u64)BPF_CORE_READ(file, private_data),
 		};
 	return decision;
-}
-
-static __always_inline struct decision *current_decision(void)
-{
-	struct decision *decision = bpf_task_storage_get(&decisions, (void *)current_task(), 0, 0);
-	struct capture_control *ctl = get_control();
-
-	return decision && ctl && decision->run == ctl->run ? decision : NULL;
 }
 
 /* These leave the route at 0, which no rule has, for a request that makes no sense. */
@@ -320,8 +374,7 @@ static __always_inline void identify_ioctl(struct decision *decision, __u64 addr
 		return;
 	}
 	/* libibverbs probes for this method with a command that has no request and must fail. */
-	if (!find_attribute(decision, UVERBS_ATTR_CORE_IN, false) ||
-	    !read_argument(decision, &write_command))
+	if (!find_attribute(UVERBS_ATTR_CORE_IN, false) || !read_argument(decision, &write_command))
 		return;
 	decision->route = RING_ROUTE_WRITE;
 	decision->command = decision->number;

@@ -64,7 +64,23 @@ struct signal_struct___vt {
 	} rlim[16];
 };
 
+struct rb_node___vt {
+	struct rb_node___vt *rb_right;
+	struct rb_node___vt *rb_left;
+};
+
+struct vm_struct___vt {
+	unsigned long size;
+	unsigned int nr_pages;
+};
+
+struct pt_regs___vt {
+};
+
 struct mm_struct___vt {
+	struct {
+		struct rb_node___vt *rb_node;
+	} mm_rb;
 	unsigned long start_code;
 	struct {
 		__s64 counter;
@@ -77,7 +93,13 @@ struct return_instance___vt {
 	struct return_instance___vt *next;
 };
 
+struct trace_uprobe___vt {
+	char *filename;
+	unsigned long offset;
+};
+
 struct uprobe_task___vt {
+	unsigned long vaddr;
 	struct return_instance___vt *return_instances;
 };
 
@@ -87,6 +109,8 @@ struct task_struct___vt {
 	int exit_code;
 	__u64 self_exec_id;
 	void *bpf_storage;
+	void *stack;
+	struct vm_struct___vt *stack_vm_area;
 	struct {
 		__u64 sum_exec_runtime;
 	} se;
@@ -97,6 +121,7 @@ struct task_struct___vt {
 	struct signal_struct___vt *signal;
 	struct nsproxy___vt *nsproxy;
 	struct mm_struct___vt *mm;
+	struct fs_struct___vt *fs;
 	struct uprobe_task___vt *utask;
 	char comm[16];
 };
@@ -106,18 +131,37 @@ struct inode___vt {
 	unsigned int i_nlink;
 	unsigned long i_ino;
 	__u32 i_rdev;
+	void *i_cdev;
 };
 
 struct dentry___vt {
 	struct {
 		const unsigned char *name;
 	} d_name;
+	struct dentry___vt *d_parent;
+};
+
+struct vfsmount___vt {
+	struct dentry___vt *mnt_root;
+};
+
+struct mount___vt {
+	struct mount___vt *mnt_parent;
+	struct dentry___vt *mnt_mountpoint;
+	struct vfsmount___vt mnt;
+};
+
+struct path___vt {
+	struct vfsmount___vt *mnt;
+	struct dentry___vt *dentry;
+};
+
+struct fs_struct___vt {
+	struct path___vt root;
 };
 
 struct file___vt {
-	struct {
-		struct dentry___vt *dentry;
-	} f_path;
+	struct path___vt f_path;
 	struct inode___vt *f_inode;
 	void *private_data;
 };
@@ -131,33 +175,13 @@ struct vm_area_struct___vt {
 	unsigned long vm_end;
 	unsigned long vm_flags;
 	unsigned long vm_pgoff;
+	struct rb_node___vt vm_rb;
 	struct mm_struct___vt *vm_mm;
 	struct file___vt *vm_file;
 };
 
 struct module___vt {
 	char name[56];
-};
-
-/* These are the RDMA modules' own, so they are missing where modules have no BTF. */
-
-struct ib_device___vt {
-	char name[64];
-};
-
-struct rdma_cm_id___vt {
-	struct ib_device___vt *device;
-	void *context;
-};
-
-struct rdma_cm_event___vt {
-	int status;
-};
-
-struct ucma_context___vt {
-	__u32 id;
-	void *file;
-	struct rdma_cm_id___vt *cm_id;
 };
 
 #pragma clang attribute pop

@@ -17,6 +17,14 @@ struct {
 	__type(value, struct library_probe);
 } probes SEC(".maps");
 
+/* To the index in `probes`, on a kernel without cookies. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MAX_LIBRARY_PROBES);
+	__type(key, struct uprobe_key);
+	__type(value, __u32);
+} places SEC(".maps");
+
 struct frame_key {
 	__u32 tid;
 	__u32 probe;
@@ -52,26 +60,41 @@ struct {
 	__type(value, struct posted);
 } posts SEC(".maps");
 
-#define READ(type, address)                                                      \
-	({                                                                       \
-		type value_;                                                     \
-		bpf_probe_read_user(&value_, sizeof(value_), (void *)(address)); \
-		value_;                                                          \
-	})
-
 static __always_inline __u32 current_process(void)
 {
 	return bpf_get_current_pid_tgid() >> 32;
 }
 
+/* Without a cookie, the kernel's own record of the uprobe that is being handled tells which. */
+__noinline __u32 index_by_place(void)
+{
+	struct uprobe_key key = {};
+	struct trace_uprobe___vt *uprobe;
+	const __u32 *index;
+
+	if (!lacks.attach_cookie)
+		return MAX_LIBRARY_PROBES;
+	/* That is the first member of a struct uprobe_dispatch_data. */
+	uprobe = PROBE_READ(*(void **)BPF_CORE_READ(current_task(), utask, vaddr));
+	key.offset = BPF_CORE_READ(uprobe, offset);
+	bpf_probe_read_kernel_str(key.path, sizeof(key.path), BPF_CORE_READ(uprobe, filename));
+	index = bpf_map_lookup_elem(&places, &key);
+	return index ? *index : MAX_LIBRARY_PROBES;
+}
+
+static __always_inline __u32 probe_index(struct pt_regs *ctx)
+{
+	return lacks.attach_cookie ? index_by_place() : bpf_get_attach_cookie(ctx);
+}
+
 static __always_inline struct frame_key frame_key(struct pt_regs *ctx)
 {
-	return (struct frame_key){ bpf_get_current_pid_tgid(), bpf_get_attach_cookie(ctx) };
+	return (struct frame_key){ bpf_get_current_pid_tgid(), probe_index(ctx) };
 }
 
 static __always_inline const struct library_probe *this_probe(struct pt_regs *ctx)
 {
-	__u32 index = bpf_get_attach_cookie(ctx);
+	__u32 index = probe_index(ctx);
 
 	return bpf_map_lookup_elem(&probes, &index);
 }
@@ -131,7 +154,7 @@ static __always_inline __u32 context_file(__u64 context)
 {
 	struct task_struct___fds *task = (void *)current_task();
 	struct fdtable___fds *table = BPF_CORE_READ(task, files, fdt);
-	__u32 fd = READ(__u32, context + abi.context_fd);
+	__u32 fd = READ_USER(__u32, context + abi.context_fd);
 	struct file___vt *file = NULL;
 
 	if (fd >= BPF_CORE_READ(table, max_fds))
@@ -143,42 +166,20 @@ static __always_inline __u32 context_file(__u64 context)
 static __always_inline void read_device_name(char *name, __u64 context)
 {
 	bpf_probe_read_user_str(name, DEVICE_NAME_BYTES,
-				(void *)READ(__u64, context) + abi.device_name);
+				(void *)READ_USER(__u64, context) + abi.device_name);
 }
 
-#ifdef __TARGET_ARCH_x86
-struct thread_struct___tls {
-	unsigned long fsbase;
-} __attribute__((preserve_access_index));
-
-struct task_struct___tls {
-	struct thread_struct___tls thread;
-} __attribute__((preserve_access_index));
-
-/*
- * errno lies at an offset from the thread pointer that differs between programs. glibc's
- * __errno_location() is "[endbr64;] mov offset(%rip), %rax; add %fs:0, %rax; ret", which tells it.
- */
+/* @slot holds the address of __errno_location(). -1 if errno cannot be found. */
 static __always_inline int read_errno(__u64 slot)
 {
-	const __u32 endbr64 = 0xfa1e0ff3, load = 0x058b48, add = 0x04034864, load_bytes = 7;
-	struct task_struct___tls *task = (void *)current_task();
-	__u64 code = READ(__u64, slot);
-	__u64 offset;
+	__u64 offset = errno_offset(READ_USER(__u64, slot));
+	int value;
 
-	if (READ(__u32, code) == endbr64)
-		code += sizeof(endbr64);
-	if ((READ(__u32, code) & 0xffffff) != load || READ(__u32, code + load_bytes) != add)
+	if (!offset ||
+	    bpf_probe_read_user(&value, sizeof(value), (void *)thread_pointer() + offset))
 		return -1;
-	offset = READ(__u64, code + load_bytes + READ(__s32, code + 3));
-	return READ(__u32, BPF_CORE_READ(task, thread.fsbase) + offset);
+	return value;
 }
-#else
-static __always_inline int read_errno(__u64 slot)
-{
-	return -1;
-}
-#endif
 
 /*
  * The thread is announced here, since the stack has no room for that below a completion's record.
@@ -206,12 +207,12 @@ static __always_inline void name_objects(struct ring_library_call *call,
 					 const struct library_probe *probe)
 {
 	__u64 subject = call->arguments[0];
-	__u64 context = probe->subject == PROBE_ON_CONTEXT ? subject : READ(__u64, subject);
+	__u64 context = probe->subject == PROBE_ON_CONTEXT ? subject : READ_USER(__u64, subject);
 
 	read_device_name(call->device, context);
 	call->file = context_file(context);
 	if (probe->subject == PROBE_ON_QP)
-		call->qp_num = READ(struct user_qp, subject).qp_num;
+		call->qp_num = READ_USER(struct user_qp, subject).qp_num;
 #pragma unroll
 	for (int i = 0; i < PROBE_OBJECTS; i++) {
 		__u64 object = 0;
@@ -294,7 +295,7 @@ static __always_inline void remember(__u64 cq, struct posted *post)
 /* Remembers the request at @address, and returns the next. A receive starts as a send does. */
 __noinline __u64 remember_request(__u64 qp_address, __u64 address, bool receive)
 {
-	struct user_qp qp = READ(struct user_qp, qp_address);
+	struct user_qp qp = READ_USER(struct user_qp, qp_address);
 	struct posted post = { .qp_num = qp.qp_num };
 	struct raw_request *request = &post.request;
 	struct user_send_wr wr = {};
@@ -352,13 +353,13 @@ int BPF_KPROBE(build_request, __u64 qp_ex, __u32 rkey, __u64 remote_addr)
 
 	if (!probe || !enabled || !is_followed())
 		return 0;
-	qp = READ(struct user_qp, qp_ex);
+	qp = READ_USER(struct user_qp, qp_ex);
 	post.qp_num = qp.qp_num;
 	post.request.opcode = probe->opcode;
 	post.request.rkey = rkey;
 	post.request.remote_addr = remote_addr;
-	post.request.wr_id = READ(__u64, qp_ex + abi.qp_ex_wr_id);
-	post.request.send_flags = READ(__u32, qp_ex + abi.qp_ex_wr_flags);
+	post.request.wr_id = READ_USER(__u64, qp_ex + abi.qp_ex_wr_id);
+	post.request.send_flags = READ_USER(__u32, qp_ex + abi.qp_ex_wr_flags);
 	remember(qp.send_cq, &post);
 	return 0;
 }
@@ -366,8 +367,8 @@ int BPF_KPROBE(build_request, __u64 qp_ex, __u32 rkey, __u64 remote_addr)
 SEC("uprobe")
 int BPF_KPROBE(set_sge, __u64 qp_ex, __u32 lkey, __u64 addr, __u32 length)
 {
-	struct posted_key key = { READ(struct user_qp, qp_ex).send_cq,
-				  READ(__u64, qp_ex + abi.qp_ex_wr_id), current_process() };
+	struct posted_key key = { READ_USER(struct user_qp, qp_ex).send_cq,
+				  READ_USER(__u64, qp_ex + abi.qp_ex_wr_id), current_process() };
 	struct posted *post = bpf_map_lookup_elem(&posts, &key);
 
 	if (post) {
@@ -395,7 +396,8 @@ __noinline int polled(__u64 cq, const struct user_wc *wc)
 			record.request = post->request;
 			record.key.qp_num = post->qp_num;
 		}
-		if (__sync_fetch_and_add(&post->outstanding, -1) == 1)
+		__sync_fetch_and_add(&post->outstanding, -1);
+		if (!post->outstanding)
 			bpf_map_delete_elem(&posts, &key);
 	}
 	if (!wc->status)
@@ -404,7 +406,7 @@ __noinline int polled(__u64 cq, const struct user_wc *wc)
 	record.status = wc->status;
 	record.flush = wc->status == WC_FLUSHED;
 	record.vendor_err = wc->vendor_err;
-	read_device_name(record.device, READ(__u64, cq));
+	read_device_name(record.device, READ_USER(__u64, cq));
 	send_completion(&record);
 	return 0;
 }
@@ -419,7 +421,7 @@ int poll_return(struct pt_regs *ctx)
 		return 0;
 	for (int i = 0; i < count && i < MAX_POLLED; i++) {
 		struct user_wc wc =
-			READ(struct user_wc, call->arguments[2] + (__u64)i * abi.wc_size);
+			READ_USER(struct user_wc, call->arguments[2] + (__u64)i * abi.wc_size);
 
 		polled(call->arguments[0], &wc);
 	}
@@ -436,7 +438,7 @@ int poll_ex_return(struct pt_regs *ctx)
 
 	if (!call || (int)PT_REGS_RC(ctx))
 		return leave(ctx);
-	current = READ(struct user_cq_ex, call->arguments[0] + abi.cq_ex_current);
+	current = READ_USER(struct user_cq_ex, call->arguments[0] + abi.cq_ex_current);
 	wc.wr_id = current.wr_id;
 	wc.status = current.status;
 	polled(call->arguments[0], &wc);

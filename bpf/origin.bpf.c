@@ -11,33 +11,115 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 /* Cleared while the probes wait to be removed. */
 bool enabled = true;
 
-static __always_inline int report_error(struct pt_regs *registers)
+/* By the low bits of an instruction pointer: an exit there has its error in another register. */
+bool not_in_result[EXIT_HINTS];
+
+/* Counts up to MOST_EXIT_PASSES, which shows that the exits were worth arming. */
+__u32 exit_passes;
+
+/* By instruction pointer. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 4096);
+	__type(key, __u64);
+	__type(value, struct exit_place);
+} exits SEC(".maps");
+
+/* A sample of each function's returns without an error, in any process. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 4096);
+	__type(key, __u64);
+	__type(value, __u64);
+} successes SEC(".maps");
+
+/* A valid pointer can end like an errno, but it does not start like one. */
+static __always_inline bool is_error(__u64 result)
 {
-	__u64 result = PT_REGS_RC(registers);
-	struct ring_error_return *record;
 	__u32 upper = result >> 32;
 
-	/* A valid pointer can end like an errno, but it does not start like one. */
-	if (!result__errno(result) || (upper && upper != ~0u) || !enabled || !in_recorded_call())
+	return result__errno(result) && (!upper || upper == ~0u);
+}
+
+static __always_inline bool is_wanted(void)
+{
+	return enabled && in_recorded_call();
+}
+
+static __always_inline int report(void *registers, __u64 function, __u64 result, int skipped_frames)
+{
+	struct ring_error_return *record;
+
+	if (!is_wanted())
 		return 0;
 	record = ring_reserve(RING_ERROR_RETURN, sizeof(*record));
 	if (!record)
 		return 0;
-	record->function = bpf_get_func_ip(registers);
+	record->function = function;
 	record->result = result;
-	bpf_get_stack(registers, record->frames, sizeof(record->frames), 0);
+	bpf_get_stack(registers, record->frames, sizeof(record->frames), skipped_frames);
 	ring_submit(record, false);
+	return 0;
+}
+
+static __always_inline int count_success(__u64 function)
+{
+	__u64 *count = bpf_map_lookup_elem(&successes, &function);
+	struct ring_header record;
+
+	if (!count)
+		bpf_map_update_elem(&successes, &function, &(__u64){ 1 }, BPF_NOEXIST);
+	else if (*count < HOT_SAMPLES && ++*count == HOT_SAMPLES)
+		ring_send(&record, RING_HOT_FUNCTION, sizeof(record), true);
 	return 0;
 }
 
 SEC("kretprobe.multi")
 int on_multi_return(struct pt_regs *registers)
 {
-	return report_error(registers);
+	__u64 result = PT_REGS_RC(registers);
+
+	if (is_error(result))
+		return report(registers, bpf_get_func_ip(registers), result, 0);
+	return bpf_get_prandom_u32() % RETURNS_PER_SAMPLE ?
+		       0 :
+		       count_success(bpf_get_func_ip(registers));
 }
 
 SEC("kretprobe")
 int on_return(struct pt_regs *registers)
 {
-	return report_error(registers);
+	__u64 result = PT_REGS_RC(registers);
+
+	return is_error(result) ? report(registers, bpf_get_func_ip(registers), result, 0) : 0;
 }
+
+/* Kept apart, so that a success does not pay for its stack frame. */
+static __noinline int report_exit(struct pt_regs *registers)
+{
+	__u64 ip = PT_REGS_IP(registers), result = 0;
+	const struct exit_place *place = bpf_map_lookup_elem(&exits, &ip);
+
+	if (!place)
+		return 0;
+	if (place->err)
+		result = -place->err;
+	else
+		bpf_probe_read_kernel(&result, sizeof(result),
+				      (__u64 *)registers + place->saved_at);
+	/* The function may yet widen it. The first frame is the probe's own place. */
+	return is_error(result) ? report(registers, place->function, (__s32)result, 1) : 0;
+}
+
+SEC("kprobe")
+int on_error_exit(struct pt_regs *registers)
+{
+	if (exit_passes < MOST_EXIT_PASSES)
+		exit_passes++;
+	if (!not_in_result[PT_REGS_IP(registers) % EXIT_HINTS] && !is_error(PT_REGS_RC(registers)))
+		return 0;
+	return report_exit(registers);
+}
+
+#include "origin_entries.h"

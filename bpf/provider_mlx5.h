@@ -21,7 +21,7 @@ struct mlx5_error_entry {
 
 __noinline int send_mlx5_error(__u64 address)
 {
-	struct mlx5_error_entry entry = READ(struct mlx5_error_entry, address);
+	struct mlx5_error_entry entry = READ_USER(struct mlx5_error_entry, address);
 	__u32 word = bpf_ntohl(entry.opcode_and_qp), type = entry.type_and_owner >> 4;
 	struct ring_completion record = {
 		.source = SOURCE_ERROR_ENTRY,

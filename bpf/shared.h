@@ -4,13 +4,7 @@
  */
 #pragma once
 
-#include <linux/bpf.h>
-#include <stdbool.h>
-
-#include <bpf/bpf_core_read.h>
-#include <bpf/bpf_helpers.h>
-
-#include "kernel_types.h"
+#include "portable.h"
 #include "records.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffc
@@ -28,7 +22,7 @@ struct call_state {
 	__u32 reply_size;
 	__u32 driver_reply_size;
 	__u32 has_outputs; /* an ioctl's attributes may change */
-	__u32 write_command; /* of a plain write or a failed INVOKE_WRITE, else RING_NO_COMMAND */
+	__u32 write_command; /* of a plain write or an INVOKE_WRITE, else RING_NO_COMMAND */
 	struct ring_call record;
 	__u8 parts[RING_CALL_BYTES + sizeof(struct ring_part) + RING_PART_BYTES];
 };
@@ -61,6 +55,8 @@ struct thread_state {
 	struct call_state call;
 };
 
+_Static_assert(sizeof(struct thread_state) <= sizeof(blank_value), "blank_value is too small");
+
 struct file_state {
 	__u32 run;
 	__u32 number;
@@ -79,20 +75,16 @@ struct {
 	__type(value, struct capture_control);
 } control SEC(".maps");
 
-/* The run that a task belongs to. */
-struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, __u32);
-} followed SEC(".maps");
+TASK_MAP(followed, struct followed_task);
+TASK_MAP(threads, struct thread_state);
 
+/* From the pid of a running process, as the recorder sees it, to the run that follows it. */
 struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct thread_state);
-} threads SEC(".maps");
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, MOST_ATTACHED);
+	__type(key, __u32);
+	__type(value, __u32);
+} attached SEC(".maps");
 
 /* Keyed by a file's private data: a struct ib_uverbs_file or a struct ucma_file. */
 struct {
@@ -102,20 +94,26 @@ struct {
 	__type(value, struct file_state);
 } files SEC(".maps");
 
+#define CONSUMER_THREADS 512
+
+struct consumer_call {
+	__u64 run;
+	__u64 record; /* the address of its struct ring_consumer_call */
+};
+
+/* By tid: the threads that are in a recorded call of one of the kernel's own users. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, CONSUMER_THREADS);
+	__type(key, __u32);
+	__type(value, struct consumer_call);
+} consumer_calls SEC(".maps");
+
 static __always_inline struct capture_control *get_control(void)
 {
 	__u32 zero = 0;
 
 	return bpf_map_lookup_elem(&control, &zero);
-}
-
-/*
- * Follow its pointers with BPF_CORE_READ() unless every call does: for each one that is loaded
- * directly, newer verifiers search all of the kernel's types up to four times.
- */
-static __always_inline struct task_struct___vt *current_task(void)
-{
-	return (void *)bpf_get_current_task_btf();
 }
 
 static __always_inline void count_lost(void)
@@ -184,32 +182,57 @@ static __always_inline __u32 current_pid(const struct capture_control *ctl)
 	return ids.tgid;
 }
 
+static __always_inline bool follows_pid(const struct capture_control *ctl, __u32 pid)
+{
+	const __u32 *run;
+
+	if (pid == ctl->follow_pid)
+		return true;
+	run = ctl->follow_more ? bpf_map_lookup_elem(&attached, &pid) : NULL;
+	return run && *run == ctl->run;
+}
+
+/* User space can mark only the leader of a process that is already running. */
+static __always_inline bool is_followed_unmarked(const struct capture_control *ctl)
+{
+	return ctl->follow_all || (ctl->follow_pid && follows_pid(ctl, current_pid(ctl)));
+}
+
 /* Whether the current task is being recorded. In an interrupt, that is the interrupted task. */
 static __always_inline bool is_followed(void)
 {
 	struct capture_control *ctl = get_control();
-	__u32 *run;
+	struct followed_task *task;
 
 	if (!ctl || !ctl->run)
 		return false;
-	/* User space can mark only the leader of a process that is already running. */
-	if (ctl->follow_all || (ctl->follow_pid && ctl->follow_pid == current_pid(ctl)))
+	if (is_followed_unmarked(ctl))
 		return true;
-	run = bpf_task_storage_get(&followed, (void *)current_task(), 0, 0);
-	return run && *run == ctl->run;
+	task = own_value(&followed);
+	return task && task->run == ctl->run;
 }
 
 /* The current thread's call, or NULL. A send doorbell counts as a call. Needs no CO-RE. */
 static __always_inline struct call_state *current_call(void)
 {
-	struct thread_state *thread = bpf_task_storage_get(&threads, (void *)current_task(), 0, 0);
+	struct thread_state *thread = own_value(&threads);
 
 	return thread && thread->in_call ? &thread->call : NULL;
 }
 
+/* The address of the record of the consumer's call that the current thread is in, or 0. */
+static __always_inline __u64 current_consumer_call(void)
+{
+	const struct capture_control *ctl = get_control();
+	__u32 tid = bpf_get_current_pid_tgid();
+	const struct consumer_call *call = bpf_map_lookup_elem(&consumer_calls, &tid);
+
+	return ctl && call && call->run == ctl->run ? call->record : 0;
+}
+
 static __always_inline bool in_recorded_call(void)
 {
-	return current_call() != NULL;
+	return current_call() || current_consumer_call();
 }
 
 /*

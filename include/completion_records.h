@@ -83,7 +83,10 @@ struct ring_completion {
 	char device[DEVICE_NAME_BYTES]; /* empty if unknown */
 };
 
-/* rxe moves a QP to the error state because of its own request, or one of its peer's. */
+/*
+ * rxe moves a QP to the error state because of its own request, or one of its peer's. Without
+ * BTF, only the QP is known.
+ */
 struct ring_qp_error {
 	struct ring_header header;
 	struct raw_request request; /* with a @syndrome, the receive that the responder took last */
@@ -115,10 +118,9 @@ struct ring_async_event {
 	char device[DEVICE_NAME_BYTES];
 };
 
-/* Offsets from the running kernel's BTF. A group counts only when its flag is set. */
+/* Offsets in the RDMA modules' structs. Without BTF, bpf/driver.h fills in the core's that are 0.
+ */
 struct kernel_layout {
-	__u32 has_core;
-	__u32 device_name;
 	__u32 event_device;
 	__u32 event_element;
 	__u32 event_type;

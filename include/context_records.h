@@ -1,4 +1,4 @@
-/* What the BPF programs tell of a process's search for devices, and of its registered memory. */
+/* What the BPF programs tell of a process's search for devices, its memory and its code. */
 #pragma once
 
 #include "records.h"
@@ -6,6 +6,8 @@
 #define RING_SEARCH 84
 #define RING_PAGES 85
 #define RING_CHILD_FAULT 86
+#define RING_CODE 87
+#define RING_FORK 88
 
 enum search_step {
 	SEARCH_BEGAN, /* it made a socket of the family over which devices are listed */
@@ -46,4 +48,22 @@ struct ring_child_fault {
 	struct ring_header header;
 	__u64 address;
 	__u32 pid;
+};
+
+#define CODE_PATH_BYTES 2048
+#define CODE_NAME_BYTES 256
+
+/* A process mapped a file for execution. The record ends with the last of its names. */
+struct ring_code {
+	struct ring_header header;
+	__u64 start, end, offset, inode;
+	__u32 pid;
+	__u32 whole; /* @names lead all the way to the process's root */
+	char names[CODE_PATH_BYTES +
+		   CODE_NAME_BYTES]; /* of the file and its directories, as strings */
+};
+
+struct ring_fork {
+	struct ring_header header;
+	__u32 pid, parent;
 };

@@ -1,6 +1,7 @@
 /* Rules as the injector's BPF programs match them, and the records with which they answer. */
 #pragma once
 
+#include "consumer_records.h"
 #include "inject_module.h"
 #include "records.h"
 
@@ -9,6 +10,7 @@
 #define INJECT_MAX_PATCHES 8
 #define INJECT_FORMS 3
 #define INJECT_DEVICE_WORDS 8
+#define RING_ROUTE_KERNEL 8 /* that of a rule for a kernel consumer */
 
 enum comparison {
 	COMPARE_EQUAL,
@@ -18,6 +20,13 @@ enum comparison {
 	COMPARE_LESS,
 	COMPARE_GREATER,
 	COMPARE_ANY_BIT,
+};
+
+/* What can be failed inside a verb. */
+enum step_kind {
+	STEP_ALLOCATION,
+	STEP_FIRMWARE,
+	STEP_KINDS,
 };
 
 /* Up to 8 bytes of a request or a reply, as a struct place has them. */
@@ -42,6 +51,7 @@ struct inject_rule {
 		__u32 command;
 	} forms[INJECT_FORMS];
 	__u64 device[INJECT_DEVICE_WORDS]; /* a name padded with zeros; empty for any */
+	__u64 consumer[CONSUMER_NAME_WORDS]; /* the same, of a rule for a kernel consumer */
 	__u32 test_count;
 	__u32 first, last, step;
 	__u64 threshold; /* the probability, times 2^32 */
@@ -56,6 +66,7 @@ struct inject_rule {
 	__s32 status;
 	__u32 port;
 	__u32 patch_count;
+	__u32 nth_step[STEP_KINDS]; /* the step of each kind that fails, from 1, or 0 for none */
 	struct inject_place cm_token[INJECT_FORMS]; /* what ties the request to its CM event */
 
 	struct inject_term tests[INJECT_MAX_TESTS];
@@ -72,6 +83,7 @@ struct inject_counts {
 enum inject_ring_type {
 	RING_FAULT = 48,
 	RING_EFFECT,
+	RING_STEP,
 };
 
 /* Comes before a call to which something was done. */
@@ -89,4 +101,12 @@ struct ring_effect {
 	__u32 file;
 	__u32 qp_num;
 	__u32 handle;
+};
+
+/* A step inside the thread's call. Those that did not fail are sent only when no rule is in force.
+ */
+struct ring_step {
+	struct ring_header header;
+	__u32 kind;
+	__u32 site;
 };

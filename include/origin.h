@@ -7,6 +7,24 @@
 #define ERROR_RETURN_FRAMES 24
 
 /*
+ * Only a header: a function's sample of successes has grown to HOT_SAMPLES. By then return probes
+ * have cost about as much as the kernel takes to arm the error exits of a few dozen functions.
+ */
+#define RING_HOT_FUNCTION 33
+#define RETURNS_PER_SAMPLE 16
+#define HOT_SAMPLES 4096
+
+#define EXIT_HINTS 8192
+#define MOST_EXIT_PASSES 1024
+
+/* A probe inside @function, which from there on is bound to return @err or else a register. */
+struct exit_place {
+	__u64 function;
+	__s32 err;
+	__u32 saved_at; /* in struct pt_regs, in words */
+};
+
+/*
  * The errno in a function's result, whether that is an int, a long or an ERR_PTR; else 0. The
  * range is narrow, as the upper bytes of a bool are junk. 512 and up are the kernel's own.
  */

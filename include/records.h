@@ -3,6 +3,8 @@
 
 #include <linux/types.h>
 
+#include "sieve.h"
+
 /* Every record on the ring starts with this. */
 struct ring_header {
 	__u16 type;
@@ -28,20 +30,40 @@ enum ring_type {
 };
 
 #define RING_BYTES (8 << 20)
+#define MOST_ATTACHED 4096
+
+#define CREATING_OBJECTS 32
+
+/* A bit for each command whose successes get a call site. */
+struct creating_commands {
+	__u64 writes; /* plain or extended */
+	__u64 cm;
+	__u16 methods[CREATING_OBJECTS]; /* by object id */
+	__u32 vendors; /* all of their methods */
+};
 
 /* The one element of the `control` map, which user space maps into its memory. */
 struct capture_control {
 	__u32 run; /* numbers the run in progress; 0 between runs, when nobody is followed */
 	__u32 follow_all;
 	__u32 follow_pid; /* all threads of this process, which was running already */
+	__u32 follow_more; /* and those of the processes in the `attached` map */
 	__u32 pid_namespace; /* the inode number of the recorder's */
 	__u64 namespace_device; /* and its st_dev */
 	__u32 last_file;
 	__u32 closes; /* of device files, by anyone */
 	__u32 page_size;
 	__u32 all_stacks; /* successful calls send their stack too */
+	struct creating_commands creating;
 	__u64 lost; /* records that did not fit, and calls whose end was not seen */
 	__u64 shed; /* successful calls that were dropped to leave room for failures */
+	struct sieve sieve;
+};
+
+/* A value of the `followed` map. */
+struct followed_task {
+	__u32 run;
+	__u32 tid; /* as the recorder sees it, where that cannot look a task up by its pidfd */
 };
 
 /* Comes before a thread's first call, and again before a call that saw any of this change. */
@@ -127,6 +149,7 @@ enum ring_route {
 struct ring_call {
 	struct ring_header header;
 	__u64 duration;
+	__u64 site; /* of a creation: see site_records.h. Else 0 */
 	__u32 command;
 	__u32 file;
 	__u32 err;

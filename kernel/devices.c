@@ -68,11 +68,19 @@ static struct ib_client client = {
 
 static int __init verbtrace_init(void)
 {
-	return ib_register_client(&client);
+	int err = inside__register();
+
+	if (err)
+		return err;
+	err = ib_register_client(&client);
+	if (err)
+		inside__unregister();
+	return err;
 }
 
 static void __exit verbtrace_exit(void)
 {
+	inside__unregister();
 	ib_unregister_client(&client);
 	wrappers__drain();
 }

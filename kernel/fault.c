@@ -17,11 +17,19 @@ static struct ib_qp *subject_qp(const struct wrapped_call *call)
 	return inject_operation__subject(call->operation) == SUBJECT_QP ? call->subject : NULL;
 }
 
+/* The kernel skips a BPF program while a preempted task is inside it. */
+void fault__ask(struct inject_question *question)
+{
+	preempt_disable();
+	trace_verbtrace_ask(question);
+	preempt_enable();
+}
+
 static struct inject_question ask(const struct wrapped_call *call, enum inject_stage stage)
 {
 	struct inject_question question = { .stage = stage, .operation = call->operation };
 
-	trace_verbtrace_ask(&question);
+	fault__ask(&question);
 	return question;
 }
 
@@ -177,6 +185,6 @@ void fault__after(struct wrapped_call *call)
 		answer.stage = STAGE_DONE;
 		answer.qp_num = qp ? qp->qp_num : 0;
 		answer.handle = subject_handle(call);
-		trace_verbtrace_ask(&answer);
+		fault__ask(&answer);
 	}
 }

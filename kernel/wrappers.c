@@ -8,7 +8,7 @@
 
 #include "verbtrace.h"
 
-static atomic_t running;
+atomic_t tasks_inside;
 
 /* A registration's access flags, and what follows them. Kbuild defines each HAS_. */
 #ifdef HAS_DMA_HANDLES
@@ -25,10 +25,45 @@ static atomic_t running;
 
 typedef USER_DATA_TYPE(create_cq, int, struct ib_cq *,
 		       const struct ib_cq_init_attr *) cq_user_data_t;
-typedef USER_DATA_TYPE(reg_user_mr_dmabuf, struct ib_mr *, struct ib_pd *, u64, u64, u64, int,
-		       MR_ACCESS) dmabuf_user_data_t;
+typedef typeof(((struct ib_qp_attr *)NULL)->port_num) port_number_t;
 
 /* clang-format off */
+
+#ifdef HAS_DMA_BUFFERS
+typedef USER_DATA_TYPE(reg_user_mr_dmabuf, struct ib_mr *, struct ib_pd *, u64, u64, u64, int,
+		       MR_ACCESS) dmabuf_user_data_t;
+#define REG_DMABUF_MR(X) \
+	X(reg_user_mr_dmabuf, reg_dmabuf_mr, struct ib_mr *, struct ib_pd *, u64, u64, u64, int, \
+	  MR_ACCESS, dmabuf_user_data_t)
+#else
+#define REG_DMABUF_MR(X)
+#endif
+
+#ifdef HAS_REREG_IN_PLACE
+typedef int rereg_result_t;
+#else
+typedef struct ib_mr *rereg_result_t;
+#endif
+
+#ifdef HAS_CREATE_USER_AH
+#define CREATE_AH(X) \
+	X(create_user_ah, create_ah, int, struct ib_ah *, struct rdma_ah_init_attr *, struct ib_udata *)
+#else
+#define CREATE_AH(X) \
+	X(create_ah, create_ah, int, struct ib_ah *, struct rdma_ah_init_attr *, struct ib_udata *)
+#endif
+
+/* Where the driver allocates the QP it gets the PD, but an XRC target has none. */
+#ifdef HAS_QP_FROM_CORE
+#define CREATE_QP(X) \
+	X(create_qp, create_qp, int, struct ib_qp *, struct ib_qp_init_attr *, struct ib_udata *)
+#define DEVICE_OF_NEW_QP DEVICE_OF(object)
+#else
+#define CREATE_QP(X) \
+	X(create_qp, create_qp, struct ib_qp *, struct ib_pd *, struct ib_qp_init_attr *, \
+	  struct ib_udata *)
+#define DEVICE_OF_NEW_QP (object ? object->device : a2->xrcd->device)
+#endif
 
 #ifdef HAS_CREATE_USER_CQ
 #define CREATE_USER_CQ(X) \
@@ -51,19 +86,19 @@ typedef USER_DATA_TYPE(reg_user_mr_dmabuf, struct ib_mr *, struct ib_pd *, u64, 
 	X(mmap, mmap, int, struct ib_ucontext *, struct vm_area_struct *) \
 	X(query_device, query_device, int, struct ib_device *, struct ib_device_attr *, \
 	  struct ib_udata *) \
-	X(query_port, query_port, int, struct ib_device *, u32, struct ib_port_attr *) \
+	X(query_port, query_port, int, struct ib_device *, port_number_t, struct ib_port_attr *) \
 	X(alloc_pd, alloc_pd, int, struct ib_pd *, struct ib_udata *) \
 	X(dealloc_pd, dealloc_pd, int, struct ib_pd *, struct ib_udata *) \
 	X(reg_user_mr, reg_mr, struct ib_mr *, struct ib_pd *, u64, u64, u64, MR_ACCESS, \
 	  struct ib_udata *) \
-	X(reg_user_mr_dmabuf, reg_dmabuf_mr, struct ib_mr *, struct ib_pd *, u64, u64, u64, int, \
-	  MR_ACCESS, dmabuf_user_data_t) \
+	REG_DMABUF_MR(X) \
 	X(reg_dm_mr, reg_dm_mr, struct ib_mr *, struct ib_pd *, struct ib_dm *, \
 	  struct ib_dm_mr_attr *, struct uverbs_attr_bundle *) \
-	X(rereg_user_mr, rereg_mr, struct ib_mr *, struct ib_mr *, int, u64, u64, u64, int, \
+	X(rereg_user_mr, rereg_mr, rereg_result_t, struct ib_mr *, int, u64, u64, u64, int, \
 	  struct ib_pd *, struct ib_udata *) \
 	X(advise_mr, advise_mr, int, struct ib_pd *, enum ib_uverbs_advise_mr_advice, u32, \
 	  struct ib_sge *, u32, struct uverbs_attr_bundle *) \
+	X(alloc_mr, alloc_mr, struct ib_mr *, struct ib_pd *, enum ib_mr_type, u32) \
 	X(dereg_mr, dereg_mr, int, struct ib_mr *, struct ib_udata *) \
 	X(alloc_mw, alloc_mw, int, struct ib_mw *, struct ib_udata *) \
 	X(dealloc_mw, dealloc_mw, int, struct ib_mw *) \
@@ -73,7 +108,6 @@ typedef USER_DATA_TYPE(reg_user_mr_dmabuf, struct ib_mr *, struct ib_pd *, u64, 
 	X(modify_cq, modify_cq, int, struct ib_cq *, u16, u16) \
 	RESIZE_CQ(X) \
 	X(destroy_cq, destroy_cq, int, struct ib_cq *, struct ib_udata *) \
-	X(create_qp, create_qp, int, struct ib_qp *, struct ib_qp_init_attr *, struct ib_udata *) \
 	X(modify_qp, modify_qp, int, struct ib_qp *, struct ib_qp_attr *, int, struct ib_udata *) \
 	X(query_qp, query_qp, int, struct ib_qp *, struct ib_qp_attr *, int, \
 	  struct ib_qp_init_attr *) \
@@ -87,8 +121,7 @@ typedef USER_DATA_TYPE(reg_user_mr_dmabuf, struct ib_mr *, struct ib_pd *, u64, 
 	  enum ib_srq_attr_mask, struct ib_udata *) \
 	X(query_srq, query_srq, int, struct ib_srq *, struct ib_srq_attr *) \
 	X(destroy_srq, destroy_srq, int, struct ib_srq *, struct ib_udata *) \
-	X(create_user_ah, create_ah, int, struct ib_ah *, struct rdma_ah_init_attr *, \
-	  struct ib_udata *) \
+	CREATE_AH(X) \
 	X(destroy_ah, destroy_ah, int, struct ib_ah *, u32) \
 	X(alloc_xrcd, open_xrcd, int, struct ib_xrcd *, struct ib_udata *) \
 	X(create_wq, create_wq, struct ib_wq *, struct ib_pd *, struct ib_wq_init_attr *, \
@@ -134,25 +167,28 @@ typedef USER_DATA_TYPE(reg_user_mr_dmabuf, struct ib_mr *, struct ib_pd *, u64, 
 /* clang-format on */
 
 /* An operation returns an int or a pointer, and either holds an errno in the same range. */
-#define DEFINE_WRAPPER(member, verb, type, ...)                                             \
-	static type wrap_##member(MAP(PARAMETER, __VA_ARGS__))                              \
-	{                                                                                   \
-		struct wrapped_call call = { OPERATION_##verb, DEVICE_OF(object), object }; \
-		typeof(call.device->ops.member) original;                                   \
-		type result;                                                                \
-                                                                                            \
-		atomic_inc(&running);                                                       \
-		rcu_read_lock();                                                            \
-		original = READ_ONCE(driver_operations(call.device)->member);               \
-		rcu_read_unlock();                                                          \
-		result = (type)(long)fault__before(&call);                                  \
-		if (!result)                                                                \
-			result = original(MAP(ARGUMENT, __VA_ARGS__));                      \
-		if (!IS_ERR_VALUE((long)result))                                            \
-			fault__after(&call);                                                \
-		atomic_dec(&running);                                                       \
-		return result;                                                              \
+#define DEFINE_WRAPPER_ON(its_device, member, verb, type, ...)                       \
+	static type wrap_##member(MAP(PARAMETER, __VA_ARGS__))                       \
+	{                                                                            \
+		struct wrapped_call call = { OPERATION_##verb, its_device, object }; \
+		typeof(call.device->ops.member) original;                            \
+		type result;                                                         \
+                                                                                     \
+		atomic_inc(&tasks_inside);                                           \
+		rcu_read_lock();                                                     \
+		original = READ_ONCE(driver_operations(call.device)->member);        \
+		rcu_read_unlock();                                                   \
+		result = (type)(long)fault__before(&call);                           \
+		if (!result)                                                         \
+			result = original(MAP(ARGUMENT, __VA_ARGS__));               \
+		if (!IS_ERR_VALUE((long)result))                                     \
+			fault__after(&call);                                         \
+		atomic_dec(&tasks_inside);                                           \
+		return result;                                                       \
 	}
+
+#define DEFINE_WRAPPER(...) DEFINE_WRAPPER_ON(DEVICE_OF(object), __VA_ARGS__)
+#define DEFINE_QP_WRAPPER(...) DEFINE_WRAPPER_ON(DEVICE_OF_NEW_QP, __VA_ARGS__)
 
 /* A caller may have read the wrapper's address just before the device got its own back. */
 static const struct ib_device_ops *driver_operations(const struct ib_device *device)
@@ -161,6 +197,7 @@ static const struct ib_device_ops *driver_operations(const struct ib_device *dev
 }
 
 CONTROL_OPERATIONS(DEFINE_WRAPPER)
+CREATE_QP(DEFINE_QP_WRAPPER)
 DATA_OPERATIONS(DEFINE_WRAPPER)
 
 /* ib_core takes an operation that is not set as one that the device lacks. */
@@ -175,6 +212,7 @@ DATA_OPERATIONS(DEFINE_WRAPPER)
 void wrappers__install(struct ib_device *device)
 {
 	CONTROL_OPERATIONS(INSTALL)
+	CREATE_QP(INSTALL)
 	if (device->uverbs_cmd_mask & BIT_ULL(IB_USER_VERBS_CMD_POST_SEND)) {
 		DATA_OPERATIONS(INSTALL)
 	}
@@ -183,6 +221,7 @@ void wrappers__install(struct ib_device *device)
 void wrappers__remove(struct ib_device *device, const struct ib_device_ops *originals)
 {
 	CONTROL_OPERATIONS(RESTORE)
+	CREATE_QP(RESTORE)
 	DATA_OPERATIONS(RESTORE)
 }
 
@@ -190,7 +229,7 @@ void wrappers__remove(struct ib_device *device, const struct ib_device_ops *orig
 void wrappers__drain(void)
 {
 	synchronize_rcu_tasks();
-	while (atomic_read(&running))
+	while (atomic_read(&tasks_inside))
 		msleep(10);
 	synchronize_rcu_tasks();
 }

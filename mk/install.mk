@@ -5,7 +5,7 @@ SCDOC ?= scdoc
 
 # The programs look for their data in ../share/verbtrace, so the layout under PREFIX is fixed.
 ROOT = $(DESTDIR)$(PREFIX)
-DATA = $(wildcard scenarios/*) $(MODULE_SOURCES) user/vm/kernel.config \
+DATA = $(wildcard scenarios/*) $(MODULE_SOURCES) $(wildcard user/vm/*.config) \
        $(wildcard user/vm/host/* user/vm/guest/* kernel/models/*)
 MAN_PAGES := $(patsubst docs/man/%.scd,$(BUILD)/man/%,$(wildcard docs/man/*.scd))
 # The pages keep their paths, so that the links between them work.

@@ -18,10 +18,10 @@ test: packages-test
 	@tests/run --build $(BUILD) --sanitized $(BUILD)/sanitize $(TESTS)
 
 test-long: packages-test packages-long
-	+@$(STRICT_MAKE) all test-programs
-	@tests/run --build $(BUILD) $(or $(TESTS),tests/long)
+	+@$(STRICT_MAKE) all test-programs arm64-test-programs
+	@tests/run --build $(BUILD) $(or $(TESTS),--long tests/guest tests/long)
 
-test-build: all test-programs
+test-build: all test-programs arm64-test-programs
 	+@$(MAKE) BUILD=$(BUILD)/sanitize CFLAGS='-O1 -g1 $(SANITIZE)' all unit-tests
 
 test-programs: $(CASES) $(TEST_PROGRAMS)

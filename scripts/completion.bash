@@ -37,6 +37,7 @@ _verbtrace() {
 
 	[ "$previous" != = ] || previous=${COMP_WORDS[COMP_CWORD - 2]}
 	case $previous,$word in
+	--arch,*) _verbtrace_words 'x86-64 arm64' ;;
 	--kernel,*) _verbtrace_words '5.10 6.1 6.12 newest' ;;
 	--origin,*) _verbtrace_words 'live replay off' ;;
 	--device,*) _verbtrace_words "$(ls /sys/class/infiniband 2>/dev/null)" ;;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import time
 import unittest
@@ -10,6 +11,7 @@ from pathlib import Path
 import support
 
 TRACEFS = Path("/sys/kernel/tracing")
+CACHE = Path("/var/cache/verbtrace/origins.json")
 
 # Both kernels' compilers inlined rdma_check_ah_attr. ib_modify_qp_is_ok returns a bool, so the
 # error is its caller's, which changed between the two.
@@ -39,10 +41,10 @@ CASES = [
 ]
 
 
-def record_cases(*flags: str) -> support.Recording:
-    """Runs every case, each in its own process, in one recording."""
+def record_cases(*flags: str, first: str = "true") -> support.Recording:
+    """Runs the command `first` and then every case, each in its own process, in one recording."""
     Path("/proc/sys/net/ipv6/conf/d0/disable_ipv6").write_text("1")
-    return support.record("sh", "-c", 'for name; do "$0" "$name"; done; true',
+    return support.record("sh", "-c", first + '; for name; do "$0" "$name"; done; true',
                           support.program("cases"), *[case[0] for case in CASES], flags=flags)
 
 
@@ -60,6 +62,17 @@ def check_cases(test: unittest.TestCase, recording: support.Recording, how: str)
     test.assertIn("ib_create_qp_user", stack)
     # It ends in a tail call, so it has left the kernel's stack by then.
     test.assertIn("ib_modify_qp_with_udata", recording.failures[6]["stack"])
+
+
+def make_all_hot(*modules: str) -> None:
+    """Makes the next recording swap every return probe that it can, in `modules` or in all."""
+    cache = json.loads(CACHE.read_text())
+    for analysis in cache.values():
+        for module in modules or analysis:
+            for function in analysis[module]:
+                if isinstance(function[-1], list):
+                    function.append(True)
+    CACHE.write_text(json.dumps(cache))
 
 
 def leftovers() -> list[str]:

@@ -26,15 +26,21 @@ VERBTRACE_VM = str(_PROGRAMS / "verbtrace-vm")
 KERNELS = ("6.1", "6.12")
 # In a guest, the series of its kernel.
 KERNEL = ".".join(os.uname().release.split(".")[:2])
-HAS_MULTI_KPROBES = KERNEL != "6.1"
+HOST_ARCH = "arm64" if os.uname().machine == "aarch64" else "x86-64"
+HAS_MULTI_KPROBES = KERNEL not in (("6.1", "6.12") if HOST_ARCH == "arm64" else ("6.1",))
 
 Json = dict[str, Any]
 Result = subprocess.CompletedProcess
 
 
-def program(name: str) -> str:
+def build_for(arch: str, build: Path = BUILD) -> Path:
+    """The directory of the programs that run in a guest of that architecture."""
+    return build if arch == HOST_ARCH else build / arch
+
+
+def program(name: str, arch: str = HOST_ARCH) -> str:
     """The path of a program from tests/programs or tests/cases."""
-    return str(BUILD / "tests" / name)
+    return str(build_for(arch) / "tests" / name)
 
 
 def temp_dir() -> Path:
@@ -145,7 +151,7 @@ def rdma_core_suite() -> Path:
 class KernelLog:
     """The guest kernel's messages from now on."""
 
-    TROUBLE = re.compile(r"WARNING: .*CPU|BUG:|Oops|Call Trace:")
+    TROUBLE = re.compile(r"WARNING: .*CPU|BUG:|Oops|Call [Tt]race:")
 
     def __init__(self) -> None:
         self.fd = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)

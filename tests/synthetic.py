@@ -53,6 +53,11 @@ def modify_qp(handle: int, state: str, mask: str = "STATE", args: Json | None = 
                 **keys)
 
 
+def mark(name: str) -> Json:
+    """The start of a section, as `record --mark` stores it."""
+    return {"event": {"kind": "mark", "mark": name, "text": name}}
+
+
 def churn(rounds: int, threads: int = 1) -> Json:
     """In each round, each thread makes, modifies, queries and destroys a QP: four calls."""
     def steps(handle: int, tid: int) -> list[Json]:

@@ -18,12 +18,17 @@ from measure import Command, print_row, spread, usage
 BUILD = Path(sys.argv[1])
 REPEATS = int(sys.argv[2])
 CHURN = BUILD / "tests/churn"
+KPROBES = Path("/sys/kernel/tracing/kprobe_events")
 OUTPUT = Path("/tmp/bench.data")
-ROUNDS = 1500
+ORIGINS = Path("/var/cache/verbtrace/origins.json")
+ROUNDS = 1000
+CARD_ROUNDS = 1000
+# The kernel turns new kprobes into jumps in the background. That belongs to the start.
+SETTLE = "sleep 1\n"
 # The first run leaves the tracer as far behind as the second does, so the second pays for it all.
-CHURN_TWICE = f"{CHURN} {ROUNDS}\n{CHURN} {ROUNDS}\n"
-WRITE_BW = "ib_write_bw -x 1 -s 64 -n 5000 -F"
-MESSAGES = f"""{WRITE_BW} >/dev/null &
+CHURN_TWICE = f"{SETTLE}{CHURN} {2 * ROUNDS}\n{CHURN} {2 * ROUNDS}\n"
+WRITE_BW = "ib_write_bw -x 1 -s 64 -n 15000 -F"
+MESSAGES = f"""{SETTLE}{WRITE_BW} >/dev/null &
 until ss -ltn | grep -q :18515; do sleep 0.01; done
 {WRITE_BW} 127.0.0.1; wait
 """
@@ -54,7 +59,7 @@ def verbtrace(*flags: str) -> Tracer:
 
 def await_no_probes() -> None:
     """verbtrace leaves the removal of its probes to a process that would disturb the next run."""
-    while subprocess.check_output(["bpftool", "link"]).strip():
+    while subprocess.check_output(["bpftool", "link"]).strip() or KPROBES.read_text():
         time.sleep(0.2)
 
 
@@ -76,9 +81,30 @@ def beside_a_recorder() -> float:
                           stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as recorder:
         assert recorder.stdout
         recorder.stdout.readline()
-        output = subprocess.check_output([CHURN, str(ROUNDS)], text=True)
+        output = subprocess.check_output(CHURN_TWICE, shell=True, text=True)
     await_no_probes()
     return per_verb(output)
+
+
+def under_trace_of_failures() -> float:
+    with subprocess.Popen([BUILD / "verbtrace", "trace", "-a", "--failed"], stdout=subprocess.DEVNULL,
+                          stderr=subprocess.PIPE) as tracer:
+        assert tracer.stderr
+        next(line for line in tracer.stderr if b"every process" in line)
+        output = subprocess.check_output(CHURN_TWICE, shell=True, text=True)
+        tracer.terminate()
+    await_no_probes()
+    return per_verb(output)
+
+
+def first_on_host(trial: Callable[[], float]) -> Callable[[], float]:
+    """No earlier recording has shown which functions are hot."""
+    def forget_and_run() -> float:
+        if ORIGINS.exists():
+            ORIGINS.write_text(ORIGINS.read_text().replace("],true]", "]]"))
+        return trial()
+
+    return forget_and_run
 
 
 def compare(title: str, digits: int, trials: dict[str, Callable[[], float]]) -> None:
@@ -99,8 +125,35 @@ def verbs() -> None:
         "strace": under(strace),
         "bpftrace, a line a call": under(bpftrace(EVERY_CALL)),
         "verbtrace --origin=off": under(verbtrace("--origin=off")),
+        "verbtrace, the first time": first_on_host(under(verbtrace())),
         "verbtrace": under(verbtrace()),
         "not recorded, beside verbtrace": beside_a_recorder,
+        "verbtrace trace -a --failed": under_trace_of_failures,
+    })
+
+
+def card() -> None:
+    """A verb waits for the firmware, so this counts the time for which any task ran."""
+    copies = Path("/tmp/libraries")
+    copies.mkdir(exist_ok=True)
+    for name in ("libibverbs.so.1", "libmlx5.so.1"):
+        shutil.copy(next(Path("/usr/lib").glob(f"*/{name}")), copies)
+
+    def under(tracer: Tracer, environment: str = "") -> Callable[[], float]:
+        def trial() -> float:
+            script = SETTLE + "".join(f"{environment} {CHURN} {rounds}; grep ^cpu0 /proc/schedstat\n"
+                                      for rounds in (CARD_ROUNDS, 1, CARD_ROUNDS + 1))
+            ran = [int(line.split()[7]) for line in re.findall("^cpu0.*", output_of(tracer, script), re.M)]
+            return (ran[2] - 2 * ran[1] + ran[0]) / (4 * CARD_ROUNDS)
+
+        return trial
+
+    compare("Instructions per control verb on the mlx5 model", 0, {
+        "untraced": under(untraced),
+        "--origin=off, unprobed libraries": under(verbtrace("--origin=off"), f"LD_LIBRARY_PATH={copies}"),
+        "verbtrace --origin=off": under(verbtrace("--origin=off")),
+        "verbtrace, the first time": first_on_host(under(verbtrace())),
+        "verbtrace": under(verbtrace()),
     })
 
 
@@ -124,7 +177,10 @@ def messages() -> None:
         return lambda: 1e6 * float(re.findall(r"^ *64 .* (\S+)\s*$", output_of(tracer, MESSAGES), re.M)[0])
 
     compare("Messages of 64 bytes per 10^9 instructions", 0,
-            {"untraced": under(untraced), "verbtrace": under(verbtrace())})
+            {"untraced": under(untraced),
+             "verbtrace --origin=off": under(verbtrace("--origin=off")),
+             "verbtrace, the first time": first_on_host(under(verbtrace())),
+             "verbtrace": under(verbtrace())})
 
 
 def startup() -> None:
@@ -169,6 +225,6 @@ def million() -> None:
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (verbs, programs, messages, startup, explain, million)}
+    PARTS = {part.__name__: part for part in (verbs, card, programs, messages, startup, explain, million)}
     for name in sys.argv[3:]:
         PARTS[name]()

@@ -191,6 +191,27 @@ CHECK(not_allowed)
 }
 CASE(not_allowed, .access = 0x402)
 
+CHECK(numbered_bit)
+{
+	if (!(dev->allowed & 1U << req->type)) /* numbered_bit: dev->allowed (0x3) lacks bit 0x400 */
+		return -EOPNOTSUPP;
+	work(1);
+	return 0;
+}
+CASE(numbered_bit, .type = 10)
+
+CHECK(all_three)
+{
+	unsigned size = req->size, depth = req->depth;
+	int index = req->index;
+
+	if (size > 4 && depth == 2 && index != 9) /* all_three: req->index (3) != 9 */
+		return -EINVAL;
+	work(size + depth + index);
+	return 0;
+}
+CASE(all_three, .size = 5, .depth = 2, .index = 3)
+
 CHECK(bit_field)
 {
 	if (!dev->can_resize) /* bit_field: dev->can_resize (0) == 0 */

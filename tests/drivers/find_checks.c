@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "recording/decode/decoder.h"
-#include "recording/probes/origin_probes.h"
+#include "recording/origins/origin_probes.h"
 #include "reproduction/experiment/check.h"
 #include "reproduction/experiment/origin.h"
 #include "util/error.h"

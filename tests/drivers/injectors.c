@@ -10,7 +10,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "reproduction/experiment/recorder.h"
@@ -23,22 +22,6 @@ static void need(int err)
 		return;
 	fprintf(stderr, "injectors: %s\n", error__text());
 	exit(1);
-}
-
-/* A child gets perf's buffers only on request. */
-static void bequeath_perf_buffers(void)
-{
-	FILE *maps = fopen("/proc/self/maps", "re");
-	char line[512], *dash;
-
-	while (fgets(line, sizeof(line), maps)) {
-		uintptr_t start = strtoull(line, &dash, 16), end = strtoull(dash + 1, NULL, 16);
-
-		if (strstr(line, "[perf_event]") &&
-		    madvise((void *)start, end - start, MADV_DOFORK))
-			need(fail_errno(-errno, "cannot pass on perf's buffers"));
-	}
-	fclose(maps);
 }
 
 static void inject(struct recorder *recorder, const char *rule, char **argv)
@@ -63,7 +46,6 @@ int main(int argc G_GNUC_UNUSED, char **argv)
 	need(recorder__open(&recorder, HOOKS_AUTO));
 	need(recorder__run(recorder, &(struct workload){ .argv = (char *[]){ "true", NULL } }, NULL,
 			   NULL, &result));
-	bequeath_perf_buffers();
 	signal(SIGCHLD, SIG_IGN);
 	while (fgets(rule, sizeof(rule), stdin)) {
 		pid_t pid = fork();

@@ -1,5 +1,5 @@
 /*
- * Finds the checks in ordinary compiled code, with the CPU's trap flag standing in for kprobes.
+ * Finds the checks in ordinary compiled code, with SIGTRAP standing in for kprobes.
  *
  * usage: step_shapes OBJECT BINARY MAP [DEBUG_DIR]
  *
@@ -22,7 +22,6 @@
 #define LOAD_BYTES (1 << 20)
 #define MAX_HITS 4096
 #define MAX_RUNS 8
-#define TRAP_FLAG "0x100"
 
 static struct image *image;
 static GHashTable *addresses; /* by name */
@@ -55,37 +54,96 @@ static void read_memory(struct hit *hit, const struct insn_operand *memory)
 		hit->window[i] = ((const volatile uint8_t *)(address & ~7ULL))[i];
 }
 
+static void take_hit(uint64_t address, const uint64_t *registers, uint64_t flags)
+{
+	uint64_t offset = address - LOAD_ADDRESS;
+	struct hit *hit = &hits[hit_count];
+
+	if (offset >= LOAD_BYTES || !probes[offset] || hit_count == MAX_HITS)
+		return;
+	*hit = (struct hit){ .probe = probes[offset], .address = address, .flags = flags };
+	memcpy(hit->registers, registers, sizeof(hit->registers));
+	if (hit->probe->reads)
+		read_memory(hit, insn__memory_source(hit->probe->reads));
+	hit_count++;
+}
+
+#ifdef __x86_64__
+#define TRAP_FLAG "0x100"
+
 static void on_trap(int signal G_GNUC_UNUSED, siginfo_t *info G_GNUC_UNUSED, void *context)
 {
 	static const int in_dwarf_order[] = { REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
 					      REG_RBP, REG_RSP, REG_R8,	 REG_R9,  REG_R10, REG_R11,
 					      REG_R12, REG_R13, REG_R14, REG_R15 };
 	const greg_t *saved = ((ucontext_t *)context)->uc_mcontext.gregs;
-	uint64_t offset = saved[REG_RIP] - LOAD_ADDRESS;
-	struct hit *hit = &hits[hit_count];
+	uint64_t registers[REGISTER_COUNT] = {};
 
-	if (offset >= LOAD_BYTES || !probes[offset] || hit_count == MAX_HITS)
-		return;
-	*hit = (struct hit){ .probe = probes[offset],
-			     .address = saved[REG_RIP],
-			     .flags = saved[REG_EFL] };
-	for (int i = 0; i < arch_x86_64.register_count; i++)
-		hit->registers[i] = saved[in_dwarf_order[i]];
-	if (hit->probe->reads)
-		read_memory(hit, insn__memory_source(hit->probe->reads));
-	hit_count++;
+	for (size_t i = 0; i < G_N_ELEMENTS(in_dwarf_order); i++)
+		registers[i] = saved[in_dwarf_order[i]];
+	take_hit(saved[REG_RIP], registers, saved[REG_EFL]);
 }
 
 static int run_stepping(int (*function)(void))
 {
 	int result;
 
-	hit_count = 0;
 	asm volatile("pushfq; orq $" TRAP_FLAG ", (%%rsp); popfq" : : : "memory", "cc");
 	result = function();
 	asm volatile("pushfq; andq $~" TRAP_FLAG ", (%%rsp); popfq" : : : "memory", "cc");
 	return result;
 }
+#else
+/* arm64 has no trap flag. Every instruction is a breakpoint, but for the one that runs. */
+#define BREAKPOINT 0xd4200000
+
+static uint32_t covered[LOAD_BYTES / sizeof(uint32_t)];
+static uint32_t *lifted;
+
+static void set_breakpoint(uint32_t *word, bool set)
+{
+	uint32_t *kept = &covered[word - (uint32_t *)LOAD_ADDRESS];
+
+	*kept = *kept ?: *word;
+	*word = set ? BREAKPOINT : *kept;
+	__builtin___clear_cache((char *)word, (char *)(word + 1));
+}
+
+static void set_breakpoints(bool set)
+{
+	size_t count;
+	const struct symbol *symbols = image__symbols(image, &count);
+
+	lifted = NULL;
+	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++)
+		for (size_t at = 0; symbol->kind == SYMBOL_FUNCTION && at < symbol->size;
+		     at += sizeof(uint32_t))
+			set_breakpoint((uint32_t *)(loaded_at(symbol->address) + at), set);
+}
+
+static void on_trap(int signal G_GNUC_UNUSED, siginfo_t *info G_GNUC_UNUSED, void *context)
+{
+	const mcontext_t *saved = &((ucontext_t *)context)->uc_mcontext;
+	uint64_t registers[REGISTER_COUNT] = { [REGISTER_COUNT - 1] = saved->sp };
+	uint32_t *word = (uint32_t *)saved->pc;
+
+	memcpy(registers, saved->regs, sizeof(saved->regs));
+	take_hit(saved->pc, registers, saved->pstate);
+	if (lifted)
+		set_breakpoint(lifted, true);
+	set_breakpoint(lifted = word, false);
+}
+
+static int run_stepping(int (*function)(void))
+{
+	int result;
+
+	set_breakpoints(true);
+	result = function();
+	set_breakpoints(false);
+	return result;
+}
+#endif
 
 static void arm(GPtrArray *pending)
 {
@@ -113,6 +171,7 @@ static void examine(const struct symbol *function, struct setter *setter, const 
 	check = check__find(plan, &evidence, debug_dir, &why_unknown);
 	for (; runs < MAX_RUNS && plan__pending(plan)->len; runs++) {
 		arm(plan__pending(plan));
+		hit_count = 0;
 		evidence.err = -run_stepping((int (*)(void))loaded_at(function->address));
 		evidence.hit_count = hit_count;
 		check__free(check);

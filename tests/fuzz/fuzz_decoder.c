@@ -12,6 +12,7 @@
 #include "recording/trace/reader.h"
 #include "recording/trace/record_layout.h"
 #include "render/diff.h"
+#include "render/diff_tree.h"
 #include "render/line.h"
 #include "render/markdown.h"
 #include "render/report.h"
@@ -173,7 +174,7 @@ static void set_verb(struct raw_call *call, const struct edit *edit)
 {
 	unsigned skip = edit->value;
 
-	call->route = 1 + edit->place % ROUTE_LIBRARY;
+	call->route = 1 + edit->place % ROUTE_KERNEL;
 	for_each_verb(verb) {
 		const struct encoding *form = &verb->forms[edit->place % FORM_COUNT];
 
@@ -308,7 +309,7 @@ static void render(FILE *out, const char *path, unsigned choice)
 	else if (choice % 4 == 2)
 		report__print_perfetto(out, summary, REPORT_FAILURES);
 	else
-		markdown__print(out, summary, choice & 8);
+		markdown__print(out, summary, NULL, choice & 8);
 }
 
 static void extract(const char *path, const struct extract_options *options)
@@ -326,14 +327,17 @@ static void read_as_file(const GArray *copies, const struct edit *edit)
 	const char *path = store(copies);
 	const struct copy *chosen = &g_array_index(copies, struct copy, edit->place % copies->len);
 	g_autoptr(GPtrArray) differences = NULL;
+	tree_diff_auto *trees = NULL;
 
 	if (edit->operation < 160)
 		render(sink, path, edit->operation / OPERATIONS);
 	else if (edit->operation < 240)
 		extract(path, &(struct extract_options){ .seq = chosen->record.seq,
 							 .whole = edit->value % 2 });
-	else if (!diff__recordings(SAMPLE, path, &differences))
+	else if (!diff__recordings(SAMPLE, path, &differences, &trees))
 		diff__print(sink, differences, true);
+	if (trees)
+		tree_diff__print(sink, trees);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -5,6 +5,7 @@ import unittest
 import devices
 import support
 
+GUEST_LONG_KERNELS = ["6.1"]
 GUEST_OPTIONS = ["--device", "hfi1"]
 
 

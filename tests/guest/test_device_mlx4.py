@@ -6,6 +6,7 @@ import devices
 import provider_checks
 import support
 
+GUEST_LONG_KERNELS = ["6.1"]
 GUEST_OPTIONS = ["--device", "mlx4"]
 
 

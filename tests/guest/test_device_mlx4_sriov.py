@@ -5,6 +5,7 @@ from pathlib import Path
 
 import devices
 
+GUEST_LONG_KERNELS = ["6.1"]
 GUEST_OPTIONS = ["--device", "mlx4-sriov", "--debuginfo"]
 
 

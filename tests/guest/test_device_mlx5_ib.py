@@ -6,6 +6,7 @@ import devices
 import mlx5_checks
 import support
 
+GUEST_LONG_KERNELS = ["6.1"]
 GUEST_OPTIONS = ["--device", "mlx5-ib", "--firmware-error", "ALLOC_XRCD:0xf:0x4bb88f",
                  "--firmware-error", "INIT2INIT_QP:0x6:0x1"]
 

@@ -57,6 +57,10 @@ class Newest(unittest.TestCase):
         self.assertEqual((call["args"]["event"], call["args"]["status"]), ("RDMA_CM_EVENT_USER", 7))
         self.assertTrue(select(self.recording.events, "cm_event", event="RDMA_CM_EVENT_USER"))
 
+    def test_no_child_is_missed_when_forks_are_preempted(self):
+        path, _ = support.record_long(support.program("recorded"), "forks")
+        self.assertGreaterEqual(support.counts(path)["query_port"], 300)
+
     def test_the_module_builds_and_injects(self):
         recording = faults.inject(["create_cq:error=EDQUOT"], support.program("cases"), "cq-depth",
                                   backend="module", status=2)

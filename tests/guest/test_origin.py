@@ -13,3 +13,14 @@ class Origins(unittest.TestCase):
         self.assertEqual("origins by replay" in recording.result.stderr,
                          not support.HAS_MULTI_KPROBES)
         origins.check_all_removed(self)
+
+    @unittest.skipUnless(support.HAS_MULTI_KPROBES, "it has no live origins by default")
+    def test_what_a_busy_run_found_hot_gets_no_return_probe_in_the_next(self):
+        support.verbtrace("record", "-o", support.temp_dir() / "busy.data", "--",
+                          support.program("churn"), 400)
+        origins.check_all_removed(self)
+        recording = origins.record_cases(first=f"cat {origins.TRACEFS}/enabled_functions")
+        origins.check_cases(self, recording, "live")
+        self.assertIn("ib_umem_get", recording.result.stdout)
+        self.assertNotIn("rdma_lookup_get_uobject ", recording.result.stdout)
+        origins.check_all_removed(self)

@@ -180,19 +180,22 @@ class Preemptible(unittest.TestCase):
         model.write_text("full")
         self.path = temp_dir() / "verbtrace.data"
 
-    def test_nothing_is_lost(self):
+    def test_no_call_is_lost(self):
         """Each rping waits inside the CM's entry, where a return probe has few slots by default."""
         script = (f"for i in $(seq 12); do rping -s -p $((7000 + i)) & waiting=\"$waiting $!\"; done; "
                   f"({self.BUSY}; {CASES} qp-inline; wait); kill $waiting; wait")
         verbtrace("record", "-o", self.path, *([] if HAS_MULTI_KPROBES else ["--origin=off"]), "--",
                   "sh", "-c", script)
         failed = report("--failed", self.path)
-        self.assertEqual(select(failed, "lost"), [])
+        # The kernel may still skip a hook outside the verbs, which the recording then says.
+        self.assertLessEqual({event["reason"] for event in select(failed, "lost")}, {"skipped"})
         (call,) = select(failed)
         self.assertEqual((call["verb"], call["errno"]), ("create_qp", "EINVAL"))
         if HAS_MULTI_KPROBES:
             self.assertEqual(call["origin"]["function"], "rxe_qp_chk_cap")
-        self.assertEqual(counts(self.path)["query_qp"], self.PROGRAMS * self.ROUNDS)
+        calls = counts(self.path)
+        for verb in "query_qp", "destroy_qp":
+            self.assertEqual(calls[verb], self.PROGRAMS * self.ROUNDS)
 
     def test_no_fault_is_lost(self):
         result = verbtrace("inject", *NO_ORIGINS, "-o", self.path, "-e",

@@ -187,6 +187,7 @@ class Command(unittest.TestCase):
     def test_not_found(self):
         result = record("/no/such/program", flags=QUICK, status=127).result
         self.assertIn("cannot run '/no/such/program'", result.stderr)
+        self.assertIn("a command could not start", result.stderr)
 
     def test_not_executable(self):
         self.assertIn("Permission denied", record("/etc/passwd", flags=QUICK, status=126).result.stderr)
@@ -218,17 +219,17 @@ class Command(unittest.TestCase):
 
 
 class Modules(unittest.TestCase):
-    def test_hooks_that_need_the_modules_btf_are_reported_without_it(self):
+    def test_without_the_modules_btf_only_details_of_rxe_are_missing(self):
         btf, path = temp_dir(), temp_dir() / "verbtrace.data"
         result = run("unshare", "-m", "sh", "-c",
                      f"cp /sys/kernel/btf/vmlinux {btf}; mount --bind {btf} /sys/kernel/btf; "
-                     f"exec {VERBTRACE} record --origin=off -o {path} -- {CASES} mw-type", status=1)
+                     f"exec {VERBTRACE} record --origin=off -o {path} -- {program('async_failures')} cq-overflow")
         recording = Recording(path, result)
-        self.assertEqual(verbs(recording.failures), ["alloc_mw"])
-        self.assertIn("async events of QPs are not recorded: ib_uverbs has no BTF", result.stderr)
-        self.assertEqual(sorted(select(recording.events, "host")[-1]["unhooked"]), [
-            "cm_event_handler", "cm_id_attach", "ib_dispatch_event", "ib_uverbs_cq_event_handler",
-            "ib_uverbs_qp_event_handler", "ib_uverbs_srq_event_handler", "rxe_qp_error"])
+        event = select(recording.events, "async_event", event="IBV_EVENT_CQ_ERR")[0]
+        made = select(recording.calls, verb="create_cq")[-1]
+        self.assertEqual((event["device"], event["object"]), ("rxe0", made["object"]))
+        self.assertIn("are not recorded: rdma_rxe has no BTF", result.stderr)
+        self.assertEqual(list(select(recording.events, "host")[-1]["unhooked"]), ["rdma_rxe"])
 
     def test_modules_and_a_device_that_appear_during_the_run(self):
         run("rdma", "link", "delete", "rxe0")

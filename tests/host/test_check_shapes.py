@@ -6,19 +6,31 @@ import platform
 import re
 import unittest
 from pathlib import Path
+from typing import NamedTuple
 
 import support
 
 SOURCE = support.ROOT / "tests/checks/shapes.c"
 STATUSES = support.ROOT / "tests/checks/statuses.c"
-STEP_SHAPES = Path(support.VERBTRACE).parent / "tests/step_shapes"
-LIKE_A_KERNEL = ["-fno-pic", "-mno-red-zone", "-mno-sse", "-fno-stack-protector", "-fcf-protection=none",
-                 "-fno-asynchronous-unwind-tables"]
+LIKE_A_KERNEL = ["-fno-pic", "-fno-stack-protector", "-fno-asynchronous-unwind-tables"]
+KERNEL_FLAGS = {
+    "x86_64": ["-mno-red-zone", "-mno-sse", "-fcf-protection=none"],
+    "aarch64": ["-mgeneral-regs-only", "-mbranch-protection=pac-ret+bti", "-fpatchable-function-entry=2"],
+}
 COMPILERS = {
     "gcc": ["gcc", "-O2", "-g"],
     "gcc without jump tables": ["gcc", "-O2", "-gdwarf-4", "-fno-jump-tables", "-fno-omit-frame-pointer"],
     "gcc for size": ["gcc", "-Os", "-g"],
 }
+
+
+class Target(NamedTuple):
+    machine: str
+    tools: str  # what the names of its compiler and binutils start with
+    step_shapes: list  # the command
+
+
+HOST = Target(platform.machine(), "", [Path(support.VERBTRACE).parent / "tests/step_shapes"])
 
 
 def expected_checks(source=SOURCE):
@@ -28,39 +40,41 @@ def expected_checks(source=SOURCE):
     return {mark[1]: (number, mark[2]) for number, mark in marks if mark}
 
 
-def build(compiler, source=SOURCE):
+def build(compiler, source=SOURCE, target=HOST):
     """A directory with the shapes as a module, and linked so that they can run."""
-    work = support.temp_dir()
-    support.run(*compiler, *LIKE_A_KERNEL, "-c", source, "-o", work / "plain.o")
-    support.run("ld", "-r", "--build-id", work / "plain.o", "-o", work / "shapes.ko")
-    support.run("ld", "-N", "-e", "0", "-Ttext=0x53100000", work / "plain.o", "-o", work / "linked")
-    support.run("objcopy", "-O", "binary", work / "linked", work / "binary")
-    symbols = (line.split() for line in support.run("nm", work / "linked").stdout.splitlines())
+    work, tools = support.temp_dir(), target.tools
+    support.run(tools + compiler[0], *compiler[1:], *LIKE_A_KERNEL, *KERNEL_FLAGS[target.machine], "-c", source,
+                "-o", work / "plain.o")
+    support.run(tools + "ld", "-r", "--build-id", work / "plain.o", "-o", work / "shapes.ko")
+    support.run(tools + "ld", "-N", "-e", "0", "-Ttext=0x53100000", work / "plain.o", "-o", work / "linked")
+    support.run(tools + "objcopy", "-R", ".note*", "-O", "binary", work / "linked", work / "binary")
+    symbols = (line.split() for line in support.run(tools + "nm", work / "linked").stdout.splitlines())
     (work / "map").write_text("".join(f"{address} {name}\n" for address, _, name in symbols))
     return work
 
 
-def examine(work, *debug_dir, **env):
+def examine(work, *debug_dir, target=HOST, **env):
     """By case, the notes on it."""
-    result = support.run(STEP_SHAPES, work / "shapes.ko", work / "binary", work / "map", *debug_dir,
+    result = support.run(*target.step_shapes, work / "shapes.ko", work / "binary", work / "map", *debug_dir,
                          env={"DEBUGINFOD_URLS": "", **env})
     return {notes["case"].removeprefix("case_"): notes for notes in support.json_lines(result.stdout)}
 
 
-def find_checks(compiler):
-    return examine(build(compiler))
+def find_checks(compiler, target, source=SOURCE):
+    return examine(build(compiler, source, target), target=target)
 
 
 def numbers(check):
     return sorted(value["value"] for value in check["values"])
 
 
-@unittest.skipUnless(platform.machine() == "x86_64", "only x86-64 code is understood")
 class Shapes(unittest.TestCase):
+    target = HOST
+
     @classmethod
     def setUpClass(cls):
         cls.expected = expected_checks()
-        cls.found = {name: find_checks(command) for name, command in COMPILERS.items()}
+        cls.found = {name: find_checks(command, cls.target) for name, command in COMPILERS.items()}
 
     def test_line_and_words(self):
         for compiler, found in self.found.items():
@@ -71,7 +85,7 @@ class Shapes(unittest.TestCase):
                     self.assertEqual(found[case]["check"]["line"], line)
 
     def test_without_debug_info_the_place_and_the_numbers_are_the_same(self):
-        for case, notes in find_checks(["gcc", "-O2"]).items():
+        for case, notes in find_checks(["gcc", "-O2"], self.target).items():
             if case not in self.expected:
                 continue
             with self.subTest(case=case):
@@ -103,11 +117,12 @@ class Shapes(unittest.TestCase):
                          ["is_complete(req->access, dev->required) returned false"])
 
 
-@unittest.skipUnless(platform.machine() == "x86_64", "only x86-64 code is understood")
 class Statuses(unittest.TestCase):
+    target = HOST
+
     @classmethod
     def setUpClass(cls):
-        cls.found = {name: examine(build(command, STATUSES)) for name, command in COMPILERS.items()}
+        cls.found = {name: find_checks(command, cls.target, STATUSES) for name, command in COMPILERS.items()}
 
     def test_line_and_words(self):
         for compiler, found in self.found.items():
@@ -131,7 +146,6 @@ class Statuses(unittest.TestCase):
             self.assertIn("several", found["status_twice"]["check_unknown"])
 
 
-@unittest.skipUnless(platform.machine() == "x86_64", "only x86-64 code is understood")
 class DebugInfoSearch(unittest.TestCase):
     @classmethod
     def setUpClass(cls):

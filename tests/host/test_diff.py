@@ -1,9 +1,10 @@
 """`verbtrace diff` on made-up recordings."""
 
+import random
 import unittest
 
 import support
-from synthetic import call, churn, create_qp, host, modify_qp, recording, start
+from synthetic import call, churn, create_qp, host, mark, modify_qp, recording, start
 
 
 def diff(good, bad, status):
@@ -27,6 +28,81 @@ def register(address, **keys):
 
 
 BEGIN = [host(), *start()]
+
+
+def outcomes(findings):
+    return [(item.get("mark"), item["name"], item["good"], item["bad"])
+            for item in support.select(findings, "finding", topic="outcome")]
+
+
+def create_cq(cqe, **keys):
+    return call("create_cq", {"cqe": cqe, "channel": 0xffffffff}, {"cq": 5}, **keys)
+
+
+def suite(seed, resize=None, atomic=(), marked=True):
+    """Tests that draw sizes and numbers of rounds at random, some of them meant to fail."""
+    draw = random.Random(seed).randint
+    tests = {
+        "test_sizes": [create_cq(draw(1, 9999)) for _ in range(draw(12, 20))],
+        "test_too_large": [create_cq(draw(40000, 90000), errno="EINVAL") for _ in range(draw(1, 5))],
+        "test_one_draw": [create_qp(2, draw(1, 512))],
+        "test_bad_port": [call("query_port", {"port_num": draw(2, 4)}, errno="EINVAL")],
+        "test_resize": [create_cq(draw(1, 9999)), call("resize_cq", {"cq": 5, "cqe": 1}, errno=resize)],
+        "test_atomic": [create_qp(3), *atomic],
+    }
+    return [host(gid=f"fe80::{draw(1, 9999)}:ff:fe00:1"), *start(),
+            *(line for name, lines in tests.items() for line in [mark(name)][:marked] + lines)]
+
+
+class SuiteTest(unittest.TestCase):
+    ERROR = {"event": {"kind": "completion", "failed": True, "status": "IBV_WC_LOC_QP_OP_ERR"}}
+
+    def test_random_values_are_no_difference(self):
+        for seed in range(0, 12, 2):
+            for marked in (True, False):
+                with self.subTest(seed=seed, marked=marked):
+                    self.assertEqual(diff(suite(seed, marked=marked), suite(seed + 1, marked=marked), 0), [])
+
+    def test_differences_in_both_directions_and_nothing_else(self):
+        findings = diff(suite(1, "EINVAL"), suite(2, atomic=[self.ERROR]), status=1)
+        self.assertEqual(outcomes(findings), [("test_resize", "resize_cq", "EINVAL", "success"),
+                                              ("test_atomic", "completion", None, "IBV_WC_LOC_QP_OP_ERR")])
+        self.assertEqual(len(findings), 2)
+
+    def test_marks_of_one_run_alone_are_passed_over(self):
+        findings = diff(suite(1, "EINVAL", marked=False), suite(2, atomic=[self.ERROR]), status=1)
+        self.assertEqual([item["name"] for item in findings], ["completion", "resize_cq"])
+
+    def test_a_failure_that_moves_to_another_section(self):
+        def run(first, second):
+            return [*BEGIN, mark("a"), create_qp(2, errno=first), create_cq(1),
+                    mark("b"), create_qp(3, errno=second)]
+
+        self.assertEqual(outcomes(diff(run("EPERM", None), run(None, "EPERM"), status=1)),
+                         [("a", "create_qp", "EPERM", "success"), ("b", "create_qp", "success", "EPERM")])
+
+    def test_another_errno_is_one_difference(self):
+        good, bad = ([*BEGIN, create_qp(2, errno=errno)] for errno in ("EINVAL", "EOPNOTSUPP"))
+        self.assertEqual([(item["good"], item["bad"], item["count"]) for item in diff(good, bad, status=1)],
+                         [("EINVAL", "EOPNOTSUPP", 1)])
+
+    def test_the_one_of_two_like_failures_that_is_gone(self):
+        def run(size, errno):
+            return [*BEGIN, *(call("reg_mr", {"pd": 0, "length": size + i, "access": access}, {"mr": 9}, errno=err)
+                              for i, (access, err) in enumerate([("REMOTE_WRITE", errno), ("REMOTE_ATOMIC", "EINVAL")]))]
+
+        [outcome] = support.select(diff(run(100, "EINVAL"), run(200, None), status=1), "finding", topic="outcome")
+        self.assertEqual(outcome["good_event"]["args"]["access"], ["IBV_ACCESS_REMOTE_WRITE"])
+
+    def test_a_steady_change_is_a_lead_in_a_random_program_too(self):
+        findings = diff([*suite(1), *connection(4, 1, 100)],
+                        [*suite(2), *connection(4, 2, 100, mtu="256"), self.ERROR], status=1)
+        self.assertEqual(sides(findings, "argument"), {"path_mtu": ("IBV_MTU_1024", "IBV_MTU_256")})
+
+    def test_a_section_of_one_run(self):
+        findings = diff([*suite(1), mark("test_new"), create_qp(9)], suite(2), status=1)
+        self.assertEqual([(item["topic"], item["name"], item["good"], item["bad"]) for item in findings],
+                         [("section", "test_new", True, False)])
 
 
 class DiffTest(unittest.TestCase):

@@ -101,6 +101,16 @@ class Endings(unittest.TestCase):
     def test_a_known_failure_needs_no_finding(self):
         self.assertEqual(causes(record(create_qp(2, 513, errno="EINVAL"), end(exit_status=1))), [])
 
+    def test_a_failure_that_was_left_behind_hides_no_end(self):
+        failure, work = create_qp(2, 513, errno="EINVAL"), call("alloc_pd", reply={"pd": 7})
+        (finding,) = findings(record(failure, work, end(exit_status=1)))
+        self.assertIn("went on after its last failure, call 4 of its 5", finding["cause"])
+        self.assertEqual(causes(record(failure, work, failure, end(exit_status=1))), [])
+        self.assertEqual(causes(record(failure, *synthetic.start(7, 2), end(pid=7, signal=11))), ["program_died"])
+        self.assertEqual(causes(record(*synthetic.start(7, 2), failure, end(pid=7, signal=11))), [])
+        for ending, found in ({"exit_status": 1}, []), ({"signal": 11}, ["program_died"]):
+            self.assertEqual(causes(record(failure, synthetic.mark("next"), work, end(**ending))), found)
+
     def test_an_interruption_is_told_but_is_no_failure(self):
         for lines in ([end(signal=2)], [end("signal", signal=2), end(exit_status=1)],
                       [end(first=False, signal=15), end(pid=5, exit_status=124)],

@@ -43,7 +43,7 @@ class Install(unittest.TestCase):
     def test_completion(self):
         self.assertEqual(self.complete("verbtrace", "do"), ["doctor"])
         self.assertEqual(self.complete("verbtrace", "doctor", "--j"), ["--json"])
-        self.assertEqual(self.complete("rdmatest", "qedr-c"), ["qedr-create-qp-einval"])
+        self.assertEqual(self.complete("rdmatest", "qedr-create-qp-e"), ["qedr-create-qp-einval"])
         self.assertEqual(self.complete("verbtrace-vm", "--kernel", ""), ["5.10", "6.1", "6.12", "newest"])
 
     def test_uninstall_leaves_no_file(self):

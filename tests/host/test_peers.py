@@ -97,6 +97,20 @@ class TwoHosts(unittest.TestCase):
         event = self.assert_unanswered("no_such_qp", *connect(5, A, 18))
         self.assertIn("dest_qp_num=21", event["fix"]["text"])
 
+    def test_a_qp_that_was_connected_to_a_later_owner_of_the_number_is_not_proposed(self):
+        event = self.explain(sender(completion("RETRY_EXC_ERR"), call("destroy_qp", {"qp": 2}), pause(10),
+                                    *connect(5, A, 18)), receiver())
+        self.assertEqual(event["cause_id"], "no_such_qp")
+        self.assertNotIn("dest_qp_num=21", event["fix"]["text"])
+
+    def test_a_peer_that_the_driver_stopped_is_not_taken_for_packet_loss(self):
+        stop = {"event": {"kind": "qp_error", "device": "rxe0", "qp_num": 19, "pid": synthetic.PID}}
+        event = self.explain(synthetic.recording(
+            host("alpha", A), *synthetic.start(), *connect(2, A, 19), *connect(3, A, 18), pause(50), stop,
+            pause(1), completion("RETRY_EXC_ERR")))
+        self.assertEqual(event["cause_id"], "peer_failed")
+        self.assertEqual(select(self.events, "qp_error"), [])
+
     def test_lost_records_withhold_the_claim(self):
         self.assert_unanswered("no_answer", {"event": {"kind": "lost", "count": 3}})
 

@@ -28,6 +28,10 @@ class Usage(unittest.TestCase):
             with self.subTest(option=option, value=value):
                 self.assertIn(f"--{option} takes", self.refused(f"--{option}={value}", "--", "true"))
 
+    def test_architectures(self):
+        self.assertIn("x86-64 or arm64, not 'riscv64'", self.refused("--arch", "riscv64", "--", "true"))
+        self.assertIn("needs an x86-64 guest", self.refused("--arch", "arm64", "--device", "qedr", "--", "true"))
+
     def test_loss_needs_a_pair(self):
         self.assertIn("--pair", self.refused("--loss", "5", "--", "true"))
 

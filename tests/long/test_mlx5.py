@@ -143,6 +143,36 @@ class Methods(unittest.TestCase):
         self.assertLessEqual({"get_context", "create_qp"},
                              {call["verb"] for call in calls if call["recovered"]})
 
+    def test_no_call_of_the_whole_suite_is_unknown(self):
+        directory = support.temp_dir()
+        vm("verbtrace", "record", "--origin=off", "--", "/usr/bin/python3",
+           support.ROOT / "tests/long/impatient_suite.py", support.rdma_core_suite(),
+           "--dev", "mlx5_0", *DEVICES["mlx5"], status=1, flags=["--device", "mlx5"],
+           cwd=directory, timeout=400)
+        calls = support.counts(directory / "verbtrace.data")
+        self.assertGreater(calls["mlx5dv_devx_general_cmd"], 100)
+        self.assertNotIn("unknown", calls)
+
+    def test_devx_qps_of_two_hosts_are_paired(self):
+        directory = support.temp_dir()
+        for host in (1, 2):
+            vm("sh", "-c", f"""
+                hostname host{host}
+                ip address flush dev d0 scope global && ip address add 192.0.2.{host}/24 dev d0
+                until grep -qs c000:020{host} /sys/class/infiniband/mlx5_0/ports/1/gids/3; do sleep 0.1; done
+                HOST={host} verbtrace record --origin=off -o {host}.data -- {support.program("mlx5_card")} devx-end
+                """, flags=["--device", "mlx5"], cwd=directory)
+        self.assertEqual(support.select(support.report(directory / "1.data"), "finding"), [])
+        finding, = support.select(support.report(directory / "1.data", directory / "2.data"), "finding")
+        self.assertRegex(finding["cause"], "on host2 sends from sq_psn 9, .* on host1 expects rq_psn 7")
+
+    def test_without_the_tracepoint_the_answer_comes_from_the_reply(self):
+        directory = support.temp_dir()
+        vm("verbtrace", "record", "--origin=off", "--no-driver-hooks", "--",
+           support.program("mlx5_card"), "devx-pair", flags=["--device", "mlx5"], cwd=directory)
+        call, = support.select(support.report(directory / "verbtrace.data"), errno="EREMOTEIO")
+        self.assertEqual((call["firmware"]["command"], call["firmware"]["status"]), ("RTR2RTS_QP", 0x10))
+
     def test_explain_runs_the_program_again_for_the_check_that_refused_a_method(self):
         said = vm("verbtrace", "explain", "--json", "--all", "--", support.program("mlx5_card"),
                   "devx-pair", flags=["--device", "mlx5"]).stdout

@@ -60,6 +60,13 @@ class ModifiedDriver(unittest.TestCase):
                                       kernel=kernel, flags=["--module", build_rxe(kernel)],
                                       cwd=self.share))
 
+    def test_with_probes_on_error_exits(self):
+        script = """verbtrace record -- true &&
+                    PYTHONPATH=$0 python3 -Bc 'import origins; origins.make_all_hot("rdma_rxe")' &&
+                    verbtrace record -- rdmatest paths.scn"""
+        self.check(support.vm("sh", "-c", script, support.ROOT / "tests",
+                              flags=["--module", build_rxe("6.12")], cwd=self.share))
+
     def test_loaded_during_the_run_from_a_file_that_is_then_gone(self):
         shutil.copy(build_rxe("6.12"), self.share / "other.ko")
         script = """rdma link delete rxe0 && rmmod rdma_rxe && verbtrace record -- sh -ec '

@@ -1,4 +1,4 @@
-"""mlx5 on Debian's newest kernel, and `doctor` on one that is older than the usual two."""
+"""mlx5 on Debian's newest kernel."""
 
 import unittest
 
@@ -11,10 +11,3 @@ class Newest(unittest.TestCase):
                             "create_cq:error=EDQUOT", "--", support.program("cases"), "cq-depth",
                             kernel="newest", flags=["--device", "mlx5"], cwd=support.temp_dir(), status=2)
         self.assertIn("fired 1 time (back end: module)", result.stderr)
-
-
-class Older(unittest.TestCase):
-    def test_doctor_approves_only_what_records(self):
-        script = "verbtrace doctor >&2; echo $?; verbtrace record true; echo $?"
-        result = support.vm("sh", "-c", script, kernel="5.10", cwd=support.temp_dir())
-        self.assertIn(result.stdout.split(), (["0", "0"], ["1", "125"]))

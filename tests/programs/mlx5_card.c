@@ -215,7 +215,9 @@ static struct mlx5dv_devx_obj *devx_qp(uint32_t pdn, uint32_t *number)
 	return qp;
 }
 
-/* Every transition gets the same context: RoCE to 192.0.2.1, expecting PSN 7 and sending @psn. */
+static uint32_t peer_host = 1;
+
+/* Every transition gets one context: RoCE to 192.0.2.peer_host, expecting PSN 7, sending @psn. */
 static int devx_modify(struct mlx5dv_devx_obj *qp, uint32_t opcode, uint32_t number, uint32_t peer,
 		       uint32_t psn)
 {
@@ -227,7 +229,7 @@ static int devx_modify(struct mlx5dv_devx_obj *qp, uint32_t opcode, uint32_t num
 		[QP_WORD(0xa8)] = htobe32(peer),
 		[QP_WORD(0x100)] = htobe32(14 << 27 | 3 << 16 | 64),
 		[QP_WORD(0x180)] = htobe32(0xffff),
-		htobe32(0xc0000201),
+		htobe32(0xc0000200 + peer_host),
 		[QP_WORD(0x1e8)] = htobe32(1 << 16 | 0x0200),
 		[QP_WORD(0x388)] = htobe32(2 << 21 | 7 << 16 | 6 << 13),
 		[QP_WORD(0x3c8)] = htobe32(psn),
@@ -237,22 +239,46 @@ static int devx_modify(struct mlx5dv_devx_obj *qp, uint32_t opcode, uint32_t num
 	return mlx5dv_devx_obj_modify(qp, request, sizeof(request), reply, sizeof(reply));
 }
 
-/* Connects two QPs, one with the wrong PSN. Then the driver refuses a call, and the firmware one.
- */
-static int devx_pair(void)
+static void two_devx_qps(struct mlx5dv_devx_obj **qps, uint32_t *numbers)
 {
-	struct mlx5dv_devx_obj *qps[2];
 	struct mlx5dv_pd own;
-	uint32_t numbers[2];
 
 	open_with_devx();
 	NEED(pd = ibv_alloc_pd(ctx));
 	NEED(!mlx5dv_init_obj(&(struct mlx5dv_obj){ .pd = { pd, &own } }, MLX5DV_OBJ_PD));
 	for (int i = 0; i < 2; i++)
 		qps[i] = devx_qp(own.pdn, &numbers[i]);
-	for (int i = 0; i < 2; i++)
-		for (uint32_t opcode = 0x502; opcode <= 0x504; opcode++)
-			NEED(!devx_modify(qps[i], opcode, numbers[i], numbers[!i], i ? 9 : 7));
+}
+
+/* Connects QP @end to the other one's number. The second end sends with the wrong PSN. */
+static void connect_end(struct mlx5dv_devx_obj **qps, const uint32_t *numbers, int end)
+{
+	for (uint32_t opcode = 0x502; opcode <= 0x504; opcode++)
+		NEED(!devx_modify(qps[end], opcode, numbers[end], numbers[!end], end ? 9 : 7));
+}
+
+/* One end on each of two hosts, named by $HOST. Fresh cards give their QPs the same numbers. */
+static int devx_end(void)
+{
+	struct mlx5dv_devx_obj *qps[2];
+	uint32_t numbers[2];
+	int end = !strcmp(getenv("HOST") ?: "", "2");
+
+	two_devx_qps(qps, numbers);
+	peer_host = end ? 1 : 2;
+	connect_end(qps, numbers, end);
+	return 0;
+}
+
+/* Connects two QPs. Then the driver refuses a call, and the firmware one. */
+static int devx_pair(void)
+{
+	struct mlx5dv_devx_obj *qps[2];
+	uint32_t numbers[2];
+
+	two_devx_qps(qps, numbers);
+	connect_end(qps, numbers, 0);
+	connect_end(qps, numbers, 1);
 	printf("%u %u\n", numbers[0], numbers[1]);
 	NEED(!create("NOP", 0x80d, 16));
 	NEED(devx_modify(qps[0], 0x504, numbers[0], numbers[1], 7));
@@ -280,6 +306,7 @@ int main(int argc, char **argv)
 		{ "devx", devx },
 		{ "devx-pin", devx_pin },
 		{ "devx-pair", devx_pair },
+		{ "devx-end", devx_end },
 	};
 
 	alarm(30);

@@ -13,6 +13,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #define SECRET "TOPSECRET"
 #define THREADS 8
@@ -177,6 +178,24 @@ static int threads(void)
 	return !!ibv_alloc_mw(pd, 3);
 }
 
+/* Six processes fork 50 children each, which make one call. On two CPUs, forks are preempted. */
+static int forks(void)
+{
+	for (int parent = 0; parent < 6; parent++) {
+		if (fork())
+			continue;
+		for (int child = 0; child < 50; child++) {
+			if (!fork())
+				_exit(ibv_query_port(ctx, 1, &(struct ibv_port_attr){ 0 }));
+			wait(NULL);
+		}
+		_exit(0);
+	}
+	while (wait(NULL) > 0)
+		continue;
+	return 0;
+}
+
 /* Overfills the ring while the recorder, its parent, is stopped, and then fails. */
 static int flood(void)
 {
@@ -216,6 +235,7 @@ static const struct named_case cases[] = {
 	{ "crash", crash },
 	{ "waiter", waiter },
 	{ "threads", threads },
+	{ "forks", forks },
 	{ "flood", flood },
 	{ 0 },
 };

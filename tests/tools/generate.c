@@ -14,7 +14,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "recording/decode/flight.h"
+#include "model/consumer.h"
+#include "recording/flight/flight.h"
 #include "recording/trace/writer.h"
 #include "util/error.h"
 #include "util/json.h"
@@ -112,6 +113,11 @@ static void read_call(struct line *line, const json_t *json)
 	line->duration_ns = (uint64_t)json__number(json, "duration_ns", 0);
 	call->route = verb->forms[form].route;
 	call->command = verb->forms[form].command;
+	if (json__at(json, "notes.consumer")) {
+		call->route = ROUTE_KERNEL;
+		call->command = consumer_entry__of_verb(verb->name);
+		wire__identify(call, &form);
+	}
 	call->pid = (uint32_t)json__number(json, "pid", 0);
 	call->tid = (uint32_t)json__number(json, "tid", call->pid);
 	call->file = (uint32_t)json__number(json, "fd", 0);

@@ -136,15 +136,10 @@ const struct decoder *forge__decoder(void)
 	return decoder;
 }
 
-GPtrArray *forge__decode(const char *const *lines)
+void forge__write(const char *path, const char *const *lines)
 {
-
-	scratch_auto *directory = scratch__new();
-	g_autofree char *path = g_build_filename(directory, "forged.data", NULL);
 	json_auto_t *file = json_pack("{si ss}", "file", 1, "device", "dev0");
-	GPtrArray *events = events__new();
 	struct trace_writer *writer;
-	struct event *event;
 	uint64_t seq = 0;
 
 	must(trace_writer__create(&writer, path));
@@ -152,6 +147,16 @@ GPtrArray *forge__decode(const char *const *lines)
 	for (; *lines; lines++)
 		write_line(writer, *lines, &seq);
 	must(trace_writer__close(writer));
+}
+
+GPtrArray *forge__decode(const char *const *lines)
+{
+	scratch_auto *directory = scratch__new();
+	g_autofree char *path = g_build_filename(directory, "forged.data", NULL);
+	GPtrArray *events = events__new();
+	struct event *event;
+
+	forge__write(path, lines);
 	decoder__clear(&decoder);
 	must(decoder__open(&decoder, path));
 	while (decoder__next(decoder, &event) > 0)

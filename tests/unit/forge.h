@@ -11,6 +11,9 @@
  */
 GPtrArray *forge__decode(const char *const *lines);
 
+/* Only writes them as the recording @path, after a record that puts file 1 on dev0. */
+void forge__write(const char *path, const char *const *lines);
+
 /* The decoder that has just returned the last of them, until the next call of forge__decode(). */
 const struct decoder *forge__decoder(void);
 

@@ -1,5 +1,5 @@
 /* The analysis of Debian's drivers for real hardware would probe the functions known to refuse. */
-#include "locate/code/code.h"
+#include "locate/code/ways.h"
 #include "locate/origin/callgraph.h"
 #include "scratch.h"
 
@@ -32,6 +32,8 @@ static const struct driver {
 		"rxe_qp_chk_cap", "rxe_cq_chk_attr", "cma_check_port"),
 	  NAMES("rxe_requester", "rxe_xmit_packet", "rxe_icrc_check", "ib_modify_qp_is_ok") },
 };
+
+#define MLX5 1
 
 static char *output_of(const char *const *argv)
 {
@@ -79,19 +81,83 @@ static void assert_decodes(const struct image *image)
 	}
 }
 
-static bool has(const GPtrArray *functions, const char *name)
+static bool has(const GArray *functions, const char *name)
 {
-	for (guint i = 0; i < functions->len; i++) {
-		if (!strcmp(symbol__source_name(functions->pdata[i]), name))
+	for_each_element(const struct error_source, source, functions) {
+		if (!strcmp(symbol__source_name(source->function), name))
 			return true;
 	}
 	return false;
 }
 
+static bool is_errno(const struct ways *ways G_GNUC_UNUSED, struct expr *value)
+{
+	value = expr__peel(value);
+	if (value->kind == EXPR_SELECT)
+		return is_errno(ways, value->a) || is_errno(ways, value->b);
+	return expr__is_constant(value) && result__errno(value->value);
+}
+
+static bool returns_errno(struct ways *ways, struct machine *machine G_GNUC_UNUSED,
+			  struct expr *result)
+{
+	return result && is_errno(ways, result);
+}
+
+static bool returns_another(struct ways *ways G_GNUC_UNUSED, struct machine *machine G_GNUC_UNUSED,
+			    struct expr *result)
+{
+	return !result || !expr__is_constant(result) || result__errno(result->value) != ENOLINK;
+}
+
+static bool can_end(const struct code *code, uint64_t start, int holder,
+		    bool (*how)(struct ways *, struct machine *, struct expr *))
+{
+	struct ways ways = { code, is_errno, how };
+	struct machine machine;
+	struct exprs pool;
+	enum ways_end end;
+
+	exprs__init(&pool);
+	machine__init(&machine, &pool, code);
+	if (holder != REGISTER_NONE)
+		machine.registers[holder] = expr__constant(&pool, -ENOLINK);
+	end = ways__follow(&ways, &machine, code__at(code, start));
+	exprs__clear(&pool);
+	return end == WAYS_STOPPED;
+}
+
+/* By another method, which runs each way: an exit's register is returned, and no errno gets by. */
+static void check_exits(const struct error_source *source)
+{
+	g_autofree struct code *code = NULL;
+
+	assert_int_equal(code__decode(&code, source->function), 0);
+	for_each_element(const struct error_exit, exit, source->exits)
+		if (!exit->err && can_end(code, exit->address, exit->holder, returns_another))
+			fail_msg("%s returns something else after an exit", source->function->name);
+	for_each_element(const struct error_exit, exit, source->exits)
+		((struct insn *)code__at(code, exit->address))->kind = INSN_TRAP;
+	if (can_end(code, source->function->address, REGISTER_NONE, returns_errno))
+		fail_msg("an errno can leave %s unseen", source->function->name);
+}
+
+static void check_all_exits(const GArray *sources)
+{
+	size_t swappable = 0;
+
+	for_each_element(const struct error_source, source, sources) {
+		if (source->exits)
+			check_exits(source);
+		swappable += source->exits != NULL;
+	}
+	assert_in_range(swappable, sources->len / 3, sources->len);
+}
+
 static void check_driver(const char *directory, const struct driver *driver)
 {
 	g_autoptr(GPtrArray) images = g_ptr_array_new_with_free_func((GDestroyNotify)image__close);
-	g_autoptr(GPtrArray) functions = NULL;
+	g_autoptr(GArray) functions = NULL;
 
 	for (const char *const *name = driver->modules; *name; name++) {
 		g_ptr_array_add(images, open_module(directory, *name));
@@ -110,6 +176,7 @@ static void check_driver(const char *directory, const struct driver *driver)
 		if (has(functions, *name))
 			fail_msg("%s would be probed", *name);
 	}
+	check_all_exits(functions);
 }
 
 static void refusing_functions_would_be_probed(void **series)
@@ -123,11 +190,25 @@ static void refusing_functions_would_be_probed(void **series)
 		check_driver(directory, &drivers[i]);
 }
 
+/* The names of the newest kernel's core move on, so few are expected. */
+static void arm64_has_sound_exits(void **series)
+{
+	g_autofree char *directory =
+		output_of(NAMES("user/vm/host/fetch", "--arch", "arm64", *series, "image"));
+
+	check_driver(directory,
+		     &(struct driver){
+			     NAMES("ib_uverbs", "rdma_ucm", "rdma_rxe", "rdma_cm", "ib_core"), 3,
+			     NAMES("rxe_qp_chk_cap"), NAMES("rxe_xmit_packet", "rxe_icrc_check") });
+	check_driver(directory, &drivers[MLX5]);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_prestate(refusing_functions_would_be_probed, "6.1"),
 		cmocka_unit_test_prestate(refusing_functions_would_be_probed, "6.12"),
+		cmocka_unit_test_prestate(arm64_has_sound_exits, "newest"),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

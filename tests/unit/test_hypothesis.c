@@ -121,6 +121,14 @@ static void memlock_counts_only_without_the_capability(UNUSED_STATE)
 	CAUSE("", NOBODY, "reg_mr length=1M => ENOMEM {\"injected\":true}");
 }
 
+static void memlock_counts_the_recorded_hosts_pages(UNUSED_STATE)
+{
+	CAUSE("", NOBODY, "reg_mr addr=0xf000 length=8K => ENOMEM");
+	FIX("raise RLIMIT_MEMLOCK to at least 128 KiB (ulimit -l, or LimitMEMLOCK= for a service)",
+	    "host {\"kernel\":{\"page_size\":65536}}", NOBODY,
+	    "reg_mr addr=0xf000 length=8K => ENOMEM");
+}
+
 static void the_broken_link_of_an_address_is_named(UNUSED_STATE)
 {
 	CAUSE("GID 0 of dev0 (fe80::1) is link-local, " ON_BOND "b0 has no IPv6 route to fe80::2",
@@ -258,6 +266,7 @@ int main(void)
 		cmocka_unit_test(bits_are_blamed_only_on_the_operand_that_lacked_them),
 		cmocka_unit_test(a_mapping_is_blamed_for_the_access_that_it_denies),
 		cmocka_unit_test(memlock_counts_only_without_the_capability),
+		cmocka_unit_test(memlock_counts_the_recorded_hosts_pages),
 		cmocka_unit_test(the_broken_link_of_an_address_is_named),
 		cmocka_unit_test(a_fix_takes_the_ports_facts_and_makes_up_no_address),
 		cmocka_unit_test(no_guess_makes_up_a_lid),

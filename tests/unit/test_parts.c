@@ -10,6 +10,8 @@
 
 #include "drivers/driver.h"
 #include "recording/capture/parts.h"
+#include "recording/capture/repeats.h"
+#include "recording/trace/record_layout.h"
 #include "verbs/abi.h"
 
 struct sample {
@@ -225,6 +227,90 @@ static void a_question_for_capabilities_is_a_probe(void **state G_GNUC_UNUSED)
 	}
 }
 
+static void make_call(struct sample *sample, int kind)
+{
+	const uint64_t command = IB_USER_VERBS_CMD_QUERY_QP;
+
+	*sample = (struct sample){ .record = { .route = kind ? ROUTE_IOCTL : ROUTE_WRITE } };
+	if (!kind) {
+		sample->record.command = IB_USER_VERBS_CMD_CREATE_CQ;
+		add(sample, PART_REQUEST, 0, sizeof(struct ib_uverbs_create_cq) + 40);
+		add(sample, PART_REPLY, RING_PART_OUT,
+		    sizeof(struct ib_uverbs_create_cq_resp) + 12);
+	} else if (kind == 1) {
+		sample->record.command = METHOD(UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE);
+		add_attribute(sample, UVERBS_ATTR_CREATE_CQ_HANDLE, 0, 0);
+		add_attribute(sample, UVERBS_ATTR_CREATE_CQ_CQE, 4, 0);
+		add_attribute(sample, UVERBS_ATTR_CREATE_CQ_RESP_CQE, 20,
+			      UVERBS_ATTR_F_VALID_OUTPUT);
+		add_attribute(sample, UVERBS_ATTR_UHW_IN, 8, 0);
+		add(sample, UVERBS_ATTR_CREATE_CQ_RESP_CQE, 0, 20);
+		add(sample, UVERBS_ATTR_CREATE_CQ_RESP_CQE, RING_PART_OUT, 20);
+	} else {
+		sample->record.command = METHOD(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE);
+		add_attribute(sample, UVERBS_ATTR_CORE_IN, 20, 0);
+		add_attribute(sample, UVERBS_ATTR_WRITE_CMD, 8, 0);
+		memcpy(sample->bytes + sample->used - 8, &command, 8);
+		add(sample, UVERBS_ATTR_CORE_IN, 0, 20);
+	}
+}
+
+static void expect_image(const struct repeat *repeat, const struct raw_call *call,
+			 const uint64_t *earlier, uint8_t *scratch)
+{
+	const struct call_image *image = repeat->record.image;
+
+	assert_int_equal(record_layout__build(scratch, call, NULL), image->size);
+	assert_memory_equal(scratch, image->bytes, image->size);
+	record_layout__build(scratch, &repeat->record.call, NULL);
+	assert_memory_equal(scratch, image->bytes, image->size);
+	for (size_t i = 0; earlier && image->changes.before && i < image->size / 8; i++)
+		if (i < image->changes.from || i >= image->changes.to)
+			assert_int_equal(((const uint64_t *)image->bytes)[i], earlier[i]);
+}
+
+/* Whichever bytes change, a repeat stores no more and no less than the call would by itself. */
+static void a_repeat_is_stored_as_any_call(void **state G_GNUC_UNUSED)
+{
+	g_autoptr(GRand) random = g_rand_new_with_seed(20);
+	g_autofree uint8_t *scratch = g_malloc(RECORD_LAYOUT_MAX_SIZE);
+	struct repeats *repeats = repeats__new();
+	uint64_t earlier[256], version = 0;
+	unsigned matched = 0;
+
+	for (int round = 0; round < 20000; round++) {
+		struct sample sample;
+		struct wire_call call = { &sample.call };
+		const struct repeat *repeat;
+		size_t size;
+
+		make_call(&sample, round / 4 % 3);
+		size = sizeof(sample.record) + sample.used;
+		for (int i = g_rand_int_range(random, 0, 3); i; i--)
+			sample.bytes[g_rand_int_range(random, 0, sample.used)] = g_rand_int(random);
+		sample.record.file = g_rand_int_range(random, 1, 3);
+		sample.record.err = g_rand_int_range(random, 0, 20) ? 0 : EINVAL;
+		sample.call.pid = sample.call.tid = g_rand_int_range(random, 1, 3);
+		call.verb =
+			parts__unpack(&sample.record, size, &sample.call, sample.parts, &call.form);
+		repeat = repeats__match(repeats, &sample.record, size, sample.call.pid,
+					sample.call.tid);
+		if (!repeat) {
+			repeats__learn(repeats, &sample.record, size, &call);
+			continue;
+		}
+		matched++;
+		assert_ptr_equal(repeat->call.verb, call.verb);
+		expect_image(repeat, &sample.call,
+			     repeat->record.image->changes.before == version ? earlier : NULL,
+			     scratch);
+		version = repeat->record.image->changes.version;
+		memcpy(earlier, repeat->record.image->bytes, repeat->record.image->size);
+	}
+	assert_in_range(matched, 5000, 19000);
+	repeats__free(repeats);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -233,6 +319,7 @@ int main(void)
 		cmocka_unit_test(unknown_commands_keep_only_sizes),
 		cmocka_unit_test(parts_never_reach_past_the_record),
 		cmocka_unit_test(a_question_for_capabilities_is_a_probe),
+		cmocka_unit_test(a_repeat_is_stored_as_any_call),
 		cmocka_unit_test(no_mailbox_is_stored),
 		cmocka_unit_test(the_same_method_of_another_vendor_is_unknown),
 	};

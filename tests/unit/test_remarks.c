@@ -51,6 +51,18 @@ static json_t *notes_of_call(struct remarks *remarks, int err)
 	return call.json;
 }
 
+static void the_stamps_of_an_older_console_are_dropped(void **state G_GNUC_UNUSED)
+{
+	struct remarks *remarks = remarks__new();
+
+	log_line(remarks, CALLER, START + 1, "[   19.514466] rdma_rxe: one");
+	log_line(remarks, CALLER, START + 2, "[   19.514467][  T167] two");
+	log_line(remarks, CALLER, START + 3, "[drm] three");
+	expect(notes_of_call(remarks, EINVAL),
+	       "{\"kernel_log\":[\"rdma_rxe: one\",\"two\",\"[drm] three\"]}");
+	remarks__free(remarks);
+}
+
 static void a_call_gets_its_own_lines_and_those_of_rdma_workers(void **state G_GNUC_UNUSED)
 {
 	struct remarks *remarks = remarks__new();
@@ -109,6 +121,8 @@ static void an_event_gets_recent_rdma_lines_that_no_call_made(void **state G_GNU
 	remarks__note_event(remarks, soon, END + 3);
 	remarks__note_event(remarks, late, 2000000000);
 	expect(soon, "{\"kernel_log\":[\"mlx5_core: Link down\"]}");
+	remarks__start_section(remarks, END + 4);
+	remarks__note_event(remarks, late, END + 5);
 	expect(late, "{}");
 	remarks__free(remarks);
 }
@@ -116,6 +130,7 @@ static void an_event_gets_recent_rdma_lines_that_no_call_made(void **state G_GNU
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(the_stamps_of_an_older_console_are_dropped),
 		cmocka_unit_test(a_call_gets_its_own_lines_and_those_of_rdma_workers),
 		cmocka_unit_test(of_a_warning_only_the_headline_stays),
 		cmocka_unit_test(a_call_gets_the_first_refusal_of_its_own),

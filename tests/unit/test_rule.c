@@ -46,6 +46,35 @@ static void reads_every_clause(void **state G_GNUC_UNUSED)
 	g_free(rule);
 }
 
+static void faults_a_consumer_only_by_name(void **state G_GNUC_UNUSED)
+{
+	static const char *const refused[][2] = {
+		{ "alloc_mr:error=ENOMEM", "name one with consumer=" },
+		{ "rdma_connect:error=EIO:consumer=nvme_rdma", "not with rdma_connect" },
+		{ "reg_mr:error=EIO:consumer=nvme_rdma", "not with reg_mr" },
+		{ "modify_qp:qp=error:consumer=nvme_rdma", "only with error= and delay=" },
+		{ "create_qp:error=EIO:consumer=", "no name of a kernel module" },
+	};
+	g_autofree struct rule *named = parsed("create_qp:error=ENOMEM:consumer=nvme-rdma");
+	g_autofree struct rule *plain = parsed("create_qp:error=ENOMEM");
+	struct inject_rule compiled;
+	struct rule *rule;
+
+	rule__compile(named, true, &compiled);
+	assert_string_equal((char *)compiled.consumer, "nvme_rdma");
+	assert_int_equal(compiled.forms[FORM_PLAIN].route, ROUTE_KERNEL);
+	assert_int_equal(compiled.forms[FORM_PLAIN].command, CONSUMER_CREATE_QP);
+	assert_int_equal(compiled.forms[FORM_EXTENDED].route | compiled.forms[FORM_METHOD].route,
+			 0);
+	assert_int_not_equal(backend__check(BACKEND_LSM, named), 0);
+	rule__compile(plain, true, &compiled);
+	assert_string_equal((char *)compiled.consumer, "");
+	for (size_t i = 0; i < G_N_ELEMENTS(refused); i++) {
+		assert_int_equal(rule__parse(&rule, refused[i][0]), -EINVAL);
+		assert_says(refused[i][1]);
+	}
+}
+
 static void reads_rules_as_people_type_them(void **state G_GNUC_UNUSED)
 {
 	static const char *const forms[] = {
@@ -121,6 +150,11 @@ static void refuses_with_the_reason(void **state G_GNUC_UNUSED)
 		{ "rdma_connect:event=ROUTE_ERROR", "no error that answers rdma_connect" },
 		{ "rdma_listen:error=EIO:device=rxe0", "device is not known" },
 		{ "rdma_listen:error=EIO:status=1", "needs a CM event" },
+		{ "create_qp:alloc=0", "count from 1" },
+		{ "create_qp:firmware=first", "no number of a firmware command" },
+		{ "create_qp:alloc=2:error=EIO", "no other action" },
+		{ "create_qp:alloc=2:firmware=1", "no other action" },
+		{ "open_device:alloc=1", "nothing can be failed inside" },
 		{ "close_device:error=EIO", "no call that the kernel can refuse" },
 	};
 	struct rule *rule;
@@ -290,6 +324,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(reads_every_clause),
+		cmocka_unit_test(faults_a_consumer_only_by_name),
 		cmocka_unit_test(reads_rules_as_people_type_them),
 		cmocka_unit_test(counts_as_strace_does),
 		cmocka_unit_test(refuses_with_the_reason),

@@ -10,6 +10,7 @@
 
 #include "util/error.h"
 #include "util/input.h"
+#include "util/progress.h"
 #include "util/text.h"
 
 #define KEY_VERSION 0x7fff
@@ -17,6 +18,7 @@
 static void say(const char *text)
 {
 	g_autofree char *printable = text__printable(text);
+	progress_auto *pause = progress__pause();
 
 	fprintf(stderr, "%s: %s\n", g_get_prgname(), printable);
 }
@@ -32,6 +34,7 @@ void cli__init(const char *program)
 		signal(SIGXFSZ, SIG_IGN);
 	g_set_prgname(program);
 	notice__set_sink(say);
+	progress__enable();
 }
 
 void cli__say(const char *format, ...)
@@ -69,10 +72,11 @@ int cli__finish(int status)
 	return EXIT_TROUBLE;
 }
 
-/* Both tables of @command as one array of struct cli_option. */
+/* The tables of @command as one array of struct cli_option. */
 static GArray *list_options(const struct command *command)
 {
-	const struct cli_option *tables[] = { command->options, command->shared_options };
+	const struct cli_option *tables[] = { command->options, command->shared_options,
+					      command->filter_options };
 	GArray *options = g_array_new(TRUE, TRUE, sizeof(struct cli_option));
 
 	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)

@@ -29,6 +29,7 @@ struct command {
 	const char *usage; /* what follows the name */
 	const struct cli_option *options; /* ends with a NULL name */
 	const struct cli_option *shared_options; /* more that follow them, or NULL */
+	const struct cli_option *filter_options; /* and after those, or NULL */
 	const char *example;
 	bool runs_command; /* options end at the first operand, which starts CMD */
 	int (*run)(int argc, char **argv); /* returns the exit status */

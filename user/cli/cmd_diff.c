@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "diagnosis/diff/diff.h"
 #include "render/diff.h"
+#include "render/diff_tree.h"
 
 static bool json;
 
@@ -10,21 +11,25 @@ static int run(int argc, char **argv)
 {
 	char **files = cli__parse(&diff_command, argc, argv);
 	g_autoptr(GPtrArray) differences = NULL;
+	tree_diff_auto *trees = NULL;
 	bool parted = false;
 
 	if (g_strv_length(files) != 2)
 		return cli__usage_error(&diff_command,
 					"name two recordings: the good one and the bad one");
-	if (diff__recordings(files[0], files[1], &differences))
+	if (diff__recordings(files[0], files[1], &differences, &trees))
 		return cli__fail();
 
 	for_each_pointer(const struct difference, difference, differences)
 		parted |= difference->decisive;
-	if (json)
+	if (json) {
 		diff__print_json(stdout, differences);
-	else
+		tree_diff__print_json(stdout, trees);
+	} else {
 		diff__print(stdout, differences, parted);
-	return parted;
+		tree_diff__print(stdout, trees);
+	}
+	return parted || trees->parted;
 }
 
 const struct command diff_command = {

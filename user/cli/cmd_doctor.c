@@ -113,7 +113,7 @@ static int run(int argc, char **argv)
 	struct feature_status tried[] = {
 		{ "recording", "recording", true, FEATURE_UNTESTED,
 		  "not tried, as a required feature is missing",
-		  "use Linux 6.1 or later; VERBTRACE_DEBUG=1 shows the kernel's reasons" },
+		  "use Linux 5.10 or later; VERBTRACE_DEBUG=1 shows the kernel's reasons" },
 		{ "hooks", "a whole recording", false, FEATURE_UNTESTED,
 		  "not tried without recording",
 		  "use a kernel that has these functions and their BTF, or a newer verbtrace" },

@@ -1,4 +1,5 @@
 /* verbtrace explain: the exact check, the cause and a tested fix for a failure. */
+#include <errno.h>
 #include <inttypes.h>
 
 #include "cli/commands.h"
@@ -10,6 +11,7 @@
 #include "reproduction/experiment/investigate.h"
 #include "reproduction/experiment/origin.h"
 #include "reproduction/experiment/replay.h"
+#include "reproduction/tree/search.h"
 #include "util/clock.h"
 #include "util/error.h"
 #include "util/output.h"
@@ -19,7 +21,7 @@
 #define WATCH_TIME (4 * NS_PER_S)
 
 static uint64_t seq;
-static bool all, json, allow_faults;
+static bool all, json, with_path, allow_faults;
 static const char *output;
 static struct workload program;
 static struct investigation investigation;
@@ -27,6 +29,8 @@ static struct investigation investigation;
 static const struct cli_option options[] = {
 	{ 0, "call", "SEQ", "this call or event, not the first failure", .seq = &seq },
 	{ 0, "all", NULL, "each distinct failure", .flag = &all },
+	{ 0, "path", NULL, "also the kernel functions that the call entered, even if it succeeded",
+	  .flag = &with_path },
 	{ 0, "json", NULL, "JSON Lines", .flag = &json },
 	{ 0, "debug-dir", "DIR", "look here first for debug info and source",
 	  .text = &investigation.debug_dir },
@@ -35,7 +39,11 @@ static const struct cli_option options[] = {
 	{ 'o', "output", "OUT", "save the recording with the answers added", .text = &output },
 	{ 'u', "user", "USER", "run CMD as USER, with that user's groups and limits",
 	  .text = &program.user },
+	{ 0, "kernel-users", NULL,
+	  "also explain the kernel's own users' failures that CMD did not cause",
+	  .flag = &asked_recording.kernel_users },
 	{ 0, "allow-faults", NULL, "inject the faults of SCENARIO", .flag = &allow_faults },
+	MAY_CRASH_OPTION,
 	{ 0 },
 };
 
@@ -62,8 +70,13 @@ static int check_usage(char **files)
 					"give either files or a command after --");
 	if (program.pid && (program.argv || *files))
 		return cli__usage_error(&explain_command, "-p takes no files and no command");
+	if (program.pid && asked_recording.workload.trees->len > 1)
+		return cli__usage_error(&explain_command, "-p takes one process");
 	if (program.user && !program.argv)
 		return cli__usage_error(&explain_command, "--user needs a command after --");
+	if (program.pid && with_path)
+		return cli__usage_error(&explain_command,
+					"--path runs a call again, which -p never does");
 	if (seq && all)
 		return cli__usage_error(&explain_command, "give either --call or --all");
 	for (const char *const *path = cli__recordings(files);
@@ -75,14 +88,84 @@ static int check_usage(char **files)
 	return 0;
 }
 
-static int explain_recordings(const char *const *paths)
+/* The user asked about CMD, and the kernel's own users have troubles of their own. */
+static void set_background_aside(GPtrArray *chosen, struct summary *summary)
+{
+	const struct event *lead = summary__lead(summary);
+
+	if (!summary__is_aside(summary))
+		return;
+	cli__say("%s had a failure in the background meanwhile (--kernel-users explains it)",
+		 lead->consumer);
+	g_ptr_array_set_size(chosen, 0);
+	while ((lead = summary__lead(summary)))
+		g_ptr_array_remove_index(summary->groups, 0);
+	summary->calls -= summary->background;
+}
+
+/* Where nothing failed, --path shows the last call: a scenario ends with the one that matters. */
+static int fall_back_on_last_call(const char *const *paths, struct summary **summary)
+{
+	int err = selection__find_last_call(*paths, &seq);
+
+	if (err)
+		return err;
+	if (!seq)
+		return fail(-ENOENT, "the recording has no call to show the path of");
+	cli__say("no failure was recorded, so this is the last call that destroys nothing "
+		 "(--call SEQ chooses another)");
+	summary__clear(summary);
+	return investigation__read(summary, paths, seq);
+}
+
+static int read_and_choose(const char *const *paths, struct summary **summary, GPtrArray **chosen)
+{
+	int err = investigation__read(summary, paths, seq);
+
+	if (!err && (!with_path || !seq))
+		err = selection__choose(chosen, *summary, seq, all);
+	if (!err && investigation.program && !asked_recording.kernel_users && !seq && !all)
+		set_background_aside(*chosen, *summary);
+	if (err || !with_path || (!seq && (*chosen)->len))
+		return err;
+	g_clear_pointer(chosen, g_ptr_array_unref);
+	err = seq ? 0 : fall_back_on_last_call(paths, summary);
+	return err ?: selection__choose_any(chosen, *summary, seq);
+}
+
+static bool is_call(const struct failure_group *group)
+{
+	return group->first->kind == EVENT_CALL || group->first->shortfalls;
+}
+
+/* Adds to @saved the calls that get a path only so that `diff` can compare them. */
+static int find_paths(struct tree_search *search, const GPtrArray *chosen, const char *path,
+		      GPtrArray *saved)
+{
+	bool any_call = false;
+	int status = 0;
+
+	for_each_pointer(const struct failure_group, group, chosen)
+		any_call |= is_call(group);
+	for_each_pointer(const struct failure_group, group, chosen)
+		if ((is_call(group) || !any_call) && tree_search__add(search, group))
+			status = cli__fail();
+	if ((output && tree_search__add_rest(search, path, saved)) || tree_search__run(search))
+		return cli__fail();
+	return status;
+}
+
+/* @scenario is what they were just recorded from, or NULL. */
+static int explain_recordings(const char *const *paths, const struct scenario *scenario)
 {
 	summary_autoptr *summary = NULL;
+	tree_search_auto *search = NULL;
+	g_autoptr(GPtrArray) saved = NULL;
+	int status = 0;
 	g_autoptr(GPtrArray) chosen = NULL;
 	text_writer_auto writer = text_writer__for(json ? stderr : stdout);
 
-	if (investigation__read(&summary, paths, seq) ||
-	    selection__choose(&chosen, summary, seq, all))
+	if (read_and_choose(paths, &summary, &chosen))
 		return cli__fail();
 	finding__add_remark(&writer, summary->remark);
 	text_writer__flush(&writer, json ? stderr : stdout);
@@ -98,9 +181,18 @@ static int explain_recordings(const char *const *paths)
 	for (guint i = 0; i < chosen->len; i++) {
 		const struct failure_group *group = chosen->pdata[i];
 
-		if (group->slice || event__is_injected(group->first))
+		if ((group->slice && (group->first->failed || !with_path)) ||
+		    event__is_injected(group->first))
 			investigation__explain(&investigation, group);
-		report__print_explanation(stdout, summary, group, json);
+		if (!with_path)
+			report__print_explanation(stdout, summary, group, json, false);
+	}
+	saved = g_ptr_array_copy(chosen, NULL, NULL);
+	if (with_path) {
+		search = tree_search__new(&investigation, scenario);
+		status = find_paths(search, chosen, *paths, saved);
+		for_each_pointer(const struct failure_group, group, chosen)
+			report__print_explanation(stdout, summary, group, json, true);
 	}
 	if (summary->lost)
 		cli__say("%" PRIu64 " events were lost, so an earlier failure may be missing",
@@ -108,7 +200,7 @@ static int explain_recordings(const char *const *paths)
 	if (!seq && chosen->len && summary->groups->len > chosen->len)
 		cli__say("other kinds of failure: %u (--all explains each, --call SEQ one)",
 			 summary->groups->len - chosen->len);
-	return output && selection__save(chosen, summary, output) ? cli__fail() : 0;
+	return output && selection__save(saved, summary, output) ? cli__fail() : status;
 }
 
 static int record_program(struct recording *recording)
@@ -118,6 +210,7 @@ static int record_program(struct recording *recording)
 	program.stdout_to_stderr = json;
 	recording->workload = program;
 	recording->probes.library = true;
+	recording->kernel_users_if_possible = true;
 	if (recording__make(recording, &status))
 		return cli__fail();
 	/* A second run must not read the user's input, or say everything twice. */
@@ -162,7 +255,8 @@ static int record_scenario(struct recording *recording, const struct scenario *s
 /* Records the program, or @scenario if that is not NULL, and explains the recording. */
 static int explain_run(const struct scenario *scenario)
 {
-	struct recording recording = { .no_summary = true };
+	struct recording recording = { .kernel_users = asked_recording.kernel_users,
+				       .no_summary = true };
 	scratch_auto *directory = scratch__new();
 	g_autofree char *path = NULL;
 	int status;
@@ -172,11 +266,12 @@ static int explain_run(const struct scenario *scenario)
 	recording.output = path = g_build_filename(directory, DEFAULT_RECORDING, NULL);
 	recording.recorder = investigation.recorder;
 	/* Where live origins are slow to arm, the search for the check finds the origin too. */
-	recording.origin = origin__live_is_quick() ? ORIGIN_LIVE : ORIGIN_OFF;
+	recording.origin =
+		origin__live_is_quick() || recording.kernel_users ? ORIGIN_LIVE : ORIGIN_OFF;
 	status = scenario    ? record_scenario(&recording, scenario) :
 		 program.pid ? record_running(&recording) :
 			       record_program(&recording);
-	return status ?: explain_recordings((const char *[]){ path, NULL });
+	return status ?: explain_recordings((const char *[]){ path, NULL }, scenario);
 }
 
 static int explain(char **files)
@@ -189,7 +284,7 @@ static int explain(char **files)
 	if (program.argv || program.pid)
 		return explain_run(NULL);
 	if (!files[0] || files[1] || trace__is_recording(files[0]))
-		return explain_recordings(cli__recordings(files));
+		return explain_recordings(cli__recordings(files), NULL);
 	return scenario__load(&scenario, files[0]) ? cli__fail() : explain_run(scenario);
 }
 

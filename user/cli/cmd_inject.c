@@ -25,6 +25,7 @@ static const struct cli_option options[] = {
 	  .parse = add_rule },
 	{ 0, "backend", "NAME", "who acts: auto (the default), module or lsm",
 	  .parse = parse_backend },
+	MAY_CRASH_OPTION,
 	{ 0 },
 };
 
@@ -42,6 +43,7 @@ static int run(int argc, char **argv)
 	if (injector__new(&injector, rules, backend))
 		return cli__fail();
 	asked_recording.faults = injector__instrument(injector);
+	asked_recording.kernel_users_if_possible = injector__names_consumer(injector);
 	status = recording__run(&asked_recording);
 	injector__report(injector);
 	return status;
@@ -53,7 +55,8 @@ const struct command inject_command = {
 	.usage =
 		"[OPTION]... -e RULE... -- CMD [ARG]...\n\n"
 		"Actions:    error=ENOMEM  delay=50ms  set=FIELD=VALUE  event=ROUTE_ERROR  qp=error\n"
-		"Selectors:  device=rxe0  if=FIELD==VALUE  when=2+  prob=0.1  seed=7",
+		"            alloc=3  firmware=2\n"
+		"Selectors:  device=rxe0  consumer=nvme_rdma  if=FIELD==VALUE  when=2+  prob=0.1  seed=7",
 	.options = options,
 	.shared_options = recording_options,
 	.example = "sudo verbtrace inject -e modify_qp:error=ENETUNREACH:if=qp_state==RTR -- ./app",

@@ -11,6 +11,7 @@
 #include "reproduction/extract/extract.h"
 #include "util/error.h"
 #include "util/output.h"
+#include "util/progress.h"
 #include "util/text.h"
 
 #define MOST_REPEATS 1000000
@@ -40,6 +41,7 @@ static const struct cli_option options[] = {
 	{ 0, "repeat", "N", "run it N times, for a flaky failure", .parse = parse_repeat },
 	{ 0, "allow-faults", NULL, "inject the faults of a scenario that is not built in",
 	  .flag = &allow_faults },
+	MAY_CRASH_OPTION,
 	RUN_OPTIONS(run_options),
 	{ 0, "no-origin", NULL, "do not look for the kernel function that refused",
 	  .flag = &no_origin },
@@ -52,6 +54,8 @@ static int run_once(struct replay *replay, struct instrument *faults)
 {
 	struct recording recording = { replay->workload, output,
 				       no_origin ? ORIGIN_OFF : ORIGIN_DEFAULT, .faults = faults };
+	progress_auto *stage =
+		output ? NULL : progress__start("running %s", replay->scenario->source);
 	struct run_result result;
 	int err;
 

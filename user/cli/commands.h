@@ -4,6 +4,7 @@
 #include "cli/cli.h"
 
 extern const struct command record_command;
+extern const struct command trace_command;
 extern const struct command report_command;
 extern const struct command explain_command;
 extern const struct command extract_command;

@@ -6,8 +6,8 @@
 #include "util/text.h"
 
 static const struct command *const commands[] = {
-	&record_command, &report_command, &explain_command, &extract_command, &replay_command,
-	&diff_command,	 &inject_command, &sweep_command,   &doctor_command,
+	&trace_command,	 &record_command, &report_command, &explain_command, &extract_command,
+	&replay_command, &diff_command,	  &inject_command, &sweep_command,   &doctor_command,
 };
 
 static void print_help(FILE *out)

@@ -11,12 +11,6 @@
 #include "model/device.h"
 #include "verbs/wire.h"
 
-enum hook_need {
-	NEEDS_NOTHING,
-	NEEDS_CORE_LAYOUT,
-	NEEDS_DRIVER_LAYOUT,
-};
-
 enum hook_sees {
 	SEES_OTHER,
 	SEES_COMPLETIONS, /* so that nothing else need look for this driver's errors */
@@ -28,9 +22,9 @@ struct hook {
 	const char *module;
 	const char *function;
 	const char *program;
-	enum hook_need need;
 	enum hook_sees sees;
 	const char *shows; /* what goes unrecorded without it, in the plural */
+	const struct hook *otherwise; /* what to attach if this cannot be, or NULL */
 };
 
 /* A member of a kernel structure whose offset a hook reads from a slot of struct kernel_layout. */
@@ -100,6 +94,7 @@ struct driver {
 	const struct capability_page *capability_pages;
 	const struct firmware *firmware;
 
+	const struct verb *methods; /* its private ones */
 	/* The verb of one of its private methods, with places of FORM_PLAIN, or NULL. */
 	const struct verb *(*identify)(const struct raw_call *call);
 	/* Fills the zeroed @digest from @call, whose parts still have all their bytes. */

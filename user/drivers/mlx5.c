@@ -47,9 +47,13 @@ static bool read_log_line(const char *line, struct firmware_refusal *refusal)
 
 static const struct firmware firmware = { &mlx5_commands, statuses, EIO, read_log_line };
 
+#define UNLOGGED "the refusals of mlx5's firmware that the kernel does not log"
+
+static const struct hook mailboxes = { "mlx5_core", "mlx5_cmd_check", "mlx5_mailboxes", SEES_OTHER,
+				       UNLOGGED };
+
 static const struct hook hooks[] = {
-	{ "mlx5_core", "mlx5_cmd", "mlx5_refusal", NEEDS_NOTHING, SEES_OTHER,
-	  "the refusals of mlx5's firmware that the kernel does not log" },
+	{ "mlx5_core", "mlx5_cmd", "mlx5_refusal", SEES_OTHER, UNLOGGED, &mailboxes },
 	{ 0 },
 };
 
@@ -129,6 +133,7 @@ const struct driver mlx5_driver = {
 	.modules = { "mlx5_ib", "mlx5_core" },
 	.hooks = hooks,
 	.firmware = &firmware,
+	.methods = mlx5_methods,
 	.identify = mlx5__identify,
 	.sum_up = mlx5__sum_up,
 	.counters = counters,

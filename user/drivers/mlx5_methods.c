@@ -140,7 +140,7 @@ static const struct verb modify_qp = {
 };
 
 /* A method that libmlx5 also calls by itself has its own name. */
-static const struct verb verbs[] = {
+const struct verb mlx5_methods[] = {
 	{ CALL("mlx5dv_devx_general_cmd", GENERAL_COMMAND, VERB_QUERY), .args = FIELDS(COMMAND) },
 	{ ASKS("mlx5_ib_method_devx_query_uar", DEVX, 1) },
 	{ ASKS("mlx5dv_devx_query_eqn", DEVX, 2), .args = FIELDS({ NUMBER("vector"), IN(0, 4) }),
@@ -183,6 +183,7 @@ static const struct verb verbs[] = {
 	{ ASKS("mlx5dv_query_port", UVERBS_OBJECT_DEVICE, 0),
 	  .args = FIELDS({ NUMBER("port_num"), IN(0, 4) }) },
 	{ CALL("mlx5dv_get_data_direct_sysfs_path", QUERY_DATA_DIRECT, VERB_QUERY) },
+	{ 0 },
 };
 
 static struct devx_request request_of(const struct raw_call *call)
@@ -201,9 +202,9 @@ const struct verb *mlx5__identify(const struct raw_call *call)
 		return &create_qp;
 	if (call->command == MODIFY && request_of(call).qp.attr_mask)
 		return &modify_qp;
-	for (size_t i = 0; i < G_N_ELEMENTS(verbs); i++)
-		if (verbs[i].forms[FORM_PLAIN].command == call->command)
-			return &verbs[i];
+	for (const struct verb *verb = mlx5_methods; verb->name; verb++)
+		if (verb->forms[FORM_PLAIN].command == call->command)
+			return verb;
 	return NULL;
 }
 

@@ -5,12 +5,12 @@
 #include "drivers/driver.h"
 
 static const struct hook hooks[] = {
-	{ "rdma_rxe", "rxe_cq_post", "rxe_completion", NEEDS_NOTHING, SEES_COMPLETIONS,
+	{ "rdma_rxe", "rxe_cq_post", "rxe_completion", SEES_COMPLETIONS,
 	  "error completions on rxe" },
-	{ "rdma_rxe", "do_complete", "rxe_send_done", NEEDS_NOTHING, SEES_FAILED_SENDS,
+	{ "rdma_rxe", "do_complete", "rxe_send_done", SEES_FAILED_SENDS,
 	  "the requests of failed sends on rxe" },
 	/* Newer rxe stops the QP over a faulty request, and then completes that only as flushed. */
-	{ "rdma_rxe", "rxe_qp_error", "rxe_qp_failed", NEEDS_DRIVER_LAYOUT, SEES_OTHER,
+	{ "rdma_rxe", "rxe_qp_error", "rxe_qp_failed", SEES_OTHER,
 	  "QP errors without a completion on rxe" },
 	{ 0 },
 };

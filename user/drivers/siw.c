@@ -4,10 +4,9 @@
 #include "drivers/driver.h"
 
 static const struct hook hooks[] = {
-	{ "siw", "siw_sqe_complete", "siw_send_done", NEEDS_CORE_LAYOUT, SEES_COMPLETIONS,
+	{ "siw", "siw_sqe_complete", "siw_send_done", SEES_COMPLETIONS,
 	  "error completions on siw" },
-	{ "siw", "siw_rqe_complete", "siw_receive_done", NEEDS_CORE_LAYOUT, SEES_OTHER,
-	  "failed receives on siw" },
+	{ "siw", "siw_rqe_complete", "siw_receive_done", SEES_OTHER, "failed receives on siw" },
 	{ 0 },
 };
 

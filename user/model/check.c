@@ -106,6 +106,7 @@ static json_t *write_values(const GArray *values)
 		json__put(json, "field", json__string(value->field));
 		json__put(json, "symbol", json__string(value->symbol));
 		json__put(json, "constant", value->constant ? json_true() : NULL);
+		json__put(json, "unnamed", value->unnamed ? json_true() : NULL);
 		json__put(json, "derived", value->derived ? json_true() : NULL);
 		json_array_append_new(array, json);
 	}
@@ -205,7 +206,8 @@ static void read_values(GArray *values, const json_t *array)
 		struct check_value value = {
 			read_text(json, "name", "?"),	 read_text(json, "field", NULL),
 			read_text(json, "symbol", NULL), json__number(json, "value", 0),
-			json__flag(json, "constant"),	 json__flag(json, "derived")
+			json__flag(json, "constant"),	 json__flag(json, "derived"),
+			json__flag(json, "unnamed")
 		};
 
 		if (json_is_integer(json__at(json, "value")))

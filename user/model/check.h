@@ -34,6 +34,7 @@ struct check_value {
 	int64_t value;
 	bool constant;
 	bool derived; /* its name is an expression: "flags & 3" */
+	bool unnamed; /* its name only says that the real one is unknown */
 };
 
 struct source_position {

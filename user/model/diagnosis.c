@@ -9,6 +9,7 @@ void diagnosis__clear(struct diagnosis *diagnosis)
 	check__clear(&diagnosis->check);
 	g_clear_pointer(&diagnosis->why_unknown, g_free);
 	cause__clear(&diagnosis->cause);
+	call_tree__clear(&diagnosis->tree);
 }
 
 void diagnosis__read(struct diagnosis *diagnosis, const json_t *notes)
@@ -19,6 +20,7 @@ void diagnosis__read(struct diagnosis *diagnosis, const json_t *notes)
 	if (!diagnosis->check)
 		diagnosis->why_unknown = g_strdup(json__text(notes, "check_unknown", NULL));
 	cause__read(&diagnosis->cause, notes);
+	diagnosis->tree = call_tree__read(notes);
 }
 
 void diagnosis__write(const struct diagnosis *diagnosis, json_t *notes)
@@ -30,4 +32,5 @@ void diagnosis__write(const struct diagnosis *diagnosis, json_t *notes)
 	else
 		json__put(notes, "check_unknown", json__string(diagnosis->why_unknown));
 	cause__write(&diagnosis->cause, notes);
+	call_tree__write(diagnosis->tree, notes);
 }

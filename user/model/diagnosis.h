@@ -1,6 +1,7 @@
 /* All that has been found out about one failure, and the JSON form of that. */
 #pragma once
 
+#include "model/call_tree.h"
 #include "model/cause.h"
 #include "model/check.h"
 #include "model/origin.h"
@@ -11,6 +12,7 @@ struct diagnosis {
 	struct check *check;
 	char *why_unknown; /* why there is no check, if one was sought */
 	struct cause cause;
+	struct call_tree *tree; /* a call that succeeded may have this too */
 };
 
 /* Frees what it holds, and leaves it zeroed. */

@@ -20,7 +20,9 @@ const struct kernel_function kernel_functions[KERNEL_FUNCTION_COUNT] = {
 	[KERNEL_DROP_PAGES] = { "vmlinux",
 				{ "unmap_page_range", "__zap_vma_range" },
 				"unmappings of regions" },
-	[KERNEL_MAP] = { "vmlinux", { "mmap_region" }, "mappings over regions" },
+	[KERNEL_MAP] = { "vmlinux",
+			 { "mmap_region" },
+			 "mappings over regions, and the code of programs that have exited" },
 	[KERNEL_DEVICE_EVENT] = { "ib_core", { "ib_dispatch_event" }, "async events of devices" },
 	[KERNEL_QP_EVENT] = { "ib_uverbs",
 			      { "ib_uverbs_qp_event_handler" },
@@ -46,6 +48,10 @@ const struct kernel_function kernel_functions[KERNEL_FUNCTION_COUNT] = {
 			      { "cm_event_handler" },
 			      "the kernel's times of CM events" },
 
+	[KERNEL_DISPATCH] = { "ib_uverbs",
+			      { "ib_uverbs_cmd_verbs", "ib_uverbs_run_method",
+				"ib_uverbs_handler_UVERBS_METHOD_INVOKE_WRITE" } },
+	[KERNEL_UNSUPPORTED] = { "ib_uverbs", { "ib_uverbs_notsupp" } },
 	[KERNEL_REGISTER_DEVICE] = { "ib_core", { "ib_register_device" } },
 	/* In Linux 7 it is the second, in ib_core; in NVIDIA's OFED it is the third. */
 	[KERNEL_PIN_MEMORY] = { "ib_uverbs",
@@ -64,6 +70,14 @@ const struct kernel_function *kernel_function__named(const char *name)
 		if (kernel_function__is(id, name))
 			return &kernel_functions[id];
 	return NULL;
+}
+
+bool kernel_function__dispatches(const char *name)
+{
+	const struct kernel_function *function = kernel_function__named(name);
+
+	return function == &kernel_functions[KERNEL_DISPATCH] ||
+	       (function && function < &kernel_functions[KERNEL_ENTRY_COUNT]);
 }
 
 bool kernel_module__is_core(const char *name)

@@ -41,7 +41,9 @@ enum kernel_function_id {
 	KERNEL_CM_EVENT,
 
 	/* Never hooked, but recognized in an origin, a check or a module's imports. */
+	KERNEL_DISPATCH,
 	KERNEL_REGISTER_DEVICE,
+	KERNEL_UNSUPPORTED, /* stands in for a command that the driver has no operation for */
 	KERNEL_PIN_MEMORY,
 	KERNEL_CHECK_TRANSITION,
 
@@ -61,6 +63,9 @@ bool kernel_function__is(enum kernel_function_id id, const char *name);
 
 /* The entry that has @name among its names, or NULL. */
 const struct kernel_function *kernel_function__named(const char *name);
+
+/* Whether @name is an entry point, or only passes a call on from there to the verb's handler. */
+bool kernel_function__dispatches(const char *name);
 
 /* Whether the module @name, which may be NULL, is the verbs core. Code moves among its modules. */
 bool kernel_module__is_core(const char *name);

@@ -50,7 +50,7 @@ bool origin__is_in_function(const struct origin *origin, const char *function)
 
 bool origin__is_in_module(const struct origin *origin, const char *module)
 {
-	return origin && !g_strcmp0(origin->frame.module, module);
+	return origin && !g_strcmp0(origin->built_in_as ?: origin->frame.module, module);
 }
 
 void origin__write(const struct origin *origin, json_t *notes)
@@ -63,6 +63,7 @@ void origin__write(const struct origin *origin, json_t *notes)
 	frame__write(&origin->frame, json);
 	json__put(json, "how", json_string(origin->how == ORIGIN_SEEN_LIVE ? "live" : "replay"));
 	json__put(json, "inferred_through", json__string(origin->inferred_through));
+	json__put(json, "built_in_as", json__string(origin->built_in_as));
 	json__put(json, "file", json__string(origin->file));
 	json__put(json, "line", origin->file ? json_integer(origin->line) : NULL);
 	json__put(json, "line_of_test", origin->line_of_test ? json_true() : NULL);
@@ -90,6 +91,7 @@ struct origin *origin__read(const json_t *notes)
 		return NULL;
 	origin = origin__new(replayed ? ORIGIN_SEEN_IN_REPLAY : ORIGIN_SEEN_LIVE, &frame);
 	origin->inferred_through = intern(json__text(notes, "origin.inferred_through", NULL));
+	origin->built_in_as = intern(json__text(notes, "origin.built_in_as", NULL));
 	origin->file = intern(json__text(notes, "origin.file", NULL));
 	origin->line_of_test = json__flag(notes, "origin.line_of_test");
 	origin->line = (int)json__number(notes, "origin.line", 0);

@@ -28,6 +28,8 @@ struct origin {
 	const char *file;
 	int line;
 	bool line_of_test; /* the assignment's own is not known, so it is that of the test before */
+	/* Interned, or NULL: in vmlinux, the module of the core that it would otherwise be in. */
+	const char *built_in_as;
 };
 
 /* An origin in @frame, whose frames are yet to be added, @frame first. */

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "diagnosis/diff/diff.h"
+#include "render/line.h"
 #include "render/report.h"
 #include "render/text_writer.h"
 #include "util/json.h"
@@ -14,6 +15,7 @@ static const struct {
 	[TOPIC_OUTCOME] = { "outcome" },
 	[TOPIC_ARGUMENT] = { "argument", "Arguments (good -> bad)" },
 	[TOPIC_CALLS] = { "calls", "Calls" },
+	[TOPIC_SECTION] = { "section", "Sections" },
 	[TOPIC_LIMIT] = { "limit", "Limits (good -> bad)" },
 	[TOPIC_HOST] = { "host", "Hosts (good -> bad)" },
 };
@@ -37,10 +39,37 @@ static void add_side(struct text_writer *writer, const char *side, const struct 
 	text_writer__line(writer, TONE_FAINT, " (seq %" PRIu64 ", %s, pid %u, host %s)", event->seq,
 			  event->process->comm ?: "unknown process", event->pid, event->host->name);
 	diagnosis = event__diagnosis(event);
+	if (event->kind == EVENT_CALL && event__is_failure(event)) {
+		text_writer__start_row(writer, "");
+		g_string_append_c(writer->text, ' ');
+		line__add_briefly(writer, event);
+		text_writer__end_line(writer);
+	}
 	text_writer__row(writer, "", event__text(event));
 	text_writer__row(writer, "origin",
 			 diagnosis->origin ? diagnosis->origin->frame.function : NULL);
 	text_writer__row(writer, "check", diagnosis->check ? diagnosis->check->text : NULL);
+}
+
+static void end_with_count(struct text_writer *writer, const struct difference *difference,
+			   enum tone tone)
+{
+	if (difference->count > 1)
+		text_writer__add(writer, tone, ", %" PRIu64 " times", difference->count);
+	text_writer__end_line(writer);
+}
+
+static void add_outcome(struct text_writer *writer, const struct difference *difference, bool first)
+{
+	if (!first)
+		text_writer__end_line(writer);
+	text_writer__add(writer, TONE_STRONG, "%s difference in outcome: %s",
+			 first ? "First" : "Next", difference->name);
+	if (difference->mark)
+		text_writer__add(writer, TONE_STRONG, " in %s", difference->mark);
+	end_with_count(writer, difference, TONE_STRONG);
+	add_side(writer, "good", difference->events[GOOD]);
+	add_side(writer, "bad", difference->events[BAD]);
 }
 
 static void add_topic(struct text_writer *writer, const GPtrArray *differences, enum topic topic)
@@ -54,7 +83,9 @@ static void add_topic(struct text_writer *writer, const GPtrArray *differences, 
 			text_writer__end_line(writer);
 			text_writer__line(writer, TONE_STRONG, "%s", topics[topic].heading);
 		}
-		text_writer__line(writer, TONE_PLAIN, "  %s", difference->text);
+		text_writer__add(writer, TONE_PLAIN, "  %s%s%s", difference->mark ?: "",
+				 difference->mark ? ": " : "", difference->text);
+		end_with_count(writer, difference, TONE_PLAIN);
 	}
 }
 
@@ -64,10 +95,9 @@ void diff__print(FILE *out, const GPtrArray *differences, bool parted)
 	text_writer_auto writer = text_writer__for(out);
 
 	if (first && first->topic == TOPIC_OUTCOME) {
-		text_writer__line(&writer, TONE_STRONG, "First difference in outcome: %s",
-				  first->name);
-		add_side(&writer, "good", first->events[GOOD]);
-		add_side(&writer, "bad", first->events[BAD]);
+		for_each_pointer(const struct difference, difference, differences)
+			if (difference->topic == TOPIC_OUTCOME)
+				add_outcome(&writer, difference, difference == first);
 	} else if (parted) {
 		text_writer__line(
 			&writer, TONE_STRONG,
@@ -89,6 +119,9 @@ void diff__print_json(FILE *out, const GPtrArray *differences)
 					 "good", it->values[GOOD], "bad", it->values[BAD],
 					 "decisive", it->decisive, "text", json__string(it->text));
 
+		json__put(json, "mark",
+			  json__string(it->topic == TOPIC_SECTION ? it->name : it->mark));
+		json__put(json, "count", json_integer((json_int_t)it->count));
 		if (it->topic == TOPIC_OUTCOME) {
 			json__put(json, "good_event", good ? event__json(good) : json_null());
 			json__put(json, "bad_event", bad ? event__json(bad) : json_null());

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "model/kernel_function.h"
 #include "recording/decode/finding.h"
 #include "recording/decode/remarks.h"
 #include "render/finding.h"
@@ -32,23 +33,30 @@ static void add_title(struct text_writer *writer, const struct event *event)
 	}
 }
 
+void failure__add_place(struct text_writer *writer, const struct event *event, bool name_host)
+{
+	if (event->mark) {
+		text_writer__add(writer, TONE_PLAIN, " in ");
+		text_writer__add(writer, TONE_STRONG, "%s", event->mark);
+	}
+	text_writer__add(writer, TONE_PLAIN, " (");
+	if (name_host)
+		text_writer__add(writer, TONE_PLAIN, "%s, ", event->host->name);
+	if (event->consumer)
+		text_writer__add(writer, TONE_STRONG, "%s in ", event->consumer);
+	if (event->process->comm)
+		text_writer__add(writer, TONE_PLAIN, "%s, ", event->process->comm);
+	if (event->pid)
+		text_writer__add(writer, TONE_PLAIN, "pid %u, ", event->pid);
+	text_writer__add(writer, TONE_PLAIN, "call %" PRIu64 ")", event->seq);
+}
+
 static void add_heading(struct text_writer *writer, const struct failure_group *group,
 			bool name_host)
 {
-	const struct event *event = group->first;
-	const char *comm = event->process->comm;
-
-	add_title(writer, event);
-	if (event->kind != EVENT_LOST) {
-		text_writer__add(writer, TONE_PLAIN, " (");
-		if (name_host)
-			text_writer__add(writer, TONE_PLAIN, "%s, ", event->host->name);
-		if (comm)
-			text_writer__add(writer, TONE_PLAIN, "%s, ", comm);
-		if (event->pid)
-			text_writer__add(writer, TONE_PLAIN, "pid %u, ", event->pid);
-		text_writer__add(writer, TONE_PLAIN, "call %" PRIu64 ")", event->seq);
-	}
+	add_title(writer, group->first);
+	if (group->first->kind != EVENT_LOST)
+		failure__add_place(writer, group->first, name_host);
 	if (group->count > 1)
 		text_writer__add(writer, TONE_STRONG, ", %" PRIu64 " times", group->count);
 	if (group->count > 1 && group->lost)
@@ -97,6 +105,16 @@ static void add_remarks(struct text_writer *writer, const struct event *event)
 		text_writer__row(writer, i ? "" : "log", event__log_line(event, i));
 }
 
+/* How many of the frames say something: the outermost are the same for every verb. */
+static guint count_telling_frames(const GPtrArray *stack)
+{
+	guint count = stack->len;
+
+	while (count && kernel_function__dispatches(stack->pdata[count - 1]))
+		count--;
+	return count;
+}
+
 void failure__add_origin(struct text_writer *writer, const struct origin *origin)
 {
 	if (!origin)
@@ -104,7 +122,7 @@ void failure__add_origin(struct text_writer *writer, const struct origin *origin
 	text_writer__start_row(writer, "origin");
 	text_writer__add(writer, TONE_STRONG, " %s", origin->frame.function);
 	text_writer__add(writer, TONE_PLAIN, " [%s]", origin->frame.module);
-	for (guint i = 1; i < origin->stack->len; i++)
+	for (guint i = 1, count = count_telling_frames(origin->stack); i < count; i++)
 		text_writer__add(writer, TONE_PLAIN, " < %s", (char *)origin->stack->pdata[i]);
 	if (origin->file)
 		text_writer__add(writer, TONE_PLAIN, " set the status %s %s:%d",
@@ -165,17 +183,22 @@ static void add_check(struct text_writer *writer, const struct check *check)
 	}
 }
 
-static void add_diagnosis(struct text_writer *writer, const struct diagnosis *diagnosis)
+static void add_location(struct text_writer *writer, const struct diagnosis *diagnosis)
 {
 	g_autofree char *why = g_strconcat("unknown: ", diagnosis->why_unknown, NULL);
-	const struct fix *fix = &diagnosis->cause.fix;
 
 	failure__add_origin(writer, diagnosis->origin);
 	if (diagnosis->check)
 		add_check(writer, diagnosis->check);
 	else if (diagnosis->why_unknown)
 		text_writer__row(writer, "check", why);
-	text_writer__row(writer, "cause", diagnosis->cause.text);
+}
+
+static void add_cause(struct text_writer *writer, const struct cause *cause)
+{
+	const struct fix *fix = &cause->fix;
+
+	text_writer__row(writer, "cause", cause->text);
 	if (!fix->text)
 		return;
 	text_writer__start_row(writer, "fix");
@@ -185,27 +208,44 @@ static void add_diagnosis(struct text_writer *writer, const struct diagnosis *di
 					  "advice, not verified");
 }
 
-void failure__add_callers(struct text_writer *writer, const json_t *frames)
+/* With @exact, the innermost frame also says where in its function the call is. */
+static void add_frames(struct text_writer *writer, const json_t *frames, bool exact)
 {
-	if (!json_array_size(frames))
-		return;
-	text_writer__start_row(writer, "caller");
-	for (size_t i = 0; i < MIN(json_array_size(frames), MOST_CALLERS); i++) {
-		const json_t *frame = json_array_get(frames, i);
+	size_t count = 0;
+
+	for (; count < MIN(json_array_size(frames), MOST_CALLERS); count++) {
+		const json_t *frame = json_array_get(frames, count);
+		const char *function = json__text(frame, "function", NULL);
 		g_autofree char *file = g_path_get_basename(json__text(frame, "file", "?"));
 
-		/* The C library's start-up code is under every call. */
-		if (i && g_str_has_prefix(file, "libc.so"))
+		/* The C library's start-up code is under every call, and our own under a
+		 * scenario's. */
+		if ((count && g_str_has_prefix(file, "libc.so")) || !strcmp(file, "verbtrace") ||
+		    !strcmp(file, "rdmatest"))
 			break;
-		g_string_append(writer->text, i ? " <" : "");
-		if (json__at(frame, "function"))
-			text_writer__add(writer, TONE_PLAIN, " %s",
-					 json__text(frame, "function", "?"));
+		if (count)
+			g_string_append(writer->text, " <");
 		else
-			text_writer__add(writer, TONE_PLAIN, " %s+0x%" PRIx64, file,
+			text_writer__start_row(writer, "caller");
+		if (function)
+			text_writer__add(writer, TONE_PLAIN, " %s", function);
+		if (!function || (exact && !count))
+			text_writer__add(writer, TONE_PLAIN,
+					 function ? " (%s+0x%" PRIx64 ")" : " %s+0x%" PRIx64, file,
 					 json__number(frame, "offset", 0));
 	}
-	text_writer__end_line(writer);
+	if (count)
+		text_writer__end_line(writer);
+}
+
+void failure__add_callers(struct text_writer *writer, const json_t *frames)
+{
+	add_frames(writer, frames, false);
+}
+
+void failure__add_call_site(struct text_writer *writer, const json_t *frames)
+{
+	add_frames(writer, frames, true);
 }
 
 static void add_history(struct text_writer *writer, const GPtrArray *history)
@@ -221,15 +261,26 @@ static void add_history(struct text_writer *writer, const GPtrArray *history)
 void failure__add(struct text_writer *writer, const struct failure_group *group, bool name_host)
 {
 	const struct event *event = group->first;
+	const struct diagnosis *diagnosis = event__diagnosis(event);
 	g_autofree char *injection = line__injection(event);
+	/* These have many rows of evidence, which few readers need once they know the cause. */
+	bool cause_first = event->kind != EVENT_CALL && event->kind != EVENT_FINDING;
 
 	add_heading(writer, group, name_host);
+	if (cause_first)
+		add_cause(writer, &diagnosis->cause);
 	add_request(writer, event);
 	if (event->kind == EVENT_FINDING)
 		finding__add_rows(writer, event);
+	if (event->background)
+		text_writer__row(
+			writer, "whose",
+			"the kernel did this in the background, so it may have nothing to do with the recorded processes");
 	text_writer__row(writer, "fault", injection);
 	add_remarks(writer, event);
-	add_diagnosis(writer, event__diagnosis(event));
+	add_location(writer, diagnosis);
+	if (!cause_first)
+		add_cause(writer, &diagnosis->cause);
 	failure__add_callers(writer, json__at(event->notes, "call_site"));
 	add_history(writer, event->history);
 }

@@ -7,6 +7,9 @@
 /* "qp1 = create_qp pd=pd1 ... => qp_num=17", or what any other event says. */
 void line__add_event(struct text_writer *writer, const struct event *event);
 
+/* The same, and a call always has its result and its duration. */
+void line__add_timed(struct text_writer *writer, const struct event *event);
+
 /* A successful call without the reply, unless that is all it has to say. */
 void line__add_briefly(struct text_writer *writer, const struct event *call);
 

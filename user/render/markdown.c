@@ -127,9 +127,10 @@ static char *mask_hosts(const char *text, const GPtrArray *hosts)
 	return mask__apply(text, names);
 }
 
-void markdown__print(FILE *out, const struct summary *summary, bool masked)
+void markdown__print(FILE *out, const struct summary *summary, const struct failure_group *chosen,
+		     bool masked)
 {
-	const struct event *lead = summary__lead(summary);
+	const struct event *lead = chosen ? chosen->first : summary__lead(summary);
 	g_autoptr(GString) text = g_string_new(NULL);
 	g_autofree char *result = NULL;
 	text_writer_auto writer = text_writer__for(NULL);
@@ -138,13 +139,20 @@ void markdown__print(FILE *out, const struct summary *summary, bool masked)
 	g_string_append(text, "\n## What happened\n\n");
 	overview__add_counts(&writer, summary);
 	text_writer__end_line(&writer);
-	overview__add_failures(&writer, summary, MOST_GROUPS);
+	if (chosen) {
+		text_writer__end_line(&writer);
+		failure__add(&writer, chosen, summary->hosts->len > 1);
+	} else {
+		overview__add_failures(&writer, summary, MOST_GROUPS);
+	}
 	add_fenced(text, &writer);
 	if (lead && lead->kind == EVENT_CALL && !event__diagnosis(lead)->check &&
 	    !event__is_injected(lead) && !event__refused_by_firmware(lead))
-		g_string_append(
+		g_string_append_printf(
 			text,
-			"\nThe exact check is not in this recording: `verbtrace explain -o OUT` adds it.\n");
+			"\nThe exact check is not in this recording: `verbtrace explain --call %" PRIu64
+			" -o OUT` adds it.\n",
+			lead->seq);
 	/* No scenario waits as the program did. */
 	if (lead && g_strcmp0(finding__type(lead), "hang"))
 		add_scenario(text, &writer, lead);

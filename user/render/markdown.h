@@ -7,5 +7,7 @@
 
 #include "diagnosis/summary/summary.h"
 
-/* With @masked, addresses and host names are replaced by stand-ins. */
-void markdown__print(FILE *out, const struct summary *summary, bool masked);
+/* It is on the @chosen failure alone, unless that is NULL. With @masked, addresses and host names
+ * are replaced by stand-ins. */
+void markdown__print(FILE *out, const struct summary *summary, const struct failure_group *chosen,
+		     bool masked);

@@ -4,12 +4,14 @@
 #include <inttypes.h>
 
 #include "recording/decode/finding.h"
+#include "render/by_section.h"
 #include "render/failure.h"
 #include "render/finding.h"
 #include "render/line.h"
 #include "util/text.h"
 
 #define GROUPS_AFTER_RECORDING 5
+#define SECTIONS_AFTER_RECORDING 40
 
 static void add_count(struct text_writer *writer, enum tone tone, uint64_t count, const char *what)
 {
@@ -44,6 +46,11 @@ void overview__add_counts(struct text_writer *writer, const struct summary *summ
 	add_count(writer, TONE_PLAIN, summary->recovered, "recovered");
 	add_count(writer, TONE_PLAIN, summary->injected, "injected");
 	add_count(writer, TONE_BAD, summary->lost, "lost");
+	if (!summary->hidden_calls && !summary->hidden_failures)
+		return;
+	text_writer__add(writer, TONE_PLAIN, "; the filter hides %" PRIu64 " call%s",
+			 summary->hidden_calls, summary->hidden_calls == 1 ? "" : "s");
+	add_plural(writer, summary->hidden_failures, "failure");
 }
 
 static void add_recoveries(struct text_writer *writer, const GPtrArray *recoveries)
@@ -69,10 +76,11 @@ static void add_recoveries(struct text_writer *writer, const GPtrArray *recoveri
 
 static void add_groups(struct text_writer *writer, const struct summary *summary, unsigned most)
 {
+	g_autoptr(GPtrArray) groups = by_section__order_groups(summary);
 	uint64_t unshown = summary->ungrouped;
 	unsigned failures = 0, warnings = 0;
 
-	for_each_pointer(const struct failure_group, group, summary->groups) {
+	for_each_pointer(const struct failure_group, group, groups) {
 		/* The kernel's warnings come last, and no number of failures may crowd them out. */
 		bool is_warning = !g_strcmp0(finding__type(group->first), "kernel_warning");
 
@@ -96,6 +104,7 @@ void overview__add_failures(struct text_writer *writer, const struct summary *su
 {
 	add_groups(writer, summary, most);
 	add_recoveries(writer, summary->recoveries);
+	by_section__add_table(writer, summary, most);
 	finding__add_remark(writer, summary->remark);
 }
 
@@ -134,13 +143,17 @@ int overview__print_recording(FILE *out, const char *path)
 	text_writer__add(&writer, TONE_PLAIN, "%s: ", g_get_prgname());
 	overview__add_counts(&writer, summary);
 	text_writer__line(&writer, TONE_PLAIN, "; saved %s", path);
-	add_groups(&writer, summary, GROUPS_AFTER_RECORDING);
-	if (can_be_explained(summary)) {
+	if (by_section__have_failures(summary))
+		by_section__add_table(&writer, summary, SECTIONS_AFTER_RECORDING);
+	else
+		add_groups(&writer, summary, GROUPS_AFTER_RECORDING);
+	if (can_be_explained(summary) || by_section__have_failures(summary)) {
 		g_autofree char *word = text__shell_word(path);
 
 		text_writer__end_line(&writer);
 		text_writer__line(&writer, TONE_PLAIN,
-				  "For the exact check and a fix: verbtrace explain %s%s",
+				  "For the exact check and a fix: verbtrace explain %s%s%s",
+				  by_section__have_failures(summary) ? "--call SEQ " : "",
 				  *path == '-' ? "./" : "", word);
 	}
 	finding__add_remark(&writer, summary->remark);

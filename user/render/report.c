@@ -5,6 +5,8 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "render/by_section.h"
+#include "render/call_tree.h"
 #include "render/failure.h"
 #include "render/line.h"
 #include "render/overview.h"
@@ -13,6 +15,7 @@
 struct timeline {
 	FILE *out;
 	struct text_writer *writer;
+	bool timed;
 };
 
 static void print_host_line(void *context, const struct host *host)
@@ -39,7 +42,9 @@ static void print_event_line(void *context, const struct event *event)
 	text_writer__add(writer, TONE_FAINT, "%6" PRIu64 " %11.6f %7u %-8s ", event->seq,
 			 (double)event->time_ns / 1e9, event->tid,
 			 event->device ? event->device : "-");
-	line__add_event(writer, event);
+	if (event->consumer)
+		text_writer__add(writer, TONE_FAINT, "%s: ", event->consumer);
+	(timeline->timed ? line__add_timed : line__add_event)(writer, event);
 	text_writer__end_line(writer);
 	text_writer__flush(writer, timeline->out);
 }
@@ -47,7 +52,7 @@ static void print_event_line(void *context, const struct event *event)
 int report__print_text(FILE *out, const struct summary *summary, enum report_scope scope)
 {
 	text_writer_auto writer = text_writer__for(out);
-	struct timeline timeline = { out, &writer };
+	struct timeline timeline = { out, &writer, summary->filter.slower_ns };
 
 	if (scope == REPORT_ALL) {
 		int err = summary__visit(
@@ -65,13 +70,15 @@ int report__print_text(FILE *out, const struct summary *summary, enum report_sco
 	text_writer__end_line(&writer);
 	if (scope != REPORT_VERBS)
 		overview__add_failures(&writer, summary, UINT_MAX);
+	else
+		by_section__add_table(&writer, summary, UINT_MAX);
 	text_writer__flush(&writer, out);
 	return 0;
 }
 
 void report__print_json_line(FILE *out, json_t *object)
 {
-	char *text = json_dumps(object, JSON_COMPACT | JSON_ENSURE_ASCII);
+	char *text = json_dumps(object, JSON_LINE_FLAGS);
 
 	if (text)
 		fprintf(out, "%s\n", text);
@@ -79,13 +86,18 @@ void report__print_json_line(FILE *out, json_t *object)
 	json_decref(object);
 }
 
-static void print_host_json(void *out, const struct host *host)
+json_t *report__host_json(const struct host *host)
 {
 	json_t *json = json_pack("{ss so so}", "kind", "host", "host", json__string(host->name),
 				 "file", json__string(host->path));
 
 	json_object_update_missing(json, host->facts);
-	report__print_json_line(out, json);
+	return json;
+}
+
+static void print_host_json(void *out, const struct host *host)
+{
+	report__print_json_line(out, report__host_json(host));
 }
 
 static void print_event_json(void *out, const struct event *event)
@@ -112,9 +124,11 @@ int report__print_json(FILE *out, const struct summary *summary, enum report_sco
 }
 
 void report__print_explanation(FILE *out, const struct summary *summary,
-			       const struct failure_group *group, bool json)
+			       const struct failure_group *group, bool json, bool with_tree)
 {
 	const struct event *event = group->first;
+	bool succeeded = event->kind == EVENT_CALL && !event->call.err && !event->failed &&
+			 !event__is_injected(event);
 	text_writer_auto writer = text_writer__for(out);
 
 	if (json) {
@@ -124,10 +138,15 @@ void report__print_explanation(FILE *out, const struct summary *summary,
 		report__print_json_line(out, object);
 	} else {
 		text_writer__end_line(&writer);
-		failure__add(&writer, group, summary->hosts->len > 1);
-		if (!event__diagnosis(event)->cause.text && event->kind != EVENT_LOST)
+		if (succeeded)
+			call__add_success(&writer, event);
+		else
+			failure__add(&writer, group, summary->hosts->len > 1);
+		if (!event__diagnosis(event)->cause.text && event->kind != EVENT_LOST && !succeeded)
 			text_writer__row(&writer, "cause",
 					 "unknown: the evidence at hand does not settle it");
+		if (with_tree)
+			call_tree__add(&writer, event);
 		text_writer__flush(&writer, out);
 	}
 	fflush(out);

@@ -3,10 +3,12 @@
 
 #include <stdio.h>
 
-#include "reproduction/experiment/sweep.h"
+#include "reproduction/sweep/sweep.h"
 
 const char *outcome__name(enum outcome outcome);
 
 /* Each of these gives the inject command that repeats @trial. */
 void trial__print(FILE *out, const struct trial *trial, const struct sweep_options *options);
-void trial__print_json(FILE *out, const struct trial *trial, const struct sweep_options *options);
+
+/* The caller frees it. */
+char *trial__json_line(const struct trial *trial, const struct sweep_options *options);

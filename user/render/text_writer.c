@@ -5,10 +5,14 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "model/list.h"
 #include "util/each.h"
 #include "util/text.h"
 
 #define LABEL_WIDTH 10
+#define FOLD_INDENT 4
+#define NARROWEST 20
+#define ELLIPSIS " ..."
 
 struct text_writer text_writer__for(FILE *out)
 {
@@ -17,12 +21,14 @@ struct text_writer text_writer__for(FILE *out)
 	struct winsize size = { 0 };
 	bool on_terminal = out && !ioctl(fileno(out), TIOCGWINSZ, &size);
 
-	return (struct text_writer){ g_string_new(NULL), wanted && on_terminal, size.ws_col, 0 };
+	return (struct text_writer){ g_string_new(NULL), wanted && on_terminal,
+				     size.ws_col < NARROWEST ? 0 : size.ws_col };
 }
 
 void text_writer__clear(struct text_writer *writer)
 {
 	g_string_free(writer->text, TRUE);
+	g_clear_pointer(&writer->optional, g_array_unref);
 }
 
 static void add(struct text_writer *writer, enum tone tone, const char *text)
@@ -54,36 +60,126 @@ void text_writer__line(struct text_writer *writer, enum tone tone, const char *f
 	text_writer__end_line(writer);
 }
 
-/* Breaks the unfinished row between words, and indents the pieces to where its text starts. */
-static void fold_row(struct text_writer *writer)
+/* Moves *@at past a character or a colour code, and returns the columns that it takes. */
+static unsigned step(const char **at)
 {
-	g_autofree char *indent = g_strdup_printf("\n%*s", LABEL_WIDTH, "");
-	unsigned column = LABEL_WIDTH, word = 0;
-	gssize space = 0;
+	gunichar character = g_utf8_get_char(*at);
 
-	for (gssize at = writer->row; at < (gssize)writer->text->len; at++) {
-		if (writer->text->str[at] == '\033') {
-			at += (gssize)strcspn(writer->text->str + at, "m");
-			continue;
-		}
-		if (writer->text->str[at] == ' ' && at > writer->row) {
-			space = at;
-			word = 0;
-		}
-		word++;
-		if (++column > writer->width && space) {
-			g_string_insert(writer->text, space, indent);
-			at += (gssize)strlen(indent);
-			column = LABEL_WIDTH + word;
-			space = 0;
-		}
+	*at = **at == '\033' ? strchr(*at, 'm') + 1 : g_utf8_next_char(*at);
+	return character == '\033' || g_unichar_iszerowidth(character) ?
+		       0 :
+		       1 + g_unichar_iswide(character);
+}
+
+static unsigned columns(const GString *text, gsize start, gsize end)
+{
+	unsigned count = 0;
+
+	for (const char *at = text->str + start; at < text->str + end;)
+		count += step(&at);
+	return count;
+}
+
+static gsize line_start(const GString *text)
+{
+	const char *newline = memrchr(text->str, '\n', text->len);
+
+	return newline ? (gsize)(newline + 1 - text->str) : 0;
+}
+
+void text_writer__allow_omitting(struct text_writer *writer, gsize start, int rank)
+{
+	if (!writer->width || writer->row)
+		return;
+	writer->optional =
+		writer->optional ?: g_array_new(FALSE, FALSE, sizeof(struct optional_text));
+	g_array_append_vals(writer->optional,
+			    &(struct optional_text){ start, writer->text->len, rank }, 1);
+}
+
+/* Neighbours that are both left out share one ellipsis. */
+static bool follows_omission(const struct optional_text *first, const struct optional_text *piece)
+{
+	return piece > first && piece[-1].gone && piece[-1].end == piece->start;
+}
+
+/* Marks pieces as gone until the line fits up to @end. False if it does not even then. */
+static bool choose_omissions(const struct text_writer *writer, gsize end)
+{
+	struct optional_text *first = (struct optional_text *)writer->optional->data;
+
+	for_each_element(struct optional_text, piece, writer->optional)
+		piece->gone = false;
+	for (;;) {
+		unsigned width = columns(writer->text, line_start(writer->text), end);
+		struct optional_text *next = NULL;
+
+		for_each_element(struct optional_text, piece, writer->optional)
+			if (piece->gone)
+				width += (follows_omission(first, piece) ? 0 : strlen(ELLIPSIS)) -
+					 columns(writer->text, piece->start, piece->end);
+			else if (!next || piece->rank >= next->rank)
+				next = piece;
+		if (width <= writer->width || !next)
+			return width <= writer->width;
+		next->gone = true;
 	}
+}
+
+void text_writer__shorten(struct text_writer *writer, gsize essential)
+{
+	struct optional_text *first;
+
+	if (!writer->optional || !writer->optional->len)
+		return;
+	if (!choose_omissions(writer, writer->text->len))
+		choose_omissions(writer, essential);
+	first = (struct optional_text *)writer->optional->data;
+	for (guint i = writer->optional->len; i--;) {
+		if (!first[i].gone)
+			continue;
+		g_string_erase(writer->text, (gssize)first[i].start,
+			       (gssize)(first[i].end - first[i].start));
+		if (!follows_omission(first, first + i))
+			g_string_insert(writer->text, (gssize)first[i].start, ELLIPSIS);
+	}
+	g_array_set_size(writer->optional, 0);
+}
+
+/* Breaks the line before a word or a comment, after a "|", or failing those at the edge. */
+static void fold(struct text_writer *writer)
+{
+	gsize start = line_start(writer->text);
+	g_autofree char *line = g_strdup(writer->text->str + start);
+	const unsigned indent = writer->row ? LABEL_WIDTH : FOLD_INDENT;
+	const char *piece = line, *cut = NULL;
+	unsigned column = 0;
+
+	g_string_truncate(writer->text, start);
+	for (const char *at = line; *at;) {
+		const char *here = at;
+
+		if (column > LABEL_WIDTH && here[-1] != ' ' && here[-1] != '#' &&
+		    (*here == ' ' || here[-1] == '|'))
+			cut = here;
+		column += step(&at);
+		if (column <= writer->width)
+			continue;
+		at = cut ?: here;
+		g_string_append_len(writer->text, piece, at - piece);
+		g_string_append_printf(writer->text, "\n%*s", indent + 1, "");
+		piece = at += strspn(at, " ");
+		column = indent + 1;
+		cut = NULL;
+	}
+	g_string_append(writer->text, piece);
 }
 
 void text_writer__end_line(struct text_writer *writer)
 {
-	if (writer->row && writer->width)
-		fold_row(writer);
+	text_writer__shorten(writer, writer->text->len);
+	if (writer->width)
+		fold(writer);
 	writer->row = 0;
 	g_string_append_c(writer->text, '\n');
 }

@@ -14,11 +14,19 @@ enum tone {
 	TONE_GOOD,
 };
 
+/* Bytes of the unfinished line that give way to "..." if it is too wide. */
+struct optional_text {
+	gsize start, end;
+	int rank; /* the highest goes first, and of equals the last */
+	bool gone;
+};
+
 struct text_writer {
 	GString *text;
 	bool colour;
-	unsigned width; /* at which rows are folded, or 0 */
+	unsigned width; /* of the terminal, to which lines are shortened or folded; or 0 */
 	gssize row; /* where the text of an unfinished row starts, or 0 */
+	GArray *optional; /* of struct optional_text, or NULL */
 };
 
 /* A writer for @out: with colour on a terminal, unless NO_COLOR is set. NULL gives one without. */
@@ -29,6 +37,15 @@ void text_writer__clear(struct text_writer *writer);
 void text_writer__add(struct text_writer *writer, enum tone tone, const char *format, ...)
 	G_GNUC_PRINTF(3, 4);
 void text_writer__end_line(struct text_writer *writer);
+
+/* Lets what was added since the offset @start be left out. Rows are folded and lose nothing. */
+void text_writer__allow_omitting(struct text_writer *writer, gsize start, int rank);
+
+/*
+ * Leaves out optional text until the line fits. If it never would, it is enough that the bytes up
+ * to the offset @essential do: the rest is folded when the line ends.
+ */
+void text_writer__shorten(struct text_writer *writer, gsize essential);
 
 /* Both of those. */
 void text_writer__line(struct text_writer *writer, enum tone tone, const char *format, ...)

@@ -7,6 +7,10 @@
 #include <unistd.h>
 
 #include "util/error.h"
+#include "util/sysfs.h"
+
+/* TAINT_DIE. It stays set, so it shows only a kernel's first oops. */
+#define TAINTED_BY_OOPS (1 << 7)
 
 /* read() refuses a buffer that is too small for the next record, and this is the largest. */
 #define LONGEST_RECORD 8192
@@ -127,4 +131,18 @@ void kernel_log__close(struct kernel_log *log)
 	if (log)
 		close(log->fd);
 	g_free(log);
+}
+
+static uint64_t read_number(const char *path)
+{
+	g_autofree char *text = sysfs__read("%s", path);
+
+	return text ? g_ascii_strtoull(text, NULL, 10) : 0;
+}
+
+/* Anyone can read both. Older kernels have no count. */
+uint64_t kernel_log__oopses(void)
+{
+	return read_number("/sys/kernel/oops_count") +
+	       !!(read_number("/proc/sys/kernel/tainted") & TAINTED_BY_OOPS);
 }

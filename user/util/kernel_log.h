@@ -36,3 +36,6 @@ void kernel_log__close(struct kernel_log *log);
 
 /* Reads one @record of /dev/kmsg. False if it is malformed. */
 bool kernel_line__parse(struct kernel_line *line, const char *record);
+
+/* A number that rises when the kernel has an oops. */
+uint64_t kernel_log__oopses(void);

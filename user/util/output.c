@@ -296,11 +296,11 @@ static int write_and_close(int fd, const char *path, const void *data, size_t si
 	return err ? fail_errno(err, "cannot write %s", path) : 0;
 }
 
-int output__save(const char *path, const void *data, size_t size, const char *input)
+static int replace(const char *path, const void *data, size_t size, const char *input, bool public)
 {
 	g_autofree char *temporary = g_strdup_printf(".verbtrace-%08x", g_random_int());
 	DESTINATION(to);
-	int err = destination__find(&to, path);
+	int fd, err = destination__find(&to, path);
 
 	if (err)
 		return err;
@@ -310,14 +310,25 @@ int output__save(const char *path, const void *data, size_t size, const char *in
 		return fail(-EINVAL, "will not write %s: it is the input (name another file)",
 			    path);
 
-	err = write_and_close(
-		create_new(&to, temporary, to.exists ? to.status.st_mode & 0664 : 0666), path, data,
-		size);
+	fd = create_new(&to, temporary, to.exists ? to.status.st_mode & 0664 : 0666);
+	if (fd >= 0 && public)
+		fchmod(fd, 0644);
+	err = write_and_close(fd, path, data, size);
 	if (!err && renameat(to.directory, temporary, to.directory, to.name))
 		err = fail_errno(-errno, "cannot replace %s", path);
 	if (err)
 		unlinkat(to.directory, temporary, 0);
 	return err;
+}
+
+int output__save(const char *path, const void *data, size_t size, const char *input)
+{
+	return replace(path, data, size, input, false);
+}
+
+int output__publish(const char *path, const void *data, size_t size)
+{
+	return replace(path, data, size, NULL, true);
 }
 
 int output__rename(const char *from, const char *path)

@@ -31,6 +31,9 @@ int output__reopen(const char *path);
  */
 int output__save(const char *path, const void *data, size_t size, const char *input);
 
+/* The same for a file that other users' programs read: it gets mode 0644, whatever the umask. */
+int output__publish(const char *path, const void *data, size_t size);
+
 /* rename() and unlink(), with the same care over the directories on the way. */
 int output__rename(const char *from, const char *path);
 void output__remove(const char *path);

@@ -70,34 +70,54 @@ static bool is_id_option(const struct raw_call *call, enum form form)
 	return wire__number(call, form, &level) == RDMA_OPTION_ID;
 }
 
-static bool is_multicast_event(const struct raw_call *call, enum form form)
+static bool is_event(const struct raw_call *call, enum form form, unsigned one, unsigned other)
 {
 	static const struct field type = { EVENT(event) };
 	struct value event;
 
 	return wire__read(call, form, DIRECTION_OUT, &type, &event) &&
-	       (event.number == RDMA_CM_EVENT_MULTICAST_JOIN ||
-		event.number == RDMA_CM_EVENT_MULTICAST_ERROR);
+	       (event.number == one || event.number == other);
+}
+
+static bool is_multicast_event(const struct raw_call *call, enum form form)
+{
+	return is_event(call, form, RDMA_CM_EVENT_MULTICAST_JOIN, RDMA_CM_EVENT_MULTICAST_ERROR);
+}
+
+/* A program or the library wrote it, with one number where the others have their parameters. */
+static bool is_written_event(const struct raw_call *call, enum form form)
+{
+	return is_event(call, form, RDMA_CM_EVENT_USER, RDMA_CM_EVENT_INTERNAL);
+}
+
+static bool is_event_of_id(const struct raw_call *call, enum form form)
+{
+	return !is_multicast_event(call, form);
 }
 
 static bool is_connection_event(const struct raw_call *call, enum form form)
 {
-	return !is_multicast_event(call, form);
+	return is_event_of_id(call, form) && !is_written_event(call, form);
 }
 
 /* A multicast event names only the join, and a connection request only the new id. */
 static const struct field event_reply[] = {
 	{ ENUM("event", cm_event_types), EVENT(event) },
 	{ SIGNED("status"), EVENT(status) },
-	{ OBJECT("id", CM_ID), EVENT(id), .applies = is_connection_event },
+	{ OBJECT("id", CM_ID), EVENT(id), .applies = is_event_of_id },
 	{ OBJECT("group", CM_GROUP), EVENT(id), .applies = is_multicast_event },
 	{ OBJECT("listen_id", CM_ID) },
+	/* A program asks for these with rdma_query, and a kernel consumer finds them in its id. */
+	{ SOCKADDR("src_addr"), AT(WITHIN(PART_ADDRESSES, rdma_ucm_resolve_addr, src_addr)) },
+	{ SOCKADDR("dst_addr"), AT(WITHIN(PART_ADDRESSES, rdma_ucm_resolve_addr, dst_addr)) },
 	{ QP_NUM("param.conn.qp_num"), EVENT(param.conn.qp_num), .applies = is_connection_event },
 	CONN_EVENT(responder_resources),
 	CONN_EVENT(initiator_depth),
 	CONN_EVENT(retry_count),
 	CONN_EVENT(rnr_retry_count),
 	CONN_EVENT(private_data_len),
+	{ HEX("param.arg"), AT({ PART_REPLY, offsetof(struct rdma_ucm_event_resp, param), 8 }),
+	  .applies = is_written_event },
 	{ NUMBER("param.ud.qkey"), EVENT(param.ud.qkey), .applies = is_multicast_event },
 	AH_FIELDS(UD_EVENT, "param.ud.ah_attr.", param.ud),
 	{ 0 },

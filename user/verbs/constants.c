@@ -7,8 +7,6 @@
 #include "util/error.h"
 #include "util/text.h"
 
-#define MAX_ERRNO 4095
-
 /* From the kernel's <linux/errno.h>: a hook sees these before the system call's exit does. */
 static const struct constant_set kernel_errnos = {
 	"",

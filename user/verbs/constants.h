@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define MAX_ERRNO 4095
+
 struct constant {
 	const char *name; /* in full: "IBV_QPT_RC" */
 	int64_t value;
@@ -36,7 +38,7 @@ const char *errno__name(int err);
 int errno__parse(const char *name, int *err);
 
 extern const struct constant_set access_flags, advices, async_event_types, atomic_caps,
-	cm_event_types, cm_join_flags, cm_option_levels, cm_options, cm_port_spaces,
+	buffer_types, cm_event_types, cm_join_flags, cm_option_levels, cm_options, cm_port_spaces,
 	counted_operations, cq_flags, device_cap_flags, gid_types, link_layers, mig_states, mtus,
 	mw_types, open_flags, port_states, protections, qp_attr_mask, qp_create_flags,
 	qp_send_operations, qp_states, qp_types, rereg_flags, send_flags, srq_attr_mask, srq_types,

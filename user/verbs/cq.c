@@ -25,16 +25,22 @@ const struct verb cq_verbs[] = {
 	{
 		.name = "create_cq",
 		.forms = { PLAIN(CREATE_CQ), EXTENDED(CREATE_CQ), NATIVE(CQ, CQ_CREATE) },
-		.args = FIELDS({ SIGNED("cqe"), ASKED(cqe, CQE), MEMBER(ibv_cq_init_attr_ex, cqe) },
-			       { OBJECT("channel", COMP_CHANNEL), ASKED(comp_channel, COMP_CHANNEL),
-				 MEMBER(ibv_cq_init_attr_ex, channel) },
-			       { SIGNED("comp_vector"), ASKED(comp_vector, COMP_VECTOR),
-				 MEMBER(ibv_cq_init_attr_ex, comp_vector) },
-			       /* The kernel's flags: the library derives them from its flags and
-				  wc_flags. */
-			       { MASK("flags", cq_flags),
-				 AT(NOWHERE, REQUEST(ib_uverbs_ex_create_cq, flags),
-				    ATTR(CREATE_CQ_FLAGS, 4)) }),
+		.args = FIELDS(
+			{ SIGNED("cqe"), ASKED(cqe, CQE), MEMBER(ibv_cq_init_attr_ex, cqe) },
+			{ OBJECT("channel", COMP_CHANNEL), ASKED(comp_channel, COMP_CHANNEL),
+			  MEMBER(ibv_cq_init_attr_ex, channel) },
+			{ SIGNED("comp_vector"), ASKED(comp_vector, COMP_VECTOR),
+			  MEMBER(ibv_cq_init_attr_ex, comp_vector) },
+			/* The kernel's flags: the library derives them from its flags and
+			   wc_flags. */
+			{ MASK("flags", cq_flags),
+			  AT(NOWHERE, REQUEST(ib_uverbs_ex_create_cq, flags),
+			     ATTR(CREATE_CQ_FLAGS, 4)) },
+			{ ADDRESS("buffer.ptr"), UNSCRIPTABLE(ATTR(CREATE_CQ_BUFFER_VA, 8)) },
+			{ NUMBER("buffer.length"), UNSCRIPTABLE(ATTR(CREATE_CQ_BUFFER_LENGTH, 8)) },
+			{ FD("buffer.fd"), UNSCRIPTABLE(ATTR(CREATE_CQ_BUFFER_FD, 4)) },
+			{ NUMBER("buffer.offset"), UNSCRIPTABLE(ATTR(CREATE_CQ_BUFFER_OFFSET, 8)) },
+			BUFFER_FIELDS("buf", CREATE_CQ_BUF_UMEM)),
 		.reply = FIELDS({ OBJECT("cq", CQ), GRANTED(cq_handle, HANDLE) },
 				{ SIGNED("cqe"), GRANTED(cqe, RESP_CQE) }),
 		.attr_type = "struct ibv_cq_init_attr_ex",

@@ -1,5 +1,6 @@
 /* The verbs that open and query a device. */
 #include "verbs/table.h"
+#include "verbs/wire.h"
 
 #define DEVICE_ATTR(what, wire, library)                                              \
 	{                                                                             \
@@ -59,6 +60,23 @@ static const struct field query_device_reply[] = {
 	   WITHIN(UVERBS_ATTR_QUERY_PORT_RESP, ib_uverbs_query_port_resp, name)), \
 		MEMBER(ibv_port_attr, name)
 
+/* The method's reply since Linux 6.7. Older kernels leave the speed 0. */
+struct port_reply {
+	struct ib_uverbs_query_port_resp legacy;
+	uint16_t port_cap_flags2, reserved;
+	uint32_t active_speed_ex;
+};
+
+#define WIDE_SPEED AT_METHOD(WITHIN(UVERBS_ATTR_QUERY_PORT_RESP, port_reply, active_speed_ex))
+
+static bool has_wide_speed(const struct raw_call *call, enum form form)
+{
+	static const struct field speed = { WIDE_SPEED };
+	struct value value;
+
+	return wire__read(call, form, DIRECTION_OUT, &speed, &value) && value.number;
+}
+
 static const struct field query_port_reply[] = {
 	{ ENUM("state", port_states), PORT_ATTR(state) },
 	{ ENUM("link_layer", link_layers), PORT_ATTR(link_layer) },
@@ -73,6 +91,7 @@ static const struct field query_port_reply[] = {
 	{ NUMBER("lmc"), PORT_ATTR(lmc) },
 	{ NUMBER("active_width"), PORT_ATTR(active_width) },
 	{ NUMBER("active_speed"), PORT_ATTR(active_speed) },
+	{ NUMBER("active_speed_ex"), WIDE_SPEED, .applies = has_wide_speed },
 	{ NUMBER("phys_state"), PORT_ATTR(phys_state) },
 	{ 0 },
 };
@@ -80,6 +99,17 @@ static const struct field query_port_reply[] = {
 #define GID_ENTRY(name)                                                                 \
 	AT_METHOD(WITHIN(UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY, ibv_gid_entry, name)), \
 		MEMBER(ibv_gid_entry, name)
+
+/* The files that grant a context its capabilities. The kernel takes one for each kind, of two. */
+struct capability_files {
+	int32_t first, second;
+};
+
+#define CAPABILITY_FILE(name)                                                                     \
+	{                                                                                         \
+		FD("fds." #name),                                                                 \
+			AT_METHOD(WITHIN(UVERBS_ATTR_GET_CONTEXT_FD_ARR, capability_files, name)) \
+	}
 
 const struct verb device_verbs[] = {
 	{
@@ -104,6 +134,7 @@ const struct verb device_verbs[] = {
 		.name = "get_context",
 		.flags = VERB_INTERNAL,
 		.forms = { PLAIN(GET_CONTEXT), NATIVE(DEVICE, GET_CONTEXT) },
+		.args = FIELDS(CAPABILITY_FILE(first), CAPABILITY_FILE(second)),
 		.reply = FIELDS(
 			{ NUMBER("num_comp_vectors"),
 			  AT(REPLY(ib_uverbs_get_context_resp, num_comp_vectors), NOWHERE,

@@ -1,4 +1,5 @@
 /* The verbs of protection domains, memory regions, memory windows and device memory. */
+#include "model/consumer.h"
 #include "verbs/table.h"
 
 #define REG(path, id, bytes) AT(REQUEST(ib_uverbs_reg_mr, path), NOWHERE, ATTR(REG_MR_##id, bytes))
@@ -27,12 +28,23 @@ const struct verb memory_verbs[] = {
 			       { NUMBER("length"), REG(length, LENGTH, 8) },
 			       { MASK("access", access_flags), REG(access_flags, ACCESS_FLAGS, 4) },
 			       { ADDRESS("iova"), REG(hca_va, IOVA, 8) },
-			       { FD("fd"), AT_METHOD(ATTR(REG_MR_FD, 4)) },
-			       { NUMBER("fd_offset"), AT_METHOD(ATTR(REG_MR_FD_OFFSET, 8)) },
-			       { OBJECT("dmah", DMAH), AT_METHOD(ATTR(REG_MR_DMA_HANDLE, 4)) }),
+			       { FD("fd"), UNSCRIPTABLE(ATTR(REG_MR_FD, 4)) },
+			       { NUMBER("fd_offset"), UNSCRIPTABLE(ATTR(REG_MR_FD_OFFSET, 8)) },
+			       { OBJECT("dmah", DMAH), UNSCRIPTABLE(ATTR(REG_MR_DMA_HANDLE, 4)) }),
 		.reply = FIELDS({ OBJECT("mr", MR), REGISTERED(mr_handle, HANDLE) },
 				{ KEY("lkey"), REGISTERED(lkey, RESP_LKEY) },
 				{ KEY("rkey"), REGISTERED(rkey, RESP_RKEY) }),
+	},
+	{
+		/* Only the kernel's own users have it: a region that work requests then fill. */
+		.name = "alloc_mr",
+		.args = FIELDS(
+			{ OBJECT("pd", PD), AT(REQUEST(consumer_alloc_mr, pd_handle)) },
+			{ NUMBER("mr_type"), AT(REQUEST(consumer_alloc_mr, mr_type)) },
+			{ NUMBER("max_num_sg"), AT(REQUEST(consumer_alloc_mr, max_num_sg)) }),
+		.reply = FIELDS({ OBJECT("mr", MR), AT(REPLY(ib_uverbs_reg_mr_resp, mr_handle)) },
+				{ KEY("lkey"), AT(REPLY(ib_uverbs_reg_mr_resp, lkey)) },
+				{ KEY("rkey"), AT(REPLY(ib_uverbs_reg_mr_resp, rkey)) }),
 	},
 	{
 		.name = "rereg_mr",

@@ -96,6 +96,9 @@ static const struct field create_args[] = {
 	{ NUMBER("source_qpn"),
 	  AT(NOWHERE, REQUEST(ib_uverbs_ex_create_qp, source_qpn), ATTR(CREATE_QP_SOURCE_QPN, 4)),
 	  INIT(source_qpn) },
+	BUFFER_FIELDS("buf", CREATE_QP_BUF_UMEM),
+	BUFFER_FIELDS("rq_buf", CREATE_QP_RQ_BUF_UMEM),
+	BUFFER_FIELDS("sq_buf", CREATE_QP_SQ_BUF_UMEM),
 	/* It stays in the provider, so only a call that the provider refused has it. */
 	{ MASK("send_ops_flags", qp_send_operations), INIT(send_ops_flags) },
 	{ 0 },

@@ -47,7 +47,8 @@ const struct verb srq_verbs[] = {
 			{ OBJECT("cq", CQ), ASKED_OF_XSRQ(cq_handle, CQ_HANDLE), INIT(cq),
 			  .applies = has_cq },
 			{ NUMBER("tm_cap.max_num_tags"), ASKED_OF_XSRQ(max_num_tags, MAX_NUM_TAGS),
-			  INIT(tm_cap.max_num_tags) }),
+			  INIT(tm_cap.max_num_tags) },
+			BUFFER_FIELDS("buf", CREATE_SRQ_BUF_UMEM)),
 		.reply = FIELDS(
 			{ OBJECT("srq", SRQ), GRANTED(srq_handle, HANDLE) },
 			{ NUMBER("attr.max_wr"), GRANTED(max_wr, RESP_MAX_WR), INIT(attr.max_wr) },

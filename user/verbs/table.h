@@ -59,6 +59,27 @@ extern const struct verb device_verbs[], memory_verbs[], cq_verbs[], qp_verbs[],
 	.at = { [FORM_EXTENDED] = place } /* NOLINT(bugprone-macro-parentheses) */
 #define AT_METHOD(place) .at = { [FORM_METHOD] = place } /* NOLINT(bugprone-macro-parentheses) */
 
+/* An argument that only the method has, and that no scenario can give. */
+#define UNSCRIPTABLE(...) .at = { [FORM_METHOD] = __VA_ARGS__ }, .unscriptable = true
+
+/* Linux 7's struct ib_uverbs_buffer_desc: where a queue lies. In a dma-buf, @addr is an offset. */
+struct buffer_description {
+	uint32_t type;
+	int32_t fd;
+	uint32_t flags, optional_flags;
+	uint64_t addr, length;
+};
+
+#define BUFFER_MEMBER(what, id, member)                                                  \
+	{                                                                                \
+		what, UNSCRIPTABLE(WITHIN(UVERBS_ATTR_##id, buffer_description, member)) \
+	}
+#define BUFFER_FIELDS(prefix, id)                                    \
+	BUFFER_MEMBER(ENUM(prefix ".type", buffer_types), id, type), \
+		BUFFER_MEMBER(FD(prefix ".fd"), id, fd),             \
+		BUFFER_MEMBER(ADDRESS(prefix ".addr"), id, addr),    \
+		BUFFER_MEMBER(NUMBER(prefix ".length"), id, length)
+
 /* A verb's forms. */
 #define PLAIN(command) [FORM_PLAIN] = { ROUTE_WRITE, IB_USER_VERBS_CMD_##command }
 #define EXTENDED(command)                \

@@ -82,6 +82,7 @@ struct field {
 	enum object_kind object;
 	const struct constant_set *constants;
 	uint32_t needs; /* it counts only with one of these bits in the verb's mask_field */
+	bool unscriptable; /* it names something that a scenario cannot make, such as a dma-buf */
 	/* If set, says whether the bytes at its place mean this field in this call. */
 	bool (*applies)(const struct raw_call *call, enum form form);
 	struct place at[FORM_COUNT];

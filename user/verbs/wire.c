@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "model/consumer.h"
 #include "verbs/abi.h"
 
 #define INVOKE_WRITE METHOD(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE)
@@ -80,8 +81,21 @@ static struct wire_attribute *describe_attributes(const struct verb *verb, uint3
 	return attributes;
 }
 
+/* A consumer's call has a program's structs: for an address, those that have room for any family.
+ */
+static void index_consumer_form(enum consumer_entry entry)
+{
+	bool has_address = entry == CONSUMER_BIND_ADDR || entry == CONSUMER_RESOLVE_ADDR;
+	uint64_t key = form_key(ROUTE_KERNEL, entry);
+
+	*find_form(key) = (struct known_form){ key, verb__named(consumer_functions[entry].verb),
+					       has_address ? FORM_EXTENDED : FORM_PLAIN };
+}
+
 __attribute__((constructor)) static void index_forms(void)
 {
+	for (enum consumer_entry entry = 0; entry < CONSUMER_ENTRY_COUNT; entry++)
+		index_consumer_form(entry);
 	for_each_verb(verb) {
 		for (enum form form = 0; form < FORM_COUNT; form++) {
 			const struct encoding *encoding = &verb->forms[form];
@@ -138,8 +152,8 @@ const struct verb *wire__identify(const struct raw_call *call, enum form *form)
 }
 
 /* Numbers are little-endian, as on every host that has RDMA verbs and CO-RE. */
-static uint64_t read_number(const struct field *field, const struct place *place,
-			    const uint8_t *bytes, size_t size)
+static inline uint64_t read_number(const struct field *field, const struct place *place,
+				   const uint8_t *bytes, size_t size)
 {
 	unsigned spare_bits = 64 - 8 * (unsigned)MIN(size, sizeof(uint64_t));
 	uint64_t number = 0;
@@ -160,27 +174,38 @@ static uint64_t read_number(const struct field *field, const struct place *place
 	return field->type == FIELD_GUID ? GUINT64_FROM_BE(number) : number;
 }
 
-bool wire__read(const struct raw_call *call, enum form form, enum direction direction,
-		const struct field *field, struct value *value)
+/* The bytes of @field in @call, *@found of them, or NULL. */
+static inline const uint8_t *find_bytes(const struct raw_call *call, enum form form,
+					enum direction direction, const struct field *field,
+					size_t *found)
 {
 	const struct place *place = &field->at[form];
 	const struct raw_part *part = place->size ? wire__part(call, place->part, direction) : NULL;
 	size_t size;
 
 	if (!part || part->kept <= place->offset)
-		return false;
+		return NULL;
 	/* A part that is one number may be narrower than its place: the kernel widens it. */
 	size = MIN(place->size, part->kept - place->offset);
 	if (size < place->size && (place->offset || part->kept < part->size))
-		return false;
-	if (field->applies && !field->applies(call, form))
-		return false;
+		return NULL;
+	*found = size;
+	return field->applies && !field->applies(call, form) ? NULL : part->data + place->offset;
+}
 
+bool wire__read(const struct raw_call *call, enum form form, enum direction direction,
+		const struct field *field, struct value *value)
+{
+	size_t size;
+	const uint8_t *bytes = find_bytes(call, form, direction, field, &size);
+
+	if (!bytes)
+		return false;
 	*value = (struct value){ 0 };
 	if (field->type == FIELD_GID || field->type == FIELD_SOCKADDR)
-		value__set_bytes(field, value, part->data + place->offset, size);
+		value__set_bytes(field, value, bytes, size);
 	else
-		value->number = read_number(field, place, part->data + place->offset, size);
+		value->number = read_number(field, &field->at[form], bytes, size);
 	/* An fd or a handle of -1 stands for none. */
 	return field->type != FIELD_OBJECT || value->number != UINT32_MAX;
 }
@@ -201,9 +226,21 @@ bool wire_call__get(const struct wire_call *call, enum direction direction, cons
 	return field && wire__read(call->raw, call->form, direction, field, value);
 }
 
+uint64_t wire_call__read_number(const struct wire_call *call, enum direction direction,
+				const struct field *field)
+{
+	size_t size;
+	const uint8_t *bytes =
+		field ? find_bytes(call->raw, call->form, direction, field, &size) : NULL;
+	uint64_t number = bytes ? read_number(field, &field->at[call->form], bytes, size) : 0;
+
+	return number == UINT32_MAX && field->type == FIELD_OBJECT ? 0 : number;
+}
+
 uint64_t wire_call__number(const struct wire_call *call, enum direction direction, const char *name)
 {
-	struct value value;
-
-	return wire_call__get(call, direction, name, &value) ? value.number : 0;
+	return wire_call__read_number(
+		call, direction,
+		fields__named(direction == DIRECTION_IN ? call->verb->args : call->verb->reply,
+			      name));
 }

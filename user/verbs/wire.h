@@ -31,6 +31,10 @@ bool wire_call__get(const struct wire_call *call, enum direction direction, cons
 uint64_t wire_call__number(const struct wire_call *call, enum direction direction,
 			   const char *name);
 
+/* The same for a @field that was looked up before, or NULL. */
+uint64_t wire_call__read_number(const struct wire_call *call, enum direction direction,
+				const struct field *field);
+
 /* What a method's fields make of one of its attributes. */
 struct wire_attribute {
 	uint16_t argument_bytes; /* how far into it they reach */

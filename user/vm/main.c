@@ -69,6 +69,11 @@ static int parse_device(const char *text)
 	return vm_device__find(text, &asked.device);
 }
 
+static int parse_arch(const char *text)
+{
+	return vm_arch__find(text, &asked.arch);
+}
+
 static int add_module(const char *text)
 {
 	g_ptr_array_add(asked.modules, (char *)text);
@@ -90,6 +95,7 @@ static const struct cli_option option_table[] = {
 	{ 0, "kernel", "KERNEL",
 	  "5.10, 6.1, 6.12 (the default), newest, an installed RELEASE or a built TREE",
 	  .text = &asked.kernel },
+	{ 0, "arch", "ARCH", "x86-64 or arm64 (default: the host's)", .parse = parse_arch },
 	{ 0, "device", "KIND",
 	  "rxe (the default), mlx5, mlx5-ib, mlx4, mlx4-sriov, qedr, qedr-iwarp or hfi1",
 	  .parse = parse_device },
@@ -135,6 +141,10 @@ static int check_combination(const struct vm_options *options)
 {
 	const struct vm_device *device = options->device;
 
+	if (device->backing != DEVICE_SOFTWARE && !options->arch->has_card_models)
+		return fail(-EINVAL,
+			    "--device %s needs an x86-64 guest: an %s guest has rxe and siw",
+			    device->kind, options->arch->name);
 	if (options->loss_percent > 0 && !options->pair)
 		return fail(-EINVAL, "--loss needs --pair");
 	if (options->firmware_errors->len && device->backing != DEVICE_MLX5_MODEL)
@@ -229,6 +239,8 @@ int main(int argc, char **argv)
 	if (asked.like && asked.device)
 		return cli__usage_error(&vm_command, "--like and --device exclude each other");
 	if (!asked.device && (asked.like ? like__read(&asked, asked.like) : parse_device("rxe")))
+		return cli__fail();
+	if (!asked.arch && parse_arch(NULL))
 		return cli__fail();
 	if (check_combination(&asked))
 		return cli__usage_error(&vm_command, "%s", error__text());

@@ -5,10 +5,12 @@
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 
+#include "vm/arch.h"
 #include "vm/device.h"
 
 struct vm_options {
 	const char *kernel; /* a Debian series, an installed release or a built tree */
+	const struct vm_arch *arch;
 	const struct vm_device *device;
 	GPtrArray *modules; /* paths of .ko files */
 	GArray *firmware_errors; /* of struct mlx5_refusal */

@@ -20,15 +20,7 @@
 #include "vm/qmp.h"
 #include "vm/stop.h"
 
-#define QEMU "qemu-system-x86_64"
-
-/*
- * A busy host upsets the kernel's checks of its timers, and the fall-back clock is slow to read.
- * memmap keeps memory back for the BARs of kernel/models.
- */
-#define KERNEL_ARGUMENTS                                                 \
-	"console=ttyS0 panic=-1 loglevel=5 no_timer_check tsc=reliable " \
-	"cryptomgr.notests printk.devkmsg=on memmap=6M$8M"
+#define KERNEL_ARGUMENTS "panic=-1 loglevel=5 cryptomgr.notests printk.devkmsg=on"
 
 /* The descriptors that QEMU inherits. A guest has a link to another, an mlx5 card, or neither. */
 enum {
@@ -62,13 +54,12 @@ static char *cpu_description(void)
 	return g_file_get_contents("/proc/cpuinfo", &text, NULL, NULL) ? text : g_strdup("");
 }
 
-/* Some virtual machines offer /dev/kvm without the CPU's support, and a guest then hangs. */
 static bool uses_kvm(const struct vm_options *options)
 {
 	g_autofree char *cpu = cpu_description();
 
-	return !options->icount &&
-	       g_regex_match_simple("^flags.* (vmx|svm)( |$)", cpu, G_REGEX_MULTILINE, 0) &&
+	return !options->icount && vm_arch__is_native(options->arch) &&
+	       g_regex_match_simple(options->arch->kvm_support, cpu, G_REGEX_MULTILINE, 0) &&
 	       !access("/dev/kvm", R_OK | W_OK) && g_strcmp0(g_getenv("VERBTRACE_VM_ACCEL"), "tcg");
 }
 
@@ -83,18 +74,20 @@ static void add_hardware(GStrvBuilder *line, const struct machine *machine)
 {
 	g_autofree char *makeshift = sysfs__read("%s/without-cmpxchg16b", machine->run_directory);
 	const struct vm_options *options = machine->options;
+	const struct vm_arch *arch = options->arch;
 	bool kvm = uses_kvm(options);
+	/* Benchmarks keep what real CPUs have. */
+	bool faithful = kvm || options->icount;
 
-	text__add_words(line,
-			(char *[]){ QEMU, "-nodefaults", "-no-user-config", "-no-reboot", NULL });
-	add(line, "-machine", "pc,memory-backend=ram,i8042=off");
+	g_strv_builder_add(line, arch->qemu);
+	text__add_words(line, (char *[]){ "-nodefaults", "-no-user-config", "-no-reboot", NULL });
+	add(line, "-machine", "%s,memory-backend=ram", arch->board);
 	/*
 	 * With a thread for each CPU, QEMU 7.2 can go on running kernel text that another CPU has
 	 * patched. A guest that attaches probes then dies of an int3 that is no longer there.
 	 */
 	add(line, "-accel", kvm ? "kvm" : "tcg,thread=single");
-	/* Emulation runs `rep movsb` a byte at a time. Benchmarks keep it, as real CPUs have it. */
-	add(line, "-cpu", "max,la57=off%s", kvm || options->icount ? "" : ",erms=off,fsrm=off");
+	add(line, "-cpu", "%s%s", arch->cpu, faithful ? "" : arch->emulated_cpu);
 	add(line, "-smp", "%u", options->icount ? 1 : options->cpus);
 	add(line, "-m", "%u", options->memory_mib);
 	if (options->icount)
@@ -106,8 +99,8 @@ static void add_hardware(GStrvBuilder *line, const struct machine *machine)
 	 * is interrupted there dies of a double fault. Open MPI needs the instruction, so only the
 	 * kernel is kept from it.
 	 */
-	add(line, "-append", kvm || options->icount ? KERNEL_ARGUMENTS : KERNEL_ARGUMENTS " %s",
-	    makeshift);
+	add(line, "-append", KERNEL_ARGUMENTS " %s %s", arch->kernel_arguments,
+	    faithful || !makeshift ? "" : makeshift);
 	add(line, "-chardev", "socket,id=monitor,fd=%d", FD_MONITOR);
 	add(line, "-mon", "monitor,mode=control");
 	add(line, "-device", "virtio-serial-pci,max_ports=3");
@@ -164,14 +157,15 @@ int machine__fit_device(struct machine *machine)
 {
 	if (!has_card(machine, QEMU_MEMORY_FRESH))
 		return 0;
-	return mlx5__choose_protocol(QEMU, uses_kvm(machine->options) ? "kvm" : "tcg",
+	return mlx5__choose_protocol(machine->options->arch->qemu,
+				     uses_kvm(machine->options) ? "kvm" : "tcg",
 				     &machine->card_protocol);
 }
 
 char *machine__identity(const struct machine *machine)
 {
 	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
-	g_autofree char *program = g_find_program_in_path(QEMU);
+	g_autofree char *program = g_find_program_in_path(machine->options->arch->qemu);
 	g_autofree char *cpu = cpu_description();
 	const char *model = strstr(cpu, "model name");
 	g_auto(GStrv) words = NULL;

@@ -13,7 +13,8 @@
 #include "vm/channel.h"
 #include "vm/stop.h"
 
-#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define LOCAL_PATH "/usr/local/sbin:/usr/local/bin:"
+#define SYSTEM_PATH "/usr/sbin:/usr/bin:/sbin:/bin"
 #define OPEN_DIRECTORIES 16
 
 static int write_file(const char *directory, const char *name, const GString *text)
@@ -36,11 +37,21 @@ static int write_strings(const char *directory, const char *name, char **strings
 	return write_file(directory, name, text);
 }
 
-/* The system's directories go before the caller's, whose wrappers are slow under emulation. */
-static char **guest_environment(const char *self, const char *share)
+/* The guest's own verbtrace-vm. host/prepare builds one for another architecture. */
+static char *guest_agent(const struct vm_arch *arch)
 {
-	g_autofree char *programs = g_path_get_dirname(self);
-	g_autofree char *path = g_strjoin(":", programs, SYSTEM_PATH, g_getenv("PATH"), NULL);
+	g_autofree char *foreign = g_build_filename(arch->name, "verbtrace-vm", NULL);
+
+	return vm_arch__is_native(arch) ? g_file_read_link("/proc/self/exe", NULL) :
+					  paths__program(foreign);
+}
+
+/* The system's directories go before the caller's, whose wrappers are slow under emulation. */
+static char **guest_environment(const struct vm_arch *arch, const char *agent, const char *share)
+{
+	const char *system = vm_arch__is_native(arch) ? LOCAL_PATH SYSTEM_PATH : SYSTEM_PATH;
+	g_autofree char *programs = g_path_get_dirname(agent);
+	g_autofree char *path = g_strjoin(":", programs, system, g_getenv("PATH"), NULL);
 	char **environment = g_get_environ();
 
 	environment = g_environ_setenv(environment, "PATH", path, TRUE);
@@ -58,15 +69,15 @@ static void add_setting(GString *text, const char *name, const char *value)
 }
 
 /* Shell assignments, which host/prepare and the scripts in guest/ read. */
-static int write_settings(const char *directory, const struct vm_options *options, const char *self,
-			  const char *share)
+static int write_settings(const char *directory, const struct vm_options *options,
+			  const char *agent, const char *share)
 {
 	const struct ibv_device_attr *limits = &options->limits;
 	g_autofree char *scripts = paths__data("user/vm/guest");
 	g_autofree char *loss = g_strdup_printf("%g", options->loss_percent);
 	g_autoptr(GString) text = g_string_new(NULL);
 
-	add_setting(text, "agent", self);
+	add_setting(text, "agent", agent);
 	add_setting(text, "scripts", scripts);
 	add_setting(text, "share", share);
 	add_setting(text, "kernel", options->kernel);
@@ -93,7 +104,8 @@ static void own_group(void *unused G_GNUC_UNUSED)
 }
 
 /* The script says for itself what went wrong. @output, unless it is -1, takes its stdout. */
-static int run_script(const char *name, GPtrArray *arguments, int output)
+static int run_script(const struct vm_options *options, const char *name, GPtrArray *arguments,
+		      int output)
 {
 	g_autofree char *relative = g_build_filename("user/vm/host", name, NULL);
 	g_autofree char *script = paths__data(relative);
@@ -102,6 +114,8 @@ static int run_script(const char *name, GPtrArray *arguments, int output)
 	pid_t pid, guarded;
 
 	g_ptr_array_insert(arguments, 0, script);
+	g_ptr_array_insert(arguments, 1, "--arch");
+	g_ptr_array_insert(arguments, 2, (char *)options->arch->name);
 	g_ptr_array_add(arguments, NULL);
 	if (!g_spawn_async_with_fds(NULL, (char **)arguments->pdata, NULL,
 				    G_SPAWN_DO_NOT_REAP_CHILD, own_group, NULL, &pid, -1, output,
@@ -115,8 +129,8 @@ static int run_script(const char *name, GPtrArray *arguments, int output)
 
 int run__prepare(const struct vm_options *options, const char *share, char **directory)
 {
-	g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-	g_auto(GStrv) environment = guest_environment(self, share);
+	g_autofree char *agent = guest_agent(options->arch);
+	g_auto(GStrv) environment = guest_environment(options->arch, agent, share);
 	g_autoptr(GPtrArray) arguments = g_ptr_array_new();
 	g_autoptr(GError) error = NULL;
 	g_autofree char *made = g_dir_make_tmp("verbtrace-vm.XXXXXX", &error);
@@ -129,8 +143,8 @@ int run__prepare(const struct vm_options *options, const char *share, char **dir
 	g_ptr_array_extend(arguments, options->modules, NULL, NULL);
 	err = write_strings(*directory, "command", options->command);
 	err = err ?: write_strings(*directory, "environment", environment);
-	err = err ?: write_settings(*directory, options, self, share);
-	return err ?: run_script("prepare", arguments, -1);
+	err = err ?: write_settings(*directory, options, agent, share);
+	return err ?: run_script(options, "prepare", arguments, -1);
 }
 
 static int remove_entry(const char *path, const struct stat *status G_GNUC_UNUSED,
@@ -155,6 +169,7 @@ void run__answer_request(const struct vm_options *options, int control)
 		return;
 	g_ptr_array_add(arguments, (char *)options->kernel);
 	g_ptr_array_add(arguments, name);
-	if (!g_strv_contains(offered, name) || run_script("build-module", arguments, control))
+	if (!g_strv_contains(offered, name) ||
+	    run_script(options, "build-module", arguments, control))
 		dprintf(control, "\n");
 }

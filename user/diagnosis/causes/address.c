@@ -379,6 +379,20 @@ static void on_missing_scope(const struct evidence *evidence)
 	}
 }
 
+/* Only RoCE's GIDs name the netdevs that a device serves. */
+static bool is_known_unserved(const struct network *network, const char *netdev)
+{
+	for_each_item(device, network->devices) {
+		if (device->transport != TRANSPORT_ROCE)
+			return false;
+		for_each_item(port, device->ports)
+			for_each_item(gid, port->gids)
+				if (!gid->netdev || g_str_equal(gid->netdev, netdev))
+					return false;
+	}
+	return network->devices.count;
+}
+
 static void on_local_address(const struct evidence *evidence, const char *name)
 {
 	const struct event *call = evidence->call;
@@ -399,8 +413,13 @@ static void on_local_address(const struct evidence *evidence, const char *name)
 	}
 	owner = network__owner(network, address);
 	if (owner)
-		hypothesis__add(evidence, BY_GUESS, "no_rdma_netdev",
-				"%s is on %s, which no RDMA device serves", address, owner->name);
+		hypothesis__add(evidence,
+				call->call.err == ENODEV &&
+						is_known_unserved(network, owner->name) ?
+					BY_FACTS :
+					BY_GUESS,
+				"no_rdma_netdev", "%s is on %s, which no RDMA device serves",
+				address, owner->name);
 	else
 		hypothesis__add(evidence, BY_FACTS, "not_local_address",
 				"%s is no address of this host", address);

@@ -150,7 +150,7 @@ static void on_limit(const struct evidence *evidence, enum basis basis, const st
 	if (asked != given)
 		evidence__append(evidence, "which the provider sends as %" PRIu64 ", ", given);
 	evidence__append(evidence, "%s %s", objection->phrase, bound);
-	if (recorded ? !objection->step : !limit->constant && !limit->derived)
+	if (recorded ? !objection->step : !limit->constant && !limit->derived && !limit->unnamed)
 		evidence__append(evidence, " (%s)", recorded ?: limit->name);
 	if (limiting_device(evidence->call))
 		evidence__append(evidence, " on %s", evidence->call->device);

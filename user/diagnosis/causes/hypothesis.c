@@ -6,6 +6,7 @@
 #include "model/kernel_function.h"
 #include "recording/decode/remarks.h"
 #include "util/intern.h"
+#include "util/json.h"
 #include "util/text.h"
 
 static void clear_edit(gpointer data)
@@ -106,7 +107,9 @@ const char *call__local_address_field(const struct event *call)
 
 bool evidence__from_core(const struct evidence *evidence)
 {
-	return evidence->origin && kernel_module__is_core(evidence->origin->frame.module);
+	const struct origin *origin = evidence->origin;
+
+	return origin && kernel_module__is_core(origin->built_in_as ?: origin->frame.module);
 }
 
 const char *evidence__device(const struct evidence *evidence)
@@ -173,7 +176,11 @@ void evidence__describe(const struct evidence *evidence, struct cause *cause)
 	cause_auto seen = { .certainty = event__is_injected(call) ? CERTAINTY_OBSERVED :
 								    CERTAINTY_UNKNOWN };
 
-	if (event__is_injected(call))
+	if (event__is_injected(call) && json__at(call->notes, "failed_step"))
+		cause__set(&seen, "injected", "the rule %s made a step of %s fail inside the call",
+			   event__rule(call) ?: "?",
+			   json__text(call->notes, "failed_step.function", "?"));
+	else if (event__is_injected(call))
 		cause__set(&seen, "injected",
 			   "injected by the rule %s; the kernel did not refuse it",
 			   event__rule(call) ?: "?");

@@ -10,8 +10,6 @@
 #include "model/mapping.h"
 #include "verbs/abi.h"
 
-/* The smallest page size: with larger pages the range only needs more. */
-#define PAGE_BYTES 4096
 #define WRITING                                                                        \
 	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | \
 	 IBV_ACCESS_MW_BIND)
@@ -27,12 +25,12 @@ static char *size_text(uint64_t bytes)
 }
 
 /* The kernel charges every page that the range touches, and for each registration anew. */
-static uint64_t pages_touched(const struct event *call)
+static uint64_t bytes_charged(const struct event *call)
 {
-	uint64_t length = event__arg_number(call, "length", 0);
+	uint64_t length = event__arg_number(call, "length", 0), page = host__page_size(call->host);
 
-	length += event__arg_number(call, "addr", 0) % PAGE_BYTES;
-	return length / PAGE_BYTES + !!(length % PAGE_BYTES);
+	length += event__arg_number(call, "addr", 0) % page;
+	return (length / page + !!(length % page)) * page;
 }
 
 /* The limit is tested before any page is pinned, and some drivers call every such failure EFAULT.
@@ -43,7 +41,7 @@ static void on_memlock(const struct evidence *evidence)
 	int64_t limit = call->process->memlock;
 	int err = call->call.err;
 	uint64_t pinned = mapping__read(call->notes).pinned_bytes;
-	uint64_t needed = pinned + pages_touched(call) * PAGE_BYTES;
+	uint64_t needed = pinned + bytes_charged(call);
 	g_autofree char *asked = size_text(event__arg_number(call, "length", 0));
 	g_autofree char *most = size_text((uint64_t)limit), *held = size_text(pinned);
 	g_autofree char *besides =
@@ -207,9 +205,9 @@ static void on_iova(const struct evidence *evidence)
 	const struct event *call = evidence->call;
 	uint64_t address = event__arg_number(call, "addr", 0);
 	uint64_t iova = event__arg_number(call, "iova", address);
-	uint64_t aligned = iova - iova % PAGE_BYTES + address % PAGE_BYTES;
+	uint64_t page = host__page_size(call->host), aligned = iova - iova % page + address % page;
 
-	if (address % PAGE_BYTES == iova % PAGE_BYTES)
+	if (address % page == iova % page)
 		return;
 	hypothesis__add(evidence, BY_GUESS, "iova_offset",
 			"addr (%#" PRIx64 ") and iova (%#" PRIx64

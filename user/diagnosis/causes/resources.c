@@ -5,6 +5,7 @@
 
 #include "diagnosis/causes/hypothesis.h"
 #include "drivers/driver.h"
+#include "model/kernel_function.h"
 #include "model/obstacle.h"
 #include "util/json.h"
 #include "verbs/abi.h"
@@ -252,8 +253,21 @@ static void on_sriov(const struct evidence *evidence)
 								 "");
 }
 
+static void on_missing_operation(const struct evidence *evidence)
+{
+	if (!evidence->origin ||
+	    !kernel_function__is(KERNEL_UNSUPPORTED, evidence->origin->frame.function))
+		return;
+	hypothesis__add(evidence, BY_FACTS, "driver_lacks",
+			"the kernel driver of %s does not implement %s", evidence__device(evidence),
+			event__verb(evidence->call))
+		->conclusive = true;
+	evidence__advise(evidence, "do without it on this device, unless a newer kernel has it");
+}
+
 void hypotheses__on_resources(const struct evidence *evidence)
 {
+	on_missing_operation(evidence);
 	on_sriov(evidence);
 	on_credentials(evidence);
 	on_capabilities(evidence);

@@ -1,106 +1,26 @@
-/* Pairs the requests of two runs, and finds the first that ended differently. */
+/* Compares two runs: their outcomes, and then the arguments, calls and sections that led to those.
+ */
 #include "diagnosis/diff/diff.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-#include "diagnosis/diff/diff_context.h"
+#include "diagnosis/diff/diff_match.h"
+#include "diagnosis/diff/diff_private.h"
+#include "diagnosis/diff/diff_tree.h"
 #include "util/error.h"
+#include "util/progress.h"
 
-#define MOST_OTHER_REQUESTS 12
-/* A distance between two calls that no number of differing arguments reaches. */
-#define ANOTHER_STEP 1000
+/* A change that is the same in this many requests is no accident. */
+#define RECURRING 3
 
-struct diff {
-	struct profile runs[SIDES];
-	GPtrArray *differences;
-	GHashTable *paired; /* the requests that a difference has dealt with */
+static const char *const side_names[] = { "good", "bad" };
+
+/* The requests that only one run made, so far. */
+struct others {
+	struct diff *diff;
+	GHashTable *partings; /* a section -> its first difference in outcome */
+	GHashTable *listed; /* what makes a difference distinct -> struct difference */
 };
-
-/* A failure that the other run does not share. */
-struct parting {
-	enum side side;
-	const struct request *request;
-	const struct outcome_count *outcome;
-};
-
-/* More of the same failure is no difference, unless the other run got something else instead. */
-static bool is_shared(const struct request *request, const struct outcome_count *outcome,
-		      const struct request *twin)
-{
-	uint64_t theirs = request__count(twin, outcome->outcome);
-
-	return theirs && (theirs >= outcome->count ||
-			  twin->count - theirs <= request->count - outcome->count);
-}
-
-static bool find_parting(const struct diff *diff, enum side side, struct parting *first)
-{
-	for_each_pointer(const struct request, request, diff->runs[side].requests) {
-		const struct request *twin = profile__find(&diff->runs[!side], request->key);
-
-		for_each_element(const struct outcome_count, outcome, request->outcomes)
-			if (outcome->failure && !is_shared(request, outcome, twin) &&
-			    (!first->outcome || outcome->first_seq < first->outcome->first_seq))
-				*first = (struct parting){ side, request, outcome };
-	}
-	return first->outcome;
-}
-
-static bool argument_differs(const struct event *a, const struct event *b,
-			     const struct field *field)
-{
-	struct value left = { 0 }, right = { 0 };
-
-	event__arg(a, field, &left);
-	event__arg(b, field, &right);
-	return memcmp(&left, &right, sizeof(left));
-}
-
-static unsigned count_differences(const struct event *a, const struct event *b)
-{
-	unsigned count = 0;
-
-	/* Moves to different states are different steps, however alike they are otherwise. */
-	for_each_field(field, a->verb->args)
-		if (field__is_repeatable(field) && argument_differs(a, b, field))
-			count += strcmp(field->name, "qp_state") ? 1 : ANOTHER_STEP;
-	return count;
-}
-
-/* Whether the run on @side made @request more often than the other, so that one lacks a partner. */
-static bool is_spare(const struct diff *diff, enum side side, const struct request *request)
-{
-	const struct request *twin = profile__find(&diff->runs[!side], request->key);
-
-	return !twin || twin->count < request->count;
-}
-
-/* The request on @side that is most like @wanted, from the other side. Spare ones come first. */
-static const struct request *find_nearest(const struct diff *diff, enum side side,
-					  const struct request *wanted, bool only_spare)
-{
-	const struct request *nearest = NULL;
-	unsigned least = UINT_MAX;
-
-	for_each_pointer(const struct request, request, diff->runs[side].requests) {
-		unsigned distance;
-
-		if (!wanted->example->verb || request->example->verb != wanted->example->verb ||
-		    g_hash_table_contains(diff->paired, request) ||
-		    (only_spare && !is_spare(diff, side, request)))
-			continue;
-		distance = count_differences(wanted->example, request->example);
-		if (distance >= ANOTHER_STEP)
-			continue;
-		distance += is_spare(diff, side, request) ? 0 : ANOTHER_STEP;
-		if (distance < least) {
-			least = distance;
-			nearest = request;
-		}
-	}
-	return nearest;
-}
 
 static json_t *argument_json(const struct event *call, const struct field *field, GString *text)
 {
@@ -121,8 +41,8 @@ static void reword(struct difference *difference, char *text)
 	difference->text = text;
 }
 
-static void add_argument(struct diff *diff, struct event *const calls[SIDES],
-			 const struct field *field)
+static struct difference *add_argument(struct diff *diff, struct event *const calls[SIDES],
+				       const struct field *field)
 {
 	GString *text = g_string_new(NULL);
 	struct difference *difference;
@@ -137,63 +57,23 @@ static void add_argument(struct diff *diff, struct event *const calls[SIDES],
 	reword(difference, g_string_free(text, FALSE));
 	for (enum side side = GOOD; side < SIDES; side++)
 		difference->events[side] = event__ref(calls[side]);
+	return difference;
 }
 
-/* Network addresses differ between any two hosts, and matter only at the call that failed. */
-static void add_arguments(struct diff *diff, struct event *const calls[SIDES], bool addresses)
+/* Network addresses differ between any two hosts, and matter only here, at a call that failed. */
+static void add_arguments_of(struct diff *diff, const struct difference *outcome)
 {
-	for_each_field(field, calls[GOOD]->verb ? calls[GOOD]->verb->args : NULL) {
-		bool address = field->type == FIELD_GID || field->type == FIELD_SOCKADDR;
+	struct event *const *calls = outcome->events;
 
-		if ((address ? addresses : field__is_repeatable(field)) &&
-		    argument_differs(calls[GOOD], calls[BAD], field))
-			add_argument(diff, calls, field);
+	for_each_field(field, calls[GOOD] && calls[BAD] && calls[BAD]->verb ?
+				      calls[BAD]->verb->args :
+				      NULL) {
+		bool is_address = field->type == FIELD_GID || field->type == FIELD_SOCKADDR;
+
+		if ((is_address || diff__is_steady(diff, field)) &&
+		    calls__differ_in(calls[GOOD], calls[BAD], field))
+			add_argument(diff, calls, field)->mark = outcome->mark;
 	}
-}
-
-static void add_outcome(struct diff *diff, const char *name, struct event *const events[SIDES])
-{
-	struct difference *difference =
-		diff__add(diff->differences, TOPIC_OUTCOME, name,
-			  events[GOOD] ? json_string(event__outcome(events[GOOD])) : NULL,
-			  events[BAD] ? json_string(event__outcome(events[BAD])) : NULL);
-
-	difference->decisive = true;
-	for (enum side side = GOOD; side < SIDES; side++)
-		difference->events[side] = events[side] ? event__ref(events[side]) : NULL;
-	if (events[GOOD] && events[BAD])
-		add_arguments(diff, events, true);
-}
-
-/* Which making of @twin to show: the same one, unless that failed in the same way as well. */
-static uint64_t partner_ordinal(const struct parting *parting, const struct request *twin)
-{
-	if (request__count(twin, parting->outcome->outcome))
-		for_each_element(const struct outcome_count, other, twin->outcomes)
-			if (other->outcome != parting->outcome->outcome)
-				return other->first_ordinal;
-	return MIN(parting->outcome->first_ordinal, twin->count - 1);
-}
-
-static int add_parting(struct diff *diff, const struct parting *parting)
-{
-	struct profile *ours = &diff->runs[parting->side], *theirs = &diff->runs[!parting->side];
-	const struct request *twin = profile__find(theirs, parting->request->key);
-	struct event *events[SIDES] = { NULL };
-	int err = profile__visit(ours, parting->request, parting->outcome->first_ordinal);
-
-	if (!twin)
-		twin = find_nearest(diff, !parting->side, parting->request, false);
-	if (!err && twin)
-		err = profile__visit(theirs, twin, partner_ordinal(parting, twin));
-	if (err)
-		return err;
-	events[parting->side] = ours->event;
-	events[!parting->side] = twin ? theirs->event : NULL;
-	add_outcome(diff, parting->request->name, events);
-	g_hash_table_add(diff->paired, (gpointer)parting->request);
-	g_hash_table_add(diff->paired, (gpointer)twin);
-	return 0;
 }
 
 /* Whether a program makes such a call by its own choice, and in every run that goes alike. */
@@ -208,80 +88,190 @@ static bool is_deliberate(const struct request *request)
 	       !event__is(call, "rdma_notify");
 }
 
-/* Whether @run has a call of the same verb as @call, to the same state if it has one. */
-static bool has_step(const struct profile *run, const struct event *call)
+/* Counts one more for the difference with this @key, if there is one yet. */
+static bool count_again(struct others *others, const char *key, const char *mark)
 {
-	for_each_pointer(const struct request, other, run->requests)
-		if (other->example->verb == call->verb &&
-		    count_differences(call, other->example) < ANOTHER_STEP)
-			return true;
-	return false;
+	struct difference *known = g_hash_table_lookup(others->listed, key);
+
+	if (known) {
+		known->count++;
+		known->mark = known->mark == mark ? mark : NULL;
+	}
+	return known;
 }
 
-static void add_lone_request(struct diff *diff, enum side side, const struct request *request)
+/*
+ * A program that is seen to draw some values at random may draw any, so a lone change is kept only
+ * where it may have led to a failure. In a run without sections, that has to be a narrower guess.
+ */
+static bool is_suspect(const struct others *others, const char *mark, const struct field *field)
 {
+	return !g_hash_table_size(others->diff->random) ||
+	       (g_hash_table_contains(others->partings, mark) &&
+		(mark || field->type == FIELD_ENUM));
+}
+
+static void add_changes(struct others *others, enum side side, const struct request *request)
+{
+	const char *mark = request->step->mark;
+	struct event *calls[SIDES];
+
+	calls[side] = request->example;
+	calls[!side] = request->partner->example;
+	for_each_field(field, request->example->verb->args) {
+		struct value good = { 0 }, bad = { 0 };
+		struct difference *difference;
+		g_autofree char *key = NULL;
+
+		event__arg(calls[GOOD], field, &good);
+		event__arg(calls[BAD], field, &bad);
+		if (good.number == bad.number || !diff__is_steady(others->diff, field))
+			continue;
+		key = g_strdup_printf("%p %" PRIx64 " %" PRIx64, field, good.number, bad.number);
+		if (!count_again(others, key, mark)) {
+			difference = add_argument(others->diff, calls, field);
+			difference->mark = mark;
+			difference->maybe_random = true;
+			g_hash_table_insert(others->listed, g_strdup(key), difference);
+		}
+		difference = g_hash_table_lookup(others->listed, key);
+		difference->maybe_random &=
+			difference->count < RECURRING && !is_suspect(others, mark, field);
+	}
+}
+
+static void add_lone_request(struct others *others, enum side side, const struct request *request)
+{
+	const struct profile *theirs = &others->diff->runs[!side];
 	const struct event *call = request->example;
 	const struct field *state = fields__named(call->verb->args, "qp_state");
-	g_autoptr(GString) name = g_string_new(request->name);
+	g_autofree char *key = g_strdup_printf("%p", request->step);
+	bool has_step = profile__step(theirs, request->step);
+	g_autoptr(GString) name = NULL;
 	struct difference *difference;
 	json_t *counts[SIDES];
 	struct value value;
 
+	if ((has_step && g_hash_table_size(others->diff->random)) ||
+	    count_again(others, key, request->step->mark))
+		return;
+	name = g_string_new(request->name);
 	if (state && event__arg(call, state, &value))
 		value__format(g_string_append(name, " to "), state, &value);
 	counts[side] = json_integer((json_int_t)request->count);
 	counts[!side] = json_integer(0);
-	difference =
-		diff__add(diff->differences, TOPIC_CALLS, name->str, counts[GOOD], counts[BAD]);
+	difference = diff__add(others->diff->differences, TOPIC_CALLS, name->str, counts[GOOD],
+			       counts[BAD]);
 	reword(difference, g_strdup_printf("%s, as at call %" PRIu64 ", is only in the %s run",
-					   name->str, call->seq, side == GOOD ? "good" : "bad"));
-	difference->decisive = !diff->runs[!side].incomplete && !has_step(&diff->runs[!side], call);
+					   name->str, call->seq, side_names[side]));
+	difference->mark = request->step->mark;
+	difference->decisive = !theirs->incomplete && !has_step;
+	g_hash_table_insert(others->listed, g_steal_pointer(&key), difference);
 }
 
-/* Requests that only the run on @side made, before its call @limit. */
-static void add_other_requests(struct diff *diff, enum side side, uint64_t limit)
+/* What a program does after a failure differs because of it. */
+static bool precedes_parting(const struct others *others, enum side side,
+			     const struct request *request)
 {
-	const GPtrArray *requests = diff->runs[side].requests;
+	const struct difference *parting =
+		g_hash_table_lookup(others->partings, request->step->mark);
 
-	for (guint i = 0, added = 0; i < requests->len && added < MOST_OTHER_REQUESTS; i++) {
-		const struct request *request = requests->pdata[i], *nearest;
-		struct event *calls[SIDES];
+	return !parting || !parting->events[side] ||
+	       request->example->seq < parting->events[side]->seq;
+}
 
-		if (request->example->seq >= limit || !is_deliberate(request) ||
-		    profile__find(&diff->runs[!side], request->key) ||
-		    !g_hash_table_add(diff->paired, (gpointer)request))
+static void add_other_requests(struct others *others, enum side side)
+{
+	const struct profile *runs = others->diff->runs;
+
+	for_each_pointer(const struct request, request, runs[side].requests) {
+		const struct request *partner = request->partner;
+		const char *mark = request->step->mark;
+
+		if (request->twin || !is_deliberate(request) ||
+		    !precedes_parting(others, side, request) ||
+		    (mark && !profile__place(&runs[!side], mark)))
 			continue;
-		added++;
-		nearest = find_nearest(diff, !side, request, true);
-		if (!nearest) {
-			add_lone_request(diff, side, request);
-			continue;
-		}
-		g_hash_table_add(diff->paired, (gpointer)nearest);
-		calls[side] = request->example;
-		calls[!side] = nearest->example;
-		add_arguments(diff, calls, false);
+		/* Partners that both lack a twin are met from each side. */
+		if (partner && (side == BAD || partner->twin))
+			add_changes(others, side, request);
+		else if (!partner)
+			add_lone_request(others, side, request);
 	}
 }
 
-static int compare_runs(struct diff *diff)
+static void add_lone_sections(struct diff *diff, enum side side)
 {
-	struct parting parting = { 0 };
-	bool parted = find_parting(diff, BAD, &parting) || find_parting(diff, GOOD, &parting);
-	int err = parted ? add_parting(diff, &parting) : 0;
+	for_each_pointer(const char, mark, diff->runs[side].marks) {
+		struct difference *difference;
 
-	if (err)
-		return err;
+		if (profile__place(&diff->runs[!side], mark))
+			continue;
+		difference = diff__add(diff->differences, TOPIC_SECTION, mark,
+				       json_boolean(side == GOOD), json_boolean(side == BAD));
+		reword(difference,
+		       g_strdup_printf("%s is only in the %s run", mark, side_names[side]));
+		difference->decisive = !diff->runs[!side].incomplete;
+	}
+}
+
+/* Limits and hosts are compared at the first difference in outcome. */
+static void take_places(struct diff *diff, const struct difference *first)
+{
+	for (enum side side = GOOD; side < SIDES; side++) {
+		if (!first->events[side] || !first->events[side]->device)
+			continue;
+		event__unref(diff->runs[side].event);
+		diff->runs[side].event = event__ref(first->events[side]);
+	}
+}
+
+static void add_leads(struct diff *diff)
+{
+	g_autoptr(GHashTable) partings = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) listed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	struct others others = { diff, partings, listed };
+
+	for (guint i = 0, count = diff->differences->len; i < count; i++) {
+		struct difference *outcome = diff->differences->pdata[i];
+
+		if (!i)
+			take_places(diff, outcome);
+		if (!g_hash_table_contains(partings, outcome->mark))
+			g_hash_table_insert(partings, (char *)outcome->mark, outcome);
+		add_arguments_of(diff, outcome);
+	}
 	for (int side = BAD; side >= GOOD; side--) {
-		const struct profile *run = &diff->runs[side];
-
-		/* What a program does after a failure differs because of it. */
-		add_other_requests(diff, side, parted && run->event ? run->event->seq : UINT64_MAX);
-		if (run->incomplete)
-			notice("warning: not every call of %s could be compared", run->path);
+		add_other_requests(&others, side);
+		add_lone_sections(diff, side);
 	}
-	diff__add_context(diff->differences, diff->runs);
-	return 0;
+}
+
+static bool share_a_section(const struct profile runs[SIDES])
+{
+	for_each_pointer(const char, mark, runs[GOOD].marks)
+		if (profile__place(&runs[BAD], mark))
+			return true;
+	return false;
+}
+
+static int read_runs(struct profile runs[SIDES], const char *const paths[SIDES])
+{
+	int err = profile__read(&runs[GOOD], paths[GOOD], true) ?:
+			  profile__read(&runs[BAD], paths[BAD], true);
+	bool aligned = err || share_a_section(runs);
+
+	for (enum side side = GOOD; !err && side < SIDES; side++) {
+		if (!aligned && runs[side].marks->len) {
+			notice("the marks of %s are passed over: the other run has none of them",
+			       paths[side]);
+			profile__clear(&runs[side]);
+			err = profile__read(&runs[side], paths[side], false);
+		}
+		if (runs[side].incomplete)
+			notice("warning: not every call of %s could be compared", paths[side]);
+	}
+	return err;
 }
 
 static void free_difference(void *data)
@@ -297,19 +287,37 @@ static void free_difference(void *data)
 	g_free(difference);
 }
 
-int diff__recordings(const char *good, const char *bad, GPtrArray **differences)
+/* Moves the differences worth listing to a new array, and frees the rest with @all. */
+static GPtrArray *drop_random(GPtrArray *all)
 {
-	g_autoptr(GHashTable) paired = g_hash_table_new(NULL, NULL);
-	g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(free_difference);
-	struct diff diff = { .differences = found, .paired = paired };
-	int err = profile__read(&diff.runs[GOOD], good);
+	GPtrArray *kept = g_ptr_array_new_with_free_func(free_difference);
 
-	if (!err)
-		err = profile__read(&diff.runs[BAD], bad);
-	if (!err)
-		err = compare_runs(&diff);
-	if (!err)
-		*differences = g_steal_pointer(&found);
+	for_each_pointer(struct difference, difference, all) {
+		if (difference->maybe_random)
+			free_difference(difference);
+		else
+			g_ptr_array_add(kept, difference);
+	}
+	g_ptr_array_unref(all);
+	return kept;
+}
+
+int diff__recordings(const char *good, const char *bad, GPtrArray **differences,
+		     struct tree_diff **trees)
+{
+	progress_auto *stage = progress__start("comparing");
+	struct diff diff = { .differences = g_ptr_array_new() };
+	int err = read_runs(diff.runs, (const char *[]){ good, bad });
+
+	if (!err) {
+		diff.random = requests__match(diff.runs);
+		err = diff__add_outcomes(&diff);
+		add_leads(&diff);
+		diff__add_context(diff.differences, diff.runs);
+		g_hash_table_unref(diff.random);
+		*trees = tree_diff__new(diff.runs[GOOD].traced, diff.runs[BAD].traced);
+	}
+	*differences = drop_random(diff.differences);
 	profile__clear(&diff.runs[GOOD]);
 	profile__clear(&diff.runs[BAD]);
 	return err;

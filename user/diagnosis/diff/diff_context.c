@@ -1,5 +1,5 @@
 /* Compares what surrounded two runs: the limits of their processes and devices, and their hosts. */
-#include "diagnosis/diff/diff_context.h"
+#include "diagnosis/diff/diff_private.h"
 
 #include <linux/capability.h>
 
@@ -24,7 +24,7 @@ struct difference *diff__add(GPtrArray *differences, enum topic topic, const cha
 	*difference =
 		(struct difference){ topic, g_strdup(name),
 				     g_strdup_printf("%s: %s -> %s", name, good_text, bad_text),
-				     .values = { good, bad } };
+				     .count = 1, .values = { good, bad } };
 	g_ptr_array_add(differences, difference);
 	return difference;
 }
@@ -118,6 +118,30 @@ static void add_routes(json_t *lines, const struct network *network, const json_
 	}
 }
 
+/* An address that is made from a MAC or a GUID differs between any two hosts. Takes @outline. */
+static json_t *blur_link_local(json_t *outline)
+{
+	g_autoptr(GRegex) made = g_regex_new("fe80::(\\w+:){2,3}\\w+", 0, 0, NULL);
+	json_t *lines = json_object(), *line;
+	const char *name;
+
+	json_object_foreach(outline, name, line) {
+		g_autofree char *subject =
+			g_regex_replace_literal(made, name, -1, 0, "fe80::*", 0, NULL);
+		g_autofree char *state = g_regex_replace_literal(made, json_string_value(line), -1,
+								 0, "fe80::*", 0, NULL);
+
+		json_object_set_new(lines, subject, json_string(state));
+	}
+	json_decref(outline);
+	return lines;
+}
+
+static const struct network *network_of(const struct profile *run)
+{
+	return run->event ? event__host_network(run->event) : run->host->network;
+}
+
 static json_t *host_lines(const struct profile *run, json_t *links)
 {
 	static const char *const paths[] = { "kernel.release",
@@ -128,7 +152,7 @@ static json_t *host_lines(const struct profile *run, json_t *links)
 					     "libraries.librdmacm",
 					     NULL };
 	const struct network *noted = run->event ? network__at(run->event) : NULL;
-	struct network network = *run->host->network;
+	struct network network = *network_of(run);
 	json_t *lines = json_object();
 
 	/* A failure's own note is fresher than the facts. */
@@ -140,7 +164,7 @@ static json_t *host_lines(const struct profile *run, json_t *links)
 		json_object_set(lines, *path, json__at(run->host->facts, *path));
 	if (run->event)
 		json__put(lines, "device in use", json__string(run->event->device));
-	json_object_update_new(lines, host__outline(&network, links));
+	json_object_update_new(lines, blur_link_local(host__outline(&network, links)));
 	add_routes(lines, &network, links);
 	return lines;
 }
@@ -153,7 +177,7 @@ void diff__add_context(GPtrArray *differences, const struct profile runs[SIDES])
 		(json_t *[]){ limit_lines(&runs[GOOD]), limit_lines(&runs[BAD]) }, true);
 	/* A link that has lost its GIDs on one host is known to matter only from the other. */
 	for (enum side side = GOOD; side < SIDES; side++)
-		json_decref(host__outline(runs[side].host->network, links));
+		json_decref(host__outline(network_of(&runs[side]), links));
 	compare(differences, TOPIC_HOST,
 		(json_t *[]){ host_lines(&runs[GOOD], links), host_lines(&runs[BAD], links) },
 		false);

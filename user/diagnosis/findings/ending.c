@@ -115,6 +115,10 @@ static void advise(const struct run *run, struct coverage coverage, const struct
 		cause__advise(
 			cause,
 			"if it should have gone on, record its peers too, and give all the files to 'verbtrace explain'");
+	else if (!run->calls && (ending->status == 126 || ending->status == 127))
+		cause__advise(
+			cause,
+			"read the message on stderr: that status usually means that a command could not start");
 	else if (!run->calls && !json__at(run->recording->host->facts, "attached"))
 		cause__advise(cause, "run 'verbtrace doctor' to see whether RDMA works here");
 	else if (!coverage.completions)
@@ -132,9 +136,16 @@ static void describe(const struct run *run, struct event *finding, const struct 
 	struct coverage coverage = read_coverage(run);
 
 	cause->certainty = CERTAINTY_UNKNOWN;
-	cause__set(cause, id, "%s. %s", event__text(finding),
-		   finding->failed ? "The cause is unknown: there is no error or hang in" :
-				     "No error or hang was seen in");
+	if (run->last_failure && finding->failed)
+		cause__set(
+			cause, id,
+			"%s. The cause is unknown: the run went on after its last failure, call %" PRIu64
+			" of",
+			event__text(finding), run->last_failure);
+	else
+		cause__set(cause, id, "%s. %s", event__text(finding),
+			   finding->failed ? "The cause is unknown: there is no error or hang in" :
+					     "No error or hang was seen in");
 	if (run->calls)
 		cause__append(cause, " its %" PRIu64 " recorded call%s", run->calls,
 			      run->calls == 1 ? "" : "s");
@@ -195,7 +206,26 @@ static const struct seen_ending *choose(const struct run *run, const struct seen
 	return latest ?: first;
 }
 
-struct event *run__find_ending(struct run *run)
+/*
+ * Whether the failures cannot be what ended the process @told: each was followed by more work in
+ * its own process, or came before that process began. A suite's exit status sums up all of its
+ * tests.
+ */
+static bool left_failures_behind(const struct run *run, const struct seen_ending *told)
+{
+	uint64_t began = GPOINTER_TO_SIZE(
+		g_hash_table_lookup(run->first_opens, GUINT_TO_POINTER(told->ending.pid)));
+
+	if (!run->last_failure || (told->event->mark && !told->ending.signal))
+		return false;
+	for_each_value(const struct run, any, run->runs)
+		for_each_value(const struct seen_process, process, any->processes)
+			if (process->open_failure > (any == run ? began : 0))
+				return false;
+	return true;
+}
+
+struct event *run__find_ending(struct run *run, bool failed)
 {
 	const json_t *facts = run->recording->host->facts;
 	bool is_program =
@@ -208,12 +238,17 @@ struct event *run__find_ending(struct run *run)
 		if (seen->ending.first && (!first || signal__is_crash(seen->ending.signal)))
 			first = seen;
 	if (!first && json__at(facts, "attached"))
-		return remark_on_running(run);
+		return failed ? NULL : remark_on_running(run);
 	if (first && !first->ending.status && !first->ending.signal)
 		first = NULL;
 	told = choose(run, first);
 	/* A scenario's own outcomes say how it went, and a host's processes come and go. */
 	if (!told || (!is_program && !signal__is_crash(told->ending.signal)))
+		return NULL;
+	/* Pairing the ends may have shown that all were recovered from. */
+	if (!failed)
+		run->last_failure = 0;
+	if (failed && (was_interrupted(run, told) || !left_failures_behind(run, told)))
 		return NULL;
 	text = ending__describe(&told->ending);
 	wrapper = first && first != told ? ending__describe(&first->ending) : NULL;
@@ -223,13 +258,18 @@ struct event *run__find_ending(struct run *run)
 	finding->failed =
 		first ? !was_interrupted(run, told) : signal__is_crash(told->ending.signal);
 	first = first ?: told;
+	/* An exit status is about the whole run. */
+	if (!told->ending.signal)
+		finding->mark = NULL;
 	json__put(finding->notes, first->ending.signal ? "signal" : "exit_status",
 		  json_integer(first->ending.signal ?: first->ending.status));
 	json__put(finding->notes, "call_site",
 		  json_incref(json__at(told->event->notes, "call_site")));
 	describe(run, finding, &told->ending,
 		 told->ending.signal ? "program_died" : "program_failed");
-	if (!finding->failed)
+	if (!finding->failed && failed)
+		event__clear(&finding);
+	if (!finding || !finding->failed)
 		return finding;
 	g_ptr_array_add(run->findings, finding);
 	return NULL;

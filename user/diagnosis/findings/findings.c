@@ -52,6 +52,7 @@ static void free_run(void *data)
 
 	g_hash_table_unref(run->devices);
 	g_hash_table_unref(run->processes);
+	g_hash_table_unref(run->first_opens);
 	g_ptr_array_unref(run->waits);
 	g_ptr_array_unref(run->endings);
 	g_ptr_array_unref(run->log);
@@ -93,6 +94,7 @@ static void start_run(struct findings *findings, struct recording *recording)
 		.findings = findings->list,
 		.devices = g_hash_table_new(NULL, NULL),
 		.processes = g_hash_table_new_full(NULL, NULL, NULL, free_process),
+		.first_opens = g_hash_table_new(NULL, NULL),
 		.waits = g_ptr_array_new_with_free_func(free_wait),
 		.endings = g_ptr_array_new_with_free_func(free_ending),
 		.log = events__new(),
@@ -183,9 +185,33 @@ static void take_log_line(struct findings *findings, struct event *line)
 		keep(findings->run->log, line);
 }
 
+static void take_failure(struct run *run, struct event *failure)
+{
+	struct seen_process *process = meet_process(run, failure->pid);
+
+	process->failure = process->failure ?: event__ref(failure);
+	if (failure->kind != EVENT_LOST)
+		process->open_failure = run->last_failure = failure->seq;
+}
+
+static void take_success(struct run *run, const struct event *call)
+{
+	void *pid = GUINT_TO_POINTER(call->pid);
+	struct seen_process *process;
+
+	if (call->call.route == ROUTE_OPEN && g_hash_table_size(run->first_opens) < MOST_KEPT &&
+	    !g_hash_table_contains(run->first_opens, pid))
+		g_hash_table_insert(run->first_opens, pid, GSIZE_TO_POINTER(call->seq));
+	if (run->last_failure && call->verb && verb__creates(call->verb) &&
+	    (process = g_hash_table_lookup(run->processes, pid)))
+		process->open_failure = 0;
+}
+
 static void take_call(struct findings *findings, struct event *call)
 {
-	findings->run->calls++;
+	findings->run->calls += !call->background;
+	if (!call->failed)
+		take_success(findings->run, call);
 	if (call->call.duration_ns < NS_PER_S &&
 	    (!call->verb || !(call->verb->flags & VERB_DESTROYS) || !call->verb->reply))
 		return;
@@ -207,9 +233,9 @@ void findings__feed(struct findings *findings, struct event *event)
 	if (event->notes && event->pid && json__at(event->notes, "kernel_log") &&
 	    (event->kind == EVENT_CALL || json__is_text(event->notes, "kind", "unfinished_call")))
 		keep(findings->run->logged_calls, event);
-	if (event__is_failure(event) && g_hash_table_size(findings->run->processes) < MOST_KEPT &&
-	    !run__process(findings->run, event->pid)->failure)
-		meet_process(findings->run, event->pid)->failure = event__ref(event);
+	if (event__is_failure(event) && !event->background &&
+	    g_hash_table_size(findings->run->processes) < MOST_KEPT)
+		take_failure(findings->run, event);
 	if (event->kind == EVENT_CALL)
 		take_call(findings, event);
 	else if (json__is_text(event->notes, "kind", "kernel_log"))
@@ -234,8 +260,10 @@ struct event *run__add_finding(struct run *run, const struct event *near, const 
 	return finding;
 }
 
-const GPtrArray *findings__finish(struct findings *findings, bool explained)
+const GPtrArray *findings__finish(struct findings *findings, bool failed)
 {
+	bool explained = false;
+
 	for_each_pointer(struct event, finding, peers__findings(findings->peers)) {
 		g_ptr_array_add(findings->list, event__ref(finding));
 		explained |= finding->failed;
@@ -246,7 +274,7 @@ const GPtrArray *findings__finish(struct findings *findings, bool explained)
 		explained |= run__find_in_context(run);
 	}
 	for_each_pointer(struct run, run, explained ? NULL : findings->order) {
-		event_autoptr *remark = run__find_ending(run);
+		event_autoptr *remark = run__find_ending(run, failed);
 
 		findings->remark = findings->remark ?: g_steal_pointer(&remark);
 	}

@@ -16,9 +16,9 @@ void findings__feed(struct findings *findings, struct event *event);
 
 /*
  * After peers__finish(), returns every EVENT_FINDING that needed the whole reading, those of the
- * peers too. Borrowed. @explained says that some call, completion or event has failed.
+ * peers too. Borrowed. @failed says that some call, completion or event has failed.
  */
-const GPtrArray *findings__finish(struct findings *findings, bool explained);
+const GPtrArray *findings__finish(struct findings *findings, bool failed);
 
 /*
  * What to say in place of "nothing failed" of a program that was interrupted or still runs: an

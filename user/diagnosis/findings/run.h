@@ -25,6 +25,7 @@ struct seen_process {
 	GPtrArray *waits; /* of struct seen_wait */
 	const struct seen_ending *interrupt, *exit; /* the first of each that was bad, or NULL */
 	struct event *failure; /* its first failed call, completion or event, or NULL */
+	uint64_t open_failure; /* the seq of its latest, or 0 once it has made an object since */
 };
 
 /* Its lists are bounded. */
@@ -36,6 +37,8 @@ struct run {
 	uint64_t calls;
 	GHashTable *devices; /* the interned names of those that were used */
 	GHashTable *processes; /* pid -> struct seen_process */
+	GHashTable *first_opens; /* pid -> the seq at which it first opened a device */
+	uint64_t last_failure; /* a seq, or 0 */
 	GPtrArray *waits; /* of struct seen_wait, in the order in which they were first seen */
 	GPtrArray *endings; /* of struct seen_ending, in order */
 	GPtrArray *log; /* the lines of the kernel's log that start or follow a warning */
@@ -58,5 +61,6 @@ bool run__find_hangs(struct run *run);
 bool run__find_in_context(struct run *run);
 bool run__find_warnings(struct run *run);
 
-/* The last resort. It returns a remark in place of a finding if it is no failure, or else NULL. */
-struct event *run__find_ending(struct run *run);
+/* The last resort. It returns a remark in place of a finding if it is no failure, or else NULL.
+ * @failed says that some call, completion or event of the whole reading has failed. */
+struct event *run__find_ending(struct run *run, bool failed);

@@ -63,9 +63,8 @@ static void explain_no_listener(struct cause *cause, const struct cm_end *id)
 			return;
 		if (at_another_time && listener->port != id->port)
 			continue;
-		cause__append(cause, "%s pid %u on %s",
-			      shown++ ? "," : ". Recorded listeners there:", listener->lifetime.pid,
-			      listener->source ?: "any port");
+		cause__append(cause, "%s %s on %s", shown++ ? "," : ". Recorded listeners there:",
+			      lifetime__owner(&listener->lifetime), listener->source ?: "any port");
 		if (listener->port == id->port)
 			cause__append(cause, " (not yet, no longer, or for another address)");
 	}
@@ -76,7 +75,11 @@ static void explain_refusal(struct incident *incident, const struct cm_end *id,
 {
 	struct cause *cause = incident->cause;
 
-	cause__set(cause, "rejected", "The program at %s ", id->destination);
+	cause__set(cause, "rejected", "The %s at %s ",
+		   peer && peer->lifetime.consumer ? "kernel" :
+		   id->lifetime.consumer	   ? "listener" :
+						     "program",
+		   id->destination);
 	if (!peer) {
 		cause__append(cause,
 			      "refused the connection: it called rdma_reject, or dropped the "
@@ -169,7 +172,7 @@ static bool crossed(const struct event *event, const struct cm_end *id,
 	if (!rejecter || !requester)
 		return !rejecter && !requester;
 	return rejecter->lifetime.recording == requester->lifetime.recording &&
-	       rejecter->lifetime.pid == requester->lifetime.pid;
+	       OWNER(&rejecter->lifetime) == OWNER(&requester->lifetime);
 }
 
 bool cm_end__recovered_from(const struct cm_end *id, const struct event *event)
@@ -183,7 +186,7 @@ bool cm_end__recovered_from(const struct cm_end *id, const struct event *event)
 	for (guint i = 0; i < MIN(connected->len, MAX_CANDIDATES); i++) {
 		const struct cm_end *other = connected->pdata[i];
 
-		if (other->lifetime.pid != id->lifetime.pid)
+		if (OWNER(&other->lifetime) != OWNER(&id->lifetime))
 			continue;
 		if (other->requested ?
 			    crossed(event, id, other) :

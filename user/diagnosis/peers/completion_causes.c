@@ -222,6 +222,21 @@ static bool check_own_path(struct incident *incident)
 	return incident->qp && incident__check_outage(incident, incident->qp);
 }
 
+/* Without the peer's answer, any of its reasons for refusing may apply. */
+static bool check_silent_refusal(struct incident *incident)
+{
+	if (!incident->qp || !incident->peer ||
+	    !qp_end__refused_silently(incident->peer, incident->qp))
+		return false;
+	if (check_qp_rights(incident) || incident__check_remote_memory(incident) ||
+	    check_alignment(incident))
+		return cause__append(incident->cause,
+				     ". The peer entered the error state, and sent no answer");
+	return cause__set(incident->cause, "peer_failed",
+			  "The peer, %s, entered the error state, and sent no answer",
+			  lifetime__describe(&incident->peer->lifetime));
+}
+
 #define LOCAL_REFUSAL "The device refused the request or its buffers"
 
 /* For the status of a send: what to try, in order, and what to say if nothing holds. */
@@ -242,7 +257,7 @@ static const struct {
 				    "The peer refused the request's key, rights or bounds" },
 	[IBV_WC_REM_OP_ERR] = { { check_receive_size, check_peer_receive },
 				"The peer could not carry out the request" },
-	[IBV_WC_RETRY_EXC_ERR] = { { incident__explain_no_answer } },
+	[IBV_WC_RETRY_EXC_ERR] = { { check_silent_refusal, incident__explain_no_answer } },
 	[IBV_WC_RNR_RETRY_EXC_ERR] = { { explain_no_receive } },
 };
 

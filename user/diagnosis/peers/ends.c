@@ -199,6 +199,7 @@ struct lifetime *ends__lifetime(struct ends *ends, const struct event *event)
 		.recording = ends->current,
 		.object = object__ref(object),
 		.device = event->device,
+		.consumer = event->consumer,
 		.pid = event->pid,
 		.file = object->file,
 		.number = object->number,
@@ -241,7 +242,7 @@ static void keep(struct ends *ends, struct lifetime *lifetime)
 		if (lifetime->seen_created)
 			add(ends, QPS_BY_NUMBER, ((struct qp_end *)lifetime)->adapter,
 			    lifetime->number, lifetime);
-		add(ends, QPS_BY_PROCESS, recording, lifetime->pid, lifetime);
+		add(ends, QPS_BY_PROCESS, recording, OWNER(lifetime), lifetime);
 		break;
 	case OBJECT_MR:
 		add(ends, REGIONS_BY_KEY, recording, lifetime->number, lifetime);
@@ -424,8 +425,8 @@ struct recording *ends__feed(struct ends *ends, struct event *event)
 	else if (!event->call.err && event->verb && event->object)
 		ends__apply(ends, event);
 	else if (event__is_failure(event) &&
-		 !ends__only(ends, FAILED_CALLS, ends->current, event->pid))
-		hold(ends, FAILED_CALLS, event->pid, event);
+		 !ends__only(ends, FAILED_CALLS, ends->current, OWNER(event)))
+		hold(ends, FAILED_CALLS, OWNER(event), event);
 	return ends->current;
 }
 

@@ -32,6 +32,7 @@ struct lifetime {
 	struct object *object;
 	struct object *pd;
 	const char *device;
+	const char *consumer; /* interned; then @pid is only that of the thread that made it */
 	uint32_t pid;
 	uint32_t file;
 	uint32_t number;
@@ -43,6 +44,10 @@ struct lifetime {
 	struct event *falsified; /* its creation, if a fault changed the number or key it gave */
 	GList link; /* in the queue of its file while it lives, and then in that of the retired */
 };
+
+/* Whose an event or a lifetime is: a kernel consumer's, whichever thread works for it, or a pid's.
+ */
+#define OWNER(it) ((it)->consumer ? (uintptr_t)(it)->consumer : (it)->pid)
 
 /* The numbers that modify_qp sets. UNSET until it does. */
 enum qp_setting {
@@ -140,12 +145,12 @@ enum index {
 	HOSTS_BY_IP, /* NULL; an IP address. It gives a host's name */
 	QPS_BY_NUMBER, /* an adapter; a number */
 	QPS_BY_DESTINATION, /* the adapter that they send to; their dest_qp_num */
-	QPS_BY_PROCESS, /* a recording; a pid */
+	QPS_BY_PROCESS, /* a recording; an OWNER() */
 	REGIONS_BY_KEY, /* a recording; a key. The oldest comes first */
 	IDS_BY_ADDRESSES, /* their source; their destination */
 	IDS_LISTENING, /* a host's name; 0 */
 	IDS_CONNECTED, /* a recording; their destination_ip */
-	FAILED_CALLS, /* a recording; a pid. It gives the process's first */
+	FAILED_CALLS, /* a recording; an OWNER(). It gives that one's first */
 	COUNTER_EVENTS, /* a recording; an interned device name */
 };
 
@@ -189,6 +194,9 @@ enum order qp_end__order(const struct qp_end *qp, uint64_t own_ns, const struct 
  */
 uint64_t qp_end__time_since(const struct qp_end *qp, uint64_t own_ns, const struct qp_end *peer,
 			    uint64_t peer_ns);
+
+/* "pid 812" or "nvmet_rdma". Borrowed. */
+const char *lifetime__owner(const struct lifetime *lifetime);
 
 /* "qp2 (QP 18) of pid 812 on node3". Borrowed. */
 const char *lifetime__describe(const struct lifetime *lifetime);

@@ -170,7 +170,7 @@ static void give_qp(struct ends *ends, struct cm_end *id, const struct event *ca
 	struct qp_end *qp = g_hash_table_lookup(
 		ends->live_qps, GUINT_TO_POINTER(event__arg_number(call, "qp_num", 0)));
 
-	if (!qp || qp->id || id->qp || qp->lifetime.pid != id->lifetime.pid ||
+	if (!qp || qp->id || id->qp || OWNER(&qp->lifetime) != OWNER(&id->lifetime) ||
 	    (call->device && qp->lifetime.device != call->device))
 		return;
 	qp->id = id;

@@ -38,6 +38,12 @@ void incident__add_earlier_failure(struct incident *incident, const struct lifet
 /* The notification that holds the request of @qp's first error, or NULL. */
 const struct notification *qp_end__failed_request(const struct qp_end *qp);
 
+/*
+ * Whether the driver was seen to stop @qp, with no error of its own, before @peer ran out of
+ * retries. rxe in Linux 5.10 does so over a request that it refuses, and sends no answer.
+ */
+bool qp_end__refused_silently(const struct qp_end *qp, const struct qp_end *peer);
+
 /* Explains an event of a QP, and adds what is known of the QP to @notes. True for a failure. */
 bool incident__explain_qp_event(struct incident *incident, json_t *notes);
 

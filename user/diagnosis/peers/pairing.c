@@ -133,22 +133,30 @@ uint64_t qp_end__time_since(const struct qp_end *qp, uint64_t own_ns, const stru
 	return (uint64_t)CLAMP(own_ns - (peer_ns + offset), 0, INT64_MAX);
 }
 
+const char *lifetime__owner(const struct lifetime *lifetime)
+{
+	g_autofree char *process = g_strdup_printf("pid %u", lifetime->pid);
+
+	return lifetime->consumer ?: ends__string(lifetime->recording->ends, process);
+}
+
 const char *lifetime__describe(const struct lifetime *lifetime)
 {
 	g_autoptr(GString) text = g_string_new(lifetime->object->name);
 
 	if (lifetime->object->kind == OBJECT_QP && lifetime->number)
 		g_string_append_printf(text, " (QP %u)", lifetime->number);
-	g_string_append_printf(text, " of pid %u on %s", lifetime->pid,
+	g_string_append_printf(text, " of %s on %s", lifetime__owner(lifetime),
 			       lifetime->recording->host->name);
 	return ends__string(lifetime->recording->ends, text->str);
 }
 
 static json_t *lifetime_json(const struct lifetime *lifetime)
 {
-	return json_pack("{so sI so* ss}", "host", json__string(lifetime->recording->host->name),
-			 "pid", (json_int_t)lifetime->pid, "device", json__string(lifetime->device),
-			 "object", lifetime->object->name);
+	return json_pack(
+		"{so so* sI so* ss}", "host", json__string(lifetime->recording->host->name),
+		"consumer", json__string(lifetime->consumer), "pid", (json_int_t)lifetime->pid,
+		"device", json__string(lifetime->device), "object", lifetime->object->name);
 }
 
 static json_t *setting_json(const struct qp_end *qp, enum qp_setting setting)

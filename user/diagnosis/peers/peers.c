@@ -172,12 +172,13 @@ void incident__add_earlier_failure(struct incident *incident, const struct lifet
 				   uint64_t ns)
 {
 	const struct event *failure = ends__only(lifetime->recording->ends, FAILED_CALLS,
-						 lifetime->recording, lifetime->pid);
+						 lifetime->recording, OWNER(lifetime));
 
 	if (!failure || failure->time_ns > ns)
 		return;
-	cause__append(incident->cause, ". Before that, %s had failed with %s in that process",
-		      event__verb(failure), errno__name(failure->call.err));
+	cause__append(incident->cause, ". Before that, %s had failed with %s in %s",
+		      event__verb(failure), errno__name(failure->call.err),
+		      lifetime->consumer ?: "that process");
 	incident->consequence = true;
 }
 
@@ -244,6 +245,8 @@ static struct event *compare(struct peers *peers, const struct qp_end *qp,
 	finding->seq = qp->ready_seq;
 	finding->time_ns = qp->ready_ns;
 	finding->pid = finding->tid = qp->lifetime.pid;
+	finding->consumer = qp->lifetime.consumer;
+	finding->background = false;
 	finding->device = qp->lifetime.device;
 	process__unref(finding->process);
 	finding->process = &unknown_process;

@@ -30,14 +30,25 @@ const struct notification *qp_end__failed_request(const struct qp_end *qp)
 	return (error && error->request.known) || !qp->stop ? error : event__notification(qp->stop);
 }
 
+bool qp_end__refused_silently(const struct qp_end *qp, const struct qp_end *peer)
+{
+	const struct notification *stop = event__notification(qp->stop);
+
+	return stop && stop->kind == NOTIFICATION_QP_ERROR && stop->source != SEEN_IN_QP_STATE &&
+	       !event__is_injected(qp->stop) && !qp->error && peer->error &&
+	       event__notification(peer->error)->status == IBV_WC_RETRY_EXC_ERR &&
+	       stop->status == UNSET &&
+	       qp_end__order(peer, peer->error->time_ns, qp, qp->stop->time_ns) == ORDER_BEFORE;
+}
+
 /* Whether @peer's first error is the other side of a request that this end refused. */
-static bool was_refused(const struct qp_end *peer)
+static bool was_refused(const struct qp_end *qp, const struct qp_end *peer)
 {
 	const struct notification *error = peer ? event__notification(peer->error) : NULL;
 
 	return error && !error->receive &&
 	       (error->status == IBV_WC_REM_INV_REQ_ERR || error->status == IBV_WC_REM_ACCESS_ERR ||
-		error->status == IBV_WC_REM_OP_ERR);
+		error->status == IBV_WC_REM_OP_ERR || qp_end__refused_silently(qp, peer));
 }
 
 static const char *status_name(int status)
@@ -102,7 +113,7 @@ static void explain_state(struct incident *incident)
 	const struct notification *stop = event__notification(qp->stop);
 	struct cause *cause = incident->cause;
 
-	if (was_refused(peer)) {
+	if (was_refused(qp, peer)) {
 		incident->consequence = cause__set(
 			cause, "refused_request",
 			"This QP entered the error state by refusing a request of %s: %s",
@@ -163,7 +174,7 @@ bool incident__explain_qp_event(struct incident *incident, json_t *notes)
 	}
 	if (lead == event) {
 		/* In one recording, a responder's side of an error folds under the requester's. */
-		failed = event->failed || !was_refused(peer) ||
+		failed = event->failed || !was_refused(qp, peer) ||
 			 (is_flush && peer->lifetime.recording != qp->lifetime.recording);
 		if (qp->flushed && !is_flush)
 			json__put(notes, "flushed", json_integer(qp->flushed));

@@ -72,6 +72,11 @@ static bool point_to_caller(struct incident *incident)
 	const struct qp_end *caller = ends__only(qp->lifetime.recording->ends, QPS_BY_DESTINATION,
 						 qp->adapter, qp->lifetime.number);
 
+	/* A driver may give this QP's number to another as soon as it is free. */
+	if (caller && caller->lifetime.recording == qp->lifetime.recording &&
+	    (caller->lifetime.created_ns > qp->lifetime.ended_ns ||
+	     caller->lifetime.ended_ns < qp->lifetime.created_ns))
+		return true;
 	if (!caller || caller == qp || caller == incident->peer || !caller->path.source)
 		return true;
 	cause__append(incident->cause, ". The QP that is connected to this one is %s, at %s",

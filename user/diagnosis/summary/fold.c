@@ -21,6 +21,7 @@ char *failure__key(const struct event *event, bool detailed)
 
 	g_string_printf(key, "%s %s %d %d %s", event__kind_name(event), event__verb(event),
 			event->call.err, event->recovered, cause ?: "");
+	g_string_append_printf(key, " %s %d", event->consumer ?: "", event->background);
 	for (size_t i = 0; i < G_N_ELEMENTS(notes); i++)
 		g_string_append_printf(key, "\n%s", json__text(event->notes, notes[i], ""));
 	if (event__firmware(event, &answer))
@@ -30,6 +31,8 @@ char *failure__key(const struct event *event, bool detailed)
 	if (event->lost)
 		return g_string_free(g_string_append(key, json__text(event->notes, "reason", "")),
 				     FALSE);
+	if (event->mark && !event->recovered)
+		g_string_append_printf(key, "\n%s\n", event->mark);
 	if (!detailed || event->recovered)
 		return g_string_free(key, FALSE);
 	/* The text of any other finding with a cause names objects, which differ between ranks. */

@@ -4,11 +4,13 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "recording/decode/decoder.h"
 #include "recording/trace/writer.h"
 #include "util/error.h"
 
 /* Derived events and other recordings may share a seq: the first that failed is meant. */
-static int choose_by_seq(GPtrArray *chosen, const struct summary *summary, uint64_t seq)
+static int choose_by_seq(GPtrArray *chosen, const struct summary *summary, uint64_t seq,
+			 bool failed)
 {
 	struct failure_group *found = NULL;
 
@@ -17,7 +19,7 @@ static int choose_by_seq(GPtrArray *chosen, const struct summary *summary, uint6
 			found = group;
 	if (!found)
 		return fail(-ENOENT, "there is no call %" PRIu64 " (see 'verbtrace report')", seq);
-	if (!found->first->failed && !event__is_injected(found->first))
+	if (failed && !found->first->failed && !event__is_injected(found->first))
 		return fail(-EINVAL,
 			    "call %" PRIu64 " did not fail (see 'verbtrace report --failed')", seq);
 	g_ptr_array_add(chosen, found);
@@ -39,11 +41,32 @@ int selection__choose(GPtrArray **chosen, const struct summary *summary, uint64_
 
 	*chosen = g_ptr_array_new();
 	if (seq)
-		return choose_by_seq(*chosen, summary, seq);
+		return choose_by_seq(*chosen, summary, seq, true);
 	for_each_pointer(struct failure_group, group, summary->groups)
 		if (lead && (all || belongs_with(summary, group->first, lead)))
 			g_ptr_array_add(*chosen, group);
 	return 0;
+}
+
+int selection__choose_any(GPtrArray **chosen, const struct summary *summary, uint64_t seq)
+{
+	*chosen = g_ptr_array_new();
+	return choose_by_seq(*chosen, summary, seq, false);
+}
+
+int selection__find_last_call(const char *path, uint64_t *seq)
+{
+	decoder_autoptr *decoder = NULL;
+	struct event *event;
+	int err = decoder__open(&decoder, path);
+
+	while (decoder && (err = decoder__next(decoder, &event)) > 0) {
+		if (event->kind == EVENT_CALL && event->verb && !event->harmless &&
+		    !event->consumer && !(event->verb->flags & (VERB_INTERNAL | VERB_DESTROYS)))
+			*seq = event->seq;
+		event__unref(event);
+	}
+	return err;
 }
 
 int selection__save(const GPtrArray *chosen, const struct summary *summary, const char *path)

@@ -44,6 +44,8 @@ static struct failure_group *new_group(struct reading *reading, GPtrArray *group
 						   events__new();
 		group->alike_before =
 			GPOINTER_TO_UINT(quick_table__get(&reading->errors, error_key(event)));
+		/* A short grant follows its call, which has been counted. */
+		group->alike_before -= event->shortfalls && group->alike_before;
 		reading->to_explain->group(reading->to_explain->context, group);
 	}
 	g_ptr_array_add(groups, group);
@@ -95,6 +97,7 @@ static void count_call(struct reading *reading, const struct event *call)
 	stats->total_ns += call->call.duration_ns;
 	stats->longest_ns = MAX(stats->longest_ns, call->call.duration_ns);
 	summary->calls++;
+	summary->background += call->background;
 	summary->failed += event__is_failure(call);
 	summary->harmless += call->harmless && !call->recovered;
 	summary->recovered += call->recovered;
@@ -116,7 +119,7 @@ static bool is_outcome_of_call(const struct event *event)
 	return event->kind == EVENT_CALL || event->shortfalls;
 }
 
-static void count_error(struct reading *reading, const struct event *call)
+static void count_outcome(struct reading *reading, const struct event *call)
 {
 	unsigned count = GPOINTER_TO_UINT(quick_table__get(&reading->errors, error_key(call)));
 
@@ -129,6 +132,11 @@ static void keep_if_wanted(struct reading *reading, struct event *event)
 		new_group(reading, reading->summary->wanted, event)->count = 1;
 }
 
+static bool is_hidden(const struct summary *summary, const struct event *event)
+{
+	return filter__narrows(&summary->filter) && !filter__matches(&summary->filter, event);
+}
+
 static void take(struct reading *reading, struct event *event)
 {
 	struct summary *summary = reading->summary;
@@ -137,6 +145,11 @@ static void take(struct reading *reading, struct event *event)
 		reading->to_explain->event(reading->to_explain->context, event);
 	peers__feed(summary->peers, event);
 	findings__feed(summary->finder, event);
+	if (is_hidden(summary, event)) {
+		summary->hidden_calls += event->kind == EVENT_CALL;
+		summary->hidden_failures += event__is_failure(event);
+		return;
+	}
 	if (event->kind == EVENT_CALL)
 		count_call(reading, event);
 	summary->lost += event->lost;
@@ -144,8 +157,8 @@ static void take(struct reading *reading, struct event *event)
 	if (event->recovered || (is_outcome_of_call(event) && event__is_failure(event)))
 		add_to_group(reading, event);
 	keep_if_wanted(reading, event);
-	if (reading->to_explain && event->call.err && event->call.route != ROUTE_LIBRARY)
-		count_error(reading, event);
+	if (reading->to_explain && event->kind == EVENT_CALL && event->call.route != ROUTE_LIBRARY)
+		count_outcome(reading, event);
 	if (!may_be_failure(event))
 		return;
 	if (reading->held->len < MOST_HELD) {
@@ -180,9 +193,10 @@ static int read_one(struct reading *reading, const char *path)
 /* A call that a signal cut short is not why the signal was sent. */
 static int rank(const struct event *event)
 {
-	return event->kind == EVENT_LOST ? 2 :
-					   event->consequence || (event->call.err == EINTR &&
-								  !event__is_injected(event));
+	bool follows =
+		event->consequence || (event->call.err == EINTR && !event__is_injected(event));
+
+	return event->kind == EVENT_LOST ? 4 : 2 * event->background + follows;
 }
 
 /* Wall clocks only order failures that no evidence links. */
@@ -214,6 +228,10 @@ static gint by_calls(gconstpointer a, gconstpointer b)
 static void keep_failures(struct reading *reading, const GPtrArray *events)
 {
 	for_each_pointer(struct event, event, events) {
+		if (is_hidden(reading->summary, event)) {
+			reading->summary->hidden_failures += event__is_failure(event);
+			continue;
+		}
 		reading->summary->recovered += event->recovered;
 		if (!is_outcome_of_call(event) && (event__is_failure(event) || event->recovered))
 			add_to_group(reading, event);
@@ -231,7 +249,9 @@ static void finish(struct reading *reading)
 		summary->failures = events__new();
 	keep_failures(reading, reading->held);
 	g_ptr_array_sort(summary->groups, by_precedence);
-	summary->findings = findings__finish(summary->finder, summary__lead(summary));
+	summary->findings = findings__finish(
+		summary->finder, (summary__lead(summary) && !summary__is_aside(summary)) ||
+					 summary->hidden_failures);
 	summary->remark = findings__remark(summary->finder);
 	keep_failures(reading, summary->findings);
 	for_each_pointer(struct event, finding, summary->findings)
@@ -250,7 +270,7 @@ static void free_group(void *data)
 	g_free(group);
 }
 
-static int read_all(struct summary **result, const char *const *paths,
+static int read_all(struct summary **result, const char *const *paths, const struct filter *filter,
 		    const struct visitor *to_explain, uint64_t seq)
 {
 	summary_autoptr *summary = g_new0(struct summary, 1);
@@ -262,6 +282,7 @@ static int read_all(struct summary **result, const char *const *paths,
 	};
 	int err = 0;
 
+	summary->filter = *filter;
 	summary->hosts = g_ptr_array_new_with_free_func((GDestroyNotify)host__unref);
 	summary->verbs = g_ptr_array_new_with_free_func(g_free);
 	summary->groups = g_ptr_array_new_with_free_func(free_group);
@@ -282,13 +303,19 @@ static int read_all(struct summary **result, const char *const *paths,
 
 int summary__read(struct summary **result, const char *const *paths)
 {
-	return read_all(result, paths, NULL, 0);
+	return summary__read_filtered(result, paths, &(struct filter){ 0 });
+}
+
+int summary__read_filtered(struct summary **result, const char *const *paths,
+			   const struct filter *filter)
+{
+	return read_all(result, paths, filter, NULL, 0);
 }
 
 int summary__read_to_explain(struct summary **result, const char *const *paths, uint64_t seq,
 			     const struct visitor *visitor)
 {
-	return read_all(result, paths, visitor, seq);
+	return read_all(result, paths, &(struct filter){ 0 }, visitor, seq);
 }
 
 void summary__clear(struct summary **variable)
@@ -315,6 +342,13 @@ struct event *summary__lead(const struct summary *summary)
 	return group && group->first->kind != EVENT_LOST ? group->first : NULL;
 }
 
+bool summary__is_aside(const struct summary *summary)
+{
+	const struct event *lead = summary__lead(summary);
+
+	return lead && lead->background && summary->calls > summary->background;
+}
+
 static int visit_one(const struct summary *summary, const struct host *host,
 		     const struct visitor *visitor)
 {
@@ -328,7 +362,8 @@ static int visit_one(const struct summary *summary, const struct host *host,
 		visitor->host(visitor->context, host);
 	while ((status = decoder__next(decoder, &event)) > 0) {
 		peers__annotate(summary->peers, event);
-		visitor->event(visitor->context, event);
+		if (!is_hidden(summary, event))
+			visitor->event(visitor->context, event);
 		event__unref(event);
 	}
 	return status;
@@ -343,7 +378,8 @@ int summary__visit(const struct summary *summary, const struct visitor *visitor)
 			return err;
 	}
 	for_each_pointer(const struct event, finding, summary->findings)
-		visitor->event(visitor->context, finding);
+		if (!is_hidden(summary, finding))
+			visitor->event(visitor->context, finding);
 	return 0;
 }
 

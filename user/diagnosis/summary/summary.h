@@ -1,7 +1,7 @@
 /* What one reading of some recordings yields: counts, latencies, and groups of failures. */
 #pragma once
 
-#include "recording/decode/event.h"
+#include "diagnosis/summary/filter.h"
 
 struct verb_stats {
 	const char *verb;
@@ -23,11 +23,13 @@ struct failure_group {
 	/* Of the first, and only from summary__read_to_explain(). */
 	GPtrArray *related; /* see related_calls__find() */
 	GPtrArray *slice; /* the calls to replay, if a visitor has put them here; or NULL */
-	unsigned
-		alike_before; /* earlier calls of the verb that the kernel failed with that errno */
+	unsigned alike_before; /* earlier calls of the verb with that result from the kernel */
 };
 
 struct summary {
+	struct filter filter; /* what does not match it is only counted, as hidden */
+	uint64_t hidden_calls;
+	uint64_t hidden_failures;
 	GPtrArray *hosts; /* of struct host, one for each recording, with its final facts */
 	GPtrArray *verbs; /* of struct verb_stats, most called first */
 	GPtrArray *groups; /* of struct failure_group: causes before consequences, then by time */
@@ -35,6 +37,7 @@ struct summary {
 	GPtrArray *failures; /* of struct event: all of them in order, or NULL if too many */
 	GPtrArray *wanted; /* of struct failure_group: one for each event with the seq asked for */
 	uint64_t calls;
+	uint64_t background; /* calls of kernel consumers that no recorded process began */
 	uint64_t failed; /* calls, not counting harmless ones */
 	uint64_t harmless; /* calls, not counting recovered ones */
 	uint64_t recovered;
@@ -58,10 +61,13 @@ struct visitor {
 
 /* Reads the NULL-terminated @paths. The caller frees *@result. */
 int summary__read(struct summary **result, const char *const *paths);
+int summary__read_filtered(struct summary **result, const char *const *paths,
+			   const struct filter *filter);
 
 /*
  * The same, keeping all that `explain` needs of each group, and of the events @seq unless 0.
- * @visitor, which must have every hook, shares this one reading.
+ * @visitor, which must have every hook, shares this one reading. With NULL, only those events are
+ * added.
  */
 int summary__read_to_explain(struct summary **result, const char *const *paths, uint64_t seq,
 			     const struct visitor *visitor);
@@ -74,8 +80,15 @@ void summary__clear(struct summary **variable);
 struct event *summary__lead(const struct summary *summary);
 
 /*
+ * Whether the only failures are kernel consumers' in the background, beside processes that made
+ * calls of their own. A command that made none, such as mount, may have left its work to a kernel
+ * thread.
+ */
+bool summary__is_aside(const struct summary *summary);
+
+/*
  * Reads the recordings again, one after another since their clocks may disagree, and visits every
- * event with what the first reading learnt of it. Findings that span recordings come last.
+ * matching event with what the first reading learnt of it. Findings that span recordings come last.
  */
 int summary__visit(const struct summary *summary, const struct visitor *visitor);
 

@@ -3,7 +3,7 @@
 
 #include <sys/utsname.h>
 
-static const struct arch *const known[] = { &arch_x86_64 };
+static const struct arch *const known[] = { &arch_x86_64, &arch_arm64 };
 
 /* Its modules' symbols can still be read, which is enough for origins. */
 static const struct arch other = {

@@ -9,9 +9,10 @@
 struct jump_table {
 	uint64_t address;
 	uint64_t length; /* in entries; UINT64_MAX if it is unknown */
-	unsigned entry_size; /* in bytes; an entry is signed */
+	unsigned entry_size; /* in bytes */
 	uint64_t base;
 	unsigned scale;
+	bool is_unsigned;
 };
 
 struct arch {
@@ -24,12 +25,15 @@ struct arch {
 	int argument_count;
 	int arguments[8];
 	uint32_t clobbered; /* by a call; a bit for each register */
+	bool signs_returns; /* a saved return address may have a signature in its high bits */
 	int call_frame_offset; /* from the stack pointer on entry to the arguments on the stack */
 
 	/* What a kprobe sees: indexes into struct pt_regs, taken as @saved_words of u64. */
 	uint8_t saved_at[REGISTER_COUNT];
 	uint8_t flags_at, ip_at, saved_words;
 	uint8_t probe_skew; /* how far past a kprobe its handler sees the instruction pointer */
+	uint8_t jump_probe_size; /* of the jump that replaces a kprobe's trap, or 0 if none does */
+	const char *result_name; /* of that register, in a kprobe event */
 	bool (*holds)(enum condition condition, uint64_t flags);
 
 	/* The address layout. */
@@ -37,6 +41,9 @@ struct arch {
 	uint64_t imports_start, sections_start; /* made up for a file, in reach of each other */
 	const char *const
 		*current_task; /* the ends of the names of the variable behind `current` */
+
+	/* Of an entry of .altinstructions, if those can add or remove a jump; else 0. */
+	unsigned alternative_size;
 
 	/* Applies a relocation to @value at the address @place, whose @room bytes are at @bytes. */
 	void (*relocate)(unsigned type, uint64_t value, uint64_t place, uint8_t *bytes,
@@ -46,9 +53,11 @@ struct arch {
 	 */
 	void (*decode)(const uint8_t *bytes, size_t size, uint64_t address, GArray *insns);
 
-	/* Makes a call or jump to the function @callee say what that does, if it is only a thunk.
-	 */
+	/* NULL, or makes a call or jump to @callee say what that does, if it is only a thunk. */
 	void (*see_through)(struct insn *insn, const char *callee);
+
+	/* NULL, or gives where the @insns go if they are a veneer that the module loader made. */
+	uint64_t (*veneer_target)(const struct insn *insns, size_t count);
 
 	/*
 	 * Whether @insn, @offset bytes into a function, is the function tracer's hook. @callee is
@@ -57,12 +66,12 @@ struct arch {
 	bool (*is_tracer_hook)(const struct insn *insn, uint64_t offset, const char *callee,
 			       bool in_memory);
 
-	/* The table of the indirect @jump, from the instructions before it, back to @first. */
-	bool (*find_table)(const struct insn *first, const struct insn *jump,
-			   struct jump_table *table);
+	/* The table of the indirect @jump, which is among the instructions from @first to @end. */
+	bool (*find_table)(const struct insn *first, const struct insn *end,
+			   const struct insn *jump, struct jump_table *table);
 };
 
-extern const struct arch arch_x86_64;
+extern const struct arch arch_x86_64, arch_arm64;
 
 /* These never give NULL: for any other architecture, only the address layout is set. */
 const struct arch *arch__of_elf(int machine);

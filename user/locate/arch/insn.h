@@ -15,7 +15,7 @@
 #define REGISTER_SCRATCH REGISTER_COUNT
 #define SCRATCH_COUNT 2
 
-#define MAX_EFFECTS 3
+#define MAX_EFFECTS 4
 
 enum operand_kind {
 	OPERAND_NONE, /* absent, or a register that is not a general one */
@@ -41,6 +41,9 @@ enum operation {
 	OP_MOVE, /* a, zero-extended */
 	OP_MOVE_SIGNED,
 	OP_ADDRESS, /* the address of a */
+	OP_PAGE, /* the same, of a page that later instructions add to; code__decode() leaves none
+		  */
+	OP_CURRENT, /* the running task */
 	OP_SELECT, /* a if the instruction's condition holds, else b */
 	OP_NOT,
 	OP_SWAP_BYTES,
@@ -63,6 +66,7 @@ enum flags_kind {
 	FLAGS_LOGIC, /* how the result compares with 0 */
 	FLAGS_RESULT, /* only whether the result is zero or negative */
 	FLAGS_ADD, /* that, and COND_BELOW if the sum wrapped */
+	FLAGS_ADD_INVERTED, /* that, and COND_BELOW unless the sum wrapped */
 };
 
 /* to = a op b, in @size bytes. A comparison has no @to. */
@@ -114,11 +118,16 @@ struct insn {
 	uint8_t kind;
 	uint8_t condition;
 	uint8_t effect_count;
+	/*
+	 * If this is not 0, the instruction sets the flags only if the condition holds. Else it has
+	 * a bit for each condition that holds afterwards.
+	 */
+	uint16_t otherwise;
 	uint32_t clobbers; /* a bit for each register that is left unknown after the effects */
 	struct effect effects[MAX_EFFECTS];
 
 	/* An architecture leaves these to code__decode(). */
-	uint64_t patched_target; /* in a file, where a static key can make this NOP or JUMP go */
+	uint64_t patched_target; /* in a file, where a patch can make this NOP or JUMP go */
 	uint32_t reads, writes; /* registers, other than in addresses */
 	bool reads_flags, writes_flags, writes_memory;
 };

@@ -331,7 +331,8 @@ static bool is_tracer_hook(const struct insn *insn, uint64_t offset, const char 
 }
 
 /* The kernel is not position independent: a table holds addresses, and is indexed in one step. */
-static bool find_table(const struct insn *first, const struct insn *jump, struct jump_table *table)
+static bool find_table(const struct insn *first, const struct insn *end G_GNUC_UNUSED,
+		       const struct insn *jump, struct jump_table *table)
 {
 	const struct effect *load = jump->effects, *check = NULL;
 
@@ -383,7 +384,9 @@ const struct arch arch_x86_64 = {
 	.flags_at = 18,
 	.ip_at = 16,
 	.saved_words = 21,
+	.result_name = "ax",
 	.probe_skew = 1,
+	.jump_probe_size = 5,
 	.holds = holds,
 	.kernel_start = 0xff00000000000000,
 	/* In the top 2 GiB, as the code model needs, and unlike any ordinary constant. */

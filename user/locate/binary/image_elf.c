@@ -43,7 +43,7 @@ static struct section *section_at(const struct image *image, size_t index)
 /* The unwinder's and the patcher's tables hold most relocations, and nothing reads them here. */
 static bool is_needed(const GElf_Shdr *header, const char *name)
 {
-	return name && (header->sh_flags & SHF_ALLOC) && !g_str_has_prefix(name, ".orc_") &&
+	return name && (header->sh_flags & SHF_ALLOC) && strcmp(name, ".orc_unwind_ip") &&
 	       !g_str_has_suffix(name, "_sites");
 }
 

@@ -97,7 +97,7 @@ uint64_t kernel__address(const struct symbol *symbol)
 	return section->loaded_at + (symbol->address - section->address);
 }
 
-/* It is the module whose code starts closest below. */
+/* It is the module whose code starts closest below. vmlinux may lie above the modules. */
 const char *kernel__module_at(uint64_t address)
 {
 	const struct module *nearest = NULL;
@@ -105,7 +105,7 @@ const char *kernel__module_at(uint64_t address)
 	if (!images)
 		kernel__refresh();
 	for_each_pointer(const struct module, module, modules)
-		if (module->address && module->address <= address &&
+		if (module->address && address - module->address < module->size &&
 		    (!nearest || module->address > nearest->address))
 			nearest = module;
 	return nearest ? intern(nearest->name) : "vmlinux";

@@ -46,6 +46,7 @@ GPtrArray *modules__list(void)
 		module->name = g_strdup(columns[NAME]);
 		module->holders = g_strsplit(columns[HOLDERS], ",", 0);
 		module->address = g_ascii_strtoull(columns[ADDRESS], NULL, 16);
+		module->size = g_ascii_strtoull(columns[SIZE], NULL, 10);
 		g_ptr_array_add(modules, module);
 	}
 	return modules;

@@ -9,6 +9,7 @@ struct module {
 	char *name;
 	char **holders; /* the modules that use its symbols */
 	uint64_t address; /* where its code starts; 0 if that is hidden */
+	uint64_t size; /* of its code and its data together */
 };
 
 /* The modules that are loaded now, as struct module. The caller unrefs the array. */

@@ -78,7 +78,8 @@ static bool parse_line(char *line, struct symbol *symbol, const char **module)
 	char *end;
 
 	symbol->address = strtoull(line, &end, 16);
-	if (!symbol->address || !end[0] || !end[1] || !end[2])
+	/* arm64's "$x" and "$d" only mark where code and data begin. */
+	if (!symbol->address || !end[0] || !end[1] || !end[2] || end[3] == '$')
 		return false;
 	symbol->kind = strchr("tTwW", end[1]) ? SYMBOL_FUNCTION : SYMBOL_DATA;
 	symbol->global = g_ascii_isupper(end[1]);

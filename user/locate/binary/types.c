@@ -74,9 +74,9 @@ static struct type find_only(const struct btf *btf, unsigned kind, const char *n
 	return found;
 }
 
-struct type type__of_function(const struct image *image, const char *name)
+struct type type__of_function(const char *module, const char *name)
 {
-	struct type function = find_only(kernel__btf(image__name(image)), BTF_KIND_FUNC, name);
+	struct type function = find_only(kernel__btf(module), BTF_KIND_FUNC, name);
 
 	if (function.id)
 		function.id = btf__type_by_id(function.btf, function.id)->type;

@@ -20,8 +20,8 @@ struct type {
 	uint32_t id;
 };
 
-/* The prototype of the function called @name in a loaded module or vmlinux, if BTF has it. */
-struct type type__of_function(const struct image *image, const char *name);
+/* The prototype of the function called @name in a loaded @module or "vmlinux", if BTF has it. */
+struct type type__of_function(const char *module, const char *name);
 
 /* Whether BTF says that a @function of a loaded @module returns void, bool or the like. */
 bool type__rules_out_errno(const char *module, const char *function);

@@ -2,6 +2,7 @@
 #include "locate/check/check.h"
 
 #include "locate/check/check_format.h"
+#include "locate/code/built_in.h"
 #include "locate/path/decide.h"
 #include "util/error.h"
 #include "util/intern.h"
@@ -57,7 +58,9 @@ static void put_place(struct check *check, const struct path *path, size_t index
 	const struct step *step = path__step(path, index);
 
 	check->frame = place_of(path->code, step->insn);
-	check->branchless = step->insn->writes_flags && !step->result && !step->test;
+	check->branchless =
+		step->insn->kind == INSN_PLAIN && !step->test &&
+		(step->insn->writes_flags || !(step->loaded || step->insn->writes_memory));
 }
 
 /* The words for one level, at one of its steps. */
@@ -147,8 +150,7 @@ static const struct symbol *inner_function(struct inquiry *inquiry, struct path 
 		path__want(path, inquiry->plan, path__step(path, index)->target);
 	callee = callee ? kernel__definition(callee) : NULL;
 	if (!callee || callee->kind != SYMBOL_FUNCTION ||
-	    (callee->image != path->code->function->image &&
-	     g_str_equal(image__name(callee->image), "vmlinux")))
+	    (symbol__is_rest_of_kernel(callee) && !symbol__is_rest_of_kernel(path->code->function)))
 		return NULL;
 	return callee;
 }
@@ -216,8 +218,9 @@ static struct check *examine_predicate(struct inquiry *inquiry, struct level *le
 	if (!term__tests_call(term, &inner.result))
 		return NULL;
 	inner.call = expr__peel(term->left)->step;
-	inner.goal = (struct goal){ term->width >= 4 && value__is_error(inner.result),
-				    term->condition, term->width, term->right->value };
+	inner.goal =
+		(struct goal){ term->width >= 4 && value__is_error(inner.result), term->condition,
+			       MIN(term->width, term->left->size), term->right->value };
 	callee = inner_function(inquiry, level->path, inner.call);
 	return callee ? descend(inquiry, callee, &inner) : NULL;
 }
@@ -352,20 +355,20 @@ static struct check *examine_frame(struct inquiry *inquiry, size_t index)
 }
 
 /* What the store at the step @index wrote, and where. */
-static struct term read_store(struct path *path, size_t index, unsigned skipped, uint32_t granted)
+static struct term read_store(struct path *path, size_t index, struct store store, uint32_t granted)
 {
 	const struct step *step = path__step(path, index);
-	const struct effect *effect = &step->insn->effects[step->insn->effect_count - 1];
+	const struct effect *effect = store.effect;
 	struct term term = { .kind = TERM_STORE, .width = 4, .step = index };
 	struct exprs *pool = &path->pool;
 
 	pool->step = index;
 	term.left = expr__new(pool, EXPR_LOAD, 4);
 	term.left->a = expr__apply(pool, EXPR_ADD, step->registers[effect->to.base],
-				   expr__constant(pool, effect->to.value + skipped), 8);
+				   expr__constant(pool, effect->to.value + store.skipped), 8);
 	if (effect->a.kind == OPERAND_IMMEDIATE)
 		term.right = expr__constant(pool, granted);
-	else if (effect->a.kind == OPERAND_REGISTER && !skipped)
+	else if (effect->a.kind == OPERAND_REGISTER && !store.skipped)
 		term.right = expr__narrow(pool, step->registers[effect->a.base], 4);
 	else
 		term.right = expr__new(pool, EXPR_UNKNOWN, 4);
@@ -374,11 +377,11 @@ static struct term read_store(struct path *path, size_t index, unsigned skipped,
 }
 
 static struct check *describe_store(struct inquiry *inquiry, struct path *path, size_t index,
-				    unsigned skipped)
+				    struct store found)
 {
 	const struct lowering *lowering = inquiry->evidence->lowering;
 	g_autoptr(GArray) terms = g_array_new(false, false, sizeof(struct term));
-	struct term store = read_store(path, index, skipped, lowering->granted);
+	struct term store = read_store(path, index, found, lowering->granted);
 	struct expr *guard;
 	struct wording wording;
 
@@ -415,7 +418,7 @@ static struct check *examine_lowering(struct inquiry *inquiry)
 				    evidence->hit_count))) {
 		for (size_t i = 0; i < path->steps->len && !check; i++)
 			if (path__step(path, i)->hit == store.hit)
-				check = describe_store(inquiry, path, i, store.skipped);
+				check = describe_store(inquiry, path, i, store);
 		path__free(path);
 	}
 	return check ?:

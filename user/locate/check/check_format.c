@@ -336,7 +336,7 @@ static struct check *write_bits(struct statement *statement, const struct term *
 		if (name__holds_capabilities(&subject.name))
 			return write_capability(statement, &subject, &mask, relation);
 	}
-	if (subject.name.bits == 1 && subject.known) {
+	if ((subject.name.bits == 1 || type__is_bool(subject.name.type)) && subject.known) {
 		subject.notation = NOTATION_UNSIGNED;
 		mask = shown__literal(&subject, 0);
 		say_relation(statement, &subject, subject.value ? COND_NOT_EQUAL : COND_EQUAL,

@@ -110,7 +110,7 @@ static struct type declared_prototype(struct names *names, const struct symbol *
 	g_hash_table_insert(names->prototypes, (void *)function, type);
 	definition = kernel__definition(function);
 	if (definition)
-		*type = type__of_function(definition->image, name);
+		*type = type__of_function(image__name(definition->image), name);
 	if (!type->id && names->scope)
 		*type = scope__find_global(names->scope, name);
 	return *type;
@@ -197,6 +197,12 @@ struct type names__type_of_bits(const struct names *names, const struct name *na
 	    strstr(names->path->code->function->name, "_qp"))
 		return type__of_enum("ib_core", "ib_qp_attr_mask");
 	return name->type;
+}
+
+struct name name__current(void)
+{
+	return (struct name){ .text = "current",
+			      .target = type__of_struct("vmlinux", "task_struct") };
 }
 
 static struct name typed(const char *text, struct type type)
@@ -462,6 +468,8 @@ static struct name describe(struct names *names, struct expr *expr)
 		return name.field || variable.unknown ? name : variable;
 	case EXPR_CALL:
 		return of_call(names, expr);
+	case EXPR_CURRENT:
+		return name__current();
 	default:
 		if (!variable.unknown)
 			return variable;

@@ -2,8 +2,6 @@
 #include "locate/check/names_private.h"
 #include "model/list.h"
 
-#define MAX_SUMMANDS 6
-
 /* An address taken apart. */
 struct place {
 	struct names *names;
@@ -39,7 +37,9 @@ static bool within(const struct place *place, struct type object, int64_t start,
 		pointer = false;
 	}
 	access.first += 8 * offset;
-	if (!type__find_member(object, access, path, &member))
+	/* A part of a struct that no one member holds is not the struct. */
+	if (!type__find_member(object, access, path, &member) ||
+	    (!path->len && access.count && size > sizeof(uint64_t)))
 		return false;
 	/* The index is a macro, and this is the one limit that RDMA tests. */
 	g_string_replace(path, ".rlim[8]", ".rlim[RLIMIT_MEMLOCK]", 1);
@@ -82,13 +82,21 @@ static bool by_variable(const struct place *place)
 static bool by_container(const struct place *place, struct type inner)
 {
 	struct scope *scope = place->names->scope;
-	int64_t start = 0;
+	int64_t start = 0, other_start;
 	struct type outer = type__container(inner, place->names->path->code->function->image,
 					    place->offset, &start);
 
-	for (size_t i = 0; !outer.id && scope && i < scope__count(scope); i++)
-		if (type__embeds(type__target(scope__type(scope, i)), inner, place->offset, &start))
-			outer = type__target(scope__type(scope, i));
+	for (size_t i = 0, count = outer.id || !scope ? 0 : scope__count(scope); i < count; i++) {
+		struct type other = type__target(scope__type(scope, i));
+
+		if (type__tag(other) == type__tag(outer) ||
+		    !type__embeds(other, inner, place->offset, &other_start))
+			continue;
+		if (outer.id)
+			return false;
+		outer = other;
+		start = other_start;
+	}
 	return within_type(place, outer, -start);
 }
 
@@ -237,8 +245,7 @@ static bool by_symbol(const struct place *place, const struct symbol *symbol, bo
 	     end++) {
 		if (!g_str_has_suffix(text, *end))
 			continue;
-		*place->name = (struct name){ .text = "current",
-					      .target = type__of_struct("vmlinux", "task_struct") };
+		*place->name = name__current();
 		return true;
 	}
 	if (names->scope && place->base->kind == EXPR_GLOBAL &&
@@ -251,15 +258,6 @@ static bool by_symbol(const struct place *place, const struct symbol *symbol, bo
 	else
 		return false;
 	return true;
-}
-
-static const struct symbol *global_in(const struct expr *sum, unsigned depth)
-{
-	if (sum->kind == EXPR_GLOBAL)
-		return sum->symbol;
-	if (sum->kind != EXPR_ADD || !depth)
-		return NULL;
-	return global_in(sum->a, depth - 1) ?: global_in(sum->b, depth - 1);
 }
 
 /* Takes a scaled index off the base. */
@@ -291,7 +289,10 @@ bool names__of_memory(struct names *names, struct expr *address, unsigned first,
 	place.base = expr__split(address, &place.offset);
 	if (by_variable(&place))
 		return true;
-	symbol = global_in(place.base, MAX_SUMMANDS);
+	symbol = expr__global_in(place.base);
+	/* Code may index a table from the address of a neighbour, and add their distance last. */
+	if (symbol && (uint64_t)place.offset >= symbol->size)
+		symbol = image__symbol_at(symbol->image, symbol->address + place.offset) ?: symbol;
 	split_index(&place);
 	if (symbol)
 		return by_symbol(&place, symbol,

@@ -29,6 +29,8 @@ const char *names__format(struct names *names, const char *format, ...) G_GNUC_P
  * load. */
 struct expr *expr__bits_of_load(struct expr *expr, uint64_t *mask);
 
+struct name name__current(void);
+
 /* Unknown for NULL, and for a function that may not take its arguments as it declares them. */
 struct type names__prototype(struct names *names, const struct symbol *function);
 

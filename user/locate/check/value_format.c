@@ -109,10 +109,11 @@ void shown__append(const struct shown *shown, GString *text, GArray *values)
 	if (text)
 		append_text(shown, name, text);
 	if (shown->known)
-		g_array_append_vals(values,
-				    &(struct check_value){ intern(name), intern(shown->name.field),
-							   intern(shown->symbol),
-							   shown__number(shown), shown->constant,
-							   shown->name.compound },
-				    1);
+		g_array_append_vals(
+			values,
+			&(struct check_value){ intern(name), intern(shown->name.field),
+					       intern(shown->symbol), shown__number(shown),
+					       shown->constant, shown->name.compound,
+					       shown->name.unknown && !shown->constant },
+			1);
 }

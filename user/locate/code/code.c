@@ -6,9 +6,12 @@
 #include <string.h>
 
 #include "locate/binary/image_private.h"
+#include "locate/code/addresses.h"
 #include "util/error.h"
 
 #define MAX_TABLE_ENTRIES 1024
+#define VENEER_BYTES 12
+#define STATIC_KEY_BYTES 16
 
 static void sum_up_effects(const struct arch *arch, struct insn *insn)
 {
@@ -16,7 +19,7 @@ static void sum_up_effects(const struct arch *arch, struct insn *insn)
 
 	insn->writes = calls ? arch->clobbered : insn->clobbers;
 	insn->writes_flags = calls;
-	insn->reads_flags = branches && !insn->effect_count;
+	insn->reads_flags = (branches && !insn->effect_count) || insn->otherwise;
 	for_each_effect(effect, insn) {
 		insn->reads |= operand__bit(&effect->a) | operand__bit(&effect->b);
 		insn->writes |= operand__bit(&effect->to);
@@ -26,12 +29,40 @@ static void sum_up_effects(const struct arch *arch, struct insn *insn)
 	}
 }
 
+/* Decodes the @size bytes at @address, or none if they cannot be read. */
+static GArray *decode_at(const struct code *code, uint64_t address, size_t size)
+{
+	GArray *insns = g_array_new(FALSE, FALSE, sizeof(struct insn));
+	g_autofree uint8_t *bytes = g_malloc(size);
+
+	if (image__read(code->function->image, address, bytes, size))
+		code->arch->decode(bytes, size, address, insns);
+	return insns;
+}
+
+/* A veneer has no symbol, and only a module in memory has any. */
+static void pass_veneer(const struct code *code, struct insn *insn)
+{
+	const struct symbol *callee = code__callee(code, insn);
+	g_autoptr(GArray) insns = NULL;
+
+	if (!insn->target || !code->arch->veneer_target || image__path(code->function->image) ||
+	    (callee && callee->address == insn->target) ||
+	    (callee == code->function && insn->kind != INSN_CALL))
+		return;
+	insns = decode_at(code, insn->target, VENEER_BYTES);
+	insn->target =
+		code->arch->veneer_target((struct insn *)insns->data, insns->len) ?: insn->target;
+}
+
 /* Adds what only the image's symbols tell about @insn of @part. */
 static void complete(struct code *code, const struct symbol *part, struct insn *insn)
 {
-	const struct symbol *callee = code__callee(code, insn);
+	const struct symbol *callee;
 
-	if (callee && callee != part)
+	pass_veneer(code, insn);
+	callee = code__callee(code, insn);
+	if (callee && callee != part && code->arch->see_through)
 		code->arch->see_through(insn, callee->name);
 	if (!part->hot && code->arch->is_tracer_hook(
 				  insn, insn->address - part->address,
@@ -43,24 +74,44 @@ static void complete(struct code *code, const struct symbol *part, struct insn *
 	sum_up_effects(code->arch, insn);
 }
 
-/* An entry of __jump_table holds its place and its label, each relative to itself. */
-static void mark_static_keys(struct code *code)
+static void mark_static_key(const struct code *code G_GNUC_UNUSED, struct insn *insn,
+			    uint64_t label)
+{
+	insn->patched_target = label;
+}
+
+/*
+ * By the CPU's features, the kernel swaps a jump and a no-op: as between two ways to do an atomic
+ * operation, of which the one that follows the no-op is for newer CPUs.
+ */
+static void mark_alternative(const struct code *code, struct insn *insn, uint64_t replacement)
+{
+	g_autoptr(GArray) other = decode_at(code, replacement, insn->size);
+	const struct insn *jump = insn->kind == INSN_NOP ? (struct insn *)other->data : insn;
+
+	if (jump && jump->kind == INSN_JUMP && code__at(code, jump->target))
+		*insn = (struct insn){ insn->address, .size = insn->size, .kind = INSN_NOP,
+				       .patched_target = jump->target };
+}
+
+/* An entry of such a table starts with the patched place and another, each relative to itself. */
+static void mark_patches(struct code *code, const char *section, size_t entry_size,
+			 void (*mark)(const struct code *code, struct insn *insn, uint64_t other))
 {
 	const struct image *image = code->function->image;
-	const struct section *table = image__section(image, "__jump_table");
+	const struct section *table = entry_size ? image__section(image, section) : NULL;
 	struct {
-		int32_t place, label;
-		int64_t key;
+		int32_t place, other;
 	} entry;
 
 	for (uint64_t at = table ? table->address : 0;
 	     table && at < table->address + table->size &&
 	     image__read(image, at, &entry, sizeof(entry));
-	     at += sizeof(entry)) {
+	     at += entry_size) {
 		struct insn *insn = (struct insn *)code__at(code, at + entry.place);
 
 		if (insn)
-			insn->patched_target = at + sizeof(entry.place) + entry.label;
+			mark(code, insn, at + sizeof(entry.place) + entry.other);
 	}
 }
 
@@ -95,7 +146,9 @@ int code__decode(struct code **code, const struct symbol *symbol)
 		*insn = g_array_index(insns, struct insn, i);
 		complete(*code, code__part(*code, insn), insn);
 	}
-	mark_static_keys(*code);
+	mark_patches(*code, "__jump_table", STATIC_KEY_BYTES, mark_static_key);
+	mark_patches(*code, ".altinstructions", arch->alternative_size, mark_alternative);
+	code__join_addresses(*code);
 	return 0;
 }
 
@@ -171,16 +224,29 @@ static void add_insn(GPtrArray *insns, const struct insn *insn)
 		g_ptr_array_add(insns, (gpointer)insn);
 }
 
+static bool find_table(const struct code *code, const struct insn *jump, struct jump_table *table)
+{
+	return code->arch->find_table(code->insns, code->insns + code->count, jump, table);
+}
+
+static const struct insn *table_target(const struct code *code, const struct jump_table *table,
+				       uint64_t address)
+{
+	uint64_t entry = 0;
+
+	if (!image__read(code->function->image, address, &entry, table->entry_size))
+		return NULL;
+	if (!table->is_unsigned)
+		entry = size__signed(entry, table->entry_size);
+	return code__at(code, table->base + entry * table->scale);
+}
+
 const struct insn *code__table_target(const struct code *code, const struct insn *jump,
 				      uint64_t address)
 {
 	struct jump_table table;
-	uint64_t entry = 0;
 
-	if (!code->arch->find_table(code->insns, jump, &table) ||
-	    !image__read(code->function->image, address, &entry, table.entry_size))
-		return NULL;
-	return code__at(code, table.base + size__signed(entry, table.entry_size) * table.scale);
+	return find_table(code, jump, &table) ? table_target(code, &table, address) : NULL;
 }
 
 GPtrArray *code__targets(const struct code *code, const struct insn *insn)
@@ -188,13 +254,12 @@ GPtrArray *code__targets(const struct code *code, const struct insn *insn)
 	GPtrArray *targets = g_ptr_array_new();
 	struct jump_table table;
 
-	if (insn->target || !code->arch->find_table(code->insns, insn, &table)) {
+	if (insn->target || !find_table(code, insn, &table)) {
 		add_insn(targets, code__at(code, insn->target));
 		return targets;
 	}
 	for (uint64_t i = 0; i == targets->len && i < MIN(table.length, MAX_TABLE_ENTRIES); i++)
-		add_insn(targets,
-			 code__table_target(code, insn, table.address + i * table.entry_size));
+		add_insn(targets, table_target(code, &table, table.address + i * table.entry_size));
 	return targets;
 }
 
@@ -213,38 +278,47 @@ static bool add_successors(const struct code *code, const struct insn *insn, GPt
 	return leaves;
 }
 
-void code__propagate(const struct code *code, const struct insn *start, const uint64_t *initial,
-		     size_t words,
-		     void (*step)(void *context, const struct insn *insn, bool leaves,
-				  uint64_t *bits),
-		     void *context)
+void code__propagate_by_way(const struct code *code, const struct insn *start,
+			    const uint64_t *initial, size_t words, code_step *step,
+			    void (*cross)(void *context, const struct insn *from,
+					  const struct insn *to, uint64_t *bits),
+			    void *context)
 {
 	g_autofree uint64_t *before = g_new0(uint64_t, code->count * words);
 	g_autofree uint64_t *bits = g_memdup2(initial, words * sizeof(*bits));
+	g_autofree uint64_t *crossed = g_new(uint64_t, words);
 	g_autofree bool *reached = g_new0(bool, code->count);
 	g_autoptr(GPtrArray) pending = g_ptr_array_new(), next = g_ptr_array_new();
+	const struct insn *from = NULL;
 
 	for (add_insn(next, start);;) {
-		const struct insn *insn;
-
 		while (next->len) {
-			size_t index;
-			bool changed;
+			const struct insn *to = g_ptr_array_steal_index(next, next->len - 1);
+			size_t index = to - code->insns;
+			const uint64_t *arriving = bits;
+			bool changed = !reached[index];
 
-			insn = g_ptr_array_steal_index(next, next->len - 1);
-			index = insn - code->insns;
-			changed = !reached[index];
+			if (cross && from) {
+				arriving = memcpy(crossed, bits, words * sizeof(*bits));
+				cross(context, from, to, crossed);
+			}
 			reached[index] = true;
 			for (size_t i = 0; i < words; i++) {
-				changed |= bits[i] & ~before[index * words + i];
-				before[index * words + i] |= bits[i];
+				changed |= arriving[i] & ~before[index * words + i];
+				before[index * words + i] |= arriving[i];
 			}
-			add_insn(pending, changed ? insn : NULL);
+			add_insn(pending, changed ? to : NULL);
 		}
 		if (!pending->len)
 			return;
-		insn = g_ptr_array_steal_index(pending, pending->len - 1);
-		memcpy(bits, before + (insn - code->insns) * words, words * sizeof(*bits));
-		step(context, insn, add_successors(code, insn, next), bits);
+		from = g_ptr_array_steal_index(pending, pending->len - 1);
+		memcpy(bits, before + (from - code->insns) * words, words * sizeof(*bits));
+		step(context, from, add_successors(code, from, next), bits);
 	}
+}
+
+void code__propagate(const struct code *code, const struct insn *start, const uint64_t *initial,
+		     size_t words, code_step *step, void *context)
+{
+	code__propagate_by_way(code, start, initial, words, step, NULL, context);
 }

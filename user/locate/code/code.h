@@ -46,13 +46,19 @@ GPtrArray *code__targets(const struct code *code, const struct insn *insn);
 const struct insn *code__table_target(const struct code *code, const struct insn *jump,
 				      uint64_t address);
 
+typedef void code_step(void *context, const struct insn *insn, bool leaves, uint64_t *bits);
+
 /*
  * Carries @words of bits from @start along every way, merging them with OR where ways join, until
  * nothing changes. @step changes @bits as @insn does; @leaves tells whether that can be a tail
  * call.
  */
 void code__propagate(const struct code *code, const struct insn *start, const uint64_t *initial,
-		     size_t words,
-		     void (*step)(void *context, const struct insn *insn, bool leaves,
-				  uint64_t *bits),
-		     void *context);
+		     size_t words, code_step *step, void *context);
+
+/* The same, and @cross changes @bits on each way from one instruction to another. */
+void code__propagate_by_way(const struct code *code, const struct insn *start,
+			    const uint64_t *initial, size_t words, code_step *step,
+			    void (*cross)(void *context, const struct insn *from,
+					  const struct insn *to, uint64_t *bits),
+			    void *context);

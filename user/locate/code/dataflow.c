@@ -56,10 +56,12 @@ static struct expr *address_of(struct machine *machine, const struct insn_operan
 	return address;
 }
 
-/* Each mention of a global makes a new expression. */
+/* Each mention of a global, or of the running task, makes a new expression. */
 static bool is_same_base(const struct expr *a, const struct expr *b)
 {
-	return a == b || ((a->kind == EXPR_GLOBAL || expr__is_constant(a)) && expr__same(a, b));
+	return a == b ||
+	       ((a->kind == EXPR_GLOBAL || a->kind == EXPR_CURRENT || expr__is_constant(a)) &&
+		expr__same(a, b));
 }
 
 static struct expr *load(struct machine *machine, struct expr *address, unsigned size)
@@ -146,8 +148,9 @@ static struct expr *read_operand(struct machine *machine, const struct insn_oper
 		return operand->size < WORD ? expr__constant(pool, operand->value) :
 					      number(machine, operand->value);
 	case OPERAND_MEMORY:
-		machine->loaded = load(machine, address_of(machine, operand), operand->size);
-		return machine->loaded;
+		value = load(machine, address_of(machine, operand), operand->size);
+		machine->loaded = machine->loaded ?: value;
+		return value;
 	default:
 		return unknown(machine, WORD);
 	}
@@ -198,14 +201,32 @@ static struct expr *compare_flags(struct machine *machine, enum condition condit
 		return expr__compare(pool, condition, flags->a, flags->b, flags->size);
 	if (flags->kind == FLAGS_ADD && family == COND_BELOW)
 		return expr__compare(pool, condition, flags->result, flags->a, flags->size);
+	if (flags->kind == FLAGS_ADD_INVERTED && family == COND_BELOW)
+		return expr__compare(pool, condition ^ 1, flags->result, flags->a, flags->size);
 	if (flags->kind == FLAGS_LOGIC || family == COND_EQUAL)
 		return expr__compare(pool, condition, flags->result, zero, flags->size);
 	return NULL;
 }
 
+/* A conditional comparison makes `a && b` or `a || b`: a choice between its test and a constant. */
+static struct expr *test_guarded(struct machine *machine, struct expr *test,
+				 enum condition condition)
+{
+	const struct flags *flags = &machine->flags;
+	struct exprs *pool = machine->pool;
+	struct expr *zero = expr__constant(pool, 0), *one = expr__constant(pool, 1);
+	struct expr *choice = expr__select(pool, flags->guard, expr__select(pool, test, one, zero),
+					   flags->otherwise >> condition & 1 ? one : zero);
+
+	test->step = test->flags_step = flags->step;
+	return expr__compare(pool, COND_NOT_EQUAL, choice, zero, 1);
+}
+
 static struct expr *test_flags(struct machine *machine, enum condition condition)
 {
 	machine->test = compare_flags(machine, condition) ?: unknown(machine, 1);
+	if (machine->flags.guard)
+		machine->test = test_guarded(machine, machine->test, condition);
 	machine->test->flags_step = machine->flags.step;
 	return machine->test;
 }
@@ -286,6 +307,8 @@ static struct expr *evaluate(struct machine *machine, const struct insn *insn,
 		return expr__extend(machine->pool, read_operand(machine, a), a->size, effect->size);
 	case OP_ADDRESS:
 		return address_of(machine, a);
+	case OP_CURRENT:
+		return expr__new(machine->pool, EXPR_CURRENT, WORD);
 	case OP_SELECT:
 		return expr__select(machine->pool, test_flags(machine, insn->condition),
 				    read_operand(machine, a), read_operand(machine, &effect->b));
@@ -332,6 +355,8 @@ void machine__step(struct machine *machine, const struct insn *insn)
 	struct expr *value = NULL;
 
 	machine->loaded = machine->test = machine->target = NULL;
+	if (insn->otherwise)
+		test_flags(machine, insn->condition);
 	for_each_effect(effect, insn) {
 		if (effect->operation == OP_UNKNOWN)
 			apply_unknown(machine, effect);
@@ -340,6 +365,10 @@ void machine__step(struct machine *machine, const struct insn *insn)
 				      value = evaluate(machine, insn, effect));
 	}
 	clobber(machine, insn->clobbers);
+	if (insn->otherwise) {
+		machine->flags.guard = machine->test;
+		machine->flags.otherwise = insn->otherwise;
+	}
 	if (insn->kind == INSN_BRANCH) {
 		test_flags(machine, insn->condition);
 		machine->flags = before;

@@ -21,6 +21,9 @@ struct machine {
 		struct expr *a, *b, *result;
 		unsigned size;
 		size_t step;
+		struct expr
+			*guard; /* if set and false, the conditions in @otherwise hold instead */
+		uint16_t otherwise;
 	} flags;
 
 	/* What was stored and cannot have changed since. */
@@ -40,7 +43,7 @@ struct machine {
 	const struct ways *search;
 
 	/* Of the last instruction, or NULL. */
-	struct expr *loaded; /* its memory operand */
+	struct expr *loaded; /* its first memory operand */
 	struct expr *test; /* its condition */
 	struct expr *target; /* where it jumped or called, if indirectly */
 };

@@ -120,6 +120,9 @@ struct expr *expr__compare(struct exprs *pool, enum condition condition, struct 
 
 	a = expr__narrow(pool, a, width);
 	b = expr__narrow(pool, b, width);
+	/* A CPU without narrow comparisons extends the values first. */
+	if (condition < COND_LESS && !selects_constants(a))
+		width = MAX(a->size, b->size);
 	if (expr__is_constant(b) && expr__is_constant(a) &&
 	    condition__evaluate(condition, a->value, b->value, width, &holds))
 		return expr__constant(pool, holds);
@@ -299,6 +302,20 @@ struct expr *expr__split(struct expr *address, int64_t *offset)
 
 	*offset = adds ? (int64_t)address->b->value : 0;
 	return adds ? address->a : address;
+}
+
+static const struct symbol *global_in(const struct expr *sum, unsigned depth)
+{
+	if (sum->kind == EXPR_GLOBAL)
+		return sum->symbol;
+	if (sum->kind != EXPR_ADD || !depth)
+		return NULL;
+	return global_in(sum->a, depth - 1) ?: global_in(sum->b, depth - 1);
+}
+
+const struct symbol *expr__global_in(const struct expr *sum)
+{
+	return global_in(sum, MAX_DEPTH);
 }
 
 static bool same(const struct expr *a, const struct expr *b, unsigned depth)

@@ -11,6 +11,7 @@ enum expr_kind {
 	EXPR_UNKNOWN, /* somehow made from a, if that is set */
 	EXPR_ENTRY, /* what register @number held when the function began */
 	EXPR_GLOBAL, /* the address of @symbol */
+	EXPR_CURRENT, /* the running task */
 	EXPR_LOAD, /* from the address a */
 	EXPR_CALL, /* the result of the call at @step, which may have been given a */
 	EXPR_NARROW, /* the low bytes of a */
@@ -89,6 +90,9 @@ struct expr *expr__peel(struct expr *expr);
 
 /* Splits an address into what it adds a constant to, and that constant. */
 struct expr *expr__split(struct expr *address, int64_t *offset);
+
+/* The global whose address is one of the things that @sum adds, or NULL. */
+const struct symbol *expr__global_in(const struct expr *sum);
 
 /* Whether both are made in the same way, as two loads of one field are. */
 bool expr__same(const struct expr *a, const struct expr *b);

@@ -146,12 +146,25 @@ static void learn_selection(struct expr *select, uint64_t value, unsigned size)
 		expr__learn(chosen, value, size);
 }
 
+/* A side that is not so related to @right was not the one taken. */
+static void learn_sides(struct expr *select, enum condition condition, uint64_t right,
+			unsigned width)
+{
+	uint64_t left;
+	bool would;
+
+	for (; select && select->kind == EXPR_SELECT; select = expr__chosen(select))
+		for (int side = 0; side < 2; side++)
+			if (expr__value(side ? select->b : select->a, width, &left) &&
+			    condition__evaluate(condition, left, right, width, &would) && !would)
+				expr__learn(select->test, side, 1);
+}
+
 static void learn_comparison(struct expr *compare, bool holds)
 {
 	enum condition condition = compare->condition ^ !holds;
 	struct expr *a = compare->a, *b = compare->b;
 	uint64_t left, right;
-	bool would;
 
 	if (condition == COND_EQUAL && expr__value(a, compare->width, &left))
 		expr__learn(b, left, compare->width);
@@ -159,12 +172,7 @@ static void learn_comparison(struct expr *compare, bool holds)
 		return;
 	if (condition == COND_EQUAL)
 		expr__learn(a, right, compare->width);
-	if (a->kind != EXPR_SELECT)
-		return;
-	for (int side = 0; side < 2; side++)
-		if (expr__value(side ? a->b : a->a, compare->width, &left) &&
-		    condition__evaluate(condition, left, right, compare->width, &would) && !would)
-			expr__learn(a->test, side, 1);
+	learn_sides(a, condition, right, compare->width);
 }
 
 /* Addition, subtraction and exclusive or can be undone when one operand is known. */

@@ -59,6 +59,7 @@ static bool is_new(struct walk *walk, struct way *way)
 		if (expr__is_constant(cell->value) || ways->matters(ways, cell->value))
 			hash += hash_value(ways, machine->pool, cell->offset, &cell->value, widen);
 	hash = hash_value(ways, machine->pool, hash, &machine->flags.result, widen);
+	hash = hash_value(ways, machine->pool, hash, &machine->flags.guard, false);
 	if (!g_hash_table_add(walk->seen, GSIZE_TO_POINTER(hash)))
 		return false;
 	++*visits;

@@ -244,3 +244,21 @@ int debuginfo__add_lines(struct check *check, const char *debug_dir)
 		add_lines(check->callers->pdata[i], debug_dir);
 	return check ? add_lines(check, debug_dir) : 0;
 }
+
+void debuginfo__find_declaration(struct debuginfo *info, const struct symbol *function,
+				 struct declaration *declaration, struct type *prototype)
+{
+	struct position position;
+	Dwarf_Addr address;
+	Dwarf_Die *die;
+
+	if (!debuginfo__symbol(info, function->name, function->size, &address) ||
+	    !position__find(&position, info, address))
+		return;
+	die = position__scope(&position, 0);
+	if (dwarf_decl_file(die) && !dwarf_decl_line(die, &declaration->line))
+		declaration->file = tidy_path(&position, dwarf_decl_file(die));
+	if (prototype)
+		*prototype = debuginfo__type_of(info, die);
+	position__clear(&position);
+}

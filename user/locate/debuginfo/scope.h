@@ -9,6 +9,16 @@ struct debuginfo;
 /* The DWARF for @image, or NULL. It lasts as long as the process. */
 struct debuginfo *debuginfo__of_image(const struct image *image, const char *debug_dir);
 
+struct declaration {
+	const char *file; /* interned */
+	int line;
+};
+
+/* Sets what the DWARF has of where @function is defined, and of its @prototype unless that is NULL.
+ */
+void debuginfo__find_declaration(struct debuginfo *info, const struct symbol *function,
+				 struct declaration *declaration, struct type *prototype);
+
 /* A variable of the source, and where it is at some instruction. */
 struct variable {
 	const char *name;

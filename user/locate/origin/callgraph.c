@@ -8,8 +8,10 @@
 #include <string.h>
 
 #include "drivers/driver.h"
+#include "locate/binary/image_private.h"
 #include "locate/binary/types.h"
-#include "locate/origin/origin_flow.h"
+#include "locate/code/built_in.h"
+#include "model/consumer.h"
 #include "model/list.h"
 
 /*
@@ -37,6 +39,7 @@ struct graph {
 	GHashTable *hardware; /* images */
 	GPtrArray *movers; /* their operations that move messages */
 	GHashTable *spared; /* those, and what they call */
+	GHashTable *per_message; /* what a software driver runs for each message */
 	GHashTable *nodes; /* by symbol */
 	GHashTable *tables; /* data symbols that were searched for pointers */
 	GPtrArray *order; /* nodes as they were found */
@@ -62,11 +65,11 @@ static const struct symbol *resolve(const struct graph *graph, const struct symb
 
 	for (size_t i = 0; i < graph->count && symbol->kind != SYMBOL_IMPORT; i++) {
 		if (symbol->image == graph->images[i])
-			return symbol;
+			found = symbol;
 	}
 	for (size_t i = 0; i < graph->count && !found; i++)
 		found = image__export(graph->images[i], symbol->name);
-	return found;
+	return found && !symbol__is_rest_of_kernel(found) ? found : NULL;
 }
 
 static bool drives_a_bus_device(const struct image *image)
@@ -309,10 +312,14 @@ static void add_top(struct graph *graph, const struct image *image)
 	const struct symbol *symbols = image__symbols(image, &count);
 	bool has_tables = false;
 
-	/* Without CONFIG_KALLSYMS_ALL, an image from memory shows no tables. */
+	/* An image from memory shows no tables without CONFIG_KALLSYMS_ALL, nor whose they are in
+	 * vmlinux. */
 	for (size_t i = 0; i < count; i++)
-		has_tables |= symbols[i].kind == SYMBOL_DATA && !symbols[i].global;
+		has_tables |= symbols[i].kind == SYMBOL_DATA && !symbols[i].global &&
+			      !symbol__is_rest_of_kernel(&symbols[i]);
 	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++) {
+		if (symbol__is_rest_of_kernel(symbol))
+			continue;
 		if (has_tables && g_hash_table_contains(graph->hardware, image))
 			add_operations(graph, symbol);
 		else if (symbol->kind == SYMBOL_DATA &&
@@ -324,6 +331,47 @@ static void add_top(struct graph *graph, const struct image *image)
 		else if (symbol->kind == SYMBOL_FUNCTION)
 			node_of(graph, symbol); /* it may store an operation */
 	}
+}
+
+static void add_consumer_entries(struct graph *graph, const struct image *image)
+{
+	for (enum consumer_entry entry = 0; entry < CONSUMER_ENTRY_COUNT; entry++) {
+		for (const char *const *name = consumer_functions[entry].function.names; *name;
+		     name++) {
+			const struct symbol *function = image__export(image, *name);
+
+			if (function)
+				add_root(graph, function);
+		}
+	}
+}
+
+static void add_per_message(struct graph *graph, const struct symbol *function)
+{
+	g_autofree struct code *code = NULL;
+
+	function = function ? resolve(graph, function) : NULL;
+	if (!function || !g_hash_table_add(graph->per_message, (gpointer)function) ||
+	    code__decode(&code, function))
+		return;
+	for (size_t i = 0; i < code->count; i++)
+		add_per_message(graph, callee_of(code, &code->insns[i]));
+}
+
+/* They start at its posts and polls, and at the workers and socket callbacks that carry those out.
+ */
+static void add_message_paths(struct graph *graph, const struct image *image)
+{
+	g_autoptr(GRegex) moves = g_regex_new(MOVES_MESSAGES, G_REGEX_RAW, 0, NULL);
+	size_t count;
+	const struct symbol *symbols = image__symbols(image, &count);
+
+	if (!image__is_driver(image) || g_hash_table_contains(graph->hardware, image))
+		return;
+	for (const struct symbol *symbol = symbols; symbol < symbols + count; symbol++)
+		if (symbol->kind == SYMBOL_FUNCTION && !symbol->hot &&
+		    g_regex_match(moves, symbol->name, 0, NULL))
+			add_per_message(graph, symbol);
 }
 
 static bool settle(struct node *node)
@@ -338,40 +386,79 @@ static bool settle(struct node *node)
 	return node->can_fail != could_fail || node->makes_errors != made_errors;
 }
 
+static bool is_watched(void *context, const struct symbol *callee)
+{
+	static const char *const give_argument[] = { "memcpy", "memmove", "memset", NULL };
+	struct graph *graph = context;
+	const struct symbol *definition = callee ? resolve(graph, callee) : NULL;
+	const struct node *node = g_hash_table_lookup(graph->nodes, definition);
+
+	if (!definition)
+		return callee && (g_strv_contains(give_argument, callee->name) ||
+				  is_ruled_out(graph, "vmlinux", callee->name));
+	return !node || node->traceable || !node->makes_errors;
+}
+
+/* Code in memory does not show which of its instructions the kernel patches. */
+static GArray *exits_of(struct graph *graph, const struct symbol *function)
+{
+	g_autofree struct code *code = NULL;
+
+	if (!image__path(function->image) || code__decode(&code, function))
+		return NULL;
+	return code__error_exits(code, !image__section(function->image, ".orc_unwind"), is_watched,
+				 graph);
+}
+
+static void clear_source(void *source)
+{
+	g_clear_pointer(&((struct error_source *)source)->exits, g_array_unref);
+}
+
 /* No error passes through a function that cannot fail, so the search ends at one. */
-static GPtrArray *select_sources(const struct graph *graph)
+static void select_sources(struct graph *graph, enum source_role role, GArray *sources)
 {
 	g_autoptr(GPtrArray) pending = g_ptr_array_new();
-	GPtrArray *sources = g_ptr_array_new();
+	g_autoptr(GHashTable) reached = g_hash_table_new(NULL, NULL);
 
+	for (bool changed = true; changed;) {
+		changed = false;
+		for (guint i = graph->order->len; i--;)
+			changed |= settle(graph->order->pdata[i]);
+	}
 	for_each_pointer(struct node, node, graph->order)
 		if (node->root)
 			g_ptr_array_add(pending, node);
 	while (pending->len) {
 		struct node *node = g_ptr_array_steal_index_fast(pending, pending->len - 1);
+		struct error_source source = { node->symbol, .role = role };
 
-		if (node->selected || !node->can_fail)
+		if (!node->can_fail || !g_hash_table_add(reached, node))
+			continue;
+		g_ptr_array_extend(pending, node->callees, NULL, NULL);
+		if (node->selected || !node->makes_errors || !node->traceable)
 			continue;
 		node->selected = true;
-		if (node->makes_errors && node->traceable)
-			g_ptr_array_add(sources, (gpointer)node->symbol);
-		g_ptr_array_extend(pending, node->callees, NULL, NULL);
+		source.exits = role == SOURCE_STAND_IN ? NULL : exits_of(graph, node->symbol);
+		if (g_hash_table_contains(graph->per_message, node->symbol))
+			source.role = SOURCE_PER_MESSAGE;
+		g_array_append_val(sources, source);
 	}
-	return sources;
 }
 
-GPtrArray *callgraph__error_sources(struct image *const *images, size_t count, size_t top_count,
-				    bool loaded)
+GArray *callgraph__error_sources(struct image *const *images, size_t count, size_t top_count,
+				 bool loaded)
 {
 	g_autoptr(GHashTable) hardware = g_hash_table_new(NULL, NULL);
 	g_autoptr(GPtrArray) movers = g_ptr_array_new();
 	g_autoptr(GHashTable) spared = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) per_message = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) nodes = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) tables = g_hash_table_new(NULL, NULL);
 	g_autoptr(GPtrArray) order = g_ptr_array_new_with_free_func(node_free);
-	struct graph graph = {
-		images, count, loaded, hardware, movers, spared, nodes, tables, order
-	};
+	struct graph graph = { images, count,	    loaded, hardware, movers,
+			       spared, per_message, nodes,  tables,   order };
+	GArray *sources = g_array_new(FALSE, FALSE, sizeof(struct error_source));
 	bool any_hardware = false;
 
 	for (size_t i = 0; i < count; i++)
@@ -382,14 +469,18 @@ GPtrArray *callgraph__error_sources(struct image *const *images, size_t count, s
 	}
 	for (size_t i = 0; i < top_count; i++)
 		add_top(&graph, images[i]);
+	for (size_t i = top_count; i < count; i++)
+		add_consumer_entries(&graph, images[i]);
 	for (guint i = 0; i < order->len; i++)
 		study(&graph, order->pdata[i]);
 	for (guint i = 0; i < movers->len; i++)
 		spare(&graph, movers->pdata[i]);
-	for (bool changed = true; changed;) {
-		changed = false;
-		for (guint i = order->len; i--;)
-			changed |= settle(order->pdata[i]);
-	}
-	return select_sources(&graph);
+	for (size_t i = 0; i < top_count; i++)
+		add_message_paths(&graph, images[i]);
+	g_array_set_clear_func(sources, clear_source);
+	select_sources(&graph, SOURCE_PLAIN, sources);
+	for_each_pointer(struct node, node, order)
+		node->traceable &= !g_hash_table_contains(per_message, node->symbol);
+	select_sources(&graph, SOURCE_STAND_IN, sources);
+	return sources;
 }

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "locate/code/built_in.h"
 #include "locate/origin/origin_flow.h"
 #include "locate/origin/origin_plan.h"
 #include "util/intern.h"
@@ -34,6 +35,7 @@ struct chain {
 	const struct failed_call *call;
 	struct error *errors;
 	struct error top;
+	const struct symbol *entry; /* NULL if it cannot be found */
 };
 
 /* The same few functions are on most stacks. NULL if the code cannot be read. */
@@ -75,14 +77,32 @@ static const __u64 *callers_of(const struct failed_call *call, const struct ring
 	return seen->frames;
 }
 
-/* An interrupt's stack leads through vmlinux, whose symbols are slow to read and not needed. */
-static void resolve(const struct failed_call *call, struct error *error)
+/* A consumer's entry may end in a tail call, whose callee then takes its place on the stack. */
+static bool is_entry(const struct chain *chain, const struct symbol *function)
 {
+	const struct code *code;
+
+	if (!chain->call->consumer_entry)
+		return origin_plan__is_entry(function->name);
+	code = chain->entry && function != chain->entry ? code_of(chain->entry) : NULL;
+	for (size_t i = 0; code && i < code->count; i++)
+		if (code->insns[i].kind == INSN_JUMP &&
+		    code__callee(code, &code->insns[i]) == function)
+			return true;
+	return function == chain->entry;
+}
+
+/* An interrupt's stack leads through vmlinux, whose symbols are slow to read and not needed. */
+static void resolve(const struct chain *chain, struct error *error)
+{
+	const struct failed_call *call = chain->call;
 	const __u64 *addresses = callers_of(call, error->seen);
 	uint64_t offset;
 	size_t depth = 0;
 
 	error->function = kernel__symbol_at(error->seen->function, &offset);
+	if (error->function && is_entry(chain, error->function))
+		return;
 	for (size_t i = 0; error->function && i < ERROR_RETURN_FRAMES && addresses[i]; i++) {
 		const char *module = kernel__module_at(addresses[i]);
 		struct caller *frame = &error->frames[depth];
@@ -91,12 +111,13 @@ static void resolve(const struct failed_call *call, struct error *error)
 		if (!strcmp(module, INJECTOR))
 			continue;
 		if (!g_hash_table_contains(call->modules, module) ||
-		    !(frame->symbol = kernel__symbol_at(addresses[i], &frame->offset)))
+		    !(frame->symbol = kernel__symbol_at(addresses[i], &frame->offset)) ||
+		    symbol__is_rest_of_kernel(frame->symbol))
 			return;
 		if ((insn = call_of(frame)))
 			frame->offset = insn->address + insn->size - frame->symbol->address;
 		depth++;
-		if (origin_plan__is_entry(symbol__function(frame->symbol)->name)) {
+		if (is_entry(chain, symbol__function(frame->symbol))) {
 			error->depth = depth;
 			return;
 		}
@@ -263,6 +284,7 @@ static struct origin *origin_in(const struct symbol *function, enum origin_how h
 	struct origin *origin = origin__new(how, &frame);
 
 	origin->frame.build_id = intern(image__build_id(function->image));
+	origin->built_in_as = built_in__module_of(function);
 	origin__add_frame(origin, &frame);
 	return origin;
 }
@@ -302,30 +324,50 @@ static struct origin *origin_of(const struct error *first, enum origin_how how)
 	return origin;
 }
 
+static bool is_untraced(const struct failed_call *call, const struct error *error)
+{
+	return !error->depth && result__errno(error->seen->result) == call->err;
+}
+
 /* With no error from below, it is the entry point's own: unless stacks could not be read. */
 static struct origin *entry_as_origin(const struct chain *chain, enum origin_how how)
 {
 	const struct failed_call *call = chain->call;
 	const struct error *last = call->count ? &chain->errors[call->count - 1] : NULL;
-	const struct symbol *entry;
+
+	/* A consumer's entry, or its tail callee, may have a probe. The callee returns first. */
+	for (const struct error *own = chain->errors; own < chain->errors + call->count; own++)
+		if (own->function && is_entry(chain, own->function))
+			return own > chain->errors && is_untraced(call, own - 1) ?
+				       NULL :
+				       origin_in(own->function, how);
+	return !chain->entry || (last && is_untraced(call, last)) ? NULL :
+								    origin_in(chain->entry, how);
+}
+
+static const struct symbol *find_entry(const struct failed_call *call)
+{
+	const char *const only[] = { call->entry, NULL };
+	const struct symbol *entry = NULL;
 	struct image *image;
 
-	if (last && !last->depth && result__errno(last->seen->result) == call->err)
+	if (kernel__image(call->module, &image))
 		return NULL;
-	if (kernel__image(call->module, &image) || !(entry = image__symbol(image, call->entry)))
-		return NULL;
-	return origin_in(entry, how);
+	for (const char *const *name = call->consumer_entry ? call->consumer_entry->names : only;
+	     *name && !entry; name++)
+		entry = image__symbol(image, *name);
+	return entry;
 }
 
 struct origin *failed_call__origin(const struct failed_call *call, enum origin_how how)
 {
 	g_autofree struct error *errors = g_new0(struct error, call->count);
-	struct chain chain = { .call = call, .errors = errors };
+	struct chain chain = { .call = call, .errors = errors, .entry = find_entry(call) };
 	struct error *origin = &chain.top, *deeper;
 
 	for (size_t i = 0; i < call->count; i++) {
 		errors[i].seen = &call->returns[i];
-		resolve(call, &errors[i]);
+		resolve(&chain, &errors[i]);
 	}
 	for (size_t i = 0; i < call->count; i++)
 		follow(&chain, &errors[i]);

@@ -3,11 +3,13 @@
 
 #include <origin.h>
 
+#include "model/kernel_function.h"
 #include "model/origin.h"
 
 struct failed_call {
 	const char *module; /* with @entry, the function by which it came in */
 	const char *entry;
+	const struct kernel_function *consumer_entry; /* the same, if a module called it; or NULL */
 	int err;
 	const struct ring_error_return *returns; /* in the order that they happened */
 	size_t count;

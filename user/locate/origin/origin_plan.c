@@ -11,19 +11,25 @@
 
 #include "locate/binary/image_modules.h"
 #include "locate/binary/types.h"
+#include "locate/code/built_in.h"
 #include "locate/origin/callgraph.h"
+#include "model/device.h"
 #include "model/kernel_function.h"
 #include "model/list.h"
 #include "recording/host/ftrace_fs.h"
 #include "util/error.h"
 #include "util/intern.h"
+#include "util/json.h"
 
 /* One file, whose key is inside it: a host has one set of modules at a time. */
 #define CACHE_DIRECTORY "/var/cache/verbtrace"
 #define CACHE_FILE CACHE_DIRECTORY "/origins.json"
 
 /* Raise it when the choice of functions changes, to outdate what was cached. */
-#define ANALYSIS_REVISION "5"
+#define ANALYSIS_REVISION "8"
+
+/* A function of the analysis that has exits gets `true` after them while it counts as hot. */
+#define HOT_FLAG 3
 
 /* The tracer's hook comes after any landing pad for indirect calls. */
 #define HOOK_REACH 16
@@ -40,16 +46,32 @@ static bool is_front_end(const struct module *module)
 	return !strcmp(module->name, "ib_uverbs") || !strcmp(module->name, "rdma_ucm");
 }
 
-/* The users of ib_core: front ends, drivers, and protocols such as NVMe-oF. */
+/* Protocols such as NVMe-oF come and go, and change nothing in the plan. Of drivers, few use the
+ * CM. */
+static bool is_protocol(const GPtrArray *modules, const struct module *module)
+{
+#define X(id, ...) __VA_ARGS__,
+	static const char *const drivers[] = { DRIVER_MODULES(X) NULL };
+#undef X
+	const struct module *cm = modules__find(modules, "rdma_cm");
+
+	return cm && module__is_held_by(cm, module->name) && !is_front_end(module) &&
+	       !g_strv_contains(drivers, module->name);
+}
+
+/* The users of ib_core, among which are the front ends and the drivers. */
 static GPtrArray *find_users(const GPtrArray *modules)
 {
 	const struct module *core = modules__find(modules, "ib_core");
 	GPtrArray *users = g_ptr_array_new();
+	bool built_in = built_in__has_rdma();
 
-	for (guint i = 0; core && i < modules->len; i++) {
+	/* Nothing lists the users of a core that is built in. */
+	for (guint i = 0; (core || built_in) && i < modules->len; i++) {
 		const struct module *module = modules->pdata[i];
 
-		if (module__is_held_by(core, module->name) && strcmp(module->name, "verbtrace"))
+		if ((!core || module__is_held_by(core, module->name)) &&
+		    strcmp(module->name, "verbtrace") && !is_protocol(modules, module))
 			g_ptr_array_add(users, modules->pdata[i]);
 	}
 	return users;
@@ -97,6 +119,23 @@ static char *key_of(const GPtrArray *modules, bool in_place)
 	return g_compute_checksum_for_string(G_CHECKSUM_SHA256, all, -1);
 }
 
+static int add_built_in(GPtrArray *images)
+{
+	const struct symbol *known;
+	struct image *kernel;
+	int err = kernel__image("vmlinux", &kernel);
+
+	if (err)
+		return err;
+	known = image__symbol(kernel, *kernel_functions[KERNEL_REGISTER_DEVICE].names);
+	if (!known || symbol__is_rest_of_kernel(known))
+		return fail(-EOPNOTSUPP,
+			    "RDMA is built into this kernel, and its code cannot be found "
+			    "(build it with CONFIG_PROC_KCORE=y, or CONFIG_INFINIBAND=m)");
+	g_ptr_array_add(images, kernel);
+	return 0;
+}
+
 /* Front ends and drivers, *@top_count of them, and then the modules below. */
 static int open_images(const GPtrArray *modules, GPtrArray *images, size_t *top_count)
 {
@@ -113,6 +152,16 @@ static int open_images(const GPtrArray *modules, GPtrArray *images, size_t *top_
 			g_ptr_array_add(chosen, user);
 	}
 	*top_count = chosen->len;
+	/* The kernel's own users need no front end. */
+	for_each_pointer(struct module, user, users)
+		if (g_str_equal(user->name, "rdma_cm") && !g_ptr_array_find(chosen, user, NULL))
+			g_ptr_array_add(chosen, user);
+	if (built_in__has_rdma()) {
+		err = add_built_in(images);
+		if (err)
+			return err;
+		++*top_count;
+	}
 	add_lower_modules(modules, chosen);
 	for_each_pointer(struct module, module, chosen) {
 		err = kernel__image(module->name, &image);
@@ -124,12 +173,12 @@ static int open_images(const GPtrArray *modules, GPtrArray *images, size_t *top_
 }
 
 /* Where instructions cannot be read: every function that can be traced and can return an errno. */
-static GPtrArray *all_functions(const GPtrArray *images)
+static GArray *all_functions(const GPtrArray *images)
 {
 	g_autofree char *traceable = tracefs__read("available_filter_functions");
 	g_auto(GStrv) lines = g_strsplit(traceable ?: "", "\n", 0);
 	g_autoptr(GHashTable) listed = g_hash_table_new(g_str_hash, g_str_equal);
-	GPtrArray *functions = g_ptr_array_new();
+	GArray *sources = g_array_new(FALSE, FALSE, sizeof(struct error_source));
 
 	for (char **line = lines; *line; line++)
 		g_hash_table_add(listed, *line);
@@ -145,78 +194,130 @@ static GPtrArray *all_functions(const GPtrArray *images)
 			    g_hash_table_contains(listed, line) &&
 			    !type__rules_out_errno(image__name(symbol->image),
 						   symbol__source_name(symbol)))
-				g_ptr_array_add(functions, (gpointer)symbol);
+				g_array_append_val(sources, ((struct error_source){ symbol }));
 		}
 	}
-	return functions;
+	return sources;
 }
 
-/* A function in memory is in the section "", and its offset is its address. */
-static void add_function(json_t *analysis, const struct symbol *function)
+/* As "offset section". Code in memory is in the section "", and its offset is its address. */
+static json_t *place_of(const struct symbol *function, uint64_t address)
 {
-	json_t *module = json_object_get(analysis, image__name(function->image));
-	const struct section *holder = symbol__section(function);
-	uint64_t offset = function->address - (holder ? holder->address : 0);
-	const char *section = holder ? holder->name : "";
+	const struct section *holder = symbol__section(
+		address - function->address < function->size || !function->cold ? function :
+										  function->cold);
 
-	if (g_str_has_prefix(section, ".init") || origin_plan__is_entry(function->name))
-		return;
-	if (!json_object_get(module, section))
-		json_object_set_new(module, section, json_array());
-	json_array_append_new(json_object_get(module, section), json_integer(offset));
+	return json__format("%" PRIx64 " %s", address - (holder ? holder->address : 0),
+			    holder ? holder->name : "");
 }
 
-/* Gives {module: {section: [offset]}}. It is *@lasting unless it holds an address. */
+/* A function is [place, role, exits], or lacks the last. An exit is [place, holder,
+ * err, shared].
+ */
+static void add_source(json_t *analysis, const struct error_source *source)
+{
+	const struct symbol *function = source->function;
+	const struct section *holder = symbol__section(function);
+	json_t *exits;
+
+	if ((holder && g_str_has_prefix(holder->name, ".init")) ||
+	    origin_plan__is_entry(function->name))
+		return;
+	exits = source->exits ? json_array() : NULL;
+	json_array_append_new(
+		json_object_get(analysis, image__name(function->image)),
+		json_pack("[oio*]", place_of(function, function->address), source->role, exits));
+	if (!exits)
+		return;
+	for_each_element(const struct error_exit, exit, source->exits)
+		json_array_append_new(exits, json_pack("[oiib]", place_of(function, exit->address),
+						       exit->holder, exit->err, exit->shared));
+}
+
+/* Gives {module: [function]}. It is *@lasting unless it holds an address. */
 static int analyse(const GPtrArray *modules, json_t **analysis, bool *lasting)
 {
 	g_autoptr(GPtrArray) images = g_ptr_array_new();
-	g_autoptr(GPtrArray) functions = NULL;
+	g_autoptr(GArray) sources = NULL;
 	size_t top_count = 0;
 	int err = open_images(modules, images, &top_count);
 
 	if (err)
 		return err;
-	if (!modules__find(modules, "ib_core") &&
-	    g_file_test("/sys/class/infiniband", G_FILE_TEST_EXISTS))
-		return fail(-EOPNOTSUPP, "RDMA is built into this kernel, and only modules can be "
-					 "analysed (build it with CONFIG_INFINIBAND=m)");
 	*analysis = json_object();
 	*lasting = images->len;
 	if (!images->len)
 		return 0;
 	for (guint i = 0; i < images->len; i++) {
-		json_object_set_new(*analysis, image__name(images->pdata[i]), json_object());
+		json_object_set_new(*analysis, image__name(images->pdata[i]), json_array());
 		*lasting &= image__path(images->pdata[i]) != NULL;
 	}
-	functions = arch__of_host()->decode ?
-			    callgraph__error_sources((struct image **)images->pdata, images->len,
-						     top_count, true) :
-			    all_functions(images);
-	for (guint i = 0; i < functions->len; i++)
-		add_function(*analysis, functions->pdata[i]);
+	sources = arch__of_host()->decode ? callgraph__error_sources((struct image **)images->pdata,
+								     images->len, top_count, true) :
+					    all_functions(images);
+	for_each_element(const struct error_source, source, sources)
+		add_source(*analysis, source);
 	return 0;
 }
 
-static int add_addresses(struct origin_plan *plan, const char *module, json_t *sections)
+/* @starts remembers where the sections of @module are. 0 if the kernel does not say. */
+static uint64_t address_of(const char *module, GHashTable *starts, const char *place)
 {
-	const char *section;
-	json_t *offsets;
+	char *section;
+	uint64_t offset = g_ascii_strtoull(place, &section, 16), start;
+
+	if (!*section || !*++section)
+		return offset;
+	start = GPOINTER_TO_SIZE(g_hash_table_lookup(starts, section)) ?:
+			module__section_address(module, section);
+	g_hash_table_insert(starts, section, GSIZE_TO_POINTER(start));
+	return start ? start + offset : 0;
+}
+
+static GArray *read_exits(const char *module, GHashTable *starts, json_t *listed)
+{
+	GArray *exits = g_array_new(FALSE, FALSE, sizeof(struct error_exit));
+
+	for_each_json(item, listed) {
+		struct error_exit exit = { 0 };
+		const char *place = "";
+		int shared = false;
+
+		json_unpack((json_t *)item, "[siib]", &place, &exit.holder, &exit.err, &shared);
+		exit.address = address_of(module, starts, place);
+		exit.shared = shared;
+		g_array_append_val(exits, exit);
+	}
+	return exits;
+}
+
+static int add_module(struct origin_plan *plan, const char *module, json_t *functions)
+{
+	g_autoptr(GHashTable) starts = g_hash_table_new(g_str_hash, g_str_equal);
 
 	g_hash_table_add(plan->modules, (gpointer)intern(module));
-	json_object_foreach(sections, section, offsets) {
-		uint64_t start = *section ? module__section_address(module, section) : 0;
+	for_each_json(function, functions) {
+		uint64_t address = address_of(module, starts,
+					      json_string_value(json_array_get(function, 0)) ?: "");
+		enum source_role role = json_integer_value(json_array_get(function, 1));
+		json_t *exits = json_array_get(function, 2);
 
-		if (*section && !start)
+		if (!address)
 			return fail(
 				-EPERM,
 				"the kernel hides where %s is loaded (run as root, with the sysctl "
 				"kernel.kptr_restrict below 2)",
 				module);
-		for (size_t i = 0; i < json_array_size(offsets); i++) {
-			uint64_t address = start + json_integer_value(json_array_get(offsets, i));
-
+		if (role != SOURCE_STAND_IN)
 			g_array_append_val(plan->addresses, address);
-		}
+		if (role != SOURCE_PER_MESSAGE)
+			g_array_append_val(plan->sparing, address);
+		g_hash_table_insert(plan->entries, GSIZE_TO_POINTER(address), (json_t *)function);
+		if (exits && json_is_true(json_array_get(function, HOT_FLAG)))
+			g_hash_table_add(plan->hot, GSIZE_TO_POINTER(address));
+		if (exits)
+			g_hash_table_insert(plan->exits, GSIZE_TO_POINTER(address),
+					    read_exits(module, starts, exits));
 	}
 	return 0;
 }
@@ -259,11 +360,10 @@ static void save_cache(const char *key, const json_t *value)
 }
 
 /* From the cache, or from earlier in this process if it could not go there. A new reference. */
-static int find_analysis(json_t **analysis)
+static int find_analysis(const GPtrArray *modules, const char *key, json_t **analysis)
 {
 	static json_t *passing;
-	g_autoptr(GPtrArray) modules = modules__list();
-	g_autofree char *key = key_of(modules, false), *place = NULL;
+	g_autofree char *place = NULL;
 	bool lasting = false;
 	int err;
 
@@ -287,32 +387,87 @@ static int find_analysis(json_t **analysis)
 int origin_plan__make(struct origin_plan **plan)
 {
 	json_auto_t *analysis = NULL;
+	g_autoptr(GPtrArray) modules = NULL;
+	g_autofree char *key = NULL;
 	const char *module;
-	json_t *sections;
+	json_t *functions;
 	int err;
 
 	kernel__refresh();
-	err = find_analysis(&analysis);
+	modules = modules__list();
+	key = key_of(modules, false);
+	err = find_analysis(modules, key, &analysis);
 	if (err)
 		return err;
 	*plan = g_new(struct origin_plan, 1);
+	(*plan)->cache_key = g_steal_pointer(&key);
+	(*plan)->analysis = json_incref(analysis);
+	(*plan)->entries = g_hash_table_new(NULL, NULL);
+	(*plan)->sparing = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	(*plan)->hot = g_hash_table_new(NULL, NULL);
 	(*plan)->modules = g_hash_table_new(g_str_hash, g_str_equal);
 	(*plan)->addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-	json_object_foreach(analysis, module, sections)
-		err = err ?: add_addresses(*plan, module, sections);
+	(*plan)->exits = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+	json_object_foreach(analysis, module, functions)
+		err = err ?: add_module(*plan, module, functions);
 	g_array_sort((*plan)->addresses, by_value);
 	if (err)
 		g_clear_pointer(plan, origin_plan__free);
 	return err;
 }
 
+int origin_plan__find_modules(GHashTable **names)
+{
+	g_autoptr(GPtrArray) images = g_ptr_array_new();
+	g_autoptr(GPtrArray) modules = NULL;
+	int err;
+
+	kernel__refresh();
+	modules = modules__list();
+	err = open_images(modules, images, &(size_t){ 0 });
+	if (err)
+		return err;
+	*names = g_hash_table_new(g_str_hash, g_str_equal);
+	for_each_pointer(const struct image, image, images)
+		g_hash_table_add(*names, (gpointer)intern(image__name(image)));
+	return 0;
+}
+
 void origin_plan__free(struct origin_plan *plan)
 {
 	if (!plan)
 		return;
+	g_free(plan->cache_key);
+	json_decref(plan->analysis);
+	g_hash_table_unref(plan->entries);
+	g_hash_table_unref(plan->hot);
+	g_array_unref(plan->sparing);
+	g_hash_table_unref(plan->exits);
 	g_array_unref(plan->addresses);
 	g_hash_table_unref(plan->modules);
 	g_free(plan);
+}
+
+void origin_plan__remember_hot(const struct origin_plan *plan, GHashTable *hot)
+{
+	json_auto_t *cached = NULL;
+	bool changed = false;
+	GHashTableIter iter;
+	void *address;
+
+	g_hash_table_iter_init(&iter, plan->exits);
+	while (g_hash_table_iter_next(&iter, &address, NULL)) {
+		json_t *entry = g_hash_table_lookup(plan->entries, address);
+		bool is_hot = g_hash_table_contains(hot, address);
+
+		changed |= is_hot != g_hash_table_contains(plan->hot, address);
+		json_array_remove(entry, HOT_FLAG);
+		if (is_hot)
+			json_array_append_new(entry, json_true());
+	}
+	/* An analysis that holds addresses was not cached, and must not be. */
+	if (changed && plan->cache_key && (cached = load_cache(plan->cache_key)))
+		save_cache(plan->cache_key, plan->analysis);
 }
 
 static int by_reach(gconstpointer key, gconstpointer element)

@@ -268,12 +268,17 @@ static struct expr *table_index(struct expr *expr)
 	expr = expr__peel(expr);
 	if (expr->kind == EXPR_ADD)
 		return table_index(expr->a) ?:
-			       (expr->b->kind == EXPR_EXTEND ? table_index(expr->b) : NULL);
+			       (expr->b->kind != EXPR_LOAD ? table_index(expr->b) : NULL);
+	if (expr->kind == EXPR_MULTIPLY && expr__is_constant(expr->b))
+		return table_index(expr->a);
 	if (expr->kind != EXPR_LOAD)
 		return NULL;
 	address = expr__split(expr->a, &offset);
 	if (address->kind == EXPR_MULTIPLY)
 		return address->a;
+	/* A table of bytes that has no symbol. */
+	if (offset != (int32_t)offset)
+		return address;
 	if (address->kind != EXPR_ADD)
 		return NULL;
 	if (address->a->kind == EXPR_GLOBAL || expr__is_constant(address->a))

@@ -48,25 +48,19 @@ static void find_places(struct search *search)
 	}
 }
 
-/* The write of @insn, if it can leave the granted size there by a pointer to the struct or into it.
- */
-static const struct effect *store_in(const struct search *search, const struct code *code,
-				     const struct insn *insn)
+/* Whether @effect can leave the granted size there, by a pointer to the struct or into it. */
+static bool may_store(const struct search *search, const struct code *code,
+		      const struct effect *effect)
 {
+	const struct insn_operand *to = &effect->to;
 	uint32_t granted = search->lowering->granted;
+	uint64_t fixed = effect->a.value;
 
-	for_each_effect(effect, insn) {
-		const struct insn_operand *to = &effect->to;
-		uint64_t fixed = effect->a.value;
-
-		if (to->kind == OPERAND_MEMORY && to->size >= SIZE_BYTES && !to->unreadable &&
-		    to->base != REGISTER_NONE && to->base != code->arch->stack &&
-		    to->value <= search->furthest && effect->operation != OP_UNKNOWN &&
-		    (effect->a.kind != OPERAND_IMMEDIATE || (uint32_t)fixed == granted ||
-		     (to->size > SIZE_BYTES && fixed >> 32 == granted)))
-			return effect;
-	}
-	return NULL;
+	return to->kind == OPERAND_MEMORY && to->size >= SIZE_BYTES && !to->unreadable &&
+	       to->base != REGISTER_NONE && to->base != code->arch->stack &&
+	       to->value <= search->furthest && effect->operation != OP_UNKNOWN &&
+	       (effect->a.kind != OPERAND_IMMEDIATE || (uint32_t)fixed == granted ||
+		(to->size > SIZE_BYTES && fixed >> 32 == granted));
 }
 
 /* The store that left the granted size at @address. Later stores of it only repeat it. */
@@ -76,17 +70,20 @@ static struct store store_at(const struct search *search, uint64_t address, cons
 	struct store found = {};
 
 	for (; hit < end; hit++) {
-		const struct effect *effect = store_in(search, hit->probe->code, hit->probe->insn);
-		uint64_t skipped = effect ? address - hit__operand(hit, &effect->to) : 0;
+		for_each_effect(effect, hit->probe->insn) {
+			uint64_t skipped = may_store(search, hit->probe->code, effect) ?
+						   address - hit__operand(hit, &effect->to) :
+						   UINT64_MAX;
 
-		if (!effect || skipped >= effect->to.size)
-			continue;
-		if (effect->operation == OP_MOVE &&
-		    (uint32_t)(hit__operand(hit, &effect->a) >> 8 * skipped) !=
-			    search->lowering->granted)
-			found.hit = NULL;
-		else if (effect->operation != OP_MOVE || !found.hit)
-			found = (struct store){ hit, skipped };
+			if (skipped >= effect->to.size)
+				continue;
+			if (effect->operation == OP_MOVE &&
+			    (uint32_t)(hit__operand(hit, &effect->a) >> 8 * skipped) !=
+				    search->lowering->granted)
+				found.hit = NULL;
+			else if (effect->operation != OP_MOVE || !found.hit)
+				found = (struct store){ hit, effect, skipped };
+		}
 	}
 	return found;
 }
@@ -104,8 +101,9 @@ struct store lowering__find_store(const struct lowering *lowering, struct plan *
 			plan__add(plan, code, code__entry(code), false);
 	for_each_pointer(const struct symbol, function, lowering->functions)
 		for (size_t i = 0; !plan__decode(plan, function, &code) && i < code->count; i++)
-			if (store_in(&search, code, &code->insns[i]))
-				plan__add(plan, code, &code->insns[i], false);
+			for_each_effect(effect, &code->insns[i])
+				if (may_store(&search, code, effect))
+					plan__add(plan, code, &code->insns[i], false);
 	/* The core may call other operations as well, so each entry is tried as the one. */
 	for (const struct hit *entry = hits; entry < hits + count && !found.hit; entry++) {
 		code = entry->probe->code;

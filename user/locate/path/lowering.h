@@ -14,6 +14,7 @@ struct lowering {
 
 struct store {
 	const struct hit *hit; /* NULL if none was seen */
+	const struct effect *effect; /* of its instruction */
 	unsigned skipped; /* the bytes that it wrote before the member's */
 };
 

@@ -331,7 +331,7 @@ static void want(const struct path *path, struct plan *plan, const struct expr *
 		want(path, plan, expr->test, depth - 1);
 	} else if (want_in_register(path, plan, expr)) {
 		return;
-	} else if (expr->kind == EXPR_LOAD) {
+	} else if (expr->kind == EXPR_LOAD && step->loaded == expr) {
 		plan__add(plan, path->code, step->insn, true);
 	} else {
 		want(path, plan, expr->a, depth - 1);

@@ -67,6 +67,8 @@ const struct insn_operand *insn__memory_source(const struct insn *insn)
 
 bool code__is_dead_end(const struct code *code, const struct insn *insn)
 {
+	while (insn && insn->kind == INSN_PLAIN)
+		insn = code__next(code, insn);
 	return insn && (insn->kind == INSN_CALL || insn->kind == INSN_TRAP) &&
 	       !code__next(code, insn);
 }

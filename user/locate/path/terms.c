@@ -1,7 +1,7 @@
 /* Undoes the folding of ranges, sets, bit tests and compound conditions. */
 #include "locate/path/terms.h"
 
-#define MAX_DEPTH 8
+#define MAX_DEPTH 12
 #define MAX_LOAD_DISTANCE 3
 
 struct reader {
@@ -80,7 +80,9 @@ static bool is_boolean(struct expr *expr, unsigned depth)
 {
 	expr = expr__peel(expr);
 	if (expr->kind == EXPR_SELECT)
-		return expr__is_constant(expr->a) && expr__is_constant(expr->b);
+		return expr__is_constant(expr->b) &&
+		       (expr__is_constant(expr->a) ||
+			(depth && expr->b->value <= 1 && is_boolean(expr->a, depth - 1)));
 	return depth && expr->kind >= EXPR_AND && expr->kind <= EXPR_XOR &&
 	       (is_boolean(expr->a, depth - 1) || is_boolean(expr->b, depth - 1));
 }
@@ -147,6 +149,18 @@ static bool read_logic(struct reader *reader, struct term term, struct expr *log
 	return true;
 }
 
+/* Whether @term would have been false had @select taken its other side, as in `a && b`. */
+static bool needs_choice(struct term term, const struct expr *select, struct expr *chosen)
+{
+	const struct expr *other = chosen == select->a ? select->b : select->a;
+	bool holds;
+
+	return is_boolean(chosen, MAX_DEPTH) && expr__is_constant(other) &&
+	       condition__evaluate(term.condition, other->value, term.right->value, term.width,
+				   &holds) &&
+	       !holds;
+}
+
 static bool read_selection(struct reader *reader, struct term term, struct expr *select)
 {
 	struct expr *chosen = expr__chosen(select);
@@ -155,9 +169,9 @@ static bool read_selection(struct reader *reader, struct term term, struct expr 
 		path__want(reader->path, reader->plan, select);
 		return false;
 	}
-	if (expr__is_constant(chosen)) {
+	if (expr__is_constant(chosen) || needs_choice(term, select, chosen))
 		read_test(reader, select->test);
-	} else {
+	if (!expr__is_constant(chosen)) {
 		term.left = expr__narrow(&reader->path->pool, chosen, term.width);
 		read_comparison(reader, term);
 	}
@@ -196,6 +210,29 @@ static bool read_set(struct reader *reader, struct term term, struct expr *a, st
 	return add_term(reader, term, TERM_SET, shift->b, NULL);
 }
 
+/*
+ * With an and-not instruction, `(given & required) != required` and `given & ~allowed` look the
+ * same. What was given is an argument, and the bits for it are a later one or come from a table.
+ */
+static bool is_given(struct expr *given, struct expr *bits)
+{
+	given = expr__peel(given);
+	bits = expr__peel(bits);
+	if (given->kind != EXPR_ENTRY)
+		return false;
+	return bits->kind == EXPR_ENTRY ? given->number < bits->number :
+					  bits->kind == EXPR_LOAD && expr__global_in(bits->a);
+}
+
+/* @bits has some that @inverted lacks. */
+static bool read_and_not(struct reader *reader, struct term term, struct expr *bits,
+			 struct expr *inverted)
+{
+	if (expr__is_constant(bits) || is_given(inverted, bits))
+		return add_term(reader, term, TERM_LACKS, inverted, bits);
+	return add_term(reader, term, TERM_EXCEEDS, bits, inverted);
+}
+
 /* (@a & @b) compared with zero. */
 static bool read_bits(struct reader *reader, struct term term, struct expr *a, struct expr *b)
 {
@@ -207,17 +244,26 @@ static bool read_bits(struct reader *reader, struct term term, struct expr *a, s
 	if (bare->kind == EXPR_OR && expr__is_constant(bare->b) && expr__is_constant(b) &&
 	    !(bare->b->value & b->value))
 		return read_bits(reader, term, bare->a, b);
+	/* `!flag` */
+	if (bare->kind == EXPR_XOR && expr__is(bare->b, 1) && expr__is(b, 1)) {
+		term.condition ^= 1;
+		return read_bits(reader, term, bare->a, b);
+	}
 	if (bare->kind == EXPR_SHIFT_RIGHT && expr__is_constant(bare->b) && expr__is_constant(b)) {
 		term.width = bare->size;
 		return read_bits(reader, term, bare->a,
 				 constant(reader, b->value << (bare->b->value & 63)));
 	}
-	if (any && bare->kind == EXPR_NOT && expr__is_constant(b))
-		return add_term(reader, term, TERM_LACKS, bare->a, b);
+	if (bare->kind == EXPR_SHIFT_RIGHT && expr__is(b, 1)) {
+		term.width = bare->size;
+		return read_bits(
+			reader, term, bare->a,
+			expr__apply(&reader->path->pool, EXPR_SHIFT_LEFT, b, bare->b, bare->size));
+	}
 	if (any && bare->kind == EXPR_NOT)
-		return add_term(reader, term, TERM_EXCEEDS, b, bare->a);
+		return read_and_not(reader, term, b, bare->a);
 	if (any && expr__peel(b)->kind == EXPR_NOT)
-		return add_term(reader, term, TERM_EXCEEDS, a, expr__peel(b)->a);
+		return read_and_not(reader, term, a, expr__peel(b)->a);
 	if (bare->kind == EXPR_NOT && expr__is_constant(b))
 		return add_term(reader, term, TERM_HAS, bare->a, b);
 	return add_term(reader, term, any ? TERM_HAS : TERM_LACKS, a, b);

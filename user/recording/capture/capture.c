@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "recording/capture/capture_private.h"
+#include "recording/host/bpf_compat.h"
 #include "recording/host/features.h"
 #include "recording/host/host.h"
 #include "util/clock.h"
@@ -63,7 +64,7 @@ static int connect_to_hooks(struct capture *capture)
 	capture->epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (epoll_ctl(capture->epoll, EPOLL_CTL_ADD, map_fd(capture, "ring"), &event))
 		return fail_errno(-errno, "cannot watch the BPF ring buffer");
-	capture->mappings = mappings__new(capture->epoll);
+	capture->mappings = mappings__new();
 	return 0;
 }
 
@@ -102,10 +103,11 @@ int capture__fd(const struct capture *capture)
 
 bool capture__drain(struct capture *capture)
 {
-	struct epoll_event events[64];
+	struct epoll_event event;
 
-	epoll_wait(capture->epoll, events, G_N_ELEMENTS(events), 0);
-	mappings__update(capture->mappings);
+	epoll_wait(capture->epoll, &event, 1, 0);
+	if (capture->control->lost != capture->lost)
+		mappings__note_loss(capture->mappings);
 	capture->batch = BATCH_RECORDS;
 	return ring_buffer__consume(capture->ring) == -EAGAIN;
 }
@@ -132,15 +134,22 @@ void capture__begin(struct capture *capture, const struct capture_run *run)
 	capture->totals = (struct capture_totals){ 0 };
 	capture->processes = processes__new(capture->mappings);
 	capture->unwinder = unwinder__new(capture->mappings);
+	capture->sites = creation_sites__new(map_fd(capture, "sites"), capture->unwinder);
 	capture->cm_ids = cm_ids__new();
+	capture->attached = g_hash_table_new(NULL, NULL);
 	capture->remarks = remarks__new();
+	capture->repeats = repeats__new();
+	capture->streak.kernel_tid = 0;
 	capture->files = quick_table__make(g_free);
 	capture->lost = capture->control->lost;
 	capture->shed = capture->control->shed;
 	capture->control->last_file = 0;
 	capture->control->follow_all = false;
 	capture->control->follow_pid = 0;
+	capture->control->follow_more = false;
 	capture->control->all_stacks = run->all_call_sites;
+	capture->control->creating =
+		run->creation_sites ? creating_commands__list() : (struct creating_commands){ 0 };
 	__atomic_store_n(&capture->control->run, ++capture->runs, __ATOMIC_RELEASE);
 	capture->start = clock__now();
 }
@@ -161,34 +170,69 @@ int capture__arm(struct capture *capture)
 
 int capture__follow(struct capture *capture, pid_t pid, int pidfd)
 {
-	if (bpf_map_update_elem(map_fd(capture, "followed"), &pidfd, &capture->runs, BPF_ANY))
+	struct followed_task mark = { .run = capture->runs };
+
+	if (!bpf_compat__lacks()->task_storage &&
+	    bpf_map_update_elem(map_fd(capture, "followed"), &pidfd, &mark, BPF_ANY))
 		return fail_errno(-errno, "cannot follow process %d", pid);
-	capture->control->follow_pid = pid;
+	capture->control->follow_pid = capture->control->follow_pid ?: (uint32_t)pid;
+	return 0;
+}
+
+/*
+ * A process that is running already may fail and exit before its call is read, and would get no
+ * call site. Its QPs may also fail before it makes any call.
+ */
+static void meet_running(struct capture *capture, pid_t pid)
+{
+	json_t *facts;
+
+	if (!pid || !g_hash_table_add(capture->attached, GUINT_TO_POINTER(pid)))
+		return;
+	mappings__read_running(capture->mappings, pid);
+	facts = running_process__facts(pid);
+	if (facts)
+		capture__store_json(capture, RECORD_PROCESS, clock__now(), facts);
+}
+
+int capture__attach(struct capture *capture, pid_t pid, int pidfd)
+{
+	int err = capture__follow(capture, pid, pidfd);
+
+	/* It has just exited, or is a zombie. */
+	if (err)
+		return err == -ENOENT || err == -ESRCH ? 0 : err;
+	meet_running(capture, pid);
+	if (capture->control->follow_pid == (uint32_t)pid)
+		return 0;
+	capture->control->follow_more = true;
+	if (bpf_map_update_elem(map_fd(capture, "attached"), &pid, &capture->runs, BPF_ANY))
+		return fail(-E2BIG, "cannot follow more than %d running processes (use -a)",
+			    MOST_ATTACHED);
 	return 0;
 }
 
 void capture__follow_all(struct capture *capture)
 {
+	json_auto_t *users = host__users();
+
+	for_each_json(user, users)
+		meet_running(capture, json__number(user, "pid", 0));
 	capture->control->follow_all = true;
 }
 
-void capture__meet_running(struct capture *capture, pid_t pid)
+bool capture__follows(const struct capture *capture, pid_t pid, int pidfd)
 {
-	json_auto_t *users = pid ? NULL : host__users();
+	int map = map_fd(capture, "followed");
+	struct followed_task mark;
 
-	if (pid)
-		mappings__read_running(capture->mappings, pid);
-	for_each_json(user, users)
-		if (json__number(user, "pid", 0))
-			mappings__read_running(capture->mappings, json__number(user, "pid", 0));
-}
-
-bool capture__follows(const struct capture *capture, int pidfd)
-{
-	uint32_t run;
-
-	return !bpf_map_lookup_elem(map_fd(capture, "followed"), &pidfd, &run) &&
-	       run == capture->runs;
+	if (!bpf_compat__lacks()->task_storage)
+		return !bpf_map_lookup_elem(map, &pidfd, &mark) && mark.run == capture->runs;
+	for (uint64_t task, *last = NULL; !bpf_map_get_next_key(map, last, &task); last = &task)
+		if (!bpf_map_lookup_elem(map, &task, &mark) && mark.run == capture->runs &&
+		    mark.tid == (uint32_t)pid)
+			return true;
+	return capture->control->follow_pid == (uint32_t)pid || capture__attached_to(capture, pid);
 }
 
 /* How far a counter has risen, to @total, since it was last @seen. */
@@ -220,11 +264,21 @@ static void report_losses(struct capture *capture)
 		    "records did not fit in the ring, or were of calls whose end was not seen");
 }
 
+static void report_skips(struct capture *capture)
+{
+	report_loss(capture, hooks__take_skips(capture->hooks) + capture->skips, "skipped",
+		    "hooks were skipped by the kernel, for followed processes or others");
+	capture->skips = 0;
+	capture->skips_read = clock__now();
+}
+
 void capture__idle(struct capture *capture)
 {
 	uint64_t now = clock__now();
 
 	report_losses(capture);
+	if (now > MAX(capture->skips_read, capture->start) + SKIPS_INTERVAL)
+		report_skips(capture);
 	/* What a process sent before an earlier idle moment has been read by this one. */
 	if (!capture__drain(capture)) {
 		mappings__forget(capture->mappings, capture->last_idle);
@@ -232,6 +286,7 @@ void capture__idle(struct capture *capture)
 	}
 	for_each_instrument(instrument, capture, on_idle)
 		instrument->on_idle(instrument);
+	capture->streak.kernel_tid = 0;
 }
 
 static void report_counters(struct capture *capture)
@@ -239,9 +294,7 @@ static void report_counters(struct capture *capture)
 	json_t *facts = hooks__facts(capture->hooks);
 
 	report_losses(capture);
-	report_loss(capture, hooks__take_skips(capture->hooks) + capture->skips, "skipped",
-		    "hooks were skipped by the kernel, for followed processes or others");
-	capture->skips = 0;
+	report_skips(capture);
 	json__put(facts, "doorbells",
 		  json_integer(growth(hooks__doorbells(capture->hooks), &capture->doorbells)));
 	capture__add_host_facts(capture, facts);
@@ -262,8 +315,11 @@ void capture__end(struct capture *capture, struct capture_totals *totals)
 	*totals = capture->totals;
 
 	quick_table__free(&capture->files);
+	g_clear_pointer(&capture->repeats, repeats__free);
 	g_clear_pointer(&capture->remarks, remarks__free);
+	g_clear_pointer(&capture->attached, g_hash_table_unref);
 	g_clear_pointer(&capture->cm_ids, g_hash_table_unref);
+	g_clear_pointer(&capture->sites, creation_sites__free);
 	g_clear_pointer(&capture->unwinder, unwinder__free);
 	g_clear_pointer(&capture->processes, processes__free);
 	json_decref(g_steal_pointer(&capture->network));

@@ -8,6 +8,7 @@ struct capture_run {
 	void (*store)(void *context, const struct record *record); /* NULL to store nothing */
 	void *context;
 	bool all_call_sites;
+	bool creation_sites; /* a far cheaper way, for the calls that make objects */
 };
 
 struct capture_totals {
@@ -27,14 +28,11 @@ int capture__arm(struct capture *capture);
 
 /* Follows the process @pid, whose pidfd is @pidfd, with what it starts from now on. */
 int capture__follow(struct capture *capture, pid_t pid, int pidfd);
-void capture__follow_all(struct capture *capture);
 
-/*
- * Reads /proc for @pid, or for all users of RDMA if that is 0. A process that was already running
- * may fail and exit before its call is read, and would get no call site.
- */
-void capture__meet_running(struct capture *capture, pid_t pid);
-bool capture__follows(const struct capture *capture, int pidfd);
+/* The same for a process that was running already. Any number may be attached to in one run. */
+int capture__attach(struct capture *capture, pid_t pid, int pidfd);
+void capture__follow_all(struct capture *capture);
+bool capture__follows(const struct capture *capture, pid_t pid, int pidfd);
 
 /* Whether a device file that was used in this run is still open. It drains the ring. */
 bool capture__has_open_files(struct capture *capture);

@@ -6,7 +6,9 @@
 #include "recording/capture/capture.h"
 #include "recording/capture/cm_ids.h"
 #include "recording/capture/remarks.h"
-#include "recording/capture/unwind.h"
+#include "recording/capture/repeats.h"
+#include "recording/stacks/creation_sites.h"
+#include "recording/stacks/unwind.h"
 #include "util/quick_table.h"
 
 struct capture {
@@ -26,8 +28,15 @@ struct capture {
 	struct capture_totals totals;
 	struct processes *processes;
 	struct unwinder *unwinder;
+	struct creation_sites *sites;
 	struct remarks *remarks;
+	struct repeats *repeats;
+	struct {
+		uint32_t kernel_tid; /* 0 once anything but a repeat has come */
+		uint32_t pid, tid, file;
+	} streak; /* the last record was a repeat of this thread's */
 	GHashTable *cm_ids;
+	GHashTable *attached; /* the set of pids that were running already */
 	struct quick_table files; /* struct device_file */
 	json_t *network;
 	uint64_t network_time;
@@ -35,6 +44,7 @@ struct capture {
 	unsigned batch; /* records left in this one */
 	uint64_t last_idle;
 	uint64_t skips; /* of the instruments' hooks, not yet reported */
+	uint64_t skips_read; /* when */
 	uint64_t hooked; /* when the last module that came late was hooked */
 
 	/* The kernel's counters as far as they have been reported. */
@@ -59,5 +69,9 @@ void capture__store_json(struct capture *capture, enum record_type type, uint64_
 
 /* Shows @record, which lacks only its seq, to the instruments, stores it and drops its notes. */
 void capture__store_call(struct capture *capture, struct record *record, uint32_t kernel_tid);
+
+/* The same, for only the instruments that have their bit in @listeners. */
+void capture__store_call_for(struct capture *capture, struct record *record, uint32_t kernel_tid,
+			     uint32_t listeners);
 
 void capture__take_record(struct capture *capture, const struct ring_header *header, size_t size);

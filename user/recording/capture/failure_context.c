@@ -70,8 +70,9 @@ bool failure_context__involve_network(const struct wire_call *call)
 	int err = call->raw->err;
 
 	if (!err)
-		return call->raw->route == ROUTE_CM &&
-		       call->raw->command == RDMA_USER_CM_CMD_GET_EVENT &&
+		return (call->raw->route == ROUTE_KERNEL ||
+			(call->raw->route == ROUTE_CM &&
+			 call->raw->command == RDMA_USER_CM_CMD_GET_EVENT)) &&
 		       wire_call__number(call, DIRECTION_OUT, "status");
 	return err == ENETUNREACH || err == EHOSTUNREACH || err == ETIMEDOUT || names_address(call);
 }

@@ -9,6 +9,7 @@
 
 #include "locate/binary/types.h"
 #include "recording/capture/probe_set.h"
+#include "recording/host/bpf_compat.h"
 
 /* A descriptor of the kernel's own copy of @module's BTF, or -1. */
 static int open_kernel_copy(const char *module)
@@ -59,6 +60,7 @@ static int prepare(struct bpf_program *program, struct bpf_prog_load_opts *optio
 	static int module_btf = -1;
 	const struct kernel_function *function = program__function(program);
 
+	bpf_compat__hide_callbacks(program);
 	if (module_btf >= 0)
 		close(module_btf);
 	module_btf = strcmp(function->module, "vmlinux") ? open_kernel_copy(function->module) : -1;
@@ -75,6 +77,7 @@ void fentry__init(void)
 	if (done)
 		return;
 	done = true;
+	bpf_compat__init();
 	libbpf_register_prog_handler("fentry/", BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY, &handler);
 	libbpf_register_prog_handler("fexit/", BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT, &handler);
 }

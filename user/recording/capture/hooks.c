@@ -8,6 +8,8 @@
 
 #include "recording/capture/fentry.h"
 #include "recording/capture/probe_set.h"
+#include "recording/host/bpf_compat.h"
+#include "recording/host/features.h"
 #include "util/error.h"
 #include "util/sysfs.h"
 
@@ -32,7 +34,6 @@ static const struct {
 /* One way to load the programs. Where it fails, the next is tried. */
 struct attempt {
 	bool fentry;
-	bool cm_tracepoints; /* which read the CM's types */
 	bool last;
 };
 
@@ -41,6 +42,7 @@ struct hooks {
 	struct attempt attempt;
 	bool fentry[PART_COUNT];
 	struct probe_set *probes[PART_COUNT];
+	uint64_t spared_forks; /* skips that a spare program made up for, at the last count */
 	json_t *missing;
 	GThread *attacher;
 	int attach_err;
@@ -166,22 +168,21 @@ int hooks__await(struct hooks *hooks)
 
 static int load(struct hooks *hooks)
 {
+	static const struct kernel_function quiet_lines = {
+		.names = { "printk" }, .shows = "the less urgent log lines of failures"
+	};
 	struct capture_bpf *skeleton = hooks->skeleton = capture_bpf__open();
-	bool cm_types = hooks->attempt.cm_tracepoints && has_btf(PART_CM);
 	int err = skeleton ? 0 : -errno;
 
 	if (!err) {
 		hooks__choose_programs(hooks, skeleton->obj);
-		bpf_program__set_autoload(skeleton->progs.on_cm_attach, cm_types);
-		bpf_program__set_autoload(skeleton->progs.on_cm_event, cm_types);
-		err = capture_bpf__load(skeleton);
+		bpf_program__set_autoload(skeleton->progs.on_cm_attach, is_present(PART_CM));
+		bpf_program__set_autoload(skeleton->progs.on_cm_event, is_present(PART_CM));
+		err = bpf_compat__adapt(skeleton->obj) ?: capture_bpf__load(skeleton);
 	}
 	err = err ? fail_errno(err, "cannot load BPF programs") : attach_part(hooks, PART_KERNEL);
-	if (!err && !cm_types && is_present(PART_CM)) {
-		fail(-ENOENT, "rdma_ucm has no usable BTF");
-		hooks__report_missing(hooks, &kernel_functions[KERNEL_CM_ATTACH]);
-		hooks__report_missing(hooks, &kernel_functions[KERNEL_CM_EVENT]);
-	}
+	if (!err && feature__require(FEATURE_LOG_LINES))
+		hooks__report_missing(hooks, &quiet_lines);
 	return err;
 }
 
@@ -240,10 +241,10 @@ int hooks__open(struct hooks **hooks, enum hook_kind kind)
 
 	libbpf_set_print(getenv("VERBTRACE_DEBUG") ? print_libbpf : NULL);
 	fentry__init();
-	err = try_open(hooks, (struct attempt){ fentry, true, kind == HOOKS_FENTRY });
+	err = try_open(hooks, (struct attempt){ fentry, kind == HOOKS_FENTRY });
 	if (!err || kind == HOOKS_FENTRY)
 		return err;
-	if (kind == HOOKS_AUTO && !try_open(hooks, (struct attempt){ !fentry, true })) {
+	if (kind == HOOKS_AUTO && !try_open(hooks, (struct attempt){ !fentry })) {
 		if (!fentry)
 			notice("kprobes do not work here, and fentry may lose calls on a preemptible kernel");
 		return 0;
@@ -323,13 +324,24 @@ uint64_t hooks__doorbells(const struct hooks *hooks)
 	return total;
 }
 
+/* A fork is missed only if all of its programs are skipped. */
+static uint64_t count_spared_forks(const struct capture_bpf *skeleton)
+{
+	uint64_t first = program__skips(skeleton->progs.on_fork);
+	uint64_t second = program__skips(skeleton->progs.on_fork_second);
+	uint64_t third = program__skips(skeleton->progs.on_fork_third);
+
+	return first + second + third - MIN(first, MIN(second, third));
+}
+
 /* A skipped exit is counted by the thread's next entry. */
 uint64_t hooks__take_skips(struct hooks *hooks)
 {
-	uint64_t total = 0;
+	uint64_t total = hooks->spared_forks;
 
 	hooks__await(hooks);
+	hooks->spared_forks = count_spared_forks(hooks->skeleton);
 	for (enum part part = 0; part < PART_COUNT; part++)
 		total += probe_set__take_skips(hooks->probes[part]);
-	return total;
+	return total - MIN(total, hooks->spared_forks);
 }

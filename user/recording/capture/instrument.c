@@ -2,9 +2,15 @@
 #include <bpf/libbpf.h>
 
 #include "recording/capture/capture_private.h"
+#include "recording/host/bpf_compat.h"
 #include "util/clock.h"
 #include "util/error.h"
 #include "util/json.h"
+
+bool instrument__skips_all(const struct verb *verb G_GNUC_UNUSED)
+{
+	return true;
+}
 
 json_t *call__notes(struct record *call)
 {
@@ -15,8 +21,10 @@ json_t *call__notes(struct record *call)
 
 int capture__share_maps(struct capture *capture, struct bpf_object *object)
 {
-	static const char *const names[] = { "ring",	"control", "followed",
-					     "threads", "files",   "doorbells" };
+	static const char *const names[] = { "ring",	"control",	  "followed",
+					     "threads", "files",	  "doorbells",
+					     "sites",	"consumer_calls", "taken_numbers",
+					     "attached" };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
 		struct bpf_map *map = bpf_object__find_map_by_name(object, names[i]);
@@ -27,7 +35,7 @@ int capture__share_maps(struct capture *capture, struct bpf_object *object)
 		if (err)
 			return fail_errno(err, "cannot share the BPF map '%s'", names[i]);
 	}
-	return 0;
+	return bpf_compat__adapt(object);
 }
 
 uint64_t capture__start_time(const struct capture *capture)
@@ -46,7 +54,7 @@ static void store(struct capture *capture, struct record *record)
 		record->seq = ++capture->seq;
 	if (capture->run->store)
 		capture->run->store(capture->run->context, record);
-	json_decref(record->json);
+	json_decref(g_steal_pointer(&record->json));
 }
 
 void capture__store_json(struct capture *capture, enum record_type type, uint64_t when,
@@ -59,21 +67,38 @@ void capture__store_json(struct capture *capture, enum record_type type, uint64_
 	store(capture, &record);
 }
 
-void capture__store_call(struct capture *capture, struct record *record, uint32_t kernel_tid)
+void capture__store_call_for(struct capture *capture, struct record *record, uint32_t kernel_tid,
+			     uint32_t listeners)
 {
+	listeners &= (1u << capture->armed) - 1;
 	/* The seq comes afterwards, because an instrument may add events that precede the call. */
-	for_each_instrument(instrument, capture, on_call)
-		instrument->on_call(instrument, record, kernel_tid);
+	for (uint32_t left = listeners; left; left &= left - 1) {
+		struct instrument *instrument = capture->run->instruments[__builtin_ctz(left)];
+
+		if (instrument->on_call)
+			instrument->on_call(instrument, record, kernel_tid);
+	}
 	capture->totals.calls++;
 	store(capture, record);
-	for_each_instrument(instrument, capture, after_call)
-		instrument->after_call(instrument, kernel_tid);
+	for (uint32_t left = listeners; left; left &= left - 1) {
+		struct instrument *instrument = capture->run->instruments[__builtin_ctz(left)];
+
+		if (instrument->after_call)
+			instrument->after_call(instrument, kernel_tid);
+	}
+}
+
+void capture__store_call(struct capture *capture, struct record *record, uint32_t kernel_tid)
+{
+	capture__store_call_for(capture, record, kernel_tid, UINT32_MAX);
 }
 
 void capture__add_event(struct capture *capture, uint64_t when, json_t *event)
 {
 	if (json__flag(event, "failed") || json__is_text(event, "kind", "qp_error"))
 		remarks__note_event(capture->remarks, event, when);
+	else if (json__is_text(event, "kind", "mark"))
+		remarks__start_section(capture->remarks, when);
 	for_each_instrument(instrument, capture, on_event)
 		instrument->on_event(instrument, event);
 	capture__store_json(capture, RECORD_EVENT, when, event);
@@ -134,6 +159,17 @@ const char *capture__file_device(struct capture *capture, uint32_t number)
 	const struct device_file *file = quick_table__get(&capture->files, number);
 
 	return file ? file->device : NULL;
+}
+
+bool capture__attached_to(const struct capture *capture, uint32_t pid)
+{
+	return pid && (capture->control->follow_all ||
+		       g_hash_table_contains(capture->attached, GUINT_TO_POINTER(pid)));
+}
+
+struct sieve *capture__sieve(const struct capture *capture)
+{
+	return &capture->control->sieve;
 }
 
 struct hooks *capture__hooks(const struct capture *capture)

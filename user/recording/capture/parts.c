@@ -245,7 +245,7 @@ static void withhold_all_but_command(const struct raw_call *call, struct raw_par
 			parts[i].kept = 0;
 }
 
-const struct verb *parts__unpack(const struct ring_call *record, size_t size, struct raw_call *call,
+static const struct verb *unpack(const struct ring_call *record, size_t size, struct raw_call *call,
 				 struct raw_part parts[static RAW_MAX_PARTS], enum form *form)
 {
 	const struct ib_uverbs_attr *attributes = (const void *)(record + 1);
@@ -282,5 +282,17 @@ const struct verb *parts__unpack(const struct ring_call *record, size_t size, st
 		call->part_count = split_driver_data(call->command, parts, call->part_count);
 	else if (call->route == ROUTE_CM && call->command == RDMA_USER_CM_CMD_QUERY)
 		trim_paths(parts, call->part_count);
+	return verb;
+}
+
+const struct verb *parts__unpack(const struct ring_call *record, size_t size, struct raw_call *call,
+				 struct raw_part parts[static RAW_MAX_PARTS], enum form *form)
+{
+	const struct verb *verb = unpack(record, size, call, parts, form);
+
+	if (verb && record->site && call->part_count < RAW_MAX_PARTS)
+		parts[call->part_count++] =
+			(struct raw_part){ PART_SITE, DIRECTION_IN, sizeof(record->site),
+					   sizeof(record->site), (const uint8_t *)&record->site };
 	return verb;
 }

@@ -5,7 +5,10 @@
 #include <unistd.h>
 
 #include "recording/host/host.h"
+#include "util/json.h"
+#include "util/process.h"
 #include "util/quick_table.h"
+#include "util/sysfs.h"
 
 #define FILEID_KERNFS 0xfe
 
@@ -150,6 +153,19 @@ uint32_t processes__remove(struct processes *processes, const struct ring_thread
 	if (pid)
 		g_hash_table_remove(processes->processes, key);
 	return pid;
+}
+
+json_t *running_process__facts(pid_t pid)
+{
+	g_autofree char *directory = process__path(pid, "");
+	g_autofree char *comm = directory ? sysfs__read("%scomm", directory) : NULL;
+	g_autofree char *cgroups = comm ? sysfs__read("%scgroup", directory) : NULL;
+	/* The line of the version 2 hierarchy comes last. */
+	const char *unified = cgroups ? strstr(cgroups, "0::/") : NULL;
+
+	return comm ? json_pack("{si so so*}", "pid", pid, "comm", json__string(comm), "cgroup",
+				json__string(unified ? unified + strlen("0::") : NULL)) :
+		      NULL;
 }
 
 void thread__refresh_cgroup(struct thread *thread)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/process.h"
-#include "recording/capture/mappings.h"
+#include "recording/stacks/mappings.h"
 #include "records.h"
 
 struct thread_group;
@@ -35,6 +35,9 @@ struct thread *processes__find(struct processes *processes, uint32_t kernel_tid)
 
 /* Forgets a thread. Returns its process's pid in the recording if that has ended, else 0. */
 uint32_t processes__remove(struct processes *processes, const struct ring_thread_exit *record);
+
+/* What /proc says of a process that has made no call yet, as a new reference, or NULL. */
+json_t *running_process__facts(pid_t pid);
 
 /* Reads the RDMA cgroup's usage again, which changes with each object. */
 void thread__refresh_cgroup(struct thread *thread);

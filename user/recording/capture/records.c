@@ -12,6 +12,7 @@
 #include "util/json.h"
 #include "util/process.h"
 #include "util/sysfs.h"
+#include "wait_records.h"
 
 #define MINOR_BITS 20
 /* A storm of failures must not turn into one of netlink dumps. */
@@ -46,6 +47,12 @@ static void take_exit(struct capture *capture, const struct ring_thread_exit *re
 	unwinder__forget(capture->unwinder, pid);
 	capture__store_json(capture, RECORD_PROCESS, record->header.time,
 			    json_pack("{sIsb}", "pid", (json_int_t)pid, "exited", true));
+}
+
+static void take_end(struct capture *capture, const struct ring_end *record)
+{
+	if (record->stage == END_DONE)
+		mappings__note_exit(capture->mappings, record->pid, record->header.time);
 }
 
 /* The name of the RDMA device behind the sysfs @directory of a node, interned, or NULL. */
@@ -96,17 +103,15 @@ static json_t *network_of(const struct capture *capture, const struct thread *th
 
 	if (namespace == capture->own_network_namespace)
 		return host__network();
-	path = thread->visible ? process__path((pid_t)thread->tid, "ns/net") : NULL;
+	path = thread && thread->visible ? process__path((pid_t)thread->tid, "ns/net") : NULL;
 	if (!path || stat(path, &status) || (int64_t)status.st_ino != namespace)
 		return NULL;
 	return host__network_of((pid_t)thread->tid);
 }
 
 static void note_network(struct capture *capture, struct record *record,
-			 const struct thread *thread, uint64_t ended)
+			 const struct thread *thread, int64_t namespace, uint64_t ended)
 {
-	int64_t namespace = thread->facts->namespaces.net;
-
 	if (!capture->network || namespace != capture->network_namespace ||
 	    ended > capture->network_time + NETWORK_LIFETIME) {
 		json_decref(capture->network);
@@ -115,7 +120,7 @@ static void note_network(struct capture *capture, struct record *record,
 		capture->network = network_of(capture, thread, namespace);
 	}
 	/* With no note, a reader takes the host's tables, which the CM never looked in. */
-	if (!capture->network && record->call.route == ROUTE_CM)
+	if (!capture->network && (record->call.route == ROUTE_CM || !thread))
 		json__put(call__notes(record), "network", json_object());
 	else
 		json__put(call__notes(record), "network", json_incref(capture->network));
@@ -170,6 +175,57 @@ static void take_unfinished(struct capture *capture, struct record *record,
 	capture__add_event(capture, ring->header.time, event);
 }
 
+/* A bit for each instrument that has to see every call of @verb. */
+static uint32_t listeners_of(const struct capture *capture, const struct verb *verb)
+{
+	uint32_t listeners = 0;
+
+	for (size_t i = 0; capture->run->instruments[i]; i++) {
+		const struct instrument *it = capture->run->instruments[i];
+
+		if ((it->on_call || it->after_call) && !(it->can_skip && it->can_skip(verb)))
+			listeners |= 1u << i;
+	}
+	return listeners;
+}
+
+/* Fills in @record and @call, with @parts if need be. True if it is a repeat. */
+static bool unpack(struct capture *capture, const struct ring_call *ring, size_t size,
+		   const struct thread *thread, struct record *record, struct wire_call *call,
+		   struct raw_part parts[static RAW_MAX_PARTS])
+{
+	struct repeat *repeat =
+		thread ? repeats__match(capture->repeats, ring, size, thread->pid, thread->tid) :
+			 NULL;
+
+	if (repeat) {
+		*record = repeat->record;
+		*call = (struct wire_call){ &record->call, repeat->call.verb, repeat->call.form };
+		return true;
+	}
+	call->verb = parts__unpack(ring, size, &record->call, parts, &call->form);
+	repeat = repeats__learn(capture->repeats, ring, size, call);
+	if (repeat)
+		repeat->listeners = listeners_of(capture, call->verb);
+	return false;
+}
+
+/* While one thread only repeats itself, nothing about it or its file can have changed. */
+static bool continue_streak(struct capture *capture, const struct ring_call *ring, size_t size)
+{
+	struct repeat *repeat;
+
+	if (ring->header.tid != capture->streak.kernel_tid || ring->file != capture->streak.file)
+		return false;
+	repeat = repeats__match(capture->repeats, ring, size, capture->streak.pid,
+				capture->streak.tid);
+	if (!repeat)
+		return false;
+	repeat->record.time_ns = capture__time(capture, ring->header.time);
+	capture__store_call_for(capture, &repeat->record, ring->header.tid, repeat->listeners);
+	return true;
+}
+
 static void take_call(struct capture *capture, const struct ring_call *ring, size_t size)
 {
 	struct device_file *file = quick_table__get(&capture->files, ring->file);
@@ -178,7 +234,9 @@ static void take_call(struct capture *capture, const struct ring_call *ring, siz
 	struct raw_part parts[RAW_MAX_PARTS];
 	struct wire_call call = { &record.call };
 
-	call.verb = parts__unpack(ring, size, &record.call, parts, &call.form);
+	if (unpack(capture, ring, size, thread, &record, &call, parts))
+		capture->streak = (typeof(capture->streak)){ ring->header.tid, thread->pid,
+							     thread->tid, ring->file };
 	record.time_ns = capture__time(capture, ring->header.time);
 	/* A process's files are closed after its threads have been seen to exit. */
 	record.call.pid = record.call.tid = file ? file->pid : 0;
@@ -200,7 +258,8 @@ static void take_call(struct capture *capture, const struct ring_call *ring, siz
 	else if (record.call.route == ROUTE_OPEN && ring->header.time < capture->hooked)
 		report_blind_spot(capture, ring->header.time);
 	if (call.verb && thread && capture->run->store && failure_context__involve_network(&call))
-		note_network(capture, &record, thread, ring->header.time + ring->duration);
+		note_network(capture, &record, thread, thread->facts->namespaces.net,
+			     ring->header.time + ring->duration);
 	remarks__note_call(capture->remarks, &record, &ring->header);
 	capture__store_call(capture, &record, ring->header.tid);
 
@@ -208,6 +267,20 @@ static void take_call(struct capture *capture, const struct ring_call *ring, siz
 		cm_ids__close_file(capture->cm_ids, ring->file);
 		quick_table__remove(&capture->files, ring->file);
 	}
+}
+
+void capture__add_consumer_call(struct capture *capture, struct record *record,
+				const struct ring_header *header, uint32_t namespace)
+{
+	struct wire_call call = { &record->call };
+
+	call.verb = wire__identify(call.raw, &call.form);
+	record->time_ns = capture__time(capture, header->time);
+	if (capture->run->store && failure_context__involve_network(&call))
+		note_network(capture, record, NULL, namespace ?: capture->own_network_namespace,
+			     header->time + record->call.duration_ns);
+	remarks__note_call(capture->remarks, record, header);
+	capture__store_call(capture, record, header->tid);
 }
 
 /* These come ahead of a call, which takes what they yield. */
@@ -222,6 +295,10 @@ static void take_prelude(struct capture *capture, const struct ring_header *head
 	} else if (header->type == RING_MAPPING) {
 		json_decref(thread->memory);
 		thread->memory = failure_context__memory((const void *)header, thread);
+	} else if (header->type == RING_SITE) {
+		json_decref(thread->call_site);
+		thread->call_site = creation_sites__take(
+			capture->sites, thread->visible ? thread->pid : 0, (const void *)header);
 	} else if (thread->visible && (capture->run->store || capture->run->all_call_sites)) {
 		json_decref(thread->call_site);
 		thread->call_site = unwinder__call_site(capture->unwinder, thread->pid,
@@ -252,23 +329,39 @@ static void hand_to_instruments(struct capture *capture, const struct ring_heade
 		instrument->on_record(instrument, header, size);
 }
 
-void capture__take_record(struct capture *capture, const struct ring_header *header, size_t size)
+/* Kept apart, so that a repeat does not pay for its stack frame. */
+G_GNUC_NO_INLINE static void take_other(struct capture *capture, const struct ring_header *header,
+					size_t size)
 {
+	capture->streak.kernel_tid = 0;
 	switch (header->type) {
 	case RING_CALL:
 		take_call(capture, (const void *)header, size);
 		break;
 	case RING_THREAD:
 		take_thread(capture, (const void *)header);
+		hand_to_instruments(capture, header, size);
 		break;
 	case RING_THREAD_EXIT:
 		take_exit(capture, (const void *)header);
 		hand_to_instruments(capture, header, size);
 		break;
+	case RING_CODE:
+		mappings__take_code(capture->mappings, (const void *)header, size);
+		break;
+	case RING_FORK:
+		mappings__take_fork(capture->mappings, (const void *)header);
+		break;
+	case RING_END:
+		take_end(capture, (const void *)header);
+		hand_to_instruments(capture, header, size);
+		break;
 	case RING_FILE:
 		take_file(capture, (const void *)header);
+		hand_to_instruments(capture, header, size);
 		break;
 	case RING_STACK:
+	case RING_SITE:
 	case RING_MAPPING:
 	case RING_CM_ATTACH:
 		take_prelude(capture, header);
@@ -286,4 +379,10 @@ void capture__take_record(struct capture *capture, const struct ring_header *hea
 	default:
 		hand_to_instruments(capture, header, size);
 	}
+}
+
+void capture__take_record(struct capture *capture, const struct ring_header *header, size_t size)
+{
+	if (header->type != RING_CALL || !continue_streak(capture, (const void *)header, size))
+		take_other(capture, header, size);
 }

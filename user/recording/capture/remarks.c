@@ -28,6 +28,7 @@ struct remark {
 struct remarks {
 	GQueue list; /* of struct remark, the oldest first */
 	uint64_t latest;
+	uint64_t section_start;
 	struct ring_header dump; /* the latest line of a stack dump */
 };
 
@@ -73,17 +74,28 @@ static bool is_dump(struct remarks *remarks, const struct ring_header *header,
 	return line->kind != KERNEL_LINE_TROUBLE;
 }
 
+/* Before Linux 5.19 a line comes as the console shows it, after "[   19.514466][  T167] ". */
+static const char *without_stamps(const char *text)
+{
+	const char *rest = text;
+
+	while (*rest == '[' && rest[1 + strspn(rest + 1, " .TC0123456789")] == ']')
+		rest = strchr(rest, ']') + 1;
+	return rest > text && *rest == ' ' ? rest + 1 : text;
+}
+
 void remarks__add(struct remarks *remarks, const struct ring_header *record)
 {
 	const struct ring_log_line *logged = (const void *)record;
-	g_autofree char *entry = NULL;
+	g_autofree char *text = NULL, *entry = NULL;
 	struct kernel_line line;
 
 	if (record->type == RING_FIRMWARE) {
 		keep(remarks, (struct remark){ *record, *(const struct ring_firmware *)record });
 		return;
 	}
-	entry = g_strdup_printf("0,0,0,-;%.*s", (int)sizeof(logged->text), logged->text);
+	text = g_strndup(logged->text, sizeof(logged->text));
+	entry = g_strconcat("0,0,0,-;", without_stamps(text), NULL);
 	if (kernel_line__parse(&line, entry) && *line.text && !is_dump(remarks, record, &line))
 		keep(remarks, (struct remark){ *record, .text = g_strdup(line.text),
 					       .of_program = logged->of_program,
@@ -124,7 +136,8 @@ void remarks__note_call(struct remarks *remarks, struct record *call,
 		remark->of_call |= own;
 		if (own && !remark->text)
 			add_refusal(call__notes(call), &remark->refusal);
-		else if (own && remark->is_warning)
+		/* A consumer's handler says what it makes of an event, which is no failed call. */
+		else if (own && (remark->is_warning || call->call.route == ROUTE_KERNEL))
 			add_line(call__notes(call), remark);
 		/* A worker or an interrupt may do the part of a call that fails. */
 		else if (call->call.err && (own || (remark->of_rdma && !remark->of_program)))
@@ -134,10 +147,17 @@ void remarks__note_call(struct remarks *remarks, struct record *call,
 
 void remarks__note_event(const struct remarks *remarks, json_t *event, uint64_t when)
 {
+	uint64_t lead = MIN(LEAD_TIME, when - remarks->section_start);
+
 	for (const GList *at = remarks->list.head; at; at = at->next) {
 		const struct remark *remark = at->data;
 
-		if (remark->of_rdma && !remark->of_call && when - remark->header.time <= LEAD_TIME)
+		if (remark->of_rdma && !remark->of_call && when - remark->header.time <= lead)
 			add_line(event, remark);
 	}
+}
+
+void remarks__start_section(struct remarks *remarks, uint64_t when)
+{
+	remarks->section_start = when;
 }

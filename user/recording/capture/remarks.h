@@ -23,3 +23,6 @@ void remarks__note_call(struct remarks *remarks, struct record *call,
 
 /* Notes "kernel_log" on @event, a failure that was seen at the CLOCK_MONOTONIC time @when. */
 void remarks__note_event(const struct remarks *remarks, json_t *event, uint64_t when);
+
+/* What was said before @when is about another test, and belongs to no later event. */
+void remarks__start_section(struct remarks *remarks, uint64_t when);

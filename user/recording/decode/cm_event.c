@@ -6,8 +6,6 @@
 #include "util/json.h"
 #include "verbs/abi.h"
 
-#define MAX_ERRNO 4095
-
 /* An event from the kernel on which librdmacm makes further calls before it returns. */
 struct awaited {
 	enum rdma_cm_event_type type;
@@ -134,9 +132,20 @@ static struct event *derive(const struct event *call, struct object *id,
 	return event;
 }
 
+/* librdmacm tells of a name that it has resolved itself by sending an event through the kernel. */
+static enum rdma_cm_event_type type_seen_by_program(const struct event *call)
+{
+	uint64_t type = event__reply_number(call, "event", UINT32_MAX);
+
+	return type == RDMA_CM_EVENT_INTERNAL && event__reply_number(call, "param.arg", 0) ==
+							 RDMA_CM_EVENT_ADDRINFO_RESOLVED ?
+		       RDMA_CM_EVENT_ADDRINFO_RESOLVED :
+		       type;
+}
+
 static struct event *from_kernel(GHashTable *threads, const struct event *call)
 {
-	enum rdma_cm_event_type type = event__reply_number(call, "event", UINT32_MAX);
+	enum rdma_cm_event_type type = type_seen_by_program(call);
 	int status = (int)event__reply_number(call, "status", 0);
 	g_autofree char *reason = status_in_words(type, status);
 	struct event *event = derive(call, call->object, type, status, reason);
@@ -144,7 +153,10 @@ static struct event *from_kernel(GHashTable *threads, const struct event *call)
 
 	event__copy_labels(event, call);
 	json__put(event->notes, "network", json_incref(json__at(call->notes, "network")));
-	if (event->failed)
+	if (call->consumer)
+		json__put(event->notes, "kernel_log",
+			  json_incref(json__at(call->notes, "kernel_log")));
+	if (event->failed || call->consumer)
 		return event;
 	awaited = g_new0(struct awaited, 1);
 	awaited->type = type;
@@ -239,6 +251,13 @@ static bool follow(struct awaited *awaited, const struct event *call, struct eve
 	}
 }
 
+static gboolean has_lost_its_id(void *thread G_GNUC_UNUSED, void *data, void *unused G_GNUC_UNUSED)
+{
+	const struct awaited *awaited = data;
+
+	return !awaited->id || awaited->id->destroyed_seq;
+}
+
 struct event *cm_event__from_call(GHashTable *threads, const struct event *call)
 {
 	void *thread = GUINT_TO_POINTER(call->tid);
@@ -252,5 +271,8 @@ struct event *cm_event__from_call(GHashTable *threads, const struct event *call)
 	}
 	if (awaited && !follow(awaited, call, &result))
 		g_hash_table_remove(threads, thread);
+	/* A thread whose last call took an event would otherwise be kept for ever. */
+	if (call->call.route == ROUTE_CLOSE || event__is(call, "rdma_destroy_id"))
+		g_hash_table_foreach_remove(threads, has_lost_its_id, NULL);
 	return result;
 }

@@ -14,6 +14,9 @@
 /* How far a failure's retry may lie ahead, among the records of all threads. A power of two. */
 #define WINDOW 4096
 
+/* How many sections may start between an event and the moment when it is stored. */
+#define RECENT_MARKS 256
+
 /* A record that has been read, and not yet applied. */
 struct pending {
 	enum record_type type;
@@ -28,13 +31,21 @@ struct decoder {
 	struct pending window[WINDOW];
 	size_t head, tail;
 	size_t peeked; /* where the last look ahead stopped */
+	uint64_t held_after; /* see decoder__hold_failures() */
 	GQueue derived; /* events that follow the last call */
 	struct host *host;
 	struct quick_table processes; /* pid -> struct process */
+	const struct process *exited[16]; /* the latest: their files are closed afterwards */
+	size_t exit_count;
 	struct objects *objects;
 	struct harmless_filter *filter;
 	GHashTable *cm_events;
 	struct quick_table grants;
+	struct mark {
+		uint64_t time_ns;
+		const char *name;
+	} marks[RECENT_MARKS];
+	size_t mark_count;
 };
 
 struct decoder *decoder__new(struct record_source *source)
@@ -43,6 +54,7 @@ struct decoder *decoder__new(struct record_source *source)
 
 	self->source = source;
 	self->read_status = 1;
+	self->held_after = UINT64_MAX;
 	self->host = host__new(source->name);
 	self->processes = quick_table__make((GDestroyNotify)process__unref);
 	self->objects = objects__new();
@@ -76,6 +88,8 @@ void decoder__close(struct decoder *decoder)
 	harmless_filter__free(decoder->filter);
 	objects__free(decoder->objects);
 	quick_table__free(&decoder->processes);
+	for (size_t i = 0; i < G_N_ELEMENTS(decoder->exited); i++)
+		process__unref(decoder->exited[i]);
 	host__unref(decoder->host);
 	decoder->source->close(decoder->source);
 	g_free(decoder);
@@ -84,6 +98,16 @@ void decoder__close(struct decoder *decoder)
 void decoder__clear(struct decoder **decoder)
 {
 	decoder__close(g_steal_pointer(decoder));
+}
+
+static struct event *new_unfinished(struct host *host, struct record record)
+{
+	struct event *event;
+
+	record.type = RECORD_CALL;
+	event = event__new(host, &record);
+	event->kind = EVENT_OTHER;
+	return event;
 }
 
 static bool read_ahead(struct decoder *decoder)
@@ -100,6 +124,8 @@ static bool read_ahead(struct decoder *decoder)
 	*pending = (struct pending){ record.type, record.time_ns };
 	if (record.type == RECORD_CALL || record.type == RECORD_EVENT)
 		pending->event = event__new(decoder->host, &record);
+	else if (record.type == RECORD_UNFINISHED)
+		pending->event = new_unfinished(decoder->host, record);
 	else
 		pending->facts = json_incref(record.json);
 	decoder->tail++;
@@ -130,12 +156,29 @@ static void update_process(struct decoder *decoder, json_t *update)
 	json_auto_t *facts = NULL;
 
 	if (json__flag(update, "exited")) {
+		const struct process **last =
+			&decoder->exited[decoder->exit_count++ % G_N_ELEMENTS(decoder->exited)];
+
+		process__unref(*last);
+		*last = process__ref(known);
 		quick_table__remove(&decoder->processes, pid);
+		harmless_filter__forget_process(decoder->filter, pid);
 		return;
 	}
 	facts = known ? json_copy(known->json) : json_object();
 	json_object_update(facts, update);
 	quick_table__put(&decoder->processes, pid, (void *)process__read(facts));
+}
+
+static const struct process *find_process(struct decoder *decoder, const struct event *event)
+{
+	const struct process *process = quick_table__get(&decoder->processes, event->pid);
+
+	for (size_t i = 0;
+	     !process && event->call.route == ROUTE_CLOSE && i < G_N_ELEMENTS(decoder->exited); i++)
+		if (decoder->exited[i] && decoder->exited[i]->pid == event->pid)
+			process = decoder->exited[i];
+	return process;
 }
 
 static void apply_facts(struct decoder *decoder, const struct pending *pending)
@@ -149,6 +192,9 @@ static void apply_facts(struct decoder *decoder, const struct pending *pending)
 	else if (pending->type == RECORD_FILE)
 		objects__name_file(decoder->objects, (uint32_t)json__number(facts, "file", 0),
 				   json__text(facts, "device", NULL));
+	else if (pending->type == RECORD_UNSEEN)
+		objects__lose_sight(decoder->objects, (uint32_t)json__number(facts, "file", 0),
+				    json__number(facts, "object_kind", 0));
 }
 
 static void derive(struct decoder *decoder, struct event *event)
@@ -175,10 +221,29 @@ static void note_limits(const struct event *call)
 			value__store(field, value, device->limits);
 }
 
+/* A call is stored as it ends, but an event that is polled for may come after later marks. */
+static const char *find_mark(struct decoder *decoder, const struct event *event)
+{
+	if (event__is_mark(event))
+		decoder->marks[decoder->mark_count++ % RECENT_MARKS] =
+			(struct mark){ event->time_ns,
+				       g_intern_string(json__text(event->notes, "mark", NULL)) };
+	for (size_t back = 1; back <= MIN(decoder->mark_count, RECENT_MARKS); back++) {
+		const struct mark *mark =
+			&decoder->marks[(decoder->mark_count - back) % RECENT_MARKS];
+
+		if (mark->time_ns <= event->time_ns + event->call.duration_ns)
+			return mark->name;
+	}
+	return NULL;
+}
+
 static void complete(struct decoder *decoder, struct event *event)
 {
+	event->mark = find_mark(decoder, event);
 	event->snapshots_before = decoder->host->snapshots.count;
-	event->process = process__ref(quick_table__get(&decoder->processes, event->pid));
+	if (!event->consumer)
+		event->process = process__ref(find_process(decoder, event));
 	objects__follow(decoder->objects, event);
 	if (event->kind != EVENT_CALL)
 		return;
@@ -189,6 +254,28 @@ static void complete(struct decoder *decoder, struct event *event)
 	derive(decoder, grant__from_call(&decoder->grants, event));
 }
 
+void decoder__hold_failures(struct decoder *decoder, uint64_t time_ns)
+{
+	decoder->held_after = time_ns;
+}
+
+static bool depends_on_later(const struct event *event)
+{
+	if (event->kind == EVENT_CALL)
+		return event->call.err && !call__is_expected_failure(event);
+	return json__is_text(event->notes, "kind", "qp_error");
+}
+
+static bool is_held(struct decoder *decoder, const struct event *event)
+{
+	if (!event || event->time_ns + event->call.duration_ns <= decoder->held_after ||
+	    !depends_on_later(event))
+		return false;
+	while (read_ahead(decoder))
+		continue;
+	return decoder->read_status == -EAGAIN && decoder->tail - decoder->head < WINDOW;
+}
+
 int decoder__next(struct decoder *decoder, struct event **event)
 {
 	*event = g_queue_pop_head(&decoder->derived);
@@ -197,6 +284,8 @@ int decoder__next(struct decoder *decoder, struct event **event)
 
 		if (decoder->head == decoder->tail && !read_ahead(decoder))
 			return decoder->read_status;
+		if (is_held(decoder, decoder->window[decoder->head % WINDOW].event))
+			return -EAGAIN;
 		pending = decoder->window[decoder->head++ % WINDOW];
 		*event = pending.event;
 		if (*event)
@@ -206,6 +295,15 @@ int decoder__next(struct decoder *decoder, struct event **event)
 		json_decref(pending.facts);
 	}
 	return 1;
+}
+
+const struct event *decoder__next_ahead(const struct decoder *decoder, size_t *place)
+{
+	const struct event *event = NULL;
+
+	while (!event && *place < decoder->tail - decoder->head)
+		event = decoder->window[(decoder->head + (*place)++) % WINDOW].event;
+	return event;
 }
 
 struct host *decoder__host(const struct decoder *decoder)

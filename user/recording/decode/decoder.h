@@ -6,10 +6,7 @@
 
 struct decoder;
 
-/*
- * Takes @source. Whether a failure is harmless depends on the calls after it, so a stream should
- * hold a record back until those that follow soon after are there too.
- */
+/* Takes @source. */
 struct decoder *decoder__new(struct record_source *source);
 int decoder__open(struct decoder **decoder, const char *path);
 
@@ -18,6 +15,21 @@ int decoder__open(struct decoder **decoder, const char *path);
  * from a stream it may be called again.
  */
 int decoder__next(struct decoder *decoder, struct event **event);
+
+/*
+ * For a stream. What a failed call or a QP's error means depends on what follows it, so one that
+ * ended after @time_ns is not returned yet, nor is anything later, unless the look-ahead is full.
+ */
+void decoder__hold_failures(struct decoder *decoder, uint64_t time_ns);
+
+/* Whether @event of a stream is a call that has not returned. It has the verb and the arguments. */
+static inline bool event__is_unfinished(const struct event *event)
+{
+	return event->kind != EVENT_CALL && event->call.route;
+}
+
+/* Walks the events that have been read ahead, from a *@place of 0. They are tied to nothing yet. */
+const struct event *decoder__next_ahead(const struct decoder *decoder, size_t *place);
 
 struct host *decoder__host(const struct decoder *decoder);
 

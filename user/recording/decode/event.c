@@ -72,6 +72,13 @@ const struct device *host__device(const struct host *host, const char *name)
 	return network__device(host->network, name);
 }
 
+uint64_t host__page_size(const struct host *host)
+{
+	int64_t size = json__number(host->facts, "kernel.page_size", 0);
+
+	return size == 16 << 10 || size == 64 << 10 ? size : 4 << 10;
+}
+
 bool host__is_iwarp(const struct host *host, const char *name)
 {
 	const struct device *device = host__device(host, name);
@@ -146,8 +153,22 @@ static struct event *allocate(const struct raw_call *call)
 	return event;
 }
 
+/* Any thread may do a consumer's work, and none of a process's facts bear on it. */
+static void describe_consumer(struct event *event)
+{
+	json_auto_t *thread = json_pack("{sI sO*}", "pid", (json_int_t)event->pid, "comm",
+					json__at(event->notes, "comm"));
+
+	event->consumer = g_intern_string(json__text(event->notes, "consumer", "?"));
+	event->background = json__flag(event->notes, "background") && !event__is_injected(event);
+	event->consequence = json__flag(event->notes, "consequence");
+	event->process = process__read(thread);
+}
+
 static void describe_call(struct event *event)
 {
+	if (event->call.route == ROUTE_KERNEL)
+		describe_consumer(event);
 	event->asked = json_object_get(event->notes, "args");
 	if (event->call.route == ROUTE_LIBRARY)
 		event->verb = verb__named(json__text(event->notes, "verb", ""));
@@ -200,6 +221,9 @@ struct event *event__derive(const struct event *near, enum event_kind kind, json
 	event->pid = near->pid;
 	event->tid = near->tid;
 	event->device = near->device;
+	event->consumer = near->consumer;
+	event->background = near->background;
+	event->mark = near->mark;
 	event->process = process__ref(near->process);
 	event->notes = notes;
 	event->failed = kind == EVENT_FINDING;
@@ -298,6 +322,11 @@ bool event__is_failure(const struct event *event)
 bool event__is(const struct event *event, const char *verb)
 {
 	return event->verb && *event->verb->name == *verb && !strcmp(event->verb->name, verb);
+}
+
+bool event__is_mark(const struct event *event)
+{
+	return event->kind == EVENT_OTHER && json__is_text(event->notes, "kind", "mark");
 }
 
 bool event__is_injected(const struct event *event)

@@ -71,6 +71,8 @@ struct event {
 	uint32_t pid;
 	uint32_t tid;
 	const char *device; /* interned, or NULL */
+	const char *mark; /* the section that it ended in, interned, or NULL */
+	const char *consumer; /* interned: the kernel module that made the call, or NULL */
 	const struct process *process; /* as it was at that time; never NULL */
 	json_t *notes; /* a call's notes or NULL; all that is known of any other event */
 	struct network *network; /* see network__at() */
@@ -80,6 +82,7 @@ struct event {
 	GPtrArray *history; /* of a failure: the earlier calls on its objects, or NULL */
 	uint8_t snapshots_before; /* how many its host had when the decoder reached it */
 	bool failed; /* an errno, an error status or event, a finding or a loss */
+	bool background; /* a consumer's, on a connection that no recorded process began */
 	bool harmless; /* healthy programs fail in this way too */
 	bool recovered; /* harmless because the program tried again and got past it */
 
@@ -115,6 +118,9 @@ const struct network *snapshot__network(const struct snapshot *snapshot);
 
 /* The device @name, or NULL. It is borrowed until the decoder moves on. */
 const struct device *host__device(const struct host *host, const char *name);
+
+/* In bytes. A recording that does not say is taken to have the smallest, 4 KiB. */
+uint64_t host__page_size(const struct host *host);
 
 /* False for a @name that is NULL or unknown. */
 bool host__is_iwarp(const struct host *host, const char *name);
@@ -160,6 +166,9 @@ bool event__is_failure(const struct event *event);
 
 /* Whether it is a call of the verb with this name. */
 bool event__is(const struct event *event, const char *verb);
+
+/* Whether it is the start of a section of `record --mark`. */
+bool event__is_mark(const struct event *event);
 
 /* Whether verbtrace made it happen. */
 bool event__is_injected(const struct event *event);

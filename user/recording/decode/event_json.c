@@ -1,6 +1,7 @@
 /* An event as the JSON object that `report --json` prints. docs/json.md lists the keys. */
 #include "recording/decode/event.h"
 
+#include "recording/decode/decoder.h"
 #include "recording/decode/remarks.h"
 #include "util/json.h"
 
@@ -56,9 +57,9 @@ json_t *event__fields_json(const struct event *event, enum direction direction)
 static const char *route_name(const struct raw_call *call)
 {
 	static const char *const names[] = {
-		[ROUTE_WRITE] = "write",     [ROUTE_IOCTL] = "ioctl", [ROUTE_CM] = "cm",
-		[ROUTE_OPEN] = "open",	     [ROUTE_MMAP] = "mmap",   [ROUTE_CLOSE] = "close",
-		[ROUTE_LIBRARY] = "library",
+		[ROUTE_WRITE] = "write",     [ROUTE_IOCTL] = "ioctl",	[ROUTE_CM] = "cm",
+		[ROUTE_OPEN] = "open",	     [ROUTE_MMAP] = "mmap",	[ROUTE_CLOSE] = "close",
+		[ROUTE_LIBRARY] = "library", [ROUTE_KERNEL] = "kernel",
 	};
 	uint32_t command;
 
@@ -132,12 +133,19 @@ json_t *event__json(const struct event *event)
 		json__put(json, "tid", json_integer(event->tid));
 	}
 	json__put(json, "comm", json__string(event->process->comm));
+	json__put(json, "mark", json__string(event->mark));
+	json__put(json, "consumer", json__string(event->consumer));
+	json__put(json, "background", event->background ? json_true() : NULL);
 	json__put(json, "device", json__string(event->device) ?: json_null());
 	json__put(json, "object", event->object ? json_string(event->object->name) : json_null());
 	if (event->kind == EVENT_CALL)
 		put_call(json, event);
 	else
 		json__put(json, "failed", json_boolean(event__is_failure(event)));
+	if (event__is_unfinished(event)) {
+		json__put(json, "duration_ns", json_integer((json_int_t)event->call.duration_ns));
+		put_verb(json, event);
+	}
 	if (event->kind == EVENT_CM)
 		json__put(json, "recovered", json_boolean(event->recovered));
 	if (event->notes)

@@ -11,13 +11,14 @@
 #include "verbs/sockaddr.h"
 
 #define MOST_RETRIES 64
-#define MOST_THREADS 16384
+#define MOST_THREADS 1024
 
 /* Two in a row could be a test of a limit's two sides. More is a search for the limit. */
 #define SEARCH_TRIALS 3
 
 /* A thread's run of objects that were made only to be destroyed at once. */
 struct trials {
+	uint32_t pid;
 	struct event *made; /* by its latest call, or NULL */
 	struct event *spent[SEARCH_TRIALS]; /* the latest first */
 	unsigned count;
@@ -52,6 +53,16 @@ void harmless_filter__free(struct harmless_filter *filter)
 	g_free(filter);
 }
 
+void harmless_filter__forget_process(struct harmless_filter *filter, uint32_t pid)
+{
+	g_autoptr(GList) threads = g_hash_table_get_keys(filter->threads.values);
+
+	for (const GList *tid = threads; tid; tid = tid->next)
+		if (((struct trials *)quick_table__get(&filter->threads, (uintptr_t)tid->data))
+			    ->pid == pid)
+			quick_table__remove(&filter->threads, (uintptr_t)tid->data);
+}
+
 static bool means_unsupported(int err)
 {
 	return err == ENOTTY || err == EPROTONOSUPPORT;
@@ -80,7 +91,7 @@ static bool is_af_ib_probe(const struct event *call)
 	       !memcmp(&address, &expected, sizeof(address));
 }
 
-static bool is_expected(const struct event *call)
+bool call__is_expected_failure(const struct event *call)
 {
 	int err = call->call.err;
 
@@ -244,16 +255,17 @@ static void note_trial(struct trials *trials, struct event *call)
 		trials->made = event__ref(call);
 }
 
-static struct trials *trials_of(struct harmless_filter *filter, uint32_t tid)
+static struct trials *trials_of(struct harmless_filter *filter, const struct event *call)
 {
-	struct trials *trials = quick_table__get(&filter->threads, tid);
+	struct trials *trials = quick_table__get(&filter->threads, call->tid);
 
 	if (trials)
 		return trials;
 	if (g_hash_table_size(filter->threads.values) == MOST_THREADS)
 		quick_table__remove_all(&filter->threads);
 	trials = g_new0(struct trials, 1);
-	quick_table__put(&filter->threads, tid, trials);
+	trials->pid = call->pid;
+	quick_table__put(&filter->threads, call->tid, trials);
 	return trials;
 }
 
@@ -291,10 +303,15 @@ static bool may_recover(const struct event *call)
 void harmless_filter__call(struct harmless_filter *filter, struct event *call,
 			   const struct lookahead *later)
 {
-	struct trials *trials = trials_of(filter, call->tid);
+	/* A process's files are closed after it has exited, and has been forgotten. */
+	struct trials *trials = call->call.route == ROUTE_CLOSE ?
+					quick_table__get(&filter->threads, call->tid) :
+					trials_of(filter, call);
 
+	if (!trials)
+		return;
 	if (call->failed && call->verb && !event__is_injected(call)) {
-		bool expected = is_expected(call);
+		bool expected = call__is_expected_failure(call);
 		const struct event *next = expected ? NULL : later->peek(later->context, call, 0);
 
 		call->harmless = expected || falls_back(call, next) ||

@@ -19,6 +19,11 @@ struct harmless_filter;
 struct harmless_filter *harmless_filter__new(void);
 void harmless_filter__free(struct harmless_filter *filter);
 
+void harmless_filter__forget_process(struct harmless_filter *filter, uint32_t pid);
+
+/* Whether the failed @call is harmless whatever follows it. */
+bool call__is_expected_failure(const struct event *call);
+
 /* Sets harmless and recovered. Takes every call of a recording, in order. */
 void harmless_filter__call(struct harmless_filter *filter, struct event *call,
 			   const struct lookahead *later);

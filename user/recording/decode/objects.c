@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "recording/decode/decoder.h"
 #include "util/json.h"
 #include "util/quick_table.h"
 #include "verbs/table.h"
@@ -14,6 +15,7 @@
 struct file {
 	const char *device;
 	bool seen_opening; /* then every valid handle in it is known */
+	bool unseen[OBJECT_KIND_COUNT]; /* see objects__lose_sight() */
 	GHashTable *objects; /* a set, by kind and handle */
 };
 
@@ -161,6 +163,20 @@ static void close_file(struct objects *objects, const struct event *event)
 	quick_table__remove(&objects->files, event->call.file);
 }
 
+void objects__lose_sight(struct objects *objects, uint32_t number, enum object_kind kind)
+{
+	struct file *file = quick_table__get(&objects->files, number);
+
+	if (!file || kind >= OBJECT_KIND_COUNT)
+		return;
+	file->unseen[kind] = true;
+	for_each_value(struct object, object, file->objects)
+		if (object->kind == kind) {
+			mark_destroyed(objects, object, UINT64_MAX);
+			g_hash_table_iter_remove(&object_iter);
+		}
+}
+
 static void use(struct event *event, const struct field *field, struct object *object)
 {
 	if (object && event->use_count < EVENT_MAX_OBJECTS)
@@ -196,7 +212,7 @@ static struct object *resolve(struct objects *objects, const struct event *event
 	if (!object && event__is(event, "rdma_migrate_id"))
 		object = migrate(objects, event, handle);
 	/* Unless the kernel refused a handle that we would know, it is older than the recording. */
-	if (!object && !(event->call.err && file->seen_opening))
+	if (!object && !file->unseen[kind] && !(event->call.err && file->seen_opening))
 		object = add(objects, event, kind, handle);
 	return object;
 }
@@ -388,6 +404,18 @@ static void follow_call(struct objects *objects, struct event *event)
 		apply(objects, event);
 }
 
+/* A call that has not returned has changed nothing yet. */
+static void tie_unfinished(struct objects *objects, struct event *event)
+{
+	const struct file *file = quick_table__get(&objects->files, event->call.file);
+
+	if (!file)
+		return;
+	if (event->verb)
+		tie_arguments(objects, event);
+	event->device = event->object ? event->object->device : file->device;
+}
+
 /* Notes name an object by its kind, file and handle, or a QP by its device and number. */
 static void tie_by_notes(struct objects *objects, struct event *event)
 {
@@ -436,6 +464,8 @@ void objects__follow(struct objects *objects, struct event *event)
 {
 	if (event->kind == EVENT_CALL)
 		follow_call(objects, event);
+	else if (event__is_unfinished(event))
+		tie_unfinished(objects, event);
 	if (event->notes && !event->object)
 		tie_by_notes(objects, event);
 	if (event->kind != EVENT_CALL && event->object)

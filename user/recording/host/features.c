@@ -12,9 +12,11 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <syslog.h>
 #include <unistd.h>
 
 #include "locate/binary/types.h"
+#include "recording/host/bpf_compat.h"
 #include "recording/host/host_parts.h"
 #include "util/error.h"
 #include "util/json.h"
@@ -94,8 +96,10 @@ static const char *probe_lockdown(GString *seen)
 
 static const char *probe_bpf(GString *seen)
 {
+	struct rlimit memlock = bpf_compat__lift_memlock();
 	int fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, (uint32_t)getpagesize(), NULL);
 
+	setrlimit(RLIMIT_MEMLOCK, &memlock);
 	if (fd >= 0) {
 		close(fd);
 		g_string_assign(seen, "a BPF ring buffer can be made");
@@ -137,11 +141,13 @@ static bool attaches(GString *seen, enum bpf_prog_type type, enum bpf_attach_typ
 	LIBBPF_OPTS(bpf_prog_load_opts, load, .expected_attach_type = how, .attach_btf_id = btf_id);
 	LIBBPF_OPTS(bpf_link_create_opts, multi, .kprobe_multi.cnt = 1);
 	const char *function = IDLE_FUNCTION;
+	struct rlimit memlock = bpf_compat__lift_memlock();
 	int program = btf_id < 0 ? btf_id :
 				   bpf_prog_load(type, NULL, "Dual BSD/GPL", nothing,
 						 G_N_ELEMENTS(nothing), &load);
 	int link = program;
 
+	setrlimit(RLIMIT_MEMLOCK, &memlock);
 	multi.kprobe_multi.syms = &function;
 	if (program >= 0) {
 		link = type == BPF_PROG_TYPE_KPROBE ? bpf_link_create(program, 0, how, &multi) :
@@ -173,7 +179,9 @@ static const char *probe_fentry(GString *seen)
 
 static const char *probe_multi_kprobes(GString *seen)
 {
-	return attaches(seen, BPF_PROG_TYPE_KPROBE, BPF_TRACE_KPROBE_MULTI, 0) ?
+	g_string_assign(seen, "BPF has no bpf_get_func_ip()");
+	return !bpf_compat__lacks()->func_ip &&
+			       attaches(seen, BPF_PROG_TYPE_KPROBE, BPF_TRACE_KPROBE_MULTI, 0) ?
 		       NULL :
 		       "use a kernel with CONFIG_FPROBE=y; until then origins are found by replay";
 }
@@ -211,6 +219,25 @@ static const char *probe_kernel_log(GString *seen)
 	kernel_log__close(log);
 	g_string_assign(seen, err ? error__text() : "/dev/kmsg can be read");
 	return err ? "run as root, or run 'sysctl kernel.dmesg_restrict=0'" : NULL;
+}
+
+/* Until each console kept its own place in the log, only what was printed got to the tracepoint. */
+static const char *probe_log_lines(GString *seen)
+{
+	g_autofree char *levels = sysfs__read("/proc/sys/kernel/printk");
+	long level = levels ? strtol(levels, NULL, 10) : 0;
+	const char *name;
+	/* By name, virtio's struct console could not be told from printk's. */
+	struct type console =
+		type__parameter(type__of_function("vmlinux", "register_console"), 0, &name);
+
+	if (type__of_member(type__target(console), "seq").id) {
+		g_string_assign(seen, "the kernel shows BPF every line");
+		return NULL;
+	}
+	g_string_printf(seen, "the kernel shows BPF only lines for the console, whose level is %ld",
+			level);
+	return level > LOG_INFO ? NULL : "run 'dmesg -n info'";
 }
 
 static const char *probe_memlock(GString *seen)
@@ -333,7 +360,8 @@ static const struct probe probes[FEATURE_COUNT] = {
 			     "/sys/class/infiniband_verbs", "run 'modprobe ib_uverbs'" },
 	[FEATURE_KPROBES] = { "kprobes", "origins, exact checks, and recording without fentry",
 			      probe_kprobes, NOTHING },
-	[FEATURE_MODULE_BTF] = { "module_btf", "fentry, and field names in checks",
+	[FEATURE_MODULE_BTF] = { "module_btf",
+				 "fentry, names in checks without debug info, and rxe's queues",
 				 probe_module_btf, FEATURE_UVERBS },
 	[FEATURE_FENTRY] = { "fentry", "recording at the lowest cost", probe_fentry, FEATURE_BPF },
 	[FEATURE_MULTI_KPROBES] = { "multi_kprobes", "a quick --origin=live", probe_multi_kprobes,
@@ -350,6 +378,8 @@ static const struct probe probes[FEATURE_COUNT] = {
 	[FEATURE_KERNEL_LOG] = { "kernel_log",
 				 "kernel warnings in recordings, sweeps and bisections",
 				 probe_kernel_log, NOTHING },
+	[FEATURE_LOG_LINES] = { "log_lines", "the kernel's log lines beside a failure",
+				probe_log_lines, FEATURE_BTF },
 	[FEATURE_DEVICES] = { "devices", "running and replaying verbs", feature__probe_devices,
 			      NOTHING },
 	[FEATURE_LIBIBVERBS] = { "libibverbs", "programs that use libibverbs",

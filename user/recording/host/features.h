@@ -19,6 +19,7 @@ enum feature {
 	FEATURE_SAFE_URETPROBES, /* a seccomp filter cannot make one kill its process */
 	FEATURE_KERNEL_SYMBOLS,
 	FEATURE_KERNEL_LOG,
+	FEATURE_LOG_LINES, /* the tracepoint "console" passes on lines of every level but debug */
 	FEATURE_DEVICES,
 	FEATURE_LIBIBVERBS, /* it lists a device and opens it */
 	FEATURE_RDMA_CM,

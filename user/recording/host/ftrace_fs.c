@@ -154,8 +154,9 @@ static void clear_instances(void)
 
 void tracefs__clear_abandoned(void)
 {
-	clear_events();
+	/* An instance may have an event enabled. */
 	clear_instances();
+	clear_events();
 }
 
 struct removal {

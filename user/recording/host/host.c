@@ -52,6 +52,7 @@ json_t *host__snapshot(void)
 	json__put(facts, "kernel.release", json__string(names.release));
 	json__put(facts, "kernel.version", json__string(names.version));
 	json__put(facts, "kernel.machine", json__string(names.machine));
+	json__put(facts, "kernel.page_size", json_integer(getpagesize()));
 	host__put_text(facts, "kernel.build_id", build_id__read("/sys/kernel/notes"));
 	host__put_text(facts, "kernel.boot_id", sysfs__read("/proc/sys/kernel/random/boot_id"));
 	host__put_text(facts, "kernel.lockdown", host__lockdown());

@@ -11,6 +11,7 @@
 #include "recording/host/host.h"
 #include "recording/probes/completion.h"
 #include "recording/probes/completion_layout.h"
+#include "util/clock.h"
 #include "util/error.h"
 #include "util/intern.h"
 #include "util/json.h"
@@ -26,11 +27,12 @@ struct completion_hooks {
 	struct capture *capture;
 	struct qp_tracker *tracker;
 	struct completion_bpf *bpf;
-	bool drivers;
+	enum hooked_drivers drivers;
 	bool layout_is_fresh;
 	bool hooked_queries;
 	struct probe_set *probes;
 	GHashTable *attached; /* a set of struct hook */
+	uint64_t skips_read; /* when */
 	GHashTable *queried; /* QP number -> its entry in the BPF object, from the latest listing */
 	struct ring_work_request recent[RECENT_REQUESTS];
 	unsigned next_recent;
@@ -55,18 +57,23 @@ static void attach_in_driver(struct completion_hooks *hooks, const struct driver
 			     const struct hook *hook)
 {
 	const struct kernel_function function = { hook->module, { hook->function }, hook->shows };
-	struct kernel_layout *layout = fresh_layout(hooks);
+	g_autofree char *details = g_strdup_printf(
+		"the queues of stuck QPs on %s, and its reasons for stopping one", driver->name);
+	const struct kernel_function types = { .names = { hook->module }, .shows = details };
+	const struct kernel_layout *layout = fresh_layout(hooks);
 	int err;
 
-	if (hook->need != NEEDS_NOTHING && !layout->has_core)
-		err = fail(-ENOENT, "ib_uverbs has no BTF");
-	else if (hook->need == NEEDS_DRIVER_LAYOUT && !(layout->drivers & 1U << driver->ids[0]))
-		err = fail(-ENOENT, "%s has no BTF, or other types than expected", hook->module);
-	else
-		err = probe_set__attach(
-			hooks->probes,
-			bpf_object__find_program_by_name(hooks->bpf->obj, hook->program),
-			&function);
+	if (driver->layout && !(layout->drivers & 1U << driver->ids[0])) {
+		fail(-ENOENT, "%s has no BTF, or other types than expected", hook->module);
+		hooks__report_missing(capture__hooks(hooks->capture), &types);
+	}
+	err = probe_set__attach(hooks->probes,
+				bpf_object__find_program_by_name(hooks->bpf->obj, hook->program),
+				&function);
+	if (err && hook->otherwise) {
+		attach_in_driver(hooks, driver, hook->otherwise);
+		return;
+	}
 	if (err && hook->sees == SEES_COMPLETIONS)
 		fail_context(err, "only --data-path finds them");
 	if (err)
@@ -83,8 +90,8 @@ static void attach_in_core(struct completion_hooks *hooks, const struct bpf_prog
 	if (function == &kernel_functions[KERNEL_WQ_EVENT] &&
 	    !qp_tracker__has_hardware(hooks->tracker))
 		return;
-	if (fresh_layout(hooks)->has_core ? probe_set__attach(hooks->probes, program, NULL) :
-					    fail(-ENOENT, "ib_uverbs has no BTF"))
+	fresh_layout(hooks);
+	if (probe_set__attach(hooks->probes, program, NULL))
 		hooks__report_missing(capture__hooks(hooks->capture), function);
 }
 
@@ -97,7 +104,10 @@ void completion_hooks__on_module(struct completion_hooks *hooks, const char *loa
 		/* A driver that is built in may have no folder in /sys/module. */
 		bool in_use = !loaded && qp_tracker__count_devices(hooks->tracker, driver, NULL);
 
-		for_each_hook(hook, hooks->drivers ? driver->hooks : NULL)
+		for_each_hook(hook, hooks->drivers >= (driver->software ? DRIVERS_ALL :
+									  DRIVERS_OF_CARDS) ?
+					    driver->hooks :
+					    NULL)
 			if (in_use || is_due(hook->module, loaded))
 				attach_in_driver(hooks, driver, hook);
 	}
@@ -109,7 +119,7 @@ void completion_hooks__on_module(struct completion_hooks *hooks, const char *loa
 }
 
 struct completion_hooks *completion_hooks__arm(struct capture *capture, struct qp_tracker *tracker,
-					       bool drivers)
+					       enum hooked_drivers drivers)
 {
 	struct completion_bpf *bpf = completion_bpf__open();
 	struct completion_hooks *hooks;
@@ -226,7 +236,8 @@ static void on_completion(struct completion_hooks *hooks, struct ring_completion
 	if (qp_tracker__driver(hooks->tracker, device) != driver &&
 	    qp_tracker__count_devices(hooks->tracker, driver, &device) != 1)
 		return;
-	qp = qp_tracker__qp(hooks->tracker, device, record.key.qp_num);
+	qp = record.flush ? qp_tracker__qp(hooks->tracker, device, record.key.qp_num) :
+			    qp_tracker__failed_qp(hooks->tracker, device, record.key.qp_num);
 	if (qp)
 		capture__add_event(hooks->capture, record.header.time,
 				   completion__event(&record, qp, count));
@@ -238,7 +249,7 @@ static void on_qp_error(struct completion_hooks *hooks, const struct ring_qp_err
 	static const enum ibv_wc_status answers[] = {
 		[1] = IBV_WC_REM_INV_REQ_ERR, [2] = IBV_WC_REM_ACCESS_ERR, [3] = IBV_WC_REM_OP_ERR
 	};
-	struct owned_qp *qp = qp_tracker__qp(hooks->tracker, record->device, record->qp_num);
+	struct owned_qp *qp = qp_tracker__failed_qp(hooks->tracker, record->device, record->qp_num);
 	enum ibv_wc_status status =
 		record->syndrome ? answers[record->syndrome & 3] : record->request.status;
 	bool adds_receive = qp && qp->failed_receive && record->request.receive &&
@@ -247,6 +258,10 @@ static void on_qp_error(struct completion_hooks *hooks, const struct ring_qp_err
 
 	if (!qp || qp->stopped || (qp->reported && !adds_receive))
 		return;
+	if (!status) {
+		qp_tracker__saw_stop(hooks->tracker, qp, record->header.time);
+		return;
+	}
 	qp->reported = true;
 	qp->failed_receive = false;
 	event = owned_qp__event(qp, "qp_error");
@@ -293,9 +308,10 @@ static json_t *start_async_event(struct qp_tracker *tracker, const struct ring_a
 	static const char *const kinds[] = {
 		[ASYNC_QP] = "qp", [ASYNC_CQ] = "cq", [ASYNC_SRQ] = "srq", [ASYNC_WQ] = "wq"
 	};
-	struct owned_qp *qp = record->subject == ASYNC_QP ?
-				      qp_tracker__qp(tracker, record->device, record->number) :
-				      NULL;
+	struct owned_qp *qp =
+		record->subject == ASYNC_QP ?
+			qp_tracker__failed_qp(tracker, record->device, record->number) :
+			NULL;
 	json_t *event;
 
 	if (qp) {
@@ -360,6 +376,14 @@ void completion_hooks__on_record(struct completion_hooks *hooks, const struct ri
 	default:
 		break;
 	}
+}
+
+void completion_hooks__on_idle(struct completion_hooks *hooks)
+{
+	if (clock__now() < hooks->skips_read + SKIPS_INTERVAL)
+		return;
+	hooks->skips_read = clock__now();
+	capture__count_skips(hooks->capture, probe_set__take_skips(hooks->probes));
 }
 
 void completion_hooks__disarm(struct completion_hooks *hooks)

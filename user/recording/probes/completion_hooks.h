@@ -6,14 +6,21 @@
 
 struct completion_hooks;
 
+enum hooked_drivers {
+	DRIVERS_NONE,
+	DRIVERS_OF_CARDS,
+	DRIVERS_ALL,
+};
+
 /*
- * Probes the modules that are loaded, leaving rxe and siw alone without @drivers. A probe that the
+ * Probes the modules that are loaded, and of the drivers only @drivers. A probe that the
  * kernel refuses gives a notice, and the rest go on. Returns NULL after a notice if none can work.
  */
 struct completion_hooks *completion_hooks__arm(struct capture *capture, struct qp_tracker *tracker,
-					       bool drivers);
+					       enum hooked_drivers drivers);
 
 /* Hooks the module that has just been @loaded, or for NULL every one that is present. */
+void completion_hooks__on_idle(struct completion_hooks *hooks);
 void completion_hooks__on_module(struct completion_hooks *hooks, const char *loaded);
 
 void completion_hooks__on_record(struct completion_hooks *hooks, const struct ring_header *record);

@@ -13,7 +13,6 @@
 #include "util/sysfs.h"
 
 static const struct layout_member core[] = {
-	LAYOUT_MEMBER(device_name, ib_device, name),
 	LAYOUT_MEMBER(event_device, ib_event, device),
 	LAYOUT_MEMBER(event_element, ib_event, element),
 	LAYOUT_MEMBER(event_type, ib_event, event),
@@ -98,13 +97,31 @@ static bool read_module(void *layout, const char *module, const struct layout_me
 	return btf && read_group(layout, btf, wanted);
 }
 
+/* Those that have not changed from Linux 5.10 to 7.3. */
+static struct kernel_layout fixed_offsets(void)
+{
+	bool has_rdma_cgroup = type__of_struct("vmlinux", "rdma_cgroup").id;
+
+	return (struct kernel_layout){
+		.event_element = 8,
+		.event_type = 16,
+		.cq_uobject = 8,
+		.srq_uobject = 16,
+		.wq_uobject = 8,
+		.uobject_file = 8,
+		.uobject_id = has_rdma_cgroup ? 56 : 48,
+		.attr_dgid = 72,
+		.attr_gid_index = 92,
+	};
+}
+
 void kernel_layout__read(struct kernel_layout *layout)
 {
-	layout->has_core = read_module(layout, "ib_uverbs", core);
+	if (!read_module(layout, "ib_uverbs", core))
+		*layout = fixed_offsets();
 	layout->drivers = 0;
 	for_each_driver(driver)
-		if (layout->has_core && driver->layout &&
-		    read_module(layout, driver->modules[0], driver->layout))
+		if (driver->layout && read_module(layout, driver->modules[0], driver->layout))
 			layout->drivers |= 1U << driver->ids[0];
 }
 

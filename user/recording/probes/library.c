@@ -2,14 +2,17 @@
 #include "recording/probes/library.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <unistd.h>
 
 #include "recording/capture/probe_set.h"
+#include "recording/host/bpf_compat.h"
 #include "recording/host/features.h"
 #include "recording/probes/completion.h"
 #include "recording/probes/library_calls.h"
 #include "util/error.h"
+#include "util/intern.h"
 #include "util/json.h"
 #include "util/process.h"
 #include "verbs/value.h"
@@ -22,6 +25,7 @@ struct library_probes {
 	GArray *sites;
 	struct probe_set *attached;
 	struct library_calls *calls;
+	GHashTable *files; /* path -> descriptor, for register_place() */
 	char *own_library; /* from mapped_library() */
 	GHashTable *polled; /* pid -> the statuses that it was seen to poll, a bit each */
 };
@@ -85,13 +89,38 @@ static int load(struct library_probes *probes)
 	return err ? fail_errno(err, "cannot load the BPF programs for the libraries") : 0;
 }
 
+/* Without cookies a probe is known by its offset and its path, so each file gets a short path. */
+static const char *register_place(struct library_probes *probes, guint index)
+{
+	const struct library_site *site = site_at(probes, index);
+	struct uprobe_key key = { .offset = site->offset };
+	void *fd;
+
+	if (!g_hash_table_lookup_extended(probes->files, site->path, NULL, &fd)) {
+		fd = GINT_TO_POINTER(open(site->path, O_PATH | O_CLOEXEC));
+		g_hash_table_insert(probes->files, (void *)site->path, fd);
+	}
+	g_snprintf(key.path, sizeof(key.path), "/proc/self/fd/%d", GPOINTER_TO_INT(fd));
+	bpf_map__update_elem(probes->bpf->maps.places, &key, sizeof(key), &index, sizeof(index),
+			     BPF_ANY);
+	return intern(key.path);
+}
+
+static void close_file(void *fd)
+{
+	close(GPOINTER_TO_INT(fd));
+}
+
 static int attach_program(struct library_probes *probes, guint index, struct bpf_program *program,
 			  bool on_return)
 {
-	LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = index, .retprobe = on_return);
+	bool has_cookie = !bpf_compat__lacks()->attach_cookie;
+	LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = has_cookie ? index : 0,
+		    .retprobe = on_return);
 	const struct library_site *site = site_at(probes, index);
+	const char *path = has_cookie ? site->path : register_place(probes, index);
 	struct bpf_link *link =
-		bpf_program__attach_uprobe_opts(program, -1, site->path, site->offset, &options);
+		bpf_program__attach_uprobe_opts(program, -1, path, site->offset, &options);
 
 	if (!link)
 		return fail_errno(-errno, "cannot probe %s in %s", site->function->name,
@@ -184,6 +213,7 @@ int library_probes__arm(struct library_probes **result, const struct site_choice
 	probes->attached = probe_set__new();
 	probes->calls = library_calls__new(context->capture, probes->sites);
 	probes->own_library = mapped_library(getpid());
+	probes->files = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, close_file);
 	probes->polled = g_hash_table_new(NULL, NULL);
 	err = load(probes);
 	if (!err)
@@ -296,6 +326,7 @@ void library_probes__disarm(struct library_probes *probes)
 		probes->bpf->bss->enabled = false;
 	probe_set__remove(probes->attached);
 	library_bpf__destroy(probes->bpf);
+	g_hash_table_unref(probes->files);
 	g_array_unref(probes->sites);
 	library_calls__free(probes->calls);
 	g_free(probes->own_library);

@@ -171,6 +171,19 @@ static const struct indirect qp_operations[] = {
 	{ 0 },
 };
 
+GPtrArray *library_sites__verbs(void)
+{
+	const struct indirect *const tables[] = { control_operations, post_operations };
+	GPtrArray *verbs = g_ptr_array_new();
+
+	for (size_t i = 0; i < G_N_ELEMENTS(exported); i++)
+		g_ptr_array_add(verbs, (char *)exported[i].verb);
+	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+		for (const struct indirect *at = tables[i]; at->function.name; at++)
+			g_ptr_array_add(verbs, (char *)at->function.verb);
+	return verbs;
+}
+
 #define LONGEST_POLL 8192
 #define DECODED_AT_ONCE 256
 

@@ -47,3 +47,6 @@ struct site_choice {
 
 /* An array of struct library_site, one for each distinct place. The caller frees it. */
 GArray *library_sites__find(const struct site_choice *choice, const struct qp_tracker *tracker);
+
+/* A new array of the verbs under which refusals inside the libraries are recorded. */
+GPtrArray *library_sites__verbs(void);

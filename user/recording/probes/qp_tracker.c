@@ -14,12 +14,25 @@
 /* The kernel gives out a file's lowest free handle, so a higher one was forged by the program. */
 #define MAX_HANDLES (1 << 22)
 
+/* As wire_call__number(), but each place that uses it looks @name up only once. */
+#define NUMBER(call, direction, name)                                                              \
+	({                                                                                         \
+		static const struct field *list_, *field_;                                         \
+		const struct field *now_ = (direction) ? (call)->verb->reply : (call)->verb->args; \
+		if (list_ != now_)                                                                 \
+			field_ = fields__named(list_ = now_, name);                                \
+		wire_call__read_number(call, direction, field_);                                   \
+	})
+
 struct qp_tracker {
 	struct capture *capture;
 	GHashTable *qps; /* a set of struct owned_qp, by device and number */
+	struct owned_qp *newest; /* of those, or NULL: the next calls are likely to be on it */
 	struct quick_table files; /* struct owned_file */
 	struct network *local; /* this host's devices */
 	GHashTable *used;
+	struct owned_qp
+		unseen; /* the latest answer of qp_tracker__failed_qp() that is not in @qps */
 	bool unsettled; /* some QP may have a finding */
 };
 
@@ -27,6 +40,7 @@ struct owned_file {
 	uint32_t number;
 	const char *device;
 	uint32_t pid;
+	bool has_unseen;
 	GArray *qp_nums; /* by handle; 0 for any other object */
 };
 
@@ -73,7 +87,7 @@ void qp_tracker__free(struct qp_tracker *tracker)
 	g_free(tracker);
 }
 
-void qp_tracker__adopt(struct qp_tracker *tracker, pid_t pid)
+void qp_tracker__adopt(struct qp_tracker *tracker)
 {
 	json_auto_t *qps = host__queue_pairs(NULL, 0);
 
@@ -87,9 +101,9 @@ void qp_tracker__adopt(struct qp_tracker *tracker, pid_t pid)
 			.reported = json__number(listed, "state", 0) == IBV_QPS_ERR,
 		};
 
-		if (!qp.pid || (pid && qp.pid != (uint32_t)pid))
+		if (!capture__attached_to(tracker->capture, qp.pid))
 			continue;
-		g_hash_table_add(tracker->qps, g_memdup2(&qp, sizeof(qp)));
+		g_hash_table_add(tracker->qps, tracker->newest = g_memdup2(&qp, sizeof(qp)));
 		g_hash_table_add(tracker->used, (void *)qp.device);
 	}
 }
@@ -97,6 +111,9 @@ void qp_tracker__adopt(struct qp_tracker *tracker, pid_t pid)
 static struct owned_qp *find_qp(const struct qp_tracker *tracker, const char *interned,
 				uint32_t qp_num)
 {
+	if (tracker->newest && tracker->newest->qp_num == qp_num &&
+	    tracker->newest->device == interned)
+		return tracker->newest;
 	return g_hash_table_lookup(tracker->qps, &(struct owned_qp){ interned, qp_num });
 }
 
@@ -104,6 +121,43 @@ struct owned_qp *qp_tracker__qp(const struct qp_tracker *tracker, const char *de
 				uint32_t qp_num)
 {
 	return find_qp(tracker, intern(device), qp_num);
+}
+
+void qp_tracker__lose_sight(struct qp_tracker *tracker, uint32_t number)
+{
+	struct owned_file *file = quick_table__get(&tracker->files, number);
+
+	if (file)
+		file->has_unseen = true;
+}
+
+/* A @pid of 0 matches any. */
+static bool has_unseen(const struct qp_tracker *tracker, const char *interned, uint32_t pid)
+{
+	for_each_value(const struct owned_file, file, tracker->files.values)
+		if (file->has_unseen && file->device == interned && (!pid || file->pid == pid))
+			return true;
+	return false;
+}
+
+struct owned_qp *qp_tracker__failed_qp(struct qp_tracker *tracker, const char *device,
+				       uint32_t qp_num)
+{
+	struct owned_qp *qp = qp_tracker__qp(tracker, device, qp_num),
+			found = { intern(device), qp_num };
+	json_auto_t *listed = NULL;
+
+	if (qp || !has_unseen(tracker, found.device, 0))
+		return qp;
+	if (qp_equal(&tracker->unseen, &found))
+		return &tracker->unseen;
+	listed = host__queue_pairs(device, qp_num);
+	found.pid = json__number(json_array_get(listed, 0), "pid", 0);
+	found.dest_qp_num = json__number(json_array_get(listed, 0), "dest_qp_num", 0);
+	if (json_array_size(listed) && !(found.pid && has_unseen(tracker, found.device, found.pid)))
+		return NULL;
+	tracker->unseen = found;
+	return &tracker->unseen;
 }
 
 GPtrArray *qp_tracker__qps(const struct qp_tracker *tracker, uint32_t pid, uint32_t qp_num)
@@ -125,7 +179,14 @@ GPtrArray *qp_tracker__qps(const struct qp_tracker *tracker, uint32_t pid, uint3
 void qp_tracker__found_failed(struct qp_tracker *tracker, struct owned_qp *qp)
 {
 	qp->found_failed = clock__now();
+	qp->seen_stopping = false;
 	tracker->unsettled = true;
+}
+
+void qp_tracker__saw_stop(struct qp_tracker *tracker, struct owned_qp *qp, uint64_t when)
+{
+	qp->found_failed = when;
+	qp->seen_stopping = tracker->unsettled = true;
 }
 
 static void settle(struct qp_tracker *tracker, struct owned_qp *qp)
@@ -138,8 +199,10 @@ static void settle(struct qp_tracker *tracker, struct owned_qp *qp)
 		return;
 	qp->reported = true;
 	event = owned_qp__event(qp, "qp_error");
-	json__put(event, "source", json_string("qp_state"));
-	json__put(event, "text", json__format("QP %u was found in the error state", qp->qp_num));
+	json__put(event, "source", qp->seen_stopping ? NULL : json_string("qp_state"));
+	json__put(event, "text",
+		  json__format("QP %u %s the error state", qp->qp_num,
+			       qp->seen_stopping ? "entered" : "was found in"));
 	capture__add_event(tracker->capture, when, event);
 }
 
@@ -154,6 +217,8 @@ void qp_tracker__settle(struct qp_tracker *tracker)
 static void forget_qp(struct qp_tracker *tracker, struct owned_qp *qp)
 {
 	settle(tracker, qp);
+	if (qp == tracker->newest)
+		tracker->newest = NULL;
 	g_hash_table_remove(tracker->qps, qp);
 }
 
@@ -206,16 +271,20 @@ static void on_create(struct qp_tracker *tracker, struct owned_file *file,
 {
 	struct owned_qp qp = {
 		.device = file->device,
-		.qp_num = wire_call__number(call, DIRECTION_OUT, "qp_num"),
+		.qp_num = NUMBER(call, DIRECTION_OUT, "qp_num"),
 		.pid = call->raw->pid,
 		.file = call->raw->file,
-		.handle = wire_call__number(call, DIRECTION_OUT, "qp"),
-		.type = wire_call__number(call, DIRECTION_IN, "qp_type"),
+		.handle = NUMBER(call, DIRECTION_OUT, "qp"),
+		.type = NUMBER(call, DIRECTION_IN, "qp_type"),
 	};
+	struct owned_qp *earlier = qp_of_handle(tracker, file, qp.handle);
 
 	if (qp.handle >= MAX_HANDLES)
 		return;
-	g_hash_table_add(tracker->qps, g_memdup2(&qp, sizeof(qp)));
+	/* Its destruction was dropped. */
+	if (earlier && earlier->file == qp.file && earlier->handle == qp.handle)
+		forget_qp(tracker, earlier);
+	g_hash_table_add(tracker->qps, tracker->newest = g_memdup2(&qp, sizeof(qp)));
 	if (qp.handle >= file->qp_nums->len)
 		g_array_set_size(file->qp_nums, qp.handle + 1);
 	g_array_index(file->qp_nums, uint32_t, qp.handle) = qp.qp_num;
@@ -224,13 +293,12 @@ static void on_create(struct qp_tracker *tracker, struct owned_file *file,
 static void on_modify(struct qp_tracker *tracker, struct owned_file *file,
 		      const struct wire_call *call, uint64_t time_ns)
 {
-	uint32_t mask = wire_call__number(call, DIRECTION_IN, "attr_mask");
-	uint32_t state = wire_call__number(call, DIRECTION_IN, "qp_state");
-	struct owned_qp *qp =
-		qp_of_handle(tracker, file, wire_call__number(call, DIRECTION_IN, "qp"));
+	uint32_t mask = NUMBER(call, DIRECTION_IN, "attr_mask");
+	uint32_t state = NUMBER(call, DIRECTION_IN, "qp_state");
+	struct owned_qp *qp = qp_of_handle(tracker, file, NUMBER(call, DIRECTION_IN, "qp"));
 
 	if (qp && mask & IBV_QP_DEST_QPN)
-		qp->dest_qp_num = wire_call__number(call, DIRECTION_IN, "dest_qp_num");
+		qp->dest_qp_num = NUMBER(call, DIRECTION_IN, "dest_qp_num");
 	if (!qp || !(mask & IBV_QP_STATE))
 		return;
 	/* A call that began after the finding cannot account for it. */
@@ -248,7 +316,7 @@ static void on_modify(struct qp_tracker *tracker, struct owned_file *file,
 static void on_destroy(struct qp_tracker *tracker, struct owned_file *file,
 		       const struct wire_call *call)
 {
-	uint32_t handle = wire_call__number(call, DIRECTION_IN, "qp");
+	uint32_t handle = NUMBER(call, DIRECTION_IN, "qp");
 	struct owned_qp *qp = qp_of_handle(tracker, file, handle);
 
 	if (!qp)

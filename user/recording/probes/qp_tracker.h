@@ -19,6 +19,7 @@ struct owned_qp {
 	bool failed_receive; /* its latest error was a receive's, whose buffers are not known yet */
 	uint64_t failed_wr_id;
 	bool reported; /* the error that it is in has been recorded */
+	bool seen_stopping; /* @found_failed is the very moment, from a probe in the driver */
 	uint64_t found_failed; /* when it was found in the error state, until that is settled */
 };
 
@@ -27,8 +28,11 @@ struct qp_tracker;
 struct qp_tracker *qp_tracker__new(struct capture *capture);
 void qp_tracker__free(struct qp_tracker *tracker);
 
-/* Adopts the existing QPs of @pid, or of every process for 0. */
-void qp_tracker__adopt(struct qp_tracker *tracker, pid_t pid);
+/* Adopts the existing QPs of the processes that the capture has attached to. */
+void qp_tracker__adopt(struct qp_tracker *tracker);
+
+/* From now on, the file @number may have QPs whose creation was dropped in the kernel. */
+void qp_tracker__lose_sight(struct qp_tracker *tracker, uint32_t number);
 
 /* Takes every call of the followed processes. */
 void qp_tracker__on_call(struct qp_tracker *tracker, const struct record *record);
@@ -39,12 +43,22 @@ void qp_tracker__on_call(struct qp_tracker *tracker, const struct record *record
  */
 void qp_tracker__found_failed(struct qp_tracker *tracker, struct owned_qp *qp);
 
+/* The same for a QP that a probe saw the driver stop at the time @when, for an unknown reason. */
+void qp_tracker__saw_stop(struct qp_tracker *tracker, struct owned_qp *qp, uint64_t when);
+
 /* Stores the findings that no record has accounted for. */
 void qp_tracker__settle(struct qp_tracker *tracker);
 
 /* The followed QP with this number, borrowed, or NULL. */
 struct owned_qp *qp_tracker__qp(const struct qp_tracker *tracker, const char *device,
 				uint32_t qp_num);
+
+/*
+ * The same for a QP that has just had an error, which may also be one of those. Its pid is 0 if it
+ * is gone, since nothing then says whose it was. It is valid until the next call.
+ */
+struct owned_qp *qp_tracker__failed_qp(struct qp_tracker *tracker, const char *device,
+				       uint32_t qp_num);
 
 /* A new array of the followed QPs of @pid with this number, borrowed. A 0 matches any. */
 GPtrArray *qp_tracker__qps(const struct qp_tracker *tracker, uint32_t pid, uint32_t qp_num);

@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "recording/trace/record.h"
+
 #define ENTRY_MAX_SLOTS 1024
 
 /* Besides those of enum record_type: notes to be added to the call or event with that seq. */
@@ -20,6 +22,7 @@ struct entry {
 	uint64_t duration_ns;
 	const uint8_t *image; /* 8-byte aligned */
 	size_t size; /* a multiple of 8 */
+	struct image_changes changes; /* for the packer; zeros if unknown */
 };
 
 /* The entries of the chunk that is being filled. */

@@ -21,6 +21,7 @@ struct slot {
 	uint32_t type;
 	uint32_t size;
 	uint64_t *words;
+	uint64_t version; /* of the image that they hold, or 0 */
 };
 
 struct packer {
@@ -89,18 +90,19 @@ static uint16_t *find_cell(struct packer *packer, const struct entry *entry, uin
 }
 
 static uint8_t *put_slot(struct packer *packer, uint8_t *out, const struct entry *entry,
-			 uint64_t likeness, uint64_t **words)
+			 uint64_t likeness, struct slot **slot)
 {
 	uint16_t *cell = find_cell(packer, entry, likeness);
 
 	if (*cell) {
-		*words = packer->slots[*cell - 1].words;
+		*slot = &packer->slots[*cell - 1];
 		return put_number(out, *cell - 1u);
 	}
-	*words = memset(packer->images + packer->chunk.slot_bytes / 8, 0, entry->size);
+	*slot = &packer->slots[packer->chunk.slot_count];
+	**slot = (struct slot){ likeness, entry->type, (uint32_t)entry->size,
+				memset(packer->images + packer->chunk.slot_bytes / 8, 0,
+				       entry->size) };
 	packer->chunk.slot_bytes += (uint32_t)entry->size;
-	packer->slots[packer->chunk.slot_count] =
-		(struct slot){ likeness, entry->type, (uint32_t)entry->size, *words };
 	out = put_number(out, packer->chunk.slot_count);
 	*cell = (uint16_t)++packer->chunk.slot_count;
 	return put_number(put_number(out, entry->type), entry->size / 8);
@@ -117,14 +119,18 @@ static inline size_t next_difference(const uint64_t *a, const uint64_t *b, size_
 	return i;
 }
 
-/* Writes the runs of bytes in which @entry's image differs from @old, and updates @old. */
-static uint8_t *put_patches(uint8_t *out, uint64_t *old, const struct entry *entry)
+/* Writes the runs of bytes in which @entry's image differs from @slot's, and updates that. */
+static uint8_t *put_patches(uint8_t *out, struct slot *slot, const struct entry *entry)
 {
 	const uint64_t *new = (const uint64_t *)entry->image;
-	size_t words = entry->size / 8;
+	bool follows = slot->version && slot->version == entry->changes.before;
+	size_t words = follows ? entry->changes.to : entry->size / 8;
+	uint64_t *old = slot->words;
 	size_t done = 0;
 
-	for (size_t i = 0; (i = next_difference(old, new, i, words)) < words;) {
+	slot->version = entry->changes.version;
+	for (size_t i = follows ? entry->changes.from : 0;
+	     i < words && (i = next_difference(old, new, i, words)) < words;) {
 		size_t start, end;
 		uint64_t changed;
 
@@ -145,13 +151,13 @@ static uint8_t *put_patches(uint8_t *out, uint64_t *old, const struct entry *ent
 void packer__add(struct packer *packer, const struct entry *entry, uint64_t likeness)
 {
 	uint8_t *out = packer->entries + packer->chunk.size;
-	uint64_t *words;
+	struct slot *slot;
 
-	out = put_slot(packer, out, entry, likeness, &words);
+	out = put_slot(packer, out, entry, likeness, &slot);
 	out = put_step(out, &packer->chunk.seq, entry->seq);
 	out = put_step(out, &packer->chunk.time_ns, entry->time_ns);
 	out = put_number(out, entry->duration_ns);
-	out = put_patches(out, words, entry);
+	out = put_patches(out, slot, entry);
 
 	packer->chunk.size = (uint32_t)(out - packer->entries);
 	packer->chunk.image_bytes += (uint32_t)entry->size;

@@ -10,6 +10,7 @@
 #include "recording/trace/record_layout.h"
 #include "util/error.h"
 #include "util/input.h"
+#include "util/progress.h"
 
 /*
  * JSON can take eighty times its length in memory, and callers keep some of it, so a small file
@@ -36,6 +37,7 @@ struct trace_reader {
 	GByteArray *entries;
 	struct unpacker *unpacker;
 	struct notes *notes;
+	struct progress *progress;
 
 	bool complete; /* the last chunk seen marks an end */
 	bool finished;
@@ -180,6 +182,7 @@ int trace_reader__open(struct trace_reader **out, const char *path)
 	reader->unpacker = unpacker__new();
 	reader->notes = notes__new();
 	reader->input.fd = -1;
+	reader->progress = progress__start("reading %s", path);
 	err = open_input(&reader->input, path);
 	if (!err) {
 		chunk_walk__start(&reader->walk, reader->input.fd, reader->input.size);
@@ -236,6 +239,7 @@ static bool advance(struct trace_reader *reader, struct record *record)
 
 	if (!chunk_walk__next(&reader->walk, &chunk))
 		return finish(reader, record);
+	progress__advance(reader->progress, chunk.offset, reader->walk.file_size);
 	header = &chunk.header;
 	reader->complete = header->kind == CHUNK_END;
 	if (chunk.follows_junk)
@@ -270,7 +274,7 @@ static int read_record(struct trace_reader *reader, const struct entry *entry,
 						reader->parts);
 		if (!used)
 			return -EBADMSG;
-		if (record->call.route < ROUTE_WRITE || record->call.route > ROUTE_LIBRARY) {
+		if (record->call.route < ROUTE_WRITE || record->call.route > ROUTE_KERNEL) {
 			reader->events_seen++;
 			return 0;
 		}
@@ -321,6 +325,7 @@ void trace_reader__close(struct trace_reader *reader)
 {
 	if (!reader)
 		return;
+	progress__end(&reader->progress);
 	if (reader->input.fd >= 0)
 		close(reader->input.fd);
 	json_decref(reader->json);

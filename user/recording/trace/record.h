@@ -15,6 +15,7 @@ enum route {
 	ROUTE_MMAP = 5, /* 0; the request is a struct raw_mmap */
 	ROUTE_CLOSE = 6, /* an enum device_node: the file's last reference went */
 	ROUTE_LIBRARY = 7, /* 0: it never reached the kernel; its notes hold "verb" and "args" */
+	ROUTE_KERNEL = 8, /* a module made it: an enum consumer_entry; its notes hold "consumer" */
 };
 
 #define METHOD(object, method) ((uint32_t)(object) << 16 | (uint32_t)(method))
@@ -41,6 +42,8 @@ enum part_id {
 	PART_OPTION_VALUE = 3, /* what rdma_set_option() points to */
 	PART_DRIVER_ID = 4, /* of a vendor's method: the enum rdma_driver_id in its header */
 	PART_FIRMWARE = 5, /* of one whose command was refused: a struct firmware_refusal */
+	PART_ADDRESSES = 8, /* of the id that a kernel consumer's CM event is for */
+	PART_SITE = 0xfff, /* of a creation: 8 bytes that stand for its call site */
 	PART_DRIVER_REQUEST = 0x1000,
 	PART_DRIVER_REPLY = 0x1001,
 };
@@ -80,6 +83,24 @@ enum record_type {
 	RECORD_FILE = 3, /* {"file", "device", ...}: before the first call on that file */
 	RECORD_CALL = 4, /* @call, and its notes or NULL */
 	RECORD_EVENT = 5, /* {"kind", ...}: a completion, an event, a finding or a loss */
+
+	/* Only a running trace has these. */
+	RECORD_UNFINISHED = 32, /* @call has not returned yet; its notes hold "kind" and "comm" */
+	RECORD_UNSEEN = 33, /* {"file", "object_kind"}: calls on such objects are being dropped */
+};
+
+/* An image differs from its version @before only in the words from @from up to @to. */
+struct image_changes {
+	uint64_t before; /* 0 if there was none */
+	uint64_t version;
+	uint32_t from, to;
+};
+
+/* A call as record_layout__build() lays it out without notes. */
+struct call_image {
+	const uint8_t *bytes;
+	size_t size;
+	struct image_changes changes;
 };
 
 struct record {
@@ -88,4 +109,5 @@ struct record {
 	uint64_t time_ns; /* from the start of the recording; a call's is when it began */
 	struct raw_call call;
 	json_t *json;
+	const struct call_image *image; /* of @call, if the recorder has it ready; else NULL */
 };

@@ -27,12 +27,8 @@ static size_t padded(size_t size)
 	return (size + 7) & ~(size_t)7;
 }
 
-static size_t build_call(uint8_t *image, const struct raw_call *call)
+size_t record_layout__build_header(uint8_t *image, const struct raw_call *call)
 {
-	size_t at = sizeof(struct stored_call);
-
-	if (call->part_count > RAW_MAX_PARTS || call->err < 0 || call->err > MAX_ERRNO)
-		return 0;
 	*(struct stored_call *)image = (struct stored_call){
 		.route = (uint16_t)call->route,
 		.part_count = (uint16_t)call->part_count,
@@ -42,6 +38,15 @@ static size_t build_call(uint8_t *image, const struct raw_call *call)
 		.file = call->file,
 		.err = (uint32_t)call->err,
 	};
+	return sizeof(struct stored_call);
+}
+
+static size_t build_call(uint8_t *image, const struct raw_call *call)
+{
+	size_t at = record_layout__build_header(image, call);
+
+	if (call->part_count > RAW_MAX_PARTS || call->err < 0 || call->err > MAX_ERRNO)
+		return 0;
 	for (size_t i = 0; i < call->part_count; i++) {
 		const struct raw_part *part = &call->parts[i];
 		size_t data = at + sizeof(struct stored_part);

@@ -13,6 +13,9 @@
  */
 size_t record_layout__build(uint8_t *image, const struct raw_call *call, const json_t *json);
 
+/* Lays out only what precedes the parts of @call, and returns the size of that. */
+size_t record_layout__build_header(uint8_t *image, const struct raw_call *call);
+
 /*
  * Reads the call at the start of @image into @call, whose parts are then @parts and point into
  * @image. Returns the bytes that it took, or 0 if it is malformed.

@@ -179,9 +179,15 @@ void trace_writer__add(struct trace_writer *writer, const struct record *record)
 		.time_ns = record->time_ns > INT64_MAX ? 0 : record->time_ns,
 		.duration_ns = call ? call->duration_ns : 0,
 		.image = writer->image,
-		.size = record_layout__build(writer->image, call, record->json),
 	};
 
+	if (record->image && !record->json) {
+		entry.image = record->image->bytes;
+		entry.size = record->image->size;
+		entry.changes = record->image->changes;
+	} else {
+		entry.size = record_layout__build(writer->image, call, record->json);
+	}
 	if (!entry.size && call)
 		entry.size = record_layout__build(writer->image, call, NULL);
 	if (!entry.size)

@@ -1,10 +1,12 @@
 /* The instrument that puts together the watchers of failures with no failing system call. */
 #include "recording/watch/async_failures.h"
 
+#include "live_records.h"
 #include "recording/probes/library.h"
 #include "recording/watch/process_watch.h"
 #include "util/error.h"
 #include "util/json.h"
+#include "verbs/verb.h"
 
 struct async_failures {
 	struct instrument instrument;
@@ -16,12 +18,19 @@ struct async_failures {
 	struct process_watch *watch;
 };
 
+static enum hooked_drivers hooked_drivers(const struct async_failures *failures)
+{
+	if (failures->options.no_driver_hooks)
+		return DRIVERS_NONE;
+	return failures->options.spare_software ? DRIVERS_OF_CARDS : DRIVERS_ALL;
+}
+
 static int arm_library(struct async_failures *failures, struct capture *capture)
 {
 	const struct library_context context = { capture, failures->tracker, failures->poller,
 						 failures->hooks };
 	const struct site_choice choice = {
-		.status_str = failures->options.no_driver_hooks ||
+		.status_str = hooked_drivers(failures) != DRIVERS_ALL ||
 			      qp_tracker__has_hardware(failures->tracker),
 		.refusals = failures->options.library,
 		.data_path = failures->options.data_path,
@@ -58,18 +67,16 @@ static int arm(struct instrument *instrument, struct capture *capture)
 	int err;
 
 	failures->tracker = qp_tracker__new(capture);
-	failures->hooks = completion_hooks__arm(capture, failures->tracker,
-						!failures->options.no_driver_hooks);
+	failures->hooks =
+		completion_hooks__arm(capture, failures->tracker, hooked_drivers(failures));
 	failures->poller = qp_poller__new(capture, failures->tracker, failures->hooks);
 	failures->watch = process_watch__new(capture, failures->tracker, failures->hooks);
-	capture__add_host_facts(capture,
-				json_pack("{s{sb sb sb sb}}", "watched", "library",
-					  failures->options.library, "providers",
-					  !failures->options.hands_off, "data_path",
-					  failures->options.data_path, "driver_hooks",
-					  failures->hooks && !failures->options.no_driver_hooks));
-	if (failures->options.pid || failures->options.all)
-		qp_tracker__adopt(failures->tracker, failures->options.pid);
+	capture__add_host_facts(
+		capture,
+		json_pack("{s{sb sb sb sb}}", "watched", "library", failures->options.library,
+			  "providers", !failures->options.hands_off, "data_path",
+			  failures->options.data_path, "driver_hooks",
+			  failures->hooks && hooked_drivers(failures) == DRIVERS_ALL));
 	err = failures->options.hands_off ? 0 : arm_library(failures, capture);
 	if (err)
 		disarm(instrument);
@@ -80,13 +87,19 @@ static void on_start(struct instrument *instrument, pid_t pid)
 {
 	struct async_failures *failures = (struct async_failures *)instrument;
 
-	process_watch__start(failures->watch, pid, failures->options.pid || failures->options.all);
+	if (failures->options.running)
+		qp_tracker__adopt(failures->tracker);
+	process_watch__start(failures->watch, pid, failures->options.running,
+			     failures->options.several);
 }
 
 static void on_record(struct instrument *instrument, const void *record, size_t size G_GNUC_UNUSED)
 {
 	struct async_failures *failures = (struct async_failures *)instrument;
+	const struct ring_unseen *unseen = record;
 
+	if (unseen->header.type == RING_UNSEEN && unseen->kind == OBJECT_QP)
+		qp_tracker__lose_sight(failures->tracker, unseen->file);
 	process_watch__on_record(failures->watch, record);
 	if (failures->hooks)
 		completion_hooks__on_record(failures->hooks, record);
@@ -104,6 +117,13 @@ static void on_call(struct instrument *instrument, struct record *call, uint32_t
 		library_probes__on_call(failures->library, call, kernel_tid);
 }
 
+/* The library's probes note the sizes that a creation asked for. */
+static bool can_skip(const struct verb *verb)
+{
+	return !verb__creates(verb) &&
+	       (!verb->args || verb->args->object != OBJECT_QP || verb->flags & VERB_QUERY);
+}
+
 /* An injector records the QPs that it breaks. */
 static void on_event(struct instrument *instrument, const json_t *event)
 {
@@ -119,8 +139,12 @@ static void on_event(struct instrument *instrument, const json_t *event)
 
 static void on_idle(struct instrument *instrument)
 {
-	qp_poller__poll(((struct async_failures *)instrument)->poller);
-	process_watch__on_idle(((struct async_failures *)instrument)->watch);
+	struct async_failures *failures = (struct async_failures *)instrument;
+
+	qp_poller__poll(failures->poller);
+	process_watch__on_idle(failures->watch);
+	if (failures->hooks)
+		completion_hooks__on_idle(failures->hooks);
 }
 
 static void on_module(struct instrument *instrument, const char *name)
@@ -138,6 +162,7 @@ struct instrument *async_failures__new(const struct async_failure_options *optio
 				.on_start = on_start,
 				.on_record = on_record,
 				.on_call = on_call,
+				.can_skip = can_skip,
 				.on_event = on_event,
 				.on_idle = on_idle,
 				.on_module = on_module,

@@ -5,8 +5,8 @@
 #include "context_records.h"
 #include "model/ending.h"
 #include "model/obstacle.h"
-#include "recording/capture/mappings.h"
 #include "recording/host/host.h"
+#include "recording/stacks/mappings.h"
 #include "recording/watch/context.h"
 #include "util/clock.h"
 #include "util/json.h"
@@ -181,7 +181,7 @@ static void on_call(struct instrument *instrument, struct record *record,
 	const struct raw_call *call = &record->call;
 
 	if (call->pid == self->last_caller || call->route == ROUTE_CLOSE ||
-	    call->route == ROUTE_LIBRARY)
+	    call->route == ROUTE_LIBRARY || call->route == ROUTE_KERNEL)
 		return;
 	self->last_caller = call->pid;
 	search_of(self, call->pid)->over = true;
@@ -209,9 +209,11 @@ static void disarm(struct instrument *instrument)
 
 struct instrument *device_search__new(void)
 {
-	struct device_search self = {
-		{ .arm = arm, .on_record = on_record, .on_call = on_call, .disarm = disarm }
-	};
+	struct device_search self = { { .arm = arm,
+					.on_record = on_record,
+					.on_call = on_call,
+					.can_skip = instrument__skips_all,
+					.disarm = disarm } };
 
 	return g_memdup2(&self, sizeof(self));
 }

@@ -170,14 +170,15 @@ static void store_objects(struct process_watch *watch)
 					  (json_int_t)watch->first_pid, "objects", counts));
 }
 
-void process_watch__start(struct process_watch *watch, pid_t pid, bool running)
+void process_watch__start(struct process_watch *watch, pid_t pid, bool running, bool several)
 {
-	json_auto_t *users = running && !pid ? host__users() : NULL;
+	json_auto_t *users = running ? host__users() : NULL;
 
 	watch->first_pid = pid;
+	watch->several = several;
 	watch->pace.next_look = clock__now() + LOOK_PERIOD;
 	for_each_json(user, users)
-		if (json__number(user, "pid", 0))
+		if (capture__attached_to(watch->capture, json__number(user, "pid", 0)))
 			g_hash_table_add(watch->users,
 					 GUINT_TO_POINTER(json__number(user, "pid", 0)));
 	if (!running || !pid)
@@ -186,7 +187,8 @@ void process_watch__start(struct process_watch *watch, pid_t pid, bool running)
 	store_objects(watch);
 	watch->attached = true;
 	look(watch);
-	store_process(watch, pid, WAIT_AT_ATTACH, false);
+	for_each_value(void, user, watch->users)
+		store_process(watch, GPOINTER_TO_UINT(user), WAIT_AT_ATTACH, false);
 }
 
 void process_watch__on_call(struct process_watch *watch, const struct raw_call *call)
@@ -194,7 +196,8 @@ void process_watch__on_call(struct process_watch *watch, const struct raw_call *
 	struct watched *it;
 
 	/* A process's files are closed after it has ended. */
-	if (call->route == ROUTE_CLOSE || !call->pid || call->tid == watch->last_caller)
+	if (call->route == ROUTE_CLOSE || call->route == ROUTE_KERNEL || !call->pid ||
+	    call->tid == watch->last_caller)
 		return;
 	watch->last_caller = call->tid;
 	if (!g_hash_table_contains(watch->ended, GUINT_TO_POINTER(call->pid)))
@@ -233,7 +236,8 @@ void process_watch__on_record(struct process_watch *watch, const struct ring_hea
 		return;
 	pid = GUINT_TO_POINTER(record->pid);
 	watch->last_caller = 0;
-	watch->over |= record->pid == watch->first_pid && record->stage == END_DONE;
+	watch->over |=
+		record->pid == watch->first_pid && record->stage == END_DONE && !watch->several;
 	if ((record->status || (watch->over && watch->attached)) &&
 	    !g_hash_table_contains(watch->ended, pid) &&
 	    (g_hash_table_contains(watch->users, pid) || record->pid == watch->first_pid ||

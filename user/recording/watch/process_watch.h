@@ -12,8 +12,11 @@ struct process_watch;
 struct process_watch *process_watch__new(struct capture *capture, struct qp_tracker *tracker,
 					 struct completion_hooks *hooks);
 
-/* @pid is the first process, or 0 for all. If they were @running, it stores what they hold. */
-void process_watch__start(struct process_watch *watch, pid_t pid, bool running);
+/*
+ * @pid is the first process, or 0 for all. If they were @running, it stores what they hold. With
+ * @several, the run goes on when the first has ended.
+ */
+void process_watch__start(struct process_watch *watch, pid_t pid, bool running, bool several);
 
 void process_watch__on_call(struct process_watch *watch, const struct raw_call *call);
 void process_watch__on_record(struct process_watch *watch, const struct ring_header *header);

@@ -38,6 +38,7 @@ struct process_watch {
 	struct completion_hooks *hooks;
 	uint32_t first_pid;
 	bool attached; /* to a first process that was running */
+	bool several;
 	bool over; /* that process has ended */
 	GHashTable *users; /* the set of pids that have used RDMA */
 	GHashTable *ended; /* the set of those whose end has been stored, until it is complete */

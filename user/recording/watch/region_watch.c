@@ -9,7 +9,7 @@
 #include "context_records.h"
 #include "model/list.h"
 #include "model/lost_pages.h"
-#include "recording/capture/mappings.h"
+#include "recording/stacks/mappings.h"
 #include "recording/watch/context.h"
 #include "util/clock.h"
 #include "util/json.h"
@@ -214,6 +214,11 @@ static void on_call(struct instrument *instrument, struct record *record,
 	}
 }
 
+static bool can_skip(const struct verb *verb)
+{
+	return verb__creates(verb) != OBJECT_MR && (!verb->args || verb->args->object != OBJECT_MR);
+}
+
 static const char *system_call_name(unsigned number)
 {
 	switch (number) {
@@ -350,9 +355,11 @@ static void disarm(struct instrument *instrument)
 
 struct instrument *region_watch__new(void)
 {
-	struct region_watch watch = {
-		{ .arm = arm, .on_record = on_record, .on_call = on_call, .disarm = disarm }
-	};
+	struct region_watch watch = { { .arm = arm,
+					.on_record = on_record,
+					.on_call = on_call,
+					.can_skip = can_skip,
+					.disarm = disarm } };
 
 	return g_memdup2(&watch, sizeof(watch));
 }

@@ -4,8 +4,9 @@
 #include <errno.h>
 
 #include "locate/check/check.h"
+#include "locate/code/built_in.h"
 #include "locate/debuginfo/debuginfo.h"
-#include "recording/probes/branch.h"
+#include "recording/origins/branch.h"
 #include "reproduction/experiment/origin.h"
 #include "util/error.h"
 
@@ -37,13 +38,23 @@ static void give_up(struct check_query *query, const char *why)
 	query->why_unknown = query->check ? NULL : g_strdup(why);
 }
 
+static bool is_outside_rdma(const struct frame *frame)
+{
+	const struct symbol *function;
+
+	if (!g_str_equal(frame->module ?: "vmlinux", "vmlinux"))
+		return false;
+	function = built_in__has_rdma() ? kernel__function(frame) : NULL;
+	return !function || symbol__is_rest_of_kernel(function);
+}
+
 /* An error from the core kernel is put down to the module's call that returned it. */
 static void find_frames(struct watched *watched, const struct origin *origin)
 {
 	const struct frame *frames = (const struct frame *)origin->frames->data;
 	size_t first = 0, count = origin->frames->len;
 
-	while (first < count && g_str_equal(frames[first].module ?: "vmlinux", "vmlinux"))
+	while (first < count && is_outside_rdma(&frames[first]))
 		first++;
 	for (size_t i = first < count ? first : 0; i < count && watched->frame_count < MAX_FRAMES;
 	     i++) {

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <poll.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -19,6 +20,7 @@
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 #define MAX_ANCESTORS 16
+#define MILLISECONDS_TO_DIE 3000
 
 /* The ancestor that ran sudo as the user @uid, or 0. */
 static pid_t find_session(uid_t uid)
@@ -179,13 +181,27 @@ void child__release(struct child *child)
 	send(child->gate, "", 1, MSG_NOSIGNAL);
 }
 
+/* A process that a kernel bug holds never ends, not even after SIGKILL. */
+static bool dies_soon(pid_t pid)
+{
+	struct pollfd process = { process__open(pid), POLLIN, 0 };
+	bool dies = process.fd < 0 || TEMP_FAILURE_RETRY(poll(&process, 1, MILLISECONDS_TO_DIE));
+
+	if (process.fd >= 0)
+		close(process.fd);
+	return dies;
+}
+
 void child__wait(struct child *child, struct run_result *result)
 {
-	int status = 0;
+	int status = SIGKILL;
 
 	shutdown(child->gate, SHUT_WR);
 	close(child->gate);
-	TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0));
+	if (result->timed_out && !dies_soon(child->pid))
+		result->unkillable = child->pid;
+	else
+		TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0));
 	result->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 	result->status = result->signal ? 128 + result->signal : WEXITSTATUS(status);
 }

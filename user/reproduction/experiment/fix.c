@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "reproduction/experiment/correction.h"
+#include "util/progress.h"
 
 #define GUESSING_TIME (5 * G_TIME_SPAN_SECOND)
 
@@ -114,6 +115,7 @@ void experiment__find_fix(const struct evidence *evidence, const struct scenario
 			  struct cause *cause)
 {
 	g_autoptr(GPtrArray) established = NULL, guesses = NULL;
+	progress_auto *stage = progress__start("testing fixes");
 	struct hypothesis *found;
 
 	hypotheses__form(*evidence, &established, &guesses);

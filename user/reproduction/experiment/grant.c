@@ -1,16 +1,23 @@
 /* Traces the functions that the call enters, and then has their stores watched. */
 #include "reproduction/experiment/grant.h"
 
+#include "locate/code/built_in.h"
 #include "locate/path/lowering.h"
 #include "model/kernel_function.h"
-#include "recording/probes/ftrace.h"
+#include "recording/ftrace/ftrace.h"
 #include "reproduction/experiment/check.h"
-#include "reproduction/experiment/origin.h"
+#include "reproduction/experiment/trace.h"
 
 static bool is_in_driver(uint64_t address)
 {
 	const char *module = kernel__module_at(address);
+	const struct symbol *function;
 
+	if (g_str_equal(module, "vmlinux") && built_in__has_rdma()) {
+		function = kernel__symbol_at(address, &(uint64_t){ 0 });
+		return function && !symbol__is_rest_of_kernel(function) &&
+		       !built_in__module_of(function);
+	}
 	/* The fault injector stands between the core and the driver. */
 	return !kernel_module__is_core(module) && strcmp(module, "vmlinux") &&
 	       strcmp(module, "verbtrace");

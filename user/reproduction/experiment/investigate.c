@@ -2,6 +2,7 @@
 #include "reproduction/experiment/investigate.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "diagnosis/causes/firmware.h"
@@ -17,6 +18,7 @@
 #include "reproduction/extract/slice.h"
 #include "util/error.h"
 #include "util/json.h"
+#include "util/progress.h"
 
 /* Each costs a look at every live object. */
 #define MOST_COMPLETIONS_CUT 64
@@ -58,7 +60,7 @@ static void cut_slice(void *context, struct failure_group *group)
 		return;
 	if (slice)
 		group->slice = g_ptr_array_ref(slice);
-	else if (event->call.err || event->shortfalls ||
+	else if (event->kind == EVENT_CALL || event->call.err || event->shortfalls ||
 		 (event == cutter->latest && completion__has_setter(event)))
 		group->slice = slicer__cut(cutter->slicer, event);
 }
@@ -76,27 +78,25 @@ int investigation__read(struct summary **summary, const char *const *paths, uint
 	return err;
 }
 
-/* The same errno from another driver says nothing about the recorded failure. */
-static int require_driver(const struct event *call, const json_t *here)
+int investigation__require_driver(const struct event *call)
 {
 	const struct device *recorded = host__device(call->host, call->device);
-	network_autoptr *local = network__new(here);
+	network_autoptr *local = host__read_devices();
 
 	if (!local->devices.count)
 		return fail(-ENODEV, "this host has no RDMA device to replay it on");
 	for_each_item(device, local->devices)
 		if (!recorded || !recorded->module || !g_strcmp0(device->module, recorded->module))
 			return 0;
-	return fail(-ENODEV, "it failed on a device of %s, and this host has none",
+	return fail(-ENODEV, "it was made on a device of %s, and this host has none",
 		    recorded->module);
 }
 
 /* Gives a scenario whose last step fails here with the recorded errno. */
-static int reproduce(const struct failure_group *group, const json_t *here,
-		     struct scenario **result)
+static int reproduce(const struct failure_group *group, struct scenario **result)
 {
 	scenario_autofree struct scenario *scenario = NULL;
-	int err = require_driver(group->first, here);
+	int err = investigation__require_driver(group->first);
 	enum replay_result outcome;
 
 	if (err)
@@ -171,6 +171,17 @@ static int probe_replay(struct investigation *investigation, struct event *call,
 	return err ?: probe(investigation, call, here, &replay->workload, &target);
 }
 
+/* A driver treats the kernel's verbs and a program's apart, so the same errno proves nothing. */
+static int require_origin(const struct event *call)
+{
+	if (!call->consumer || !call->verb || call->verb->flags & VERB_CM ||
+	    event__diagnosis(call)->origin)
+		return 0;
+	return fail(
+		-ENOENT,
+		"no origin was recorded by which to tell that a replay fails alike (use --kernel-users)");
+}
+
 /*
  * Leaves *@scenario only if it stands for the recorded failure, so that fixes may be tested on it.
  */
@@ -180,7 +191,7 @@ static int find_check(struct investigation *investigation, const struct failure_
 	struct event *call = group->first;
 	struct target target = { call->verb, call->call.err, group->alike_before };
 	json_auto_t *here = host__snapshot();
-	int err = reproduce(group, here, scenario);
+	int err = require_origin(call) ?: reproduce(group, scenario);
 
 	/* No check of the kernel refused these. */
 	if (call->call.route == ROUTE_LIBRARY || event__refused_by_firmware(call))
@@ -189,6 +200,9 @@ static int find_check(struct investigation *investigation, const struct failure_
 		err = probe_replay(investigation, call, here, *scenario);
 	if (err == -ENOENT)
 		scenario__clear(scenario);
+	if (!*scenario && call->consumer)
+		return fail_context(err, "%s made the call, and only a program's can be probed",
+				    call->consumer);
 	if (*scenario || (!call->verb && call->kind != EVENT_COMPLETION))
 		return err;
 	if (!investigation->program && err == -ENODEV)
@@ -198,6 +212,7 @@ static int find_check(struct investigation *investigation, const struct failure_
 			    error__text());
 	notice("%s; running %s again under the probes", error__text(),
 	       investigation->program->argv[0]);
+	investigation->ran_program = true;
 	return probe(investigation, call, here, investigation->program, &target);
 }
 
@@ -216,6 +231,7 @@ void investigation__explain(struct investigation *investigation, const struct fa
 	struct event *call = group->first;
 	struct diagnosis *diagnosis = event__diagnosis(call);
 	scenario_autofree struct scenario *scenario = NULL;
+	progress_auto *stage = progress__start("explaining call %" PRIu64, call->seq);
 
 	/* An answer that was saved may only lack its lines. */
 	if (diagnosis->check) {

@@ -7,12 +7,16 @@
 struct investigation {
 	const char *debug_dir; /* or NULL */
 	const struct workload *program; /* to run again if a replay does not fail alike, or NULL */
+	bool ran_program; /* as a replay did not stand for some failure */
 	struct recorder *recorder; /* opened on first use; the caller closes it */
 };
 
 /* Decodes each of @paths once, for both the summary and the replays. @seq is that of --call, or 0.
  */
 int investigation__read(struct summary **summary, const char *const *paths, uint64_t seq);
+
+/* Fails unless this host has a device of @call's driver. Another driver says nothing about it. */
+int investigation__require_driver(const struct event *call);
 
 /*
  * Completes the diagnosis of the first of @group, a failed call or an injected event, which

@@ -12,6 +12,7 @@
 #include "reproduction/experiment/replay.h"
 #include "reproduction/scenario/step.h"
 #include "util/error.h"
+#include "util/progress.h"
 
 #define BUDGET_SECONDS 120
 #define LEAST_PATIENCE_MS 1000
@@ -31,6 +32,7 @@ static bool out_of_time(const struct minimizer *minimizer)
 /* Takes @candidate, and keeps it if it fails for the same cause. */
 static bool offer(struct minimizer *minimizer, struct scenario *candidate)
 {
+	progress_auto *stage = progress__start("%u steps are left", minimizer->best->steps->len);
 	bool same = !out_of_time(minimizer) && candidate->steps->len &&
 		    scenario__last(candidate)->line == scenario__last(minimizer->best)->line &&
 		    correction__works(minimizer->correction, candidate, &minimizer->options) &&
@@ -215,6 +217,7 @@ int scenario__minimize(struct scenario **scenario, const struct run_options *opt
 	struct minimizer minimizer = { .options = *options };
 	int failure = scenario__failure(*scenario);
 	g_autoptr(GPtrArray) guesses = NULL;
+	progress_auto *stage = progress__start("minimizing");
 	int err;
 
 	if (failure < 0)

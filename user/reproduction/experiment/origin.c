@@ -4,10 +4,12 @@
 #include <errno.h>
 #include <string.h>
 
+#include "locate/origin/origin_plan.h"
+#include "recording/ftrace/ftrace.h"
 #include "recording/host/features.h"
-#include "recording/probes/ftrace.h"
-#include "recording/probes/origin_probes.h"
+#include "recording/origins/origin_probes.h"
 #include "util/error.h"
+#include "util/progress.h"
 
 /* What arming one kprobe can take under emulation, in microseconds. */
 #define KPROBE_COST 45000
@@ -102,7 +104,7 @@ static int learn_paths(const struct origin_search *search, struct origin_query *
 
 	if (err)
 		return err;
-	err = ftrace__start(&ftrace, plan);
+	err = ftrace__start(&ftrace);
 	*path = g_hash_table_new(NULL, NULL);
 	began = g_get_monotonic_time();
 	for (; !err && done < *count; done++) {
@@ -130,28 +132,10 @@ static int learn_paths(const struct origin_search *search, struct origin_query *
 	return err;
 }
 
-int experiment__trace_call(struct recorder *recorder, const struct workload *workload,
-			   const struct target *target, GArray **entries)
-{
-	struct origin_query query = { .workload = *workload, .target = *target };
-	struct call_matcher matcher = { .query = &query };
-	struct origin_plan *plan;
-	int err = origin_plan__make(&plan);
-
-	if (err)
-		return err;
-	err = ftrace__start(&matcher.ftrace, plan) ?:
-		      run_query(&(struct origin_search){ .recorder = recorder }, &matcher, NULL);
-	ftrace__stop(matcher.ftrace);
-	origin_plan__free(plan);
-	*entries = matcher.entries;
-	return err || *entries ? err :
-				 fail(-ENOENT, "the function tracer did not see all of the call");
-}
-
 int origin_search__run(const struct origin_search *search, struct origin_query *queries,
 		       size_t count)
 {
+	progress_auto *stage = progress__start("finding origins");
 	g_autoptr(GHashTable) path = NULL;
 	struct instrument *probes;
 	int err = origin__live_is_quick() ? 0 : learn_paths(search, queries, &count, &path);

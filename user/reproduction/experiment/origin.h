@@ -32,10 +32,6 @@ int origin_search__run(const struct origin_search *search, struct origin_query *
 int experiment__find_origin(struct recorder *recorder, const struct workload *workload,
 			    const struct target *target, struct origin **origin);
 
-/* Runs @workload again, and gives the new array of struct ftrace_entry for @target. */
-int experiment__trace_call(struct recorder *recorder, const struct workload *workload,
-			   const struct target *target, GArray **entries);
-
 /*
  * Replays each distinct failure of the finished recording @path, except harmless, injected and
  * located ones, and adds their origins to it. Spends 30 s at most, and says what it does with

@@ -41,7 +41,7 @@ static void failure_free(gpointer data)
 static bool needs_origin(const struct event *event)
 {
 	return event->kind == EVENT_CALL && event->call.err && event->verb &&
-	       event->call.route != ROUTE_LIBRARY && event__is_failure(event) &&
+	       event->call.route != ROUTE_LIBRARY && !event->consumer && event__is_failure(event) &&
 	       !event__is_injected(event) && !event__diagnosis(event)->origin;
 }
 

@@ -7,20 +7,25 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "model/list.h"
 #include "recording/capture/capture.h"
-#include "recording/decode/flight.h"
+#include "recording/flight/flight.h"
 #include "recording/host/host.h"
 #include "recording/trace/writer.h"
 #include "reproduction/experiment/child.h"
 #include "util/clock.h"
 #include "util/error.h"
 #include "util/json.h"
+#include "util/kernel_log.h"
 #include "util/process.h"
+#include "util/progress.h"
 #include "util/sysfs.h"
 
 #define IDLE_INTERVAL (200 * NS_PER_MS)
+#define VIEW_INTERVAL (100 * NS_PER_MS)
 #define FLUSH_INTERVAL NS_PER_S
 #define MAX_KILL_ROUNDS 100
+#define ROUNDS_AFTER_OOPS 2
 
 struct recorder {
 	struct capture *capture;
@@ -34,13 +39,17 @@ struct run {
 	struct run_result *result;
 	struct trace_writer *writer;
 	struct flight *flight;
+	struct viewer *viewer;
 	struct child child; /* its pid is 0 if the workload was already running */
-	int pidfd; /* -1 when every process is followed */
+	GArray *pidfds; /* the run lasts until all of these have exited; none when all are followed
+			 */
 	int signals;
+	uint64_t oopses; /* at the start */
 };
 
 int recorder__open(struct recorder **result, enum hook_kind hooks)
 {
+	progress_auto *stage = progress__start("loading the BPF programs");
 	struct recorder recorder = { 0 };
 	int err;
 
@@ -57,6 +66,8 @@ int recorder__open(struct recorder **result, enum hook_kind hooks)
 
 void recorder__close(struct recorder *recorder)
 {
+	progress_auto *stage = progress__start("unloading the BPF programs");
+
 	if (!recorder)
 		return;
 	capture__close(recorder->capture);
@@ -67,9 +78,17 @@ static void store(void *context, const struct record *record)
 {
 	struct run *run = context;
 
-	trace_writer__add(run->writer, record);
+	if (run->writer)
+		trace_writer__add(run->writer, record);
 	if (run->flight)
 		flight__keep_bound(run->flight, &run->writer);
+	if (run->viewer)
+		run->viewer->take(run->viewer, record);
+}
+
+static bool keeps_records(const struct run *run)
+{
+	return run->writer || run->viewer;
 }
 
 static void store_host_facts(struct run *run)
@@ -146,7 +165,7 @@ static bool visit_followed(struct run *run, bool (*act)(struct run *run, pid_t p
 
 		if (process.fd < 0)
 			continue;
-		if (capture__follows(run->capture, process.fd) && !poll(&process, 1, 0))
+		if (capture__follows(run->capture, pid, process.fd) && !poll(&process, 1, 0))
 			acted |= act(run, pid, process.fd);
 		close(process.fd);
 	}
@@ -158,10 +177,18 @@ static bool kill_process(struct run *run G_GNUC_UNUSED, pid_t pid G_GNUC_UNUSED,
 	return !syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0);
 }
 
+/* An oops can leave a lock held, and the workload waiting for it for ever. */
+static bool has_oopsed(const struct run *run)
+{
+	return run->workload->ends_at_oops && kernel_log__oopses() > run->oopses;
+}
+
 static void kill_descendants(struct run *run)
 {
+	int rounds = has_oopsed(run) ? ROUNDS_AFTER_OOPS : MAX_KILL_ROUNDS;
+
 	kill(run->child.pid, SIGKILL);
-	for (int round = 0; round < MAX_KILL_ROUNDS && visit_followed(run, kill_process); round++)
+	for (int round = 0; round < rounds && visit_followed(run, kill_process); round++)
 		g_usleep(10000);
 }
 
@@ -196,9 +223,23 @@ static bool report_survivor(struct run *run, pid_t pid, int pidfd G_GNUC_UNUSED)
 	return comm;
 }
 
+static int first_pidfd(const struct run *run)
+{
+	return g_array_index(run->pidfds, int, 0);
+}
+
+/* The pidfd of a process of the run that has not exited, or -1. */
+static int next_to_exit(const struct run *run)
+{
+	for_each_element(const int, pidfd, run->pidfds)
+		if (!poll(&(struct pollfd){ *pidfd, POLLIN, 0 }, 1, 0))
+			return *pidfd;
+	return -1;
+}
+
 static void pump(struct run *run)
 {
-	struct pollfd fds[] = { { run->pidfd, POLLIN, 0 },
+	struct pollfd fds[] = { { run->pidfds->len ? first_pidfd(run) : -1, POLLIN, 0 },
 				{ run->signals, POLLIN, 0 },
 				{ capture__fd(run->capture), POLLIN, 0 } };
 	uint64_t now = clock__now();
@@ -210,10 +251,20 @@ static void pump(struct run *run)
 	while (!fds[0].revents && (run->child.pid || !run->result->interrupted)) {
 		uint64_t wait = MAX(MIN(next_idle, deadline), now) - now;
 
+		if (run->viewer)
+			wait = MIN(wait, VIEW_INTERVAL);
 		poll(fds, G_N_ELEMENTS(fds), behind ? 0 : (int)(wait / NS_PER_MS) + 1);
+		if (fds[0].revents && (fds[0].fd = next_to_exit(run)) >= 0)
+			fds[0].revents = 0;
 		if (fds[1].revents)
 			take_signals(run, run->child.pid);
+		now = clock__now();
 		behind = capture__drain(run->capture);
+		if (run->viewer &&
+		    !run->viewer->catch_up(run->viewer,
+					   behind ? 0 : capture__time(run->capture, now)) &&
+		    !run->child.pid)
+			return;
 		now = clock__now();
 		if (now >= deadline && !fds[0].revents) {
 			run->result->timed_out = true;
@@ -225,35 +276,86 @@ static void pump(struct run *run)
 			continue;
 		capture__idle(run->capture);
 		next_idle = now + IDLE_INTERVAL;
+		if (has_oopsed(run))
+			deadline = MIN(deadline, now + NS_PER_S);
 		if (run->writer && now >= next_flush) {
 			trace_writer__flush(run->writer);
 			next_flush = now + FLUSH_INTERVAL;
 		}
 	}
-	if (fds[0].revents && run->writer && capture__has_open_files(run->capture))
+	if (fds[0].revents && keeps_records(run) && capture__has_open_files(run->capture))
 		visit_followed(run, report_survivor);
+	/* Removing the probes takes a while, and the last lines should not wait for that. */
+	if (run->viewer && !behind)
+		run->viewer->catch_up(run->viewer, UINT64_MAX);
 }
 
 static int open_process(struct run *run, pid_t pid)
 {
-	run->pidfd = process__open(pid);
-	if (run->pidfd == -EINVAL || run->pidfd == -ENOENT)
+	int pidfd = process__open(pid);
+
+	if (pidfd == -EINVAL || pidfd == -ENOENT)
 		return fail(-EINVAL, "cannot follow %d: it is a thread; give its process's id",
 			    pid);
-	return run->pidfd < 0 ? fail_errno(run->pidfd, "cannot follow process %d", pid) : 0;
+	if (pidfd < 0)
+		return fail_errno(pidfd, "cannot follow process %d", pid);
+	g_array_append_val(run->pidfds, pidfd);
+	return 0;
+}
+
+static int open_running(struct run *run)
+{
+	const struct workload *workload = run->workload;
+	int err = 0;
+
+	if (!workload->trees)
+		return workload->pid ? open_process(run, workload->pid) : 0;
+	for_each_element(const pid_t, pid, workload->trees)
+		err = err ?: open_process(run, *pid);
+	return err;
+}
+
+/* Whatever @pid forks once it is followed is followed too, so its children are listed after that.
+ */
+static int attach_to_tree(struct capture *capture, pid_t pid, int pidfd)
+{
+	int err = capture__attach(capture, pid, pidfd);
+	g_autoptr(GArray) children = process__children(pid);
+
+	for_each_element(const pid_t, child, children) {
+		int fd = err || *child == getpid() ? -1 : process__open(*child);
+
+		if (fd < 0)
+			continue;
+		err = attach_to_tree(capture, *child, fd);
+		close(fd);
+	}
+	return err;
+}
+
+static int follow(struct run *run)
+{
+	const struct workload *workload = run->workload;
+	int err = 0;
+
+	if (run->child.pid)
+		return open_process(run, run->child.pid) ?:
+			       capture__follow(run->capture, run->child.pid, first_pidfd(run));
+	if (!workload->pid)
+		capture__follow_all(run->capture);
+	else if (!workload->trees)
+		return capture__attach(run->capture, workload->pid, first_pidfd(run));
+	for (guint i = 0; !err && i < run->pidfds->len; i++)
+		err = attach_to_tree(run->capture, g_array_index(workload->trees, pid_t, i),
+				     g_array_index(run->pidfds, int, i));
+	return err;
 }
 
 static int follow_to_end(struct run *run)
 {
 	pid_t pid = run->child.pid ?: run->workload->pid;
-	int err = run->child.pid ? open_process(run, pid) : 0;
+	int err = follow(run);
 
-	if (!run->child.pid)
-		capture__meet_running(run->capture, pid);
-	if (!pid)
-		capture__follow_all(run->capture);
-	else if (!err)
-		err = capture__follow(run->capture, pid, run->pidfd);
 	if (err)
 		return err;
 	for (struct instrument *const *at = run->instruments; *at; at++)
@@ -267,10 +369,29 @@ static int follow_to_end(struct run *run)
 	return 0;
 }
 
+static int arm(struct run *run)
+{
+	progress_auto *stage = progress__start("arming the probes");
+
+	return capture__arm(run->capture);
+}
+
+/* The terminal belongs to a command that may write to it, and to whoever watches without an end. */
+static struct progress *start_stage(const struct workload *workload)
+{
+	if (workload->function)
+		return progress__start("replaying");
+	if (workload->argv)
+		return workload->quiet ? progress__start("running %s", *workload->argv) :
+					 progress__pause();
+	return workload->timeout_ns ? progress__start("watching") : progress__pause();
+}
+
 /* Signals keep their effect while the instruments arm, which can take minutes. */
 static int run_workload(struct run *run, const struct inheritance *inheritance)
 {
-	int err = capture__arm(run->capture) ?: catch_signals(run);
+	int err = arm(run) ?: catch_signals(run);
+	progress_auto *stage = start_stage(run->workload);
 
 	if (!err && (run->workload->argv || run->workload->function))
 		err = child__start(&run->child, run->workload, inheritance);
@@ -284,17 +405,22 @@ static int run_workload(struct run *run, const struct inheritance *inheritance)
 
 static int capture_workload(struct run *run, const struct inheritance *inheritance)
 {
-	struct capture_run plan = { run->instruments, run->writer ? store : NULL, run,
-				    run->workload->all_call_sites };
+	struct capture_run plan = { run->instruments, keeps_records(run) ? store : NULL, run,
+				    run->workload->all_call_sites,
+				    run->workload->creation_sites && run->writer };
 	struct capture_totals totals;
 	g_autofree char *message = NULL;
+	progress_auto *stage = NULL;
 	int err;
 
 	capture__begin(run->capture, &plan);
-	if (run->writer)
+	if (run->viewer)
+		run->viewer->start(run->viewer, capture__start_time(run->capture));
+	if (keeps_records(run))
 		store_host_facts(run);
 	err = run_workload(run, inheritance);
 	message = g_strdup(error__text());
+	stage = progress__start("removing the probes");
 	capture__end(run->capture, &totals);
 	run->result->calls = totals.calls;
 	run->result->lost = totals.lost;
@@ -307,13 +433,16 @@ int recorder__run(struct recorder *recorder, const struct workload *workload,
 		  struct run_result *result)
 {
 	struct instrument *const none[] = { NULL };
+	g_autoptr(GArray) pidfds = g_array_new(FALSE, FALSE, sizeof(int));
 	struct run run = { .capture = recorder->capture,
 			   .workload = workload,
 			   .instruments = instruments ?: none,
 			   .result = result,
-			   .pidfd = -1,
-			   .signals = -1 };
-	int err = workload->pid ? open_process(&run, workload->pid) : 0;
+			   .viewer = workload->viewer,
+			   .pidfds = pidfds,
+			   .signals = -1,
+			   .oopses = workload->ends_at_oops ? kernel_log__oopses() : 0 };
+	int err = open_running(&run);
 
 	*result = (struct run_result){ 0 };
 	inheritance__guard(&recorder->inheritance);
@@ -332,8 +461,8 @@ int recorder__run(struct recorder *recorder, const struct workload *workload,
 		take_signals(&run, false);
 		close(run.signals);
 	}
-	if (run.pidfd >= 0)
-		close(run.pidfd);
+	for_each_element(const int, pidfd, pidfds)
+		close(*pidfd);
 	inheritance__unguard(&recorder->inheritance);
 	return err;
 }

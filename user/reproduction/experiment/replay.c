@@ -14,26 +14,10 @@
 #include "reproduction/replay/local_devices.h"
 #include "reproduction/scenario/step.h"
 #include "util/error.h"
+#include "util/kernel_log.h"
 #include "util/process.h"
-#include "util/sysfs.h"
 
-/* TAINT_DIE. It stays set, so it shows only a kernel's first oops. */
-#define TAINTED_BY_OOPS (1 << 7)
 #define OOPS_CHECK_MS 1000
-
-static uint64_t read_number(const char *path)
-{
-	g_autofree char *text = sysfs__read("%s", path);
-
-	return text ? g_ascii_strtoull(text, NULL, 10) : 0;
-}
-
-/* Anyone can read both. Older kernels have no count. */
-static uint64_t count_oopses(void)
-{
-	return read_number("/sys/kernel/oops_count") +
-	       !!(read_number("/proc/sys/kernel/tainted") & TAINTED_BY_OOPS);
-}
 
 static int run_in_child(void *context)
 {
@@ -52,7 +36,7 @@ struct replay *replay__new(const struct scenario *scenario, const struct run_opt
 
 	replay->scenario = scenario;
 	replay->workload = (struct workload){ .function = run_in_child, .context = replay };
-	replay->oopses = count_oopses();
+	replay->oopses = kernel_log__oopses();
 	replay->options = options ? *options : (struct run_options){ .quiet = true };
 	replay->size = (scenario->steps->len + 1) * sizeof(struct outcome);
 	replay->outcomes =
@@ -72,18 +56,25 @@ void replay__clear(struct replay **replay)
 int replay__prepare_faults(const struct replay *replay, bool allowed, struct injector **injector)
 {
 	g_autofree const char **faults = scenario__faults(replay->scenario);
+	int err;
 
 	if (*faults && !replay->scenario->built_in && !allowed)
 		return fail(
 			-EPERM,
 			"%s injects the fault '%s' (--allow-faults permits that; rdmatest runs it without)",
 			replay->scenario->source, *faults);
-	return *faults ? injector__new(injector, faults, BACKEND_AUTO) : 0;
+	err = *faults ? injector__new(injector, faults, BACKEND_AUTO) : 0;
+	if (!err && *faults && injector__names_consumer(*injector))
+		return fail(
+			-EPERM,
+			"%s has a fault with consumer=, and a scenario may fault only its own calls",
+			replay->scenario->source);
+	return err;
 }
 
 bool replay__oops(const struct replay *replay)
 {
-	return count_oopses() > replay->oopses;
+	return kernel_log__oopses() > replay->oopses;
 }
 
 /* An oops can leave a lock held, and the child waiting for it for ever. */

@@ -194,9 +194,13 @@ static void write_heading(struct scenario *scenario, const struct event *event, 
 	const struct device *device = network__device(event__host_network(event), event->device);
 	g_autofree char *subject = whole ? g_strdup("Every call") :
 					   g_strdup_printf("Call %" G_GUINT64_FORMAT, event->seq);
+	g_autofree char *caller =
+		event->consumer ?
+			g_strdup_printf("%s, as a program would make it", event->consumer) :
+			g_strdup(event->process->comm ?: "a program");
 
 	scenario->comment = g_strdup_printf(
-		"%s of %s, recorded on Linux %s%s%s.", subject, event->process->comm ?: "a program",
+		"%s of %s, recorded on Linux %s%s%s.", subject, caller,
 		json__text(event->host->facts, "kernel.release", "(unknown)"),
 		device ? " with " : "", device ? device->module ?: "an unknown driver" : "");
 	g_strdelimit(scenario->comment, "\n", ' ');

@@ -12,7 +12,6 @@
 #include "verbs/abi.h"
 #include "verbs/sockaddr.h"
 
-#define PAGE 4096
 #define FIRST_MULTICAST_LID 0xc000
 
 /* A longer range is taken for a mistake in the length, and gets one page. */
@@ -187,7 +186,7 @@ static void translate_memory(struct scenario_builder *builder, const struct even
 			     struct step *step)
 {
 	struct built_object region = { .address = step__number(step, "addr") };
-	uint64_t length = step__number(step, "length");
+	uint64_t length = step__number(step, "length"), page = host__page_size(call->host);
 	struct operand *iova = step__arg(step, "iova");
 	struct built_object *kept;
 	struct step *memory;
@@ -197,11 +196,11 @@ static void translate_memory(struct scenario_builder *builder, const struct even
 		step__set(step, "iova", NULL);
 	else if (region.iova != region.address)
 		step__set_number(step, "iova", region.iova);
-	if (region.address >= PAGE && (int64_t)region.address > 0) {
-		region.offset = region.address % PAGE;
+	if (region.address >= page && (int64_t)region.address > 0) {
+		region.offset = region.address % page;
 		memory = scenario_builder__add_memory(builder, length && length <= LARGEST_MEMORY ?
 								       region.offset + length :
-								       PAGE);
+								       page);
 		shape_memory(memory, mapping__read(call->notes), region.address - region.offset);
 		step__set_reference(step, "addr", memory->name, region.offset);
 		region.memory = memory->name;
@@ -259,9 +258,12 @@ static int choose_verb(struct scenario_builder *builder, const struct event *cal
 			    "it is private to a vendor, and its request is not recorded whole");
 	if (call->verb->flags & VERB_DATA_PATH && !event__is(call, "req_notify_cq"))
 		return fail(-EOPNOTSUPP, "work requests and completions are not recorded with it");
-	if (event__is(call, "reg_mr") && (event__arg_named(call, "fd", &(struct value){ 0 }) ||
-					  event__arg_named(call, "dmah", &(struct value){ 0 })))
-		return fail(-EOPNOTSUPP, "scenarios have no dma-bufs and no DMA handles");
+	for_each_field(field, call->verb->args)
+		if (field->unscriptable && event__arg(call, field, &(struct value){ 0 }))
+			return fail(
+				-EOPNOTSUPP,
+				"it has '%s', and scenarios have no dma-bufs, DMA handles or buffers for queues",
+				field->name);
 	*verb = scenario_call__named(establishes ? "rdma_establish" : call->verb->name);
 	return *verb ? 0 : fail(-EOPNOTSUPP, "scenarios do not cover this verb");
 }

@@ -41,6 +41,8 @@ static const char *module_obstacle(const struct rule *rule)
 {
 	enum inject_operation operation = verb__operation(rule->verb);
 
+	if (rule__acts_inside(rule))
+		return NULL;
 	if (!operation)
 		return "the verb has no driver operation that the module wraps";
 	if (!rule->err)
@@ -54,6 +56,10 @@ static const char *module_obstacle(const struct rule *rule)
 
 static const char *lsm_obstacle(const struct rule *rule)
 {
+	if (rule__acts_inside(rule))
+		return "only the module can fail an allocation or a firmware command";
+	if (*rule->consumer)
+		return "only the module can act on a kernel consumer's verb";
 	if (acts_in_driver(rule))
 		return "only the module can delay a call, raise an async event or break a QP";
 	if (rule->verb->forms[FORM_PLAIN].route == ROUTE_MMAP)

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <string.h>
 
+#include "model/consumer.h"
 #include "reproduction/rule/fault_support.h"
 #include "verbs/abi.h"
 
@@ -130,7 +131,8 @@ void rule__compile(const struct rule *rule, bool by_module, struct inject_rule *
 		.step = rule->step,
 		.threshold = (uint64_t)(rule->probability * 0x1p32),
 		.seed = rule->seed,
-		.operation = by_module ? verb__operation(rule->verb) : OPERATION_NONE,
+		.operation = by_module && !rule__acts_inside(rule) ? verb__operation(rule->verb) :
+								     OPERATION_NONE,
 		.err = rule->err,
 		.delay_ns = rule->delay_ns,
 		.effects = rule->breaks_qp ? EFFECT_BREAK_QP : 0,
@@ -141,7 +143,14 @@ void rule__compile(const struct rule *rule, bool by_module, struct inject_rule *
 		compiled->forms[form].route = rule->verb->forms[form].route;
 		compiled->forms[form].command = rule->verb->forms[form].command;
 	}
+	if (*rule->consumer) {
+		memset(compiled->forms, 0, sizeof(compiled->forms));
+		compiled->forms[FORM_PLAIN].route = RING_ROUTE_KERNEL;
+		compiled->forms[FORM_PLAIN].command = consumer_entry__of_verb(rule->verb->name);
+	}
+	memcpy(compiled->consumer, rule->consumer, sizeof(rule->consumer));
 	memcpy(compiled->device, rule->device, sizeof(rule->device));
+	memcpy(compiled->nth_step, rule->nth_step, sizeof(rule->nth_step));
 	compile_terms(rule, compiled);
 	if (rule->event_kind == RULE_CM_EVENT)
 		compile_cm_event(rule, compiled);

@@ -33,6 +33,7 @@ struct injector {
 	} undone[INJECT_MAX_RULES];
 	struct network *local; /* this host's devices */
 
+	struct steps *steps; /* NULL unless it acts inside verbs */
 	struct programs *programs;
 	struct capture *capture;
 	GHashTable *faults; /* a kernel tid -> the struct ring_fault for its next call */
@@ -42,7 +43,7 @@ struct injector {
 static int arm(struct instrument *self, struct capture *capture)
 {
 	struct injector *injector = (struct injector *)self;
-	unsigned groups = 0;
+	unsigned groups = injector->steps ? programs__needed_for_steps() : 0;
 	int err = 0;
 
 	if (injector->count > INJECT_MAX_RULES)
@@ -53,6 +54,8 @@ static int arm(struct instrument *self, struct capture *capture)
 	injector->local = injector->local ?: host__read_devices();
 	memset(injector->undone, 0, sizeof(injector->undone));
 	g_hash_table_remove_all(injector->faults);
+	if (injector->steps)
+		steps__begin_run(injector->steps, !injector->count);
 	if (!injector->programs)
 		err = programs__open(&injector->programs, capture, groups);
 	if (!err)
@@ -136,6 +139,8 @@ static void on_record(struct instrument *self, const void *record, size_t size)
 	if (header->type == RING_FAULT && size >= sizeof(struct ring_fault))
 		g_hash_table_insert(injector->faults, GUINT_TO_POINTER(header->tid),
 				    g_memdup2(record, size));
+	if (header->type == RING_STEP && size >= sizeof(struct ring_step) && injector->steps)
+		steps__on_record(injector->steps, record);
 	if (header->type == RING_EFFECT && size >= sizeof(*effect) &&
 	    effect->rule < injector->count)
 		g_array_append_val(injector->effects, *effect);
@@ -183,7 +188,8 @@ static bool is_undone(struct injector *injector, size_t index, const char *devic
 {
 	const struct driver *driver = driver__of(network__device(injector->local, device));
 	const struct rule *rule = injector->rules[injector->first + index];
-	bool acted = rule->err || rule->delay_ns || rule->event_kind || rule->breaks_qp;
+	bool acted = rule->err || rule->delay_ns || rule->event_kind || rule->breaks_qp ||
+		     rule__acts_inside(rule);
 	struct undone *undone = &injector->undone[index];
 
 	for (size_t i = 0; i < rule->change_count; i++) {
@@ -206,6 +212,8 @@ static void on_call(struct instrument *self, struct record *call, uint32_t kerne
 	uint32_t undone = 0;
 	json_t *notes;
 
+	if (injector->steps)
+		steps__on_call(injector->steps, call, kernel_tid);
 	if (!g_hash_table_steal_extended(injector->faults, GUINT_TO_POINTER(kernel_tid), NULL,
 					 (gpointer *)&fault))
 		return;
@@ -242,6 +250,8 @@ static int parse_rule(struct injector *injector, size_t index, const char *text,
 	if (err)
 		return err;
 	err = backend__check(wanted, rule);
+	if (!err && rule__acts_inside(rule))
+		err = inside__check_consent();
 	if (!err && *rule->device) {
 		device = g_build_filename("/sys/class/infiniband", rule->device, NULL);
 		if (access(device, F_OK))
@@ -260,6 +270,8 @@ static int prepare(struct injector *injector, const char *const *texts, enum bac
 	err = err ?: feature__require(FEATURE_PRIVILEGES);
 	for (size_t i = 0; !err && i < injector->total; i++) {
 		err = backend__choose(wanted, injector->rules[i], &injector->backends[i]);
+		if (!err && rule__acts_inside(injector->rules[i]) && !injector->steps)
+			err = steps__open(&injector->steps);
 		if (err)
 			return fail_context(err, "rule '%s'", texts[i]);
 		rule__compile(injector->rules[i], injector->backends[i] == BACKEND_MODULE,
@@ -268,13 +280,11 @@ static int prepare(struct injector *injector, const char *const *texts, enum bac
 	return err;
 }
 
-int injector__new(struct injector **injector, const char *const *rules, enum backend backend)
+static struct injector *allocate(size_t total)
 {
-	size_t total = g_strv_length((char **)rules);
-	int err;
+	struct injector *injector = g_new(struct injector, 1);
 
-	*injector = g_new(struct injector, 1);
-	**injector = (struct injector){
+	*injector = (struct injector){
 		.instrument = { .after_capture = true,
 				.arm = arm,
 				.on_record = on_record,
@@ -290,15 +300,62 @@ int injector__new(struct injector **injector, const char *const *rules, enum bac
 		.faults = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 		.effects = g_array_new(FALSE, FALSE, sizeof(struct ring_effect)),
 	};
+	return injector;
+}
+
+int injector__new(struct injector **injector, const char *const *rules, enum backend backend)
+{
+	int err;
+
+	*injector = allocate(g_strv_length((char **)rules));
 	err = prepare(*injector, rules, backend);
 	if (err)
 		injector__clear(injector);
 	return err;
 }
 
+int injector__new_inside(struct injector **injector)
+{
+	int err = inside__check_consent() ?: feature__require(FEATURE_PRIVILEGES);
+
+	*injector = allocate(1);
+	(*injector)->count = 0;
+	(*injector)->isolated = true;
+	(*injector)->backends[0] = BACKEND_MODULE;
+	err = err ?: steps__open(&(*injector)->steps);
+	if (err)
+		injector__clear(injector);
+	return err;
+}
+
+int injector__replace(struct injector *injector, const char *rule)
+{
+	int err;
+
+	g_free(injector->rules[0]);
+	err = rule__parse(&injector->rules[0], rule);
+	injector->count = !err;
+	if (!err)
+		rule__compile(injector->rules[0], true, injector->compiled);
+	return err;
+}
+
+struct steps *injector__steps(const struct injector *injector)
+{
+	return injector->steps;
+}
+
 struct instrument *injector__instrument(struct injector *injector)
 {
 	return injector ? &injector->instrument : NULL;
+}
+
+bool injector__names_consumer(const struct injector *injector)
+{
+	for (size_t i = 0; i < injector->total; i++)
+		if (*injector->rules[i]->consumer)
+			return true;
+	return false;
 }
 
 void injector__isolate(struct injector *injector, size_t index)
@@ -326,6 +383,10 @@ static char *why_never(const struct rule *rule, enum backend backend,
 {
 	const char *verb = rule->verb->name;
 
+	if (!counts->calls && *rule->consumer)
+		return g_strdup_printf(
+			"no %s of %s reached a driver ('verbtrace report' shows the consumers' names)",
+			verb, rule->consumer);
 	/* Rules see only system calls, and a library can refuse or serve any verb without one. */
 	if (!counts->calls && rule->verb->flags & VERB_DATA_PATH)
 		return g_strdup_printf(
@@ -339,6 +400,11 @@ static char *why_never(const struct rule *rule, enum backend backend,
 	if (!counts->chosen)
 		return g_strdup_printf("when= or prob= passed over every matching call (%llu)",
 				       counts->matched);
+	if (rule->nth_step[STEP_ALLOCATION])
+		return g_strdup("the chosen calls made fewer allocations that may fail");
+	if (rule->nth_step[STEP_FIRMWARE])
+		return g_strdup(
+			"the chosen calls sent fewer commands to the firmware of an mlx5 card");
 	if (rule->event_kind == RULE_CM_EVENT)
 		return g_strdup("the program fetched no event of success that answers the call");
 	if (backend == BACKEND_MODULE && rule->err)
@@ -373,6 +439,8 @@ void injector__report(const struct injector *injector)
 		reason = why_never(rule, backend, &injector->counts[i]);
 		notice("rule '%s' never fired: %s", rule->text, reason);
 	}
+	if (injector->steps)
+		steps__report(injector->steps);
 }
 
 void injector__clear(struct injector **owner)
@@ -382,6 +450,7 @@ void injector__clear(struct injector **owner)
 	if (!injector)
 		return;
 	programs__close(injector->programs);
+	steps__close(injector->steps);
 	for (size_t i = 0; i < injector->total; i++)
 		g_free(injector->rules[i]);
 	g_free(injector->rules);

@@ -5,6 +5,7 @@
 
 #include "recording/capture/instrument.h"
 #include "reproduction/inject/backend.h"
+#include "reproduction/inject/steps.h"
 
 struct injector;
 
@@ -14,8 +15,23 @@ struct injector;
  */
 int injector__new(struct injector **injector, const char *const *rules, enum backend backend);
 
+/*
+ * An injector for faults inside verbs, which has no rule yet. Until it has, each call's steps are
+ * listed. It is isolated from the start.
+ */
+int injector__new_inside(struct injector **injector);
+
+/* Makes @rule, an alloc= or a firmware=, the one rule of such an injector. */
+int injector__replace(struct injector *injector, const char *rule);
+
+/* NULL unless it acts inside verbs. */
+struct steps *injector__steps(const struct injector *injector);
+
 /* For recorder__run(), any number of times: each run counts calls from 1. NULL for NULL. */
 struct instrument *injector__instrument(struct injector *injector);
+
+/* Whether a rule names a kernel consumer. It acts only in a run that records those. */
+bool injector__names_consumer(const struct injector *injector);
 
 /*
  * Leaves only the rule at @index in force. From then on the BPF programs stay loaded between runs,

@@ -33,6 +33,8 @@ unsigned programs__needed(const struct inject_rule *rule)
 	enum ring_route route = rule->forms[0].route;
 	unsigned groups = rule->operation ? HOOK_MODULE : 0;
 
+	if (route == RING_ROUTE_KERNEL)
+		return groups | HOOK_CONSUMERS;
 	if (rule->err && !rule->operation)
 		return route == RING_ROUTE_OPEN ? HOOK_LSM_OPEN : HOOK_LSM;
 	if (rule->patch_count || rule->replaces)
@@ -40,6 +42,12 @@ unsigned programs__needed(const struct inject_rule *rule)
 	if (route == RING_ROUTE_MMAP)
 		return groups | HOOK_MMAP;
 	return groups | (route == RING_ROUTE_CM ? HOOK_CM : HOOK_UVERBS);
+}
+
+unsigned programs__needed_for_steps(void)
+{
+	return HOOK_STEPS | HOOK_MODULE | HOOK_UVERBS | HOOK_MMAP |
+	       (feature__present(FEATURE_RDMA_CM) ? HOOK_CM : 0);
 }
 
 static enum hook_group group_of(const struct bpf_program *program)
@@ -55,7 +63,8 @@ static int check_host(unsigned groups)
 {
 	if ((groups & HOOK_CM) && !feature__present(FEATURE_RDMA_CM))
 		return feature__require(FEATURE_RDMA_CM);
-	return feature__require(FEATURE_MODULE_BTF) ?: feature__require(FEATURE_FENTRY);
+	return feature__require(groups & (HOOK_LSM | HOOK_LSM_OPEN) ? FEATURE_BPF_LSM :
+								      FEATURE_KPROBES);
 }
 
 static int load(struct programs *programs, struct capture *capture, unsigned groups)
@@ -68,6 +77,8 @@ static int load(struct programs *programs, struct capture *capture, unsigned gro
 		return fail_errno(-errno, "cannot open the injector's BPF programs");
 	programs->bpf->rodata->changes_replies = groups & HOOK_REPLIES;
 	programs->bpf->rodata->lsm_matches = groups & HOOK_LSM;
+	programs->bpf->rodata->watches_steps = groups & HOOK_STEPS;
+	programs->bpf->rodata->faults_consumers = groups & HOOK_CONSUMERS;
 	bpf_object__for_each_program(program, programs->bpf->obj)
 		bpf_program__set_autoload(program, groups & group_of(program));
 	hooks__choose_programs(capture__hooks(capture), programs->bpf->obj);

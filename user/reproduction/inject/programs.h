@@ -13,11 +13,15 @@ enum hook_group {
 	HOOK_LSM = 1 << 4,
 	HOOK_LSM_OPEN = 1 << 5,
 	HOOK_REPLIES = 1 << 6, /* no program, but the permission to write to user memory */
+	HOOK_STEPS = 1 << 7, /* no program: the steps inside every call are watched */
+	HOOK_CONSUMERS =
+		1 << 8, /* no program: the module's questions on kernel consumers are answered */
 };
 
 struct programs;
 
 unsigned programs__needed(const struct inject_rule *rule);
+unsigned programs__needed_for_steps(void);
 
 /* @groups must cover every rule that is later given. The programs are tied to @capture. */
 int programs__open(struct programs **programs, struct capture *capture, unsigned groups);

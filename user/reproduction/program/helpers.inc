@@ -167,7 +167,8 @@ static struct sockaddr *local_address(struct ibv_context *ctx, int family, int p
 /* The bytes before @from are ordinary memory. A guard page follows the range. */
 static uintptr_t map_memory(size_t size, size_t from, int prot, int flags)
 {
-	size_t page = flags & MAP_HUGETLB ? 2 << 20 : getpagesize();
+	/* A huge page is as large as all that one page of 8-byte entries maps. */
+	size_t page = (size_t)getpagesize() * (flags & MAP_HUGETLB ? getpagesize() / 8 : 1);
 	size_t end = (size + page - 1) / page * page, plain = from / page * page;
 	char *room = mmap(NULL, end + 2 * page, PROT_NONE,
 			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

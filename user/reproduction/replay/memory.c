@@ -2,14 +2,14 @@
 #include "reproduction/replay/memory.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "reproduction/scenario/directive.h"
 #include "reproduction/scenario/step.h"
 #include "util/error.h"
-
-#define HUGE_PAGE (2UL << 20)
+#include "util/sysfs.h"
 
 struct region {
 	uint64_t start;
@@ -64,11 +64,21 @@ static int map_backing(char *start, size_t size, int prot, const struct step *st
 	}
 }
 
+/* It is 2 MiB only where pages are 4 KiB, and the kernel's command line can choose another. */
+static uint64_t huge_page_size(void)
+{
+	g_autofree char *text = sysfs__read("/proc/meminfo");
+	const char *line = strstr(text ?: "", "Hugepagesize:");
+	uint64_t kib = line ? g_ascii_strtoull(strchr(line, ':') + 1, NULL, 10) : 0;
+
+	return kib ? kib << 10 : (uint64_t)getpagesize();
+}
+
 int memory__map(GArray *regions, const struct step *step, uint64_t *address)
 {
 	uint64_t backing = step__number(step, "backing");
 	uint64_t protection = step__number(step, "prot");
-	uint64_t page = backing == BACKING_HUGETLB ? HUGE_PAGE : (uint64_t)getpagesize();
+	uint64_t page = backing == BACKING_HUGETLB ? huge_page_size() : (uint64_t)getpagesize();
 	uint64_t size = round_up(step__number(step, "size"), page);
 	uint64_t plain = step__number(step, "from") / page * page;
 	char *reserved = mmap(NULL, size + 3 * page, PROT_NONE,

@@ -7,6 +7,7 @@
 #include "reproduction/replay/budget.h"
 #include "reproduction/replay/identity.h"
 #include "reproduction/replay/memory.h"
+#include "util/clock.h"
 #include "util/process.h"
 
 /* Once the run has left the written path, what it waits for is unlikely to come. */
@@ -116,6 +117,7 @@ static int issue(struct call *call, struct outcome *outcome)
 	err = budget__admit(call);
 	if (err)
 		return err;
+	outcome->began_ns = clock__now();
 	errno = 0;
 	err = action->run(call);
 	if (err < 0)

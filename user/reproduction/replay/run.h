@@ -26,6 +26,7 @@ struct outcome {
 	int err; /* the errno that it gave, or 0 */
 	bool failed; /* an errno, an error completion or an error event */
 	uint32_t duration_ms;
+	uint64_t began_ns; /* by CLOCK_MONOTONIC, when the library was called; or 0 */
 	char text[240]; /* what it gave ("EINVAL", "status=SUCCESS"), or why it did not run */
 };
 

@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 #include <string.h>
 
+#include "model/consumer.h"
 #include "reproduction/rule/fault_support.h"
 #include "util/clock.h"
 #include "util/error.h"
@@ -25,8 +26,11 @@ enum clause_id {
 	CLAUSE_STATUS,
 	CLAUSE_PORT,
 	CLAUSE_QP,
+	CLAUSE_ALLOC,
+	CLAUSE_FIRMWARE,
 	CLAUSE_FIRST_SELECTOR,
 	CLAUSE_DEVICE = CLAUSE_FIRST_SELECTOR,
+	CLAUSE_CONSUMER,
 	CLAUSE_IF,
 	CLAUSE_WHEN,
 	CLAUSE_PROB,
@@ -215,6 +219,26 @@ static int parse_qp(struct rule *rule, const char *text)
 	return 0;
 }
 
+static int parse_step(struct rule *rule, enum step_kind kind, const char *text)
+{
+	if (!parse_count(text, &rule->nth_step[kind]))
+		return fail(-EINVAL, "'%s' is no number of %s: they count from 1", text,
+			    kind == STEP_FIRMWARE ? "a firmware command" : "an allocation");
+	if (rule->verb->forms[FORM_PLAIN].route == ROUTE_OPEN)
+		return fail(-EINVAL, "nothing can be failed inside %s", rule->verb->name);
+	return 0;
+}
+
+static int parse_alloc(struct rule *rule, const char *text)
+{
+	return parse_step(rule, STEP_ALLOCATION, text);
+}
+
+static int parse_firmware(struct rule *rule, const char *text)
+{
+	return parse_step(rule, STEP_FIRMWARE, text);
+}
+
 static int parse_device(struct rule *rule, const char *text)
 {
 	if (!*text || strlen(text) >= RULE_DEVICE_BYTES || strchr(text, '/') || *text == '.')
@@ -222,6 +246,23 @@ static int parse_device(struct rule *rule, const char *text)
 	if ((rule->verb->flags & VERB_CM) || rule->verb->forms[FORM_PLAIN].route == ROUTE_OPEN)
 		return fail(-EINVAL, "the device is not known when %s is called", rule->verb->name);
 	g_strlcpy(rule->device, text, sizeof(rule->device));
+	return 0;
+}
+
+static int parse_consumer(struct rule *rule, const char *text)
+{
+	enum consumer_entry entry = consumer_entry__of_verb(rule->verb->name);
+
+	if (strlen(text) >= sizeof(rule->consumer) ||
+	    !g_regex_match_simple("^[\\w-]+$", text, G_REGEX_RAW, 0))
+		return fail(-EINVAL, "'%s' is no name of a kernel module", text);
+	if (entry < CONSUMER_FIRST_VERB || entry == CONSUMER_ENTRY_COUNT)
+		return fail(
+			-EINVAL,
+			"consumer= goes with the verbs of PDs, CQs, QPs and SRQs and with alloc_mr, and not with %s",
+			rule->verb->name);
+	g_strlcpy(rule->consumer, text, sizeof(rule->consumer));
+	g_strdelimit(rule->consumer, "-", '_');
 	return 0;
 }
 
@@ -273,7 +314,10 @@ static const struct clause {
 	[CLAUSE_STATUS] = { "status", parse_status, false },
 	[CLAUSE_PORT] = { "port", parse_port, false },
 	[CLAUSE_QP] = { "qp", parse_qp, false },
+	[CLAUSE_ALLOC] = { "alloc", parse_alloc, false },
+	[CLAUSE_FIRMWARE] = { "firmware", parse_firmware, false },
 	[CLAUSE_DEVICE] = { "device", parse_device, false },
+	[CLAUSE_CONSUMER] = { "consumer", parse_consumer, false },
 	[CLAUSE_IF] = { "if", parse_if, true },
 	[CLAUSE_WHEN] = { "when", parse_when, false },
 	[CLAUSE_PROB] = { "prob", parse_prob, false },
@@ -325,12 +369,28 @@ static size_t clause_length(const char *text)
 	return length;
 }
 
+static bool is_system_call(const struct verb *verb)
+{
+	for (int form = 0; form < FORM_COUNT; form++) {
+		enum route route = verb->forms[form].route;
+
+		if (route && route != ROUTE_CLOSE && route != ROUTE_LIBRARY)
+			return true;
+	}
+	return false;
+}
+
 static int check_clauses(const struct rule *rule, const bool given[CLAUSE_COUNT])
 {
 	bool follows_success = given[CLAUSE_SET] || given[CLAUSE_EVENT] || given[CLAUSE_QP];
+	bool acts_outside = given[CLAUSE_ERROR] || given[CLAUSE_DELAY] || follows_success;
 
-	if (!given[CLAUSE_ERROR] && !given[CLAUSE_DELAY] && !follows_success)
-		return fail(-EINVAL, "it has no action: add error=, delay=, set=, event= or qp=");
+	if (!acts_outside && !rule__acts_inside(rule))
+		return fail(
+			-EINVAL,
+			"it has no action: add error=, delay=, set=, event=, qp=, alloc= or firmware=");
+	if (acts_outside + given[CLAUSE_ALLOC] + given[CLAUSE_FIRMWARE] > 1)
+		return fail(-EINVAL, "alloc= and firmware= go with no other action in one rule");
 	if (given[CLAUSE_ERROR] && follows_success)
 		return fail(-EINVAL, "set=, event= and qp= need a call that succeeds: drop error=");
 	if (given[CLAUSE_STATUS] && rule->event_kind != RULE_CM_EVENT)
@@ -338,6 +398,11 @@ static int check_clauses(const struct rule *rule, const bool given[CLAUSE_COUNT]
 	if (given[CLAUSE_PORT] &&
 	    (rule->event_kind != RULE_ASYNC_EVENT || !async_event__is_for_device(rule->event)))
 		return fail(-EINVAL, "port= needs an event of a port");
+	if (given[CLAUSE_CONSUMER] && (follows_success || rule__acts_inside(rule)))
+		return fail(-EINVAL, "consumer= goes only with error= and delay=");
+	if (!given[CLAUSE_CONSUMER] && !is_system_call(rule->verb))
+		return fail(-EINVAL, "only the kernel's own users call %s: name one with consumer=",
+			    rule->verb->name);
 	if (given[CLAUSE_SEED] && !given[CLAUSE_PROB])
 		return fail(-EINVAL, "seed= needs prob=");
 	return 0;
@@ -347,14 +412,8 @@ static int parse_verb(struct rule *rule, const char *name)
 {
 	int err = verb__parse(name, &rule->verb);
 
-	if (err)
+	if (err || is_system_call(rule->verb) || verb__operation(rule->verb))
 		return err;
-	for (int form = 0; form < FORM_COUNT; form++) {
-		enum route route = rule->verb->forms[form].route;
-
-		if (route && route != ROUTE_CLOSE && route != ROUTE_LIBRARY)
-			return 0;
-	}
 	return fail(-EINVAL, "%s is no call that the kernel can refuse", rule->verb->name);
 }
 

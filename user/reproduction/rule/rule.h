@@ -31,6 +31,8 @@ struct rule {
 
 	/* Which calls. Those that pass the device and the conditions are counted from 1. */
 	char device[RULE_DEVICE_BYTES]; /* or "" */
+	char consumer[CONSUMER_NAME_WORDS *
+		      sizeof(uint64_t)]; /* a kernel module, or "" for programs */
 	size_t condition_count;
 	struct term conditions[RULE_MAX_CONDITIONS];
 	uint32_t first, last, step;
@@ -47,7 +49,13 @@ struct rule {
 	int status; /* of a CM event */
 	uint32_t port; /* of an async event for a port */
 	bool breaks_qp;
+	uint32_t nth_step[STEP_KINDS]; /* the allocation or firmware command that fails, or 0 */
 };
+
+static inline bool rule__acts_inside(const struct rule *rule)
+{
+	return rule->nth_step[STEP_ALLOCATION] || rule->nth_step[STEP_FIRMWARE];
+}
 
 /* Needs no root and no RDMA. g_free() *@result. A failure's message quotes the rule. */
 int rule__parse(struct rule **result, const char *text);

@@ -107,8 +107,12 @@ static int check_step(struct checker *checker, struct step *step)
 {
 	if (check_references(checker, step->args) || check_references(checker, step->reply))
 		return -EINVAL;
-	if (step__is(step, "reg_mr") && (step__arg(step, "fd") || step__arg(step, "fd_offset")))
-		return fail(-EINVAL, "a scenario cannot register a dma-buf");
+	for_each_field(field, step->verb->args)
+		if (field->unscriptable && step__arg(step, field->name))
+			return fail(
+				-EINVAL,
+				"'%s' cannot be given: scenarios have no dma-bufs, DMA handles or buffers for queues",
+				field->name);
 	if (step__is(step, "memory")) {
 		uint64_t size = step__number(step, "size");
 

@@ -61,3 +61,16 @@ unpack() {
 		rm "$package"
 	done
 }
+
+# unpack_root PACKAGE...: makes this directory a root that has them and all that they depend on.
+unpack_root() {
+	local package
+	mkdir -p apt/archives/partial usr/{bin,sbin,lib,lib64}
+	ln -s usr/{bin,sbin,lib,lib64} .
+	apt-get "${apt_options[@]}" -qq -y install --download-only --no-install-recommends "$@" ||
+		die "cannot download the packages of a root (is Debian's archive in reach?)"
+	for package in apt/archives/*.deb; do
+		dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink
+	done
+	ln -s mawk usr/bin/awk
+}

@@ -22,6 +22,15 @@ need() {
 	command -v "$1" >/dev/null || die "cannot find $1 (install the package $2)"
 }
 
+# Prints Debian's name for an architecture.
+debian_name() {
+	case $1 in
+	amd64 | x86_64 | x86-64) echo amd64 ;;
+	arm64 | aarch64) echo arm64 ;;
+	*) die "a guest can be x86-64 or arm64, not $1" ;;
+	esac
+}
+
 digest() {
 	sha256sum | cut -c 1-16
 }
@@ -57,11 +66,11 @@ cached() {
 }
 
 is_series() {
-	[[ $1 =~ ^(newest|[0-9]+\.[0-9]+)$ ]]
+	[[ $1 =~ ^(newest|[0-9]+\.[0-9]+)(-16k)?$ ]]
 }
 
 is_installed() {
-	[[ $1 != */* && -f /lib/modules/$1/modules.dep ]]
+	[[ ! $foreign && $1 != */* && -f /lib/modules/$1/modules.dep ]]
 }
 
 # is_packaged KERNEL: whether fetch has its parts. Otherwise it is a tree.
@@ -73,3 +82,16 @@ is_packaged() {
 		"or the directory of a built kernel, not '$1'"
 	return 1
 }
+
+# Every script takes --arch ARCH before its own arguments. A foreign guest is an arm64 guest of an
+# x86-64 host, whose programs do not run there.
+host_arch=$(debian_name "$HOSTTYPE")
+arch=$host_arch foreign=''
+if [[ $# -ge 2 && $1 == --arch ]]; then
+	arch=$(debian_name "$2")
+	shift 2
+fi
+if [ "$arch" != "$host_arch" ]; then
+	[ "$arch" = arm64 ] || die "an x86-64 guest needs an x86-64 host"
+	foreign=yes
+fi

@@ -1,0 +1,43 @@
+/*
+ * Holds the origins' multi-kprobes. A return probe costs every call of its function, so those that
+ * prove hot are swapped for probes on the function's error exits, while the recording goes on.
+ */
+#pragma once
+
+#include "locate/origin/origin_plan.h"
+#include "recording/capture/hooks.h"
+#include "recording/capture/probe_set.h"
+
+struct origin_bpf;
+struct origin_swap;
+
+/* @skeleton is loaded, and stays the caller's. */
+struct origin_swap *origin_swap__new(struct origin_bpf *skeleton);
+
+/* Before anything else: arms the exits of the hot functions of @plan, and adds them to @swapped. */
+void origin_swap__arm_remembered(struct origin_swap *swap, const struct origin_plan *plan,
+				 GHashTable *swapped);
+
+/* Tells the next recording which functions are hot. After a quiet one, none is. */
+void origin_swap__remember(const struct origin_swap *swap, const struct origin_plan *plan,
+			   GHashTable *probed, GHashTable *swapped);
+
+/* Probes the returns of functions. One that the kernel refuses has false in @armed. */
+int origin_swap__attach(struct origin_swap *swap, const uint64_t *addresses, size_t count,
+			bool *armed);
+
+/* Whether the last swap is still under way. */
+bool origin_swap__is_busy(struct origin_swap *swap);
+
+/*
+ * Moves the hot functions that have exits in @plan from the table @probed to @swapped, and swaps
+ * their probes in another thread. A function whose exits the kernel refuses keeps its return probe.
+ */
+void origin_swap__start(struct origin_swap *swap, const struct origin_plan *plan,
+			GHashTable *probed, GHashTable *swapped, struct hooks *hooks);
+
+/* Whether a call that ran between these times may have lost its return probes in a swap. */
+bool origin_swap__cut_off(struct origin_swap *swap, uint64_t began, uint64_t ended);
+
+/* Leaves the probes to @set, for removal. Takes NULL too. */
+void origin_swap__free(struct origin_swap *swap, struct probe_set *set);
