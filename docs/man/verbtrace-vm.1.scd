@@ -34,6 +34,14 @@ modules.
 	The default is 6.12. A tree needs the options in
 	_share/verbtrace/user/vm/kernel.config_.
 
+*--arch* *x86-64*|*arm64*
+	The guest's architecture. The default is the host's. On an x86-64 host, an
+	arm64 guest runs Debian 12's programs in place of the host's, and a
+	*verbtrace* and *rdmatest* that are cross-built from the source tree that
+	this program was built in. _build/arm64-cc_ compiles other programs for it.
+	It has only the devices rxe and siw. *--kernel 6.12-16k* gives it 16 KiB
+	pages.
+
 *--device* _KIND_
 	The guest's one RDMA device. The default is *rxe*. The others run a stock
 	driver over a model of its card, which moves no packets: *mlx5* (RoCE) and

@@ -6,7 +6,8 @@ verbtrace - record RDMA verbs, and name the kernel check that refused one
 
 # SYNOPSIS
 
-*verbtrace record* [_OPTION_]... (*--* _CMD_... | *-p* _PID_ | *-a*)++
+*verbtrace trace* [_OPTION_]... (*--* _CMD_... | *-p* _PID_[,_PID_]... | *-a*)++
+*verbtrace record* [_OPTION_]... (*--* _CMD_... | *-p* _PID_[,_PID_]... | *-a*)++
 *verbtrace report* [_OPTION_]... [_FILE_]...++
 *verbtrace explain* [_OPTION_]... [_SCENARIO_ | _FILE_... | *-p* _PID_ | *--* _CMD_...]++
 *verbtrace extract* [_OPTION_]... [_FILE_]++
@@ -28,14 +29,53 @@ gzipped or a pipe, and *-* means standard input. A recording that is read in tha
 way may be up to 1 GiB. Every command takes
 *--help* and *--version*. *--json* always means one JSON object a line.
 
+# TRACE
+
+Prints a line on standard output for each call as it returns, with the time, the
+process, the device, the arguments, the result, the duration and the origin of
+a failure. A call that blocks is printed as unfinished. It needs root, and takes
+the *FILTERS* and *record*'s options. If the reader closes the pipe, _CMD_ runs on.
+
+*-o*, *--output* _FILE_
+	Also save a recording, with every call whatever the filters hide. Without
+	it, nothing is saved.
+
+*--json*
+	Print JSON Lines. _CMD_'s standard output goes to standard error.
+
+*--metrics* _FILE_
+	Print no calls, and keep counters of calls, failures, error events and
+	losses in _FILE_, for the textfile collector of node_exporter.
+
+# FILTERS
+
+*trace* and *report* show what passes all of these, and every loss.
+
+*-e*, *--verb* _VERB_[,_VERB_]...
+	Only these verbs. Completions count as *poll_cq*, CM events as
+	*rdma_get_cm_event* and asynchronous events as *get_async_event*.
+
+*--failed*
+	Only real failures, error completions and events, and findings.
+
+*-d*, *--device* _DEVICE_[,_DEVICE_]...
+	Only these devices.
+
+*--slower* _TIME_
+	Only calls that took at least _TIME_, such as *10ms*.
+
+*--cgroup* _PATH_
+	Only processes in this cgroup or below it.
+
 # RECORD
 
 Records _CMD_ with its threads and descendants. It needs root. Its messages go
 to standard error, and an existing _FILE_ is kept as _FILE_.old. It refuses to
 start if another verbtrace is writing _FILE_.
 
-*-p*, *--pid* _PID_
-	Record a running process and what it starts, until it exits or Ctrl-C.
+*-p*, *--pid* _PID_[,_PID_]...
+	Record running processes, the descendants that they have and those that
+	they start, until all that were named have exited, or Ctrl-C.
 
 *-a*, *--all*
 	Record every process, until Ctrl-C.
@@ -62,8 +102,18 @@ start if another verbtrace is writing _FILE_.
 *--data-path*
 	Also probe the provider's post and poll functions, which slows them.
 
+*--kernel-users*
+	Also record the verbs and CM steps of the kernel's own RDMA users, such as
+	NVMe-oF, NFS, SRP and iSER. *explain* records them for a command by itself;
+	there the option also explains the failures that the command did not cause.
+	A fault rule acts on one only if it names its module with *consumer=*_NAME_.
+
 *--no-driver-hooks*
 	Take no completions from the kernel side of rxe and siw, as on hardware.
+
+*--mark* _REGEX_
+	Start a section at each line of _CMD_'s stdout or stderr that matches. It is
+	named by the first group, or else by the match.
 
 *--flight* _SIZE_
 	Keep the file under _SIZE_: it holds the history of live objects and the
@@ -75,16 +125,20 @@ start if another verbtrace is writing _FILE_.
 
 # REPORT
 
-Prints recordings, and merges several. It needs no root and no RDMA.
-
-*--failed*
-	Only real failures, error completions and events, findings and losses.
+Prints recordings, and merges several. It needs no root and no RDMA. It takes
+the *FILTERS*, and:
 
 *--summary*
 	Only the counts and latencies of each verb.
 
+*--leaks*
+	Only the objects that were never destroyed, by the call site that made them.
+
 *--json*, *--markdown*, *--perfetto*
 	JSON Lines, a bug report, or a timeline that Perfetto opens.
+
+*--call* _SEQ_
+	With *--markdown*, report on this failure and not on the first.
 
 *--mask*
 	With *--markdown*, replace addresses and host names by stand-ins.
@@ -104,13 +158,18 @@ recording alone shows. _CMD_ is run again if a replay does not fail as it did.
 	what it is waiting for. Recordings are searched for hangs too, and for
 	kernel warnings.
 
+*--path*
+	Also show the kernel functions that the call entered, with their results and
+	times. With *--call*, it may be a call that succeeded. If two recordings hold
+	such paths, *diff* shows where in the kernel they part.
+
 *--debug-dir* _DIR_
 	Look here first for debug info and source.
 
 *-o*, *--output* _OUT_
 	Save the recording with the answers added. The input is never altered.
 
-*--json*, *--user* _USER_, *--allow-faults*
+*--json*, *--user* _USER_, *--allow-faults*, *--may-crash*
 	As for the other commands.
 
 # EXTRACT
@@ -150,6 +209,9 @@ Issues the calls again, and compares each outcome with the written one.
 *--allow-faults*
 	Inject the faults of a scenario that is not built in.
 
+*--may-crash*
+	As for *inject*.
+
 *--allow-remote*
 	Let it connect and send to other hosts, not only to a local stand-in.
 
@@ -161,7 +223,9 @@ Issues the calls again, and compares each outcome with the written one.
 
 # DIFF
 
-Shows the first difference in outcome between two recordings, and how their hosts differ.
+Lists the failures that only one of two recordings has, the arguments and calls
+that led to them, and how the hosts differ. It aligns the runs by the sections of
+*--mark*, and leaves out values that the program draws at random.
 
 # INJECT
 
@@ -177,12 +241,32 @@ Records _CMD_ while making chosen calls fail. It takes *record*'s options.
 	Fail the driver's operation with _verbtrace.ko_, or the system call with a
 	BPF security module.
 
+*--may-crash*
+	Allow rules such as *create_qp:alloc=3* and *create_qp:firmware=1* outside a
+	guest of *verbtrace-vm*(1). They fail an allocation or an mlx5 firmware
+	command inside the verb, which can crash a faulty driver.
+
 # SWEEP
 
 Runs _CMD_ once to list its fault points, then fails each in turn. It reports
 crashes, hangs, ignored errors, objects left in the kernel and kernel warnings,
 each with the *inject* command that repeats it. It takes *--json*, *--backend*
 and *--user*, and:
+
+*--inside*
+	Fail each kernel allocation and mlx5 firmware command inside each call, and
+	report the kernel's warnings, crashes, hangs, wrong errnos and leaked memory.
+	Outside a guest it needs *--may-crash*.
+
+*-o*, *--output* _FILE_
+	Where *--inside* writes each trial before it runs, and then its outcome. The
+	default is _verbtrace.sweep_.
+
+*--in* _NAME_
+	Keep *--inside* to the kernel module or function _NAME_, and what it calls.
+
+*--from* _N_
+	Start *--inside* at trial _N_, as after a crash.
 
 *--error* _ERRNO_
 	Inject this errno, not ENOMEM.
@@ -208,7 +292,7 @@ Says what works on this host, and how to get the rest.
 
 *125* always means that verbtrace itself failed or was used wrongly. Otherwise:
 
-*record*, *inject*
+*trace*, *record*, *inject*
 	That of _CMD_: 128+N for signal N, and 126 or 127 if it cannot start.
 
 *replay*
