@@ -29,9 +29,9 @@ struct {
 #define SYSTEM_CALL_OF(user, read) \
 	(read(PT_REGS_SP(user)) + read(PT_REGS_PARM2(user)) * 3 + (read(PT_REGS_PARM3(user)) << 24))
 
-static __always_inline __u64 this_system_call(void)
+static __always_inline __u64 system_call_of(struct task_struct___vt *task)
 {
-	const struct pt_regs *user = user_registers();
+	const struct pt_regs *user = user_registers_of(task);
 
 	return lacks.task_pt_regs ? SYSTEM_CALL_OF(user, PROBE_READ) : SYSTEM_CALL_OF(user, );
 }
@@ -39,13 +39,13 @@ static __always_inline __u64 this_system_call(void)
 /* The state for a call that the current thread begins, or NULL if it is not followed. */
 static __always_inline struct call_state *begin_call(__u32 route, __u32 command, void *file)
 {
-	const struct capture_control *ctl = get_control();
+	struct task_struct___vt *task = current_task();
 	struct thread_state *thread;
 	struct call_state *call;
 
-	if (!ctl || (has_no_values() && !is_followed_unmarked(ctl)))
+	if (has_no_values(task) && !is_followed_unmarked())
 		return NULL;
-	thread = followed_thread();
+	thread = state_if_followed(task);
 	if (!thread)
 		return NULL;
 	/* The last call's end was missed: a function has only so many return probes at once. */
@@ -53,7 +53,7 @@ static __always_inline struct call_state *begin_call(__u32 route, __u32 command,
 		count_lost();
 	thread->in_call = true;
 	call = &thread->call;
-	call->system_call = this_system_call();
+	call->system_call = system_call_of(task);
 	call->used = 0;
 	call->doorbell = false;
 	call->injecting = false;
@@ -74,13 +74,14 @@ static __always_inline struct call_state *begin_call(__u32 route, __u32 command,
 /* The state of a thread that was in a call until now, with the outcome filled in, or NULL. */
 static __always_inline struct thread_state *leave_call(int result)
 {
-	struct thread_state *thread = has_no_values() ? NULL : own_value(&threads);
+	struct task_struct___vt *task = current_task();
+	struct thread_state *thread = has_no_values(task) ? NULL : task_value(&threads, task);
 
 	if (!thread || !thread->in_call || thread->exit_deferred)
 		return NULL;
 	thread->in_call = false;
 	/* If one call's exit and a later one's entry were both skipped, this outcome is not its. */
-	if (thread->call.system_call != this_system_call()) {
+	if (thread->call.system_call != system_call_of(task)) {
 		count_lost();
 		return NULL;
 	}
@@ -100,8 +101,7 @@ static __always_inline void ring_output(void *record, __u64 size, __u64 waiting,
 		count_lost();
 }
 
-static __always_inline int send_call(struct thread_state *thread, struct capture_control *ctl,
-				     bool urgent)
+static __always_inline int send_call(struct thread_state *thread, bool urgent)
 {
 	struct call_state *call = &thread->call;
 	__u64 waiting = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
@@ -112,7 +112,7 @@ static __always_inline int send_call(struct thread_state *thread, struct capture
 	} else if (thread->unsheddable) {
 		thread->unsheddable--;
 	} else if (waiting > RING_CROWDED) {
-		__sync_fetch_and_add(&ctl->shed, 1);
+		__sync_fetch_and_add(&control.shed, 1);
 		return 0;
 	}
 	size = sizeof(call->record) + at_most(call->used, sizeof(call->parts));
@@ -124,21 +124,20 @@ static __always_inline int send_call(struct thread_state *thread, struct capture
 /* The thread must have been announced. */
 __noinline int finish_call(struct thread_state *thread)
 {
-	struct capture_control *ctl = get_control();
 	struct call_state *call;
 	bool notable;
 
 	/* A call that blocked may outlast its run. */
-	if (!thread || !ctl || thread->run != ctl->run)
+	if (!thread || thread->run != control.run)
 		return 0;
 	call = &thread->call;
 	call->record.duration = bpf_ktime_get_ns() - call->record.header.time;
 	if (call->kernel_file)
-		call->record.file = number_of_file(thread, ctl, call->kernel_file);
+		call->record.file = number_of_file(thread, call->kernel_file);
 	notable = call->record.err && !is_routine_failure(call);
-	if (notable || ctl->all_stacks)
+	if (notable || control.all_stacks)
 		send_stack();
-	return send_call(thread, ctl, notable);
+	return send_call(thread, notable);
 }
 
 /* For the two programs that see verbs. No other has to pay the verifier for this. */
@@ -156,10 +155,9 @@ static __always_inline void finish_verb(struct thread_state *thread)
 static __always_inline void tell_of_send(struct thread_state *thread)
 {
 	struct ring_pages record = { .change = PAGES_THEN_SENT };
-	const struct capture_control *ctl = get_control();
 
 	thread->changed_pages = false;
-	record.pid = ctl ? current_pid(ctl) : 0;
+	record.pid = current_pid();
 	ring_send(&record, RING_PAGES, sizeof(record), false);
 }
 

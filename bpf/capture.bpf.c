@@ -15,18 +15,17 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 static __always_inline int enter_mmap(void *file, struct vm_area_struct___vt *vma, bool is_fentry)
 {
 	struct call_state *call = begin_call(RING_ROUTE_MMAP, 0, file);
-	struct capture_control *ctl = get_control();
 	struct {
 		struct ring_part part;
 		__u64 length, offset, prot; /* struct raw_mmap */
 	} * request;
 
-	if (!call || !ctl)
+	if (!call)
 		return 0;
 	request = (void *)call->parts;
 	request->part = (struct ring_part){ .size = 3 * sizeof(__u64), .kept = 3 * sizeof(__u64) };
 	request->length = MEMBER(vma, vm_end) - MEMBER(vma, vm_start);
-	request->offset = MEMBER(vma, vm_pgoff) * ctl->page_size;
+	request->offset = MEMBER(vma, vm_pgoff) * control.page_size;
 	request->prot = MEMBER(vma, vm_flags) & (RING_VM_READ | RING_VM_WRITE | RING_VM_EXEC);
 	call->used = sizeof(*request);
 	return 0;
@@ -92,10 +91,8 @@ static __always_inline int enter_close(struct file___vt *file, __u32 node)
 	struct ring_call record = { .route = RING_ROUTE_CLOSE,
 				    .command = node,
 				    .file = file_number(key) };
-	struct capture_control *ctl = get_control();
 
-	if (ctl)
-		__sync_fetch_and_add(&ctl->closes, 1);
+	__sync_fetch_and_add(&control.closes, 1);
 	bpf_map_delete_elem(&files, &key);
 	if (record.file)
 		ring_send(&record, RING_CALL, sizeof(record), false);
@@ -124,20 +121,19 @@ ON_ENTRY(mmap_region, 3, enter_map(a, b, c, ARGUMENT(4), ARGUMENT(5)))
 
 static __always_inline int follow_child(struct task_struct___vt *child)
 {
-	struct capture_control *ctl = get_control();
 	struct followed_task *mark;
 
-	if (!ctl || !is_followed())
+	if (!is_followed())
 		return 0;
 	send_fork(child);
-	if (ctl->follow_all)
+	if (control.follow_all)
 		return 0;
 	mark = new_task_value(&followed, child);
 	if (!mark) {
 		count_lost();
 		return 0;
 	}
-	mark->run = ctl->run;
+	mark->run = control.run;
 	if (lacks.task_storage)
 		mark->tid = visible_pid((__u64)BPF_CORE_READ(child, thread_pid));
 	return 0;
@@ -160,7 +156,6 @@ ON_FORK(on_fork_third)
 
 static __always_inline void report_exit(void)
 {
-	const struct capture_control *ctl = get_control();
 	struct task_struct___vt *task = current_task();
 	struct thread_state *thread = task_value(&threads, task);
 	struct ring_thread_exit record = {
@@ -177,8 +172,8 @@ static __always_inline void report_exit(void)
 	if (thread || record.last)
 		ring_send(&record, RING_THREAD_EXIT, sizeof(record), false);
 	/* A stranger may get its pid. */
-	if (record.last && ctl && ctl->follow_more)
-		bpf_map_delete_elem(&attached, &(__u32){ current_pid(ctl) });
+	if (record.last && control.follow_more)
+		bpf_map_delete_elem(&attached, &(__u32){ current_pid() });
 }
 
 SEC("raw_tp/sched_process_exit")

@@ -64,11 +64,10 @@ static __always_inline void send_code(const struct file___vt *file, __u64 start,
 				      __u64 page)
 {
 	const struct fs_struct___vt *fs = BPF_CORE_READ(current_task(), fs);
-	const struct capture_control *ctl = get_control();
 	struct path_walk *walk = get_path_walk();
 	__u64 size;
 
-	if (!walk || !ctl)
+	if (!walk)
 		return;
 	walk->dentry = (__u64)BPF_CORE_READ(file, f_path.dentry);
 	walk->mount = (__u64)BPF_CORE_READ(file, f_path.mnt);
@@ -77,7 +76,7 @@ static __always_inline void send_code(const struct file___vt *file, __u64 start,
 	walk->used = 0;
 	walk->record.start = start;
 	walk->record.end = start + length;
-	walk->record.offset = page * ctl->page_size;
+	walk->record.offset = page * control.page_size;
 	walk->record.inode = BPF_CORE_READ(file, f_inode, i_ino);
 	walk->record.pid =
 		visible_pid((__u64)BPF_CORE_READ(current_task(), group_leader, thread_pid));

@@ -42,9 +42,7 @@ static __always_inline bool names_node(struct ring_search *record, __u64 address
 
 static __always_inline void send_search(struct ring_search *record)
 {
-	const struct capture_control *ctl = get_control();
-
-	record->pid = ctl ? current_pid(ctl) : 0;
+	record->pid = current_pid();
 	record->forked = was_only_forked();
 	record->open_files =
 		BPF_CORE_READ(current_task(), signal, rlim[RLIMIT_NOFILE_INDEX].rlim_cur);
@@ -105,22 +103,19 @@ static __always_inline void send_pages(struct ring_pages *record, __u64 flags,
 				       const struct file___vt *file, __u64 offset, __u64 address)
 {
 	struct thread_state *thread = own_value(&threads);
-	struct capture_control *ctl = get_control();
 
-	if (!ctl)
-		return;
 	if (thread)
 		thread->changed_pages = true;
 	if (flags & RING_VM_MAYSHARE && file)
 		record->shared = (BPF_CORE_READ(file, f_inode, i_ino) << 32) +
-				 address / ctl->page_size - offset;
+				 address / control.page_size - offset;
 	record->is_memory =
 		flags & (RING_VM_READ | RING_VM_WRITE) &&
 		(!file || (BPF_CORE_READ(file, f_inode, i_mode) & FILE_TYPE) == REGULAR_FILE);
 	record->system_call = SYSTEM_CALL(user_registers());
-	record->pid = current_pid(ctl);
+	record->pid = current_pid();
 	if (ring_is_crowded())
-		__sync_fetch_and_add(&ctl->shed, 1);
+		__sync_fetch_and_add(&control.shed, 1);
 	else
 		ring_send(record, RING_PAGES, sizeof(*record), false);
 }
@@ -163,11 +158,10 @@ static __always_inline int enter_map(__u64 file, __u64 start, __u64 length, __u6
 static __always_inline void send_child_fault(__u64 address)
 {
 	struct ring_child_fault record = { .address = address };
-	const struct capture_control *ctl = get_control();
 
-	if (!ctl || !was_only_forked() || ring_is_crowded())
+	if (!was_only_forked() || ring_is_crowded())
 		return;
-	record.pid = current_pid(ctl);
+	record.pid = current_pid();
 	announce_thread(followed_thread());
 	ring_send(&record, RING_CHILD_FAULT, sizeof(record), false);
 }

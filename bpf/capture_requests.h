@@ -81,10 +81,10 @@ static __always_inline bool is_vendors(__u32 command)
 }
 
 /* Adds what an attribute points to, unless it is a driver's own attribute of a common method. */
-__noinline int add_attribute_to(struct call_state *call, __u32 id, __u32 direction, __u32 size,
-				__u64 address)
+static __always_inline int add_attribute_to(struct call_state *call, __u32 id, __u32 direction,
+					    __u32 size, __u64 address)
 {
-	if (call && is_vendors(call->record.command))
+	if (is_vendors(call->record.command))
 		return add_part(call, id, direction, at_most(size, VENDOR_BYTES), address);
 	return id & UVERBS_ID_NS_MASK ? 0 : add_part(call, id, direction, size, address);
 }

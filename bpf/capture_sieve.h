@@ -55,7 +55,6 @@ static __always_inline bool churns(struct sieve_file *file, const struct sieve_r
 /* Whether the call that @thread has just ended is dropped. It needs only the call's command. */
 static __always_inline bool sift(struct thread_state *thread)
 {
-	struct capture_control *ctl = get_control();
 	const struct call_state *call = &thread->call;
 	__u32 number = thread->last_file.number, kind;
 	const struct sieve_rule *rule;
@@ -63,15 +62,15 @@ static __always_inline bool sift(struct thread_state *thread)
 	struct sieve *sieve;
 	bool drop;
 
-	if (!ctl || !ctl->sieve.on || call->record.err)
+	if (!control.sieve.on || call->record.err)
 		return false;
-	sieve = &ctl->sieve;
+	sieve = &control.sieve;
 	rule = rule_of(sieve, call);
 	if (rule->effect == SIEVE_KEEP)
 		return false;
 	/* A thread's first call on a file tells the reader of both. */
 	if (thread->last_file.address != call->kernel_file ||
-	    thread->last_file.closes != ctl->closes)
+	    thread->last_file.closes != control.closes)
 		return false;
 	file = &sieve->files[number % SIEVE_FILES];
 	if (file->number != number)

@@ -107,8 +107,6 @@ __noinline int note_site(struct thread_state *thread)
 /* For a call that has succeeded, just before finish_call(). */
 static __always_inline void note_site_of_creation(struct thread_state *thread)
 {
-	const struct capture_control *ctl = get_control();
-
-	if (ctl && is_creation(&ctl->creating, &thread->call))
+	if (is_creation(&control.creating, &thread->call))
 		note_site(thread);
 }

@@ -62,7 +62,6 @@ int BPF_PROG(on_signal, unsigned signal, const void *info, const void *action)
 /* The exit hook will not run for a call whose thread is ending, or it was missed. */
 static __always_inline void abandon_call(struct thread_state *thread)
 {
-	struct capture_control *ctl = get_control();
 	struct ring_call *record = &thread->call.record;
 
 	count_lost();
@@ -70,8 +69,7 @@ static __always_inline void abandon_call(struct thread_state *thread)
 	record->duration = bpf_ktime_get_ns() - record->header.time;
 	if (thread->last_file.address == thread->call.kernel_file)
 		record->file = thread->last_file.number;
-	if (ctl)
-		send_call(thread, ctl, true);
+	send_call(thread, true);
 }
 
 struct iterator_meta {
@@ -82,12 +80,11 @@ SEC("iter/task")
 int list_threads(__u64 *ctx)
 {
 	struct task_struct___vt *task = (void *)ctx[1];
-	struct capture_control *ctl = get_control();
 	struct thread_sample sample = {};
 	struct thread_state *thread;
 	bool has_storage;
 
-	if (!task || !ctl)
+	if (!task)
 		return 0;
 	/*
 	 * An iterator can be preempted in a look-up of task storage, and the hooks on that CPU then
@@ -98,7 +95,7 @@ int list_threads(__u64 *ctx)
 			      task_value(&followed, task) || task_value(&threads, task) :
 			      BPF_CORE_READ(task, bpf_storage) != NULL;
 	sample.pid = visible_pid((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
-	if (!ctl->follow_all && !follows_pid(ctl, sample.pid) && !has_storage)
+	if (!control.follow_all && !follows_pid(sample.pid) && !has_storage)
 		return 0;
 	sample.tid = visible_pid((__u64)BPF_CORE_READ(task, thread_pid));
 	sample.runtime = BPF_CORE_READ(task, se.sum_exec_runtime);

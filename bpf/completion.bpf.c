@@ -67,9 +67,7 @@ struct queried_qp queried[MOST_QUERIED_QPS];
 
 static __always_inline bool is_own_query(void)
 {
-	const struct capture_control *ctl = get_control();
-
-	return query.pid && ctl && current_pid(ctl) == query.pid;
+	return query.pid && current_pid() == query.pid;
 }
 
 SEC("kprobe/ib_query_qp")

@@ -71,10 +71,9 @@ static __always_inline struct consumer_thread *find_thread(bool create)
 /* Tells the other probes which call the thread is in now, and forgets one that is in none. */
 static __always_inline int publish(struct consumer_thread *thread)
 {
-	const struct capture_control *ctl = get_control();
 	__u32 tid = bpf_get_current_pid_tgid();
 	struct consumer_call call = {
-		.run = ctl ? ctl->run : 0,
+		.run = control.run,
 		.record = (__u64)(thread->verb.stack ? &thread->verb.record : &thread->cm.record),
 	};
 
@@ -166,7 +165,6 @@ static __always_inline struct subject subject_of(__u32 entry, const __u64 *arg)
 
 static __always_inline void begin(struct pending *call, __u32 entry, const struct subject *subject)
 {
-	const struct capture_control *ctl = get_control();
 	struct ring_consumer_call *record = &call->record;
 	struct ib_device___vt *device = subject->device;
 	struct net___vt *net = subject->net;
@@ -175,7 +173,7 @@ static __always_inline void begin(struct pending *call, __u32 entry, const struc
 	bpf_probe_read_kernel(record, sizeof(*record), NULL);
 	ring_fill_header(&record->header, RING_CONSUMER_CALL, sizeof(*record));
 	record->entry = entry;
-	record->pid = ctl ? current_pid(ctl) : 0;
+	record->pid = current_pid();
 	record->consumer.handler = (__u64)subject->handler;
 	bpf_probe_read_kernel_str(record->consumer.name, sizeof(record->consumer.name),
 				  subject->name);
@@ -187,11 +185,9 @@ static __always_inline void begin(struct pending *call, __u32 entry, const struc
 /* The reader is woken by a failure, to look at the network while it is as the call found it. */
 static __always_inline void send(struct ring_consumer_call *record, bool failed)
 {
-	struct capture_control *ctl = get_control();
-
 	record->duration = bpf_ktime_get_ns() - record->header.time;
-	if (ctl && !failed && ring_is_crowded())
-		__sync_fetch_and_add(&ctl->shed, 1);
+	if (!failed && ring_is_crowded())
+		__sync_fetch_and_add(&control.shed, 1);
 	else if (bpf_ringbuf_output(&ring, record, sizeof(*record),
 				    failed ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP))
 		count_lost();

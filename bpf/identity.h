@@ -10,16 +10,12 @@
 #define MAX_PID_NAMESPACE_DEPTH 8
 #define FILE_SERIES 0xffffffff
 
-/* The state of the current thread, made on first use, or NULL if it is not followed. */
-static __always_inline struct thread_state *followed_thread(void)
+/* The state of the current @task, made on first use, or NULL if it is not followed. */
+static __always_inline struct thread_state *state_if_followed(struct task_struct___vt *task)
 {
-	struct capture_control *ctl = get_control();
-	void *task = current_task();
 	struct thread_state *thread = task_value(&threads, task);
 
-	if (!ctl)
-		return NULL;
-	if (thread && thread->run == ctl->run)
+	if (thread && thread->run == control.run)
 		return thread;
 	if (!is_followed())
 		return NULL;
@@ -28,12 +24,14 @@ static __always_inline struct thread_state *followed_thread(void)
 		count_lost();
 		return NULL;
 	}
-	thread->run = ctl->run;
+	thread->run = control.run;
 	thread->announced = false;
 	thread->exit_deferred = false;
 	thread->last_file.address = 0;
 	return thread;
 }
+
+#define followed_thread() state_if_followed(current_task())
 
 static __always_inline struct upid___vt *pid_at_level(struct pid___vt *pid, __u32 level)
 {
@@ -44,14 +42,13 @@ static __always_inline struct upid___vt *pid_at_level(struct pid___vt *pid, __u3
 /* The number of the struct pid at @address in the recorder's namespace, or 0 if it has none. */
 __noinline __u32 visible_pid(__u64 address)
 {
-	struct capture_control *ctl = get_control();
 	struct pid___vt *pid = (void *)address;
 	__u32 deepest = BPF_CORE_READ(pid, level);
 
-	for (__u32 level = 0; ctl && level <= deepest && level < MAX_PID_NAMESPACE_DEPTH; level++) {
+	for (__u32 level = 0; level <= deepest && level < MAX_PID_NAMESPACE_DEPTH; level++) {
 		struct upid___vt *upid = pid_at_level(pid, level);
 
-		if (BPF_CORE_READ(upid, ns, ns.inum) == ctl->pid_namespace)
+		if (BPF_CORE_READ(upid, ns, ns.inum) == control.pid_namespace)
 			return BPF_CORE_READ(upid, nr);
 	}
 	return 0;
@@ -151,18 +148,17 @@ __noinline int announce_thread_quickly(struct thread_state *thread)
 /* The recording's number for the open device file at @address, which it gets on first use. */
 __noinline __u32 announce_file(__u64 address)
 {
-	struct capture_control *ctl = get_control();
 	struct file___vt *file = (void *)address;
 	void *key = BPF_CORE_READ(file, private_data);
 	struct ring_file record = { .file = file_number(key) };
 	struct file_state state;
 
 	/* An open with O_PATH leaves the driver out, and so will its close. */
-	if (record.file || !ctl || !key)
+	if (record.file || !key)
 		return record.file;
-	record.file = next_number(&ctl->last_file, FILE_SERIES);
+	record.file = next_number(&control.last_file, FILE_SERIES);
 	record.device = BPF_CORE_READ(file, f_inode, i_rdev);
-	state = (struct file_state){ ctl->run, record.file };
+	state = (struct file_state){ control.run, record.file };
 	if (!ring_send(&record, RING_FILE, sizeof(record), true))
 		return 0;
 	/* Of two threads that meet a file at once, the first one's number stands. */
@@ -173,9 +169,9 @@ __noinline __u32 announce_file(__u64 address)
 
 /* A thread nearly always uses the file that it used last. */
 static __always_inline __u32 number_of_file(struct thread_state *thread,
-					    const struct capture_control *ctl, __u64 address)
+					    __u64 address)
 {
-	__u32 closes = ctl->closes;
+	__u32 closes = control.closes;
 
 	if (thread->last_file.address != address || thread->last_file.closes != closes) {
 		thread->last_file.number = announce_file(address);

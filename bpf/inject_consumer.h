@@ -29,13 +29,12 @@ __noinline int names_consumer(__u32 index, __u32 operation)
 static __always_inline struct decision *new_consumer_decision(const struct ring_consumer_call *call)
 {
 	struct decision *decision = new_task_value(&decisions, current_task());
-	const struct capture_control *ctl = get_control();
 	__u32 entry = PROBE_READ(call->entry);
 
-	if (!decision || !ctl)
+	if (!decision)
 		return NULL;
 	*decision = (struct decision){
-		.run = ctl->run,
+		.run = control.run,
 		.route = RING_ROUTE_KERNEL,
 		.command = entry == CONSUMER_CREATE_CQ ? CONSUMER_ALLOC_CQ : entry,
 		.request = { (__u64)call->request, PROBE_READ(call->request_size) },

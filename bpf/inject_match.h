@@ -78,9 +78,8 @@ TASK_MAP(decisions, struct decision);
 static __always_inline struct decision *current_decision(void)
 {
 	struct decision *decision = own_value(&decisions);
-	struct capture_control *ctl = get_control();
 
-	return decision && ctl && decision->run == ctl->run ? decision : NULL;
+	return decision && decision->run == control.run ? decision : NULL;
 }
 
 /* User space writes these between runs. */
@@ -341,15 +340,14 @@ __noinline int is_chosen(struct decision *decision, __u32 index)
 /* An empty decision for the call that the current thread begins, or NULL if it is not followed. */
 static __always_inline struct decision *new_decision(struct file___vt *file)
 {
-	struct capture_control *ctl = get_control();
 	struct decision *decision;
 
-	if (!ctl || !is_followed())
+	if (!is_followed())
 		return NULL;
 	decision = new_task_value(&decisions, current_task());
 	if (decision)
 		*decision = (struct decision){
-			.run = ctl->run,
+			.run = control.run,
 			.file = (__u64)file,
 			.private_data = (__u64)BPF_CORE_READ(file, private_data),
 		};

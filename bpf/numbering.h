@@ -24,8 +24,7 @@ struct {
 /* The first number of this run's @series, after @count, that no other thread has taken. */
 __noinline __u64 take_number(__u32 series, __u64 count)
 {
-	const struct capture_control *ctl = get_control();
-	struct taken_number key = { ctl ? ctl->run : 0, series, count + 1 };
+	struct taken_number key = { control.run, series, count + 1 };
 	__u8 nothing = 0;
 
 #pragma nounroll

@@ -59,11 +59,9 @@ static __always_inline void *task_value(void *map, void *task)
 
 #define own_value(map) task_value(map, current_task())
 
-/* True only if the current task has no value in any TASK_MAP. It costs far less than a look-up. */
-static __always_inline bool has_no_values(void)
+/* True only if @task has no value in any TASK_MAP. It costs far less than a look-up. */
+static __always_inline bool has_no_values(struct task_struct___vt *task)
 {
-	struct task_struct___vt *task = current_task();
-
 	return !lacks.task_storage && bpf_core_field_exists(task->bpf_storage) &&
 	       !task->bpf_storage;
 }

@@ -67,13 +67,7 @@ struct {
 	__uint(max_entries, RING_BYTES);
 } ring SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct capture_control);
-} control SEC(".maps");
+struct capture_control control SEC(CONTROL_SECTION);
 
 TASK_MAP(followed, struct followed_task);
 TASK_MAP(threads, struct thread_state);
@@ -109,19 +103,9 @@ struct {
 	__type(value, struct consumer_call);
 } consumer_calls SEC(".maps");
 
-static __always_inline struct capture_control *get_control(void)
-{
-	__u32 zero = 0;
-
-	return bpf_map_lookup_elem(&control, &zero);
-}
-
 static __always_inline void count_lost(void)
 {
-	struct capture_control *ctl = get_control();
-
-	if (ctl)
-		__sync_fetch_and_add(&ctl->lost, 1);
+	__sync_fetch_and_add(&control.lost, 1);
 }
 
 /* The last quarter of the ring is kept for failures: drop what is merely useful beyond this. */
@@ -172,44 +156,43 @@ static __always_inline void ring_submit(void *record, bool urgent)
 }
 
 /* The current process as the recorder's PID namespace sees it, if it is the initial one or ours. */
-static __always_inline __u32 current_pid(const struct capture_control *ctl)
+static __always_inline __u32 current_pid(void)
 {
 	struct bpf_pidns_info ids = {};
 
-	if (ctl->pid_namespace == INITIAL_PID_NAMESPACE)
+	if (control.pid_namespace == INITIAL_PID_NAMESPACE)
 		return bpf_get_current_pid_tgid() >> 32;
-	bpf_get_ns_current_pid_tgid(ctl->namespace_device, ctl->pid_namespace, &ids, sizeof(ids));
+	bpf_get_ns_current_pid_tgid(control.namespace_device, control.pid_namespace, &ids, sizeof(ids));
 	return ids.tgid;
 }
 
-static __always_inline bool follows_pid(const struct capture_control *ctl, __u32 pid)
+static __always_inline bool follows_pid(__u32 pid)
 {
 	const __u32 *run;
 
-	if (pid == ctl->follow_pid)
+	if (pid == control.follow_pid)
 		return true;
-	run = ctl->follow_more ? bpf_map_lookup_elem(&attached, &pid) : NULL;
-	return run && *run == ctl->run;
+	run = control.follow_more ? bpf_map_lookup_elem(&attached, &pid) : NULL;
+	return run && *run == control.run;
 }
 
 /* User space can mark only the leader of a process that is already running. */
-static __always_inline bool is_followed_unmarked(const struct capture_control *ctl)
+static __always_inline bool is_followed_unmarked(void)
 {
-	return ctl->follow_all || (ctl->follow_pid && follows_pid(ctl, current_pid(ctl)));
+	return control.follow_all || (control.follow_pid && follows_pid(current_pid()));
 }
 
 /* Whether the current task is being recorded. In an interrupt, that is the interrupted task. */
 static __always_inline bool is_followed(void)
 {
-	struct capture_control *ctl = get_control();
 	struct followed_task *task;
 
-	if (!ctl || !ctl->run)
+	if (!control.run)
 		return false;
-	if (is_followed_unmarked(ctl))
+	if (is_followed_unmarked())
 		return true;
 	task = own_value(&followed);
-	return task && task->run == ctl->run;
+	return task && task->run == control.run;
 }
 
 /* The current thread's call, or NULL. A send doorbell counts as a call. Needs no CO-RE. */
@@ -223,11 +206,10 @@ static __always_inline struct call_state *current_call(void)
 /* The address of the record of the consumer's call that the current thread is in, or 0. */
 static __always_inline __u64 current_consumer_call(void)
 {
-	const struct capture_control *ctl = get_control();
 	__u32 tid = bpf_get_current_pid_tgid();
 	const struct consumer_call *call = bpf_map_lookup_elem(&consumer_calls, &tid);
 
-	return ctl && call && call->run == ctl->run ? call->record : 0;
+	return call && call->run == control.run ? call->record : 0;
 }
 
 static __always_inline bool in_recorded_call(void)
@@ -241,9 +223,8 @@ static __always_inline bool in_recorded_call(void)
  */
 static __always_inline __u32 file_number(const void *private_data)
 {
-	struct capture_control *ctl = get_control();
 	__u64 key = (__u64)private_data;
 	struct file_state *file = bpf_map_lookup_elem(&files, &key);
 
-	return ctl && file && file->run == ctl->run ? file->number : 0;
+	return file && file->run == control.run ? file->number : 0;
 }

@@ -42,7 +42,9 @@ struct creating_commands {
 	__u32 vendors; /* all of their methods */
 };
 
-/* The one element of the `control` map, which user space maps into its memory. */
+#define CONTROL_SECTION ".data.control"
+
+/* One variable that all BPF objects share with each other and with user space. */
 struct capture_control {
 	__u32 run; /* numbers the run in progress; 0 between runs, when nobody is followed */
 	__u32 follow_all;

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/epoll.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -43,15 +42,10 @@ static int connect_to_hooks(struct capture *capture)
 	/* Edge-triggered: the ring is readable whenever it is not empty. */
 	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
 	struct stat namespace;
-	void *control;
 
 	if (stat("/proc/self/ns/pid", &namespace))
 		return fail_errno(-errno, "cannot find this PID namespace: is /proc mounted?");
-	control = mmap(NULL, sizeof(*capture->control), PROT_READ | PROT_WRITE, MAP_SHARED,
-		       map_fd(capture, "control"), 0);
-	if (control == MAP_FAILED)
-		return fail_errno(-errno, "cannot map the BPF programs' control block");
-	capture->control = control;
+	capture->control = hooks__control(capture->hooks);
 	capture->control->pid_namespace = namespace.st_ino;
 	capture->control->namespace_device = namespace.st_dev;
 	capture->control->page_size = getpagesize();
@@ -90,8 +84,6 @@ void capture__close(struct capture *capture)
 	if (capture->epoll >= 0)
 		close(capture->epoll);
 	ring_buffer__free(capture->ring);
-	if (capture->control)
-		munmap(capture->control, sizeof(*capture->control));
 	hooks__close(capture->hooks);
 	g_free(capture);
 }

@@ -10,6 +10,7 @@
 #include "recording/capture/probe_set.h"
 #include "recording/host/bpf_compat.h"
 #include "recording/host/features.h"
+#include "records.h"
 #include "util/error.h"
 #include "util/sysfs.h"
 
@@ -292,6 +293,11 @@ json_t *hooks__facts(const struct hooks *hooks)
 struct bpf_map *hooks__map(const struct hooks *hooks, const char *name)
 {
 	return bpf_object__find_map_by_name(hooks->skeleton->obj, name);
+}
+
+struct capture_control *hooks__control(const struct hooks *hooks)
+{
+	return &hooks->skeleton->data_control->control;
 }
 
 FILE *hooks__list_threads(struct hooks *hooks)

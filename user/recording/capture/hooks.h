@@ -8,6 +8,7 @@
 
 struct bpf_map;
 struct bpf_object;
+struct capture_control;
 struct hooks;
 struct kernel_function;
 
@@ -40,6 +41,9 @@ json_t *hooks__facts(const struct hooks *hooks);
 
 /* The map of that name, borrowed, or NULL. */
 struct bpf_map *hooks__map(const struct hooks *hooks, const char *name);
+
+/* Valid until the hooks are closed. */
+struct capture_control *hooks__control(const struct hooks *hooks);
 
 /* A stream of one struct thread_sample for each followed thread, to be closed. Or NULL. */
 FILE *hooks__list_threads(struct hooks *hooks);

@@ -3,6 +3,7 @@
 
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,6 +20,7 @@
 #define ADDRESS_BITS ((UINT64_C(1) << 48) - 1)
 /* Each holds a few files open. */
 #define MAX_PROCESSES 16
+#define MAX_FUNCTIONS 16384
 
 struct space {
 	const struct arch *arch;
@@ -26,7 +28,8 @@ struct space {
 	uint32_t pid;
 	Dwfl *dwfl;
 	bool attached;
-	GHashTable *frames; /* address to JSON: libdw searches symbols one by one */
+	GHashTable *frames; /* address to JSON */
+	GHashTable *functions; /* the unwinder's */
 
 	/* While a stack is unwound. */
 	const struct ring_stack *stack;
@@ -43,6 +46,7 @@ struct space {
 struct unwinder {
 	struct mappings *mappings;
 	GHashTable *spaces; /* by pid */
+	GHashTable *functions; /* names by place: libdw searches symbols one by one */
 	uint64_t slots[MAX_KEPT_FRAMES];
 };
 
@@ -125,23 +129,49 @@ static Dwfl_Module *module_at(struct space *space, uint64_t address,
 	return space->stale ? NULL : module;
 }
 
-static json_t *describe_frame(Dwfl_Module *module, const struct mapped_file *mapping,
-			      uint64_t address)
+/* Without its version, or NULL. */
+static json_t *find_function(Dwfl_Module *module, uint64_t address)
+{
+	GElf_Off offset;
+	GElf_Sym symbol;
+	const char *name = dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL);
+	g_autofree char *unversioned =
+		name && offset < symbol.st_size ? g_strndup(name, strcspn(name, "@")) : NULL;
+
+	return json__string(unversioned);
+}
+
+/* A job's processes run the same files, which their build ids show. */
+static json_t *function_at(struct space *space, Dwfl_Module *module, const char *path,
+			   uint64_t address, uint64_t bias)
+{
+	const unsigned char *id;
+	int size = dwfl_module_build_id(module, &id, &(GElf_Addr){ 0 });
+	g_autofree char *build = size > 0 ? g_base64_encode(id, size) : NULL;
+	g_autofree char *place = NULL;
+	json_t *name;
+
+	if (!build)
+		return find_function(module, address);
+	place = g_strdup_printf("%s %" PRIx64 " %s", build, address - bias, path);
+	if (!g_hash_table_lookup_extended(space->functions, place, NULL, (void **)&name)) {
+		if (g_hash_table_size(space->functions) == MAX_FUNCTIONS)
+			g_hash_table_remove_all(space->functions);
+		name = find_function(module, address);
+		g_hash_table_insert(space->functions, g_steal_pointer(&place), name);
+	}
+	return json_incref(name);
+}
+
+static json_t *describe_frame(struct space *space, Dwfl_Module *module,
+			      const struct mapped_file *mapping, uint64_t address)
 {
 	Dwarf_Addr bias = mapping->start - mapping->offset;
 	json_t *frame = json_object();
-	const char *function = NULL;
-	GElf_Off offset;
-	GElf_Sym symbol;
 
 	if (module && dwfl_module_getelf(module, &bias))
-		function =
-			dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL);
-	if (function && offset < symbol.st_size) {
-		g_autofree char *unversioned = g_strndup(function, strcspn(function, "@"));
-
-		json__put(frame, "function", json__string(unversioned));
-	}
+		json__put(frame, "function",
+			  function_at(space, module, mapping->path, address, bias));
 	json__put(frame, "file", json__string(mapping->path));
 	json__put(frame, "offset", json_integer(address - bias));
 	return frame;
@@ -193,7 +223,7 @@ static int take_frame(Dwfl_Frame *state, void *context)
 	if (list) {
 		frame = g_hash_table_lookup(space->frames, GSIZE_TO_POINTER(address));
 		if (!frame) {
-			frame = describe_frame(module, mapping, address);
+			frame = describe_frame(space, module, mapping, address);
 			g_hash_table_insert(space->frames, GSIZE_TO_POINTER(address), frame);
 		}
 		json_array_append(list, frame);
@@ -285,6 +315,7 @@ static struct space *space_of(struct unwinder *unwinder, uint32_t pid)
 	space = g_new0(struct space, 1);
 	space->arch = arch__of_host();
 	space->mappings = unwinder->mappings;
+	space->functions = unwinder->functions;
 	space->pid = pid;
 	space->dwfl = dwfl_begin(&callbacks);
 	space->frames = g_hash_table_new_full(NULL, NULL, NULL, json__drop);
@@ -340,6 +371,7 @@ struct unwinder *unwinder__new(struct mappings *mappings)
 
 	unwinder->mappings = mappings;
 	unwinder->spaces = g_hash_table_new_full(NULL, NULL, NULL, free_space);
+	unwinder->functions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, json__drop);
 	return unwinder;
 }
 
@@ -348,5 +380,6 @@ void unwinder__free(struct unwinder *unwinder)
 	if (!unwinder)
 		return;
 	g_hash_table_unref(unwinder->spaces);
+	g_hash_table_unref(unwinder->functions);
 	g_free(unwinder);
 }
