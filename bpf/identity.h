@@ -168,8 +168,7 @@ __noinline __u32 announce_file(__u64 address)
 }
 
 /* A thread nearly always uses the file that it used last. */
-static __always_inline __u32 number_of_file(struct thread_state *thread,
-					    __u64 address)
+static __always_inline __u32 number_of_file(struct thread_state *thread, __u64 address)
 {
 	__u32 closes = control.closes;
 

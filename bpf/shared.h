@@ -162,7 +162,8 @@ static __always_inline __u32 current_pid(void)
 
 	if (control.pid_namespace == INITIAL_PID_NAMESPACE)
 		return bpf_get_current_pid_tgid() >> 32;
-	bpf_get_ns_current_pid_tgid(control.namespace_device, control.pid_namespace, &ids, sizeof(ids));
+	bpf_get_ns_current_pid_tgid(control.namespace_device, control.pid_namespace, &ids,
+				    sizeof(ids));
 	return ids.tgid;
 }
 

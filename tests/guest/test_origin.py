@@ -19,6 +19,12 @@ class Origins(unittest.TestCase):
         support.verbtrace("record", "-o", support.temp_dir() / "busy.data", "--",
                           support.program("churn"), 400)
         origins.check_all_removed(self)
+        malformed = support.record("sh", "-c", f'{support.program("churn")} 400; {support.program("recorded")} malformed')
+        # The dispatcher has no probe by now, and is told from its caller by elimination.
+        self.assertEqual([(call["errno"], call["stack"]) for call in malformed.failures[:4]],
+                         [("EFAULT", ["ib_uverbs_ioctl"]), ("EINVAL", ["ib_uverbs_ioctl"]),
+                          ("EINVAL", ["ib_uverbs_cmd_verbs", "ib_uverbs_ioctl"]), ("EINVAL", ["ib_uverbs_ioctl"])])
+        origins.check_all_removed(self)
         recording = origins.record_cases(first=f"cat {origins.TRACEFS}/enabled_functions")
         origins.check_cases(self, recording, "live")
         self.assertIn("ib_umem_get", recording.result.stdout)

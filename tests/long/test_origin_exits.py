@@ -23,6 +23,7 @@ class Exits(unittest.TestCase):
 
     def test_with_every_function_swapped(self):
         refusals = f'r={support.program("refusals")}; for name in $($r); do $r $name; done'
+        refusals += "".join(f'; {support.program("recorded")} {name}' for name in ("malformed", "bad-mmap"))
         before = origins.record_cases(first=refusals)
         origins.make_all_hot()
         after = origins.record_cases(first=f"cat {origins.TRACEFS}/kprobe_events; {refusals}")

@@ -12,6 +12,7 @@
 #include "locate/binary/types.h"
 #include "locate/code/built_in.h"
 #include "model/consumer.h"
+#include "model/kernel_function.h"
 #include "model/list.h"
 
 /*
@@ -410,6 +411,44 @@ static GArray *exits_of(struct graph *graph, const struct symbol *function)
 				 graph);
 }
 
+static bool has_other_callers(const struct graph *graph, const struct node *node,
+			      const struct node *caller)
+{
+	for_each_pointer(const struct node, other, graph->order)
+		if (other != caller && g_ptr_array_find(other->callees, node, NULL))
+			return true;
+	return node->root;
+}
+
+/*
+ * The capture sees what the entry of ioctls returns. So if that hands on the errors of @node and
+ * of nothing else, probes on the entry's own failures tell the two apart. Else NULL.
+ */
+static GArray *exits_by_elimination(struct graph *graph, const struct node *node)
+{
+	const struct symbol *symbol =
+		image__symbol(node->symbol->image, *kernel_functions[KERNEL_UVERBS_IOCTL].names);
+	const struct node *entry = g_hash_table_lookup(graph->nodes, symbol);
+	g_autofree struct code *code = NULL;
+	g_autoptr(GArray) exits = NULL;
+
+	if (!entry || entry->handed_on->len != 1 || entry->handed_on->pdata[0] != node ||
+	    has_other_callers(graph, node, entry) || !(exits = exits_of(graph, symbol)) ||
+	    code__decode(&code, symbol))
+		return NULL;
+	for_each_element(const struct error_exit, exit, exits)
+		if (exit->kind == EXIT_SHARED)
+			return NULL;
+	for (const struct insn *insn = code->insns; insn < code->insns + code->count; insn++) {
+		struct error_exit back = { insn->address + insn->size, .kind = EXIT_IMPLIED };
+
+		if (insn->kind == INSN_CALL && callee_of(code, insn) == node->symbol &&
+		    back.address - symbol->address < symbol->size)
+			return g_array_prepend_val(g_steal_pointer(&exits), back);
+	}
+	return NULL;
+}
+
 static void clear_source(void *source)
 {
 	g_clear_pointer(&((struct error_source *)source)->exits, g_array_unref);
@@ -439,7 +478,9 @@ static void select_sources(struct graph *graph, enum source_role role, GArray *s
 		if (node->selected || !node->makes_errors || !node->traceable)
 			continue;
 		node->selected = true;
-		source.exits = role == SOURCE_STAND_IN ? NULL : exits_of(graph, node->symbol);
+		if (role != SOURCE_STAND_IN)
+			source.exits =
+				exits_by_elimination(graph, node) ?: exits_of(graph, node->symbol);
 		if (g_hash_table_contains(graph->per_message, node->symbol))
 			source.role = SOURCE_PER_MESSAGE;
 		g_array_append_val(sources, source);

@@ -329,7 +329,26 @@ static bool is_untraced(const struct failed_call *call, const struct error *erro
 	return !error->depth && result__errno(error->seen->result) == call->err;
 }
 
-/* With no error from below, it is the entry point's own: unless stacks could not be read. */
+/* The function whose errors the entry point hands on unseen, or else that entry point. */
+static struct origin *origin_by_elimination(const struct chain *chain, enum origin_how how)
+{
+	struct caller frame = { 0 };
+	const struct insn *call;
+	struct origin *origin;
+
+	if (chain->call->implied)
+		frame.symbol = kernel__symbol_at(chain->call->implied, &frame.offset);
+	if (frame.symbol != chain->entry)
+		return origin_in(chain->entry, how);
+	call = call_of(&frame);
+	if (!call)
+		return NULL;
+	origin = origin_in(code__callee(code_of(frame.symbol), call), how);
+	add_frame(origin, frame.symbol, frame.offset);
+	return origin;
+}
+
+/* With no error from below, it starts at the top: unless stacks could not be read. */
 static struct origin *entry_as_origin(const struct chain *chain, enum origin_how how)
 {
 	const struct failed_call *call = chain->call;
@@ -341,8 +360,9 @@ static struct origin *entry_as_origin(const struct chain *chain, enum origin_how
 			return own > chain->errors && is_untraced(call, own - 1) ?
 				       NULL :
 				       origin_in(own->function, how);
-	return !chain->entry || (last && is_untraced(call, last)) ? NULL :
-								    origin_in(chain->entry, how);
+	return !chain->entry || (last && is_untraced(call, last)) ?
+		       NULL :
+		       origin_by_elimination(chain, how);
 }
 
 static const struct symbol *find_entry(const struct failed_call *call)

@@ -15,6 +15,7 @@ struct failed_call {
 	size_t count;
 	GHashTable *modules; /* the names of those that verbs run in */
 	GHashTable *probed; /* the addresses of functions, as pointers */
+	uint64_t implied; /* the address of an EXIT_IMPLIED that held throughout the call, or 0 */
 };
 
 /* A new origin, or NULL if the evidence does not show one. */

@@ -101,10 +101,10 @@ static bool can_probe(const struct walk *walk, const struct insn *insn)
 }
 
 static void add_exit(struct walk *walk, const struct insn *insn, uint32_t holder, int err,
-		     bool shared)
+		     enum exit_kind kind)
 {
 	struct error_exit exit = { insn->address, holder ? __builtin_ctz(holder) : REGISTER_NONE,
-				   err, shared };
+				   err, kind };
 
 	g_array_append_val(walk->exits, exit);
 }
@@ -132,7 +132,7 @@ static bool add_failure_exits(struct walk *walk, const struct insn *last)
 
 		if (!(holder & spot->arrivals.success) && can_probe(walk, insn) &&
 		    holder & (spot->arrivals.own | spot->arrivals.indirect)) {
-			add_exit(walk, insn, holder, 0, false);
+			add_exit(walk, insn, holder, 0, EXIT_OF_FAILURES);
 			continue;
 		}
 		for (const struct passage *way = spot->first; way < spot->first + spot->count;
@@ -148,7 +148,7 @@ static bool add_failure_exits(struct walk *walk, const struct insn *last)
 				earlier->walked_from = last;
 			} else if (err && way->from->writes == holder &&
 				   can_probe(walk, way->from)) {
-				add_exit(walk, way->from, 0, err, false);
+				add_exit(walk, way->from, 0, err, EXIT_OF_FAILURES);
 			} else if (holder & way->own) {
 				return false;
 			}
@@ -169,7 +169,7 @@ static bool add_shared_exit(struct walk *walk, const struct insn *last)
 			break;
 		if (last->address - insn->address >= arch->jump_probe_size &&
 		    can_probe(walk, insn)) {
-			add_exit(walk, insn, spot_of(walk, insn)->returned, 0, true);
+			add_exit(walk, insn, spot_of(walk, insn)->returned, 0, EXIT_SHARED);
 			return true;
 		}
 	}

@@ -3,12 +3,22 @@
 
 #include "locate/origin/origin_flow.h"
 
+enum exit_kind {
+	EXIT_OF_FAILURES,
+	EXIT_SHARED, /* successful calls pass it too */
+	/*
+	 * It comes first, and gets no probe. The function returns here, into its only caller, and
+	 * the other exits are that caller's: an error that passes none of them is the function's.
+	 */
+	EXIT_IMPLIED,
+};
+
 /* On every way on from @address, the function returns what the register @holder has, or @err. */
 struct error_exit {
 	uint64_t address;
 	int holder; /* REGISTER_NONE for @err */
 	int err;
-	bool shared; /* successful calls pass it too */
+	enum exit_kind kind;
 };
 
 /*

@@ -26,7 +26,7 @@
 #define CACHE_FILE CACHE_DIRECTORY "/origins.json"
 
 /* Raise it when the choice of functions changes, to outdate what was cached. */
-#define ANALYSIS_REVISION "8"
+#define ANALYSIS_REVISION "9"
 
 /* A function of the analysis that has exits gets `true` after them while it counts as hot. */
 #define HOT_FLAG 3
@@ -201,19 +201,15 @@ static GArray *all_functions(const GPtrArray *images)
 }
 
 /* As "offset section". Code in memory is in the section "", and its offset is its address. */
-static json_t *place_of(const struct symbol *function, uint64_t address)
+static json_t *place_of(const struct symbol *symbol, uint64_t address)
 {
-	const struct section *holder = symbol__section(
-		address - function->address < function->size || !function->cold ? function :
-										  function->cold);
+	const struct section *holder = symbol__section(symbol);
 
 	return json__format("%" PRIx64 " %s", address - (holder ? holder->address : 0),
 			    holder ? holder->name : "");
 }
 
-/* A function is [place, role, exits], or lacks the last. An exit is [place, holder,
- * err, shared].
- */
+/* A function is [place, role, exits], or lacks the last. An exit is [place, holder, err, kind]. */
 static void add_source(json_t *analysis, const struct error_source *source)
 {
 	const struct symbol *function = source->function;
@@ -229,9 +225,12 @@ static void add_source(json_t *analysis, const struct error_source *source)
 		json_pack("[oio*]", place_of(function, function->address), source->role, exits));
 	if (!exits)
 		return;
-	for_each_element(const struct error_exit, exit, source->exits)
-		json_array_append_new(exits, json_pack("[oiib]", place_of(function, exit->address),
-						       exit->holder, exit->err, exit->shared));
+	for_each_element(const struct error_exit, exit, source->exits) {
+		const struct symbol *symbol = image__symbol_at(function->image, exit->address);
+
+		json_array_append_new(exits, json_pack("[oiii]", place_of(symbol, exit->address),
+						       exit->holder, exit->err, exit->kind));
+	}
 }
 
 /* Gives {module: [function]}. It is *@lasting unless it holds an address. */
@@ -281,11 +280,11 @@ static GArray *read_exits(const char *module, GHashTable *starts, json_t *listed
 	for_each_json(item, listed) {
 		struct error_exit exit = { 0 };
 		const char *place = "";
-		int shared = false;
+		int kind = 0;
 
-		json_unpack((json_t *)item, "[siib]", &place, &exit.holder, &exit.err, &shared);
+		json_unpack((json_t *)item, "[siii]", &place, &exit.holder, &exit.err, &kind);
 		exit.address = address_of(module, starts, place);
-		exit.shared = shared;
+		exit.kind = kind;
 		g_array_append_val(exits, exit);
 	}
 	return exits;

@@ -20,6 +20,8 @@ enum {
 	UNLIKE_RESULT, /* the registers that differ from the result register */
 	UNTESTED, /* those that differ from the one that set the flags */
 	TESTS, /* the index of the instruction that did so, and above it that index inverted */
+	LAST_SPILL, /* the sources of what was stored on the stack last */
+	LAST_SPILL_AT, /* its offset, and above it that offset inverted */
 	UNFRAMED, /* the frame register does not point to this function's frame */
 	PLACE_COUNT,
 };
@@ -269,6 +271,32 @@ static void rule_out_base(const struct insn_operand *operand, uint64_t *sources)
 		rule_out_errors(sources, ~unlike(sources, operand->base));
 }
 
+static uint64_t with_inverse(uint32_t number)
+{
+	return (uint64_t)~number << 32 | number;
+}
+
+/* A result that is saved on the stack around a call comes back as it was. */
+static void follow_spill(const struct search *search, const struct insn *insn, uint64_t *sources)
+{
+	const struct effect *move = insn->effects;
+	int stack = search->arch->stack;
+	bool copies = insn->effect_count == 1 && move->operation == OP_MOVE && move->size >= 4 &&
+		      !search->lends_stack;
+
+	if (copies && move->to.kind == OPERAND_REGISTER && move->a.kind == OPERAND_MEMORY &&
+	    move->a.base == stack && move->a.index == REGISTER_NONE &&
+	    sources[LAST_SPILL_AT] == with_inverse(move->a.value))
+		sources[move->to.base] = sources[LAST_SPILL];
+	if (insn->kind != INSN_CALL && (insn->writes_memory || insn->writes & 1u << stack))
+		sources[LAST_SPILL_AT] = UINT64_MAX;
+	if (copies && move->to.kind == OPERAND_MEMORY && move->to.base == stack &&
+	    move->to.index == REGISTER_NONE && move->a.kind == OPERAND_REGISTER) {
+		sources[LAST_SPILL] = sources[move->a.base];
+		sources[LAST_SPILL_AT] = with_inverse(move->to.value);
+	}
+}
+
 static void step_with_tests(void *context, const struct insn *insn, bool leaves, uint64_t *sources)
 {
 	struct search *search = context;
@@ -287,6 +315,7 @@ static void step_with_tests(void *context, const struct insn *insn, bool leaves,
 		rule_out_base(&effect->a, sources);
 	}
 	step(search, insn, leaves, sources);
+	follow_spill(search, insn, sources);
 	/* put_user() has its own convention. */
 	for (uint32_t lost = insn->kind == INSN_CALL ? arch->clobbered : 0; lost; lost &= lost - 1)
 		sources[__builtin_ctz(lost)] = sources[arch->result];
@@ -296,7 +325,7 @@ static void step_with_tests(void *context, const struct insn *insn, bool leaves,
 	sources[UNTESTED] = unlike_after(insn, sources[UNTESTED]);
 	if (insn->writes_flags) {
 		sources[UNTESTED] = unlike(sources, tested_register(insn));
-		sources[TESTS] = (uint64_t)~index << 32 | index;
+		sources[TESTS] = with_inverse(index);
 	}
 	sources[UNLIKE_RESULT] = insn->writes & result ?
 					 unlike(sources, insn__copied_register(insn)) & ~result :
@@ -369,6 +398,7 @@ GArray *code__passages(const struct code *code, callee_test *is_watched, void *c
 	g_autofree uint8_t *call_bit = number_calls(&search);
 	uint64_t initial[PLACE_COUNT] = { [UNLIKE_RESULT] = ~(1u << code->arch->result),
 					  [UNTESTED] = UINT32_MAX,
+					  [LAST_SPILL_AT] = UINT64_MAX,
 					  [UNFRAMED] = true };
 
 	for (int i = 0; i < REGISTER_COUNT; i++)

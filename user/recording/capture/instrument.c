@@ -21,7 +21,7 @@ json_t *call__notes(struct record *call)
 
 int capture__share_maps(struct capture *capture, struct bpf_object *object)
 {
-	static const char *const names[] = { "ring",	CONTROL_SECTION,	  "followed",
+	static const char *const names[] = { "ring",	CONTROL_SECTION,  "followed",
 					     "threads", "files",	  "doorbells",
 					     "sites",	"consumer_calls", "taken_numbers",
 					     "attached" };

@@ -297,6 +297,7 @@ static json_t *answer(struct origin_probes *self, const struct failed_call *call
 
 	g_byte_array_append(evidence, (const guint8 *)call->entry, strlen(call->entry));
 	g_byte_array_append(evidence, (const guint8 *)&call->err, sizeof(call->err));
+	g_byte_array_append(evidence, (const guint8 *)&call->implied, sizeof(call->implied));
 	for (size_t i = 0; i < call->count; i++)
 		g_byte_array_append(evidence, (const guint8 *)&call->returns[i].function,
 				    sizeof(call->returns[i]) - sizeof(struct ring_header));
@@ -365,6 +366,7 @@ static void take_returns(struct origin_probes *self, struct record *record, uint
 		return;
 	}
 	call.modules = self->plan->modules;
+	call.implied = self->swap ? origin_swap__implied(self->swap, self->swapped, began) : 0;
 	if (returns) {
 		call.returns = (const struct ring_error_return *)returns->data;
 		call.count = returns->len;

@@ -30,6 +30,7 @@
 
 struct exit_probe {
 	uint64_t address;
+	uint64_t replaces; /* the function whose return probe it does */
 	struct exit_place place;
 };
 
@@ -43,6 +44,10 @@ struct origin_swap {
 	struct hooks *hooks; /* NULL if it cannot list threads */
 	GThread *thread;
 	_Atomic bool busy, hurry;
+
+	/* An EXIT_IMPLIED, and since when the exits that go with it have been armed. */
+	uint64_t implied, implied_function;
+	_Atomic uint64_t implied_since;
 
 	GMutex lock;
 	GArray *gaps;
@@ -133,9 +138,9 @@ static void arm_exits(struct origin_swap *swap)
 		g_ptr_array_add(swap->kprobes, kprobes);
 	for (size_t i = 0; i < count; i++)
 		if (!armed[i])
-			g_hash_table_add(swap->returns, GSIZE_TO_POINTER(exits[i].place.function));
+			g_hash_table_add(swap->returns, GSIZE_TO_POINTER(exits[i].replaces));
 	for (const struct exit_probe *exit = exits; exit < exits + count; exit++) {
-		void *function = GSIZE_TO_POINTER(exit->place.function);
+		void *function = GSIZE_TO_POINTER(exit->replaces);
 		uint64_t ip = exit->address + arch->probe_skew;
 
 		if (exit->place.err || exit->place.saved_at != arch->saved_at[arch->result])
@@ -145,6 +150,9 @@ static void arm_exits(struct origin_swap *swap)
 					BPF_ANY))
 			g_hash_table_add(swap->returns, function);
 	}
+	if (swap->implied_since == UINT64_MAX &&
+	    !g_hash_table_contains(swap->returns, GSIZE_TO_POINTER(swap->implied_function)))
+		swap->implied_since = clock__now();
 }
 
 static bool has_older_call(struct hooks *hooks, uint64_t time)
@@ -232,9 +240,17 @@ static uint64_t find_warm(const struct origin_swap *swap, const struct origin_pl
 
 static void add_exits(struct origin_swap *swap, uint64_t function, const GArray *exits)
 {
-	for_each_element(const struct error_exit, exit, exits) {
-		struct exit_probe probe = { exit->address, { function, exit->err } };
+	uint64_t holder = function;
 
+	for_each_element(const struct error_exit, exit, exits) {
+		struct exit_probe probe = { exit->address, function, { holder, exit->err } };
+
+		if (exit->kind == EXIT_IMPLIED) {
+			swap->implied = holder = exit->address;
+			swap->implied_function = function;
+			swap->implied_since = UINT64_MAX;
+			continue;
+		}
 		if (!exit->err)
 			probe.place.saved_at =
 				arch__of_host()->saved_at[exit->holder % REGISTER_COUNT];
@@ -297,6 +313,14 @@ void origin_swap__start(struct origin_swap *swap, const struct origin_plan *plan
 		fclose(threads);
 	swap->busy = true;
 	swap->thread = g_thread_new("swap", run, swap);
+}
+
+uint64_t origin_swap__implied(const struct origin_swap *swap, GHashTable *swapped, uint64_t began)
+{
+	bool holds = began > swap->implied_since &&
+		     g_hash_table_contains(swapped, GSIZE_TO_POINTER(swap->implied_function));
+
+	return holds ? swap->implied : 0;
 }
 
 bool origin_swap__cut_off(struct origin_swap *swap, uint64_t began, uint64_t ended)

@@ -36,6 +36,9 @@ bool origin_swap__is_busy(struct origin_swap *swap);
 void origin_swap__start(struct origin_swap *swap, const struct origin_plan *plan,
 			GHashTable *probed, GHashTable *swapped, struct hooks *hooks);
 
+/* The address of the EXIT_IMPLIED that holds for a call which @began then, or 0. */
+uint64_t origin_swap__implied(const struct origin_swap *swap, GHashTable *swapped, uint64_t began);
+
 /* Whether a call that ran between these times may have lost its return probes in a swap. */
 bool origin_swap__cut_off(struct origin_swap *swap, uint64_t began, uint64_t ended);
 

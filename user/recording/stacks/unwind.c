@@ -134,7 +134,8 @@ static json_t *find_function(Dwfl_Module *module, uint64_t address)
 {
 	GElf_Off offset;
 	GElf_Sym symbol;
-	const char *name = dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL);
+	const char *name =
+		dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL);
 	g_autofree char *unversioned =
 		name && offset < symbol.st_size ? g_strndup(name, strcspn(name, "@")) : NULL;
 
