@@ -21,17 +21,19 @@ CHURN = BUILD / "tests/churn"
 KPROBES = Path("/sys/kernel/tracing/kprobe_events")
 OUTPUT = Path("/tmp/bench.data")
 ORIGINS = Path("/var/cache/verbtrace/origins.json")
+TIMER = Path(__file__).with_name("measure.py")
 ROUNDS = 1000
 CARD_ROUNDS = 1000
 # The kernel turns new kprobes into jumps in the background. That belongs to the start.
 SETTLE = "sleep 1\n"
 # The first run leaves the tracer as far behind as the second does, so the second pays for it all.
 CHURN_TWICE = f"{SETTLE}{CHURN} {2 * ROUNDS}\n{CHURN} {2 * ROUNDS}\n"
-WRITE_BW = "ib_write_bw -x 1 -s 64 -n 15000 -F"
+WRITE_BW = "ib_write_bw -x 1 -s 64 -n 10000 -F"
+# The first connection makes the recorder arm two more probes, so the second is measured.
 MESSAGES = f"""{SETTLE}{WRITE_BW} >/dev/null &
 until ss -ltn | grep -q :18515; do sleep 0.01; done
 {WRITE_BW} 127.0.0.1; wait
-"""
+""" * 2
 # What it takes bpftrace to print each ioctl's method and result, with no arguments decoded.
 EVERY_CALL = """kprobe:ib_uverbs_ioctl { @method[tid] = *uptr((uint64 *)arg2); }
 kretprobe:ib_uverbs_ioctl { printf("%d %x %d\\n", tid, @method[tid], retval); }"""
@@ -76,8 +78,16 @@ def per_verb(output: str) -> float:
     return 1000 * float(re.findall(r"us_per_verb (\S+)", output)[-1])
 
 
-def beside_a_recorder() -> float:
-    with subprocess.Popen(verbtrace()(["sh", "-c", "echo; cat"]), stdin=subprocess.PIPE,
+def recorder_per_verb() -> float:
+    """What the recorder's own threads run. It is given time to catch up before each reading."""
+    ran = "sleep 0.3; echo ran $(cut -d' ' -f1 /proc/$PPID/task/*/schedstat)\n"
+    output = output_of(verbtrace("--origin=off"), f"{CHURN} {2 * ROUNDS}\n{ran}" * 2)
+    before, after = (sum(map(int, line.split())) for line in re.findall("^ran (.*)", output, re.M))
+    return (after - before) / (8 * ROUNDS)
+
+
+def beside_a_recorder(*flags: str) -> float:
+    with subprocess.Popen(verbtrace(*flags)(["sh", "-c", "echo; cat"]), stdin=subprocess.PIPE,
                           stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as recorder:
         assert recorder.stdout
         recorder.stdout.readline()
@@ -107,20 +117,27 @@ def first_on_host(trial: Callable[[], float]) -> Callable[[], float]:
     return forget_and_run
 
 
-def compare(title: str, digits: int, trials: dict[str, Callable[[], float]]) -> None:
-    """Runs the trials in turn, again and again, and gives each as a ratio to the first."""
+def compare(title: str, digits: int, trials: dict[str, Callable[[], float]]) -> dict[str, float]:
+    """Runs the trials in turn, again and again, and prints each as a ratio to the first. Gives the medians."""
     rounds = [[trial() for trial in trials.values()] for _ in range(REPEATS)]
     print(f"\n{title}, on {os.uname().release}")
+    medians = {name: statistics.median(row[index] for row in rounds) for index, name in enumerate(trials)}
     for index, name in enumerate(trials):
-        print_row(name, f"{statistics.median(row[index] for row in rounds):.{digits}f}",
-                  spread([row[index] / row[0] for row in rounds]) + " x")
+        print_row(name, f"{medians[name]:.{digits}f}", spread([row[index] / row[0] for row in rounds]) + " x")
+    return medians
+
+
+def print_parts(parts: dict[str, float]) -> None:
+    print("\nWhat each part adds")
+    for name, instructions in parts.items():
+        print_row(name, f"{instructions:.0f}")
 
 
 def verbs() -> None:
     def under(tracer: Tracer) -> Callable[[], float]:
         return lambda: per_verb(output_of(tracer, CHURN_TWICE))
 
-    compare("Instructions per control verb", 0, {
+    cost = compare("Instructions per control verb", 0, {
         "untraced": under(untraced),
         "strace": under(strace),
         "bpftrace, a line a call": under(bpftrace(EVERY_CALL)),
@@ -129,11 +146,17 @@ def verbs() -> None:
         "verbtrace": under(verbtrace()),
         "not recorded, beside verbtrace": beside_a_recorder,
         "verbtrace trace -a --failed": under_trace_of_failures,
+        "not recorded, beside --origin=off": lambda: beside_a_recorder("--origin=off"),
     })
+    hooked, recorder = cost["not recorded, beside --origin=off"], recorder_per_verb()
+    print_parts({"hooks, for any process": hooked - cost["untraced"],
+                 "origin probes, for any process": cost["not recorded, beside verbtrace"] - hooked,
+                 "copying a recorded call": cost["verbtrace --origin=off"] - hooked - recorder,
+                 "the recorder": recorder})
 
 
 def card() -> None:
-    """A verb waits for the firmware, so this counts the time for which any task ran."""
+    """A verb waits for the firmware, so this counts the time for which the program ran."""
     copies = Path("/tmp/libraries")
     copies.mkdir(exist_ok=True)
     for name in ("libibverbs.so.1", "libmlx5.so.1"):
@@ -141,20 +164,24 @@ def card() -> None:
 
     def under(tracer: Tracer, environment: str = "") -> Callable[[], float]:
         def trial() -> float:
-            script = SETTLE + "".join(f"{environment} {CHURN} {rounds}; grep ^cpu0 /proc/schedstat\n"
+            script = SETTLE + "".join(f"{environment} {sys.executable} {TIMER} {CHURN} {rounds}\n"
                                       for rounds in (CARD_ROUNDS, 1, CARD_ROUNDS + 1))
-            ran = [int(line.split()[7]) for line in re.findall("^cpu0.*", output_of(tracer, script), re.M)]
-            return (ran[2] - 2 * ran[1] + ran[0]) / (4 * CARD_ROUNDS)
+            ran = [int(number) for number in re.findall(r"^ran (\d+)", output_of(tracer, script), re.M)]
+            return (ran[2] - ran[1]) / (4 * CARD_ROUNDS)
 
         return trial
 
-    compare("Instructions per control verb on the mlx5 model", 0, {
+    cost = compare("Instructions per control verb on the mlx5 model, in the program's own task", 0, {
         "untraced": under(untraced),
         "--origin=off, unprobed libraries": under(verbtrace("--origin=off"), f"LD_LIBRARY_PATH={copies}"),
         "verbtrace --origin=off": under(verbtrace("--origin=off")),
         "verbtrace, the first time": first_on_host(under(verbtrace())),
         "verbtrace": under(verbtrace()),
     })
+    print_parts({"hooks and their programs": cost["--origin=off, unprobed libraries"] - cost["untraced"],
+                 "probes in the libraries": cost["verbtrace --origin=off"] - cost["--origin=off, unprobed libraries"],
+                 "origin probes": cost["verbtrace"] - cost["verbtrace --origin=off"],
+                 "the recorder": recorder_per_verb()})
 
 
 def programs() -> None:
@@ -174,7 +201,7 @@ def programs() -> None:
 
 def messages() -> None:
     def under(tracer: Tracer) -> Callable[[], float]:
-        return lambda: 1e6 * float(re.findall(r"^ *64 .* (\S+)\s*$", output_of(tracer, MESSAGES), re.M)[0])
+        return lambda: 1e6 * float(re.findall(r"^ *64 .* (\S+)\s*$", output_of(tracer, MESSAGES), re.M)[-1])
 
     compare("Messages of 64 bytes per 10^9 instructions", 0,
             {"untraced": under(untraced),

@@ -1,9 +1,11 @@
-"""Timing a process, and printing repeated measurements."""
+"""Timing a process, and printing repeated measurements. As a program, it prints the CPU time of a command."""
 
 from __future__ import annotations
 
+import resource
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -34,3 +36,8 @@ def spread(values: Sequence[float], digits: int = 2) -> str:
 
 def print_row(name: str, *cells: str) -> None:
     print(f"  {name:<34}" + "".join(f"{cell:<30}" for cell in cells).rstrip(), flush=True)
+
+
+if __name__ == "__main__":
+    subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+    print("ran", round(1e9 * sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])))
