@@ -173,7 +173,7 @@ def card() -> None:
 
     cost = compare("Instructions per control verb on the mlx5 model, in the program's own task", 0, {
         "untraced": under(untraced),
-        "--origin=off, unprobed libraries": under(verbtrace("--origin=off"), f"LD_LIBRARY_PATH={copies}"),
+        "--origin=off, unprobed libraries": under(verbtrace("--origin=off"), f"LD_LIBRARY_PATH={copies} LD_PRELOAD=libmlx5.so.1"),
         "verbtrace --origin=off": under(verbtrace("--origin=off")),
         "verbtrace, the first time": first_on_host(under(verbtrace())),
         "verbtrace": under(verbtrace()),

@@ -47,10 +47,16 @@ const struct verb *verb__next(const struct verb *verb)
 
 const struct verb *verb__named(const char *name)
 {
-	for_each_verb(verb)
-		if (!strcmp(verb->name, name))
-			return verb;
-	return NULL;
+	static GHashTable *by_name;
+
+	if (g_once_init_enter(&by_name)) {
+		GHashTable *table = g_hash_table_new(g_str_hash, g_str_equal);
+
+		for_each_verb(verb)
+			g_hash_table_insert(table, (char *)verb->name, (void *)verb);
+		g_once_init_leave(&by_name, table);
+	}
+	return g_hash_table_lookup(by_name, name);
 }
 
 int verb__parse(const char *name, const struct verb **verb)

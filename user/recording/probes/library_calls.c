@@ -130,20 +130,21 @@ static bool is_masked_out(const struct verb *verb, const struct field *field, co
 	     mask < member_masks + G_N_ELEMENTS(member_masks); mask++) {
 		uint32_t value = 0;
 
+		if (*field->name != *mask->fields || !g_str_has_prefix(field->name, mask->fields) ||
+		    strcmp(verb->attr_type, mask->attr_type) != 0)
+			continue;
 		memcpy(&value, attr + mask->offset, mask->size);
-		if (!strcmp(verb->attr_type, mask->attr_type) &&
-		    g_str_has_prefix(field->name, mask->fields) && !(value & mask->bits))
+		if (!(value & mask->bits))
 			return true;
 	}
 	return false;
 }
 
 /* Reads the argument @field. For an object it gives the pointer. */
-static bool read_argument(const struct library_function *function,
+static bool read_argument(const struct library_function *function, const struct verb *verb,
 			  const struct ring_library_call *record, const struct field *field,
 			  struct value *value)
 {
-	const struct verb *verb = verb__named(function->verb);
 	size_t place = place_of(function, verb, field);
 
 	*value = (struct value){ 0 };
@@ -171,9 +172,10 @@ static json_t *describe_args(const struct library_function *function,
 	size_t objects = 0;
 
 	if (verb && verb->mask_field)
-		read_argument(function, record, fields__named(verb->args, verb->mask_field), &mask);
+		read_argument(function, verb, record, fields__named(verb->args, verb->mask_field),
+			      &mask);
 	for_each_field(field, verb ? verb->args : NULL) {
-		bool counts = read_argument(function, record, field, &value) &&
+		bool counts = read_argument(function, verb, record, field, &value) &&
 			      (!field->needs || field->needs & mask.number);
 
 		if (field->type == FIELD_OBJECT) {
@@ -208,8 +210,8 @@ static bool note_sizes(const struct library_function *function,
 		g_autofree char *key = NULL;
 
 		if ((field->type != FIELD_UINT && field->type != FIELD_INT) ||
-		    !read_argument(function, request, field, &asked) ||
 		    !wire__read(&call->call, form, DIRECTION_IN, field, &sent) ||
+		    !read_argument(function, verb, request, field, &asked) ||
 		    asked.number == sent.number)
 			continue;
 		key = g_strconcat("args.", field->name, NULL);
