@@ -24,6 +24,7 @@ struct task_struct___tls {
 #define FIRST_ARGUMENT(user) BPF_CORE_READ((const struct pt_regs___call *)(user), orig_x0)
 #define SECOND_ARGUMENT(user) BPF_CORE_READ((const struct pt_regs___call *)(user), regs[1])
 #define PARM6(registers) ((const struct user_pt_regs *)(registers))->regs[5]
+#define RETURN_ADDRESS(registers) PT_REGS_RET(registers)
 
 #define FRAME_POINTER 29
 #define MAX_FRAME_RECORDS 16

@@ -21,6 +21,7 @@ struct task_struct___tls {
 #define FIRST_ARGUMENT(user) BPF_CORE_READ((const struct pt_regs___call *)(user), di)
 #define SECOND_ARGUMENT(user) BPF_CORE_READ((const struct pt_regs___call *)(user), si)
 #define PARM6(registers) (registers)->r9
+#define RETURN_ADDRESS(registers) PROBE_READ(*(const __u64 *)PT_REGS_SP(registers))
 
 static __always_inline __u64 return_address_at(__u64 entry_stack, const __u64 *registers)
 {

@@ -10,12 +10,21 @@
 /* A failure's stack is sent until the ring is half full, so these leave it some room. */
 #define SITE_STACKS_UP_TO (RING_BYTES / 16 * 7)
 
-/* Holds the places that user space has unwound, and the sites whose stacks have been sent. */
+/* The places that user space has unwound. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, PLACE_SETS);
+	__type(key, __u32);
+	__type(value, struct place_set);
+} place_sets SEC(".maps");
+
+/* The sites whose stacks have been sent. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__uint(max_entries, 16384);
 	__type(key, __u64);
-	__type(value, struct place_state);
+	__type(value, bool);
 } sites SEC(".maps");
 
 static __always_inline bool is_creation(const struct creating_commands *creating,
@@ -81,6 +90,7 @@ __noinline int note_site(struct thread_state *thread)
 	const struct pt_regs *user = user_registers();
 	__u64 sp = USER_REGISTER(PT_REGS_SP(user)), place, site = 0;
 	struct place_state *state;
+	struct place_set *set;
 	struct call_state *call;
 
 	if (!thread)
@@ -89,7 +99,8 @@ __noinline int note_site(struct thread_state *thread)
 	place = site__mix(sp, (__u64)call->record.command << 32 | call->write_command);
 	place = site__mix(place, (bpf_get_current_pid_tgid() & ~0xffffffffULL) |
 					 (__u32)(thread->run << 16 ^ thread->identity.exec_id));
-	state = bpf_map_lookup_elem(&sites, &place);
+	set = bpf_map_lookup_elem(&place_sets, &(__u32){ place % PLACE_SETS });
+	state = set ? place_set__find(set, place) : NULL;
 	if (state) {
 		call->record.site = site = site_at(place, sp, state);
 		if (state->last_site == site)
@@ -100,7 +111,7 @@ __noinline int note_site(struct thread_state *thread)
 		}
 	}
 	if (send_site(place, site) && site)
-		bpf_map_update_elem(&sites, &site, &(struct place_state){}, BPF_ANY);
+		bpf_map_update_elem(&sites, &site, &(bool){ true }, BPF_ANY);
 	return 0;
 }
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "arch.h"
 #include "origin.h"
 #include "shared.h"
 
@@ -61,15 +62,6 @@ static __always_inline void forget_below(struct entries *own, __u64 stack_pointe
 			break;
 }
 
-static __always_inline __u64 return_address(struct pt_regs *registers)
-{
-#ifdef __TARGET_ARCH_x86
-	return PROBE_READ(*(const __u64 *)PT_REGS_SP(registers));
-#else
-	return PT_REGS_RET(registers);
-#endif
-}
-
 /* The unwinder gets only as far as the nearest probed caller, whose entry has the rest. */
 static __always_inline void find_callers(struct entries *own, struct pt_regs *registers,
 					 struct entry *entry)
@@ -78,7 +70,7 @@ static __always_inline void find_callers(struct entries *own, struct pt_regs *re
 
 	bpf_get_stack(registers, own->stack, sizeof(entry->frames) + sizeof(__u64), 0);
 	/* By frame pointers, it passes over the caller of a function that has no frame yet. */
-	own->stack[0] = return_address(registers);
+	own->stack[0] = RETURN_ADDRESS(registers);
 	if (own->stack[0] != own->stack[1])
 		frames = own->stack;
 #pragma nounroll

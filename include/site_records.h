@@ -15,9 +15,28 @@
  * the program's innermost return addresses lie. The rest are 0.
  */
 struct place_state {
+	__u64 place;
 	__u16 offsets[SITE_FRAMES];
 	__u64 last_site; /* saves the BPF programs a second look-up */
 };
+
+/*
+ * The recorder fills these in through memory. If it were preempted in a system call on a map, the
+ * kernel would skip every kprobe on that CPU until it ran again.
+ */
+#define PLACE_SETS 8192
+
+struct place_set {
+	struct place_state ways[2];
+};
+
+static inline __attribute__((always_inline)) struct place_state *
+place_set__find(struct place_set *set, __u64 place)
+{
+	if (set->ways[0].place == place)
+		return &set->ways[0];
+	return set->ways[1].place == place ? &set->ways[1] : 0;
+}
 
 /* Comes before a creation whose site is new, or whose place has no slots yet. */
 struct ring_site {

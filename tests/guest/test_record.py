@@ -187,8 +187,7 @@ class Preemptible(unittest.TestCase):
         verbtrace("record", "-o", self.path, *([] if HAS_MULTI_KPROBES else ["--origin=off"]), "--",
                   "sh", "-c", script)
         failed = report("--failed", self.path)
-        # The kernel may still skip a hook outside the verbs, which the recording then says.
-        self.assertLessEqual({event["reason"] for event in select(failed, "lost")}, {"skipped"})
+        self.assertEqual(select(failed, "lost"), [])
         (call,) = select(failed)
         self.assertEqual((call["verb"], call["errno"]), ("create_qp", "EINVAL"))
         if HAS_MULTI_KPROBES:

@@ -48,9 +48,14 @@ bool origin__is_in_function(const struct origin *origin, const char *function)
 	return origin && !g_strcmp0(origin->frame.function, function);
 }
 
+const char *origin__module(const struct origin *origin)
+{
+	return origin->built_in_as ?: origin->frame.module;
+}
+
 bool origin__is_in_module(const struct origin *origin, const char *module)
 {
-	return origin && !g_strcmp0(origin->built_in_as ?: origin->frame.module, module);
+	return origin && !g_strcmp0(origin__module(origin), module);
 }
 
 void origin__write(const struct origin *origin, json_t *notes)

@@ -36,6 +36,9 @@ struct origin {
 struct origin *origin__new(enum origin_how how, const struct frame *frame);
 void origin__add_frame(struct origin *origin, const struct frame *frame);
 
+/* Its module, or the one that its code would be if it were not built in. */
+const char *origin__module(const struct origin *origin);
+
 /* These take NULL too. */
 bool origin__is_in_function(const struct origin *origin, const char *function);
 bool origin__is_in_module(const struct origin *origin, const char *module);

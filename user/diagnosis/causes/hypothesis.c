@@ -107,9 +107,7 @@ const char *call__local_address_field(const struct event *call)
 
 bool evidence__from_core(const struct evidence *evidence)
 {
-	const struct origin *origin = evidence->origin;
-
-	return origin && kernel_module__is_core(origin->built_in_as ?: origin->frame.module);
+	return evidence->origin && kernel_module__is_core(origin__module(evidence->origin));
 }
 
 const char *evidence__device(const struct evidence *evidence)

@@ -23,8 +23,12 @@ struct layout {
 
 bool built_in__has_rdma(void)
 {
-	return sysfs__exists("/sys/class/infiniband") &&
-	       !sysfs__exists("/sys/module/ib_core/initstate");
+	static int has = -1;
+
+	if (has < 0)
+		has = sysfs__exists("/sys/class/infiniband") &&
+		      !sysfs__exists("/sys/module/ib_core/initstate");
+	return has;
 }
 
 const char *built_in__home_of(const char *name)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -41,10 +42,16 @@ static int connect_to_hooks(struct capture *capture)
 {
 	/* Edge-triggered: the ring is readable whenever it is not empty. */
 	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
+	struct place_set *sets;
 	struct stat namespace;
 
 	if (stat("/proc/self/ns/pid", &namespace))
 		return fail_errno(-errno, "cannot find this PID namespace: is /proc mounted?");
+	sets = mmap(NULL, PLACE_SETS * sizeof(*sets), PROT_READ | PROT_WRITE, MAP_SHARED,
+		    map_fd(capture, "place_sets"), 0);
+	if (sets == MAP_FAILED)
+		return fail_errno(-errno, "cannot map the BPF programs' table of call sites");
+	capture->place_sets = sets;
 	capture->control = hooks__control(capture->hooks);
 	capture->control->pid_namespace = namespace.st_ino;
 	capture->control->namespace_device = namespace.st_dev;
@@ -84,6 +91,8 @@ void capture__close(struct capture *capture)
 	if (capture->epoll >= 0)
 		close(capture->epoll);
 	ring_buffer__free(capture->ring);
+	if (capture->place_sets)
+		munmap(capture->place_sets, PLACE_SETS * sizeof(*capture->place_sets));
 	hooks__close(capture->hooks);
 	g_free(capture);
 }
@@ -126,7 +135,7 @@ void capture__begin(struct capture *capture, const struct capture_run *run)
 	capture->totals = (struct capture_totals){ 0 };
 	capture->processes = processes__new(capture->mappings);
 	capture->unwinder = unwinder__new(capture->mappings);
-	capture->sites = creation_sites__new(map_fd(capture, "sites"), capture->unwinder);
+	capture->sites = creation_sites__new(capture->place_sets, capture->unwinder);
 	capture->cm_ids = cm_ids__new();
 	capture->attached = g_hash_table_new(NULL, NULL);
 	capture->remarks = remarks__new();

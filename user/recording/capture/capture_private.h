@@ -14,6 +14,7 @@
 struct capture {
 	struct hooks *hooks;
 	struct capture_control *control;
+	struct place_set *place_sets;
 	struct ring_buffer *ring;
 	int epoll;
 	struct mappings *mappings;

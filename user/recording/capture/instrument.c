@@ -21,10 +21,10 @@ json_t *call__notes(struct record *call)
 
 int capture__share_maps(struct capture *capture, struct bpf_object *object)
 {
-	static const char *const names[] = { "ring",	CONTROL_SECTION,  "followed",
-					     "threads", "files",	  "doorbells",
-					     "sites",	"consumer_calls", "taken_numbers",
-					     "attached" };
+	static const char *const names[] = { "ring",	 CONTROL_SECTION,  "followed",
+					     "threads",	 "files",	   "doorbells",
+					     "sites",	 "consumer_calls", "taken_numbers",
+					     "attached", "place_sets" };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
 		struct bpf_map *map = bpf_object__find_map_by_name(object, names[i]);

@@ -176,6 +176,7 @@ static int load(struct origin_probes *self)
 static int arm(struct instrument *instrument, struct capture *capture)
 {
 	struct origin_probes *self = (struct origin_probes *)instrument;
+	const char *uverbs = built_in__home_of(kernel_functions[KERNEL_UVERBS_IOCTL].module);
 	int err;
 
 	self->capture = capture;
@@ -188,10 +189,9 @@ static int arm(struct instrument *instrument, struct capture *capture)
 		return fail_context(err, "cannot probe for origins");
 	if (err)
 		notice("recording without origins: %s", error__text());
-	/* libibverbs starts with a call that fails. Unpacking a module then would hold up the
-	 * reader. */
-	kernel__image(built_in__home_of(kernel_functions[KERNEL_UVERBS_IOCTL].module),
-		      &(struct image *){ NULL });
+	/* libibverbs starts with a call that fails. Unpacking then would hold up the reader. */
+	if (!err && g_hash_table_contains(self->plan->modules, uverbs))
+		kernel__image(uverbs, &(struct image *){ NULL });
 	return 0;
 }
 

@@ -1,7 +1,6 @@
 /* Learns where each place keeps its return addresses, so that later creations need no stack. */
 #include "recording/stacks/creation_sites.h"
 
-#include <bpf/bpf.h>
 #include <rdma/rdma_user_cm.h>
 
 #include "util/json.h"
@@ -10,18 +9,18 @@
 #define MOST_REMEMBERED 4096
 
 struct creation_sites {
-	int map;
+	struct place_set *sets;
 	struct unwinder *unwinder;
 	/* A burst of stacks arrives before the first has been unwound: see hash_of(). */
 	GHashTable *unwound;
 	struct ring_stack stack; /* zero beyond what a struct ring_site has */
 };
 
-struct creation_sites *creation_sites__new(int map, struct unwinder *unwinder)
+struct creation_sites *creation_sites__new(struct place_set *sets, struct unwinder *unwinder)
 {
 	struct creation_sites *sites = g_new0(struct creation_sites, 1);
 
-	sites->map = map;
+	sites->sets = sets;
 	sites->unwinder = unwinder;
 	sites->unwound = g_hash_table_new_full(NULL, NULL, NULL, json__drop);
 	return sites;
@@ -69,25 +68,33 @@ static json_t *unwind(struct creation_sites *sites, uint32_t pid, const struct r
 	return frames;
 }
 
+/* An older place gives way. Its program then sends a stack again, and so teaches it anew. */
+static void learn(struct place_set *set, const struct place_state *state)
+{
+	struct place_state *way = place_set__find(set, 0) ?: &set->ways[g_random_boolean()];
+
+	__atomic_store_n(&way->place, 0, __ATOMIC_SEQ_CST);
+	memcpy(way->offsets, state->offsets, sizeof(way->offsets));
+	__atomic_store_n(&way->place, state->place, __ATOMIC_RELEASE);
+}
+
 json_t *creation_sites__take(struct creation_sites *sites, uint32_t pid,
 			     const struct ring_site *record)
 {
-	struct place_state known, found = { 0 };
-	bool is_known = !bpf_map_lookup_elem(sites->map, &record->place, &known);
-	json_t *frames =
-		is_known ? g_hash_table_lookup(sites->unwound, hash_of(record, &known)) : NULL;
+	struct place_set *set = &sites->sets[record->place % PLACE_SETS];
+	struct place_state found = { record->place };
+	const struct place_state *known = place_set__find(set, record->place);
+	json_t *frames = known ? g_hash_table_lookup(sites->unwound, hash_of(record, known)) : NULL;
 	size_t count = 0;
 
 	if (frames)
 		return json_incref(frames);
 	frames = unwind(sites, pid, record, &found);
-	if (!is_known) {
-		known = found;
-		bpf_map_update_elem(sites->map, &record->place, &known, BPF_NOEXIST);
-	}
+	if (!known)
+		learn(set, known = &found);
 	/* Another path may end at the same depth. Its frames count only where BPF looks. */
 	while (count < SITE_FRAMES && found.offsets[count] &&
-	       found.offsets[count] == known.offsets[count])
+	       found.offsets[count] == known->offsets[count])
 		count++;
 	while (json_array_size(frames) > count)
 		json_array_remove(frames, count);
@@ -97,7 +104,7 @@ json_t *creation_sites__take(struct creation_sites *sites, uint32_t pid,
 	}
 	if (g_hash_table_size(sites->unwound) == MOST_REMEMBERED)
 		g_hash_table_remove_all(sites->unwound);
-	g_hash_table_insert(sites->unwound, hash_of(record, &known), json_incref(frames));
+	g_hash_table_insert(sites->unwound, hash_of(record, known), json_incref(frames));
 	return frames;
 }
 

@@ -6,8 +6,8 @@
 
 struct creation_sites;
 
-/* @map is the descriptor of the BPF map "sites". */
-struct creation_sites *creation_sites__new(int map, struct unwinder *unwinder);
+/* @sets is the memory of the BPF map "place_sets". */
+struct creation_sites *creation_sites__new(struct place_set *sets, struct unwinder *unwinder);
 void creation_sites__free(struct creation_sites *sites);
 
 /* A new note "call_site" for the call that follows @record, or NULL. @pid is 0 if it is unknown. */
