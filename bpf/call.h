@@ -40,12 +40,9 @@ static __always_inline __u64 system_call_of(struct task_struct___vt *task)
 static __always_inline struct call_state *begin_call(__u32 route, __u32 command, void *file)
 {
 	struct task_struct___vt *task = current_task();
-	struct thread_state *thread;
+	struct thread_state *thread = state_if_followed(task);
 	struct call_state *call;
 
-	if (has_no_values(task) && !is_followed_unmarked())
-		return NULL;
-	thread = state_if_followed(task);
 	if (!thread)
 		return NULL;
 	/* The last call's end was missed: a function has only so many return probes at once. */
@@ -75,7 +72,7 @@ static __always_inline struct call_state *begin_call(__u32 route, __u32 command,
 static __always_inline struct thread_state *leave_call(int result)
 {
 	struct task_struct___vt *task = current_task();
-	struct thread_state *thread = has_no_values(task) ? NULL : task_value(&threads, task);
+	struct thread_state *thread = task_value(&threads, task);
 
 	if (!thread || !thread->in_call || thread->exit_deferred)
 		return NULL;
@@ -140,10 +137,8 @@ __noinline int finish_call(struct thread_state *thread)
 	return send_call(thread, notable);
 }
 
-/* For the two programs that see verbs. No other has to pay the verifier for this. */
 static __always_inline void finish_verb(struct thread_state *thread)
 {
-	announce_thread_quickly(thread);
 	if (thread->call.record.err)
 		describe_registration(&thread->call);
 	else
@@ -200,6 +195,7 @@ static __always_inline int leave_ioctl(int result)
 		unwrap_write(&thread->call);
 	else if (thread->call.has_outputs)
 		copy_ioctl_reply(&thread->call);
+	announce_thread_quickly(thread);
 	finish_verb(thread);
 	return 0;
 }
@@ -221,6 +217,7 @@ static __always_inline int leave_write(int result)
 		return 0;
 	if (result >= 0)
 		copy_write_reply(&thread->call);
+	announce_thread(thread);
 	finish_verb(thread);
 	return 0;
 }

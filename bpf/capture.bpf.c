@@ -99,12 +99,15 @@ static __always_inline int enter_close(struct file___vt *file, __u32 node)
 	return 0;
 }
 
-ON_ENTRY(ib_uverbs_ioctl, 3, enter_ioctl((void *)a, b, c))
-ON_EXIT(ib_uverbs_ioctl, 3, leave_ioctl(result))
-ON_ENTRY(ib_uverbs_write, 3, enter_write((void *)a, b, c))
-ON_EXIT(ib_uverbs_write, 4, leave_write(result))
-ON_ENTRY(ib_uverbs_mmap, 2, enter_mmap((void *)a, (void *)b, is_fentry))
-ON_EXIT(ib_uverbs_mmap, 2, leave_mmap(result))
+/* The quick way out of the hooks that every verb on the host passes. */
+#define UNLESS_STRANGER(action) (has_no_values() && !is_followed_unmarked() ? 0 : (action))
+
+ON_ENTRY(ib_uverbs_ioctl, 3, UNLESS_STRANGER(enter_ioctl((void *)a, b, c)))
+ON_EXIT(ib_uverbs_ioctl, 3, UNLESS_STRANGER(leave_ioctl(result)))
+ON_ENTRY(ib_uverbs_write, 3, UNLESS_STRANGER(enter_write((void *)a, b, c)))
+ON_EXIT(ib_uverbs_write, 4, UNLESS_STRANGER(leave_write(result)))
+ON_ENTRY(ib_uverbs_mmap, 2, UNLESS_STRANGER(enter_mmap((void *)a, (void *)b, is_fentry)))
+ON_EXIT(ib_uverbs_mmap, 2, UNLESS_STRANGER(leave_mmap(result)))
 ON_ENTRY(ib_uverbs_close, 2, enter_close((void *)b, NODE_UVERBS))
 
 ON_ENTRY(ucma_write, 3, enter_cm_write((void *)a, b, c))

@@ -59,9 +59,14 @@ static __always_inline void *task_value(void *map, void *task)
 
 #define own_value(map) task_value(map, current_task())
 
-/* True only if @task has no value in any TASK_MAP. It costs far less than a look-up. */
-static __always_inline bool has_no_values(struct task_struct___vt *task)
+/*
+ * True only if the current task has no value in any TASK_MAP. It costs far less than a look-up, but
+ * is as slow to verify as a TASK_READ().
+ */
+static __always_inline bool has_no_values(void)
 {
+	struct task_struct___vt *task = current_task();
+
 	return !lacks.task_storage && bpf_core_field_exists(task->bpf_storage) &&
 	       !task->bpf_storage;
 }

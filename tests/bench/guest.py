@@ -219,7 +219,7 @@ def startup() -> None:
     trials = {"bpftrace, one probe": lambda: seconds(bpftrace(ONE_PROBE)),
               "verbtrace": lambda: seconds(verbtrace()),
               "verbtrace --origin=off": lambda: seconds(verbtrace("--origin=off"))}
-    for warm_up in list(trials.values())[:2]:
+    for warm_up in 2 * list(trials.values())[:2]:
         warm_up()
     compare("Seconds from start to exit", 2, trials)
 
