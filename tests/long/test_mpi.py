@@ -64,3 +64,15 @@ class OpenMpi(unittest.TestCase):
         objects = support.json_lines(result.stdout[result.stdout.index('{"kind"'):])
         failure = select(objects, verb="create_cq", errno="EINVAL")[0]
         self.assertIn(32767, [value["value"] for value in failure["check"]["values"]])
+
+    def test_attaching_to_mpirun_follows_the_ranks_that_it_has_started(self):
+        shared = support.temp_dir()
+        support.run("mpicc", "-o", shared / "ring", "-xc", "-", input=RING)
+        support.vm("sh", "-c", f"""
+            {MPIRUN} {UCX} sh -c 'echo >>started; until [ -e go ]; do sleep 0.1; done; exec ./ring' & job=$!
+            until [ "$(cat started | wc -l)" = 2 ]; do sleep 0.1; done 2>/dev/null
+            verbtrace record -o job.data -p $job 2>log &
+            until [ -s log ]; do sleep 0.1; done
+            touch go; wait""", cwd=shared)
+        calls = select(support.report(shared / "job.data"), verb="modify_qp")
+        self.assertEqual(len({call["pid"] for call in calls}), 2)
