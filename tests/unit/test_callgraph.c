@@ -130,16 +130,24 @@ static bool can_end(const struct code *code, uint64_t start, int holder,
 /* By another method, which runs each way: an exit's register is returned, and no errno gets by. */
 static void check_exits(const struct error_source *source)
 {
+	const struct error_exit *first = (const void *)source->exits->data;
+	const struct symbol *function = source->function;
 	g_autofree struct code *code = NULL;
 
-	assert_int_equal(code__decode(&code, source->function), 0);
+	if (source->exits->len && first->kind == EXIT_IMPLIED) {
+		function = image__symbol_at(function->image, first->address);
+		assert_string_equal(function->name, "ib_uverbs_ioctl");
+		assert_string_equal(source->function->name, "ib_uverbs_cmd_verbs");
+		g_array_remove_index(source->exits, 0);
+	}
+	assert_int_equal(code__decode(&code, function), 0);
 	for_each_element(const struct error_exit, exit, source->exits)
 		if (!exit->err && can_end(code, exit->address, exit->holder, returns_another))
-			fail_msg("%s returns something else after an exit", source->function->name);
+			fail_msg("%s returns something else after an exit", function->name);
 	for_each_element(const struct error_exit, exit, source->exits)
 		((struct insn *)code__at(code, exit->address))->kind = INSN_TRAP;
-	if (can_end(code, source->function->address, REGISTER_NONE, returns_errno))
-		fail_msg("an errno can leave %s unseen", source->function->name);
+	if (can_end(code, function->address, REGISTER_NONE, returns_errno))
+		fail_msg("an errno can leave %s unseen", function->name);
 }
 
 static void check_all_exits(const GArray *sources)
