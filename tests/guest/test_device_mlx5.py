@@ -9,6 +9,7 @@ import provider_checks
 import support
 
 GUEST_OPTIONS = ["--device", "mlx5", "--bond"]
+GUEST_LONG_KERNELS = ["6.1"]
 
 
 class Provider(provider_checks.Cases):

@@ -5,6 +5,7 @@ import unittest
 import support
 from support import select
 
+GUEST_LONG_KERNELS = ["6.1"]
 CONSUMERS = support.ROOT / "tests/consumers"
 STEPS = ["plain_netdev", "nvme_target 192.0.2.1 4420", "nvme_target 198.51.100.1 4421",
          "nvme_connect 192.0.2.1 4444", "nvme_connect 192.0.2.77 4420",

@@ -5,6 +5,7 @@ import unittest
 
 from support import counts, program, record, record_long, report, select
 
+GUEST_LONG_KERNELS = ["6.1"]
 HEALTHY = """
 set -e
 await() { until eval "$1"; do sleep 0.1; done; }

@@ -5,6 +5,8 @@ import unittest
 import support
 from support import select
 
+GUEST_LONG_KERNELS = ["6.1"]
+
 
 class Marks(unittest.TestCase):
     def test_each_call_is_in_the_section_that_was_last_announced(self):

@@ -5,6 +5,7 @@ import unittest
 import support
 from support import select
 
+GUEST_LONG_KERNELS = ["6.1"]
 PROGRAM = support.program("surroundings")
 FINDINGS = {
     "no-config": "no_provider", "other-provider": "no_provider", "no-dev": "no_node",

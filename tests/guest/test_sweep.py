@@ -5,6 +5,7 @@ import unittest
 import support
 from faults import sweep
 
+GUEST_LONG_KERNELS = ["6.1"]
 CARELESS = support.program("careless")
 
 

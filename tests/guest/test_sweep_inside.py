@@ -5,6 +5,7 @@ import unittest
 import support
 from faults import inject
 
+GUEST_LONG_KERNELS = ["6.1"]
 VERBS = support.program("control_verbs")
 
 

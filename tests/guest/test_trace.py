@@ -8,6 +8,7 @@ from pathlib import Path
 import support
 from support import select
 
+GUEST_LONG_KERNELS = ["6.1"]
 CASES, TRACED = support.program("cases"), support.program("traced")
 CGROUP = Path("/sys/fs/cgroup/traced")
 
