@@ -11,7 +11,9 @@ class Mlx5(provider_checks.Cases):
              "gpu beside-rss")
 
     def test_each_size_over_a_limit_is_named(self):
-        self.assert_fixed("depths", "cap.max_send_wr=8192 cap.max_recv_wr=8192", "libmlx5", "max_qp_wr")
+        # The max_qp_wr of 6.1 counts the smallest entries, of which a send can take four.
+        receives = 32768 if support.KERNEL == "6.1" else 8192
+        self.assert_fixed("depths", f"cap.max_send_wr=8192 cap.max_recv_wr={receives}", "libmlx5", "max_qp_wr")
         self.assert_fixed("srq-sge", "attr.max_sge=31", "max_srq_sge")
 
     def test_a_depth_that_the_provider_takes_is_not_blamed_for_being_over_the_limit(self):
