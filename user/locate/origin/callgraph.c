@@ -22,9 +22,6 @@
 #define MOVES_MESSAGES "send|recv|wqe|restart|map_mr_sg|(poll|notify|arm)_cq"
 #define SERVES_KERNEL "drain|process_mad|_rn(_|$)"
 
-/* ib_uverbs names its small helpers for attributes and handles like this. */
-#define SERVES_EVERY_VERB "^_?uverbs_(alloc$|copy_|get_|request$|response$)|lookup_get_"
-
 struct node {
 	const struct symbol *symbol;
 	bool root; /* it is called through a pointer, or from outside */
@@ -452,16 +449,6 @@ static GArray *exits_by_elimination(struct graph *graph, const struct node *node
 	return NULL;
 }
 
-static void add_exits(struct graph *graph, const struct node *node, struct error_source *source)
-{
-	source->exits = exits_by_elimination(graph, node);
-	if (source->exits || (g_str_equal(image__name(node->symbol->image),
-					  kernel_functions[KERNEL_UVERBS_IOCTL].module) &&
-			      g_regex_match_simple(SERVES_EVERY_VERB, node->symbol->name, 0, 0)))
-		source->role = SOURCE_COMMON;
-	source->exits = source->exits ?: exits_of(graph, node->symbol);
-}
-
 static void clear_source(void *source)
 {
 	g_clear_pointer(&((struct error_source *)source)->exits, g_array_unref);
@@ -492,7 +479,8 @@ static void select_sources(struct graph *graph, enum source_role role, GArray *s
 			continue;
 		node->selected = true;
 		if (role != SOURCE_STAND_IN)
-			add_exits(graph, node, &source);
+			source.exits =
+				exits_by_elimination(graph, node) ?: exits_of(graph, node->symbol);
 		if (g_hash_table_contains(graph->per_message, node->symbol))
 			source.role = SOURCE_PER_MESSAGE;
 		g_array_append_val(sources, source);

@@ -10,7 +10,6 @@ bool image__is_driver(const struct image *image);
  * are. */
 enum source_role {
 	SOURCE_PLAIN,
-	SOURCE_COMMON, /* nearly every verb runs it, on any driver, so it counts as hot */
 	SOURCE_PER_MESSAGE,
 	SOURCE_STAND_IN, /* it hands on their errors, so it needs a probe only if they are spared */
 };

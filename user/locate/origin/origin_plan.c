@@ -26,7 +26,7 @@
 #define CACHE_FILE CACHE_DIRECTORY "/origins.json"
 
 /* Raise it when the choice of functions changes, to outdate what was cached. */
-#define ANALYSIS_REVISION "10"
+#define ANALYSIS_REVISION "11"
 
 /* A function of the analysis that has exits gets `true` after them while it counts as hot. */
 #define HOT_FLAG 3
@@ -312,8 +312,7 @@ static int add_module(struct origin_plan *plan, const char *module, json_t *func
 		if (role != SOURCE_PER_MESSAGE)
 			g_array_append_val(plan->sparing, address);
 		g_hash_table_insert(plan->entries, GSIZE_TO_POINTER(address), (json_t *)function);
-		if (exits &&
-		    (role == SOURCE_COMMON || json_is_true(json_array_get(function, HOT_FLAG))))
+		if (exits && json_is_true(json_array_get(function, HOT_FLAG)))
 			g_hash_table_add(plan->hot, GSIZE_TO_POINTER(address));
 		if (exits)
 			g_hash_table_insert(plan->exits, GSIZE_TO_POINTER(address),
@@ -460,7 +459,7 @@ void origin_plan__remember_hot(const struct origin_plan *plan, GHashTable *hot)
 		json_t *entry = g_hash_table_lookup(plan->entries, address);
 		bool is_hot = g_hash_table_contains(hot, address);
 
-		changed |= is_hot != json_is_true(json_array_get(entry, HOT_FLAG));
+		changed |= is_hot != g_hash_table_contains(plan->hot, address);
 		json_array_remove(entry, HOT_FLAG);
 		if (is_hot)
 			json_array_append_new(entry, json_true());

@@ -11,7 +11,7 @@ struct origin_plan {
 	GArray *addresses; /* of functions, as uint64_t, rising */
 	GHashTable
 		*exits; /* from such an address to its struct error_exit, if it has any to go by */
-	GHashTable *hot; /* the addresses of those that are common, or hot in the last recording */
+	GHashTable *hot; /* the addresses of those that the last recording on this host found hot */
 	GArray *sparing; /* @addresses for a run that keeps probes off software drivers' messages */
 
 	char *cache_key; /* or NULL */
