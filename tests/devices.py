@@ -89,3 +89,12 @@ def reported_driver() -> tuple[str, int]:
     host = support.json_lines(support.verbtrace("doctor", "--json", status=None).stdout)[0]
     (device,) = host["devices"]
     return device["driver"], device["driver_id"]
+
+
+def oversized_mtu_scenario():
+    """A file that connects a QP with a path MTU over the port's."""
+    connection = CONNECTION.partition("modify_qp qp=qp1 qp_state=RTS")[0]
+    text = OBJECTS + connection.replace("1024", "4096").rstrip() + " => EINVAL\n"
+    scenario = support.temp_dir() / "mtu.scn"
+    scenario.write_text(text.format(queues=QUEUES, address=BY_GID))
+    return scenario

@@ -15,10 +15,7 @@ class Mlx5(unittest.TestCase):
         devices.run_control_path(devices.BY_GID)
 
     def test_a_refusal_of_the_firmware_is_seen_without_the_tracepoint(self):
-        connection = devices.CONNECTION.partition("modify_qp qp=qp1 qp_state=RTS")[0]
-        text = devices.OBJECTS + connection.replace("1024", "4096").rstrip() + " => EINVAL\n"
-        scenario = support.temp_dir() / "mtu.scn"
-        scenario.write_text(text.format(queues=devices.QUEUES, address=devices.BY_GID))
+        scenario = devices.oversized_mtu_scenario()
         failure, = support.json_lines(support.verbtrace("explain", "--json", scenario).stdout)
         self.assertEqual(failure["firmware"],
                          {"command": "INIT2RTR_QP", "opcode": 0x503, "status": 3, "syndrome": 0xf0000c})
