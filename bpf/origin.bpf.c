@@ -14,9 +14,6 @@ bool enabled = true;
 /* By the low bits of an instruction pointer: an exit there has its error in another register. */
 bool not_in_result[EXIT_HINTS];
 
-/* Counts up to MOST_EXIT_PASSES, which shows that the exits were worth arming. */
-__u32 exit_passes;
-
 /* By instruction pointer. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -115,8 +112,6 @@ static __noinline int report_exit(struct pt_regs *registers)
 SEC("kprobe")
 int on_error_exit(struct pt_regs *registers)
 {
-	if (exit_passes < MOST_EXIT_PASSES)
-		exit_passes++;
 	if (!not_in_result[PT_REGS_IP(registers) % EXIT_HINTS] && !is_error(PT_REGS_RC(registers)))
 		return 0;
 	return report_exit(registers);

@@ -15,7 +15,6 @@
 #define HOT_SAMPLES 4096
 
 #define EXIT_HINTS 8192
-#define MOST_EXIT_PASSES 1024
 
 /* A probe inside @function, which from there on is bound to return @err or else a register. */
 struct exit_place {

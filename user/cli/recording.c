@@ -13,6 +13,7 @@
 #include "reproduction/experiment/origin.h"
 #include "util/error.h"
 #include "util/output.h"
+#include "util/progress.h"
 #include "util/text.h"
 
 static const char *const origin_modes[] = {
@@ -189,16 +190,23 @@ static int record(const struct recording *recording, struct instrument *origins,
 	return recorder__run(recording->recorder, workload, instruments, recording->output, result);
 }
 
+static bool wants_live_origins(const struct recording *recording)
+{
+	if (recording->origin != ORIGIN_DEFAULT)
+		return recording->origin == ORIGIN_LIVE;
+	return origin__live_is_quick() || recording->kernel_users;
+}
+
 /*
  * A replay issues calls that the user did not ask for, which is fair only after running CMD. It
  * issues them as a program, so it cannot say where a kernel consumer's failed.
  */
 static enum origin_mode choose_origin(const struct recording *recording)
 {
+	if (wants_live_origins(recording))
+		return ORIGIN_LIVE;
 	if (recording->origin != ORIGIN_DEFAULT)
 		return recording->origin;
-	if (origin__live_is_quick() || recording->kernel_users)
-		return ORIGIN_LIVE;
 	if (!is_running(&recording->workload))
 		return ORIGIN_REPLAY;
 	cli__say("no origins: this kernel has no multi-kprobes (ask with --origin=live or replay)");
@@ -216,11 +224,25 @@ static bool spares_messages(const struct recording *recording)
 	return recording->kernel_users && !recording->probes.data_path;
 }
 
-static int record_with_origins(struct recording *recording, struct run_result *result)
+static struct instrument *prepare_live_origins(const struct recording *recording)
+{
+	progress_auto *stage = progress__start("planning the probes");
+	struct instrument *live =
+		origin_probes__new(ORIGIN_SEEN_LIVE, NULL, recording->origin == ORIGIN_LIVE);
+
+	if (spares_messages(recording))
+		origin_probes__spare_messages(live);
+	else
+		origin_probes__prepare_for_long_run(live);
+	return live;
+}
+
+/* Takes @live. */
+static int record_with_origins(struct recording *recording, struct instrument *live,
+			       struct run_result *result)
 {
 	enum origin_mode mode = choose_origin(recording);
 	struct viewer *viewer = recording->workload.viewer;
-	struct instrument *live = NULL;
 	bool replay = mode == ORIGIN_REPLAY;
 	int err;
 
@@ -228,12 +250,6 @@ static int record_with_origins(struct recording *recording, struct run_result *r
 	if (mode == ORIGIN_LIVE && is_running(&recording->workload))
 		cli__say(
 			"live origins garble the kernel's backtraces of RDMA calls while they are armed (--origin=off avoids that)");
-	if (mode == ORIGIN_LIVE)
-		live = origin_probes__new(ORIGIN_SEEN_LIVE, NULL, recording->origin == ORIGIN_LIVE);
-	if (live && spares_messages(recording))
-		origin_probes__spare_messages(live);
-	if (live && recording->kernel_users)
-		origin_probes__spare_messages(live);
 	recording->workload.origin_mode = origin_modes[mode];
 	err = record(recording, live, result);
 	/* A replay can tell of calls whose driver had only just been loaded. */
@@ -269,9 +285,13 @@ int recording__make(const struct recording *recording, int *status)
 	struct recording settled = *recording;
 	struct run_result result = { 0 };
 	/* It comes first, since a rival may be done by the time that the hooks have loaded. */
-	int err = (saves ? output__claim(&claim, path) : 0) ?:
-			  recorder__open(&settled.recorder, recording->hooks);
+	int err = saves ? output__claim(&claim, path) : 0;
+	struct instrument *live =
+		!err && wants_live_origins(recording) ? prepare_live_origins(recording) : NULL;
 
+	err = err ?: recorder__open(&settled.recorder, recording->hooks);
+	if (err)
+		origin_probes__free(live);
 	if (err && recording->workload.viewer)
 		recording->workload.viewer->close(recording->workload.viewer, false);
 	if (err)
@@ -280,7 +300,7 @@ int recording__make(const struct recording *recording, int *status)
 	settled.probes.spare_software = spares_messages(recording);
 	settled.probes.running = is_running(&recording->workload);
 	settled.probes.several = recording->workload.trees && recording->workload.trees->len > 1;
-	err = record_with_origins(&settled, &result);
+	err = record_with_origins(&settled, live, &result);
 	if (!err && !recording->no_summary && is_readable(path))
 		err = overview__print_recording(stderr, path);
 	if (!err && !recording->no_summary && !result.calls && result.status != 126 &&

@@ -11,6 +11,7 @@
 #include "locate/binary/image_private.h"
 #include "locate/binary/types.h"
 #include "locate/code/built_in.h"
+#include "locate/origin/origin_common.h"
 #include "model/consumer.h"
 #include "model/kernel_function.h"
 #include "model/list.h"
@@ -487,6 +488,21 @@ static void select_sources(struct graph *graph, enum source_role role, GArray *s
 	}
 }
 
+static const struct symbol *resolve_in(void *graph, const struct symbol *symbol)
+{
+	return resolve(graph, symbol);
+}
+
+static void mark_common(struct graph *graph, GArray *sources)
+{
+	g_autoptr(GPtrArray) operations = g_ptr_array_new();
+
+	for_each_pointer(const struct node, node, graph->order)
+		if (node->root)
+			g_ptr_array_add(operations, (gpointer)node->symbol);
+	error_sources__mark_common(sources, operations, resolve_in, graph);
+}
+
 GArray *callgraph__error_sources(struct image *const *images, size_t count, size_t top_count,
 				 bool loaded)
 {
@@ -520,6 +536,7 @@ GArray *callgraph__error_sources(struct image *const *images, size_t count, size
 		add_message_paths(&graph, images[i]);
 	g_array_set_clear_func(sources, clear_source);
 	select_sources(&graph, SOURCE_PLAIN, sources);
+	mark_common(&graph, sources);
 	for_each_pointer(struct node, node, order)
 		node->traceable &= !g_hash_table_contains(per_message, node->symbol);
 	select_sources(&graph, SOURCE_STAND_IN, sources);

@@ -18,6 +18,7 @@ struct error_source {
 	const struct symbol *function;
 	GArray *exits; /* from code__error_exits(), or NULL */
 	enum source_role role;
+	bool is_common; /* jobs are expected to run it often, so it starts with its exits armed */
 };
 
 /*

@@ -62,15 +62,15 @@ static uint32_t returned_before(const struct insn *insn, uint32_t after)
 	return copied == REGISTER_NONE ? 0 : 1u << copied;
 }
 
-static void find_returned(struct walk *walk, const GArray *passages)
+uint32_t *code__returned_registers(const struct code *code, const GArray *passages)
 {
-	const struct code *code = walk->code;
+	uint32_t *all = g_new(uint32_t, code->count);
 
 	for (size_t i = 0; i < code->count; i++) {
 		const struct insn *insn = &code->insns[i];
 		bool jumps = insn->kind == INSN_JUMP || insn->kind == INSN_BRANCH;
 
-		walk->spots[i].returned = insn->kind == INSN_RETURN ? 1u << code->arch->result :
+		all[i] = insn->kind == INSN_RETURN ? 1u << code->arch->result :
 					  jumps && !code__at(code, insn->target) ? 0 :
 										   UNDECIDED;
 	}
@@ -78,14 +78,15 @@ static void find_returned(struct walk *walk, const GArray *passages)
 		changed = false;
 		for (guint i = passages->len; i--;) {
 			const struct passage *way = &g_array_index(passages, struct passage, i);
-			uint32_t *known = &spot_of(walk, way->from)->returned;
+			uint32_t *known = &all[way->from - code->insns];
 			uint32_t returned =
-				returned_before(way->from, spot_of(walk, way->to)->returned);
+				returned_before(way->from, all[way->to - code->insns]);
 
 			changed |= (*known & returned) != *known;
 			*known &= returned;
 		}
 	}
+	return all;
 }
 
 /*
@@ -210,6 +211,7 @@ GArray *code__error_exits(const struct code *code, bool needs_frame, callee_test
 	g_autoptr(GArray) passages = code__passages(code, is_watched, context);
 	g_autoptr(GArray) exits = g_array_new(false, false, sizeof(struct error_exit));
 	g_autofree struct spot *spots = g_new0(struct spot, code->count);
+	g_autofree uint32_t *returned = NULL;
 	struct walk walk = { code, needs_frame, spots, exits };
 
 	g_array_sort(passages, by_destination);
@@ -218,7 +220,9 @@ GArray *code__error_exits(const struct code *code, bool needs_frame, callee_test
 			return NULL;
 		add_arrival(spot_of(&walk, passage->to), passage);
 	}
-	find_returned(&walk, passages);
+	returned = code__returned_registers(code, passages);
+	for (size_t i = 0; i < code->count; i++)
+		spots[i].returned = returned[i];
 	for (const struct insn *insn = code->insns; insn < code->insns + code->count; insn++)
 		if (insn->kind == INSN_RETURN ? !add_exits(&walk, insn) :
 						is_unexplained(&walk, insn))

@@ -29,3 +29,9 @@ struct error_exit {
  */
 GArray *code__error_exits(const struct code *code, bool needs_frame, callee_test *is_watched,
 			  void *context);
+
+/*
+ * For each instruction, the bit of the register that every way on from it returns, or 0. All of the
+ * @passages must lead to an instruction. The caller frees the array.
+ */
+uint32_t *code__returned_registers(const struct code *code, const GArray *passages);

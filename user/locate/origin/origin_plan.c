@@ -26,10 +26,7 @@
 #define CACHE_FILE CACHE_DIRECTORY "/origins.json"
 
 /* Raise it when the choice of functions changes, to outdate what was cached. */
-#define ANALYSIS_REVISION "11"
-
-/* A function of the analysis that has exits gets `true` after them while it counts as hot. */
-#define HOT_FLAG 3
+#define ANALYSIS_REVISION "12"
 
 /* The tracer's hook comes after any landing pad for indirect calls. */
 #define HOOK_REACH 16
@@ -209,7 +206,7 @@ static json_t *place_of(const struct symbol *symbol, uint64_t address)
 			    holder ? holder->name : "");
 }
 
-/* A function is [place, role, exits], or lacks the last. An exit is [place, holder, err, kind]. */
+/* A function is [place, role, exits, is common], or its start. An exit: [place, holder, err, kind]. */
 static void add_source(json_t *analysis, const struct error_source *source)
 {
 	const struct symbol *function = source->function;
@@ -222,7 +219,7 @@ static void add_source(json_t *analysis, const struct error_source *source)
 	exits = source->exits ? json_array() : NULL;
 	json_array_append_new(
 		json_object_get(analysis, image__name(function->image)),
-		json_pack("[oio*]", place_of(function, function->address), source->role, exits));
+		json_pack("[oio*o*]", place_of(function, function->address), source->role, exits, source->is_common ? json_true() : NULL));
 	if (!exits)
 		return;
 	for_each_element(const struct error_exit, exit, source->exits) {
@@ -311,9 +308,8 @@ static int add_module(struct origin_plan *plan, const char *module, json_t *func
 			g_array_append_val(plan->addresses, address);
 		if (role != SOURCE_PER_MESSAGE)
 			g_array_append_val(plan->sparing, address);
-		g_hash_table_insert(plan->entries, GSIZE_TO_POINTER(address), (json_t *)function);
-		if (exits && json_is_true(json_array_get(function, HOT_FLAG)))
-			g_hash_table_add(plan->hot, GSIZE_TO_POINTER(address));
+		if (exits && json_is_true(json_array_get(function, 3)))
+			g_ptr_array_add(plan->common, GSIZE_TO_POINTER(address));
 		if (exits)
 			g_hash_table_insert(plan->exits, GSIZE_TO_POINTER(address),
 					    read_exits(module, starts, exits));
@@ -399,11 +395,8 @@ int origin_plan__make(struct origin_plan **plan)
 	if (err)
 		return err;
 	*plan = g_new(struct origin_plan, 1);
-	(*plan)->cache_key = g_steal_pointer(&key);
-	(*plan)->analysis = json_incref(analysis);
-	(*plan)->entries = g_hash_table_new(NULL, NULL);
 	(*plan)->sparing = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-	(*plan)->hot = g_hash_table_new(NULL, NULL);
+	(*plan)->common = g_ptr_array_new();
 	(*plan)->modules = g_hash_table_new(g_str_hash, g_str_equal);
 	(*plan)->addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	(*plan)->exits = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
@@ -436,10 +429,7 @@ void origin_plan__free(struct origin_plan *plan)
 {
 	if (!plan)
 		return;
-	g_free(plan->cache_key);
-	json_decref(plan->analysis);
-	g_hash_table_unref(plan->entries);
-	g_hash_table_unref(plan->hot);
+	g_ptr_array_unref(plan->common);
 	g_array_unref(plan->sparing);
 	g_hash_table_unref(plan->exits);
 	g_array_unref(plan->addresses);
@@ -447,26 +437,18 @@ void origin_plan__free(struct origin_plan *plan)
 	g_free(plan);
 }
 
-void origin_plan__remember_hot(const struct origin_plan *plan, GHashTable *hot)
+uint64_t origin_plan__stamp(const struct origin_plan *plan)
 {
-	json_auto_t *cached = NULL;
-	bool changed = false;
-	GHashTableIter iter;
-	void *address;
+	g_autoptr(GList) modules = g_hash_table_get_keys(plan->modules);
+	uint64_t stamp = 0;
 
-	g_hash_table_iter_init(&iter, plan->exits);
-	while (g_hash_table_iter_next(&iter, &address, NULL)) {
-		json_t *entry = g_hash_table_lookup(plan->entries, address);
-		bool is_hot = g_hash_table_contains(hot, address);
+	for (const GList *module = modules; module; module = module->next) {
+		g_autofree char *directory = g_build_filename("/sys/module", module->data, NULL);
+		struct stat status;
 
-		changed |= is_hot != g_hash_table_contains(plan->hot, address);
-		json_array_remove(entry, HOT_FLAG);
-		if (is_hot)
-			json_array_append_new(entry, json_true());
+		stamp += stat(directory, &status) ? 0 : status.st_ino;
 	}
-	/* An analysis that holds addresses was not cached, and must not be. */
-	if (changed && plan->cache_key && (cached = load_cache(plan->cache_key)))
-		save_cache(plan->cache_key, plan->analysis);
+	return stamp;
 }
 
 static int by_reach(gconstpointer key, gconstpointer element)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <glib.h>
-#include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -11,12 +10,8 @@ struct origin_plan {
 	GArray *addresses; /* of functions, as uint64_t, rising */
 	GHashTable
 		*exits; /* from such an address to its struct error_exit, if it has any to go by */
-	GHashTable *hot; /* the addresses of those that the last recording on this host found hot */
+	GPtrArray *common; /* the addresses of those whose exits a recording arms at its start */
 	GArray *sparing; /* @addresses for a run that keeps probes off software drivers' messages */
-
-	char *cache_key; /* or NULL */
-	json_t *analysis;
-	GHashTable *entries; /* from an address to its part of @analysis */
 };
 
 /*
@@ -29,8 +24,8 @@ void origin_plan__free(struct origin_plan *plan);
 /* Gives a new set like the @modules of a plan, without the analysis that a plan takes. */
 int origin_plan__find_modules(GHashTable **names);
 
-/* Makes the set of addresses @hot that of later plans. */
-void origin_plan__remember_hot(const struct origin_plan *plan, GHashTable *hot);
+/* A number that changes when one of the plan's modules is unloaded, even if it comes back. */
+uint64_t origin_plan__stamp(const struct origin_plan *plan);
 
 /* The function of @plan whose first few bytes hold @address, or 0. */
 uint64_t origin_plan__function_at(const struct origin_plan *plan, uint64_t address);

@@ -24,7 +24,7 @@
 #define ENTRY_RETURN_SLOTS "2048"
 
 struct kprobes {
-	char *removal; /* the command that deletes the event */
+	char *event;
 	int perf;
 	int link;
 };
@@ -54,11 +54,12 @@ static int define(const char *event, enum kprobe_kind kind, const uint64_t *addr
 	return defined ? 0 : fail_errno(err, "the kernel refused all %zu kprobes", count);
 }
 
-static int enable(struct kprobes *kprobes, const char *event, int program)
+int kprobes__enable(struct kprobes *kprobes, const struct bpf_program *program)
 {
-	g_autofree char *path = g_strdup_printf("events/%s/id", event);
+	g_autofree char *path = g_strdup_printf("events/%s/id", kprobes->event);
 	g_autofree char *id = tracefs__read(path);
 	struct perf_event_attr attr = { .type = PERF_TYPE_TRACEPOINT, .size = sizeof(attr) };
+	int fd = bpf_program__fd(program);
 
 	if (!id)
 		return -ENOENT;
@@ -68,8 +69,8 @@ static int enable(struct kprobes *kprobes, const char *event, int program)
 		return fail_errno(-errno, "cannot enable kprobes");
 
 	/* Unlike the ioctl of older kernels, a link can be undone while the probes stay. */
-	kprobes->link = bpf_link_create(program, kprobes->perf, BPF_PERF_EVENT, NULL);
-	if (kprobes->link < 0 && ioctl(kprobes->perf, PERF_EVENT_IOC_SET_BPF, program))
+	kprobes->link = bpf_link_create(fd, kprobes->perf, BPF_PERF_EVENT, NULL);
+	if (kprobes->link < 0 && ioctl(kprobes->perf, PERF_EVENT_IOC_SET_BPF, fd))
 		return fail_errno(-errno, "cannot attach a BPF program to kprobes");
 	return 0;
 }
@@ -82,26 +83,38 @@ static char *new_event(void)
 	return g_strconcat(group, "/probe", NULL);
 }
 
-static int attach(struct kprobes **out, const char *event, const struct bpf_program *program)
+static struct kprobes *kprobes_of(const char *event)
 {
 	struct kprobes *kprobes = g_new(struct kprobes, 1);
-	int err;
 
-	*kprobes = (struct kprobes){ g_strdup_printf("-:%s\n", event), .perf = -1, .link = -1 };
-	err = enable(kprobes, event, bpf_program__fd(program));
+	*kprobes = (struct kprobes){ g_strdup(event), .perf = -1, .link = -1 };
+	return kprobes;
+}
+
+int kprobes__define(struct kprobes **out, enum kprobe_kind kind, const uint64_t *addresses,
+		    size_t count, bool *armed)
+{
+	g_autofree char *event = new_event();
+	int err = define(event, kind, addresses, count, armed);
+
+	*out = err ? NULL : kprobes_of(event);
+	return err;
+}
+
+static int enable_or_detach(struct kprobes **kprobes, const struct bpf_program *program)
+{
+	int err = kprobes__enable(*kprobes, program);
+
 	if (err)
-		kprobes__detach(kprobes);
-	else
-		*out = kprobes;
+		kprobes__detach(g_steal_pointer(kprobes));
 	return err;
 }
 
 int kprobes__attach(struct kprobes **out, const struct bpf_program *program, enum kprobe_kind kind,
 		    const uint64_t *addresses, size_t count, bool *armed)
 {
-	g_autofree char *event = new_event();
-
-	return define(event, kind, addresses, count, armed) ?: attach(out, event, program);
+	return kprobes__define(out, kind, addresses, count, armed) ?:
+		       enable_or_detach(out, program);
 }
 
 int kprobes__attach_return(struct kprobes **out, const struct bpf_program *program,
@@ -112,7 +125,8 @@ int kprobes__attach_return(struct kprobes **out, const struct bpf_program *progr
 
 	if (tracefs__root() < 0 || !tracefs__append(KPROBE_EVENTS, line))
 		return fail_errno(-errno, "cannot define a return probe on %s", function);
-	return attach(out, event, program);
+	*out = kprobes_of(event);
+	return enable_or_detach(out, program);
 }
 
 static bool remove_event(const char *removal)
@@ -122,15 +136,18 @@ static bool remove_event(const char *removal)
 
 void kprobes__detach(struct kprobes *kprobes)
 {
+	g_autofree char *removal = NULL;
+
 	if (!kprobes)
 		return;
+	removal = g_strdup_printf("-:%s\n", kprobes->event);
 	if (kprobes->link >= 0) {
 		close(kprobes->link);
 	} else if (kprobes->perf >= 0) {
 		close(kprobes->perf);
 		kprobes->perf = -1;
 	}
-	tracefs__remove_later(kprobes->perf, remove_event, kprobes->removal);
-	g_free(kprobes->removal);
+	tracefs__remove_later(kprobes->perf, remove_event, removal);
+	g_free(kprobes->event);
 	g_free(kprobes);
 }

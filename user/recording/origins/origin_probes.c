@@ -39,11 +39,12 @@ struct origin_probes {
 	struct capture *capture;
 	struct origin_bpf *skeleton;
 	struct origin_plan *plan;
+	uint64_t stamp; /* of a plan that was made before the capture could tell of modules */
 	bool multi;
 	bool needs_entries; /* see bpf/origin_entries.h */
 	struct probe_set *attached;
 	struct origin_swap *swap; /* holds the multi-kprobes */
-	bool swaps; /* a replay is too short for that */
+	bool swaps;
 	bool swap_is_due;
 	GHashTable *probed; /* from a function's address to its module's interned name */
 	GHashTable *swapped; /* the same for those that report only the errors that start in them */
@@ -106,8 +107,6 @@ static int catch_up(struct origin_probes *self)
 
 	if (err)
 		return err;
-	if (!self->plan && self->swaps)
-		origin_swap__arm_remembered(self->swap, plan, self->swapped);
 	origin_plan__free(self->plan);
 	self->plan = plan;
 	for_each_element(const uint64_t, address,
@@ -154,6 +153,7 @@ static void choose_single_probes(struct origin_probes *self)
 
 static int load(struct origin_probes *self)
 {
+	bool is_fresh;
 	int err;
 
 	self->multi = feature__present(FEATURE_MULTI_KPROBES);
@@ -162,15 +162,16 @@ static int load(struct origin_probes *self)
 		return fail_errno(-errno, "cannot open the BPF program");
 	bpf_program__set_autoload(self->skeleton->progs.on_multi_return, self->multi);
 	choose_single_probes(self);
-	/* A function's exits leave out the errors of callees that would have probes. */
-	self->swaps = self->multi && self->how == ORIGIN_SEEN_LIVE && !self->spares_messages;
 	bpf_program__set_autoload(self->skeleton->progs.on_error_exit, self->swaps);
 	err = capture__share_maps(self->capture, self->skeleton->obj);
 	if (!err && (err = origin_bpf__load(self->skeleton)))
 		return fail_errno(err, "cannot load the BPF program");
-	if (!err && self->multi)
-		self->swap = origin_swap__new(self->skeleton);
-	return err ?: catch_up(self);
+	if (err)
+		return err;
+	is_fresh = self->plan && origin_plan__stamp(self->plan) == self->stamp;
+	origin_swap__begin(self->swap, self->skeleton, is_fresh ? self->plan->common : NULL,
+			   self->swapped);
+	return catch_up(self);
 }
 
 static int arm(struct instrument *instrument, struct capture *capture)
@@ -359,14 +360,13 @@ static void take_returns(struct origin_probes *self, struct record *record, uint
 		return;
 	look_for_losses(self);
 	if (began < self->complete_since ||
-	    (self->swap &&
-	     origin_swap__cut_off(self->swap, began, began + record->call.duration_ns)) ||
+	    origin_swap__cut_off(self->swap, began, began + record->call.duration_ns) ||
 	    !g_hash_table_contains(self->plan->modules, call.module)) {
 		self->missed_calls = true;
 		return;
 	}
 	call.modules = self->plan->modules;
-	call.implied = self->swap ? origin_swap__implied(self->swap, self->swapped, began) : 0;
+	call.implied = origin_swap__implied(self->swap, self->swapped, began);
 	if (returns) {
 		call.returns = (const struct ring_error_return *)returns->data;
 		call.count = returns->len;
@@ -401,6 +401,7 @@ struct instrument *origin_probes__new(enum origin_how how, GHashTable *path, boo
 		.path = path,
 		.required = required,
 		.attached = probe_set__new(),
+		.swap = origin_swap__new(),
 		.probed = g_hash_table_new(NULL, NULL),
 		.swapped = g_hash_table_new(NULL, NULL),
 		.returns = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
@@ -413,6 +414,18 @@ struct instrument *origin_probes__new(enum origin_how how, GHashTable *path, boo
 void origin_probes__spare_messages(struct instrument *instrument)
 {
 	((struct origin_probes *)instrument)->spares_messages = true;
+}
+
+void origin_probes__prepare_for_long_run(struct instrument *instrument)
+{
+	struct origin_probes *self = (struct origin_probes *)instrument;
+
+	self->swaps = feature__present(FEATURE_MULTI_KPROBES);
+	/* Arming tries again, and reports the trouble. */
+	if (!self->swaps || origin_plan__make(&self->plan))
+		return;
+	self->stamp = origin_plan__stamp(self->plan);
+	origin_swap__prepare(self->swap, self->plan);
 }
 
 bool origin_probes__missed_calls(const struct instrument *instrument)
@@ -428,8 +441,6 @@ void origin_probes__free(struct instrument *instrument)
 		return;
 	if (self->skeleton && self->multi)
 		self->skeleton->data->enabled = false;
-	if (self->swaps && !self->broken)
-		origin_swap__remember(self->swap, self->plan, self->probed, self->swapped);
 	origin_swap__free(self->swap, self->attached);
 	probe_set__remove(self->attached);
 	origin_bpf__destroy(self->skeleton);

@@ -17,6 +17,13 @@ struct instrument *origin_probes__new(enum origin_how how, GHashTable *path, boo
  */
 void origin_probes__spare_messages(struct instrument *instrument);
 
+/*
+ * Gives busy functions probes on their error exits, in place of those on their returns. The sooner
+ * this is called, the less it delays the start. It does not go with sparing messages, since exits
+ * leave out the errors of callees that would have probes.
+ */
+void origin_probes__prepare_for_long_run(struct instrument *instrument);
+
 /* Whether a call failed while the probes for a newly loaded module were not yet in place. */
 bool origin_probes__missed_calls(const struct instrument *instrument);
 

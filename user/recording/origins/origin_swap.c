@@ -10,6 +10,7 @@
 #include "locate/origin/origin_exits.h"
 #include "model/list.h"
 #include "recording/capture/kprobes.h"
+#include "recording/host/ftrace_fs.h"
 #include "util/clock.h"
 #include "util/error.h"
 #include "wait_records.h"
@@ -18,11 +19,6 @@
 
 /* Each swap costs as much as thousands of verbs, so it takes along what would soon be hot too. */
 #define WARM_SAMPLES 8
-
-/* The next recording starts with the exits armed if a function had this many, or exits were passed.
- */
-#define BUSY_SAMPLES 64
-#define MOST_REMEMBERED 96
 
 /* How long the old probes stay for the calls that began under them. An ARP request takes 3 s. */
 #define LONGEST_WAIT (10 * NS_PER_S)
@@ -56,6 +52,7 @@ struct origin_swap {
 	GPtrArray *links;
 	GPtrArray *kprobes;
 	GArray *exits; /* struct exit_probe, to be armed */
+	struct kprobes *defined; /* for those, or NULL */
 	GHashTable *returns; /* the addresses of the functions that need a return probe */
 };
 
@@ -64,11 +61,10 @@ static GPtrArray *new_links(void)
 	return g_ptr_array_new_with_free_func((GDestroyNotify)(void *)bpf_link__destroy);
 }
 
-struct origin_swap *origin_swap__new(struct origin_bpf *skeleton)
+struct origin_swap *origin_swap__new(void)
 {
 	struct origin_swap *swap = g_new0(struct origin_swap, 1);
 
-	swap->skeleton = skeleton;
 	swap->gaps = g_array_new(false, false, sizeof(struct gap));
 	swap->links = new_links();
 	swap->kprobes = g_ptr_array_new();
@@ -119,35 +115,41 @@ int origin_swap__attach(struct origin_swap *swap, const uint64_t *addresses, siz
 	return err;
 }
 
-/* An exit reports only once it is in the map, and none of a function is unless all are armed. */
-static void arm_exits(struct origin_swap *swap)
+static void *define_exits(void *context)
 {
-	const struct arch *arch = arch__of_host();
+	struct origin_swap *swap = context;
 	const struct exit_probe *exits = (const void *)swap->exits->data;
 	size_t count = swap->exits->len;
 	g_autofree uint64_t *addresses = g_new(uint64_t, count);
 	g_autofree bool *armed = g_new0(bool, count);
-	struct kprobes *kprobes;
 
+	swap->defined = NULL;
 	for (size_t i = 0; i < count; i++)
 		addresses[i] = exits[i].address;
-	if (count && kprobes__attach(&kprobes, swap->skeleton->progs.on_error_exit,
-				     KPROBE_INSTRUCTION, addresses, count, armed))
-		memset(armed, false, count * sizeof(*armed));
-	else if (count)
-		g_ptr_array_add(swap->kprobes, kprobes);
+	if (count && !kprobes__define(&swap->defined, KPROBE_INSTRUCTION, addresses, count, armed))
+		g_ptr_array_add(swap->kprobes, swap->defined);
 	for (size_t i = 0; i < count; i++)
 		if (!armed[i])
 			g_hash_table_add(swap->returns, GSIZE_TO_POINTER(exits[i].replaces));
-	for (const struct exit_probe *exit = exits; exit < exits + count; exit++) {
+	return NULL;
+}
+
+/* An exit reports only once it is in the map, and none of a function is unless all are armed. */
+static void enable_exits(struct origin_swap *swap)
+{
+	const struct arch *arch = arch__of_host();
+	bool enabled = swap->defined &&
+		       !kprobes__enable(swap->defined, swap->skeleton->progs.on_error_exit);
+
+	for_each_element(const struct exit_probe, exit, swap->exits) {
 		void *function = GSIZE_TO_POINTER(exit->replaces);
 		uint64_t ip = exit->address + arch->probe_skew;
 
 		if (exit->place.err || exit->place.saved_at != arch->saved_at[arch->result])
 			swap->skeleton->bss->not_in_result[ip % EXIT_HINTS] = true;
-		if (!g_hash_table_contains(swap->returns, function) &&
+		if (!enabled || (!g_hash_table_contains(swap->returns, function) &&
 		    bpf_map_update_elem(bpf_map__fd(swap->skeleton->maps.exits), &ip, &exit->place,
-					BPF_ANY))
+					BPF_ANY)))
 			g_hash_table_add(swap->returns, function);
 	}
 	if (swap->implied_since == UINT64_MAX &&
@@ -206,7 +208,8 @@ static void *run(void *context)
 {
 	struct origin_swap *swap = context;
 
-	arm_exits(swap);
+	define_exits(swap);
+	enable_exits(swap);
 	if (swap->skeleton->data->enabled)
 		replace_links(swap);
 	swap->busy = false;
@@ -258,35 +261,29 @@ static void add_exits(struct origin_swap *swap, uint64_t function, const GArray 
 	}
 }
 
-void origin_swap__arm_remembered(struct origin_swap *swap, const struct origin_plan *plan,
-				 GHashTable *swapped)
+void origin_swap__prepare(struct origin_swap *swap, const struct origin_plan *plan)
 {
-	g_autoptr(GList) hot = g_hash_table_get_keys(plan->hot);
-
-	for (const GList *at = hot; at; at = at->next)
-		add_exits(swap, GPOINTER_TO_SIZE(at->data),
-			  g_hash_table_lookup(plan->exits, at->data));
-	arm_exits(swap);
-	for (const GList *at = hot; at; at = at->next)
-		if (!g_hash_table_remove(swap->returns, at->data))
-			g_hash_table_insert(swapped, at->data,
-					    (void *)kernel__module_at(GPOINTER_TO_SIZE(at->data)));
+	for_each_pointer(void, function, plan->common)
+		add_exits(swap, GPOINTER_TO_SIZE(function),
+			  g_hash_table_lookup(plan->exits, function));
+	/* Only its first call changes anything. */
+	tracefs__root();
+	swap->thread = g_thread_new("exits", define_exits, swap);
 }
 
-void origin_swap__remember(const struct origin_swap *swap, const struct origin_plan *plan,
-			   GHashTable *probed, GHashTable *swapped)
+void origin_swap__begin(struct origin_swap *swap, struct origin_bpf *skeleton,
+			const GPtrArray *prepared, GHashTable *swapped)
 {
-	g_autoptr(GPtrArray) warm = g_ptr_array_new();
-	g_autoptr(GHashTable) hot = g_hash_table_new(NULL, NULL);
-	g_autoptr(GList) earlier = g_hash_table_get_keys(swapped);
-	bool busy = find_warm(swap, plan, probed, warm) >= BUSY_SAMPLES ||
-		    swap->skeleton->bss->exit_passes >= MOST_EXIT_PASSES;
-
-	for (const GList *at = earlier; at; at = at->next)
-		g_ptr_array_add(warm, at->data);
-	for (guint i = 0; busy && i < MIN(warm->len, MOST_REMEMBERED); i++)
-		g_hash_table_add(hot, warm->pdata[i]);
-	origin_plan__remember_hot(plan, hot);
+	finish(swap);
+	swap->skeleton = skeleton;
+	if (prepared)
+		enable_exits(swap);
+	else
+		swap->implied_since = swap->implied = swap->implied_function = 0;
+	for_each_pointer(void, function, prepared)
+		if (!g_hash_table_remove(swap->returns, function))
+			g_hash_table_insert(swapped, function,
+					    (void *)kernel__module_at(GPOINTER_TO_SIZE(function)));
 }
 
 void origin_swap__start(struct origin_swap *swap, const struct origin_plan *plan,
@@ -336,8 +333,6 @@ bool origin_swap__cut_off(struct origin_swap *swap, uint64_t began, uint64_t end
 
 void origin_swap__free(struct origin_swap *swap, struct probe_set *set)
 {
-	if (!swap)
-		return;
 	finish(swap);
 	while (swap->links->len)
 		probe_set__add(set, g_ptr_array_steal_index_fast(swap->links, 0));

@@ -11,16 +11,17 @@
 struct origin_bpf;
 struct origin_swap;
 
-/* @skeleton is loaded, and stays the caller's. */
-struct origin_swap *origin_swap__new(struct origin_bpf *skeleton);
+struct origin_swap *origin_swap__new(void);
 
-/* Before anything else: arms the exits of the hot functions of @plan, and adds them to @swapped. */
-void origin_swap__arm_remembered(struct origin_swap *swap, const struct origin_plan *plan,
-				 GHashTable *swapped);
+/* Has another thread place kprobes on the exits of @plan's common functions. It needs no BPF. */
+void origin_swap__prepare(struct origin_swap *swap, const struct origin_plan *plan);
 
-/* Tells the next recording which functions are hot. After a quiet one, none is. */
-void origin_swap__remember(const struct origin_swap *swap, const struct origin_plan *plan,
-			   GHashTable *probed, GHashTable *swapped);
+/*
+ * Takes the loaded @skeleton, which stays the caller's. Arms those kprobes and adds their functions,
+ * @prepared, to @swapped, unless @prepared is NULL. What follows needs this first.
+ */
+void origin_swap__begin(struct origin_swap *swap, struct origin_bpf *skeleton,
+			const GPtrArray *prepared, GHashTable *swapped);
 
 /* Probes the returns of functions. One that the kernel refuses has false in @armed. */
 int origin_swap__attach(struct origin_swap *swap, const uint64_t *addresses, size_t count,
@@ -42,5 +43,5 @@ uint64_t origin_swap__implied(const struct origin_swap *swap, GHashTable *swappe
 /* Whether a call that ran between these times may have lost its return probes in a swap. */
 bool origin_swap__cut_off(struct origin_swap *swap, uint64_t began, uint64_t ended);
 
-/* Leaves the probes to @set, for removal. Takes NULL too. */
+/* Leaves the probes to @set, for removal. */
 void origin_swap__free(struct origin_swap *swap, struct probe_set *set);
