@@ -14,7 +14,10 @@
 /* Of a vendor's attribute: enough for the recorder to sum a command up. It stores none of it. */
 #define VENDOR_BYTES 288
 #define SHORT_ATTRIBUTES 3
-#define SHORT_READ 32
+/* Reading the attributes again must not touch the parts that follow them. */
+#define READ_STEP sizeof(struct ib_uverbs_attr)
+#define SHORT_READ_STEPS 2
+#define LONG_READ_STEPS 10
 #define INVOKE_WRITE (UVERBS_OBJECT_DEVICE << 16 | UVERBS_METHOD_INVOKE_WRITE)
 
 /* @value, at most @limit, in a form whose bound the verifier can see. */
@@ -33,19 +36,31 @@ static __always_inline struct ring_part *next_part(struct call_state *call)
 
 /*
  * Hardened usercopy looks up the slab of any target but the stack, which costs more than a second
- * copy of a short read. Up to SHORT_READ bytes at @to may change, however small @size is.
+ * copy does. The bytes at @to change in whole steps.
  */
-static __always_inline long read_part(void *to, __u64 size, __u64 address)
+static __always_inline long read_by_stack(void *to, __u64 size, __u64 address, const __u64 steps)
 {
-	__u64 words[SHORT_READ / sizeof(__u64)] = {};
+	__u64 words[LONG_READ_STEPS * READ_STEP / sizeof(__u64)];
 	long err;
 
-	/* An older verifier would go through both ways for each attribute. */
-	if (lacks.task_storage || size > sizeof(words))
-		return bpf_probe_read_user(to, size, (void *)address);
-	err = bpf_probe_read_user(words, at_most(size, sizeof(words)), (void *)address);
-	__builtin_memcpy((__u64 *)to, words, sizeof(words));
+	__builtin_memset(words, 0, steps * READ_STEP);
+	err = bpf_probe_read_user(words, at_most(size, steps * READ_STEP), (void *)address);
+#pragma unroll
+	for (__u64 step = 0; step < LONG_READ_STEPS; step++)
+		if (step < steps && step * READ_STEP < size)
+			__builtin_memcpy((__u64 *)(to + step * READ_STEP),
+					 words + step * READ_STEP / sizeof(__u64), READ_STEP);
 	return err;
+}
+
+static __always_inline long read_part(void *to, __u64 size, __u64 address)
+{
+	/* An older verifier would go through every way for each attribute. */
+	if (lacks.task_storage || size > LONG_READ_STEPS * READ_STEP)
+		return bpf_probe_read_user(to, size, (void *)address);
+	if (size <= SHORT_READ_STEPS * READ_STEP)
+		return read_by_stack(to, size, address, SHORT_READ_STEPS);
+	return read_by_stack(to, size, address, LONG_READ_STEPS);
 }
 
 /* Adds the @size bytes at the user's @address, or only their size. Returns how many it kept. */
@@ -71,8 +86,7 @@ static __always_inline struct ib_uverbs_attr *attributes_of(struct call_state *c
 
 static __always_inline bool read_attributes(struct call_state *call, __u64 count)
 {
-	return !bpf_probe_read_user(attributes_of(call), count * sizeof(struct ib_uverbs_attr),
-				    (void *)call->reply);
+	return !read_part(call->parts, count * sizeof(struct ib_uverbs_attr), call->reply);
 }
 
 static __always_inline bool is_vendors(__u32 command)

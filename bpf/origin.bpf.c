@@ -31,6 +31,13 @@ struct {
 	__type(value, __u64);
 } successes SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} dice SEC(".maps");
+
 /* A valid pointer can end like an errno, but it does not start like one. */
 static __always_inline bool is_error(__u64 result)
 {
@@ -72,6 +79,14 @@ static __always_inline int count_success(__u64 function)
 	return 0;
 }
 
+/* The kernel's random numbers cost as much as the rest of the program. */
+static __always_inline bool is_sampled(void)
+{
+	__u32 *state = bpf_map_lookup_elem(&dice, &(__u32){ 0 });
+
+	return state && (*state = *state * 1664525 + 1013904223) < ~0u / RETURNS_PER_SAMPLE;
+}
+
 SEC("kretprobe.multi")
 int on_multi_return(struct pt_regs *registers)
 {
@@ -79,9 +94,7 @@ int on_multi_return(struct pt_regs *registers)
 
 	if (is_error(result))
 		return report(registers, bpf_get_func_ip(registers), result, 0);
-	return bpf_get_prandom_u32() % RETURNS_PER_SAMPLE ?
-		       0 :
-		       count_success(bpf_get_func_ip(registers));
+	return is_sampled() ? count_success(bpf_get_func_ip(registers)) : 0;
 }
 
 SEC("kretprobe")

@@ -20,7 +20,6 @@ REPEATS = int(sys.argv[2])
 CHURN = BUILD / "tests/churn"
 KPROBES = Path("/sys/kernel/tracing/kprobe_events")
 OUTPUT = Path("/tmp/bench.data")
-ORIGINS = Path("/var/cache/verbtrace/origins.json")
 TIMER = Path(__file__).with_name("measure.py")
 ROUNDS = 1000
 CARD_ROUNDS = 1000
@@ -74,8 +73,8 @@ def output_of(tracer: Tracer, script: str) -> str:
     return result.stdout
 
 
-def per_verb(output: str) -> float:
-    return 1000 * float(re.findall(r"us_per_verb (\S+)", output)[-1])
+def per_verb(output: str, run: int = -1) -> float:
+    return 1000 * float(re.findall(r"us_per_verb (\S+)", output)[run])
 
 
 def recorder_per_verb() -> float:
@@ -107,16 +106,6 @@ def under_trace_of_failures() -> float:
     return per_verb(output)
 
 
-def first_on_host(trial: Callable[[], float]) -> Callable[[], float]:
-    """No earlier recording has shown which functions are hot."""
-    def forget_and_run() -> float:
-        if ORIGINS.exists():
-            ORIGINS.write_text(ORIGINS.read_text().replace("],true]", "]]"))
-        return trial()
-
-    return forget_and_run
-
-
 def compare(title: str, digits: int, trials: dict[str, Callable[[], float]]) -> dict[str, float]:
     """Runs the trials in turn, again and again, and prints each as a ratio to the first. Gives the medians."""
     rounds = [[trial() for trial in trials.values()] for _ in range(REPEATS)]
@@ -137,13 +126,15 @@ def verbs() -> None:
     def under(tracer: Tracer) -> Callable[[], float]:
         return lambda: per_verb(output_of(tracer, CHURN_TWICE))
 
+    # rxe's table of QPs gets another level once it has given out 4,096 numbers, which adds 4% to a verb.
+    subprocess.run([CHURN, "4096"], stdout=subprocess.DEVNULL, check=True)
     cost = compare("Instructions per control verb", 0, {
         "untraced": under(untraced),
         "strace": under(strace),
         "bpftrace, a line a call": under(bpftrace(EVERY_CALL)),
         "verbtrace --origin=off": under(verbtrace("--origin=off")),
-        "verbtrace, the first time": first_on_host(under(verbtrace())),
         "verbtrace": under(verbtrace()),
+        "verbtrace, the first 8,000 verbs": lambda: per_verb(output_of(verbtrace(), CHURN_TWICE), 0),
         "not recorded, beside verbtrace": beside_a_recorder,
         "verbtrace trace -a --failed": under_trace_of_failures,
         "not recorded, beside --origin=off": lambda: beside_a_recorder("--origin=off"),
@@ -175,7 +166,6 @@ def card() -> None:
         "untraced": under(untraced),
         "--origin=off, unprobed libraries": under(verbtrace("--origin=off"), f"LD_LIBRARY_PATH={copies} LD_PRELOAD=libmlx5.so.1"),
         "verbtrace --origin=off": under(verbtrace("--origin=off")),
-        "verbtrace, the first time": first_on_host(under(verbtrace())),
         "verbtrace": under(verbtrace()),
     })
     print_parts({"hooks and their programs": cost["--origin=off, unprobed libraries"] - cost["untraced"],
@@ -206,7 +196,6 @@ def messages() -> None:
     compare("Messages of 64 bytes per 10^9 instructions", 0,
             {"untraced": under(untraced),
              "verbtrace --origin=off": under(verbtrace("--origin=off")),
-             "verbtrace, the first time": first_on_host(under(verbtrace())),
              "verbtrace": under(verbtrace())})
 
 

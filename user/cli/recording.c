@@ -6,6 +6,7 @@
 
 #include "recording/consumers/consumer_probes.h"
 #include "recording/origins/origin_probes.h"
+#include "recording/origins/short_runs.h"
 #include "recording/probes/watcher.h"
 #include "recording/watch/context.h"
 #include "recording/watch/marker.h"
@@ -224,6 +225,11 @@ static bool spares_messages(const struct recording *recording)
 	return recording->kernel_users && !recording->probes.data_path;
 }
 
+static bool may_be_busy(const struct workload *workload)
+{
+	return workload->argv ? !short_runs__has(workload->argv) : is_running(workload);
+}
+
 static struct instrument *prepare_live_origins(const struct recording *recording)
 {
 	progress_auto *stage = progress__start("planning the probes");
@@ -233,7 +239,7 @@ static struct instrument *prepare_live_origins(const struct recording *recording
 	if (spares_messages(recording))
 		origin_probes__spare_messages(live);
 	else
-		origin_probes__prepare_for_long_run(live);
+		origin_probes__use_exits(live, may_be_busy(&recording->workload));
 	return live;
 }
 
@@ -255,6 +261,9 @@ static int record_with_origins(struct recording *recording, struct instrument *l
 	/* A replay can tell of calls whose driver had only just been loaded. */
 	if (live && !is_running(&recording->workload))
 		replay = origin_probes__missed_calls(live);
+	if (live && !err && recording->workload.argv)
+		short_runs__note(recording->workload.argv,
+				       result->calls + result->doorbells, result->duration_ns);
 	origin_probes__free(live);
 	if (viewer) {
 		int view_err = viewer->close(viewer, result->interrupted);

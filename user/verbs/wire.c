@@ -151,21 +151,12 @@ const struct verb *wire__identify(const struct raw_call *call, enum form *form)
 	return known->verb;
 }
 
-/* Numbers are little-endian, as on every host that has RDMA verbs and CO-RE. */
 static inline uint64_t read_number(const struct field *field, const struct place *place,
-				   const uint8_t *bytes, size_t size)
+				   struct wire_span span)
 {
-	unsigned spare_bits = 64 - 8 * (unsigned)MIN(size, sizeof(uint64_t));
-	uint64_t number = 0;
+	unsigned spare_bits = 64 - 8 * (unsigned)MIN(span.size, sizeof(uint64_t));
+	uint64_t number = wire_span__number(span);
 
-	/* Constant sizes make single loads of the usual cases. */
-	if (size == sizeof(uint32_t))
-		memcpy(&number, bytes, sizeof(uint32_t));
-	else if (size >= sizeof(number))
-		memcpy(&number, bytes, sizeof(number));
-	else
-		for (size_t i = 0; i < size; i++)
-			number |= (uint64_t)bytes[i] << 8 * i;
 	if (place->bits)
 		return place->bits & (place->bits - 1) ? number & place->bits :
 							 !!(number & place->bits);
@@ -174,38 +165,34 @@ static inline uint64_t read_number(const struct field *field, const struct place
 	return field->type == FIELD_GUID ? GUINT64_FROM_BE(number) : number;
 }
 
-/* The bytes of @field in @call, *@found of them, or NULL. */
-static inline const uint8_t *find_bytes(const struct raw_call *call, enum form form,
-					enum direction direction, const struct field *field,
-					size_t *found)
+static inline struct wire_span locate(const struct raw_call *call, enum form form,
+				      enum direction direction, const struct field *field)
 {
 	const struct place *place = &field->at[form];
 	const struct raw_part *part = place->size ? wire__part(call, place->part, direction) : NULL;
 	size_t size;
 
 	if (!part || part->kept <= place->offset)
-		return NULL;
+		return (struct wire_span){ 0 };
 	/* A part that is one number may be narrower than its place: the kernel widens it. */
 	size = MIN(place->size, part->kept - place->offset);
 	if (size < place->size && (place->offset || part->kept < part->size))
-		return NULL;
-	*found = size;
-	return field->applies && !field->applies(call, form) ? NULL : part->data + place->offset;
+		return (struct wire_span){ 0 };
+	return (struct wire_span){ part->data + place->offset, size };
 }
 
 bool wire__read(const struct raw_call *call, enum form form, enum direction direction,
 		const struct field *field, struct value *value)
 {
-	size_t size;
-	const uint8_t *bytes = find_bytes(call, form, direction, field, &size);
+	struct wire_span span = locate(call, form, direction, field);
 
-	if (!bytes)
+	if (!span.size || (field->applies && !field->applies(call, form)))
 		return false;
 	*value = (struct value){ 0 };
 	if (field->type == FIELD_GID || field->type == FIELD_SOCKADDR)
-		value__set_bytes(field, value, bytes, size);
+		value__set_bytes(field, value, span.bytes, span.size);
 	else
-		value->number = read_number(field, &field->at[form], bytes, size);
+		value->number = read_number(field, &field->at[form], span);
 	/* An fd or a handle of -1 stands for none. */
 	return field->type != FIELD_OBJECT || value->number != UINT32_MAX;
 }
@@ -217,30 +204,32 @@ uint64_t wire__number(const struct raw_call *call, enum form form, const struct 
 	return wire__read(call, form, DIRECTION_IN, field, &value) ? value.number : 0;
 }
 
+static const struct field *field_named(const struct wire_call *call, enum direction direction,
+				       const char *name)
+{
+	return fields__named(direction == DIRECTION_IN ? call->verb->args : call->verb->reply,
+			     name);
+}
+
 bool wire_call__get(const struct wire_call *call, enum direction direction, const char *name,
 		    struct value *value)
 {
-	const struct field *field = fields__named(
-		direction == DIRECTION_IN ? call->verb->args : call->verb->reply, name);
+	const struct field *field = field_named(call, direction, name);
 
 	return field && wire__read(call->raw, call->form, direction, field, value);
 }
 
-uint64_t wire_call__read_number(const struct wire_call *call, enum direction direction,
-				const struct field *field)
-{
-	size_t size;
-	const uint8_t *bytes =
-		field ? find_bytes(call->raw, call->form, direction, field, &size) : NULL;
-	uint64_t number = bytes ? read_number(field, &field->at[call->form], bytes, size) : 0;
-
-	return number == UINT32_MAX && field->type == FIELD_OBJECT ? 0 : number;
-}
-
 uint64_t wire_call__number(const struct wire_call *call, enum direction direction, const char *name)
 {
-	return wire_call__read_number(
-		call, direction,
-		fields__named(direction == DIRECTION_IN ? call->verb->args : call->verb->reply,
-			      name));
+	struct value value;
+
+	return wire_call__get(call, direction, name, &value) ? value.number : 0;
+}
+
+struct wire_span wire_call__locate(const struct wire_call *call, enum direction direction,
+				   const char *name)
+{
+	const struct field *field = field_named(call, direction, name);
+
+	return field ? locate(call->raw, call->form, direction, field) : (struct wire_span){ 0 };
 }

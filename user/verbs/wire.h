@@ -1,6 +1,8 @@
 /* Reads the bytes of a raw call through the table of verbs. */
 #pragma once
 
+#include <string.h>
+
 #include "verbs/value.h"
 
 /* The verb of @call and its form, or NULL for an unknown or vendor-private command. */
@@ -31,9 +33,30 @@ bool wire_call__get(const struct wire_call *call, enum direction direction, cons
 uint64_t wire_call__number(const struct wire_call *call, enum direction direction,
 			   const char *name);
 
-/* The same for a @field that was looked up before, or NULL. */
-uint64_t wire_call__read_number(const struct wire_call *call, enum direction direction,
-				const struct field *field);
+struct wire_span {
+	const uint8_t *bytes;
+	size_t size;
+};
+
+/* Where that field lies, whether or not a mask says that it counts. It is empty if there is none. */
+struct wire_span wire_call__locate(const struct wire_call *call, enum direction direction,
+				   const char *name);
+
+/* Numbers are little-endian, as on every host that has RDMA verbs and CO-RE. */
+static inline uint64_t wire_span__number(struct wire_span span)
+{
+	uint64_t number = 0;
+
+	/* Constant sizes make single loads of the usual cases. */
+	if (span.size == sizeof(uint32_t))
+		memcpy(&number, span.bytes, sizeof(uint32_t));
+	else if (span.size >= sizeof(number))
+		memcpy(&number, span.bytes, sizeof(number));
+	else
+		for (size_t i = 0; i < span.size; i++)
+			number |= (uint64_t)span.bytes[i] << 8 * i;
+	return number;
+}
 
 /* What a method's fields make of one of its attributes. */
 struct wire_attribute {

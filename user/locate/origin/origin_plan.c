@@ -7,12 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "locate/binary/image_modules.h"
 #include "locate/binary/types.h"
 #include "locate/code/built_in.h"
 #include "locate/origin/callgraph.h"
+#include "locate/origin/origin_cache.h"
 #include "model/device.h"
 #include "model/kernel_function.h"
 #include "model/list.h"
@@ -22,8 +22,7 @@
 #include "util/json.h"
 
 /* One file, whose key is inside it: a host has one set of modules at a time. */
-#define CACHE_DIRECTORY "/var/cache/verbtrace"
-#define CACHE_FILE CACHE_DIRECTORY "/origins.json"
+#define CACHE_FILE "origins.json"
 
 /* Raise it when the choice of functions changes, to outdate what was cached. */
 #define ANALYSIS_REVISION "12"
@@ -324,36 +323,6 @@ static int by_value(gconstpointer left, gconstpointer right)
 	return a < b ? -1 : a > b;
 }
 
-/* The cache chooses where root puts probes, so it counts only if nobody else can write to it. */
-static bool cache_is_safe(void)
-{
-	struct stat status;
-
-	return !lstat(CACHE_DIRECTORY, &status) && S_ISDIR(status.st_mode) &&
-	       status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH));
-}
-
-static json_t *load_cache(const char *key)
-{
-	g_autofree char *text = NULL;
-	json_auto_t *file = NULL;
-
-	if (cache_is_safe() && g_file_get_contents(CACHE_FILE, &text, NULL, NULL))
-		file = json_loads(text, 0, NULL);
-	return json_incref(json_object_get(file, key));
-}
-
-static void save_cache(const char *key, const json_t *value)
-{
-	json_auto_t *file = json_pack("{sO}", key, value);
-	g_autofree char *text = json_dumps(file, JSON_COMPACT);
-
-	mkdir(CACHE_DIRECTORY, 0755);
-	if (text && cache_is_safe())
-		g_file_set_contents_full(CACHE_FILE, text, -1, G_FILE_SET_CONTENTS_CONSISTENT, 0644,
-					 NULL);
-}
-
 /* From the cache, or from earlier in this process if it could not go there. A new reference. */
 static int find_analysis(const GPtrArray *modules, const char *key, json_t **analysis)
 {
@@ -362,7 +331,7 @@ static int find_analysis(const GPtrArray *modules, const char *key, json_t **ana
 	bool lasting = false;
 	int err;
 
-	*analysis = key ? load_cache(key) : NULL;
+	*analysis = key ? origin_cache__load(CACHE_FILE, key) : NULL;
 	if (*analysis)
 		return 0;
 	place = key_of(modules, true);
@@ -373,7 +342,7 @@ static int find_analysis(const GPtrArray *modules, const char *key, json_t **ana
 	if (err || !key || !place)
 		return err;
 	if (lasting)
-		save_cache(key, *analysis);
+		origin_cache__save(CACHE_FILE, key, *analysis);
 	json_decref(passing);
 	passing = json_pack("{sO}", place, *analysis);
 	return 0;

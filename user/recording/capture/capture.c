@@ -21,18 +21,6 @@
 /* More batches than a full ring holds. */
 #define LAST_BATCHES (RING_BYTES / sizeof(struct ring_header) / BATCH_RECORDS)
 
-static int on_ring_record(void *context, void *data, size_t size)
-{
-	struct capture *capture = context;
-	const struct ring_header *header = data;
-
-	if (capture->run && size >= sizeof(*header))
-		capture__take_record(capture, header, size);
-	else if (size >= sizeof(struct ring_module) && header->type == RING_MODULE)
-		hooks__module_loaded(capture->hooks, ((const struct ring_module *)data)->name);
-	return --capture->batch ? 0 : -EAGAIN;
-}
-
 static int map_fd(const struct capture *capture, const char *name)
 {
 	return bpf_map__fd(hooks__map(capture->hooks, name));
@@ -59,7 +47,7 @@ static int connect_to_hooks(struct capture *capture)
 	if (!stat("/proc/self/ns/net", &namespace))
 		capture->own_network_namespace = (int64_t) namespace.st_ino;
 
-	capture->ring = ring_buffer__new(map_fd(capture, "ring"), on_ring_record, capture, NULL);
+	capture->ring = ring_buffer__new(map_fd(capture, "ring"), capture__take_record, capture, NULL);
 	if (!capture->ring)
 		return fail_errno(-errno, "cannot map the BPF ring buffer");
 	capture->epoll = epoll_create1(EPOLL_CLOEXEC);
@@ -140,7 +128,6 @@ void capture__begin(struct capture *capture, const struct capture_run *run)
 	capture->attached = g_hash_table_new(NULL, NULL);
 	capture->remarks = remarks__new();
 	capture->repeats = repeats__new();
-	capture->streak.kernel_tid = 0;
 	capture->files = quick_table__make(g_free);
 	capture->lost = capture->control->lost;
 	capture->shed = capture->control->shed;
@@ -296,8 +283,8 @@ static void report_counters(struct capture *capture)
 
 	report_losses(capture);
 	report_skips(capture);
-	json__put(facts, "doorbells",
-		  json_integer(growth(hooks__doorbells(capture->hooks), &capture->doorbells)));
+	capture->totals.doorbells = growth(hooks__doorbells(capture->hooks), &capture->doorbells);
+	json__put(facts, "doorbells", json_integer(capture->totals.doorbells));
 	capture__add_host_facts(capture, facts);
 }
 
@@ -324,5 +311,6 @@ void capture__end(struct capture *capture, struct capture_totals *totals)
 	g_clear_pointer(&capture->unwinder, unwinder__free);
 	g_clear_pointer(&capture->processes, processes__free);
 	json_decref(g_steal_pointer(&capture->network));
+	capture->streak.kernel_tid = 0;
 	capture->run = NULL;
 }

@@ -13,6 +13,7 @@ struct capture_run {
 
 struct capture_totals {
 	uint64_t calls;
+	uint64_t doorbells;
 	uint64_t lost;
 	int crash_signal; /* the first of SEGV, BUS, ABRT, ILL and FPE to end a followed process */
 };

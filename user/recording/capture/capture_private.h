@@ -64,6 +64,18 @@ struct device_file {
 	     at_ < (capture)->run->instruments + (capture)->armed && (instrument = *at_); at_++) \
 		if (instrument->hook)
 
+/* Numbers and stores @record, and drops its JSON. */
+static inline void capture__store(struct capture *capture, struct record *record)
+{
+	if (record->type == RECORD_CALL)
+		capture->totals.calls++;
+	if (record->type == RECORD_CALL || record->type == RECORD_EVENT)
+		record->seq = ++capture->seq;
+	if (capture->run->store)
+		capture->run->store(capture->run->context, record);
+	json_decref(g_steal_pointer(&record->json));
+}
+
 /* Stores @json, which it takes, as a record of @type. */
 void capture__store_json(struct capture *capture, enum record_type type, uint64_t when,
 			 json_t *json);
@@ -75,4 +87,5 @@ void capture__store_call(struct capture *capture, struct record *record, uint32_
 void capture__store_call_for(struct capture *capture, struct record *record, uint32_t kernel_tid,
 			     uint32_t listeners);
 
-void capture__take_record(struct capture *capture, const struct ring_header *header, size_t size);
+/* The ring's callback, whose @context is the capture. It ends a batch with -EAGAIN. */
+int capture__take_record(void *context, void *data, size_t size);

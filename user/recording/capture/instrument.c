@@ -48,15 +48,6 @@ uint64_t capture__time(const struct capture *capture, uint64_t when)
 	return when > capture->start ? when - capture->start : 0;
 }
 
-static void store(struct capture *capture, struct record *record)
-{
-	if (record->type == RECORD_CALL || record->type == RECORD_EVENT)
-		record->seq = ++capture->seq;
-	if (capture->run->store)
-		capture->run->store(capture->run->context, record);
-	json_decref(g_steal_pointer(&record->json));
-}
-
 void capture__store_json(struct capture *capture, enum record_type type, uint64_t when,
 			 json_t *json)
 {
@@ -64,7 +55,7 @@ void capture__store_json(struct capture *capture, enum record_type type, uint64_
 				 .time_ns = capture__time(capture, when),
 				 .json = json };
 
-	store(capture, &record);
+	capture__store(capture, &record);
 }
 
 void capture__store_call_for(struct capture *capture, struct record *record, uint32_t kernel_tid,
@@ -78,8 +69,7 @@ void capture__store_call_for(struct capture *capture, struct record *record, uin
 		if (instrument->on_call)
 			instrument->on_call(instrument, record, kernel_tid);
 	}
-	capture->totals.calls++;
-	store(capture, record);
+	capture__store(capture, record);
 	for (uint32_t left = listeners; left; left &= left - 1) {
 		struct instrument *instrument = capture->run->instruments[__builtin_ctz(left)];
 

@@ -222,7 +222,11 @@ static bool continue_streak(struct capture *capture, const struct ring_call *rin
 	if (!repeat)
 		return false;
 	repeat->record.time_ns = capture__time(capture, ring->header.time);
-	capture__store_call_for(capture, &repeat->record, ring->header.tid, repeat->listeners);
+	if (repeat->listeners)
+		capture__store_call_for(capture, &repeat->record, ring->header.tid,
+					repeat->listeners);
+	else
+		capture__store(capture, &repeat->record);
 	return true;
 }
 
@@ -334,6 +338,12 @@ G_GNUC_NO_INLINE static void take_other(struct capture *capture, const struct ri
 					size_t size)
 {
 	capture->streak.kernel_tid = 0;
+	if (!capture->run) {
+		if (header->type == RING_MODULE)
+			hooks__module_loaded(capture->hooks,
+					     ((const struct ring_module *)header)->name);
+		return;
+	}
 	switch (header->type) {
 	case RING_CALL:
 		take_call(capture, (const void *)header, size);
@@ -381,8 +391,12 @@ G_GNUC_NO_INLINE static void take_other(struct capture *capture, const struct ri
 	}
 }
 
-void capture__take_record(struct capture *capture, const struct ring_header *header, size_t size)
+int capture__take_record(void *context, void *data, size_t size)
 {
-	if (header->type != RING_CALL || !continue_streak(capture, (const void *)header, size))
+	struct capture *capture = context;
+	const struct ring_header *header = data;
+
+	if (header->type != RING_CALL || !continue_streak(capture, data, size))
 		take_other(capture, header, size);
+	return --capture->batch ? 0 : -EAGAIN;
 }

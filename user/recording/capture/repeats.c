@@ -8,32 +8,32 @@
 #include <rdma/rdma_user_ioctl_cmds.h>
 
 #include "recording/trace/record_layout.h"
+#include "util/words.h"
 
 #define INVOKE_WRITE METHOD(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE)
 #define SLOT_BITS 8
 #define FIRST_WORD (sizeof(struct ring_call) / sizeof(uint64_t))
+#define SITE_WORD (offsetof(struct ring_call, site) / sizeof(uint64_t))
 /* Of a ring record. Its image has at most six times as many: two parts for each attribute. */
 #define MOST_WORDS 128
 
-struct fixed_word {
-	uint64_t value;
-	size_t at; /* in the ring record */
-};
-
+/* Where a word of the ring record goes. A new handle goes to two places. */
 struct stored_word {
 	uint64_t mask; /* the end of a part may be followed by anything */
-	uint32_t from, to; /* in the ring record, and in the image */
+	uint32_t to;
+	const struct stored_word *next;
 };
 
 struct slot {
 	struct repeat repeat;
-	size_t size;
-	uint16_t attribute_count;
-	bool has_site;
-	const struct fixed_word *fixed_end;
-	const struct stored_word *stored_end;
+	size_t size; /* 0 once a call has turned out to differ, halfway through */
 	struct call_image image;
-	struct fixed_word fixed[MOST_WORDS];
+
+	/* By the word of the ring record. */
+	uint64_t last[MOST_WORDS];
+	bool is_fixed[MOST_WORDS];
+	const struct stored_word *places[MOST_WORDS];
+
 	struct stored_word stored[2 * MOST_WORDS];
 	struct raw_part parts[RAW_MAX_PARTS];
 	uint64_t words[6 * MOST_WORDS];
@@ -41,6 +41,7 @@ struct slot {
 
 struct repeats {
 	struct slot *slots[1 << SLOT_BITS];
+	uint64_t layouts;
 };
 
 struct repeats *repeats__new(void)
@@ -73,43 +74,63 @@ static uint64_t next_version(void)
 	return ++last;
 }
 
+G_GNUC_NO_INLINE static void change_caller(struct slot *slot, uint32_t pid, uint32_t tid,
+					   uint32_t file)
+{
+	struct raw_call *call = &slot->repeat.record.call;
+
+	call->pid = pid;
+	call->tid = tid;
+	call->file = file;
+	slot->image.changes.from = 0;
+	slot->image.changes.to =
+		MAX(slot->image.changes.to,
+		    record_layout__build_header((uint8_t *)slot->words, call) / sizeof(uint64_t));
+}
+
+/* False if the call has another layout. */
+static bool take_word(struct slot *slot, size_t at, uint64_t value)
+{
+	struct image_changes *changes = &slot->image.changes;
+
+	slot->last[at] = value;
+	for (const struct stored_word *word = slot->places[at]; word; word = word->next) {
+		slot->words[word->to] = value & word->mask;
+		changes->from = MIN(changes->from, word->to);
+		changes->to = MAX(changes->to, word->to + 1);
+	}
+	return !slot->is_fixed[at];
+}
+
 struct repeat *repeats__match(struct repeats *repeats, const struct ring_call *ring, size_t size,
 			      uint32_t pid, uint32_t tid)
 {
 	struct slot *slot = *slot_for(repeats, ring, size);
 	const uint64_t *words = (const uint64_t *)ring;
-	uint32_t from = UINT32_MAX, to = 0;
+	size_t count = size / sizeof(*words);
 	struct raw_call *call;
 
-	if (!slot)
+	if (!slot || slot->size != size)
 		return NULL;
 	call = &slot->repeat.record.call;
-	if (ring->err || slot->size != size || call->command != ring->command ||
-	    call->route != ring->route || slot->attribute_count != ring->attribute_count ||
-	    slot->has_site == !ring->site)
+	/* The last word of the header has the errno, the route and the count of attributes. */
+	if (call->command != ring->command || slot->last[FIRST_WORD - 1] != words[FIRST_WORD - 1] ||
+	    !slot->last[SITE_WORD] != !ring->site)
 		return NULL;
-	for (const struct fixed_word *word = slot->fixed; word < slot->fixed_end; word++)
-		if (words[word->at] != word->value)
+	slot->image.changes =
+		(struct image_changes){ slot->image.changes.version, next_version(), UINT32_MAX, 0 };
+	if (slot->last[SITE_WORD] != ring->site)
+		take_word(slot, SITE_WORD, ring->site);
+	for (size_t at = FIRST_WORD;
+	     (at = words__next_difference(slot->last, words, at, count)) < count; at++) {
+		if (!take_word(slot, at, words[at])) {
+			slot->size = 0;
 			return NULL;
-	if (call->pid != pid || call->tid != tid || call->file != ring->file) {
-		call->pid = pid;
-		call->tid = tid;
-		call->file = ring->file;
-		from = 0;
-		to = record_layout__build_header((uint8_t *)slot->words, call) / sizeof(uint64_t);
-	}
-	for (const struct stored_word *word = slot->stored; word < slot->stored_end; word++) {
-		uint64_t value = words[word->from] & word->mask;
-
-		if (G_LIKELY(slot->words[word->to] == value))
-			continue;
-		slot->words[word->to] = value;
-		from = MIN(from, word->to);
-		to = word->to + 1;
+		}
 	}
 	call->duration_ns = ring->duration;
-	slot->image.changes =
-		(struct image_changes){ slot->image.changes.version, next_version(), from, to };
+	if (call->pid != pid || call->tid != tid || call->file != ring->file)
+		change_caller(slot, pid, tid, ring->file);
 	return &slot->repeat;
 }
 
@@ -127,22 +148,21 @@ static void find_fixed_words(struct slot *slot, const struct ring_call *ring)
 {
 	const uint64_t *words = (const uint64_t *)ring;
 	size_t at = FIRST_WORD, count = slot->size / sizeof(*words);
-	struct fixed_word *word = slot->fixed;
 
+	memset(slot->is_fixed, false, count);
 	for (size_t i = 0; i < ring->attribute_count && at + 2 <= count; i++, at += 2) {
 		const struct ib_uverbs_attr *attr = (const void *)&words[at];
 
-		*word++ = (struct fixed_word){ words[at], at };
-		if (ring->command == INVOKE_WRITE && attr->attr_id == PART_WRITE_COMMAND)
-			*word++ = (struct fixed_word){ words[at + 1], at + 1 };
+		slot->is_fixed[at] = true;
+		slot->is_fixed[at + 1] =
+			ring->command == INVOKE_WRITE && attr->attr_id == PART_WRITE_COMMAND;
 	}
 	while (at < count) {
 		const struct ring_part *part = (const void *)&words[at];
 
-		*word++ = (struct fixed_word){ words[at], at };
+		slot->is_fixed[at] = true;
 		at += 1 + ((part->kept & ~RING_PART_OUT) + 7) / 8;
 	}
-	slot->fixed_end = word;
 }
 
 static void find_stored_words(struct slot *slot, const struct ring_call *ring,
@@ -150,16 +170,20 @@ static void find_stored_words(struct slot *slot, const struct ring_call *ring,
 {
 	struct stored_word *word = slot->stored;
 
+	for (size_t i = 0; i < slot->size / sizeof(uint64_t); i++)
+		slot->places[i] = NULL;
 	for (size_t i = 0; i < call->part_count; i++) {
 		size_t from = call->parts[i].data - (const uint8_t *)ring;
 		size_t to = slot->parts[i].data - (const uint8_t *)slot->words;
 
 		for (size_t at = 0; at < call->parts[i].kept; at += 8, word++) {
-			*word = (struct stored_word){ 0, (from + at) / 8, (to + at) / 8 };
+			const struct stored_word **first = &slot->places[(from + at) / 8];
+
+			*word = (struct stored_word){ 0, (to + at) / 8, *first };
 			memset(&word->mask, 0xff, MIN(call->parts[i].kept - at, 8));
+			*first = word;
 		}
 	}
-	slot->stored_end = word;
 }
 
 struct repeat *repeats__learn(struct repeats *repeats, const struct ring_call *ring, size_t size,
@@ -175,11 +199,10 @@ struct repeat *repeats__learn(struct repeats *repeats, const struct ring_call *r
 	slot->repeat = (struct repeat){ { RECORD_CALL, .image = &slot->image },
 					{ &record->call, call->verb, call->form } };
 	slot->size = size;
-	slot->attribute_count = ring->attribute_count;
-	slot->has_site = ring->site;
+	memcpy(slot->last, ring, size);
 	slot->image = (struct call_image){ (const uint8_t *)slot->words,
 					   record_layout__build((uint8_t *)slot->words, call->raw,
-								NULL) };
+								NULL), ++repeats->layouts };
 	record_layout__read_call(slot->image.bytes, slot->image.size, &record->call, slot->parts);
 	find_fixed_words(slot, ring);
 	find_stored_words(slot, ring, call->raw);

@@ -416,13 +416,13 @@ void origin_probes__spare_messages(struct instrument *instrument)
 	((struct origin_probes *)instrument)->spares_messages = true;
 }
 
-void origin_probes__prepare_for_long_run(struct instrument *instrument)
+void origin_probes__use_exits(struct instrument *instrument, bool from_start)
 {
 	struct origin_probes *self = (struct origin_probes *)instrument;
 
 	self->swaps = feature__present(FEATURE_MULTI_KPROBES);
 	/* Arming tries again, and reports the trouble. */
-	if (!self->swaps || origin_plan__make(&self->plan))
+	if (!self->swaps || !from_start || origin_plan__make(&self->plan))
 		return;
 	self->stamp = origin_plan__stamp(self->plan);
 	origin_swap__prepare(self->swap, self->plan);

@@ -18,11 +18,11 @@ struct instrument *origin_probes__new(enum origin_how how, GHashTable *path, boo
 void origin_probes__spare_messages(struct instrument *instrument);
 
 /*
- * Gives busy functions probes on their error exits, in place of those on their returns. The sooner
- * this is called, the less it delays the start. It does not go with sparing messages, since exits
- * leave out the errors of callees that would have probes.
+ * Lets functions that prove hot have probes on their error exits, in place of those on their
+ * returns, and the common ones @from_start. That takes a while in another thread, so call this
+ * early. It does not go with sparing messages: exits leave out the errors of probed callees.
  */
-void origin_probes__prepare_for_long_run(struct instrument *instrument);
+void origin_probes__use_exits(struct instrument *instrument, bool from_start);
 
 /* Whether a call failed while the probes for a newly loaded module were not yet in place. */
 bool origin_probes__missed_calls(const struct instrument *instrument);

@@ -5,24 +5,14 @@
 #include <string.h>
 
 #include "recording/host/host.h"
+#include "recording/probes/qp_calls.h"
 #include "util/clock.h"
 #include "util/intern.h"
 #include "util/json.h"
 #include "util/quick_table.h"
-#include "verbs/wire.h"
 
 /* The kernel gives out a file's lowest free handle, so a higher one was forged by the program. */
 #define MAX_HANDLES (1 << 22)
-
-/* As wire_call__number(), but each place that uses it looks @name up only once. */
-#define NUMBER(call, direction, name)                                                              \
-	({                                                                                         \
-		static const struct field *list_, *field_;                                         \
-		const struct field *now_ = (direction) ? (call)->verb->reply : (call)->verb->args; \
-		if (list_ != now_)                                                                 \
-			field_ = fields__named(list_ = now_, name);                                \
-		wire_call__read_number(call, direction, field_);                                   \
-	})
 
 struct qp_tracker {
 	struct capture *capture;
@@ -34,6 +24,7 @@ struct qp_tracker {
 	struct owned_qp
 		unseen; /* the latest answer of qp_tracker__failed_qp() that is not in @qps */
 	bool unsettled; /* some QP may have a finding */
+	struct qp_calls calls;
 };
 
 struct owned_file {
@@ -249,10 +240,10 @@ static struct owned_file *note_file(struct qp_tracker *tracker, const struct raw
 static struct owned_qp *qp_of_handle(const struct qp_tracker *tracker,
 				     const struct owned_file *file, uint32_t handle)
 {
-	return handle < file->qp_nums->len ?
-		       find_qp(tracker, file->device,
-			       g_array_index(file->qp_nums, uint32_t, handle)) :
-		       NULL;
+	uint32_t qp_num =
+		handle < file->qp_nums->len ? g_array_index(file->qp_nums, uint32_t, handle) : 0;
+
+	return qp_num ? find_qp(tracker, file->device, qp_num) : NULL;
 }
 
 static void close_file(struct qp_tracker *tracker, struct owned_file *file)
@@ -267,15 +258,15 @@ static void close_file(struct qp_tracker *tracker, struct owned_file *file)
 }
 
 static void on_create(struct qp_tracker *tracker, struct owned_file *file,
-		      const struct wire_call *call)
+		      const struct qp_call *call)
 {
 	struct owned_qp qp = {
 		.device = file->device,
-		.qp_num = NUMBER(call, DIRECTION_OUT, "qp_num"),
-		.pid = call->raw->pid,
-		.file = call->raw->file,
-		.handle = NUMBER(call, DIRECTION_OUT, "qp"),
-		.type = NUMBER(call, DIRECTION_IN, "qp_type"),
+		.qp_num = wire_span__number(call->qp_num),
+		.pid = file->pid,
+		.file = file->number,
+		.handle = wire_span__number(call->handle),
+		.type = wire_span__number(call->type),
 	};
 	struct owned_qp *earlier = qp_of_handle(tracker, file, qp.handle);
 
@@ -291,14 +282,14 @@ static void on_create(struct qp_tracker *tracker, struct owned_file *file,
 }
 
 static void on_modify(struct qp_tracker *tracker, struct owned_file *file,
-		      const struct wire_call *call, uint64_t time_ns)
+		      const struct qp_call *call, uint64_t time_ns)
 {
-	uint32_t mask = NUMBER(call, DIRECTION_IN, "attr_mask");
-	uint32_t state = NUMBER(call, DIRECTION_IN, "qp_state");
-	struct owned_qp *qp = qp_of_handle(tracker, file, NUMBER(call, DIRECTION_IN, "qp"));
+	uint32_t mask = wire_span__number(call->mask);
+	uint32_t state = wire_span__number(call->state);
+	struct owned_qp *qp = qp_of_handle(tracker, file, wire_span__number(call->handle));
 
 	if (qp && mask & IBV_QP_DEST_QPN)
-		qp->dest_qp_num = NUMBER(call, DIRECTION_IN, "dest_qp_num");
+		qp->dest_qp_num = wire_span__number(call->dest_qp_num);
 	if (!qp || !(mask & IBV_QP_STATE))
 		return;
 	/* A call that began after the finding cannot account for it. */
@@ -314,9 +305,9 @@ static void on_modify(struct qp_tracker *tracker, struct owned_file *file,
 }
 
 static void on_destroy(struct qp_tracker *tracker, struct owned_file *file,
-		       const struct wire_call *call)
+		       const struct qp_call *call)
 {
-	uint32_t handle = NUMBER(call, DIRECTION_IN, "qp");
+	uint32_t handle = wire_span__number(call->handle);
 	struct owned_qp *qp = qp_of_handle(tracker, file, handle);
 
 	if (!qp)
@@ -329,7 +320,7 @@ void qp_tracker__on_call(struct qp_tracker *tracker, const struct record *record
 {
 	const struct raw_call *raw = &record->call;
 	struct owned_file *file = raw->file && !raw->err ? note_file(tracker, raw) : NULL;
-	struct wire_call call = { raw };
+	const struct qp_call *call;
 
 	if (!file || raw->route == ROUTE_MMAP)
 		return;
@@ -337,15 +328,13 @@ void qp_tracker__on_call(struct qp_tracker *tracker, const struct record *record
 		close_file(tracker, file);
 		return;
 	}
-	call.verb = wire__identify(raw, &call.form);
-	if (call.verb && verb__creates(call.verb) == OBJECT_QP)
-		on_create(tracker, file, &call);
-	else if (!call.verb || !call.verb->args || call.verb->args->object != OBJECT_QP)
-		return;
-	else if (call.verb->flags & VERB_DESTROYS)
-		on_destroy(tracker, file, &call);
-	else if (call.verb->mask_field)
-		on_modify(tracker, file, &call, record->time_ns);
+	call = qp_calls__find(&tracker->calls, record);
+	if (call->step == QP_CREATED)
+		on_create(tracker, file, call);
+	else if (call->step == QP_MODIFIED)
+		on_modify(tracker, file, call, record->time_ns);
+	else if (call->step == QP_DESTROYED)
+		on_destroy(tracker, file, call);
 }
 
 uint32_t qp_tracker__file_pid(struct qp_tracker *tracker, uint32_t number)

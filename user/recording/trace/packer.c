@@ -6,6 +6,7 @@
 #include "recording/trace/chunk.h"
 #include "recording/trace/entry.h"
 #include "recording/trace/record_layout.h"
+#include "util/words.h"
 
 #define TABLE_BITS 11
 /* An entry is at worst a little larger than its image, so these leave room for one more. */
@@ -57,7 +58,7 @@ void packer__free(struct packer *packer)
 	g_free(packer);
 }
 
-static inline uint8_t *put_number(uint8_t *out, uint64_t number)
+static inline uint8_t *put_number(uint8_t *restrict out, uint64_t number)
 {
 	for (; number >= 0x80; number >>= 7)
 		*out++ = (uint8_t)(number | 0x80);
@@ -89,48 +90,25 @@ static uint16_t *find_cell(struct packer *packer, const struct entry *entry, uin
 	return &table[cell];
 }
 
-static uint8_t *put_slot(struct packer *packer, uint8_t *out, const struct entry *entry,
-			 uint64_t likeness, struct slot **slot)
+static uint8_t *put_new_slot(struct packer *packer, uint8_t *out, const struct entry *entry,
+			     uint64_t likeness)
 {
-	uint16_t *cell = find_cell(packer, entry, likeness);
+	uint64_t *words = memset(packer->images + packer->chunk.slot_bytes / 8, 0, entry->size);
 
-	if (*cell) {
-		*slot = &packer->slots[*cell - 1];
-		return put_number(out, *cell - 1u);
-	}
-	*slot = &packer->slots[packer->chunk.slot_count];
-	**slot = (struct slot){ likeness, entry->type, (uint32_t)entry->size,
-				memset(packer->images + packer->chunk.slot_bytes / 8, 0,
-				       entry->size) };
+	packer->slots[packer->chunk.slot_count] =
+		(struct slot){ likeness, entry->type, (uint32_t)entry->size, words };
 	packer->chunk.slot_bytes += (uint32_t)entry->size;
-	out = put_number(out, packer->chunk.slot_count);
-	*cell = (uint16_t)++packer->chunk.slot_count;
+	out = put_number(out, packer->chunk.slot_count++);
 	return put_number(put_number(out, entry->type), entry->size / 8);
 }
 
-/* The first word from @i on in which @a and @b differ, or @count. Most words are the same. */
-static inline size_t next_difference(const uint64_t *a, const uint64_t *b, size_t i, size_t count)
+/* Writes the runs of bytes in which the words from @i up to @words differ, and updates @old. */
+G_GNUC_NO_INLINE static uint8_t *put_patches(uint8_t *out, uint64_t *old, const uint64_t *new,
+					     size_t i, size_t words)
 {
-	while (i + 4 <= count && !((a[i] ^ b[i]) | (a[i + 1] ^ b[i + 1]) | (a[i + 2] ^ b[i + 2]) |
-				   (a[i + 3] ^ b[i + 3])))
-		i += 4;
-	while (i < count && a[i] == b[i])
-		i++;
-	return i;
-}
-
-/* Writes the runs of bytes in which @entry's image differs from @slot's, and updates that. */
-static uint8_t *put_patches(uint8_t *out, struct slot *slot, const struct entry *entry)
-{
-	const uint64_t *new = (const uint64_t *)entry->image;
-	bool follows = slot->version && slot->version == entry->changes.before;
-	size_t words = follows ? entry->changes.to : entry->size / 8;
-	uint64_t *old = slot->words;
 	size_t done = 0;
 
-	slot->version = entry->changes.version;
-	for (size_t i = follows ? entry->changes.from : 0;
-	     i < words && (i = next_difference(old, new, i, words)) < words;) {
+	while (i < words && (i = words__next_difference(old, new, i, words)) < words) {
 		size_t start, end;
 		uint64_t changed;
 
@@ -142,22 +120,35 @@ static uint8_t *put_patches(uint8_t *out, struct slot *slot, const struct entry 
 		end = i * 8 - (size_t)__builtin_clzll(changed) / 8;
 
 		out = put_number(put_number(out, end - start), start - done);
-		out = mempcpy(out, entry->image + start, end - start);
+		out = mempcpy(out, (const uint8_t *)new + start, end - start);
 		done = end;
 	}
-	return put_number(out, 0);
+	return out;
 }
 
 void packer__add(struct packer *packer, const struct entry *entry, uint64_t likeness)
 {
+	const struct image_changes *changes = &entry->changes;
 	uint8_t *out = packer->entries + packer->chunk.size;
+	uint16_t *cell = find_cell(packer, entry, likeness);
 	struct slot *slot;
 
-	out = put_slot(packer, out, entry, likeness, &slot);
+	if (G_LIKELY(*cell)) {
+		out = put_number(out, *cell - 1u);
+	} else {
+		out = put_new_slot(packer, out, entry, likeness);
+		*cell = (uint16_t)packer->chunk.slot_count;
+	}
+	slot = &packer->slots[*cell - 1];
 	out = put_step(out, &packer->chunk.seq, entry->seq);
 	out = put_step(out, &packer->chunk.time_ns, entry->time_ns);
 	out = put_number(out, entry->duration_ns);
-	out = put_patches(out, slot, entry);
+	if (!slot->version || slot->version != changes->before)
+		out = put_patches(out, slot->words, (const uint64_t *)entry->image, 0, entry->size / 8);
+	else if (changes->from < changes->to)
+		out = put_patches(out, slot->words, (const uint64_t *)entry->image, changes->from, changes->to);
+	out = put_number(out, 0);
+	slot->version = changes->version;
 
 	packer->chunk.size = (uint32_t)(out - packer->entries);
 	packer->chunk.image_bytes += (uint32_t)entry->size;

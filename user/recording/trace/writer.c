@@ -143,7 +143,7 @@ int trace_writer__rename(struct trace_writer *writer, const char *path)
 	return err;
 }
 
-static void add_entry(struct trace_writer *writer, const struct entry *entry, uint64_t similarity)
+static inline void add_entry(struct trace_writer *writer, const struct entry *entry, uint64_t similarity)
 {
 	enum chunk_kind kind = entry->type == ENTRY_NOTES ? CHUNK_NOTES : CHUNK_RECORDS;
 
@@ -169,33 +169,52 @@ static void add_stand_in(struct trace_writer *writer, struct entry *entry)
 	json_decref(lost);
 }
 
-void trace_writer__add(struct trace_writer *writer, const struct record *record)
+static inline struct entry entry_of(const struct record *record, const uint8_t *image, size_t size)
 {
-	const struct raw_call *call = record->type == RECORD_CALL ? &record->call : NULL;
-	struct entry entry = {
+	return (struct entry){
 		.type = record->type,
 		.seq = record->seq,
 		/* What began just before the recording did has a time that wrapped around. */
 		.time_ns = record->time_ns > INT64_MAX ? 0 : record->time_ns,
-		.duration_ns = call ? call->duration_ns : 0,
-		.image = writer->image,
+		.duration_ns = record->type == RECORD_CALL ? record->call.duration_ns : 0,
+		.image = image,
+		.size = size,
 	};
+}
 
-	if (record->image && !record->json) {
-		entry.image = record->image->bytes;
-		entry.size = record->image->size;
-		entry.changes = record->image->changes;
-	} else {
-		entry.size = record_layout__build(writer->image, call, record->json);
-	}
+static uint64_t likeness_of(const struct raw_call *call)
+{
+	return (uint64_t)call->tid << 32 | call->command;
+}
+
+/* Kept apart, so that a call whose image is ready does not pay for its stack frame. */
+G_GNUC_NO_INLINE static void build_and_add(struct trace_writer *writer, const struct record *record)
+{
+	const struct raw_call *call = record->type == RECORD_CALL ? &record->call : NULL;
+	struct entry entry = entry_of(record, writer->image,
+				      record_layout__build(writer->image, call, record->json));
+
 	if (!entry.size && call)
 		entry.size = record_layout__build(writer->image, call, NULL);
 	if (!entry.size)
 		add_stand_in(writer, &entry);
 	else
-		add_entry(writer, &entry, call ? (uint64_t)call->tid << 32 | call->command : 0);
+		add_entry(writer, &entry, call ? likeness_of(call) : 0);
 	if (record->type == RECORD_HOST)
 		trace_writer__flush(writer);
+}
+
+void trace_writer__add(struct trace_writer *writer, const struct record *record)
+{
+	struct entry entry;
+
+	if (!record->image || record->json || record->type != RECORD_CALL) {
+		build_and_add(writer, record);
+		return;
+	}
+	entry = entry_of(record, record->image->bytes, record->image->size);
+	entry.changes = record->image->changes;
+	add_entry(writer, &entry, likeness_of(&record->call));
 }
 
 void trace_writer__annotate(struct trace_writer *writer, const uint64_t *seqs, size_t count,

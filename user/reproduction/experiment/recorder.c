@@ -355,6 +355,7 @@ static int follow_to_end(struct run *run)
 {
 	pid_t pid = run->child.pid ?: run->workload->pid;
 	int err = follow(run);
+	uint64_t began;
 
 	if (err)
 		return err;
@@ -365,7 +366,9 @@ static int follow_to_end(struct run *run)
 		trace_writer__flush(run->writer);
 	if (run->child.pid)
 		child__release(&run->child);
+	began = clock__now();
 	pump(run);
+	run->result->duration_ns = clock__now() - began;
 	return 0;
 }
 
@@ -423,6 +426,7 @@ static int capture_workload(struct run *run, const struct inheritance *inheritan
 	stage = progress__start("removing the probes");
 	capture__end(run->capture, &totals);
 	run->result->calls = totals.calls;
+	run->result->doorbells = totals.doorbells;
 	run->result->lost = totals.lost;
 	run->result->descendant_signal = totals.crash_signal;
 	return err ? fail(err, "%s", message) : 0;

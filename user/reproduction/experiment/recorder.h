@@ -52,7 +52,9 @@ struct run_result {
 	bool timed_out;
 	pid_t unkillable; /* then the first process, if it is stuck in the kernel; or 0 */
 	bool interrupted; /* the user asked verbtrace to stop */
+	uint64_t duration_ns;
 	uint64_t calls;
+	uint64_t doorbells; /* sends that went through the kernel, which are not among the calls */
 	uint64_t lost;
 };
 
