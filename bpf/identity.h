@@ -93,15 +93,15 @@ __noinline int send_thread(struct thread_state *thread)
 	return 0;
 }
 
+#define IDENTITY_READ(place) (is_frequent ? (place) : PROBE_READ(place))
+
 /* Changes with every exec. RHEL 8 keeps the kernel's own count elsewhere. */
-static __always_inline __u64 exec_id_of(struct task_struct___vt *task)
+static __always_inline __u64 exec_id_of(struct task_struct___vt *task, bool is_frequent)
 {
 	if (bpf_core_field_exists(task->self_exec_id))
-		return TASK_READ(task->self_exec_id);
+		return IDENTITY_READ(task->self_exec_id);
 	return (__u64)BPF_CORE_READ(task, mm) ^ BPF_CORE_READ(task, mm, start_code);
 }
-
-#define IDENTITY_READ(place) (is_frequent ? TASK_READ(place) : PROBE_READ(place))
 
 static __always_inline int compare_identity(struct thread_state *thread, bool is_frequent)
 {
@@ -116,7 +116,7 @@ static __always_inline int compare_identity(struct thread_state *thread, bool is
 		.memlock = IDENTITY_READ(signal->rlim[RLIMIT_MEMLOCK_INDEX].rlim_cur),
 		.namespaces = (__u64)IDENTITY_READ(task->nsproxy),
 		.cgroup_id = bpf_get_current_cgroup_id(),
-		.exec_id = exec_id_of(task),
+		.exec_id = exec_id_of(task, is_frequent),
 	};
 	const struct thread_identity *known;
 
@@ -142,7 +142,7 @@ __noinline int announce_thread(struct thread_state *thread)
 /* The same in less time, but a program that uses it takes longer to load. */
 __noinline int announce_thread_quickly(struct thread_state *thread)
 {
-	return compare_identity(thread, true);
+	return lacks.task_storage ? announce_thread(thread) : compare_identity(thread, true);
 }
 
 /* The recording's number for the open device file at @address, which it gets on first use. */

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import time
@@ -12,6 +13,7 @@ import support
 
 TRACEFS = Path("/sys/kernel/tracing")
 CACHE = Path("/var/cache/verbtrace/origins.json")
+SHORT_RUN = CACHE.with_name("short-run.json")
 
 # Both kernels' compilers inlined rdma_check_ah_attr. ib_modify_qp_is_ok returns a bool, so the
 # error is its caller's, which changed between the two.
@@ -64,15 +66,20 @@ def check_cases(test: unittest.TestCase, recording: support.Recording, how: str)
     test.assertIn("ib_modify_qp_with_udata", recording.failures[6]["stack"])
 
 
-def make_all_hot(*modules: str) -> None:
-    """Makes the next recording swap every return probe that it can, in `modules` or in all."""
+def make_common(*modules: str) -> None:
+    """Makes later recordings start with every exit of `modules` armed, and with no others."""
+    if not CACHE.exists():
+        support.verbtrace("record", "-o", support.temp_dir() / "first.data", "--", "true")
     cache = json.loads(CACHE.read_text())
     for analysis in cache.values():
-        for module in modules or analysis:
-            for function in analysis[module]:
-                if isinstance(function[-1], list):
-                    function.append(True)
+        for module, functions in analysis.items():
+            for function in functions:
+                function[3:] = [True] if module in modules and len(function) > 2 else []
     CACHE.write_text(json.dumps(cache))
+
+
+def key_of_command(*command: str) -> str:
+    return hashlib.sha256("\n".join(command).encode()).hexdigest()
 
 
 def leftovers() -> list[str]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import shutil
 from pathlib import Path
 
 import support
@@ -30,15 +28,6 @@ def marked(call: Json) -> list[tuple[str, str]]:
 
 def build_shaped_rxe(kernel: str) -> Path:
     """On the host. Its create_cq goes through tests/modules/call_shapes.c."""
-    source = support.temp_dir() / "rxe"
-    shutil.copytree(support.kernel_part(kernel, "source") / "drivers/infiniband/sw/rxe", source)
-    shutil.copy(support.ROOT / "tests/data/error_paths.c", source / "error_paths.h")
-    shutil.copy(support.ROOT / "tests/modules/call_shapes.c", source / "call_shapes.h")
-    text, count = re.subn(
-        r"(int rxe_cq_from_init\([^{]*\{\n(?:\t.*;\n)+)",
-        r'#include "error_paths.h"\n#include "call_shapes.h"\n\n\1\n\terr = take_shape(cqe);\n'
-        r"\tif (err)\n\t\treturn err;\n",
-        (source / "rxe_cq.c").read_text())
-    assert count == 1
-    (source / "rxe_cq.c").write_text(text)
-    return support.build_module(kernel, source)
+    return support.build_changed_rxe(
+        kernel, ["data/error_paths.c", "modules/call_shapes.c"], r"int rxe_cq_from_init\([^{]*\{\n(?:\t.*;\n)+",
+        "\n\terr = take_shape(cqe);\n\tif (err)\n\t\treturn err;\n")

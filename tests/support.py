@@ -140,6 +140,19 @@ def build_module(kernel: str, module: Any, *patches: Any) -> Path:
     return Path(run(script, kernel, module, *patches, timeout=None).stdout.strip())
 
 
+def build_changed_rxe(kernel: str, included: list[str], function_start: str, added: str) -> Path:
+    """On the host, builds rxe with the code `added` to a function of rxe_cq.c, which can use these files of tests/."""
+    source = temp_dir() / "rxe"
+    shutil.copytree(kernel_part(kernel, "source") / "drivers/infiniband/sw/rxe", source)
+    headers = [Path(shutil.copy(ROOT / "tests" / name, source / f"{Path(name).stem}.h")) for name in included]
+    includes = "".join(f'#include "{header.name}"\n' for header in headers)
+    text, count = re.subn(function_start, lambda start: f"{includes}\n{start[0]}{added}",
+                          (source / "rxe_cq.c").read_text())
+    assert count == 1
+    (source / "rxe_cq.c").write_text(text)
+    return build_module(kernel, source)
+
+
 def rdma_core_suite() -> Path:
     """A copy of rdma-core's own tests: the directory that holds run_tests.py."""
     copy = temp_dir() / "tests"

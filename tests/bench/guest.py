@@ -20,6 +20,7 @@ REPEATS = int(sys.argv[2])
 CHURN = BUILD / "tests/churn"
 KPROBES = Path("/sys/kernel/tracing/kprobe_events")
 OUTPUT = Path("/tmp/bench.data")
+SHORT_RUN = Path("/var/cache/verbtrace/short-run.json")
 TIMER = Path(__file__).with_name("measure.py")
 ROUNDS = 1000
 CARD_ROUNDS = 1000
@@ -126,6 +127,8 @@ def verbs() -> None:
     def under(tracer: Tracer) -> Callable[[], float]:
         return lambda: per_verb(output_of(tracer, CHURN_TWICE))
 
+    # Where its queues are mapped makes a verb vary by 4%.
+    Path("/proc/sys/kernel/randomize_va_space").write_text("0")
     # rxe's table of QPs gets another level once it has given out 4,096 numbers, which adds 4% to a verb.
     subprocess.run([CHURN, "4096"], stdout=subprocess.DEVNULL, check=True)
     cost = compare("Instructions per control verb", 0, {
@@ -205,9 +208,14 @@ def startup() -> None:
         await_no_probes()
         return taken
 
+    def new_command() -> float:
+        SHORT_RUN.unlink(missing_ok=True)
+        return seconds(verbtrace())
+
     trials = {"bpftrace, one probe": lambda: seconds(bpftrace(ONE_PROBE)),
               "verbtrace": lambda: seconds(verbtrace()),
-              "verbtrace --origin=off": lambda: seconds(verbtrace("--origin=off"))}
+              "verbtrace --origin=off": lambda: seconds(verbtrace("--origin=off")),
+              "verbtrace, a command that is new": new_command}
     for warm_up in 2 * list(trials.values())[:2]:
         warm_up()
     compare("Seconds from start to exit", 2, trials)

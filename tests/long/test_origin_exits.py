@@ -1,5 +1,6 @@
 """Probes on error exits give the origins that return probes give, also while they are swapped."""
 
+import json
 import unittest
 
 import origins
@@ -24,14 +25,16 @@ class Exits(unittest.TestCase):
     def test_with_every_function_swapped(self):
         refusals = f'r={support.program("refusals")}; for name in $($r); do $r $name; done'
         refusals += "".join(f'; {support.program("recorded")} {name}' for name in ("malformed", "bad-mmap"))
+        origins.make_common()
         before = origins.record_cases(first=refusals)
-        origins.make_all_hot()
+        origins.make_common("ib_uverbs", "ib_core", "rdma_ucm", "rdma_cm", "rdma_rxe")
         after = origins.record_cases(first=f"cat {origins.TRACEFS}/kprobe_events; {refusals}")
         self.assertGreater(after.result.stdout.count("p:verbtrace_"), 300)
         self.assertEqual(evidence(after), evidence(before))
 
     def test_failures_during_a_swap(self):
         """The call that waits for a silent peer is in the kernel for nearly all of the time."""
+        origins.make_common("rdma_ucm")
         script = f"""
             "$0" 1000000 & churn=$!
             while [ -d /proc/$churn ]; do "$1" rtr-silent-peer; done &
@@ -46,3 +49,19 @@ class Exits(unittest.TestCase):
                  for call in support.select(support.report("--failed", path))}
         self.assertEqual(found, {("EINVAL", "rxe_qp_chk_cap", "live"),
                                  ("ETIMEDOUT", "rdma_addr_find_l2_eth_by_grh", "live")})
+
+    def test_a_brief_command_is_remembered(self):
+        """A loaded host can make any one run last too long."""
+        noted = {origins.key_of_command("/bin/true"): True}
+        for _ in range(5):
+            support.record("/bin/true")
+            if origins.SHORT_RUN.exists() and json.loads(origins.SHORT_RUN.read_text()) == noted:
+                return
+        self.fail("it never was")
+
+    def test_data_path_brings_back_the_probes_that_kernel_users_spares(self):
+        origins.make_common()
+        for flags in (["--kernel-users"], ["--kernel-users", "--data-path"]):
+            origins.check_all_removed(self)
+            listing = support.record("cat", origins.TRACEFS / "enabled_functions", flags=flags).result.stdout
+            self.assertEqual("rdma_get_gid_attr " in listing, "--data-path" in flags)

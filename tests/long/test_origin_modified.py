@@ -1,6 +1,5 @@
 """Origins in a changed rxe that has no BTF, with the errors of tests/data/error_paths.c planted."""
 
-import re
 import shutil
 import unittest
 
@@ -25,17 +24,9 @@ PATHS = [
 
 
 def build_rxe(kernel):
-    source = support.temp_dir() / "rxe"
-    shutil.copytree(support.kernel_part(kernel, "source") / "drivers/infiniband/sw/rxe", source)
-    shutil.copy(support.ROOT / "tests/data/error_paths.c", source / "error_paths.h")
-    text, count = re.subn(
-        r"(int rxe_cq_chk_attr\([^{]*\{\n\tint count;\n)",
-        r'#include "error_paths.h"\n\n\1\n\tcount = take_error_path(cqe);\n'
-        r"\tif (count)\n\t\treturn count;\n",
-        (source / "rxe_cq.c").read_text())
-    assert count == 1
-    (source / "rxe_cq.c").write_text(text)
-    return support.build_module(kernel, source)
+    return support.build_changed_rxe(
+        kernel, ["data/error_paths.c"], r"int rxe_cq_chk_attr\([^{]*\{\n\tint count;\n",
+        "\n\tcount = take_error_path(cqe);\n\tif (count)\n\t\treturn count;\n")
 
 
 class ModifiedDriver(unittest.TestCase):
@@ -62,7 +53,7 @@ class ModifiedDriver(unittest.TestCase):
 
     def test_with_probes_on_error_exits(self):
         script = """verbtrace record -- true &&
-                    PYTHONPATH=$0 python3 -Bc 'import origins; origins.make_all_hot("rdma_rxe")' &&
+                    PYTHONPATH=$0 python3 -Bc 'import origins; origins.make_common("rdma_rxe")' &&
                     verbtrace record -- rdmatest paths.scn"""
         self.check(support.vm("sh", "-c", script, support.ROOT / "tests",
                               flags=["--module", build_rxe("6.12")], cwd=self.share))

@@ -162,6 +162,24 @@ static void check_all_exits(const GArray *sources)
 	assert_in_range(swappable, sources->len / 3, sources->len);
 }
 
+/* Rare verbs and the CM would only slow the start. */
+static void check_common(const GArray *sources)
+{
+	const char *const *common = NAMES("rdma_lookup_get_uobject", "uverbs_get_uobject_from_file",
+					  "ib_uverbs_query_qp", "rxe_qp_chk_cap", "rxe_mmap");
+	const char *const *rare =
+		NAMES("ib_uverbs_alloc_mw", "rxe_create_srq", "cma_check_port", "addr6_resolve");
+
+	for_each_element(const struct error_source, source, sources) {
+		const char *name = source->function->name;
+
+		if (source->is_common ? !source->exits || g_strv_contains(rare, name) :
+					source->exits && g_strv_contains(common, name))
+			fail_msg("%s is wrongly taken for %s", name,
+				 source->is_common ? "common" : "rare");
+	}
+}
+
 static void check_driver(const char *directory, const struct driver *driver)
 {
 	g_autoptr(GPtrArray) images = g_ptr_array_new_with_free_func((GDestroyNotify)image__close);
@@ -184,6 +202,7 @@ static void check_driver(const char *directory, const struct driver *driver)
 		if (has(functions, *name))
 			fail_msg("%s would be probed", *name);
 	}
+	check_common(functions);
 	check_all_exits(functions);
 }
 

@@ -262,8 +262,8 @@ static int record_with_origins(struct recording *recording, struct instrument *l
 	if (live && !is_running(&recording->workload))
 		replay = origin_probes__missed_calls(live);
 	if (live && !err && recording->workload.argv)
-		short_runs__note(recording->workload.argv,
-				       result->calls + result->doorbells, result->duration_ns);
+		short_runs__note(recording->workload.argv, result->calls + result->doorbells,
+				 result->duration_ns);
 	origin_probes__free(live);
 	if (viewer) {
 		int view_err = viewer->close(viewer, result->interrupted);

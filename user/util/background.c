@@ -4,10 +4,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define STACK_BYTES (64 << 10)
 
 static int compare_fds(const void *a, const void *b)
 {
@@ -33,10 +36,32 @@ static void hold(const int *kept, size_t count, int gate)
 		;
 }
 
+struct job {
+	const int *kept;
+	size_t count;
+	int gate;
+	void (*finish)(const void *context);
+	const void *context;
+};
+
+/* The process in between, whose end leaves its child to init. */
+static int start_holder(void *context)
+{
+	const struct job *job = context;
+
+	if (fork())
+		return 0;
+	hold(job->kept, job->count, job->gate);
+	if (job->finish)
+		job->finish(job->context);
+	return 0;
+}
+
 int background__finish(const int *fds, size_t count, void (*finish)(const void *context),
 		       const void *context)
 {
 	g_autofree int *kept = g_new(int, count + 1);
+	g_autofree char *stack = g_malloc(STACK_BYTES);
 	int gate[2];
 	pid_t child;
 
@@ -46,15 +71,9 @@ int background__finish(const int *fds, size_t count, void (*finish)(const void *
 	kept[count] = gate[0];
 	qsort(kept, count + 1, sizeof(*kept), compare_fds);
 
-	child = fork();
-	if (!child) {
-		if (fork())
-			_exit(0);
-		hold(kept, count + 1, gate[0]);
-		if (finish)
-			finish(context);
-		_exit(0);
-	}
+	/* It borrows our memory, since each copy of that takes as long as loading a BPF program. */
+	child = clone(start_holder, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK | SIGCHLD,
+		      &(struct job){ kept, count + 1, gate[0], finish, context });
 	close(gate[0]);
 	if (child < 0) {
 		close(gate[1]);

@@ -38,7 +38,8 @@ struct wire_span {
 	size_t size;
 };
 
-/* Where that field lies, whether or not a mask says that it counts. It is empty if there is none. */
+/* Where that field lies, whether or not a mask says that it counts. It is empty if there is none.
+ */
 struct wire_span wire_call__locate(const struct wire_call *call, enum direction direction,
 				   const char *name);
 

@@ -11,15 +11,16 @@
 /* The core's handlers and drivers' operations are named after the verbs. Then come the handles. */
 #define COMMON_OPERATIONS                                                      \
 	"(?<!uverbs|_ex)_create_qp$|(?<!_ex)_(modify|query|destroy|free)_qp$|" \
-	"METHOD_(QP_CREATE|QP_DESTROY|INVOKE_WRITE)$|_mmap$|_idr_uobject$|get_fd_uobject$"
+	"METHOD_(QP_CREATE|QP_DESTROY|INVOKE_WRITE)$|_mmap$|_post_send$|_idr_uobject$|get_fd_uobject$"
 
 /* Enough for the sums of most loops to settle. */
 #define ROUNDS 24
 #define RARE 0.2
-/* The dispatcher's ways for each kind of attribute lie behind many tests, and yet all are common. */
+/* The dispatcher's ways for each kind of attribute lie behind many tests, and yet all are common.
+ */
 #define DISPATCHES 1e4
 /* At some 14 instructions each, they take no longer than the loading of the BPF programs does. */
-#define MOST_ARMING_STEPS 45e6
+#define MOST_ARMING_STEPS 52e6
 
 struct guess {
 	symbol_resolver *resolve;
@@ -170,10 +171,12 @@ void error_sources__mark_common(GArray *sources, const GPtrArray *operations,
 			add_runs(&guess, operation, 1);
 	for_each_element(struct error_source, source, sources) {
 		const double *known = g_hash_table_lookup(runs, source->function);
+		double often = known ? *known : source->role == SOURCE_PER_MESSAGE ? RARE : 0;
 
-		if (known && source->exits && !origin_plan__is_entry(source->function->name))
-			g_array_append_val(candidates, ((struct candidate){ source, *known,
-									    arming_steps(source) }));
+		if (often && source->exits && !origin_plan__is_entry(source->function->name))
+			g_array_append_val(
+				candidates,
+				((struct candidate){ source, often, arming_steps(source) }));
 	}
 	g_array_sort(candidates, by_worth);
 	for_each_element(const struct candidate, candidate, candidates)

@@ -70,17 +70,16 @@ uint32_t *code__returned_registers(const struct code *code, const GArray *passag
 		const struct insn *insn = &code->insns[i];
 		bool jumps = insn->kind == INSN_JUMP || insn->kind == INSN_BRANCH;
 
-		all[i] = insn->kind == INSN_RETURN ? 1u << code->arch->result :
-					  jumps && !code__at(code, insn->target) ? 0 :
-										   UNDECIDED;
+		all[i] = insn->kind == INSN_RETURN		? 1u << code->arch->result :
+			 jumps && !code__at(code, insn->target) ? 0 :
+								  UNDECIDED;
 	}
 	for (bool changed = true; changed;) {
 		changed = false;
 		for (guint i = passages->len; i--;) {
 			const struct passage *way = &g_array_index(passages, struct passage, i);
 			uint32_t *known = &all[way->from - code->insns];
-			uint32_t returned =
-				returned_before(way->from, all[way->to - code->insns]);
+			uint32_t returned = returned_before(way->from, all[way->to - code->insns]);
 
 			changed |= (*known & returned) != *known;
 			*known &= returned;

@@ -205,7 +205,8 @@ static json_t *place_of(const struct symbol *symbol, uint64_t address)
 			    holder ? holder->name : "");
 }
 
-/* A function is [place, role, exits, is common], or its start. An exit: [place, holder, err, kind]. */
+/* A function is [place, role, exits, is common], or its start. An exit: [place, holder, err, kind].
+ */
 static void add_source(json_t *analysis, const struct error_source *source)
 {
 	const struct symbol *function = source->function;
@@ -216,9 +217,10 @@ static void add_source(json_t *analysis, const struct error_source *source)
 	    origin_plan__is_entry(function->name))
 		return;
 	exits = source->exits ? json_array() : NULL;
-	json_array_append_new(
-		json_object_get(analysis, image__name(function->image)),
-		json_pack("[oio*o*]", place_of(function, function->address), source->role, exits, source->is_common ? json_true() : NULL));
+	json_array_append_new(json_object_get(analysis, image__name(function->image)),
+			      json_pack("[oio*o*]", place_of(function, function->address),
+					source->role, exits,
+					source->is_common ? json_true() : NULL));
 	if (!exits)
 		return;
 	for_each_element(const struct error_exit, exit, source->exits) {

@@ -47,7 +47,8 @@ static int connect_to_hooks(struct capture *capture)
 	if (!stat("/proc/self/ns/net", &namespace))
 		capture->own_network_namespace = (int64_t) namespace.st_ino;
 
-	capture->ring = ring_buffer__new(map_fd(capture, "ring"), capture__take_record, capture, NULL);
+	capture->ring =
+		ring_buffer__new(map_fd(capture, "ring"), capture__take_record, capture, NULL);
 	if (!capture->ring)
 		return fail_errno(-errno, "cannot map the BPF ring buffer");
 	capture->epoll = epoll_create1(EPOLL_CLOEXEC);

@@ -114,7 +114,7 @@ int kprobes__attach(struct kprobes **out, const struct bpf_program *program, enu
 		    const uint64_t *addresses, size_t count, bool *armed)
 {
 	return kprobes__define(out, kind, addresses, count, armed) ?:
-		       enable_or_detach(out, program);
+								     enable_or_detach(out, program);
 }
 
 int kprobes__attach_return(struct kprobes **out, const struct bpf_program *program,

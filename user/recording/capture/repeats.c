@@ -117,8 +117,8 @@ struct repeat *repeats__match(struct repeats *repeats, const struct ring_call *r
 	if (call->command != ring->command || slot->last[FIRST_WORD - 1] != words[FIRST_WORD - 1] ||
 	    !slot->last[SITE_WORD] != !ring->site)
 		return NULL;
-	slot->image.changes =
-		(struct image_changes){ slot->image.changes.version, next_version(), UINT32_MAX, 0 };
+	slot->image.changes = (struct image_changes){ slot->image.changes.version, next_version(),
+						      UINT32_MAX, 0 };
 	if (slot->last[SITE_WORD] != ring->site)
 		take_word(slot, SITE_WORD, ring->site);
 	for (size_t at = FIRST_WORD;
@@ -200,9 +200,10 @@ struct repeat *repeats__learn(struct repeats *repeats, const struct ring_call *r
 					{ &record->call, call->verb, call->form } };
 	slot->size = size;
 	memcpy(slot->last, ring, size);
-	slot->image = (struct call_image){ (const uint8_t *)slot->words,
-					   record_layout__build((uint8_t *)slot->words, call->raw,
-								NULL), ++repeats->layouts };
+	slot->image =
+		(struct call_image){ (const uint8_t *)slot->words,
+				     record_layout__build((uint8_t *)slot->words, call->raw, NULL),
+				     ++repeats->layouts };
 	record_layout__read_call(slot->image.bytes, slot->image.size, &record->call, slot->parts);
 	find_fixed_words(slot, ring);
 	find_stored_words(slot, ring, call->raw);

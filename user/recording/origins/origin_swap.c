@@ -148,8 +148,8 @@ static void enable_exits(struct origin_swap *swap)
 		if (exit->place.err || exit->place.saved_at != arch->saved_at[arch->result])
 			swap->skeleton->bss->not_in_result[ip % EXIT_HINTS] = true;
 		if (!enabled || (!g_hash_table_contains(swap->returns, function) &&
-		    bpf_map_update_elem(bpf_map__fd(swap->skeleton->maps.exits), &ip, &exit->place,
-					BPF_ANY)))
+				 bpf_map_update_elem(bpf_map__fd(swap->skeleton->maps.exits), &ip,
+						     &exit->place, BPF_ANY)))
 			g_hash_table_add(swap->returns, function);
 	}
 	if (swap->implied_since == UINT64_MAX &&

@@ -1,6 +1,6 @@
 /*
- * Remembers whether the last recorded command was brief and made few calls. One that is being debugged is run
- * again and again, and gains more from a quick start than from cheaper probes.
+ * Remembers whether the last recorded command was brief and made few calls. One that is being
+ * debugged is run again and again, and gains more from a quick start than from cheaper probes.
  */
 #pragma once
 

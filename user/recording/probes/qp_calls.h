@@ -1,4 +1,5 @@
-/* Finds what a call does to a QP. The recorder asks this of each call, so it is made to be quick. */
+/* Finds what a call does to a QP. The recorder asks this of each call, so it is made to be quick.
+ */
 #pragma once
 
 #include "verbs/wire.h"

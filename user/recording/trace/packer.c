@@ -144,9 +144,11 @@ void packer__add(struct packer *packer, const struct entry *entry, uint64_t like
 	out = put_step(out, &packer->chunk.time_ns, entry->time_ns);
 	out = put_number(out, entry->duration_ns);
 	if (!slot->version || slot->version != changes->before)
-		out = put_patches(out, slot->words, (const uint64_t *)entry->image, 0, entry->size / 8);
+		out = put_patches(out, slot->words, (const uint64_t *)entry->image, 0,
+				  entry->size / 8);
 	else if (changes->from < changes->to)
-		out = put_patches(out, slot->words, (const uint64_t *)entry->image, changes->from, changes->to);
+		out = put_patches(out, slot->words, (const uint64_t *)entry->image, changes->from,
+				  changes->to);
 	out = put_number(out, 0);
 	slot->version = changes->version;
 

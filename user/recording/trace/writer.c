@@ -143,7 +143,8 @@ int trace_writer__rename(struct trace_writer *writer, const char *path)
 	return err;
 }
 
-static inline void add_entry(struct trace_writer *writer, const struct entry *entry, uint64_t similarity)
+static inline void add_entry(struct trace_writer *writer, const struct entry *entry,
+			     uint64_t similarity)
 {
 	enum chunk_kind kind = entry->type == ENTRY_NOTES ? CHUNK_NOTES : CHUNK_RECORDS;
 
