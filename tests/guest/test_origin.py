@@ -41,6 +41,7 @@ class CommonFunctions(unittest.TestCase):
 
     def test_a_short_command_starts_with_return_probes_until_it_has_been_busy(self):
         script = f'{support.program("churn")} 200 >/dev/null'
+        origins.SHORT_RUN.parent.mkdir(exist_ok=True)
         # Whether a run counts as brief depends on the host's load.
         origins.SHORT_RUN.write_text(json.dumps({origins.key_of_command("sh", "-c", listing_after(script)): True}))
         self.assertLess(COMMON, self.return_probes(script))
