@@ -16,8 +16,8 @@
 #define SHORT_ATTRIBUTES 3
 /* Reading the attributes again must not touch the parts that follow them. */
 #define READ_STEP sizeof(struct ib_uverbs_attr)
-#define SHORT_READ_STEPS 2
-#define LONG_READ_STEPS 10
+/* All frames of a program share 512 bytes, and the injector's are large. */
+#define LONG_READ_STEPS 8
 #define INVOKE_WRITE (UVERBS_OBJECT_DEVICE << 16 | UVERBS_METHOD_INVOKE_WRITE)
 
 /* @value, at most @limit, in a form whose bound the verifier can see. */
@@ -38,13 +38,14 @@ static __always_inline struct ring_part *next_part(struct call_state *call)
  * Hardened usercopy looks up the slab of any target but the stack, which costs more than a second
  * copy does. The bytes at @to change in whole steps.
  */
-static __always_inline long read_by_stack(void *to, __u64 size, __u64 address, const __u64 steps)
-{
-	__u64 words[LONG_READ_STEPS * READ_STEP / sizeof(__u64)];
-	long err;
+#define READ_BY_STACK(to, size, address, steps) \
+	read_through((__u64[(steps)*READ_STEP / sizeof(__u64)]){}, steps, to, size, address)
 
-	__builtin_memset(words, 0, steps * READ_STEP);
-	err = bpf_probe_read_user(words, at_most(size, steps * READ_STEP), (void *)address);
+static __always_inline long read_through(__u64 *words, const __u64 steps, void *to, __u64 size,
+					 __u64 address)
+{
+	long err = bpf_probe_read_user(words, at_most(size, steps * READ_STEP), (void *)address);
+
 #pragma unroll
 	for (__u64 step = 0; step < LONG_READ_STEPS; step++)
 		if (step < steps && step * READ_STEP < size)
@@ -53,14 +54,15 @@ static __always_inline long read_by_stack(void *to, __u64 size, __u64 address, c
 	return err;
 }
 
-static __always_inline long read_part(void *to, __u64 size, __u64 address)
+/* It takes up to @steps of stack. */
+static __always_inline long read_part(void *to, __u64 size, __u64 address, const __u64 steps)
 {
 	/* An older verifier would go through every way for each attribute. */
-	if (lacks.task_storage || size > LONG_READ_STEPS * READ_STEP)
+	if (lacks.task_storage || size > steps * READ_STEP)
 		return bpf_probe_read_user(to, size, (void *)address);
-	if (size <= SHORT_READ_STEPS * READ_STEP)
-		return read_by_stack(to, size, address, SHORT_READ_STEPS);
-	return read_by_stack(to, size, address, LONG_READ_STEPS);
+	if (size <= SHORT_ATTRIBUTES * READ_STEP)
+		return READ_BY_STACK(to, size, address, SHORT_ATTRIBUTES);
+	return READ_BY_STACK(to, size, address, LONG_READ_STEPS);
 }
 
 /* Adds the @size bytes at the user's @address, or only their size. Returns how many it kept. */
@@ -72,7 +74,7 @@ __noinline int add_part(struct call_state *call, __u32 id, __u32 direction, __u3
 
 	if (!part)
 		return 0;
-	if (!address || read_part(part + 1, kept, address))
+	if (!address || read_part(part + 1, kept, address, LONG_READ_STEPS))
 		kept = 0;
 	*part = (struct ring_part){ .size = size, .id = id, .kept = kept | direction };
 	call->used += sizeof(*part) + ((kept + 7) & ~7);
@@ -82,11 +84,6 @@ __noinline int add_part(struct call_state *call, __u32 id, __u32 direction, __u3
 static __always_inline struct ib_uverbs_attr *attributes_of(struct call_state *call)
 {
 	return (void *)call->parts;
-}
-
-static __always_inline bool read_attributes(struct call_state *call, __u64 count)
-{
-	return !read_part(call->parts, count * sizeof(struct ib_uverbs_attr), call->reply);
 }
 
 static __always_inline bool is_vendors(__u32 command)
@@ -162,7 +159,8 @@ static __always_inline void copy_ioctl_request(struct call_state *call, __u64 ad
 	count = at_most(header->num_attrs, RING_CALL_ATTRIBUTES);
 	if (has_attributes && count <= SHORT_ATTRIBUTES)
 		__builtin_memcpy((__u64 *)call->parts, start.attributes, sizeof(start.attributes));
-	else if (!read_attributes(call, count))
+	else if (bpf_probe_read_user(call->parts, count * sizeof(struct ib_uverbs_attr),
+				     (void *)call->reply))
 		return;
 	call->record.attribute_count = count;
 	call->used = count * sizeof(struct ib_uverbs_attr);
@@ -179,7 +177,9 @@ __noinline int copy_ioctl_reply(struct call_state *call)
 
 	if (!call)
 		return 0;
-	if (!read_attributes(call, at_most(call->record.attribute_count, RING_CALL_ATTRIBUTES)))
+	if (read_part(call->parts,
+		      at_most(call->record.attribute_count, RING_CALL_ATTRIBUTES) * READ_STEP,
+		      call->reply, SHORT_ATTRIBUTES))
 		count_lost();
 	count = call->record.attribute_count;
 #pragma nounroll
