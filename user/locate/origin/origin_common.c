@@ -4,7 +4,6 @@
  */
 #include "locate/origin/origin_common.h"
 
-#include "locate/origin/origin_plan.h"
 #include "model/kernel_function.h"
 #include "model/list.h"
 
@@ -19,8 +18,8 @@
 /* The dispatcher's ways for each kind of attribute lie behind many tests, and yet all are common.
  */
 #define DISPATCHES 1e4
-/* At some 14 instructions each, they take no longer than the loading of the BPF programs does. */
-#define MOST_ARMING_STEPS 52e6
+/* At some 14 instructions each, they take about as long as the loading of the BPF programs. */
+#define MOST_ARMING_STEPS 54e6
 
 struct guess {
 	symbol_resolver *resolve;
@@ -173,7 +172,7 @@ void error_sources__mark_common(GArray *sources, const GPtrArray *operations,
 		const double *known = g_hash_table_lookup(runs, source->function);
 		double often = known ? *known : source->role == SOURCE_PER_MESSAGE ? RARE : 0;
 
-		if (often && source->exits && !origin_plan__is_entry(source->function->name))
+		if (often && source->exits)
 			g_array_append_val(
 				candidates,
 				((struct candidate){ source, often, arming_steps(source) }));

@@ -205,7 +205,9 @@ static json_t *place_of(const struct symbol *symbol, uint64_t address)
 			    holder ? holder->name : "");
 }
 
-/* A function is [place, role, exits, is common], or its start. An exit: [place, holder, err, kind].
+/*
+ * A function is [place, role], then its exits if it has any, then true if it is common. An exit is
+ * [place, holder, err, kind].
  */
 static void add_source(json_t *analysis, const struct error_source *source)
 {
