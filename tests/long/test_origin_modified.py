@@ -52,8 +52,7 @@ class ModifiedDriver(unittest.TestCase):
                                       cwd=self.share))
 
     def test_with_probes_on_error_exits(self):
-        script = """verbtrace record -- true &&
-                    PYTHONPATH=$0 python3 -Bc 'import origins; origins.make_common("rdma_rxe")' &&
+        script = """PYTHONPATH=$0 python3 -Bc 'import origins; origins.make_common("rdma_rxe")' &&
                     verbtrace record -- rdmatest paths.scn"""
         self.check(support.vm("sh", "-c", script, support.ROOT / "tests",
                               flags=["--module", build_rxe("6.12")], cwd=self.share))

@@ -71,7 +71,7 @@ int background__finish(const int *fds, size_t count, void (*finish)(const void *
 	kept[count] = gate[0];
 	qsort(kept, count + 1, sizeof(*kept), compare_fds);
 
-	/* It borrows our memory, since each copy of that takes as long as loading a BPF program. */
+	/* It borrows our memory, so that only the holder needs a copy of it. */
 	child = clone(start_holder, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK | SIGCHLD,
 		      &(struct job){ kept, count + 1, gate[0], finish, context });
 	close(gate[0]);

@@ -38,8 +38,7 @@ struct wire_span {
 	size_t size;
 };
 
-/* Where that field lies, whether or not a mask says that it counts. It is empty if there is none.
- */
+/* Where that field lies, whether or not a mask says that it counts. Empty if there is none. */
 struct wire_span wire_call__locate(const struct wire_call *call, enum direction direction,
 				   const char *name);
 

@@ -15,8 +15,7 @@
 /* Enough for the sums of most loops to settle. */
 #define ROUNDS 24
 #define RARE 0.2
-/* The dispatcher's ways for each kind of attribute lie behind many tests, and yet all are common.
- */
+/* The dispatcher's ways for each kind of attribute lie behind many tests, yet all are common. */
 #define DISPATCHES 1e4
 /* At some 14 instructions each, they take about as long as the loading of the BPF programs. */
 #define MOST_ARMING_STEPS 54e6

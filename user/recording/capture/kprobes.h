@@ -22,8 +22,7 @@ enum kprobe_kind {
 int kprobes__attach(struct kprobes **out, const struct bpf_program *program, enum kprobe_kind kind,
 		    const uint64_t *addresses, size_t count, bool *armed);
 
-/* The same in two steps, of which the first is the slow one. The caller detaches what it defined.
- */
+/* The same in two steps, of which the first is slow. The caller detaches what it defined. */
 int kprobes__define(struct kprobes **out, enum kprobe_kind kind, const uint64_t *addresses,
 		    size_t count, bool *armed);
 int kprobes__enable(struct kprobes *kprobes, const struct bpf_program *program);

@@ -339,7 +339,7 @@ G_GNUC_NO_INLINE static void take_other(struct capture *capture, const struct ri
 {
 	capture->streak.kernel_tid = 0;
 	if (!capture->run) {
-		if (header->type == RING_MODULE)
+		if (size >= sizeof(struct ring_module) && header->type == RING_MODULE)
 			hooks__module_loaded(capture->hooks,
 					     ((const struct ring_module *)header)->name);
 		return;
@@ -396,7 +396,8 @@ int capture__take_record(void *context, void *data, size_t size)
 	struct capture *capture = context;
 	const struct ring_header *header = data;
 
-	if (header->type != RING_CALL || !continue_streak(capture, data, size))
+	if (size >= sizeof(*header) &&
+	    (header->type != RING_CALL || !continue_streak(capture, data, size)))
 		take_other(capture, header, size);
 	return --capture->batch ? 0 : -EAGAIN;
 }

@@ -17,9 +17,8 @@ struct origin_swap *origin_swap__new(void);
 void origin_swap__prepare(struct origin_swap *swap, const struct origin_plan *plan);
 
 /*
- * Takes the loaded @skeleton, which stays the caller's. Arms those kprobes and adds their
- * functions,
- * @prepared, to @swapped, unless @prepared is NULL. What follows needs this first.
+ * Takes the loaded @skeleton, which stays the caller's. Unless @prepared is NULL, it arms those
+ * kprobes, and adds their functions, which @prepared lists, to @swapped. The rest needs this first.
  */
 void origin_swap__begin(struct origin_swap *swap, struct origin_bpf *skeleton,
 			const GPtrArray *prepared, GHashTable *swapped);

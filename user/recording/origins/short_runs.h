@@ -1,5 +1,5 @@
 /*
- * Remembers whether the last recorded command was brief and made few calls. One that is being
+ * Remembers the last command that was brief and made few calls. One that is being
  * debugged is run again and again, and gains more from a quick start than from cheaper probes.
  */
 #pragma once

@@ -1,5 +1,4 @@
-/* Finds what a call does to a QP. The recorder asks this of each call, so it is made to be quick.
- */
+/* Finds what a call does to a QP. The recorder asks this of each call, so it must be quick. */
 #pragma once
 
 #include "verbs/wire.h"

@@ -58,7 +58,7 @@ void packer__free(struct packer *packer)
 	g_free(packer);
 }
 
-static inline uint8_t *put_number(uint8_t *restrict out, uint64_t number)
+static inline uint8_t *put_number(uint8_t *out, uint64_t number)
 {
 	for (; number >= 0x80; number >>= 7)
 		*out++ = (uint8_t)(number | 0x80);

@@ -100,8 +100,7 @@ struct image_changes {
 struct call_image {
 	const uint8_t *bytes;
 	size_t size;
-	uint64_t layout; /* never 0; calls with the same one have their parts at the same addresses
-			  */
+	uint64_t layout; /* never 0; calls that share it have their parts at the same places */
 	struct image_changes changes;
 };
 
