@@ -26,12 +26,11 @@ int send_blocked(__u64 *ctx)
 	/* As in list_threads(), only a task that has some storage is looked up. */
 	if (!task || (!lacks.task_storage && !BPF_CORE_READ(task, bpf_storage)))
 		return 0;
-	thread = task_value(&threads, task);
+	thread = state_of(task, BPF_CORE_READ(task, pid));
 	if (!thread || !is_due(thread) || ring_is_crowded())
 		return 0;
-	/* The exit of its last call may have been missed. */
 	user = user_registers_of(task);
-	if (thread->call.system_call != SYSTEM_CALL_OF(user, PROBE_READ))
+	if (!IS_CURRENT(&thread->call, user, PROBE_READ))
 		return 0;
 	record = ring_reserve(RING_BLOCKED, sizeof(*record));
 	if (!record)

@@ -29,10 +29,17 @@ struct {
 #define SYSTEM_CALL_OF(user, read) \
 	(read(PT_REGS_SP(user)) + read(PT_REGS_PARM2(user)) * 3 + (read(PT_REGS_PARM3(user)) << 24))
 
+/* Whether @call is the one that its thread is in, as the exit of a call may have been missed. */
+#define IS_CURRENT(call, user, read) \
+	(!control.hooks_may_miss || (call)->system_call == SYSTEM_CALL_OF(user, read))
+
 static __always_inline __u64 system_call_of(struct task_struct___vt *task)
 {
-	const struct pt_regs *user = user_registers_of(task);
+	const struct pt_regs *user;
 
+	if (!control.hooks_may_miss)
+		return 0;
+	user = user_registers_of(task);
 	return lacks.task_pt_regs ? SYSTEM_CALL_OF(user, PROBE_READ) : SYSTEM_CALL_OF(user, );
 }
 
@@ -40,7 +47,8 @@ static __always_inline __u64 system_call_of(struct task_struct___vt *task)
 static __always_inline struct call_state *begin_call(__u32 route, __u32 command, void *file)
 {
 	struct task_struct___vt *task = current_task();
-	struct thread_state *thread = state_if_followed(task);
+	__u32 tid = TASK_READ(task->pid);
+	struct thread_state *thread = state_if_followed(task, tid);
 	struct call_state *call;
 
 	if (!thread)
@@ -64,7 +72,8 @@ static __always_inline struct call_state *begin_call(__u32 route, __u32 command,
 	call->record.site = 0;
 	call->record.file = 0;
 	call->record.attribute_count = 0;
-	ring_fill_header(&call->record.header, RING_CALL, 0);
+	call->record.header =
+		(struct ring_header){ .type = RING_CALL, .tid = tid, .time = bpf_ktime_get_ns() };
 	return call;
 }
 
@@ -72,7 +81,7 @@ static __always_inline struct call_state *begin_call(__u32 route, __u32 command,
 static __always_inline struct thread_state *leave_call(int result)
 {
 	struct task_struct___vt *task = current_task();
-	struct thread_state *thread = task_value(&threads, task);
+	struct thread_state *thread = state_of(task, TASK_READ(task->pid));
 
 	if (!thread || !thread->in_call || thread->exit_deferred)
 		return NULL;

@@ -160,7 +160,7 @@ ON_FORK(on_fork_third)
 static __always_inline void report_exit(void)
 {
 	struct task_struct___vt *task = current_task();
-	struct thread_state *thread = task_value(&threads, task);
+	struct thread_state *thread = own_state();
 	struct ring_thread_exit record = {
 		.kernel_pid = BPF_CORE_READ(task, tgid),
 		.last = !BPF_CORE_READ(task, signal, live.counter),
@@ -184,7 +184,7 @@ int on_task_exit(void *ctx)
 {
 	if (is_followed())
 		report_exit();
-	drop_own_value(&threads);
+	drop_state();
 	drop_own_value(&followed);
 	return 0;
 }

@@ -51,7 +51,7 @@ static __always_inline void send_search(struct ring_search *record)
 
 static __always_inline void end_search(void)
 {
-	struct thread_state *thread = own_value(&threads);
+	struct thread_state *thread = own_state();
 
 	if (thread)
 		thread->searching = false;
@@ -85,7 +85,7 @@ static __always_inline int leave_new_descriptor(int result)
 /* libibverbs lists only a device whose node it can stat(), or fstatat() with a newer C library. */
 static __always_inline int leave_lookup(int result)
 {
-	struct thread_state *thread = own_value(&threads);
+	struct thread_state *thread = own_state();
 
 	if (thread && thread->searching && is_followed()) {
 		struct ring_search record = { .step = SEARCH_NODE, .err = -result };
@@ -102,7 +102,7 @@ static __always_inline int leave_lookup(int result)
 static __always_inline void send_pages(struct ring_pages *record, __u64 flags,
 				       const struct file___vt *file, __u64 offset, __u64 address)
 {
-	struct thread_state *thread = own_value(&threads);
+	struct thread_state *thread = own_state();
 
 	if (thread)
 		thread->changed_pages = true;

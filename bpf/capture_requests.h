@@ -14,10 +14,7 @@
 /* Of a vendor's attribute: enough for the recorder to sum a command up. It stores none of it. */
 #define VENDOR_BYTES 288
 #define SHORT_ATTRIBUTES 3
-/* Reading the attributes again must not touch the parts that follow them. */
-#define READ_STEP sizeof(struct ib_uverbs_attr)
-/* All frames of a program share 512 bytes, and the injector's are large. */
-#define LONG_READ_STEPS 8
+#define SHORT_PART_WORDS 4
 #define INVOKE_WRITE (UVERBS_OBJECT_DEVICE << 16 | UVERBS_METHOD_INVOKE_WRITE)
 
 /* @value, at most @limit, in a form whose bound the verifier can see. */
@@ -34,35 +31,19 @@ static __always_inline struct ring_part *next_part(struct call_state *call)
 	return (void *)&call->parts[at_most(call->used, RING_CALL_BYTES)];
 }
 
-/*
- * Hardened usercopy looks up the slab of any target but the stack, which costs more than a second
- * copy does. The bytes at @to change in whole steps.
+/* Hardened usercopy examines any target but the stack, which costs more than a short second copy.
  */
-#define READ_BY_STACK(to, size, address, steps) \
-	read_through((__u64[(steps)*READ_STEP / sizeof(__u64)]){}, steps, to, size, address)
-
-static __always_inline long read_through(__u64 *words, const __u64 steps, void *to, __u64 size,
-					 __u64 address)
+static __always_inline long read_part(__u64 *to, __u64 size, __u64 address)
 {
-	long err = bpf_probe_read_user(words, at_most(size, steps * READ_STEP), (void *)address);
+	__u64 words[SHORT_PART_WORDS] = {};
+	long err;
 
-#pragma unroll
-	for (__u64 step = 0; step < LONG_READ_STEPS; step++)
-		if (step < steps && step * READ_STEP < size)
-			__builtin_memcpy((__u64 *)(to + step * READ_STEP),
-					 words + step * READ_STEP / sizeof(__u64), READ_STEP);
-	return err;
-}
-
-/* It takes up to @steps of stack. */
-static __always_inline long read_part(void *to, __u64 size, __u64 address, const __u64 steps)
-{
-	/* An older verifier would go through every way for each attribute. */
-	if (lacks.task_storage || size > steps * READ_STEP)
+	/* An older verifier would go through both ways for each attribute. */
+	if (lacks.task_storage || size > sizeof(words))
 		return bpf_probe_read_user(to, size, (void *)address);
-	if (size <= SHORT_ATTRIBUTES * READ_STEP)
-		return READ_BY_STACK(to, size, address, SHORT_ATTRIBUTES);
-	return READ_BY_STACK(to, size, address, LONG_READ_STEPS);
+	err = bpf_probe_read_user(words, at_most(size, sizeof(words)), (void *)address);
+	__builtin_memcpy(to, words, sizeof(words));
+	return err;
 }
 
 /* Adds the @size bytes at the user's @address, or only their size. Returns how many it kept. */
@@ -74,7 +55,7 @@ __noinline int add_part(struct call_state *call, __u32 id, __u32 direction, __u3
 
 	if (!part)
 		return 0;
-	if (!address || read_part(part + 1, kept, address, LONG_READ_STEPS))
+	if (!address || read_part((__u64 *)(part + 1), kept, address))
 		kept = 0;
 	*part = (struct ring_part){ .size = size, .id = id, .kept = kept | direction };
 	call->used += sizeof(*part) + ((kept + 7) & ~7);
@@ -177,9 +158,9 @@ __noinline int copy_ioctl_reply(struct call_state *call)
 
 	if (!call)
 		return 0;
-	if (read_part(call->parts,
-		      at_most(call->record.attribute_count, RING_CALL_ATTRIBUTES) * READ_STEP,
-		      call->reply, SHORT_ATTRIBUTES))
+	count = at_most(call->record.attribute_count, RING_CALL_ATTRIBUTES);
+	if (bpf_probe_read_user(call->parts, count * sizeof(struct ib_uverbs_attr),
+				(void *)call->reply))
 		count_lost();
 	count = call->record.attribute_count;
 #pragma nounroll

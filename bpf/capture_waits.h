@@ -102,13 +102,11 @@ int list_threads(__u64 *ctx)
 	bpf_probe_read_kernel(sample.registers, sizeof(bpf_user_pt_regs_t),
 			      user_registers_of(task));
 	sample.stack_pointer = PT_REGS_SP((struct pt_regs *)sample.registers);
-	thread = has_storage ? task_value(&threads, task) : NULL;
+	thread = has_storage ? state_of(task, BPF_CORE_READ(task, pid)) : NULL;
 	if (thread) {
 		sample.call_start = thread->call.record.header.time;
-		/* The exit of its last call may have been missed. */
 		sample.in_call = thread->in_call &&
-				 thread->call.system_call ==
-					 SYSTEM_CALL_OF((struct pt_regs *)sample.registers, );
+				 IS_CURRENT(&thread->call, (struct pt_regs *)sample.registers, );
 	}
 	bpf_seq_write(((struct iterator_meta *)ctx[0])->output, &sample, sizeof(sample));
 	return 0;

@@ -10,28 +10,39 @@
 #define MAX_PID_NAMESPACE_DEPTH 8
 #define FILE_SERIES 0xffffffff
 
-/* The state of the current @task, made on first use, or NULL if it is not followed. */
-static __always_inline struct thread_state *state_if_followed(struct task_struct___vt *task)
+/* Readies the current thread's state for this run. False if it is not followed, or has no room. */
+__noinline int begin_following(void)
 {
-	struct thread_state *thread = task_value(&threads, task);
+	struct thread_state *thread;
 
-	if (thread && thread->run == control.run)
-		return thread;
 	if (!is_followed())
-		return NULL;
-	thread = new_task_value(&threads, task);
+		return false;
+	if (!own_value(&threads))
+		make_state();
+	thread = own_state();
 	if (!thread) {
 		count_lost();
-		return NULL;
+		return false;
 	}
 	thread->run = control.run;
 	thread->announced = false;
 	thread->exit_deferred = false;
 	thread->last_file.address = 0;
-	return thread;
+	return true;
 }
 
-#define followed_thread() state_if_followed(current_task())
+/* The state of the current @task, made on first use, or NULL if it is not followed. */
+static __always_inline struct thread_state *state_if_followed(struct task_struct___vt *task,
+							      __u32 tid)
+{
+	struct thread_state *thread = state_of(task, tid);
+
+	if (thread && thread->run == control.run)
+		return thread;
+	return begin_following() ? state_of(task, tid) : NULL;
+}
+
+#define followed_thread() state_if_followed(current_task(), bpf_get_current_pid_tgid())
 
 static __always_inline struct upid___vt *pid_at_level(struct pid___vt *pid, __u32 level)
 {

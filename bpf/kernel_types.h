@@ -105,6 +105,7 @@ struct uprobe_task___vt {
 
 struct task_struct___vt {
 	unsigned int flags;
+	int pid;
 	int tgid;
 	int exit_code;
 	__u64 self_exec_id;

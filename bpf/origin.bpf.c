@@ -11,8 +11,8 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 /* Cleared while the probes wait to be removed. */
 bool enabled = true;
 
-/* By the low bits of an instruction pointer: an exit there has its error in another register. */
-bool not_in_result[EXIT_HINTS];
+/* By the low bits of an instruction pointer: where exits there have errors besides the result. */
+__u8 other_holders[EXIT_HINTS];
 
 /* By instruction pointer. */
 struct {
@@ -37,6 +37,12 @@ struct {
 	__type(key, __u32);
 	__type(value, __u32);
 } dice SEC(".maps");
+
+/* The one test that most successes get. */
+static __always_inline bool may_be_error(__u64 result)
+{
+	return (__u32)result >= (__u32)-LAST_ERRNO;
+}
 
 /* A valid pointer can end like an errno, but it does not start like one. */
 static __always_inline bool is_error(__u64 result)
@@ -67,8 +73,9 @@ static __always_inline int report(void *registers, __u64 function, __u64 result,
 	return 0;
 }
 
-static __always_inline int count_success(__u64 function)
+static __noinline int count_success(struct pt_regs *registers)
 {
+	__u64 function = bpf_get_func_ip(registers);
 	__u64 *count = bpf_map_lookup_elem(&successes, &function);
 	struct ring_header record;
 
@@ -87,25 +94,28 @@ static __always_inline bool is_sampled(void)
 	return state && (*state = *state * 1664525 + 1013904223) < ~0u / RETURNS_PER_SAMPLE;
 }
 
-SEC("kretprobe.multi")
-int on_multi_return(struct pt_regs *registers)
-{
-	__u64 result = PT_REGS_RC(registers);
-
-	if (is_error(result))
-		return report(registers, bpf_get_func_ip(registers), result, 0);
-	return is_sampled() ? count_success(bpf_get_func_ip(registers)) : 0;
-}
-
-SEC("kretprobe")
-int on_return(struct pt_regs *registers)
+/* Kept apart, so that a success does not pay for its stack frame. */
+static __noinline int report_return(struct pt_regs *registers)
 {
 	__u64 result = PT_REGS_RC(registers);
 
 	return is_error(result) ? report(registers, bpf_get_func_ip(registers), result, 0) : 0;
 }
 
-/* Kept apart, so that a success does not pay for its stack frame. */
+SEC("kretprobe.multi")
+int on_multi_return(struct pt_regs *registers)
+{
+	if (may_be_error(PT_REGS_RC(registers)))
+		return report_return(registers);
+	return is_sampled() ? count_success(registers) : 0;
+}
+
+SEC("kretprobe")
+int on_return(struct pt_regs *registers)
+{
+	return report_return(registers);
+}
+
 static __noinline int report_exit(struct pt_regs *registers)
 {
 	__u64 ip = PT_REGS_IP(registers), result = 0;
@@ -125,9 +135,17 @@ static __noinline int report_exit(struct pt_regs *registers)
 SEC("kprobe")
 int on_error_exit(struct pt_regs *registers)
 {
-	if (!not_in_result[PT_REGS_IP(registers) % EXIT_HINTS] && !is_error(PT_REGS_RC(registers)))
+	__u8 others = other_holders[PT_REGS_IP(registers) % EXIT_HINTS];
+
+	if (may_be_error(PT_REGS_RC(registers)))
+		return report_exit(registers);
+	if (!others)
 		return 0;
-	return report_exit(registers);
+#pragma unroll
+	for (int word = 0; word < HOLDER_ELSEWHERE; word++)
+		if (others >> word & 1 && may_be_error(((volatile __u64 *)registers)[word]))
+			return report_exit(registers);
+	return others >> HOLDER_ELSEWHERE ? report_exit(registers) : 0;
 }
 
 #include "origin_entries.h"

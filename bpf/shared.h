@@ -39,6 +39,8 @@ struct thread_identity {
 
 /* Made for a followed thread when it first touches a device. */
 struct thread_state {
+	__u64 task; /* these two say whose a seat is, and are 0 in a free one */
+	__u32 tid;
 	__u32 run;
 	__u8 in_call;
 	__u8 announced;
@@ -70,7 +72,7 @@ struct {
 struct capture_control control SEC(CONTROL_SECTION);
 
 TASK_MAP(followed, struct followed_task);
-TASK_MAP(threads, struct thread_state);
+TASK_MAP(threads, struct thread_state); /* see seats.h */
 
 /* From the pid of a running process, as the recorder sees it, to the run that follows it. */
 struct {
@@ -196,10 +198,12 @@ static __always_inline bool is_followed(void)
 	return task && task->run == control.run;
 }
 
+#include "seats.h"
+
 /* The current thread's call, or NULL. A send doorbell counts as a call. Needs no CO-RE. */
 static __always_inline struct call_state *current_call(void)
 {
-	struct thread_state *thread = own_value(&threads);
+	struct thread_state *thread = own_state();
 
 	return thread && thread->in_call ? &thread->call : NULL;
 }

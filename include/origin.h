@@ -14,7 +14,11 @@
 #define RETURNS_PER_SAMPLE 16
 #define HOT_SAMPLES 4096
 
+/* A hint has a bit for each of the first words of struct pt_regs, and this one for all else. */
+#define HOLDER_ELSEWHERE 7
 #define EXIT_HINTS 8192
+
+#define LAST_ERRNO 531
 
 /* A probe inside @function, which from there on is bound to return @err or else a register. */
 struct exit_place {
@@ -31,7 +35,7 @@ static inline int result__errno(__u64 result)
 {
 	__u32 err = -(__u32)result;
 
-	return err <= 133 || (err >= 512 && err <= 531) ? (int)err : 0;
+	return err <= 133 || (err >= 512 && err <= LAST_ERRNO) ? (int)err : 0;
 }
 
 /* A function returned an errno during a recorded call. Its addresses are never stored. */

@@ -64,6 +64,11 @@ struct device_file {
 	     at_ < (capture)->run->instruments + (capture)->armed && (instrument = *at_); at_++) \
 		if (instrument->hook)
 
+static inline uint64_t since_start(const struct capture *capture, uint64_t when)
+{
+	return when > capture->start ? when - capture->start : 0;
+}
+
 /* Numbers and stores @record, and drops its JSON. */
 static inline void capture__store(struct capture *capture, struct record *record)
 {

@@ -167,6 +167,25 @@ int hooks__await(struct hooks *hooks)
 	return hooks->attach_err ? fail(hooks->attach_err, "%s", hooks->attach_message) : 0;
 }
 
+/*
+ * An fentry program can be preempted, and until it goes on, the kernel skips it for every other
+ * task on that CPU. A kprobe cannot be. If the present model is hidden, the worst is assumed.
+ */
+static bool may_preempt(void)
+{
+	g_autofree char *model = sysfs__read("/sys/kernel/debug/sched/preempt");
+	struct utsname kernel;
+
+	if (model)
+		return !strstr(model, "(none)") && !strstr(model, "(voluntary)");
+	return uname(&kernel) || strstr(kernel.version, "PREEMPT");
+}
+
+static bool may_miss(const struct hooks *hooks)
+{
+	return memchr(hooks->fentry, false, sizeof(hooks->fentry)) || may_preempt();
+}
+
 static int load(struct hooks *hooks)
 {
 	static const struct kernel_function quiet_lines = {
@@ -176,6 +195,7 @@ static int load(struct hooks *hooks)
 	int err = skeleton ? 0 : -errno;
 
 	if (!err) {
+		hooks__control(hooks)->hooks_may_miss = may_miss(hooks);
 		hooks__choose_programs(hooks, skeleton->obj);
 		bpf_program__set_autoload(skeleton->progs.on_cm_attach, is_present(PART_CM));
 		bpf_program__set_autoload(skeleton->progs.on_cm_event, is_present(PART_CM));
@@ -205,20 +225,6 @@ static int try_open(struct hooks **result, struct attempt attempt)
 	hooks->attacher = g_thread_new("attach", attach_modules, hooks);
 	*result = hooks;
 	return 0;
-}
-
-/*
- * An fentry program can be preempted, and until it goes on, the kernel skips it for every other
- * task on that CPU. A kprobe cannot be. If the present model is hidden, the worst is assumed.
- */
-static bool may_preempt(void)
-{
-	g_autofree char *model = sysfs__read("/sys/kernel/debug/sched/preempt");
-	struct utsname kernel;
-
-	if (model)
-		return !strstr(model, "(none)") && !strstr(model, "(voluntary)");
-	return uname(&kernel) || strstr(kernel.version, "PREEMPT");
 }
 
 static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)

@@ -21,10 +21,11 @@ json_t *call__notes(struct record *call)
 
 int capture__share_maps(struct capture *capture, struct bpf_object *object)
 {
-	static const char *const names[] = { "ring",	 CONTROL_SECTION,  "followed",
-					     "threads",	 "files",	   "doorbells",
-					     "sites",	 "consumer_calls", "taken_numbers",
-					     "attached", "place_sets" };
+	static const char *const names[] = { "ring",	   CONTROL_SECTION,  "followed",
+					     "threads",	   "files",	     "doorbells",
+					     "sites",	   "consumer_calls", "taken_numbers",
+					     "attached",   "place_sets",     "seats",
+					     "taken_seats" };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
 		struct bpf_map *map = bpf_object__find_map_by_name(object, names[i]);
@@ -45,7 +46,7 @@ uint64_t capture__start_time(const struct capture *capture)
 
 uint64_t capture__time(const struct capture *capture, uint64_t when)
 {
-	return when > capture->start ? when - capture->start : 0;
+	return since_start(capture, when);
 }
 
 void capture__store_json(struct capture *capture, enum record_type type, uint64_t when,

@@ -221,7 +221,7 @@ static bool continue_streak(struct capture *capture, const struct ring_call *rin
 				capture->streak.tid);
 	if (!repeat)
 		return false;
-	repeat->record.time_ns = capture__time(capture, ring->header.time);
+	repeat->record.time_ns = since_start(capture, ring->header.time);
 	if (repeat->listeners)
 		capture__store_call_for(capture, &repeat->record, ring->header.tid,
 					repeat->listeners);

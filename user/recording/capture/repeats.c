@@ -8,7 +8,6 @@
 #include <rdma/rdma_user_ioctl_cmds.h>
 
 #include "recording/trace/record_layout.h"
-#include "util/words.h"
 
 #define INVOKE_WRITE METHOD(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE)
 #define SLOT_BITS 8
@@ -28,6 +27,8 @@ struct slot {
 	struct repeat repeat;
 	size_t size; /* 0 once a call has turned out to differ, halfway through */
 	struct call_image image;
+	size_t changing_count;
+	uint8_t changing[MOST_WORDS]; /* the words that the last call changed */
 
 	/* By the word of the ring record. */
 	uint64_t last[MOST_WORDS];
@@ -88,8 +89,7 @@ G_GNUC_NO_INLINE static void change_caller(struct slot *slot, uint32_t pid, uint
 		    record_layout__build_header((uint8_t *)slot->words, call) / sizeof(uint64_t));
 }
 
-/* False if the call has another layout. */
-static bool take_word(struct slot *slot, size_t at, uint64_t value)
+static inline void take_word(struct slot *slot, size_t at, uint64_t value)
 {
 	struct image_changes *changes = &slot->image.changes;
 
@@ -99,35 +99,63 @@ static bool take_word(struct slot *slot, size_t at, uint64_t value)
 		changes->from = MIN(changes->from, word->to);
 		changes->to = MAX(changes->to, word->to + 1);
 	}
-	return !slot->is_fixed[at];
+}
+
+/* A call mostly changes the same words as the last one did. */
+static void take_expected_words(struct slot *slot, const uint64_t *words)
+{
+	for (size_t i = slot->changing_count; i--;) {
+		size_t at = slot->changing[i];
+
+		if (slot->last[at] != words[at])
+			take_word(slot, at, words[at]);
+		else
+			slot->changing[i] = slot->changing[--slot->changing_count];
+	}
+}
+
+/* False if the call has another layout. */
+G_GNUC_NO_INLINE static bool take_other_words(struct slot *slot, const struct ring_call *ring)
+{
+	const uint64_t *words = (const uint64_t *)ring;
+
+	/* The last word of the header has the errno, the route and the count of attributes. */
+	if (slot->repeat.record.call.command != ring->command ||
+	    slot->last[FIRST_WORD - 1] != words[FIRST_WORD - 1] ||
+	    !slot->last[SITE_WORD] != !ring->site)
+		return false;
+	if (slot->last[SITE_WORD] != ring->site)
+		take_word(slot, SITE_WORD, ring->site);
+	memcpy(slot->last, ring, sizeof(*ring));
+	for (size_t at = FIRST_WORD; at < slot->size / sizeof(*words); at++) {
+		if (slot->last[at] == words[at])
+			continue;
+		if (slot->is_fixed[at])
+			return false;
+		take_word(slot, at, words[at]);
+		slot->changing[slot->changing_count++] = at;
+	}
+	return true;
 }
 
 struct repeat *repeats__match(struct repeats *repeats, const struct ring_call *ring, size_t size,
 			      uint32_t pid, uint32_t tid)
 {
 	struct slot *slot = *slot_for(repeats, ring, size);
-	const uint64_t *words = (const uint64_t *)ring;
-	size_t count = size / sizeof(*words);
 	struct raw_call *call;
 
-	if (!slot || slot->size != size)
-		return NULL;
-	call = &slot->repeat.record.call;
-	/* The last word of the header has the errno, the route and the count of attributes. */
-	if (call->command != ring->command || slot->last[FIRST_WORD - 1] != words[FIRST_WORD - 1] ||
-	    !slot->last[SITE_WORD] != !ring->site)
+	/* A failure must not cost the successes their slot. */
+	if (!slot || slot->size != size || ring->err)
 		return NULL;
 	slot->image.changes = (struct image_changes){ slot->image.changes.version, next_version(),
 						      UINT32_MAX, 0 };
-	if (slot->last[SITE_WORD] != ring->site)
-		take_word(slot, SITE_WORD, ring->site);
-	for (size_t at = FIRST_WORD;
-	     (at = words__next_difference(slot->last, words, at, count)) < count; at++) {
-		if (!take_word(slot, at, words[at])) {
-			slot->size = 0;
-			return NULL;
-		}
+	take_expected_words(slot, (const uint64_t *)ring);
+	if (memcmp(slot->last + SITE_WORD, &ring->site, size - offsetof(struct ring_call, site)) &&
+	    !take_other_words(slot, ring)) {
+		slot->size = 0;
+		return NULL;
 	}
+	call = &slot->repeat.record.call;
 	call->duration_ns = ring->duration;
 	if (call->pid != pid || call->tid != tid || call->file != ring->file)
 		change_caller(slot, pid, tid, ring->file);
@@ -199,6 +227,7 @@ struct repeat *repeats__learn(struct repeats *repeats, const struct ring_call *r
 	slot->repeat = (struct repeat){ { RECORD_CALL, .image = &slot->image },
 					{ &record->call, call->verb, call->form } };
 	slot->size = size;
+	slot->changing_count = 0;
 	memcpy(slot->last, ring, size);
 	slot->image =
 		(struct call_image){ (const uint8_t *)slot->words,

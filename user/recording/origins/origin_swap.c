@@ -144,9 +144,11 @@ static void enable_exits(struct origin_swap *swap)
 	for_each_element(const struct exit_probe, exit, swap->exits) {
 		void *function = GSIZE_TO_POINTER(exit->replaces);
 		uint64_t ip = exit->address + arch->probe_skew;
+		uint32_t word = exit->place.err ? UINT32_MAX : exit->place.saved_at;
 
-		if (exit->place.err || exit->place.saved_at != arch->saved_at[arch->result])
-			swap->skeleton->bss->not_in_result[ip % EXIT_HINTS] = true;
+		if (word != arch->saved_at[arch->result])
+			swap->skeleton->bss->other_holders[ip % EXIT_HINTS] |=
+				1 << MIN(word, HOLDER_ELSEWHERE);
 		if (!enabled || (!g_hash_table_contains(swap->returns, function) &&
 				 bpf_map_update_elem(bpf_map__fd(swap->skeleton->maps.exits), &ip,
 						     &exit->place, BPF_ANY)))

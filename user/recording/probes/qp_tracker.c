@@ -17,7 +17,8 @@
 struct qp_tracker {
 	struct capture *capture;
 	GHashTable *qps; /* a set of struct owned_qp, by device and number */
-	struct owned_qp *newest; /* of those, or NULL: the next calls are likely to be on it */
+	/* It joins those only when it must, since it may be gone by then. No device if none. */
+	struct owned_qp newest;
 	struct quick_table files; /* struct owned_file */
 	struct network *local; /* this host's devices */
 	GHashTable *used;
@@ -94,22 +95,26 @@ void qp_tracker__adopt(struct qp_tracker *tracker)
 
 		if (!capture__attached_to(tracker->capture, qp.pid))
 			continue;
-		g_hash_table_add(tracker->qps, tracker->newest = g_memdup2(&qp, sizeof(qp)));
+		g_hash_table_add(tracker->qps, g_memdup2(&qp, sizeof(qp)));
 		g_hash_table_add(tracker->used, (void *)qp.device);
 	}
 }
 
-static struct owned_qp *find_qp(const struct qp_tracker *tracker, const char *interned,
-				uint32_t qp_num)
+static GHashTable *all_qps(struct qp_tracker *tracker)
 {
-	if (tracker->newest && tracker->newest->qp_num == qp_num &&
-	    tracker->newest->device == interned)
-		return tracker->newest;
-	return g_hash_table_lookup(tracker->qps, &(struct owned_qp){ interned, qp_num });
+	if (tracker->newest.device)
+		g_hash_table_add(tracker->qps,
+				 g_memdup2(&tracker->newest, sizeof(tracker->newest)));
+	tracker->newest.device = NULL;
+	return tracker->qps;
 }
 
-struct owned_qp *qp_tracker__qp(const struct qp_tracker *tracker, const char *device,
-				uint32_t qp_num)
+static struct owned_qp *find_qp(struct qp_tracker *tracker, const char *interned, uint32_t qp_num)
+{
+	return g_hash_table_lookup(all_qps(tracker), &(struct owned_qp){ interned, qp_num });
+}
+
+struct owned_qp *qp_tracker__qp(struct qp_tracker *tracker, const char *device, uint32_t qp_num)
 {
 	return find_qp(tracker, intern(device), qp_num);
 }
@@ -151,13 +156,13 @@ struct owned_qp *qp_tracker__failed_qp(struct qp_tracker *tracker, const char *d
 	return &tracker->unseen;
 }
 
-GPtrArray *qp_tracker__qps(const struct qp_tracker *tracker, uint32_t pid, uint32_t qp_num)
+GPtrArray *qp_tracker__qps(struct qp_tracker *tracker, uint32_t pid, uint32_t qp_num)
 {
 	GPtrArray *found = g_ptr_array_new();
 	GHashTableIter iter;
 	void *key;
 
-	g_hash_table_iter_init(&iter, qp_num ? tracker->used : tracker->qps);
+	g_hash_table_iter_init(&iter, qp_num ? tracker->used : all_qps(tracker));
 	while (g_hash_table_iter_next(&iter, &key, NULL)) {
 		struct owned_qp *qp = qp_num ? find_qp(tracker, key, qp_num) : key;
 
@@ -208,9 +213,10 @@ void qp_tracker__settle(struct qp_tracker *tracker)
 static void forget_qp(struct qp_tracker *tracker, struct owned_qp *qp)
 {
 	settle(tracker, qp);
-	if (qp == tracker->newest)
-		tracker->newest = NULL;
-	g_hash_table_remove(tracker->qps, qp);
+	if (qp == &tracker->newest)
+		qp->device = NULL;
+	else
+		g_hash_table_remove(tracker->qps, qp);
 }
 
 static struct owned_file *note_file(struct qp_tracker *tracker, const struct raw_call *call)
@@ -237,13 +243,17 @@ static struct owned_file *note_file(struct qp_tracker *tracker, const struct raw
 	return file;
 }
 
-static struct owned_qp *qp_of_handle(const struct qp_tracker *tracker,
-				     const struct owned_file *file, uint32_t handle)
+static inline struct owned_qp *qp_of_handle(struct qp_tracker *tracker,
+					    const struct owned_file *file, uint32_t handle)
 {
 	uint32_t qp_num =
 		handle < file->qp_nums->len ? g_array_index(file->qp_nums, uint32_t, handle) : 0;
 
-	return qp_num ? find_qp(tracker, file->device, qp_num) : NULL;
+	if (!qp_num)
+		return NULL;
+	if (tracker->newest.qp_num == qp_num && tracker->newest.device == file->device)
+		return &tracker->newest;
+	return find_qp(tracker, file->device, qp_num);
 }
 
 static void close_file(struct qp_tracker *tracker, struct owned_file *file)
@@ -275,7 +285,8 @@ static void on_create(struct qp_tracker *tracker, struct owned_file *file,
 	/* Its destruction was dropped. */
 	if (earlier && earlier->file == qp.file && earlier->handle == qp.handle)
 		forget_qp(tracker, earlier);
-	g_hash_table_add(tracker->qps, tracker->newest = g_memdup2(&qp, sizeof(qp)));
+	all_qps(tracker);
+	tracker->newest = qp;
 	if (qp.handle >= file->qp_nums->len)
 		g_array_set_size(file->qp_nums, qp.handle + 1);
 	g_array_index(file->qp_nums, uint32_t, qp.handle) = qp.qp_num;

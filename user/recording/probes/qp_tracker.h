@@ -50,8 +50,7 @@ void qp_tracker__saw_stop(struct qp_tracker *tracker, struct owned_qp *qp, uint6
 void qp_tracker__settle(struct qp_tracker *tracker);
 
 /* The followed QP with this number, borrowed, or NULL. */
-struct owned_qp *qp_tracker__qp(const struct qp_tracker *tracker, const char *device,
-				uint32_t qp_num);
+struct owned_qp *qp_tracker__qp(struct qp_tracker *tracker, const char *device, uint32_t qp_num);
 
 /*
  * The same for a QP that has just had an error, which may also be one of those. Its pid is 0 if it
@@ -61,7 +60,7 @@ struct owned_qp *qp_tracker__failed_qp(struct qp_tracker *tracker, const char *d
 				       uint32_t qp_num);
 
 /* A new array of the followed QPs of @pid with this number, borrowed. A 0 matches any. */
-GPtrArray *qp_tracker__qps(const struct qp_tracker *tracker, uint32_t pid, uint32_t qp_num);
+GPtrArray *qp_tracker__qps(struct qp_tracker *tracker, uint32_t pid, uint32_t qp_num);
 
 /* The process that last used the file @number, or 0. */
 uint32_t qp_tracker__file_pid(struct qp_tracker *tracker, uint32_t number);

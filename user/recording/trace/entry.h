@@ -22,8 +22,26 @@ struct entry {
 	uint64_t duration_ns;
 	const uint8_t *image; /* 8-byte aligned */
 	size_t size; /* a multiple of 8 */
-	struct image_changes changes; /* for the packer; zeros if unknown */
 };
+
+static inline struct entry entry__of(const struct record *record, enum record_type type,
+				     const uint8_t *image, size_t size)
+{
+	return (struct entry){
+		.type = type,
+		.seq = record->seq,
+		/* What began just before the recording did has a time that wrapped around. */
+		.time_ns = record->time_ns > INT64_MAX ? 0 : record->time_ns,
+		.duration_ns = type == RECORD_CALL ? record->call.duration_ns : 0,
+		.image = image,
+		.size = size,
+	};
+}
+
+static inline uint64_t raw_call__likeness(const struct raw_call *call)
+{
+	return (uint64_t)call->tid << 32 | call->command;
+}
 
 /* The entries of the chunk that is being filled. */
 struct packed {
@@ -43,6 +61,9 @@ void packer__add(struct packer *packer, const struct entry *entry, uint64_t like
 
 /* Whether the chunk must end now: it has reached @target_size, or one more entry may not fit. */
 bool packer__is_full(const struct packer *packer, uint32_t target_size);
+
+/* The two in one, and quicker, for a call that has its image and no notes. */
+bool packer__add_repeat(struct packer *packer, const struct record *record, uint32_t target_size);
 
 /* Starts a new chunk, and returns the last one's entries, which last until the next is added. */
 struct packed packer__take(struct packer *packer);

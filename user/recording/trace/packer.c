@@ -6,7 +6,6 @@
 #include "recording/trace/chunk.h"
 #include "recording/trace/entry.h"
 #include "recording/trace/record_layout.h"
-#include "util/words.h"
 
 #define TABLE_BITS 11
 /* An entry is at worst a little larger than its image, so these leave room for one more. */
@@ -75,7 +74,8 @@ static inline uint8_t *put_step(uint8_t *out, uint64_t *last, uint64_t number)
 }
 
 /* The cell of the table that holds the slot for @entry, or the empty one where it belongs. */
-static uint16_t *find_cell(struct packer *packer, const struct entry *entry, uint64_t likeness)
+static inline uint16_t *find_cell(struct packer *packer, const struct entry *entry,
+				  uint64_t likeness)
 {
 	size_t cell = (likeness + entry->size) * 0x9e3779b97f4a7c15u >> (64 - TABLE_BITS);
 	uint16_t *table = packer->chunk.table;
@@ -90,16 +90,16 @@ static uint16_t *find_cell(struct packer *packer, const struct entry *entry, uin
 	return &table[cell];
 }
 
-static uint8_t *put_new_slot(struct packer *packer, uint8_t *out, const struct entry *entry,
+static uint8_t *put_new_slot(struct packer *packer, uint8_t *out, uint32_t type, size_t size,
 			     uint64_t likeness)
 {
-	uint64_t *words = memset(packer->images + packer->chunk.slot_bytes / 8, 0, entry->size);
+	uint64_t *words = memset(packer->images + packer->chunk.slot_bytes / 8, 0, size);
 
 	packer->slots[packer->chunk.slot_count] =
-		(struct slot){ likeness, entry->type, (uint32_t)entry->size, words };
-	packer->chunk.slot_bytes += (uint32_t)entry->size;
+		(struct slot){ likeness, type, (uint32_t)size, words };
+	packer->chunk.slot_bytes += (uint32_t)size;
 	out = put_number(out, packer->chunk.slot_count++);
-	return put_number(put_number(out, entry->type), entry->size / 8);
+	return put_number(put_number(out, type), size / 8);
 }
 
 /* Writes the runs of bytes in which the words from @i up to @words differ, and updates @old. */
@@ -108,10 +108,12 @@ G_GNUC_NO_INLINE static uint8_t *put_patches(uint8_t *out, uint64_t *old, const 
 {
 	size_t done = 0;
 
-	while (i < words && (i = words__next_difference(old, new, i, words)) < words) {
+	for (; i < words; i++) {
 		size_t start, end;
 		uint64_t changed;
 
+		if (old[i] == new[i])
+			continue;
 		start = i * 8 + (size_t)__builtin_ctzll(GUINT64_TO_LE(old[i] ^ new[i])) / 8;
 		do {
 			changed = GUINT64_TO_LE(old[i] ^ new[i]);
@@ -126,9 +128,10 @@ G_GNUC_NO_INLINE static uint8_t *put_patches(uint8_t *out, uint64_t *old, const 
 	return out;
 }
 
-void packer__add(struct packer *packer, const struct entry *entry, uint64_t likeness)
+__attribute__((always_inline)) static inline void add(struct packer *packer,
+						      const struct entry *entry, uint64_t likeness,
+						      const struct image_changes *changes)
 {
-	const struct image_changes *changes = &entry->changes;
 	uint8_t *out = packer->entries + packer->chunk.size;
 	uint16_t *cell = find_cell(packer, entry, likeness);
 	struct slot *slot;
@@ -136,7 +139,7 @@ void packer__add(struct packer *packer, const struct entry *entry, uint64_t like
 	if (G_LIKELY(*cell)) {
 		out = put_number(out, *cell - 1u);
 	} else {
-		out = put_new_slot(packer, out, entry, likeness);
+		out = put_new_slot(packer, out, entry->type, entry->size, likeness);
 		*cell = (uint16_t)packer->chunk.slot_count;
 	}
 	slot = &packer->slots[*cell - 1];
@@ -163,6 +166,20 @@ bool packer__is_full(const struct packer *packer, uint32_t target_size)
 	       packer->chunk.size + packer->chunk.image_bytes >= FULL_EXPANDED ||
 	       packer->chunk.slot_bytes >= FULL_IMAGES ||
 	       packer->chunk.slot_count == ENTRY_MAX_SLOTS;
+}
+
+void packer__add(struct packer *packer, const struct entry *entry, uint64_t likeness)
+{
+	add(packer, entry, likeness, &(struct image_changes){ 0 });
+}
+
+bool packer__add_repeat(struct packer *packer, const struct record *record, uint32_t target_size)
+{
+	const struct call_image *image = record->image;
+	struct entry entry = entry__of(record, RECORD_CALL, image->bytes, image->size);
+
+	add(packer, &entry, raw_call__likeness(&record->call), &image->changes);
+	return packer__is_full(packer, target_size);
 }
 
 struct packed packer__take(struct packer *packer)

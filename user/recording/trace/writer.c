@@ -143,8 +143,7 @@ int trace_writer__rename(struct trace_writer *writer, const char *path)
 	return err;
 }
 
-static inline void add_entry(struct trace_writer *writer, const struct entry *entry,
-			     uint64_t similarity)
+static void add_entry(struct trace_writer *writer, const struct entry *entry, uint64_t similarity)
 {
 	enum chunk_kind kind = entry->type == ENTRY_NOTES ? CHUNK_NOTES : CHUNK_RECORDS;
 
@@ -170,52 +169,33 @@ static void add_stand_in(struct trace_writer *writer, struct entry *entry)
 	json_decref(lost);
 }
 
-static inline struct entry entry_of(const struct record *record, const uint8_t *image, size_t size)
-{
-	return (struct entry){
-		.type = record->type,
-		.seq = record->seq,
-		/* What began just before the recording did has a time that wrapped around. */
-		.time_ns = record->time_ns > INT64_MAX ? 0 : record->time_ns,
-		.duration_ns = record->type == RECORD_CALL ? record->call.duration_ns : 0,
-		.image = image,
-		.size = size,
-	};
-}
-
-static uint64_t likeness_of(const struct raw_call *call)
-{
-	return (uint64_t)call->tid << 32 | call->command;
-}
-
 /* Kept apart, so that a call whose image is ready does not pay for its stack frame. */
 G_GNUC_NO_INLINE static void build_and_add(struct trace_writer *writer, const struct record *record)
 {
 	const struct raw_call *call = record->type == RECORD_CALL ? &record->call : NULL;
-	struct entry entry = entry_of(record, writer->image,
-				      record_layout__build(writer->image, call, record->json));
+	struct entry entry = entry__of(record, record->type, writer->image,
+				       record_layout__build(writer->image, call, record->json));
 
 	if (!entry.size && call)
 		entry.size = record_layout__build(writer->image, call, NULL);
 	if (!entry.size)
 		add_stand_in(writer, &entry);
 	else
-		add_entry(writer, &entry, call ? likeness_of(call) : 0);
+		add_entry(writer, &entry, call ? raw_call__likeness(call) : 0);
 	if (record->type == RECORD_HOST)
 		trace_writer__flush(writer);
 }
 
 void trace_writer__add(struct trace_writer *writer, const struct record *record)
 {
-	struct entry entry;
-
-	if (!record->image || record->json || record->type != RECORD_CALL) {
+	if (!record->image || record->json || record->type != RECORD_CALL ||
+	    writer->kind != CHUNK_RECORDS) {
 		build_and_add(writer, record);
 		return;
 	}
-	entry = entry_of(record, record->image->bytes, record->image->size);
-	entry.changes = record->image->changes;
-	add_entry(writer, &entry, likeness_of(&record->call));
+	writer->events++;
+	if (packer__add_repeat(writer->packer, record, writer->target_size))
+		trace_writer__flush(writer);
 }
 
 void trace_writer__annotate(struct trace_writer *writer, const uint64_t *seqs, size_t count,
