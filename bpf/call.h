@@ -140,6 +140,8 @@ __noinline int finish_call(struct thread_state *thread)
 	call->record.duration = bpf_ktime_get_ns() - call->record.header.time;
 	if (call->kernel_file)
 		call->record.file = number_of_file(thread, call->kernel_file);
+	if (!(call->record.err | control.all_stacks))
+		return send_call(thread, false);
 	notable = call->record.err && !is_routine_failure(call);
 	if (notable || control.all_stacks)
 		send_stack();

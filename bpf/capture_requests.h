@@ -35,12 +35,13 @@ static __always_inline struct ring_part *next_part(struct call_state *call)
  */
 static __always_inline long read_part(__u64 *to, __u64 size, __u64 address)
 {
-	__u64 words[SHORT_PART_WORDS] = {};
+	__u64 words[SHORT_PART_WORDS];
 	long err;
 
 	/* An older verifier would go through both ways for each attribute. */
 	if (lacks.task_storage || size > sizeof(words))
 		return bpf_probe_read_user(to, size, (void *)address);
+	__builtin_memset(words, 0, sizeof(words));
 	err = bpf_probe_read_user(words, at_most(size, sizeof(words)), (void *)address);
 	__builtin_memcpy(to, words, sizeof(words));
 	return err;

@@ -116,6 +116,21 @@ int on_return(struct pt_regs *registers)
 	return report_return(registers);
 }
 
+static __noinline int report_hooked(void *ctx, __u64 result)
+{
+	return is_error(result) ? report(ctx, bpf_get_func_ip(ctx), result, 0) : 0;
+}
+
+/* It is never attached there. User space loads a copy of it for each function. */
+SEC("fexit/ib_uverbs_ioctl")
+int on_hooked_return(void *ctx)
+{
+	__u64 result = 0;
+
+	bpf_get_func_ret(ctx, &result);
+	return may_be_error(result) ? report_hooked(ctx, result) : 0;
+}
+
 static __noinline int report_exit(struct pt_regs *registers)
 {
 	__u64 ip = PT_REGS_IP(registers), result = 0;

@@ -28,6 +28,8 @@ struct entries {
 	struct entry open[MAX_NESTING];
 };
 
+_Static_assert(sizeof(struct entries) <= sizeof(blank_value), "blank_value is too small");
+
 /* By kernel stack, since an interrupt has its own. User space sizes it where it is needed. */
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);

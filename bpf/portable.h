@@ -72,7 +72,7 @@ static __always_inline bool has_no_values(void)
 }
 
 /* No value of a TASK_MAP may be larger. */
-static const __u64 blank_value[512] SEC(".rodata.blank") = {};
+static const __u64 blank_value[640] SEC(".rodata.blank") = {};
 
 /* As task_value(), but a missing value is made, of zeros. NULL if there is no room. */
 static __always_inline void *new_task_value(void *map, void *task)

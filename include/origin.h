@@ -4,7 +4,7 @@
 #include "records.h"
 
 #define RING_ERROR_RETURN 32
-#define ERROR_RETURN_FRAMES 24
+#define ERROR_RETURN_FRAMES 32
 
 /*
  * Only a header: a function's sample of successes has grown to HOT_SAMPLES. By then return probes

@@ -67,14 +67,14 @@ def check_cases(test: unittest.TestCase, recording: support.Recording, how: str)
 
 
 def make_common(*modules: str) -> None:
-    """Makes later recordings start with every exit of `modules` armed, and with no others."""
+    """Makes later recordings start with every exit and hook of `modules` armed, and with no others."""
     if not CACHE.exists():
         support.verbtrace("record", "-o", support.temp_dir() / "first.data", "--", "true")
     cache = json.loads(CACHE.read_text())
     for analysis in cache.values():
         for module, functions in analysis.items():
             for function in functions:
-                function[3:] = [True] if module in modules and len(function) > 2 else []
+                function[4] = module in modules
     CACHE.write_text(json.dumps(cache))
 
 

@@ -173,7 +173,8 @@ static void check_common(const GArray *sources)
 	for_each_element(const struct error_source, source, sources) {
 		const char *name = source->function->name;
 
-		if (source->is_common ? !source->exits || g_strv_contains(rare, name) :
+		if (source->is_common ? (!source->exits && !source->is_hookable) ||
+						g_strv_contains(rare, name) :
 					source->exits && g_strv_contains(common, name))
 			fail_msg("%s is wrongly taken for %s", name,
 				 source->is_common ? "common" : "rare");

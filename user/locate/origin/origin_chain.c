@@ -16,6 +16,8 @@
 /* The fault injector's wrappers stand between ib_core and the driver, and change nothing. */
 #define INJECTOR "verbtrace"
 
+#define MOST_PROGRAM_FRAMES 6
+
 struct caller {
 	const struct symbol *symbol; /* a function or its .cold part */
 	uint64_t offset;
@@ -92,6 +94,30 @@ static bool is_entry(const struct chain *chain, const struct symbol *function)
 	return function == chain->entry;
 }
 
+/*
+ * An fexit program, ours or another tracer's, adds two frames: one in its trampoline, and then one
+ * that follows no call, at the start of its function. Gives that function for the second, else 0.
+ */
+static uint64_t hooked_at(const struct failed_call *call, uint64_t address)
+{
+	uint64_t function = origin_plan__function_at(call->plan, address);
+	struct caller frame = { 0 };
+
+	if (function)
+		frame.symbol = kernel__symbol_at(address, &frame.offset);
+	return frame.symbol && !call_of(&frame) ? function : 0;
+}
+
+/* A stack that such a program took starts with the program's own frames. */
+static size_t first_caller(const struct failed_call *call, const struct error *error,
+			   const __u64 *addresses)
+{
+	for (size_t i = 1; i < MOST_PROGRAM_FRAMES; i++)
+		if (hooked_at(call, addresses[i]) == kernel__address(error->function))
+			return i + 1;
+	return 0;
+}
+
 /* An interrupt's stack leads through vmlinux, whose symbols are slow to read and not needed. */
 static void resolve(const struct chain *chain, struct error *error)
 {
@@ -101,16 +127,21 @@ static void resolve(const struct chain *chain, struct error *error)
 	size_t depth = 0;
 
 	error->function = kernel__symbol_at(error->seen->function, &offset);
-	if (error->function && is_entry(chain, error->function))
+	if (!error->function || is_entry(chain, error->function))
 		return;
-	for (size_t i = 0; error->function && i < ERROR_RETURN_FRAMES && addresses[i]; i++) {
+	for (size_t i = first_caller(call, error, addresses);
+	     i < ERROR_RETURN_FRAMES && addresses[i]; i++) {
 		const char *module = kernel__module_at(addresses[i]);
 		struct caller *frame = &error->frames[depth];
 		const struct insn *insn;
 
+		if (i + 1 < ERROR_RETURN_FRAMES && hooked_at(call, addresses[i + 1])) {
+			i++;
+			continue;
+		}
 		if (!strcmp(module, INJECTOR))
 			continue;
-		if (!g_hash_table_contains(call->modules, module) ||
+		if (!g_hash_table_contains(call->plan->modules, module) ||
 		    !(frame->symbol = kernel__symbol_at(addresses[i], &frame->offset)) ||
 		    symbol__is_rest_of_kernel(frame->symbol))
 			return;
@@ -377,6 +408,19 @@ static const struct symbol *find_entry(const struct failed_call *call)
 	     *name && !entry; name++)
 		entry = image__symbol(image, *name);
 	return entry;
+}
+
+void origin_chain__warm_up(const char *module, const char *entry)
+{
+	const struct symbol *symbol = find_entry(&(struct failed_call){ module, entry });
+	const struct code *code = symbol ? code_of(symbol) : NULL;
+
+	for (size_t i = 0; code && i < code->count; i++) {
+		const struct symbol *callee = code__callee(code, &code->insns[i]);
+
+		if (callee && callee->kind == SYMBOL_FUNCTION && !symbol__is_rest_of_kernel(callee))
+			code_of(callee);
+	}
 }
 
 struct origin *failed_call__origin(const struct failed_call *call, enum origin_how how)

@@ -6,6 +6,8 @@
 #include "model/kernel_function.h"
 #include "model/origin.h"
 
+struct origin_plan;
+
 struct failed_call {
 	const char *module; /* with @entry, the function by which it came in */
 	const char *entry;
@@ -13,10 +15,13 @@ struct failed_call {
 	int err;
 	const struct ring_error_return *returns; /* in the order that they happened */
 	size_t count;
-	GHashTable *modules; /* the names of those that verbs run in */
+	const struct origin_plan *plan;
 	GHashTable *probed; /* the addresses of functions, as pointers */
 	uint64_t implied; /* the address of an EXIT_IMPLIED that held throughout the call, or 0 */
 };
+
+/* Decodes that entry and what it calls, as the first failure there would have to. */
+void origin_chain__warm_up(const char *module, const char *entry);
 
 /* A new origin, or NULL if the evidence does not show one. */
 struct origin *failed_call__origin(const struct failed_call *call, enum origin_how how);

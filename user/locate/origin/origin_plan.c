@@ -25,7 +25,7 @@
 #define CACHE_FILE "origins.json"
 
 /* Raise it when the choice of functions changes, to outdate what was cached. */
-#define ANALYSIS_REVISION "12"
+#define ANALYSIS_REVISION "13"
 
 /* The tracer's hook comes after any landing pad for indirect calls. */
 #define HOOK_REACH 16
@@ -206,8 +206,8 @@ static json_t *place_of(const struct symbol *symbol, uint64_t address)
 }
 
 /*
- * A function is [place, role], then its exits if it has any, then true if it is common. An exit is
- * [place, holder, err, kind].
+ * A function is [place, role, exits or null, its name if it is hookable or null, is common]. An
+ * exit is [place, holder, err, kind].
  */
 static void add_source(json_t *analysis, const struct error_source *source)
 {
@@ -219,10 +219,10 @@ static void add_source(json_t *analysis, const struct error_source *source)
 	    origin_plan__is_entry(function->name))
 		return;
 	exits = source->exits ? json_array() : NULL;
-	json_array_append_new(json_object_get(analysis, image__name(function->image)),
-			      json_pack("[oio*o*]", place_of(function, function->address),
-					source->role, exits,
-					source->is_common ? json_true() : NULL));
+	json_array_append_new(
+		json_object_get(analysis, image__name(function->image)),
+		json_pack("[oio?s?b]", place_of(function, function->address), source->role, exits,
+			  source->is_hookable ? function->name : NULL, source->is_common));
 	if (!exits)
 		return;
 	for_each_element(const struct error_exit, exit, source->exits) {
@@ -300,6 +300,10 @@ static int add_module(struct origin_plan *plan, const char *module, json_t *func
 					      json_string_value(json_array_get(function, 0)) ?: "");
 		enum source_role role = json_integer_value(json_array_get(function, 1));
 		json_t *exits = json_array_get(function, 2);
+		struct hookable_function hookable = { address, intern(module),
+						      intern(json_string_value(
+							      json_array_get(function, 3))) };
+		bool is_common = json_is_true(json_array_get(function, 4));
 
 		if (!address)
 			return fail(
@@ -311,9 +315,11 @@ static int add_module(struct origin_plan *plan, const char *module, json_t *func
 			g_array_append_val(plan->addresses, address);
 		if (role != SOURCE_PER_MESSAGE)
 			g_array_append_val(plan->sparing, address);
-		if (exits && json_is_true(json_array_get(function, 3)))
+		if (is_common && hookable.name)
+			g_array_append_val(plan->hookable, hookable);
+		if (is_common && json_is_array(exits))
 			g_ptr_array_add(plan->common, GSIZE_TO_POINTER(address));
-		if (exits)
+		if (json_is_array(exits))
 			g_hash_table_insert(plan->exits, GSIZE_TO_POINTER(address),
 					    read_exits(module, starts, exits));
 	}
@@ -370,6 +376,7 @@ int origin_plan__make(struct origin_plan **plan)
 	*plan = g_new(struct origin_plan, 1);
 	(*plan)->sparing = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	(*plan)->common = g_ptr_array_new();
+	(*plan)->hookable = g_array_new(FALSE, FALSE, sizeof(struct hookable_function));
 	(*plan)->modules = g_hash_table_new(g_str_hash, g_str_equal);
 	(*plan)->addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	(*plan)->exits = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
@@ -403,6 +410,7 @@ void origin_plan__free(struct origin_plan *plan)
 	if (!plan)
 		return;
 	g_ptr_array_unref(plan->common);
+	g_array_unref(plan->hookable);
 	g_array_unref(plan->sparing);
 	g_hash_table_unref(plan->exits);
 	g_array_unref(plan->addresses);

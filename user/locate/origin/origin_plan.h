@@ -5,12 +5,19 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* A common function that an fexit program would serve best. The names are interned. */
+struct hookable_function {
+	uint64_t address;
+	const char *module, *name;
+};
+
 struct origin_plan {
 	GHashTable *modules; /* the interned names of the modules that verbs run in */
 	GArray *addresses; /* of functions, as uint64_t, rising */
 	GHashTable
 		*exits; /* from such an address to its struct error_exit, if it has any to go by */
 	GPtrArray *common; /* the addresses of those whose exits a recording arms at its start */
+	GArray *hookable; /* struct hookable_function */
 	GArray *sparing; /* @addresses for a run that keeps probes off software drivers' messages */
 };
 

@@ -53,20 +53,35 @@ bool fentry__can_find(const struct kernel_function *function)
 	return find(function);
 }
 
-static int prepare(struct bpf_program *program, struct bpf_prog_load_opts *options,
-		   long cookie G_GNUC_UNUSED)
+static int aim(struct bpf_prog_load_opts *options, const struct kernel_function *function)
 {
 	/* Nothing tells when libbpf is done with it, so it stays open until the next program. */
 	static int module_btf = -1;
-	const struct kernel_function *function = program__function(program);
 
-	bpf_compat__hide_callbacks(program);
 	if (module_btf >= 0)
 		close(module_btf);
 	module_btf = strcmp(function->module, "vmlinux") ? open_kernel_copy(function->module) : -1;
 	options->attach_btf_obj_fd = MAX(module_btf, 0);
 	options->attach_btf_id = find(function);
 	return options->attach_btf_id ? 0 : -ESRCH;
+}
+
+static int prepare(struct bpf_program *program, struct bpf_prog_load_opts *options,
+		   long cookie G_GNUC_UNUSED)
+{
+	bpf_compat__hide_callbacks(program);
+	return aim(options, program__function(program));
+}
+
+int fentry__load_copy(const struct bpf_program *program, const struct kernel_function *function)
+{
+	LIBBPF_OPTS(bpf_prog_load_opts, options,
+		    .expected_attach_type = bpf_program__expected_attach_type(program));
+
+	return aim(&options, function) ?:
+		       bpf_prog_load(BPF_PROG_TYPE_TRACING, bpf_program__name(program),
+				     "Dual BSD/GPL", bpf_program__insns(program),
+				     bpf_program__insn_cnt(program), &options);
 }
 
 void fentry__init(void)

@@ -181,6 +181,11 @@ static bool may_preempt(void)
 	return uname(&kernel) || strstr(kernel.version, "PREEMPT");
 }
 
+bool hook_kind__has_safe_fentry(enum hook_kind kind)
+{
+	return kind != HOOKS_KPROBES && !may_preempt();
+}
+
 static bool may_miss(const struct hooks *hooks)
 {
 	return memchr(hooks->fentry, false, sizeof(hooks->fentry)) || may_preempt();
@@ -243,7 +248,7 @@ static int print_libbpf(enum libbpf_print_level level, const char *format, va_li
 
 int hooks__open(struct hooks **hooks, enum hook_kind kind)
 {
-	bool fentry = kind == HOOKS_FENTRY || (kind == HOOKS_AUTO && !may_preempt());
+	bool fentry = kind == HOOKS_FENTRY || hook_kind__has_safe_fentry(kind);
 	int err;
 
 	libbpf_set_print(getenv("VERBTRACE_DEBUG") ? print_libbpf : NULL);
@@ -289,9 +294,14 @@ bool hooks__module_loaded(struct hooks *hooks, const char *name)
 	return true;
 }
 
+bool hooks__are_fentry(const struct hooks *hooks)
+{
+	return hooks->fentry[PART_UVERBS];
+}
+
 json_t *hooks__facts(const struct hooks *hooks)
 {
-	return json_pack("{ss so*}", "hooks", hooks->fentry[PART_UVERBS] ? "fentry" : "kprobes",
+	return json_pack("{ss so*}", "hooks", hooks__are_fentry(hooks) ? "fentry" : "kprobes",
 			 "unhooked",
 			 json_object_size(hooks->missing) ? json_copy(hooks->missing) : NULL);
 }

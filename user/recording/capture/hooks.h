@@ -18,6 +18,9 @@ enum hook_kind {
 	HOOKS_KPROBES,
 };
 
+/* Whether @kind allows fentry programs, and no preemption can make the kernel skip them. */
+bool hook_kind__has_safe_fentry(enum hook_kind kind);
+
 /* Attaching is slow, so a thread goes on with it until hooks__await(); the maps can be used
  * meanwhile. */
 int hooks__open(struct hooks **hooks, enum hook_kind kind);
@@ -35,6 +38,9 @@ void hooks__choose_programs(const struct hooks *hooks, struct bpf_object *object
  * user once what is not recorded without @function, and puts that in the host facts.
  */
 void hooks__report_missing(struct hooks *hooks, const struct kernel_function *function);
+
+/* Whether those on verbs are. */
+bool hooks__are_fentry(const struct hooks *hooks);
 
 /* The host facts "hooks" and, if anything is missing, "unhooked". A new reference. */
 json_t *hooks__facts(const struct hooks *hooks);

@@ -12,6 +12,7 @@
 
 struct probe_set {
 	GPtrArray *links;
+	GArray *link_fds; /* of the links that libbpf does not know */
 	GPtrArray *kprobes;
 	GPtrArray *entries; /* struct bpf_program */
 	uint64_t skips_taken;
@@ -31,13 +32,23 @@ bool program__runs_on_return(const struct bpf_program *program)
 	return strstr(section, "fexit/") || strstr(section, "kretprobe/");
 }
 
-uint64_t program__skips(const struct bpf_program *program)
+uint64_t program_fd__skips(int fd)
 {
 	struct bpf_prog_info info = { 0 };
 	uint32_t size = sizeof(info);
 
-	bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size);
+	bpf_obj_get_info_by_fd(fd, &info, &size);
 	return info.recursion_misses;
+}
+
+uint64_t program__skips(const struct bpf_program *program)
+{
+	return program_fd__skips(bpf_program__fd(program));
+}
+
+static void close_element(void *fd)
+{
+	close(*(int *)fd);
 }
 
 struct probe_set *probe_set__new(void)
@@ -47,12 +58,19 @@ struct probe_set *probe_set__new(void)
 	set->links = g_ptr_array_new_with_free_func((GDestroyNotify)(void *)bpf_link__destroy);
 	set->kprobes = g_ptr_array_new_with_free_func((GDestroyNotify)kprobes__detach);
 	set->entries = g_ptr_array_new();
+	set->link_fds = g_array_new(FALSE, FALSE, sizeof(int));
+	g_array_set_clear_func(set->link_fds, close_element);
 	return set;
 }
 
 void probe_set__add(struct probe_set *set, struct bpf_link *link)
 {
 	g_ptr_array_add(set->links, link);
+}
+
+void probe_set__add_link_fd(struct probe_set *set, int fd)
+{
+	g_array_append_val(set->link_fds, fd);
 }
 
 void probe_set__add_kprobes(struct probe_set *set, struct kprobes *kprobes)
@@ -129,16 +147,17 @@ uint64_t probe_set__take_skips(struct probe_set *set)
 /* Each probe takes the kernel a grace period or two to remove. */
 void probe_set__remove(struct probe_set *set)
 {
-	g_autofree int *fds = NULL;
+	g_autoptr(GArray) fds = g_array_new(FALSE, FALSE, sizeof(int));
 	int gate;
 
 	if (!set)
 		return;
 	/* The link holds the perf event, so closing that event's own descriptor frees nothing. */
-	fds = g_new(int, set->links->len);
+	g_array_append_vals(fds, set->link_fds->data, set->link_fds->len);
 	for (guint i = 0; i < set->links->len; i++)
-		fds[i] = bpf_link__fd(set->links->pdata[i]);
-	gate = background__hold(fds, set->links->len);
+		g_array_append_vals(fds, &(int){ bpf_link__fd(set->links->pdata[i]) }, 1);
+	gate = background__hold((const int *)fds->data, fds->len);
+	g_array_unref(set->link_fds);
 	g_ptr_array_unref(set->links);
 	g_ptr_array_unref(set->kprobes);
 	if (gate >= 0)

@@ -16,6 +16,7 @@ bool program__runs_on_return(const struct bpf_program *program);
 
 /* How often the kernel has passed over @program because that CPU was already inside BPF. */
 uint64_t program__skips(const struct bpf_program *program);
+uint64_t program_fd__skips(int fd);
 
 struct probe_set *probe_set__new(void);
 
@@ -28,6 +29,7 @@ int probe_set__attach(struct probe_set *set, const struct bpf_program *program,
 
 /* These take probes that the caller has attached. */
 void probe_set__add(struct probe_set *set, struct bpf_link *link);
+void probe_set__add_link_fd(struct probe_set *set, int fd);
 void probe_set__add_kprobes(struct probe_set *set, struct kprobes *kprobes);
 
 /* The skips of the programs that probe_set__attach() put on entries, since the last call. */

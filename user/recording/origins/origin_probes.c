@@ -15,6 +15,7 @@
 #include "recording/capture/probe_set.h"
 #include "recording/host/bpf_compat.h"
 #include "recording/host/features.h"
+#include "recording/origins/origin_hooks.h"
 #include "recording/origins/origin_swap.h"
 #include "util/clock.h"
 #include "util/error.h"
@@ -44,10 +45,11 @@ struct origin_probes {
 	bool needs_entries; /* see bpf/origin_entries.h */
 	struct probe_set *attached;
 	struct origin_swap *swap; /* holds the multi-kprobes */
+	struct origin_hooks *hooks; /* or NULL */
 	bool swaps;
 	bool swap_is_due;
 	GHashTable *probed; /* from a function's address to its module's interned name */
-	GHashTable *swapped; /* the same for those that report only the errors that start in them */
+	GHashTable *swapped; /* the same for those that have exits or a hook in its place */
 	uint64_t complete_since; /* a call that began earlier may have missed probes */
 	uint64_t losses; /* of the probes' reports, as far as known */
 	bool missed_calls;
@@ -153,7 +155,9 @@ static void choose_single_probes(struct origin_probes *self)
 
 static int load(struct origin_probes *self)
 {
-	bool is_fresh;
+	bool is_fresh = self->plan && origin_plan__stamp(self->plan) == self->stamp;
+	bool uses_hooks =
+		is_fresh && self->hooks && hooks__are_fentry(capture__hooks(self->capture));
 	int err;
 
 	self->multi = feature__present(FEATURE_MULTI_KPROBES);
@@ -163,12 +167,15 @@ static int load(struct origin_probes *self)
 	bpf_program__set_autoload(self->skeleton->progs.on_multi_return, self->multi);
 	choose_single_probes(self);
 	bpf_program__set_autoload(self->skeleton->progs.on_error_exit, self->swaps);
+	bpf_program__set_autoload(self->skeleton->progs.on_hooked_return, uses_hooks);
 	err = capture__share_maps(self->capture, self->skeleton->obj);
 	if (!err && (err = origin_bpf__load(self->skeleton)))
 		return fail_errno(err, "cannot load the BPF program");
 	if (err)
 		return err;
-	is_fresh = self->plan && origin_plan__stamp(self->plan) == self->stamp;
+	if (uses_hooks)
+		origin_hooks__attach(self->hooks, self->skeleton->progs.on_hooked_return,
+				     self->attached, self->swapped);
 	origin_swap__begin(self->swap, self->skeleton, is_fresh ? self->plan->common : NULL,
 			   self->swapped);
 	return catch_up(self);
@@ -190,9 +197,9 @@ static int arm(struct instrument *instrument, struct capture *capture)
 		return fail_context(err, "cannot probe for origins");
 	if (err)
 		notice("recording without origins: %s", error__text());
-	/* libibverbs starts with a call that fails. Unpacking then would hold up the reader. */
+	/* libibverbs starts with a call that fails. Doing this then would hold up the reader. */
 	if (!err && g_hash_table_contains(self->plan->modules, uverbs))
-		kernel__image(uverbs, &(struct image *){ NULL });
+		origin_chain__warm_up(uverbs, *kernel_functions[KERNEL_UVERBS_IOCTL].names);
 	return 0;
 }
 
@@ -321,7 +328,7 @@ static void look_for_losses(struct origin_probes *self)
 
 	if (self->broken)
 		return;
-	losses = capture__kernel_losses(self->capture) +
+	losses = capture__kernel_losses(self->capture) + origin_hooks__skips(self->hooks) +
 		 program__skips(self->skeleton->progs.on_error_exit) +
 		 program__skips(self->multi ? self->skeleton->progs.on_multi_return :
 					      single_return(self));
@@ -365,7 +372,7 @@ static void take_returns(struct origin_probes *self, struct record *record, uint
 		self->missed_calls = true;
 		return;
 	}
-	call.modules = self->plan->modules;
+	call.plan = self->plan;
 	call.implied = origin_swap__implied(self->swap, self->swapped, began);
 	if (returns) {
 		call.returns = (const struct ring_error_return *)returns->data;
@@ -416,7 +423,7 @@ void origin_probes__spare_messages(struct instrument *instrument)
 	((struct origin_probes *)instrument)->spares_messages = true;
 }
 
-void origin_probes__use_exits(struct instrument *instrument, bool from_start)
+void origin_probes__use_exits(struct instrument *instrument, bool from_start, enum hook_kind kind)
 {
 	struct origin_probes *self = (struct origin_probes *)instrument;
 
@@ -425,6 +432,8 @@ void origin_probes__use_exits(struct instrument *instrument, bool from_start)
 	if (!self->swaps || !from_start || origin_plan__make(&self->plan))
 		return;
 	self->stamp = origin_plan__stamp(self->plan);
+	if (hook_kind__has_safe_fentry(kind))
+		self->hooks = origin_hooks__new(self->plan);
 	origin_swap__prepare(self->swap, self->plan);
 }
 
@@ -443,6 +452,7 @@ void origin_probes__free(struct instrument *instrument)
 		self->skeleton->data->enabled = false;
 	origin_swap__free(self->swap, self->attached);
 	probe_set__remove(self->attached);
+	origin_hooks__free(self->hooks);
 	origin_bpf__destroy(self->skeleton);
 	origin_plan__free(self->plan);
 	g_hash_table_unref(self->probed);
