@@ -29,8 +29,9 @@ int send_blocked(__u64 *ctx)
 	thread = state_of(task, BPF_CORE_READ(task, pid));
 	if (!thread || !is_due(thread) || ring_is_crowded())
 		return 0;
+	/* The exit of its last call may have been missed. */
 	user = user_registers_of(task);
-	if (!IS_CURRENT(&thread->call, user, PROBE_READ))
+	if (thread->call.system_call != SYSTEM_CALL_OF(user, PROBE_READ))
 		return 0;
 	record = ring_reserve(RING_BLOCKED, sizeof(*record));
 	if (!record)

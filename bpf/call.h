@@ -29,17 +29,10 @@ struct {
 #define SYSTEM_CALL_OF(user, read) \
 	(read(PT_REGS_SP(user)) + read(PT_REGS_PARM2(user)) * 3 + (read(PT_REGS_PARM3(user)) << 24))
 
-/* Whether @call is the one that its thread is in, as the exit of a call may have been missed. */
-#define IS_CURRENT(call, user, read) \
-	(!control.hooks_may_miss || (call)->system_call == SYSTEM_CALL_OF(user, read))
-
 static __always_inline __u64 system_call_of(struct task_struct___vt *task)
 {
-	const struct pt_regs *user;
+	const struct pt_regs *user = user_registers_of(task);
 
-	if (!control.hooks_may_miss)
-		return 0;
-	user = user_registers_of(task);
 	return lacks.task_pt_regs ? SYSTEM_CALL_OF(user, PROBE_READ) : SYSTEM_CALL_OF(user, );
 }
 
@@ -87,7 +80,7 @@ static __always_inline struct thread_state *leave_call(int result)
 		return NULL;
 	thread->in_call = false;
 	/* If one call's exit and a later one's entry were both skipped, this outcome is not its. */
-	if (thread->call.system_call != system_call_of(task)) {
+	if (control.may_skip_entries && thread->call.system_call != system_call_of(task)) {
 		count_lost();
 		return NULL;
 	}

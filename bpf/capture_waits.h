@@ -105,8 +105,10 @@ int list_threads(__u64 *ctx)
 	thread = has_storage ? state_of(task, BPF_CORE_READ(task, pid)) : NULL;
 	if (thread) {
 		sample.call_start = thread->call.record.header.time;
+		/* The exit of its last call may have been missed. */
 		sample.in_call = thread->in_call &&
-				 IS_CURRENT(&thread->call, (struct pt_regs *)sample.registers, );
+				 thread->call.system_call ==
+					 SYSTEM_CALL_OF((struct pt_regs *)sample.registers, );
 	}
 	bpf_seq_write(((struct iterator_meta *)ctx[0])->output, &sample, sizeof(sample));
 	return 0;

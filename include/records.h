@@ -55,7 +55,7 @@ struct capture_control {
 	__u32 last_file;
 	__u32 closes; /* of device files, by anyone */
 	__u32 page_size;
-	__u32 hooks_may_miss; /* they are kprobes, or can be preempted */
+	__u32 may_skip_entries; /* some hooks are kprobes, or can be preempted */
 	__u32 all_stacks; /* successful calls send their stack too */
 	struct creating_commands creating;
 	__u64 lost; /* records that did not fit, and calls whose end was not seen */

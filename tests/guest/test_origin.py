@@ -1,6 +1,7 @@
 """Origins in each kernel's default mode: live with multi-kprobes, and by replay without."""
 
 import json
+import re
 import unittest
 
 import origins
@@ -38,6 +39,12 @@ class CommonFunctions(unittest.TestCase):
         self.assertEqual([(call["errno"], call["stack"]) for call in malformed.failures[:4]],
                          [("EFAULT", ["ib_uverbs_ioctl"]), ("EINVAL", ["ib_uverbs_ioctl"]),
                           ("EINVAL", ["ib_uverbs_cmd_verbs", "ib_uverbs_ioctl"]), ("EINVAL", ["ib_uverbs_ioctl"])])
+
+    def test_functions_with_no_exit_of_their_own_are_hooked(self):
+        listing = support.record("sh", "-c", listing_after(": hooks")).result.stdout
+        hooked = set(re.findall(r"^(\S+) .*\n\s+direct-->bpf_trampoline", listing, re.M))
+        self.assertLess({"_uverbs_get_const_unsigned", "modify_qp", "rdma_get_gid_attr"}, hooked)
+        self.assertEqual([name for name in hooked if name.startswith("rxe_")], [])
 
     def test_a_short_command_starts_with_return_probes_until_it_has_been_busy(self):
         script = f'{support.program("churn")} 200 >/dev/null'

@@ -2,6 +2,7 @@
 
 import re
 import unittest
+from collections import Counter
 from pathlib import Path
 
 from support import (HAS_MULTI_KPROBES, counts, program, record, report, run, select, temp_dir,
@@ -60,7 +61,7 @@ class Cases:
         commands = {name: f"{CASES} {name}" for name in FAILING}
         for name in ("qp-inline", "rtr-mask", "mr-read-only"):
             commands[f"write {name}"] = f"{RECORDED} without-ioctl {CASES} {name}"
-        for name in ("private-methods", "private-data", "malformed", "bad-mmap", "mr-hole"):
+        for name in ("private-methods", "private-data", "malformed", "bad-mmap", "mr-hole", "crowds"):
             commands[name] = f"{RECORDED} {name}"
         commands["threads"] = f"{RECORDED} threads 5"
         commands["doorbell"] = f"{CASES} wc-no-receive"
@@ -136,6 +137,11 @@ class Cases:
     def test_threads(self):
         calls = self.batch.calls("threads", verb="create_qp")
         self.assertEqual((len(calls), len({call["tid"] for call in calls})), (40, 8))
+
+    def test_threads_that_share_a_seat_or_inherit_one(self):
+        by_thread = Counter(call["tid"] for call in self.batch.calls("crowds", verb="query_port")
+                            if call["tid"] != call["pid"])
+        self.assertEqual(Counter(by_thread.values()), {2: 600})
 
     def test_doorbells_are_not_stored(self):
         self.assertEqual(self.batch.calls("doorbell", verb="post_send"), [])

@@ -16,6 +16,7 @@
 #include <sys/wait.h>
 
 #define SECRET "TOPSECRET"
+#define CROWD 300
 #define THREADS 8
 #define PAGE 4096
 
@@ -178,6 +179,31 @@ static int threads(void)
 	return !!ibv_alloc_mw(pd, 3);
 }
 
+static void *query_twice(void *barrier)
+{
+	for (int i = 0; i < 2; i++) {
+		NEED(!ibv_query_port(ctx, 1, &(struct ibv_port_attr){ 0 }));
+		pthread_barrier_wait(barrier);
+	}
+	return NULL;
+}
+
+/* Two crowds of threads, one after the other. Each has more than the BPF programs have seats. */
+static int crowds(void)
+{
+	pthread_t ids[CROWD];
+	pthread_barrier_t barrier;
+
+	pthread_barrier_init(&barrier, NULL, CROWD);
+	for (int crowd = 0; crowd < 2; crowd++) {
+		for (int i = 0; i < CROWD; i++)
+			NEED(!pthread_create(&ids[i], NULL, query_twice, &barrier));
+		for (int i = 0; i < CROWD; i++)
+			pthread_join(ids[i], NULL);
+	}
+	return 0;
+}
+
 /* Six processes fork 50 children each, which make one call. On two CPUs, forks are preempted. */
 static int forks(void)
 {
@@ -235,6 +261,7 @@ static const struct named_case cases[] = {
 	{ "crash", crash },
 	{ "waiter", waiter },
 	{ "threads", threads },
+	{ "crowds", crowds },
 	{ "forks", forks },
 	{ "flood", flood },
 	{ 0 },

@@ -186,7 +186,7 @@ bool hook_kind__has_safe_fentry(enum hook_kind kind)
 	return kind != HOOKS_KPROBES && !may_preempt();
 }
 
-static bool may_miss(const struct hooks *hooks)
+static bool may_skip_entries(const struct hooks *hooks)
 {
 	return memchr(hooks->fentry, false, sizeof(hooks->fentry)) || may_preempt();
 }
@@ -200,7 +200,7 @@ static int load(struct hooks *hooks)
 	int err = skeleton ? 0 : -errno;
 
 	if (!err) {
-		hooks__control(hooks)->hooks_may_miss = may_miss(hooks);
+		hooks__control(hooks)->may_skip_entries = may_skip_entries(hooks);
 		hooks__choose_programs(hooks, skeleton->obj);
 		bpf_program__set_autoload(skeleton->progs.on_cm_attach, is_present(PART_CM));
 		bpf_program__set_autoload(skeleton->progs.on_cm_event, is_present(PART_CM));
