@@ -1,6 +1,7 @@
 """Probes on error exits give the origins that return probes give, also while they are swapped."""
 
 import json
+import subprocess
 import unittest
 
 import origins
@@ -28,9 +29,19 @@ class Exits(unittest.TestCase):
         origins.make_common()
         before = origins.record_cases(first=refusals)
         origins.make_common("ib_uverbs", "ib_core", "rdma_ucm", "rdma_cm", "rdma_rxe")
-        after = origins.record_cases(first=f"cat {origins.TRACEFS}/kprobe_events; {refusals}")
+        after = origins.record_cases(first=f"cat {origins.TRACEFS}/kprobe_events {origins.TRACEFS}/enabled_functions; {refusals}")
         self.assertGreater(after.result.stdout.count("p:verbtrace_"), 300)
+        self.assertGreater(after.result.stdout.count("bpf_trampoline"), 50)
         self.assertEqual(evidence(after), evidence(before))
+
+    def test_return_probes_under_another_recorders_hooks(self):
+        origins.make_common("ib_uverbs", "ib_core")
+        command = [support.BUILD / "verbtrace", "record", "-o", support.temp_dir() / "other.data", "--",
+                   "sh", "-c", "echo; cat"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+            other.stdout.readline()
+            origins.make_common()
+            origins.check_cases(self, origins.record_cases(), "live")
 
     def test_failures_during_a_swap(self):
         """The call that waits for a silent peer is in the kernel for nearly all of the time."""

@@ -35,6 +35,18 @@ static void names_the_first_function_in_a_module(void **state G_GNUC_UNUSED)
 	      "__kmalloc under create_qp", "ib_core", "kmemdup < create_qp < ib_uverbs_ioctl");
 }
 
+static void leaves_out_the_frames_of_fexit_programs(void **state G_GNUC_UNUSED)
+{
+	check(STEP_ALLOCATION,
+	      (struct inside_site){ .allocator = "kmalloc",
+				    .frames = "create_qp+0x153/0x1f0 [ib_core]\n"
+					      "ib_create_qp_user+0x31/0x130 [ib_core]\n"
+					      "bpf_trampoline_5368+0x4c/0xa3\n"
+					      "ib_create_qp_user+0x9/0x130 [ib_core]\n"
+					      "handler+0x59/0x130 [ib_uverbs]\n" },
+	      "kmalloc under create_qp", "ib_core", "create_qp < ib_create_qp_user < handler");
+}
+
 static void names_the_sender_of_a_command(void **state G_GNUC_UNUSED)
 {
 	check(STEP_FIRMWARE,
@@ -59,6 +71,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(names_the_first_function_in_a_module),
+		cmocka_unit_test(leaves_out_the_frames_of_fexit_programs),
 		cmocka_unit_test(names_the_sender_of_a_command),
 		cmocka_unit_test(takes_stacks_without_modules_or_frames),
 	};

@@ -215,6 +215,11 @@ const struct section *image__section(const struct image *image, const char *name
 	return NULL;
 }
 
+bool image__has_orc(const struct image *image)
+{
+	return image__section(image, ".orc_unwind");
+}
+
 struct section *symbol__section(const struct symbol *symbol)
 {
 	for_each_element(struct section, section, symbol->image->sections)

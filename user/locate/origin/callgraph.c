@@ -408,8 +408,7 @@ static GArray *exits_of(struct graph *graph, const struct symbol *function)
 
 	if (!image__path(function->image) || code__decode(&code, function))
 		return NULL;
-	return code__error_exits(code, !image__section(function->image, ".orc_unwind"), is_watched,
-				 graph);
+	return code__error_exits(code, !image__has_orc(function->image), is_watched, graph);
 }
 
 static bool has_other_callers(const struct graph *graph, const struct node *node,

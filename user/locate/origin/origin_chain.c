@@ -97,6 +97,7 @@ static bool is_entry(const struct chain *chain, const struct symbol *function)
 /*
  * An fexit program, ours or another tracer's, adds two frames: one in its trampoline, and then one
  * that follows no call, at the start of its function. Gives that function for the second, else 0.
+ * Only ORC is known to find the function's caller after them.
  */
 static uint64_t hooked_at(const struct failed_call *call, uint64_t address)
 {
@@ -105,7 +106,8 @@ static uint64_t hooked_at(const struct failed_call *call, uint64_t address)
 
 	if (function)
 		frame.symbol = kernel__symbol_at(address, &frame.offset);
-	return frame.symbol && !call_of(&frame) ? function : 0;
+	return frame.symbol && image__has_orc(frame.symbol->image) && !call_of(&frame) ? function :
+											 0;
 }
 
 /* A stack that such a program took starts with the program's own frames. */

@@ -156,14 +156,15 @@ static bool passes_probe(const struct error_source *source)
 
 /*
  * An fexit program keeps its module loaded, which the capture does to these two anyway. The kernel
- * finds the function by its name, and the compiler's clones have no types.
+ * finds the function by its name, and the compiler's clones have no types. By frame pointers, an
+ * unwinder that passes the program's trampoline can miss the function's caller.
  */
 static bool can_hook(const struct symbol *function)
 {
 	const char *module = image__name(function->image);
 
 	return (g_str_equal(module, "ib_uverbs") || g_str_equal(module, "ib_core")) &&
-	       !strchr(function->name, '.') &&
+	       image__has_orc(function->image) && !strchr(function->name, '.') &&
 	       !image__symbol(function->image, function->name)->namesake;
 }
 

@@ -18,20 +18,36 @@ static struct kernel_function target_of(const struct hookable_function *function
 	return (struct kernel_function){ function->module, { function->name } };
 }
 
+/*
+ * Since Linux 6.19 a function jumps to its trampoline, and so leaves no frame by which that could
+ * be told on a stack. The function that patches the jump in got a fifth parameter for it.
+ */
+static bool trampolines_are_called(void)
+{
+	struct type poke = type__of_function("vmlinux", "bpf_arch_text_poke");
+	const char *name;
+
+	return poke.id && !type__parameter(poke, 4, &name).id;
+}
+
 struct origin_hooks *origin_hooks__new(struct origin_plan *plan)
 {
-	struct origin_hooks hooks = { g_array_new(FALSE, FALSE, sizeof(struct hookable_function)),
-				      g_array_new(FALSE, FALSE, sizeof(int)) };
+	struct origin_hooks *hooks;
 
+	if (!plan->hookable->len || !trampolines_are_called())
+		return NULL;
+	hooks = g_new(struct origin_hooks, 1);
+	hooks->functions = g_array_new(FALSE, FALSE, sizeof(struct hookable_function));
+	hooks->programs = g_array_new(FALSE, FALSE, sizeof(int));
 	for_each_element(const struct hookable_function, function, plan->hookable) {
 		struct kernel_function target = target_of(function);
 
 		if (!kernel__btf(function->module) || !fentry__can_find(&target))
 			continue;
-		g_array_append_vals(hooks.functions, function, 1);
+		g_array_append_vals(hooks->functions, function, 1);
 		g_ptr_array_remove(plan->common, GSIZE_TO_POINTER(function->address));
 	}
-	return g_memdup2(&hooks, sizeof(hooks));
+	return hooks;
 }
 
 void origin_hooks__attach(struct origin_hooks *hooks, const struct bpf_program *program,

@@ -9,7 +9,7 @@
 
 struct origin_hooks;
 
-/* Takes the functions that it can hook out of @plan's common ones. */
+/* Takes the functions that it can hook out of @plan's common ones. NULL if it can hook none. */
 struct origin_hooks *origin_hooks__new(struct origin_plan *plan);
 
 /*

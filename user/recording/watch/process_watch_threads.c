@@ -4,6 +4,7 @@
 
 #include "model/kernel_function.h"
 #include "recording/watch/process_watch_private.h"
+#include "util/backtrace.h"
 #include "util/intern.h"
 #include "util/json.h"
 #include "util/process.h"
@@ -36,7 +37,7 @@ static void kernel_stack__clear(struct kernel_stack *stack)
 static struct kernel_stack read_kernel_stack(const struct watched *it)
 {
 	g_autofree char *text = read_proc(it, "stack");
-	g_auto(GStrv) lines = g_strsplit(text ?: "", "\n", -1);
+	g_auto(GStrv) lines = backtrace__lines(text ?: "");
 	struct kernel_stack stack = { json_array() };
 	char name[128];
 

@@ -10,6 +10,7 @@
 
 #include "drivers/driver.h"
 #include "reproduction/inject/module.h"
+#include "util/backtrace.h"
 #include "util/clock.h"
 #include "util/error.h"
 #include "util/json.h"
@@ -121,7 +122,7 @@ static char *name_step(enum step_kind kind, const struct inside_site *descriptio
 struct site *site__parse(enum step_kind kind, const struct inside_site *description)
 {
 	g_autoptr(GRegex) plumbing = g_regex_new(PLUMBING, G_REGEX_RAW, 0, NULL);
-	g_auto(GStrv) lines = g_strsplit(description->frames, "\n", -1);
+	g_auto(GStrv) lines = backtrace__lines(description->frames);
 	GPtrArray *frames = g_ptr_array_new_with_free_func(g_free);
 	struct site *site = g_new0(struct site, 1);
 	guint first = 0, end = 0;
@@ -135,8 +136,7 @@ struct site *site__parse(enum step_kind kind, const struct inside_site *descript
 		first = end ? first : frames->len - 1;
 		end = frames->len;
 	}
-	/* What lies beyond the last module is the system call's entry, and fexit doubles a frame.
-	 */
+	/* Beyond the last module lies the system call's entry. A hook may have doubled a frame. */
 	if (end > 1 && is_same_function(frames->pdata[end - 2], frames->pdata[end - 1]))
 		end--;
 	if (end)
