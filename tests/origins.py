@@ -74,7 +74,7 @@ def make_common(*modules: str) -> None:
     for analysis in cache.values():
         for module, functions in analysis.items():
             for function in functions:
-                function[4] = module in modules
+                function[3] = module in modules
     CACHE.write_text(json.dumps(cache))
 
 

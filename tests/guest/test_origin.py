@@ -40,10 +40,10 @@ class CommonFunctions(unittest.TestCase):
                          [("EFAULT", ["ib_uverbs_ioctl"]), ("EINVAL", ["ib_uverbs_ioctl"]),
                           ("EINVAL", ["ib_uverbs_cmd_verbs", "ib_uverbs_ioctl"]), ("EINVAL", ["ib_uverbs_ioctl"])])
 
-    def test_functions_with_no_exit_of_their_own_are_hooked(self):
+    def test_functions_with_no_exits_are_hooked(self):
         listing = support.record("sh", "-c", listing_after(": hooks")).result.stdout
         hooked = set(re.findall(r"^(\S+) .*\n\s+direct-->bpf_trampoline", listing, re.M))
-        self.assertLess({"_uverbs_get_const_unsigned", "modify_qp", "rdma_get_gid_attr"}, hooked)
+        self.assertLess({"_uverbs_get_const_unsigned", "ib_rdmacg_try_charge"}, hooked)
         self.assertEqual([name for name in hooked if name.startswith("rxe_")], [])
 
     def test_a_short_command_starts_with_return_probes_until_it_has_been_busy(self):

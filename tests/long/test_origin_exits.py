@@ -31,7 +31,7 @@ class Exits(unittest.TestCase):
         origins.make_common("ib_uverbs", "ib_core", "rdma_ucm", "rdma_cm", "rdma_rxe")
         after = origins.record_cases(first=f"cat {origins.TRACEFS}/kprobe_events {origins.TRACEFS}/enabled_functions; {refusals}")
         self.assertGreater(after.result.stdout.count("p:verbtrace_"), 300)
-        self.assertGreater(after.result.stdout.count("bpf_trampoline"), 50)
+        self.assertGreater(after.result.stdout.count("bpf_trampoline"), 25)
         self.assertEqual(evidence(after), evidence(before))
 
     def test_return_probes_under_another_recorders_hooks(self):

@@ -239,7 +239,7 @@ static struct instrument *prepare_live_origins(const struct recording *recording
 	if (spares_messages(recording))
 		origin_probes__spare_messages(live);
 	else
-		origin_probes__use_exits(live, may_be_busy(&recording->workload), recording->hooks);
+		origin_probes__use_exits(live, may_be_busy(&recording->workload));
 	return live;
 }
 

@@ -80,8 +80,7 @@ const char *symbol__source_name(const struct symbol *symbol);
 /* The place @offset bytes into @symbol, without the build id and the symbol's size. */
 struct frame symbol__frame(const struct symbol *symbol, uint64_t offset);
 
-/* Whether the kernel unwinds its code by ORC tables, and not by frame pointers. False if unknown.
- */
+/* Whether its file has ORC tables, by which the kernel then unwinds its code. */
 bool image__has_orc(const struct image *image);
 
 /* The section of a file that holds @symbol, or NULL if it is from memory. */

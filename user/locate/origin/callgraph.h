@@ -18,7 +18,7 @@ struct error_source {
 	const struct symbol *function;
 	GArray *exits; /* from code__error_exits(), or NULL */
 	enum source_role role;
-	bool is_hookable; /* its successes pass a probe, and it can have an fexit program instead */
+	bool is_hookable; /* it has no exits, but can have an fexit program for its return probe */
 	bool is_common; /* jobs are expected to run it often, so it starts with no return probe */
 };
 

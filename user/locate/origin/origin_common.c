@@ -145,15 +145,6 @@ static double arming_steps(const struct error_source *source)
 	return bytes * (double)symbols;
 }
 
-static bool passes_probe(const struct error_source *source)
-{
-	if (source->exits)
-		for_each_element(const struct error_exit, exit, source->exits)
-			if (exit->kind == EXIT_SHARED)
-				return true;
-	return !source->exits;
-}
-
 /*
  * An fexit program keeps its module loaded, which the capture does to these two anyway. The kernel
  * finds the function by its name, and the compiler's clones have no types. By frame pointers, an
@@ -194,9 +185,8 @@ void error_sources__mark_common(GArray *sources, const GPtrArray *operations,
 		const double *known = g_hash_table_lookup(runs, source->function);
 		double often = known ? *known : source->role == SOURCE_PER_MESSAGE ? RARE : 0;
 
-		source->is_hookable = source->role != SOURCE_STAND_IN && passes_probe(source) &&
-				      can_hook(source->function);
-		source->is_common = often && source->is_hookable && !source->exits;
+		source->is_hookable = !source->exits && can_hook(source->function);
+		source->is_common = often && source->is_hookable;
 		if (often && source->exits)
 			g_array_append_val(
 				candidates,

@@ -206,8 +206,8 @@ static json_t *place_of(const struct symbol *symbol, uint64_t address)
 }
 
 /*
- * A function is [place, role, exits or null, its name if it is hookable or null, is common]. An
- * exit is [place, holder, err, kind].
+ * A function is [place, role, exits, is common]. One that has no exits has its name there if it is
+ * hookable, and else null. An exit is [place, holder, err, kind].
  */
 static void add_source(json_t *analysis, const struct error_source *source)
 {
@@ -218,12 +218,14 @@ static void add_source(json_t *analysis, const struct error_source *source)
 	if ((holder && g_str_has_prefix(holder->name, ".init")) ||
 	    origin_plan__is_entry(function->name))
 		return;
-	exits = source->exits ? json_array() : NULL;
-	json_array_append_new(
-		json_object_get(analysis, image__name(function->image)),
-		json_pack("[oio?s?b]", place_of(function, function->address), source->role, exits,
-			  source->is_hookable ? function->name : NULL, source->is_common));
-	if (!exits)
+	if (source->exits)
+		exits = json_array();
+	else
+		exits = source->is_hookable ? json_string(function->name) : json_null();
+	json_array_append_new(json_object_get(analysis, image__name(function->image)),
+			      json_pack("[oiob]", place_of(function, function->address),
+					source->role, exits, source->is_common));
+	if (!source->exits)
 		return;
 	for_each_element(const struct error_exit, exit, source->exits) {
 		const struct symbol *symbol = image__symbol_at(function->image, exit->address);
@@ -301,9 +303,8 @@ static int add_module(struct origin_plan *plan, const char *module, json_t *func
 		enum source_role role = json_integer_value(json_array_get(function, 1));
 		json_t *exits = json_array_get(function, 2);
 		struct hookable_function hookable = { address, intern(module),
-						      intern(json_string_value(
-							      json_array_get(function, 3))) };
-		bool is_common = json_is_true(json_array_get(function, 4));
+						      intern(json_string_value(exits)) };
+		bool is_common = json_is_true(json_array_get(function, 3));
 
 		if (!address)
 			return fail(

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A common function that an fexit program would serve best. The names are interned. */
+/* A common function that has no exits, but can have an fexit program. The names are interned. */
 struct hookable_function {
 	uint64_t address;
 	const char *module, *name;

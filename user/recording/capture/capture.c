@@ -120,6 +120,7 @@ void capture__begin(struct capture *capture, const struct capture_run *run)
 	drain_all(capture);
 	capture->run = run;
 	capture->armed = 0;
+	capture->after_call = 0;
 	capture->seq = 0;
 	capture->totals = (struct capture_totals){ 0 };
 	capture->processes = processes__new(capture->mappings);
@@ -152,7 +153,7 @@ int capture__arm(struct capture *capture)
 			err = (*at)->arm(*at, capture);
 		if (err)
 			return err;
-		capture->armed++;
+		capture->after_call |= (uint32_t)((*at)->after_call != NULL) << capture->armed++;
 	}
 	return hooks__await(capture->hooks);
 }

@@ -24,6 +24,7 @@ struct capture {
 	/* The run in progress. */
 	const struct capture_run *run;
 	size_t armed; /* how many of its instruments */
+	uint32_t after_call; /* a bit for each of those that has this hook */
 	uint64_t start;
 	uint64_t seq;
 	struct capture_totals totals;

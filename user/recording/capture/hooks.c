@@ -181,11 +181,6 @@ static bool may_preempt(void)
 	return uname(&kernel) || strstr(kernel.version, "PREEMPT");
 }
 
-bool hook_kind__has_safe_fentry(enum hook_kind kind)
-{
-	return kind != HOOKS_KPROBES && !may_preempt();
-}
-
 static bool may_skip_entries(const struct hooks *hooks)
 {
 	return memchr(hooks->fentry, false, sizeof(hooks->fentry)) || may_preempt();
@@ -248,7 +243,7 @@ static int print_libbpf(enum libbpf_print_level level, const char *format, va_li
 
 int hooks__open(struct hooks **hooks, enum hook_kind kind)
 {
-	bool fentry = kind == HOOKS_FENTRY || hook_kind__has_safe_fentry(kind);
+	bool fentry = kind == HOOKS_FENTRY || (kind == HOOKS_AUTO && !may_preempt());
 	int err;
 
 	libbpf_set_print(getenv("VERBTRACE_DEBUG") ? print_libbpf : NULL);
@@ -294,14 +289,14 @@ bool hooks__module_loaded(struct hooks *hooks, const char *name)
 	return true;
 }
 
-bool hooks__are_fentry(const struct hooks *hooks)
+bool hooks__are_unpreempted_fentry(const struct hooks *hooks)
 {
-	return hooks->fentry[PART_UVERBS];
+	return hooks->fentry[PART_UVERBS] && !may_preempt();
 }
 
 json_t *hooks__facts(const struct hooks *hooks)
 {
-	return json_pack("{ss so*}", "hooks", hooks__are_fentry(hooks) ? "fentry" : "kprobes",
+	return json_pack("{ss so*}", "hooks", hooks->fentry[PART_UVERBS] ? "fentry" : "kprobes",
 			 "unhooked",
 			 json_object_size(hooks->missing) ? json_copy(hooks->missing) : NULL);
 }

@@ -18,9 +18,6 @@ enum hook_kind {
 	HOOKS_KPROBES,
 };
 
-/* Whether @kind allows fentry programs, and no preemption can make the kernel skip them. */
-bool hook_kind__has_safe_fentry(enum hook_kind kind);
-
 /* Attaching is slow, so a thread goes on with it until hooks__await(); the maps can be used
  * meanwhile. */
 int hooks__open(struct hooks **hooks, enum hook_kind kind);
@@ -39,8 +36,8 @@ void hooks__choose_programs(const struct hooks *hooks, struct bpf_object *object
  */
 void hooks__report_missing(struct hooks *hooks, const struct kernel_function *function);
 
-/* Whether those on verbs are. */
-bool hooks__are_fentry(const struct hooks *hooks);
+/* Whether those on verbs are fentry programs, on a kernel that does not preempt such programs. */
+bool hooks__are_unpreempted_fentry(const struct hooks *hooks);
 
 /* The host facts "hooks" and, if anything is missing, "unhooked". A new reference. */
 json_t *hooks__facts(const struct hooks *hooks);

@@ -71,11 +71,10 @@ void capture__store_call_for(struct capture *capture, struct record *record, uin
 			instrument->on_call(instrument, record, kernel_tid);
 	}
 	capture__store(capture, record);
-	for (uint32_t left = listeners; left; left &= left - 1) {
+	for (uint32_t left = listeners & capture->after_call; left; left &= left - 1) {
 		struct instrument *instrument = capture->run->instruments[__builtin_ctz(left)];
 
-		if (instrument->after_call)
-			instrument->after_call(instrument, kernel_tid);
+		instrument->after_call(instrument, kernel_tid);
 	}
 }
 

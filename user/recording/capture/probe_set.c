@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "model/list.h"
 #include "recording/capture/kprobes.h"
 #include "util/background.h"
 #include "util/error.h"
@@ -12,7 +13,7 @@
 
 struct probe_set {
 	GPtrArray *links;
-	GArray *link_fds; /* of the links that libbpf does not know */
+	GArray *link_fds, *program_fds; /* of those that libbpf does not know */
 	GPtrArray *kprobes;
 	GPtrArray *entries; /* struct bpf_program */
 	uint64_t skips_taken;
@@ -32,7 +33,7 @@ bool program__runs_on_return(const struct bpf_program *program)
 	return strstr(section, "fexit/") || strstr(section, "kretprobe/");
 }
 
-uint64_t program_fd__skips(int fd)
+static uint64_t skips_of(int fd)
 {
 	struct bpf_prog_info info = { 0 };
 	uint32_t size = sizeof(info);
@@ -43,12 +44,20 @@ uint64_t program_fd__skips(int fd)
 
 uint64_t program__skips(const struct bpf_program *program)
 {
-	return program_fd__skips(bpf_program__fd(program));
+	return skips_of(bpf_program__fd(program));
 }
 
 static void close_element(void *fd)
 {
 	close(*(int *)fd);
+}
+
+static GArray *new_descriptors(void)
+{
+	GArray *fds = g_array_new(FALSE, FALSE, sizeof(int));
+
+	g_array_set_clear_func(fds, close_element);
+	return fds;
 }
 
 struct probe_set *probe_set__new(void)
@@ -58,8 +67,8 @@ struct probe_set *probe_set__new(void)
 	set->links = g_ptr_array_new_with_free_func((GDestroyNotify)(void *)bpf_link__destroy);
 	set->kprobes = g_ptr_array_new_with_free_func((GDestroyNotify)kprobes__detach);
 	set->entries = g_ptr_array_new();
-	set->link_fds = g_array_new(FALSE, FALSE, sizeof(int));
-	g_array_set_clear_func(set->link_fds, close_element);
+	set->link_fds = new_descriptors();
+	set->program_fds = new_descriptors();
 	return set;
 }
 
@@ -68,9 +77,14 @@ void probe_set__add(struct probe_set *set, struct bpf_link *link)
 	g_ptr_array_add(set->links, link);
 }
 
-void probe_set__add_link_fd(struct probe_set *set, int fd)
+int probe_set__attach_loaded(struct probe_set *set, int program)
 {
-	g_array_append_val(set->link_fds, fd);
+	int link = bpf_raw_tracepoint_open(NULL, program);
+
+	g_array_append_val(set->program_fds, program);
+	if (link >= 0)
+		g_array_append_val(set->link_fds, link);
+	return MIN(link, 0);
 }
 
 void probe_set__add_kprobes(struct probe_set *set, struct kprobes *kprobes)
@@ -141,6 +155,8 @@ uint64_t probe_set__take_skips(struct probe_set *set)
 	set->skips_taken = 0;
 	for (guint i = 0; i < set->entries->len; i++)
 		set->skips_taken += program__skips(set->entries->pdata[i]);
+	for_each_element(const int, program, set->program_fds)
+		set->skips_taken += skips_of(*program);
 	return set->skips_taken - before;
 }
 
@@ -158,6 +174,7 @@ void probe_set__remove(struct probe_set *set)
 		g_array_append_vals(fds, &(int){ bpf_link__fd(set->links->pdata[i]) }, 1);
 	gate = background__hold((const int *)fds->data, fds->len);
 	g_array_unref(set->link_fds);
+	g_array_unref(set->program_fds);
 	g_ptr_array_unref(set->links);
 	g_ptr_array_unref(set->kprobes);
 	if (gate >= 0)

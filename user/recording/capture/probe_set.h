@@ -16,7 +16,6 @@ bool program__runs_on_return(const struct bpf_program *program);
 
 /* How often the kernel has passed over @program because that CPU was already inside BPF. */
 uint64_t program__skips(const struct bpf_program *program);
-uint64_t program_fd__skips(int fd);
 
 struct probe_set *probe_set__new(void);
 
@@ -27,12 +26,14 @@ struct probe_set *probe_set__new(void);
 int probe_set__attach(struct probe_set *set, const struct bpf_program *program,
 		      const struct kernel_function *function);
 
+/* Attaches the descriptor @program, which it takes, to the function that it was loaded for. */
+int probe_set__attach_loaded(struct probe_set *set, int program);
+
 /* These take probes that the caller has attached. */
 void probe_set__add(struct probe_set *set, struct bpf_link *link);
-void probe_set__add_link_fd(struct probe_set *set, int fd);
 void probe_set__add_kprobes(struct probe_set *set, struct kprobes *kprobes);
 
-/* The skips of the programs that probe_set__attach() put on entries, since the last call. */
+/* The skips since the last call, of the programs on entries and of those given by descriptor. */
 uint64_t probe_set__take_skips(struct probe_set *set);
 
 /* Removes the probes in the background, and frees @set. Takes NULL too. */

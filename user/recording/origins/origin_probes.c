@@ -45,7 +45,6 @@ struct origin_probes {
 	bool needs_entries; /* see bpf/origin_entries.h */
 	struct probe_set *attached;
 	struct origin_swap *swap; /* holds the multi-kprobes */
-	struct origin_hooks *hooks; /* or NULL */
 	bool swaps;
 	bool swap_is_due;
 	GHashTable *probed; /* from a function's address to its module's interned name */
@@ -157,7 +156,7 @@ static int load(struct origin_probes *self)
 {
 	bool is_fresh = self->plan && origin_plan__stamp(self->plan) == self->stamp;
 	bool uses_hooks =
-		is_fresh && self->hooks && hooks__are_fentry(capture__hooks(self->capture));
+		is_fresh && origin_hooks__are_possible(self->plan, capture__hooks(self->capture));
 	int err;
 
 	self->multi = feature__present(FEATURE_MULTI_KPROBES);
@@ -174,7 +173,7 @@ static int load(struct origin_probes *self)
 	if (err)
 		return err;
 	if (uses_hooks)
-		origin_hooks__attach(self->hooks, self->skeleton->progs.on_hooked_return,
+		origin_hooks__attach(self->plan, self->skeleton->progs.on_hooked_return,
 				     self->attached, self->swapped);
 	origin_swap__begin(self->swap, self->skeleton, is_fresh ? self->plan->common : NULL,
 			   self->swapped);
@@ -328,11 +327,11 @@ static void look_for_losses(struct origin_probes *self)
 
 	if (self->broken)
 		return;
-	losses = capture__kernel_losses(self->capture) + origin_hooks__skips(self->hooks) +
+	losses = capture__kernel_losses(self->capture) +
 		 program__skips(self->skeleton->progs.on_error_exit) +
 		 program__skips(self->multi ? self->skeleton->progs.on_multi_return :
 					      single_return(self));
-	if (losses != self->losses)
+	if (probe_set__take_skips(self->attached) || losses != self->losses)
 		self->complete_since = clock__now();
 	self->losses = losses;
 }
@@ -423,7 +422,7 @@ void origin_probes__spare_messages(struct instrument *instrument)
 	((struct origin_probes *)instrument)->spares_messages = true;
 }
 
-void origin_probes__use_exits(struct instrument *instrument, bool from_start, enum hook_kind kind)
+void origin_probes__use_exits(struct instrument *instrument, bool from_start)
 {
 	struct origin_probes *self = (struct origin_probes *)instrument;
 
@@ -432,8 +431,6 @@ void origin_probes__use_exits(struct instrument *instrument, bool from_start, en
 	if (!self->swaps || !from_start || origin_plan__make(&self->plan))
 		return;
 	self->stamp = origin_plan__stamp(self->plan);
-	if (hook_kind__has_safe_fentry(kind))
-		self->hooks = origin_hooks__new(self->plan);
 	origin_swap__prepare(self->swap, self->plan);
 }
 
@@ -452,7 +449,6 @@ void origin_probes__free(struct instrument *instrument)
 		self->skeleton->data->enabled = false;
 	origin_swap__free(self->swap, self->attached);
 	probe_set__remove(self->attached);
-	origin_hooks__free(self->hooks);
 	origin_bpf__destroy(self->skeleton);
 	origin_plan__free(self->plan);
 	g_hash_table_unref(self->probed);

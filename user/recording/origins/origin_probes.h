@@ -20,10 +20,9 @@ void origin_probes__spare_messages(struct instrument *instrument);
 /*
  * Lets functions that prove hot have probes on their error exits, in place of those on their
  * returns, and the common ones @from_start. That takes a while in another thread, so call this
- * early, with the @kind that the capture will have. It does not go with sparing messages: exits
- * leave out the errors of probed callees.
+ * early. It does not go with sparing messages: exits leave out the errors of probed callees.
  */
-void origin_probes__use_exits(struct instrument *instrument, bool from_start, enum hook_kind kind);
+void origin_probes__use_exits(struct instrument *instrument, bool from_start);
 
 /* Whether a call failed while the probes for a newly loaded module were not yet in place. */
 bool origin_probes__missed_calls(const struct instrument *instrument);

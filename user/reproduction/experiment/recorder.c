@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -26,6 +27,7 @@
 #define FLUSH_INTERVAL NS_PER_S
 #define MAX_KILL_ROUNDS 100
 #define ROUNDS_AFTER_OOPS 2
+#define READER_PRIORITY 10
 
 struct recorder {
 	struct capture *capture;
@@ -84,6 +86,12 @@ static void store(void *context, const struct record *record)
 		flight__keep_bound(run->flight, &run->writer);
 	if (run->viewer)
 		run->viewer->take(run->viewer, record);
+}
+
+/* The usual case, which every call of a busy program passes. */
+static void store_only_in_file(void *context, const struct record *record)
+{
+	trace_writer__add(((struct run *)context)->writer, record);
 }
 
 static bool keeps_records(const struct run *run)
@@ -290,6 +298,19 @@ static void pump(struct run *run)
 		run->viewer->catch_up(run->viewer, UINT64_MAX);
 }
 
+/*
+ * RDMA programs poll on every CPU that they have, and the reader must get to /proc while a process
+ * lives and to the ring before it is full. The workload has been forked, and keeps its priority.
+ */
+static void pump_promptly(struct run *run)
+{
+	int niceness = getpriority(PRIO_PROCESS, 0);
+
+	setpriority(PRIO_PROCESS, 0, niceness - READER_PRIORITY);
+	pump(run);
+	setpriority(PRIO_PROCESS, 0, niceness);
+}
+
 static int open_process(struct run *run, pid_t pid)
 {
 	int pidfd = process__open(pid);
@@ -367,7 +388,7 @@ static int follow_to_end(struct run *run)
 	if (run->child.pid)
 		child__release(&run->child);
 	began = clock__now();
-	pump(run);
+	pump_promptly(run);
 	run->result->duration_ns = clock__now() - began;
 	return 0;
 }
@@ -416,6 +437,8 @@ static int capture_workload(struct run *run, const struct inheritance *inheritan
 	progress_auto *stage = NULL;
 	int err;
 
+	if (run->writer && !run->flight && !run->viewer)
+		plan.store = store_only_in_file;
 	capture__begin(run->capture, &plan);
 	if (run->viewer)
 		run->viewer->start(run->viewer, capture__start_time(run->capture));
