@@ -106,7 +106,7 @@ class Following(unittest.TestCase):
 
 class Command(unittest.TestCase):
     def test_it_finds_everything_as_untraced(self):
-        script = "grep -E '^Sig(Blk|Ign)' /proc/$$/status; ls /proc/$$/fd; ulimit -a; cat; exit 3"
+        script = "grep -E '^Sig(Blk|Ign)' /proc/$$/status; ls /proc/$$/fd; ulimit -a; nice; cat; exit 3"
         prefix = ["env", "--ignore-signal=CHLD,HUP", "--block-signal=USR1", "prlimit", "--nofile=500:4096"]
         directory = temp_dir()
         plain = run(*prefix, "bash", "-c", script, input="typed", status=3)
