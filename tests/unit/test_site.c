@@ -44,7 +44,7 @@ static void leaves_out_the_frames_of_fexit_programs(void **state G_GNUC_UNUSED)
 					      "bpf_trampoline_5368+0x4c/0xa3\n"
 					      "ib_create_qp_user+0x9/0x130 [ib_core]\n"
 					      "handler+0x59/0x130 [ib_uverbs]\n" },
-	      "kmalloc under create_qp", "ib_core", "create_qp < ib_create_qp_user < handler");
+	      "kmalloc in create_qp", "ib_core", "create_qp < ib_create_qp_user < handler");
 }
 
 static void names_the_sender_of_a_command(void **state G_GNUC_UNUSED)
