@@ -1,6 +1,6 @@
 /*
- * Gives the common functions that have no exits an fexit program, which costs a third of a return
- * probe. Each is slow to remove, so functions with a shared exit keep that.
+ * Gives the common functions that have no exits an fexit program, which costs less than half of a
+ * return probe. Each is slow to remove, so functions with a shared exit keep that.
  */
 #pragma once
 
