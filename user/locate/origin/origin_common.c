@@ -146,9 +146,9 @@ static double arming_steps(const struct error_source *source)
 }
 
 /*
- * An fexit program keeps its module loaded, which the capture does to these two anyway. The kernel
- * finds the function by its name, and the compiler's clones have no types. By frame pointers, an
- * unwinder that passes the program's trampoline can miss the function's caller.
+ * Each fexit program is slow to remove, so only these two modules get them. The kernel finds the
+ * function by its name, and the compiler's clones have no types. By frame pointers, an unwinder
+ * that passes the program's trampoline can miss the function's caller.
  */
 static bool can_hook(const struct symbol *function)
 {
