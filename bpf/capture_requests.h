@@ -31,8 +31,7 @@ static __always_inline struct ring_part *next_part(struct call_state *call)
 	return (void *)&call->parts[at_most(call->used, RING_CALL_BYTES)];
 }
 
-/* Hardened usercopy examines any target but the stack, which costs more than a short second copy.
- */
+/* Hardened usercopy examines any target but the stack, which costs more than a short copy. */
 static __always_inline long read_part(__u64 *to, __u64 size, __u64 address)
 {
 	__u64 words[SHORT_PART_WORDS];

@@ -95,30 +95,23 @@ static __always_inline bool is_sampled(void)
 }
 
 /* Kept apart, so that a success does not pay for its stack frame. */
-static __noinline int report_return(struct pt_regs *registers)
+static __noinline int report_return(void *ctx, __u64 result)
 {
-	__u64 result = PT_REGS_RC(registers);
-
-	return is_error(result) ? report(registers, bpf_get_func_ip(registers), result, 0) : 0;
+	return is_error(result) ? report(ctx, bpf_get_func_ip(ctx), result, 0) : 0;
 }
 
 SEC("kretprobe.multi")
 int on_multi_return(struct pt_regs *registers)
 {
 	if (may_be_error(PT_REGS_RC(registers)))
-		return report_return(registers);
+		return report_return(registers, PT_REGS_RC(registers));
 	return is_sampled() ? count_success(registers) : 0;
 }
 
 SEC("kretprobe")
 int on_return(struct pt_regs *registers)
 {
-	return report_return(registers);
-}
-
-static __noinline int report_hooked(void *ctx, __u64 result)
-{
-	return is_error(result) ? report(ctx, bpf_get_func_ip(ctx), result, 0) : 0;
+	return report_return(registers, PT_REGS_RC(registers));
 }
 
 /* It is never attached there. User space loads a copy of it for each function. */
@@ -128,7 +121,7 @@ int on_hooked_return(void *ctx)
 	__u64 result = 0;
 
 	bpf_get_func_ret(ctx, &result);
-	return may_be_error(result) ? report_hooked(ctx, result) : 0;
+	return may_be_error(result) ? report_return(ctx, result) : 0;
 }
 
 static __noinline int report_exit(struct pt_regs *registers)

@@ -8,8 +8,10 @@
 
 char **backtrace__lines(const char *text)
 {
-	g_autoptr(GRegex) hook = g_regex_new(HOOK_FRAMES, G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL);
-	g_autofree char *plain = g_regex_replace_literal(hook, text, -1, 0, "", 0, NULL);
+	static GRegex *hook;
+	g_autofree char *plain = NULL;
 
+	hook = hook ?: g_regex_new(HOOK_FRAMES, G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL);
+	plain = g_regex_replace_literal(hook, text, -1, 0, "", 0, NULL);
 	return g_strsplit(plain, "\n", -1);
 }

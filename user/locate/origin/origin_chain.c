@@ -106,8 +106,9 @@ static uint64_t hooked_at(const struct failed_call *call, uint64_t address)
 
 	if (function)
 		frame.symbol = kernel__symbol_at(address, &frame.offset);
-	return frame.symbol && image__has_orc(frame.symbol->image) && !call_of(&frame) ? function :
-											 0;
+	if (!frame.symbol || !image__has_orc(frame.symbol->image))
+		return 0;
+	return call_of(&frame) ? 0 : function;
 }
 
 /* A stack that such a program took starts with the program's own frames. */
